@@ -1,0 +1,54 @@
+//! `cargo xtask`: set-up, demo and tests, each in one command.
+
+mod setup;
+mod shell;
+
+use std::{env, process::ExitCode};
+
+use shell::{Result, cargo, run};
+
+const USAGE: &str = "usage: cargo xtask <command>
+
+  demo            train the fiber tracer on a synthetic scroll
+  test [FILTER]   run every test and doctest
+  setup [--undo]  make sure that CubeCL finds an LLVM (demo and test do this too)";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["demo"] => setup::ensure_llvm().and_then(|()| demo()),
+        ["test", ref filters @ ..] => setup::ensure_llvm().and_then(|()| test(filters)),
+        ["setup"] => setup::ensure_llvm(),
+        ["setup", "--undo"] => setup::undo(),
+        [] | ["help" | "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => Err(USAGE.into()),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn demo() -> Result {
+    // Naming a package would change the set of features, and build Burn a second time.
+    let trainer = |arguments: &[&str]| {
+        run(cargo(&["run", "--release", "--bin", "fiber_trainer", "--"]).args(arguments))
+    };
+    trainer(&["phantom", "--output", "runs/demo"])?;
+    let inputs = ["--volume", "runs/demo/scroll.zarr", "--fibers", "runs/demo/fibers.nml"];
+    trainer(&[&["train", "--steps", "1000", "--output", "runs/demo"], &inputs[..]].concat())
+}
+
+fn test(filters: &[&str]) -> Result {
+    let mut command = cargo(&["test", "--release", "--workspace", "--"]);
+    if env::var_os("VOXFEED_REAL_DATA").is_some() {
+        command.arg("--include-ignored");
+    }
+    run(command.args(filters))
+}
