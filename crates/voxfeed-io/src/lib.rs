@@ -1,0 +1,37 @@
+//! Chunked arrays on the host: opening them, reading blocks of them, and writing them.
+//!
+//! This crate knows no device. Most programs use it through the `voxfeed` crate.
+//!
+//! ```
+//! use voxfeed_io::{Block, Reader, Volume};
+//!
+//! let volume = Volume::from_vec(&[2, 3], vec![1u8, 2, 3, 4, 5, 6])?;
+//! let over_the_edge = Block::new([0, 0, 1, 1], [1, 1, 1, 3]);
+//! assert_eq!(Reader::builder().build()?.read(&volume, over_the_edge)?, [5, 6, 0]);
+//! # Ok::<(), voxfeed_io::Error>(())
+//! ```
+
+mod block;
+mod chunk;
+mod data_type;
+mod error;
+mod formats;
+mod gather;
+mod info;
+mod local;
+mod reader;
+mod source;
+mod volume;
+mod write;
+
+pub use block::Block;
+pub use data_type::{DataType, Element};
+pub use error::{Error, Result};
+pub use gather::Gatherer;
+pub use info::{ArrayInfo, Axes};
+pub use reader::{Reader, ReaderBuilder};
+pub use volume::{OpenOptions, Volume};
+pub use write::Writer;
+
+#[cfg(target_endian = "big")]
+compile_error!("voxfeed takes native byte order to be little-endian");
