@@ -1,0 +1,28 @@
+use cubecl::ir::ElemType;
+
+/// The result of a launcher.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a launch was refused.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages explain the fields")]
+pub enum Error {
+    /// An array has more elements than kernels index.
+    #[error("a batch of shape {shape:?} has more than the limit of 2^31 voxels")]
+    TooManyVoxels { shape: [usize; 5] },
+    /// A buffer is larger than the device allocates at once.
+    #[error(
+        "a buffer of {bytes} bytes is larger than the {limit} that the device allocates at once"
+    )]
+    TooManyBytes { bytes: usize, limit: u64 },
+    /// A kernel was given a type that it does not take.
+    #[error("{kernel} does not take an array of {found}")]
+    WrongType { kernel: &'static str, found: ElemType },
+    /// An argument does not fit the others.
+    #[error("{0}")]
+    Mismatch(String),
+    /// A sampling frame is not finite, or reaches too far.
+    #[error("cannot sample at origin {origin:?} with axes {axes:?}: {reason}")]
+    Frame { origin: [f64; 3], axes: Box<[[f64; 3]; 3]>, reason: &'static str },
+}

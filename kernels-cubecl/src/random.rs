@@ -1,0 +1,43 @@
+//! Random numbers that are a pure function of a key and an index, so no unit holds any state.
+
+#![allow(missing_docs, reason = "CubeCL's macros add undocumented public items")]
+
+use cubecl::prelude::*;
+
+const PHILOX_MULTIPLIER: u32 = 0xD256_D193;
+const PHILOX_KEY_STEP: u32 = 0x9E37_79B9;
+/// One over the number of values that 23 bits take.
+const UNIFORM_STEP: f32 = 1.0 / (1 << 23) as f32;
+
+/// Standard normal numbers for the indices `first`, `first + 1` and so on, under a 64-bit key.
+///
+/// The bits come from Philox 2×32-10, with the key's high half as the counter's second word.
+#[cube]
+pub fn normal<N: Size>(first: u32, key_low: u32, key_high: u32) -> Vector<f32, N> {
+    let mut left = Vector::<u32, N>::new(first);
+    #[unroll]
+    for lane in 0..N::value() {
+        left.insert(lane, first + lane as u32);
+    }
+    let mut right = Vector::<u32, N>::new(key_high);
+    let mut key = key_low;
+    let multiplier = Vector::<u32, N>::new(PHILOX_MULTIPLIER);
+    #[unroll]
+    for _ in 0..10 {
+        let mixed = left.mul_hi(multiplier) ^ Vector::new(key) ^ right;
+        right = left * multiplier;
+        left = mixed;
+        key += PHILOX_KEY_STEP;
+    }
+
+    // Box and Muller. An approximate logarithm may be just above 0 near 1, hence the `abs`.
+    let radius = (uniform(left).ln() * Vector::new(2.0f32)).abs().sqrt();
+    radius * (uniform(right) * Vector::new(core::f32::consts::TAU)).cos()
+}
+
+/// Strictly between 0 and 1.
+#[cube]
+fn uniform<N: Size>(bits: Vector<u32, N>) -> Vector<f32, N> {
+    (Vector::<f32, N>::cast_from(bits >> Vector::new(9u32)) + Vector::new(0.5f32))
+        * Vector::new(UNIFORM_STEP)
+}

@@ -1,0 +1,167 @@
+//! The host's side of sampling: tiles, packed for one upload and one launch.
+
+use std::array::from_fn;
+
+use cubecl::{ir::FloatKind, prelude::*};
+
+use super::{
+    BrickPool, BrickShape, Lattice,
+    kernel::{self, LayoutLaunch, sample_tiles},
+    lattice::FRACTION_BITS,
+};
+use crate::{
+    DeviceArray, Error, Result,
+    array::{upload, whole_buffer},
+    walk::{Access, WalkPlan},
+};
+
+/// A box of one channel of the output, and where its voxels come from.
+#[derive(Clone, Debug)]
+pub struct Tile {
+    lattice: Lattice,
+    position: [usize; 5],
+    table: Vec<u32>,
+}
+
+impl Tile {
+    /// A tile whose first voxel goes to `position` in the output.
+    ///
+    /// `table` numbers each brick of [`Lattice::bricks`], in C order. [`sample`] is told the page of each number.
+    pub fn new(lattice: Lattice, position: [usize; 5], table: Vec<u32>) -> Self {
+        Self { lattice, position, table }
+    }
+}
+
+/// Tiles that one launch samples. Their volumes have one type and one shape of brick.
+#[derive(Clone, Debug)]
+pub struct TileSet {
+    stored: ElemType,
+    brick: BrickShape,
+    tiles: Vec<Tile>,
+}
+
+impl TileSet {
+    /// An empty set for volumes of `stored` voxels, in the bricks of [`BrickShape::new`].
+    pub fn new(stored: ElemType, is_flat: bool) -> Self {
+        Self { stored, brick: BrickShape::new(stored.size(), is_flat), tiles: Vec::new() }
+    }
+
+    /// Adds a tile.
+    pub fn push(&mut self, tile: Tile) {
+        self.tiles.push(tile);
+    }
+
+    /// The records of all tiles, then their page tables, two entries to a word.
+    fn pack(&self, pages: &[u32], output: [usize; 5]) -> Result<Vec<u64>> {
+        let record_words = self.tiles.len() * kernel::RECORD_WORDS;
+        let entries: usize = self.tiles.iter().map(|tile| tile.table.len()).sum();
+        let mut words = vec![0; record_words + entries.div_ceil(2)];
+        let (records, tables) = words.split_at_mut(record_words);
+        let mut tables: &mut [u32] = bytemuck::cast_slice_mut(tables);
+        let mut table_start = 2 * record_words;
+        for (tile, record) in self.tiles.iter().zip(records.as_chunks_mut().0) {
+            *record = self.record(tile, table_start, output)?;
+            let table = tables.split_off_mut(..tile.table.len()).expect("every table was counted");
+            for (entry, &brick) in table.iter_mut().zip(&tile.table) {
+                *entry = *pages
+                    .get(brick as usize)
+                    .ok_or_else(|| Error::Mismatch(format!("no page for brick {brick}")))?;
+            }
+            table_start += table.len();
+        }
+        Ok(words)
+    }
+
+    fn record(
+        &self,
+        tile: &Tile,
+        table_start: usize,
+        output: [usize; 5],
+    ) -> Result<[u64; kernel::RECORD_WORDS]> {
+        let Tile { lattice, position, table } = tile;
+        let bricks = lattice.bricks(self.brick);
+        let [depth, height, width] = lattice.shape;
+        let shape = [1, 1, depth, height, width];
+        if table.len() != bricks.bricks() || u32::try_from(table_start + table.len()).is_err() {
+            return Err(Error::Mismatch(format!(
+                "a table of {} entries for {bricks:?}",
+                table.len()
+            )));
+        }
+        if (0..5).any(|axis| position[axis].saturating_add(shape[axis]) > output[axis]) {
+            return Err(Error::Mismatch(format!(
+                "a tile of {shape:?} at {position:?} lies outside {output:?}"
+            )));
+        }
+
+        let table_origin = |dim: usize| bricks.first[dim] << (self.brick.log2[dim] + FRACTION_BITS);
+        let origin: [i64; 3] = from_fn(|dim| lattice.origin[dim].wrapping_sub(table_origin(dim)));
+        let output_start = (0..5).fold(0, |index, axis| index * output[axis] + position[axis]);
+        let mut record = [0; kernel::RECORD_WORDS];
+        let mut put = |at: usize, words: &[i64]| {
+            record[at..][..words.len()].copy_from_slice(bytemuck::cast_slice(words))
+        };
+        put(kernel::ORIGIN, &origin);
+        put(kernel::AXES, lattice.axes.as_flattened());
+        put(kernel::SHAPE, &lattice.shape.map(|length| length as i64));
+        put(kernel::TABLE_START, &[table_start as i64]);
+        put(
+            kernel::TABLE_STRIDES,
+            &[bricks.count[1] * bricks.count[2], bricks.count[2]].map(|stride| stride as i64),
+        );
+        put(kernel::OUTPUT_START, &[output_start as i64]);
+        put(kernel::BLENDS, &[lattice.blends.into()]);
+        Ok(record)
+    }
+}
+
+/// Samples all `tiles` into `output` in one launch. Brick number `n` lies in page `pages[n]` of `pool`.
+///
+/// Voxels are converted to the output's type, which must be `f32` if any tile blends.
+pub fn sample(
+    pool: &BrickPool,
+    tiles: &TileSet,
+    pages: &[u32],
+    output: &mut DeviceArray,
+) -> Result<()> {
+    if tiles.tiles.iter().any(|tile| tile.lattice.blends) {
+        output.expect_f32("linear interpolation")?;
+    }
+    pool.check(pages)?;
+    let words = tiles.pack(pages, output.shape())?;
+    let [depth, height, width] =
+        from_fn(|axis| tiles.tiles.iter().map(|tile| tile.lattice.shape[axis]).max().unwrap_or(0));
+    if depth * height * width == 0 {
+        return Ok(());
+    }
+
+    let client = output.client();
+    let [.., output_height, output_width] = output.shape().map(|length| length as u32);
+    let walk = WalkPlan::new(client, Access::Gather, tiles.tiles.len() * depth * height, width);
+    let words = upload(client, words);
+    // SAFETY: every tile lies in the output. Its table covers `Lattice::bricks`, which bounds the
+    // kernel's positions by the same integer arithmetic, and names only pages of the pool.
+    unsafe {
+        sample_tiles::launch_unchecked(
+            client,
+            walk.cube_count(),
+            walk.cube_dim(),
+            pool.address_type(tiles.stored.size()),
+            whole_buffer(pool.handle.clone(), tiles.stored.size()),
+            whole_buffer(words.clone(), size_of::<u64>()),
+            whole_buffer(words, size_of::<u32>()),
+            output.arg(),
+            LayoutLaunch::new(
+                depth as u32,
+                height as u32,
+                output_height * output_width,
+                output_width,
+            ),
+            walk.arg(),
+            tiles.brick,
+            output.element() == ElemType::Float(FloatKind::F32),
+            [tiles.stored, output.element()],
+        );
+    }
+    Ok(())
+}

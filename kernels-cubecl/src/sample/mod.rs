@@ -1,0 +1,16 @@
+//! Sampling boxes and affine frames from bricks that lie scattered in a [`BrickPool`].
+//!
+//! The output is cut into [`Tile`]s. Each has a [`Lattice`], which says where its voxels lie in
+//! the volume, and a page table for the bricks around that lattice. The kernel knows nothing of
+//! volumes: outside one, the table names a page of fill values.
+
+mod brick;
+mod kernel;
+mod lattice;
+mod launch;
+mod pool;
+
+pub use brick::{BrickRange, BrickShape, PAGE_BYTES};
+pub use lattice::{Interpolation, Lattice};
+pub use launch::{Tile, TileSet, sample};
+pub use pool::BrickPool;

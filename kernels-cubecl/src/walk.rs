@@ -1,0 +1,176 @@
+//! How units share out a grid of rows and columns: the one thing that differs between devices.
+//!
+//! Rows are cut into *runs*, and units form *teams*. On a GPU a team of several lanes takes one
+//! run, with neighbouring lanes on neighbouring columns. On the CPU a team is one thread, which
+//! takes a long stretch of runs. A kernel is the same for both:
+//!
+//! ```
+//! use cubecl::prelude::*;
+//! use voxfeed_kernels::walk::Walk;
+//!
+//! #[cube(launch)]
+//! fn double(voxels: &mut [f32], walk: Walk) {
+//!     for index in walk.first_run()..walk.end_run() {
+//!         let run = walk.run(index);
+//!         for column in range_stepped(run.first, run.end, walk.lanes()) {
+//!             voxels[(run.offset + column) as usize] *= 2.0;
+//!         }
+//!     }
+//! }
+//! ```
+
+#![allow(missing_docs, reason = "CubeCL's macros add undocumented public items")]
+
+use cubecl::prelude::*;
+
+const GPU_CUBE_UNITS: u32 = 256;
+const GPU_PLANE_UNITS: u32 = 32;
+
+/// How a kernel touches memory, which decides the shape of a GPU's teams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Access {
+    /// It reads and writes along the row.
+    Stream,
+    /// It reads at scattered positions. A plane covers a few short rows, whose reads lie close together.
+    Gather,
+    /// It adds up each run with [`Walk::team_sum`].
+    Reduce,
+}
+
+/// The host's side of a [`Walk`]: the launch geometry for a grid on a device.
+#[derive(Clone, Copy, Debug)]
+pub struct WalkPlan {
+    columns: u32,
+    run_length: u32,
+    runs_per_row: u32,
+    runs: u32,
+    runs_per_team: u32,
+    lanes: u32,
+    units: u32,
+}
+
+impl WalkPlan {
+    /// Plans a walk. How a row is cut does not depend on the number of rows.
+    ///
+    /// # Panics
+    ///
+    /// If the grid has 2^32 runs or columns, which no [`DeviceArray`](crate::DeviceArray) has.
+    pub fn new(client: &Client, access: Access, rows: usize, columns: usize) -> Self {
+        let cores = client.properties().hardware.num_cpu_cores;
+        let (lanes, run_length) = match (cores, access) {
+            (Some(_), _) => (1, 1024),
+            (None, Access::Stream) => (GPU_PLANE_UNITS, 128),
+            (None, Access::Gather) => (8, 128),
+            (None, Access::Reduce) => (GPU_PLANE_UNITS, 1024),
+        };
+        let narrow = |count: usize| u32::try_from(count).expect("the grid is indexed with 32 bits");
+        let columns = narrow(columns);
+        let runs_per_row = columns.div_ceil(run_length);
+        let runs = narrow(rows * runs_per_row as usize);
+        let runs_per_team = cores.map_or(1, |cores| runs.div_ceil(cores).max(1));
+        let units = cores.map_or(GPU_CUBE_UNITS, |_| runs.div_ceil(runs_per_team).max(1));
+        Self { columns, run_length, runs_per_row, runs, runs_per_team, lanes, units }
+    }
+
+    /// The cubes to launch.
+    pub fn cube_count(&self) -> CubeCount {
+        let teams = self.runs.div_ceil(self.runs_per_team);
+        CubeCount::Static(teams.div_ceil(self.units / self.lanes).max(1), 1, 1)
+    }
+
+    /// The units of a cube.
+    pub fn cube_dim(&self) -> CubeDim {
+        CubeDim::new_1d(self.units)
+    }
+
+    /// The kernel's argument.
+    pub fn arg(&self) -> WalkLaunch {
+        WalkLaunch::new(
+            self.columns,
+            self.run_length,
+            self.runs_per_row,
+            self.runs,
+            self.runs_per_team,
+            self.lanes,
+        )
+    }
+
+    pub(crate) fn run_length(&self) -> u32 {
+        self.run_length
+    }
+
+    pub(crate) fn runs_per_row(&self) -> usize {
+        self.runs_per_row as usize
+    }
+}
+
+/// The widest vector of `f32` that suits the device and divides a row of `len` elements.
+pub fn vector_size(client: &Client, len: usize) -> VectorSize {
+    let widest = if client.properties().hardware.num_cpu_cores.is_some() { 16 } else { 4 };
+    1 << (len | widest).trailing_zeros()
+}
+
+/// A unit's share of the grid.
+#[derive(CubeType, CubeLaunch)]
+pub struct Walk {
+    columns: u32,
+    run_length: u32,
+    runs_per_row: u32,
+    runs: u32,
+    runs_per_team: u32,
+    #[cube(comptime)]
+    team_size: u32,
+}
+
+/// A stretch of one row.
+#[derive(CubeType)]
+pub struct Run {
+    /// The row's number.
+    pub row: u32,
+    /// The index of the row's column 0 in a contiguous grid.
+    pub offset: u32,
+    /// The run's first column.
+    pub start: u32,
+    /// This unit's first column.
+    pub first: u32,
+    /// One past the run's last column.
+    pub end: u32,
+}
+
+#[cube]
+impl Walk {
+    /// The distance between a unit's columns.
+    pub fn lanes(&self) -> u32 {
+        comptime!(self.team_size).runtime()
+    }
+
+    /// The first run of this unit's team.
+    pub fn first_run(&self) -> u32 {
+        let team = CUBE_POS_X * (CUBE_DIM_X / self.lanes()) + UNIT_POS_X / self.lanes();
+        team * self.runs_per_team
+    }
+
+    /// One past its last run.
+    pub fn end_run(&self) -> u32 {
+        (self.first_run() + self.runs_per_team).min(self.runs)
+    }
+
+    /// Where run `index` lies.
+    pub fn run(&self, index: u32) -> Run {
+        let row = index / self.runs_per_row;
+        let start = (index - row * self.runs_per_row) * self.run_length;
+        Run {
+            row,
+            offset: row * self.columns,
+            start,
+            first: start + UNIT_POS_X % self.lanes(),
+            end: (start + self.run_length).min(self.columns),
+        }
+    }
+
+    /// The sum of `value` over the team. Only for [`Access::Reduce`], where a team is a plane.
+    pub fn team_sum(&self, value: f32) -> f32 {
+        if comptime!(self.team_size > 1) { plane_sum(value) } else { value }
+    }
+}

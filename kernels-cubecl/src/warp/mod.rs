@@ -1,0 +1,5 @@
+//! Kernels that move voxels, with parameters per sample.
+
+mod flip;
+
+pub use flip::flip;
