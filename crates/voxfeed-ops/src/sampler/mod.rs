@@ -1,0 +1,60 @@
+//! From [`Crop`]s to an [`Image`], through a cache of bricks on the device.
+//!
+//! A [`Sampler`] serves one request at a time. A loader looks ahead instead: it makes each
+//! request's [`Plan`] on any thread, and feeds the plans to a [`Queue`].
+
+mod footprint;
+mod page_table;
+mod plan;
+mod queue;
+mod ring;
+mod tiling;
+mod upload;
+
+pub use plan::{Plan, Planner, Values};
+pub use queue::{Queue, Statistics};
+use voxfeed_io::Reader;
+
+use crate::{Crop, Device, Image, Result};
+
+/// The default budget of a brick cache.
+pub const DEFAULT_CACHE_BYTES: usize = 1 << 30;
+
+/// Samples crops on demand. It stays on the thread that made it, which owns its device stream.
+///
+/// ```
+/// use voxfeed_io::Volume;
+/// use voxfeed_ops::{Crop, Device, sampler::{Sampler, Values}};
+///
+/// let volume = Volume::from_vec(&[2, 2], vec![0u8, 10, 20, 30])?;
+/// let middle = Crop::oriented(&volume, [0.5, 0.5], [[1.0, 0.0], [0.0, 1.0]], [1, 1]);
+/// let image = Sampler::new(&Device::best()?)?.sample(&[middle], Values::Float)?;
+/// assert_eq!(image.to_vec::<f32>()?, [15.0]);
+/// # Ok::<(), voxfeed_ops::Error>(())
+/// ```
+pub struct Sampler(Queue);
+
+impl Sampler {
+    /// A sampler with a brick cache of 1 GiB.
+    pub fn new(device: &Device) -> Result<Self> {
+        Self::with_cache(device, DEFAULT_CACHE_BYTES)
+    }
+
+    /// A sampler whose brick cache takes `bytes` of the device's memory: at least 512 KiB.
+    pub fn with_cache(device: &Device, bytes: usize) -> Result<Self> {
+        Queue::new(device, Reader::builder().build()?, bytes).map(Self)
+    }
+
+    /// Samples `crops`, which must agree in shape and channels, into one batch, and waits for it.
+    pub fn sample(&mut self, crops: &[Crop], values: Values) -> Result<Image> {
+        self.0.push(self.0.planner().plan(crops, values)?);
+        let image = self.0.pop().expect("a plan was just pushed")?;
+        image.wait()?;
+        Ok(image)
+    }
+
+    /// What the sampler has done so far.
+    pub fn statistics(&self) -> Statistics {
+        self.0.statistics()
+    }
+}

@@ -1,0 +1,168 @@
+//! Serves plans in order, while the bricks of later plans are already on their way.
+
+use std::{collections::VecDeque, marker::PhantomData};
+
+use cubecl::prelude::Client;
+use voxfeed_io::Reader;
+use voxfeed_kernels::sample::{self, BrickPool, PAGE_BYTES};
+
+use super::{
+    page_table::{PageTable, Pinned},
+    plan::{Output, Part, Plan, Planner},
+    upload::Uploads,
+};
+use crate::{Device, Error, Image, Result};
+
+/// A voxel needs up to nine: its eight neighbours' bricks, and the brick of fill values.
+const MIN_PAGES: usize = 16;
+
+/// Counts since a sampler was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// Bricks that were needed and already in the cache.
+    pub brick_hits: u64,
+    /// Bricks that were needed and had to be loaded.
+    pub brick_misses: u64,
+    /// Launches of the sampling kernel.
+    pub launches: u64,
+}
+
+/// A brick cache and the plans that wait for it.
+///
+/// CubeCL gives each thread a stream and does not order writes between streams. So uploads,
+/// evictions and sampling must all come from one thread, and a queue is not `Send`.
+pub struct Queue {
+    /// Each plan's output, and its number of parts.
+    plans: VecDeque<(Output, usize)>,
+    /// The oldest parts, whose pages are pinned.
+    admitted: VecDeque<Admitted>,
+    /// The other parts, for which there is no room yet.
+    waiting: VecDeque<Part>,
+    uploads: Uploads,
+    table: PageTable,
+    pool: BrickPool,
+    planner: Planner,
+    statistics: Statistics,
+    /// Last, so that it is dropped after everything that holds device memory.
+    stream: Stream,
+}
+
+struct Admitted {
+    part: Part,
+    pages: Vec<u32>,
+    uploads: usize,
+}
+
+/// This thread's stream. Its memory pools outlive the thread, so they are emptied on drop.
+struct Stream {
+    client: Client,
+    _not_send: PhantomData<*const ()>,
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // A device that has failed has nothing left to release.
+        let _ = self.client.memory_cleanup();
+    }
+}
+
+impl Queue {
+    /// A queue whose brick cache takes `cache_bytes` of the device's memory: at least 512 KiB.
+    pub fn new(device: &Device, reader: Reader, cache_bytes: usize) -> Result<Self> {
+        let capacity = cache_bytes / PAGE_BYTES;
+        if capacity < MIN_PAGES {
+            return Err(Error::Invalid(format!(
+                "a device cache of {cache_bytes} bytes is smaller than the least of 512 KiB"
+            )));
+        }
+        let client = device.client();
+        let pool = BrickPool::new(&client, capacity)?;
+        client.check([pool.handle()])?;
+        Ok(Self {
+            plans: VecDeque::new(),
+            admitted: VecDeque::new(),
+            waiting: VecDeque::new(),
+            uploads: Uploads::new(client.clone(), reader),
+            table: PageTable::new(capacity),
+            pool,
+            planner: Planner { capacity },
+            statistics: Statistics::default(),
+            stream: Stream { client, _not_send: PhantomData },
+        })
+    }
+
+    /// Makes plans that fit this queue's cache.
+    pub fn planner(&self) -> Planner {
+        self.planner
+    }
+
+    /// What the queue has done so far.
+    pub fn statistics(&self) -> Statistics {
+        self.statistics
+    }
+
+    /// Adds a plan from [`planner`](Self::planner), and starts to fetch its bricks if there is room.
+    pub fn push(&mut self, plan: Plan) {
+        self.plans.push_back((plan.output, plan.parts.len()));
+        self.waiting.extend(plan.parts);
+        self.admit();
+    }
+
+    /// Waits for the oldest plan's bricks and launches its sampling. `None` if there is no plan.
+    ///
+    /// It does not wait for the device: call [`Image::wait`] before another thread uses the image.
+    pub fn pop(&mut self) -> Option<Result<Image>> {
+        let (output, mut parts) = self.plans.pop_front()?;
+        let mut image = Image::allocate(
+            &self.stream.client,
+            output.shape,
+            output.spatial_rank,
+            output.data_type,
+        );
+        while parts > 0 {
+            if image.is_ok() && self.admitted.is_empty() {
+                image = Err(Error::Invalid("the plan was made for a larger cache".into()));
+            }
+            if image.is_err() {
+                // Admitted parts must still land their bricks, which later plans may count on.
+                let unadmitted = parts.saturating_sub(self.admitted.len());
+                self.waiting.drain(..unadmitted);
+                parts -= unadmitted;
+            }
+            if let Some(admitted) = self.admitted.pop_front_if(|_| parts > 0) {
+                parts -= 1;
+                image = self.serve(&admitted, image);
+                // The stream runs in order, so whatever overwrites these pages comes after the launch.
+                self.table.unpin(&admitted.pages);
+            }
+            self.admit();
+        }
+        Some(image)
+    }
+
+    fn admit(&mut self) {
+        while let Some(Pinned { pages, missing }) =
+            self.waiting.front().and_then(|part| self.table.pin(&part.bricks))
+        {
+            let part = self.waiting.pop_front().expect("the pages are for the front");
+            self.statistics.brick_hits += (pages.len() - missing.len()) as u64;
+            self.statistics.brick_misses += missing.len() as u64;
+            let uploads = self.uploads.push(missing, &part.volumes);
+            self.admitted.push_back(Admitted { part, pages, uploads });
+        }
+    }
+
+    fn serve(&mut self, admitted: &Admitted, image: Result<Image>) -> Result<Image> {
+        for _ in 0..admitted.uploads {
+            self.uploads.land(&mut self.pool, &mut self.table);
+        }
+        let mut image = image?;
+        self.table.check(&admitted.pages)?;
+        for tiles in admitted.part.launches.values() {
+            sample::sample(&self.pool, tiles, &admitted.pages, &mut image.array)?;
+            self.statistics.launches += 1;
+        }
+        Ok(image)
+    }
+}

@@ -1,0 +1,101 @@
+//! Pinned host buffers that are reused, because pinning costs ten times as much as the copy.
+
+use std::iter;
+
+use crossbeam_channel::{Receiver, Sender};
+use cubecl::{bytes::Bytes, prelude::Client};
+use voxfeed_kernels::sample::PAGE_BYTES;
+
+use crate::Result;
+
+/// 2 MiB: enough to fill the bus, yet small enough that several workers share one crop.
+pub(super) const BUFFER_PAGES: usize = 64;
+const BUFFERS: usize = 32;
+/// CubeCL keeps an uploaded buffer until the second flush after it, so at most twice this many.
+const UPLOADS_PER_FLUSH: usize = BUFFERS / 8;
+
+pub(super) struct Ring {
+    client: Client,
+    free: Receiver<Bytes>,
+    home: Sender<Bytes>,
+    allocated: usize,
+    uploads: usize,
+}
+
+/// Part of a buffer, which returns to its ring on drop.
+pub(super) struct Lease {
+    /// `None` only during `drop`.
+    buffer: Option<Bytes>,
+    len: usize,
+    home: Sender<Bytes>,
+}
+
+impl Ring {
+    pub fn new(client: Client) -> Self {
+        let (home, free) = crossbeam_channel::bounded(BUFFERS);
+        Self { client, free, home, allocated: 0, uploads: 0 }
+    }
+
+    /// Room for `pages` bricks, unless every buffer is in use.
+    pub fn lease(&mut self, pages: usize) -> Option<Lease> {
+        let buffer = self.free.try_recv().ok().or_else(|| self.grow())?;
+        Some(Lease { buffer: Some(buffer), len: pages * PAGE_BYTES, home: self.home.clone() })
+    }
+
+    fn grow(&mut self) -> Option<Bytes> {
+        if self.allocated == BUFFERS {
+            return None;
+        }
+        self.allocated += 1;
+        let mut buffer = Bytes::from_bytes_vec(vec![0; BUFFER_PAGES * PAGE_BYTES]);
+        // On the CPU there is nothing to pin, and this leaves the buffer as it is.
+        self.client.staging(iter::once(&mut buffer), false);
+        Some(buffer)
+    }
+
+    /// Notes that a lease went to the device, and now and then takes back those that it is done with.
+    pub fn note_upload(&mut self) -> Result<()> {
+        self.uploads += 1;
+        if self.uploads.is_multiple_of(UPLOADS_PER_FLUSH) {
+            self.client.flush()?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        // The stream outlives us, and would keep the last leases. A failed device has none to give.
+        let _ = self.client.flush().and_then(|()| self.client.flush());
+    }
+}
+
+impl Lease {
+    /// Hands the lease to an upload, which drops it once the device has the bytes.
+    pub fn into_bytes(self) -> Bytes {
+        let property =
+            self.buffer.as_ref().map(Bytes::property).expect("a live lease has its buffer");
+        Bytes::from_shared(bytes::Bytes::from_owner(self), property)
+    }
+}
+
+impl AsRef<[u8]> for Lease {
+    fn as_ref(&self) -> &[u8] {
+        self.buffer.as_ref().map_or(&[], |buffer| &buffer[..self.len])
+    }
+}
+
+impl AsMut<[u8]> for Lease {
+    fn as_mut(&mut self) -> &mut [u8] {
+        self.buffer.as_mut().map_or(&mut [], |buffer| &mut buffer[..self.len])
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Some(buffer) = self.buffer.take() {
+            // If the ring is gone, the buffer is simply freed.
+            let _ = self.home.send(buffer);
+        }
+    }
+}
