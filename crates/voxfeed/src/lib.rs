@@ -1,0 +1,69 @@
+//! Feeds [Burn](https://burn.dev) with batches from images too large for memory.
+//!
+//! A [`Dataset`] describes each sample as a few [`Crop`]s of [`Volume`]s. A [`DataLoader`] fetches
+//! the bricks that those touch, samples and augments them in CubeCL kernels, and delivers each
+//! [`Batch`] as Burn tensors that are already on the device.
+//!
+//! ```
+//! use burn::Tensor;
+//! use voxfeed::prelude::*;
+//!
+//! struct RandomBoxes(Volume);
+//!
+//! impl Dataset for RandomBoxes {
+//!     type Data = ();
+//!
+//!     fn len(&self) -> u64 {
+//!         64
+//!     }
+//!
+//!     async fn sample(&self, _index: u64, rng: &mut SampleRng) -> Result<Sample, BoxError> {
+//!         let origin = [(); 3].map(|()| rng.random_range(0..48));
+//!         Ok(Sample::new(()).image("ct", Crop::aligned(&self.0, origin, [16; 3])))
+//!     }
+//! }
+//!
+//! # let scan = Volume::from_vec(&[64; 3], vec![7u8; 64 * 64 * 64])?;
+//! # /*
+//! let scan = Volume::open("scan.zarr")?;
+//! # */
+//! let device = voxfeed::burn_device(&voxfeed::Device::best()?);
+//! let loader = DataLoader::builder(RandomBoxes(scan))
+//!     .batch_size(8)
+//!     .seed(7)
+//!     .pipeline(Pipeline::new().then(Normalize::z_score()).then(Flip::new([Axis::X]).p(0.5)))
+//!     .build(&device)?;
+//! for batch in loader.iter() {
+//!     let ct: Tensor<5> = batch?.tensor("ct")?;
+//!     assert_eq!(ct.dims(), [8, 1, 16, 16, 16]);
+//! }
+//! # Ok::<(), voxfeed::Error>(())
+//! ```
+
+#[cfg(not(any(feature = "cpu", feature = "cuda")))]
+compile_error!("voxfeed needs its `cpu` feature, its `cuda` feature, or both");
+
+mod batch;
+mod loader;
+mod target;
+
+pub use batch::Batch;
+pub use loader::{DataLoader, DataLoaderBuilder};
+pub use target::burn_device;
+pub use voxfeed_io::{self as io, DataType, Volume};
+pub use voxfeed_loader::{BoxError, Dataset, Error, Result, Sample};
+pub use voxfeed_ops::{
+    Arrays, Crop, Device, Image, Interpolation, Role, SampleRng, Seed, pipeline,
+    sampler::{Sampler, Statistics, Values},
+};
+pub use {cubecl, rand, voxfeed_kernels as kernels};
+
+/// What most programs need: `use voxfeed::prelude::*`.
+pub mod prelude {
+    pub use rand::RngExt as _;
+
+    pub use crate::{
+        Batch, BoxError, Crop, DataLoader, Dataset, Interpolation, Sample, SampleRng, Volume,
+        pipeline::{Axis, Flip, GaussianNoise, Normalize, Pipeline, Transform as _},
+    };
+}

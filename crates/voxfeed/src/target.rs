@@ -1,0 +1,124 @@
+//! Where tensors are wanted, and how an image becomes one. All contact with Burn's back ends is here.
+
+use burn::{
+    backend::{DispatchDevice, tensor::FloatTensor},
+    tensor::{DType, Device as BurnDevice, Float, Int, Shape, Tensor, TensorData},
+};
+use burn_cubecl::{Cube, CubeBackend, tensor::CubeTensor};
+use burn_fusion::{NoOp, get_client, stream::StreamId};
+use burn_ir::{InitOperationIr, OperationIr, OperationOutput};
+
+use crate::{DataType, Device, Error, Image, Result};
+
+/// The Burn device that trains best beside `device`: the same GPU, or Burn's `flex` on the CPU.
+pub fn burn_device(device: &Device) -> BurnDevice {
+    match device.cuda_index() {
+        #[cfg(feature = "cuda")]
+        Some(index) => burn_cuda::CudaDevice::new(index).into(),
+        #[cfg(feature = "cpu")]
+        None => BurnDevice::flex(),
+        #[allow(
+            unreachable_patterns,
+            reason = "only a build without one of the features gets here"
+        )]
+        _ => unreachable!("a device exists only in a build with its feature"),
+    }
+}
+
+/// A Burn device, and the device whose kernels feed it.
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub kernels: Device,
+    tensors: BurnDevice,
+    /// Set if Burn runs on the very device of the kernels, and so can take their buffers.
+    shared: Option<cubecl::Device>,
+}
+
+/// An array that is one cheap step from being a tensor, on whichever thread asks for it.
+#[derive(Debug)]
+pub(crate) enum Staged {
+    Buffer(Image, cubecl::Device),
+    Host(TensorData),
+}
+
+impl Target {
+    pub fn new(tensors: &BurnDevice) -> Result<Self> {
+        let shared = match tensors.clone().without_autodiff().as_dispatch() {
+            DispatchDevice::Cube(device) => Some(device.clone()),
+            #[allow(unreachable_patterns, reason = "Burn's features decide the variants")]
+            _ => None,
+        };
+        let kernels = match &shared {
+            Some(cubecl::Device::Cuda(device)) => format!("cuda:{}", device.index).parse()?,
+            Some(cubecl::Device::Cpu(_)) | None => Device::cpu()?,
+            Some(other) => {
+                return Err(Error::Invalid(format!(
+                    "voxfeed runs on CUDA and the CPU, not on {other:?}"
+                )));
+            }
+        };
+        Ok(Self { kernels, tensors: tensors.clone(), shared })
+    }
+
+    /// Does the costly part of a hand-over, which is none at all where the device is shared.
+    pub fn stage(&self, image: Image) -> Result<Staged> {
+        Ok(match &self.shared {
+            Some(device) => Staged::Buffer(image, device.clone()),
+            // The kernels ran on the CPU, so these bytes are in host memory already.
+            None => Staged::Host(TensorData::from_bytes(
+                image.download()?.shared(),
+                image.shape(),
+                dtype(&image),
+            )),
+        })
+    }
+
+    pub fn float<const D: usize>(&self, staged: &Staged) -> Tensor<D, Float> {
+        match staged {
+            Staged::Buffer(image, device) => {
+                let tensor = Tensor::from_primitive::<Cube>(adopt(image, device));
+                // As if it had been created on the device, whose autodiff settings it then has.
+                match self.tensors.gradient_checkpointing_strategy() {
+                    Some(strategy) => {
+                        tensor.autodiff().with_gradient_checkpointing_strategy(strategy)
+                    }
+                    None => tensor,
+                }
+            }
+            Staged::Host(data) => Tensor::from_data(data.clone(), (&self.tensors, data.dtype())),
+        }
+    }
+
+    pub fn int<const D: usize>(&self, staged: &Staged) -> Tensor<D, Int> {
+        match staged {
+            Staged::Buffer(image, device) => Tensor::from_primitive::<Cube>(adopt(image, device)),
+            Staged::Host(data) => Tensor::from_data(data.clone(), (&self.tensors, data.dtype())),
+        }
+    }
+}
+
+fn dtype(image: &Image) -> DType {
+    match image.data_type() {
+        DataType::F32 => DType::F32,
+        DataType::I32 => DType::I32,
+        DataType::I64 => DType::I64,
+        DataType::U64 => DType::U64,
+        other => unreachable!("neither images nor labels are sampled as {other}"),
+    }
+}
+
+/// Makes the image's own buffer a tensor, by registering it with Burn's fusion server.
+///
+/// Burn writes in place only to a buffer that it alone holds, so the image is not changed.
+fn adopt(image: &Image, device: &cubecl::Device) -> FloatTensor<Cube> {
+    let (shape, dtype) = (Shape::from(image.shape()), dtype(image));
+    let buffer = image.array().handle().clone();
+    let tensor =
+        CubeTensor::new_contiguous(device.client(), device.clone(), shape.clone(), buffer, dtype);
+    let fusion = get_client::<CubeBackend>(device);
+    let init =
+        InitOperationIr::create(shape, dtype, || fusion.register_tensor_handle(tensor.into()));
+    fusion
+        .register(StreamId::current(), OperationIr::Init(init), NoOp::<CubeBackend>::new())
+        .output()
+}
