@@ -1,0 +1,61 @@
+//! The `voxfeed` command line.
+
+mod doctor;
+mod info;
+mod list;
+mod read;
+
+use std::{io, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+use voxfeed_ops::Device;
+
+/// Reads and samples images too large for memory
+#[derive(Parser)]
+#[command(name = "voxfeed", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Where kernels run: auto, cpu, cuda or cuda:N
+    #[arg(long, global = true, default_value = "auto")]
+    device: String,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the devices, and check a kernel on each
+    Doctor,
+    /// Show an array's shape, type and storage
+    Info(info::Arguments),
+    /// Copy an array, a box of it, or a box in any affine frame
+    Read(read::Arguments),
+}
+
+fn main() -> ExitCode {
+    match run(&Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever reads our output has seen enough, as in `voxfeed info scan.zarr | head -1`.
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: &Arguments) -> anyhow::Result<()> {
+    // Looking for a GPU loads its driver, so `auto` waits until a command needs a device.
+    let is_auto = arguments.device.eq_ignore_ascii_case("auto");
+    let named: Option<Device> = (!is_auto).then(|| arguments.device.parse()).transpose()?;
+    match &arguments.command {
+        Command::Doctor => doctor::run(named),
+        Command::Info(arguments) => info::run(arguments),
+        Command::Read(arguments) => read::run(arguments, named),
+    }
+}
