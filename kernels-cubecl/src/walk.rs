@@ -17,6 +17,7 @@
 //!         }
 //!     }
 //! }
+//! # fn main() {}
 //! ```
 
 #![allow(missing_docs, reason = "CubeCL's macros add undocumented public items")]
