@@ -3,8 +3,9 @@
 
 use std::{
     env, fs,
+    io::{BufRead, BufReader},
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Stdio},
 };
 
 use crate::shell::{Result, cargo, root, run};
@@ -34,17 +35,11 @@ pub fn ensure_llvm() -> Result {
         return Ok(());
     }
 
-    eprintln!("Fetching the LLVM that CubeCL compiles kernels with...");
-    let attempt = cargo(&["check", "--release", "--package", BUNDLER]).output()?;
-    let log = String::from_utf8_lossy(&attempt.stderr);
-    if attempt.status.success() {
+    if !download_fails()? {
         return Ok(());
     }
-    if !log.contains(&format!("failed to run custom build command for `{BUNDLER}")) {
-        return Err(format!("cannot build {BUNDLER}:\n{log}").into());
-    }
 
-    eprintln!("It could not be downloaded, so Debian's LLVM 22 will stand in for it.");
+    eprintln!("LLVM could not be downloaded, so Debian's LLVM 22 will stand in for it.");
     install_packages()?;
     let script = bundle.join("bin/llvm-config");
     fs::create_dir_all(bundle.join("bin"))?;
@@ -58,6 +53,24 @@ pub fn ensure_llvm() -> Result {
         bundle.display()
     );
     Ok(())
+}
+
+/// Starts the real build, whose own attempt is the one sure test of the download. No work is lost.
+fn download_fails() -> Result<bool> {
+    let mut build = cargo(&["build", "--release", "--workspace"]).stderr(Stdio::piped()).spawn()?;
+    let mut has_failed = false;
+    for line in BufReader::new(build.stderr.take().ok_or("cargo has no log")?).lines() {
+        let line = line?;
+        has_failed |= line.contains(&format!("failed to run custom build command for `{BUNDLER}"));
+        if !has_failed {
+            eprintln!("{line}");
+        }
+    }
+    if build.wait()?.success() || has_failed {
+        Ok(has_failed)
+    } else {
+        Err("the build failed".into())
+    }
 }
 
 pub fn undo() -> Result {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use roxmltree::{Document, Node};
+use roxmltree::{Document, Node, ParsingOptions};
 
 use crate::fiber::{Curve, Fiber, Zyx};
 
@@ -17,12 +17,15 @@ use crate::fiber::{Curve, Fiber, Zyx};
 const MAX_COORDINATE: f64 = (1 << 30) as f64;
 
 pub fn read(path: &Path) -> Result<Vec<Fiber>> {
-    let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
-    parse(&text).with_context(|| format!("{}: not valid NML", path.display()))
+    let bytes = fs::read(path).with_context(|| path.display().to_string())?;
+    // Only ASCII matters here, so a name in another encoding does no harm.
+    parse(&String::from_utf8_lossy(&bytes))
+        .with_context(|| format!("{}: not valid NML", path.display()))
 }
 
 fn parse(text: &str) -> Result<Vec<Fiber>> {
-    let document = Document::parse(text.trim_start())?;
+    let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
+    let document = Document::parse_with_options(text.trim_start(), options)?;
     let root = document.root_element();
     ensure!(
         root.has_tag_name("things"),
@@ -132,8 +135,8 @@ mod tests {
     }
 
     #[test]
-    fn a_byte_order_mark_and_windows_line_ends_change_nothing() {
-        let saved = format!("\u{feff}{}", TWO_NODES.replace('\n', "\r\n"));
+    fn a_byte_order_mark_a_doctype_and_windows_line_ends_change_nothing() {
+        let saved = format!("\u{feff}<!DOCTYPE things>{}", TWO_NODES.replace('\n', "\r\n"));
         assert_eq!(parse(&saved).unwrap(), parse(TWO_NODES).unwrap());
     }
 

@@ -63,10 +63,13 @@ impl Split {
             let fibers = validation.fibers.extract_if(.., is_for_training).collect();
             training.push(Scan { volume: validation.volume.clone(), fibers });
         } else {
-            let is_trained_on = training.iter().any(|scan| scan.fibers == validation.fibers);
+            let is_trained_on = training
+                .iter()
+                .flat_map(|scan| &scan.fibers)
+                .any(|fiber| validation.fibers.contains(fiber));
             ensure!(
                 !is_trained_on,
-                "{location}: the last volume is for validation, but its fibers are also given for training"
+                "{location}: the last volume is for validation, but some of its fibers are also given for training"
             );
         }
         Ok(Self { training, validation })
@@ -94,9 +97,9 @@ mod tests {
     }
 
     #[test]
-    fn several_volumes_hold_out_the_last_unless_it_is_a_repeat() {
+    fn several_volumes_hold_out_the_last_unless_it_shares_a_fiber() {
         let split = Split::new(vec![scan(1..3), scan(3..9)]).unwrap();
         assert_eq!((split.training.len(), split.validation.fibers), (1, scan(3..9).fibers));
-        assert!(Split::new(vec![scan(1..3), scan(1..3)]).is_err());
+        assert!(Split::new(vec![scan(1..4), scan(3..9)]).is_err());
     }
 }
