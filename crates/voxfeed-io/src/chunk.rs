@@ -9,6 +9,8 @@ use crate::Block;
 #[derive(Clone, Debug)]
 pub(crate) struct Chunk {
     pub bytes: Bytes,
+    /// The bytes before the first voxel.
+    pub skip: usize,
     /// CZYX, in voxels.
     pub strides: [usize; 4],
     pub big_endian: bool,
@@ -17,7 +19,7 @@ pub(crate) struct Chunk {
 impl Chunk {
     /// A chunk of any shape that holds `voxel` everywhere.
     pub fn constant(voxel: &[u8]) -> Self {
-        Self { bytes: Bytes::copy_from_slice(voxel), strides: [0; 4], big_endian: false }
+        Self { bytes: Bytes::copy_from_slice(voxel), skip: 0, strides: [0; 4], big_endian: false }
     }
 
     /// Copies `part` from this chunk, which lies at `from`, to `out`, which holds `to` in C order.
@@ -39,7 +41,8 @@ impl Chunk {
         out: &mut [u8],
     ) {
         let out_strides = to.strides();
-        let voxels = &self.bytes.as_chunks::<SIZE>().0[from.index_of(part.origin, self.strides)..];
+        let voxels = &self.bytes[self.skip..].as_chunks::<SIZE>().0
+            [from.index_of(part.origin, self.strides)..];
         let out = &mut out.as_chunks_mut::<SIZE>().0[to.index_of(part.origin, out_strides)..];
         let [channels, depth, height, width] = part.shape;
         for c in 0..channels {

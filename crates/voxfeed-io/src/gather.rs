@@ -1,6 +1,12 @@
 //! Copies blocks out of chunks, loading each chunk once.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use futures::{StreamExt, stream};
 use quick_cache::{
@@ -9,16 +15,32 @@ use quick_cache::{
 };
 use tokio::sync::Semaphore;
 
-use crate::{Block, Result, Volume, chunk::Chunk, source::ChunkIndex};
+use crate::{Block, Error, Result, Volume, chunk::Chunk, source::ChunkIndex};
 
 type ChunkKey = (u64, ChunkIndex);
+
+/// The most that is being fetched and decoded at once, unless one chunk is larger.
+const LOADING_BYTES: usize = 256 << 20;
+/// Enough to hide a remote store's latency.
+const CHUNKS_AT_ONCE: usize = 128;
+
+/// How often a cache was asked for a chunk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CacheCounts {
+    /// It had the chunk, or was already loading it.
+    pub hits: u64,
+    /// It had to load the chunk.
+    pub misses: u64,
+}
 
 /// The asynchronous side of a [`Reader`](crate::Reader). Its futures run on that reader's runtime.
 pub struct Gatherer {
     cache: Cache<ChunkKey, Chunk, ByBytes>,
-    /// Bounds the chunks that are in memory but not yet in the cache.
-    loads: Semaphore,
-    concurrency: usize,
+    /// Counts the bytes of chunks that are on their way to the cache.
+    loading: Semaphore,
+    lookups: AtomicU64,
+    misses: AtomicU64,
 }
 
 #[derive(Clone)]
@@ -39,7 +61,7 @@ struct Target<'a> {
 }
 
 impl Gatherer {
-    pub(crate) fn new(cache_bytes: usize, concurrency: usize) -> Arc<Self> {
+    pub(crate) fn new(cache_bytes: usize) -> Arc<Self> {
         // One shard, because no entry may be larger than a shard's share of the budget.
         let options = OptionsBuilder::new()
             .shards(1)
@@ -53,7 +75,12 @@ impl Gatherer {
             DefaultHashBuilder::default(),
             DefaultLifecycle::default(),
         );
-        Arc::new(Self { cache, loads: Semaphore::new(concurrency), concurrency })
+        Arc::new(Self {
+            cache,
+            loading: Semaphore::new(LOADING_BYTES),
+            lookups: 0.into(),
+            misses: 0.into(),
+        })
     }
 
     /// Writes each block to `out` in C order, one after the other, and says how each fared.
@@ -86,7 +113,7 @@ impl Gatherer {
                 let volume = &blocks[numbers[0]].0;
                 (volume, index, self.chunk(volume, index).await, numbers)
             })
-            .buffer_unordered(self.concurrency);
+            .buffer_unordered(CHUNKS_AT_ONCE);
         while let Some((volume, index, chunk, numbers)) = arrivals.next().await {
             for number in numbers {
                 targets[number].receive(volume, index, &chunk);
@@ -95,20 +122,38 @@ impl Gatherer {
         targets.into_iter().map(|target| target.outcome).collect()
     }
 
-    async fn chunk(&self, volume: &Volume, index: ChunkIndex) -> Result<Chunk> {
-        self.cache.get_or_insert_async(&(volume.id(), index), self.load(volume, index)).await
+    /// The lookups of the cache of decoded chunks.
+    pub fn counts(&self) -> CacheCounts {
+        let misses = self.misses.load(Ordering::Relaxed);
+        CacheCounts { hits: self.lookups.load(Ordering::Relaxed).saturating_sub(misses), misses }
     }
 
-    async fn load(&self, volume: &Volume, index: ChunkIndex) -> Result<Chunk> {
-        let _permit = self.loads.acquire().await;
-        let Some(stored) = volume.source.fetch(index).await? else {
-            return Ok(Chunk::constant(&volume.info().fill));
-        };
-        let source = Arc::clone(&volume.source);
-        tokio::task::spawn_blocking(move || source.decode(stored))
-            .await
-            .unwrap_or_else(|error| Err(format!("its decoder failed: {error}")))
-            .map_err(|reason| volume.source.chunk_error(index, reason))
+    async fn chunk(&self, volume: &Volume, index: ChunkIndex) -> Result<Chunk> {
+        if let Some(chunk) = volume.source.resident() {
+            return Ok(chunk);
+        }
+        self.lookups.fetch_add(1, Ordering::Relaxed);
+        let chunk =
+            self.cache.get_or_insert_async(&(volume.id(), index), self.load(volume, index)).await;
+        chunk.map_err(|reason| Error::Chunk {
+            location: volume.info().location.clone(),
+            chunk: volume.source.chunk_name(index),
+            reason,
+        })
+    }
+
+    async fn load(&self, volume: &Volume, index: ChunkIndex) -> Result<Chunk, String> {
+        self.misses.fetch_add(1, Ordering::Relaxed);
+        let _permit =
+            self.loading.acquire_many(volume.info().chunk_bytes().min(LOADING_BYTES) as u32).await;
+        match volume.source.fetch(index).await? {
+            None => Ok(Chunk::constant(&volume.info().fill)),
+            Some(encoded) if encoded.codecs.is_empty() => encoded.decode(),
+            Some(encoded) => {
+                let decoding = tokio::task::spawn_blocking(move || encoded.decode());
+                decoding.await.map_err(|error| format!("its decoder failed: {error}"))?
+            }
+        }
     }
 }
 

@@ -1,118 +1,12 @@
-use crate::{Block, DataType};
+use std::array::from_fn;
 
-/// The longest axis of an array.
-const MAX_AXIS_LENGTH: u64 = 1 << 30;
-
-/// Which of the axes C, Z, Y and X an array has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Axes {
-    /// An image.
-    Yx,
-    /// An image with channels.
-    Cyx,
-    /// A volume.
-    Zyx,
-    /// A volume with channels.
-    Czyx,
-}
-
-impl Axes {
-    /// The axes of an array of `rank` dimensions. Four dimensions always include channels.
-    pub(crate) fn of(rank: usize, has_channels: bool) -> Result<Self, String> {
-        match (rank, has_channels) {
-            (2, false) => Ok(Self::Yx),
-            (3, true) => Ok(Self::Cyx),
-            (3, false) => Ok(Self::Zyx),
-            (4, _) => Ok(Self::Czyx),
-            _ => Err(format!("an array of {rank} dimensions is none of YX, CYX, ZYX and CZYX")),
-        }
-    }
-
-    /// A letter per axis, such as `"zyx"`.
-    pub const fn letters(self) -> &'static str {
-        match self {
-            Self::Yx => "yx",
-            Self::Cyx => "cyx",
-            Self::Zyx => "zyx",
-            Self::Czyx => "czyx",
-        }
-    }
-
-    /// The number of axes other than channels: 2 or 3.
-    pub const fn spatial_rank(self) -> usize {
-        match self {
-            Self::Yx | Self::Cyx => 2,
-            Self::Zyx | Self::Czyx => 3,
-        }
-    }
-
-    /// Where each axis sits in CZYX.
-    const fn places(self) -> &'static [usize] {
-        match self {
-            Self::Yx => &[2, 3],
-            Self::Cyx => &[0, 2, 3],
-            Self::Zyx => &[1, 2, 3],
-            Self::Czyx => &[0, 1, 2, 3],
-        }
-    }
-
-    /// Drops the entries of `czyx` for the axes that are missing.
-    pub fn select<T: Copy>(self, czyx: [T; 4]) -> Vec<T> {
-        self.places().iter().map(|&place| czyx[place]).collect()
-    }
-}
-
-/// Maps between CZYX and the order that a file stores its axes in.
-#[derive(Clone, Debug)]
-pub(crate) struct StoredAxes {
-    pub axes: Axes,
-    places: Vec<usize>,
-}
-
-impl StoredAxes {
-    /// Spatial axes keep their stored order; the channel axis, wherever it is, comes first.
-    pub fn new(rank: usize, channel_axis: Option<usize>) -> Result<Self, String> {
-        let axes = Axes::of(rank, channel_axis.is_some())?;
-        let mut places = axes.places().to_vec();
-        places[..=channel_axis.unwrap_or(0)].rotate_left(1);
-        Ok(Self { axes, places })
-    }
-
-    pub fn to_czyx<T: Copy>(&self, stored: &[T], missing: T) -> [T; 4] {
-        let mut czyx = [missing; 4];
-        for (&place, &value) in self.places.iter().zip(stored) {
-            czyx[place] = value;
-        }
-        czyx
-    }
-
-    pub fn to_stored<T: Copy>(&self, czyx: [T; 4]) -> Vec<T> {
-        self.places.iter().map(|&place| czyx[place]).collect()
-    }
-
-    /// The CZYX lengths of a stored shape.
-    pub fn lengths(&self, stored: &[u64]) -> Result<[usize; 4], String> {
-        if stored.iter().any(|&length| length > MAX_AXIS_LENGTH) {
-            return Err(format!("the shape {stored:?} has an axis longer than {MAX_AXIS_LENGTH}"));
-        }
-        Ok(self.to_czyx(stored, 1).map(|length| length as usize))
-    }
-
-    /// The CZYX strides, in voxels, of `shape` stored in C order, or else in Fortran order.
-    pub fn strides(&self, shape: [usize; 4], fortran: bool) -> [usize; 4] {
-        let stored = self.to_stored(shape);
-        let faster_axes = |axis| if fortran { &stored[..axis] } else { &stored[axis + 1..] };
-        let stride = |axis| faster_axes(axis).iter().fold(1usize, |a, &b| a.saturating_mul(b));
-        self.to_czyx(&(0..stored.len()).map(stride).collect::<Vec<_>>(), 0)
-    }
-}
+use crate::{Axes, Block, DataType};
 
 /// What an array's metadata says. Shapes are CZYX, with 1 for an axis that the array lacks.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ArrayInfo {
-    /// The path that the array was opened from.
+    /// The path or URL that the array was opened from.
     pub location: String,
     /// The format's name, such as `"Zarr v3"`.
     pub format: &'static str,
@@ -128,9 +22,48 @@ pub struct ArrayInfo {
     pub fill: Vec<u8>,
     /// The names of its codecs, in the order of encoding.
     pub codecs: Vec<String>,
+    /// How many levels its pyramid lists, this one included.
+    pub levels: usize,
+    /// How many time points the file has, of which this array is one.
+    pub time_points: usize,
+    /// Where its voxels lie among those of level 0.
+    pub in_level_0: Placement,
+    /// Where its voxels lie in physical space, if the metadata says.
+    pub in_space: Option<Placement>,
+    /// The unit of physical space, as the metadata spells it.
+    pub unit: Option<String>,
+    /// A GeoTIFF's geotransform for this level, in GDAL's order.
+    pub geotransform: Option<[f64; 6]>,
 }
 
 impl ArrayInfo {
+    /// An uncompressed array of one level, filled with zero, that says nothing of space.
+    pub(crate) fn new(
+        location: String,
+        format: &'static str,
+        axes: Axes,
+        shape: [usize; 4],
+        chunk_shape: [usize; 4],
+        data_type: DataType,
+    ) -> Self {
+        Self {
+            location,
+            format,
+            axes,
+            shape,
+            chunk_shape,
+            data_type,
+            fill: vec![0; data_type.size()],
+            codecs: Vec::new(),
+            levels: 1,
+            time_points: 1,
+            in_level_0: Placement::IDENTITY,
+            in_space: None,
+            unit: None,
+            geotransform: None,
+        }
+    }
+
     /// The whole array.
     pub const fn bounds(&self) -> Block {
         Block::new([0; 4], self.shape)
@@ -142,16 +75,30 @@ impl ArrayInfo {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// Puts the centre of voxel `i` at `offset + i · step`, along each of Z, Y and X.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Placement {
+    /// A voxel's size. It is negative where an axis runs backwards, as a map's rows do.
+    pub step: [f64; 3],
+    /// The centre of the first voxel.
+    pub offset: [f64; 3],
+}
 
-    #[test]
-    fn a_trailing_channel_axis_comes_first() {
-        let stored = StoredAxes::new(3, Some(2)).unwrap();
-        assert_eq!(stored.axes, Axes::Cyx);
-        assert_eq!(stored.to_czyx(&[20, 30, 3], 1), [3, 1, 20, 30]);
-        assert_eq!(stored.strides([3, 1, 20, 30], false), [1, 0, 90, 3]);
-        assert_eq!(stored.strides([3, 1, 20, 30], true), [600, 0, 1, 20]);
+impl Placement {
+    /// Voxel `i` at `i`.
+    pub const IDENTITY: Self = Self { step: [1.0; 3], offset: [0.0; 3] };
+
+    /// The fractional voxel index of a position.
+    pub fn index_of(&self, position: [f64; 3]) -> [f64; 3] {
+        from_fn(|axis| (position[axis] - self.offset[axis]) / self.step[axis])
+    }
+
+    /// The same voxels, in the indices of `other`.
+    pub(crate) fn relative_to(self, other: Self) -> Self {
+        Self {
+            step: from_fn(|axis| self.step[axis] / other.step[axis]),
+            offset: other.index_of(self.offset),
+        }
     }
 }

@@ -11,26 +11,32 @@
 //! # Ok::<(), voxfeed_io::Error>(())
 //! ```
 
+mod axes;
 mod block;
 mod chunk;
+mod codec;
 mod data_type;
 mod error;
 mod formats;
 mod gather;
 mod info;
-mod local;
+mod options;
 mod reader;
 mod source;
+mod store;
 mod volume;
 mod write;
 
+pub use axes::Axes;
 pub use block::Block;
 pub use data_type::{DataType, Element};
 pub use error::{Error, Result};
-pub use gather::Gatherer;
-pub use info::{ArrayInfo, Axes};
+pub use gather::{CacheCounts, Gatherer};
+pub use info::{ArrayInfo, Placement};
+pub use options::OpenOptions;
 pub use reader::{Reader, ReaderBuilder};
-pub use volume::{OpenOptions, Volume};
+pub use store::{DiskCache, RemoteOptions};
+pub use volume::Volume;
 pub use write::Writer;
 
 #[cfg(target_endian = "big")]

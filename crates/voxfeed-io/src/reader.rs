@@ -51,7 +51,7 @@ impl ReaderBuilder {
         Ok(Reader {
             handle: runtime.handle().clone(),
             runtime: Some(runtime),
-            gatherer: Gatherer::new(self.cache_bytes, 2 * self.workers),
+            gatherer: Gatherer::new(self.cache_bytes),
         })
     }
 }

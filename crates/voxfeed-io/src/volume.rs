@@ -10,14 +10,16 @@ use std::{
 use bytes::Bytes;
 
 use crate::{
-    ArrayInfo, Element, Error, Result,
+    ArrayInfo, Element, Error, OpenOptions, Result,
     formats::{
-        npy,
-        whole::{Arrangement, WholeArray},
-        zarr::ZarrArray,
+        self,
+        whole::{self, Arrangement},
     },
     source::Source,
+    store::Location,
 };
+
+const IN_MEMORY: &str = "array in memory";
 
 /// A 2D or 3D array, with or without channels, that is read on demand.
 ///
@@ -26,19 +28,26 @@ use crate::{
 pub struct Volume {
     id: u64,
     pub(crate) source: Arc<dyn Source>,
+    /// What it was opened from, unless it is in memory.
+    origin: Option<Arc<(Location, OpenOptions)>>,
 }
 
 impl Volume {
-    /// Opens a local Zarr v2 or v3 array, or a `.npy` file. Only metadata is read.
+    /// Opens a path or URL: Zarr, OME-Zarr, TIFF, a folder of TIFF slices, `.npy` or PNG.
     ///
-    /// Uncompressed data is memory-mapped, so files must not be changed in place while in use.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        OpenOptions::default().open(path)
+    /// Local data is memory-mapped, so files must not be changed in place while in use.
+    pub fn open(name: impl AsRef<Path>) -> Result<Self> {
+        OpenOptions::default().open(name)
+    }
+
+    pub(crate) fn open_at(location: Location, options: OpenOptions) -> Result<Self> {
+        let source = formats::open(&location, &options)
+            .map_err(|reason| Error::invalid(&location, reason))?;
+        Ok(Self::new(source, Some(Arc::new((location, options)))))
     }
 
     /// Wraps voxels in C order. Two, three and four axes mean YX, ZYX and CZYX.
     pub fn from_vec<T: Element>(shape: &[usize], voxels: Vec<T>) -> Result<Self> {
-        const LOCATION: &str = "array in memory";
         let shape: Vec<u64> = shape.iter().map(|&length| length as u64).collect();
         let arrangement = Arrangement {
             shape: &shape,
@@ -47,14 +56,36 @@ impl Volume {
             fortran: false,
             big_endian: false,
         };
-        WholeArray::new(LOCATION.into(), "memory", &arrangement, Bytes::from_owner(Voxels(voxels)))
-            .map(Self::new)
-            .map_err(|reason| Error::invalid(LOCATION, reason))
+        let source = whole::open(
+            IN_MEMORY.into(),
+            "memory",
+            &arrangement,
+            Bytes::from_owner(Voxels(voxels)),
+        );
+        Ok(Self::new(source.map_err(|reason| Error::invalid(IN_MEMORY, reason))?, None))
     }
 
-    fn new(source: impl Source + 'static) -> Self {
+    fn new(source: Arc<dyn Source>, origin: Option<Arc<(Location, OpenOptions)>>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), source: Arc::new(source) }
+        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), source, origin }
+    }
+
+    /// Opens another level of the same pyramid. Level 0 is the finest.
+    pub fn level(&self, level: usize) -> Result<Self> {
+        let (location, options) = self.origin()?;
+        Self::open_at(location.clone(), options.clone().level(level))
+    }
+
+    /// Opens the labels called `name` of an OME-Zarr image, at the same level and time point.
+    pub fn labels(&self, name: &str) -> Result<Self> {
+        let (location, options) = self.origin()?;
+        Self::open_at(location.join("labels").join(name), options.for_labels())
+    }
+
+    fn origin(&self) -> Result<&(Location, OpenOptions)> {
+        self.origin
+            .as_deref()
+            .ok_or_else(|| Error::invalid(IN_MEMORY, "it has no levels or labels"))
     }
 
     /// The array's shape, type and storage.
@@ -80,57 +111,4 @@ impl<T: Element> AsRef<[u8]> for Voxels<T> {
     fn as_ref(&self) -> &[u8] {
         bytemuck::cast_slice(&self.0)
     }
-}
-
-/// Says what a file's metadata leaves open.
-///
-/// ```no_run
-/// let rgb = voxfeed_io::OpenOptions::default().channels_at(2).open("photo.npy")?;
-/// # Ok::<(), voxfeed_io::Error>(())
-/// ```
-#[derive(Clone, Debug, Default)]
-pub struct OpenOptions {
-    channel_axis: Option<usize>,
-}
-
-impl OpenOptions {
-    /// Takes the stored axis `axis` as channels, so that three axes mean an image, not a volume.
-    #[must_use]
-    pub fn channels_at(mut self, axis: usize) -> Self {
-        self.channel_axis = Some(axis);
-        self
-    }
-
-    /// As [`Volume::open`].
-    pub fn open(&self, path: impl AsRef<Path>) -> Result<Volume> {
-        let path = path.as_ref();
-        if path.metadata().map_err(|cause| Error::io(path, cause))?.is_dir() {
-            ZarrArray::open(path, self).map(Volume::new)
-        } else if has_extension(path, "npy") {
-            npy::open(path, self).map(Volume::new)
-        } else {
-            Err(Error::invalid(
-                path.display(),
-                "unknown format: expected a Zarr folder or a .npy file",
-            ))
-        }
-    }
-
-    /// The user's choice, or else the axis that the metadata names.
-    pub(crate) fn channel_axis(
-        &self,
-        rank: usize,
-        named: Option<usize>,
-    ) -> Result<Option<usize>, String> {
-        match self.channel_axis.or(named) {
-            Some(axis) if axis >= rank => {
-                Err(format!("channels cannot be axis {axis} of {rank} axes"))
-            }
-            axis => Ok(axis),
-        }
-    }
-}
-
-pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
 }

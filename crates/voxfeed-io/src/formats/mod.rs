@@ -1,5 +1,44 @@
-//! One [`Source`](crate::source::Source) per format.
+//! One [`Source`] per format.
 
-pub(crate) mod npy;
+mod channels;
+mod npy;
+mod png;
+mod tiff;
 pub(crate) mod whole;
 pub(crate) mod zarr;
+
+use std::sync::Arc;
+
+use crate::{OpenOptions, source::Source, store::Location};
+
+type Opened = Result<Arc<dyn Source>, String>;
+
+/// Opens what is at `location`. A file is known by its extension, and a folder by what it holds.
+pub(crate) fn open(location: &Location, options: &OpenOptions) -> Opened {
+    let source = match (location, location.extension().as_str()) {
+        (Location::Local(path), _) if path.is_dir() => match zarr::open(location, options)? {
+            Some(source) => source,
+            None => tiff::open_slices(path)?.ok_or(
+                "not a Zarr array or a folder of slices: it holds no zarr.json, .zarray or TIFF",
+            )?,
+        },
+        (_, "npy") => npy::open(location, options)?,
+        (_, "png") => png::open(location)?,
+        (_, extension) if tiff::EXTENSIONS.contains(&extension) => tiff::open(location, options)?,
+        (Location::Remote(..), _) => zarr::open(location, options)?
+            .ok_or("not found: there is no zarr.json, .zarray or .zattrs under this URL")?,
+        (Location::Local(path), _) if !path.exists() => {
+            return Err("there is no such folder".into());
+        }
+        (Location::Local(_), _) => {
+            return Err("unknown format: expected a folder, or a .tif, .npy or .png file".into());
+        }
+    };
+    // Formats without levels or time have not looked at these options.
+    options.level_of(source.info().levels)?;
+    options.time_of(source.info().time_points)?;
+    match &options.channels {
+        Some(picks) => channels::pick(source, picks),
+        None => Ok(source),
+    }
+}

@@ -1,19 +1,18 @@
-//! NumPy's `.npy`.
+//! NumPy's `.npy`. A local file is mapped; a remote one is fetched whole.
 
-use std::path::Path;
-
-use bytes::Bytes;
 use npyz::{DType, Endianness, NpyHeader, Order};
 
-use super::whole::{Arrangement, WholeArray};
-use crate::{DataType, Error, OpenOptions, Result, local};
+use super::{
+    Opened,
+    whole::{self, Arrangement},
+};
+use crate::{
+    DataType, OpenOptions,
+    store::{Location, Span},
+};
 
-pub(crate) fn open(path: &Path, options: &OpenOptions) -> Result<WholeArray> {
-    let file = local::map_or_read(path).map_err(|cause| Error::io(path, cause))?;
-    parse(path, &file, options).map_err(|reason| Error::invalid(path.display(), reason))
-}
-
-fn parse(path: &Path, file: &Bytes, options: &OpenOptions) -> Result<WholeArray, String> {
+pub(super) fn open(location: &Location, options: &OpenOptions) -> Opened {
+    let file = location.read_existing(Span::Whole)?;
     let mut voxels = &file[..];
     let header = NpyHeader::from_reader(&mut voxels)
         .map_err(|error| format!("not a valid .npy file: {error}"))?;
@@ -22,10 +21,10 @@ fn parse(path: &Path, file: &Bytes, options: &OpenOptions) -> Result<WholeArray,
     };
     let arrangement = Arrangement {
         shape: header.shape(),
-        channel_axis: options.channel_axis(header.shape().len(), None)?,
+        channel_axis: options.channel_axis,
         data_type: DataType::parse(&code.to_string())?,
         fortran: header.order() == Order::Fortran,
         big_endian: code.endianness() == Endianness::Big,
     };
-    WholeArray::new(path.display().to_string(), "NumPy", &arrangement, file.slice_ref(voxels))
+    whole::open(location.to_string(), "NumPy", &arrangement, file.slice_ref(voxels))
 }

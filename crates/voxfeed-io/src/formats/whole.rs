@@ -1,12 +1,16 @@
 //! An array that is one uncompressed run of bytes, in memory or in a mapped file.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use futures::future::{self, BoxFuture};
 
+use super::Opened;
 use crate::{
-    ArrayInfo, DataType, Result,
+    ArrayInfo, DataType,
+    axes::StoredAxes,
     chunk::Chunk,
-    info::StoredAxes,
+    codec::Encoded,
     source::{ChunkIndex, Source},
 };
 
@@ -19,43 +23,33 @@ pub(crate) struct Arrangement<'a> {
     pub big_endian: bool,
 }
 
-pub(crate) struct WholeArray {
+struct WholeArray {
     info: ArrayInfo,
     chunk: Chunk,
 }
 
-impl WholeArray {
-    pub fn new(
-        location: String,
-        format: &'static str,
-        arrangement: &Arrangement,
-        bytes: Bytes,
-    ) -> Result<Self, String> {
-        let &Arrangement { shape: stored_shape, data_type, fortran, big_endian, .. } = arrangement;
-        let stored = StoredAxes::new(stored_shape.len(), arrangement.channel_axis)?;
-        let shape = stored.lengths(stored_shape)?;
-        let info = ArrayInfo {
-            location,
-            format,
-            axes: stored.axes,
-            shape,
-            chunk_shape: shape,
-            data_type,
-            fill: vec![0; data_type.size()],
-            codecs: Vec::new(),
-        };
-        if bytes.len() != info.chunk_bytes() {
-            return Err(format!(
-                "it holds {} bytes of voxels, but {stored_shape:?} of {data_type} takes {}",
-                bytes.len(),
-                info.chunk_bytes()
-            ));
-        }
-        Ok(Self {
-            info,
-            chunk: Chunk { bytes, strides: stored.strides(shape, fortran), big_endian },
-        })
+pub(crate) fn open(
+    location: String,
+    format: &'static str,
+    arrangement: &Arrangement,
+    bytes: Bytes,
+) -> Opened {
+    let &Arrangement { shape: stored_shape, data_type, fortran, big_endian, .. } = arrangement;
+    let stored = StoredAxes::new(stored_shape.len(), arrangement.channel_axis)?;
+    let shape = stored.lengths(stored_shape)?;
+    let info = ArrayInfo::new(location, format, stored.axes, shape, shape, data_type);
+    if bytes.len() != info.chunk_bytes() {
+        let (found, needed) = (bytes.len(), info.chunk_bytes());
+        return Err(format!(
+            "it holds {found} bytes of voxels, but {stored_shape:?} of {data_type} takes {needed}"
+        ));
     }
+    let mut order: Vec<usize> = (0..stored_shape.len()).collect();
+    if fortran {
+        order.reverse();
+    }
+    let strides = stored.to_czyx(&crate::axes::strides(stored_shape, &order), 0);
+    Ok(Arc::new(WholeArray { info, chunk: Chunk { bytes, skip: 0, strides, big_endian } }))
 }
 
 impl Source for WholeArray {
@@ -63,15 +57,24 @@ impl Source for WholeArray {
         &self.info
     }
 
-    fn fetch(&self, _: ChunkIndex) -> BoxFuture<'_, Result<Option<Bytes>>> {
-        Box::pin(future::ok(Some(self.chunk.bytes.clone())))
-    }
-
-    fn decode(&self, bytes: Bytes) -> Result<Chunk, String> {
-        Ok(Chunk { bytes, ..self.chunk })
+    fn fetch(&self, _: ChunkIndex) -> BoxFuture<'_, Result<Option<Encoded>, String>> {
+        let Chunk { bytes, skip, strides, big_endian } = self.chunk.clone();
+        let decoded_len = bytes.len()..=bytes.len();
+        Box::pin(future::ok(Some(Encoded {
+            bytes,
+            codecs: [].into(),
+            decoded_len,
+            skip,
+            strides,
+            big_endian,
+        })))
     }
 
     fn chunk_name(&self, _: ChunkIndex) -> String {
         "0".into()
+    }
+
+    fn resident(&self) -> Option<Chunk> {
+        Some(self.chunk.clone())
     }
 }

@@ -10,7 +10,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::{Axes, Block, DataType, Error, Result, formats, volume::has_extension};
+use crate::{Axes, Block, DataType, Error, Result, axes::check_lengths, formats, store::Location};
 
 /// The largest array that is written. Anything above it is taken for a mistake.
 const MAX_BYTES: usize = 16 << 40;
@@ -69,12 +69,13 @@ impl Writer {
                 axes.letters()
             ));
         }
-        let create = if has_extension(path, "npy") {
-            npy::create
-        } else if has_extension(path, "zarr") {
-            zarr::create
-        } else {
-            return refuse("unknown output format: the name must end in .npy or .zarr".into());
+        if let Err(reason) = check_lengths(&shape.map(|length| length as u64)) {
+            return refuse(reason);
+        }
+        let create = match Location::Local(path.into()).extension().as_str() {
+            "npy" => npy::create,
+            "zarr" => zarr::create,
+            _ => return refuse("unknown output format: the name must end in .npy or .zarr".into()),
         };
         if path.is_dir() && !formats::zarr::is_array(path) {
             return refuse("this folder is not a Zarr array, so it is not replaced".into());

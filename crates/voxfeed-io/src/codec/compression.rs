@@ -1,0 +1,118 @@
+use std::{borrow::Cow, error::Error, io::Read, iter};
+
+use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
+use weezl::{BitOrder, LzwStatus, decode::Configuration};
+use zarrs::array::{
+    BytesRepresentation, BytesToBytesCodecTraits, CodecOptions,
+    codec::{BloscCodec, BloscCompressor, BloscShuffleMode},
+};
+
+type Inflated = Result<Vec<u8>, Box<dyn Error>>;
+
+const TOO_LONG: &str = "it inflates past its declared size";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Compression {
+    Blosc,
+    Zstd,
+    Gzip,
+    Zlib,
+    /// As numcodecs frames it: the decoded size in four bytes, then one block.
+    Lz4,
+    /// TIFF's.
+    Lzw,
+    PackBits,
+}
+
+impl Compression {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Blosc => "blosc",
+            Self::Zstd => "zstd",
+            Self::Gzip => "gzip",
+            Self::Zlib => "zlib",
+            Self::Lz4 => "lz4",
+            Self::Lzw => "lzw",
+            Self::PackBits => "packbits",
+        }
+    }
+
+    /// Decompresses to at most `limit` bytes.
+    pub(super) fn inflate(self, bytes: &[u8], limit: usize) -> Inflated {
+        match self {
+            Self::Blosc => blosc(bytes, limit),
+            Self::Zstd => {
+                let mut out = Vec::with_capacity(limit);
+                zstd::bulk::Decompressor::new()?.decompress_to_buffer(bytes, &mut out)?;
+                Ok(out)
+            }
+            Self::Gzip => read_at_most(MultiGzDecoder::new(bytes), limit),
+            Self::Zlib => read_at_most(ZlibDecoder::new(bytes), limit),
+            Self::Lz4 => {
+                let size = declared_size(bytes, 0, limit)?;
+                Ok(lz4_flex::decompress(&bytes[4..], size)?)
+            }
+            Self::Lzw => lzw(bytes, limit),
+            Self::PackBits => pack_bits(bytes, limit),
+        }
+    }
+}
+
+/// The little-endian size at `offset` of a header.
+fn declared_size(bytes: &[u8], offset: usize, limit: usize) -> Result<usize, &'static str> {
+    let field = bytes.get(offset..).and_then(<[u8]>::first_chunk).ok_or("it has no header")?;
+    Some(u32::from_le_bytes(*field) as usize).filter(|&size| size <= limit).ok_or(TOO_LONG)
+}
+
+fn blosc(bytes: &[u8], limit: usize) -> Inflated {
+    let size = BytesRepresentation::FixedSize(declared_size(bytes, 4, limit)? as u64);
+    // Blosc's header says how to decode, so these settings play no part.
+    let codec = BloscCodec::new(
+        BloscCompressor::LZ4,
+        1u8.try_into().map_err(|_| "level")?,
+        None,
+        BloscShuffleMode::NoShuffle,
+        None,
+    )?;
+    Ok(codec.decode(Cow::Borrowed(bytes), &size, &CodecOptions::default())?.into_owned())
+}
+
+fn read_at_most(decoder: impl Read, limit: usize) -> Inflated {
+    let mut out = Vec::with_capacity(limit + 1);
+    decoder.take(limit as u64 + 1).read_to_end(&mut out)?;
+    if out.len() > limit { Err(TOO_LONG.into()) } else { Ok(out) }
+}
+
+/// As in libtiff, a full buffer ends the stream: many writers leave out the end code, or pad.
+fn lzw(mut bytes: &[u8], limit: usize) -> Inflated {
+    let mut decoder = Configuration::with_tiff_size_switch(BitOrder::Msb, 8)
+        .with_yield_on_full_buffer(true)
+        .build();
+    let (mut out, mut len) = (vec![0; limit], 0);
+    while len < limit {
+        let step = decoder.decode_bytes(bytes, &mut out[len..]);
+        (bytes, len) = (&bytes[step.consumed_in..], len + step.consumed_out);
+        if !matches!(step.status?, LzwStatus::Ok) {
+            break;
+        }
+    }
+    out.truncate(len);
+    Ok(out)
+}
+
+fn pack_bits(mut bytes: &[u8], limit: usize) -> Inflated {
+    const CUT: &str = "it ends within a run";
+    let mut out = Vec::with_capacity(limit);
+    while out.len() < limit
+        && let Some(&header) = bytes.split_off_first()
+    {
+        match usize::from(header) {
+            literals @ ..128 => out.extend(bytes.split_off(..literals + 1).ok_or(CUT)?),
+            128 => {}
+            repeats => {
+                out.extend(iter::repeat_n(bytes.split_off_first().ok_or(CUT)?, 257 - repeats))
+            }
+        }
+    }
+    Ok(out)
+}

@@ -1,0 +1,77 @@
+//! A plain description of how a chunk is stored, and its decoding on the host.
+//!
+//! Every decoder is told the size to expect, so no header can make it allocate more.
+
+mod compression;
+mod predictor;
+
+use std::{ops::RangeInclusive, sync::Arc};
+
+use bytes::Bytes;
+pub(crate) use compression::Compression;
+pub(crate) use predictor::Predictor;
+
+use crate::chunk::Chunk;
+
+/// One step from voxels to stored bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Codec {
+    Compression(Compression),
+    Crc32c,
+    Predictor(Predictor),
+}
+
+/// A chunk's stored bytes, and all that is needed to decode them.
+pub(crate) struct Encoded {
+    pub bytes: Bytes,
+    /// In the order of encoding.
+    pub codecs: Arc<[Codec]>,
+    /// The least and the most bytes that it may decode to. They differ for a TIFF's last strip.
+    pub decoded_len: RangeInclusive<usize>,
+    /// The decoded bytes before the first voxel that is wanted, as for a later time point.
+    pub skip: usize,
+    /// CZYX, in voxels.
+    pub strides: [usize; 4],
+    pub big_endian: bool,
+}
+
+impl Encoded {
+    pub fn decode(self) -> Result<Chunk, String> {
+        let bytes = decode(self.bytes, &self.codecs, self.decoded_len)?;
+        Ok(Chunk { bytes, skip: self.skip, strides: self.strides, big_endian: self.big_endian })
+    }
+}
+
+pub(crate) fn decode(
+    mut bytes: Bytes,
+    codecs: &[Codec],
+    len: RangeInclusive<usize>,
+) -> Result<Bytes, String> {
+    for (number, codec) in codecs.iter().enumerate().rev() {
+        bytes = match codec {
+            Codec::Compression(compression) => {
+                // Beneath another codec, the result is a little larger than the voxels may be.
+                let holds_voxels =
+                    codecs[..number].iter().all(|inner| matches!(inner, Codec::Predictor(_)));
+                let slack = if holds_voxels { 0 } else { len.end() / 8 + 1024 };
+                let inflated = compression.inflate(&bytes, len.end() + slack);
+                inflated
+                    .map_err(|error| {
+                        format!("its {} data is corrupt or cut short: {error}", compression.name())
+                    })?
+                    .into()
+            }
+            Codec::Crc32c => match bytes.split_last_chunk() {
+                Some((data, &sum)) if crc32c::crc32c(data) == u32::from_le_bytes(sum) => {
+                    bytes.slice_ref(data)
+                }
+                _ => return Err("its crc32c checksum does not match".into()),
+            },
+            Codec::Predictor(predictor) => predictor.undo(bytes.into()).into(),
+        };
+    }
+    if !len.contains(&bytes.len()) {
+        return Err(format!("it holds {} bytes of voxels, not {}", bytes.len(), len.start()));
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,64 @@
+/// TIFF's predictors 2 and 3, which store each row as differences between neighbouring pixels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Predictor {
+    /// Predictor 3: a row's bytes were also regrouped by significance, most significant first.
+    pub is_for_floats: bool,
+    pub row_bytes: usize,
+    pub samples_per_pixel: usize,
+    pub sample_bytes: usize,
+    pub big_endian: bool,
+}
+
+impl Predictor {
+    /// The samples come out in the file's byte order.
+    pub(super) fn undo(self, mut bytes: Vec<u8>) -> Vec<u8> {
+        let mut planes = Vec::new();
+        for row in bytes.chunks_exact_mut(self.row_bytes) {
+            match self.sample_bytes {
+                _ if self.is_for_floats => {
+                    self.accumulate::<1>(row);
+                    row.clone_into(&mut planes);
+                    self.interleave(&planes, row);
+                }
+                1 => self.accumulate::<1>(row),
+                2 => self.accumulate::<2>(row),
+                4 => self.accumulate::<4>(row),
+                _ => self.accumulate::<8>(row),
+            }
+        }
+        bytes
+    }
+
+    /// Adds to each sample the one a pixel before it, with wrapping.
+    fn accumulate<const SIZE: usize>(self, row: &mut [u8]) {
+        let little_endian = |mut sample: [u8; SIZE]| {
+            if self.big_endian {
+                sample.reverse();
+            }
+            sample
+        };
+        let value = |sample| {
+            let mut wide = [0; 8];
+            wide[..SIZE].copy_from_slice(&little_endian(sample));
+            u64::from_le_bytes(wide)
+        };
+        let samples = row.as_chunks_mut::<SIZE>().0;
+        for at in self.samples_per_pixel..samples.len() {
+            let sum = value(samples[at])
+                .wrapping_add(value(samples[at - self.samples_per_pixel]))
+                .to_le_bytes();
+            samples[at] = little_endian(std::array::from_fn(|byte| sum[byte]));
+        }
+    }
+
+    fn interleave(self, planes: &[u8], row: &mut [u8]) {
+        for (number, plane) in planes.chunks(planes.len() / self.sample_bytes).enumerate() {
+            let place = if self.big_endian { number } else { self.sample_bytes - 1 - number };
+            row[place..]
+                .iter_mut()
+                .step_by(self.sample_bytes)
+                .zip(plane)
+                .for_each(|(to, from)| *to = *from);
+        }
+    }
+}

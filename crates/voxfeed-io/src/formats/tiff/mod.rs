@@ -1,0 +1,208 @@
+//! TIFF and BigTIFF: single images, stacks in one file, and folders of slices.
+
+mod dimensions;
+mod file;
+mod geo;
+mod page;
+
+use std::{array::from_fn, path::Path, sync::Arc};
+
+use futures::future::BoxFuture;
+use itertools::iproduct;
+use rayon::prelude::*;
+use tiff::{decoder::ifd::Value, tags::Tag};
+
+use self::{dimensions::Dimensions, file::TiffFile, page::Page};
+use super::Opened;
+use crate::{
+    ArrayInfo, Axes, OpenOptions, Placement,
+    axes::check_lengths,
+    codec::{Codec, Encoded},
+    source::{ChunkIndex, Source},
+    store::Location,
+};
+
+pub(super) const EXTENSIONS: [&str; 4] = ["tif", "tiff", "btf", "tf8"];
+
+struct Stack {
+    info: ArrayInfo,
+    /// Each channel's slices, with their names.
+    pages: Vec<(String, Page)>,
+}
+
+pub(super) fn open(location: &Location, options: &OpenOptions) -> Opened {
+    let mut file = TiffFile::open(location)?;
+    let first = file.page(0, 0)?;
+    let dimensions =
+        Dimensions::new(&file.text(Tag::ImageDescription)?, file.images.len(), first.grid.samples)?;
+    let [channels, slices, time_points] = dimensions.counts;
+    let (level, time) = (options.level_of(file.levels())?, options.time_of(time_points)?);
+
+    // Past 4 GB, ImageJ writes only the first directory.
+    let is_unlisted =
+        dimensions.format == "ImageJ TIFF" && file.images.len() == 1 && first.codecs.is_empty();
+    let pages = iproduct!(0..channels, 0..slices).map(|(channel, slice)| {
+        let number = dimensions.page([channel, slice, time]);
+        let page = if is_unlisted && level == 0 {
+            first.followed_by(number)
+        } else {
+            file.page(number, level)?
+        };
+        Ok((format!("page {number}"), page))
+    });
+    let mut stack = Stack::new(
+        location,
+        dimensions.format,
+        pages.collect::<Result<_, String>>()?,
+        slices,
+        slices > 1,
+    )?;
+
+    let info = &mut stack.info;
+    (info.levels, info.time_points) = (file.levels(), time_points);
+    let shrink = |axis: usize| first.grid.shape[axis] as f64 / info.shape[axis + 2] as f64;
+    let step = [1.0, shrink(0), shrink(1)];
+    info.in_level_0 = Placement { step, offset: step.map(|step| (step - 1.0) / 2.0) };
+    if let Some(nodata) = geo::nodata(&mut file, info.data_type)? {
+        info.fill = nodata;
+    }
+    if let Some([x, a, b, y, c, d]) = geo::geotransform(&mut file)? {
+        let (a, c, b, d) = (a * step[2], c * step[2], b * step[1], d * step[1]);
+        (info.format, info.geotransform) = ("GeoTIFF", Some([x, a, b, y, c, d]));
+        let is_upright = b == 0.0 && c == 0.0;
+        info.in_space = is_upright
+            .then_some(Placement { step: [1.0, d, a], offset: [0.0, y + d / 2.0, x + a / 2.0] });
+    } else if dimensions.unit.is_some() {
+        let resolution = [
+            None,
+            pixel_size(&mut file, Tag::YResolution),
+            pixel_size(&mut file, Tag::XResolution),
+        ];
+        let size: [f64; 3] =
+            from_fn(|axis| dimensions.voxel_size[axis].or(resolution[axis]).unwrap_or(1.0));
+        let Placement { step, offset } = info.in_level_0;
+        info.in_space = Some(Placement {
+            step: from_fn(|axis| step[axis] * size[axis]),
+            offset: from_fn(|axis| offset[axis] * size[axis]),
+        });
+        info.unit = dimensions.unit;
+    }
+    Ok(Arc::new(stack))
+}
+
+fn pixel_size(file: &mut TiffFile, resolution: Tag) -> Option<f64> {
+    match file.tags().find_tag(resolution) {
+        Ok(Some(Value::Rational(pixels @ 1.., units @ 1..))) => {
+            Some(f64::from(units) / f64::from(pixels))
+        }
+        _ => None,
+    }
+}
+
+/// The folder's TIFFs as slices, in the order of their numbers. `None` if it has none.
+pub(super) fn open_slices(folder: &Path) -> Result<Option<Arc<dyn Source>>, String> {
+    let mut names = Vec::new();
+    for entry in folder.read_dir().map_err(|error| error.to_string())? {
+        let name = entry.map_err(|error| error.to_string())?.file_name();
+        // macOS leaves a hidden twin of each file on some disks.
+        let is_hidden = name.as_encoded_bytes().starts_with(b".");
+        if !is_hidden
+            && EXTENSIONS.contains(&Location::Local(name.clone().into()).extension().as_str())
+        {
+            names.push(name);
+        }
+    }
+    if names.is_empty() {
+        return Ok(None);
+    }
+    let sort_key = |name: &std::ffi::OsString| name.to_string_lossy().to_lowercase();
+    names.sort_by(|a, b| alphanumeric_sort::compare_str(sort_key(a), sort_key(b)));
+
+    let slice = |name: &std::ffi::OsString| {
+        let page = TiffFile::open(&Location::Local(folder.join(name))).and_then(|mut file| {
+            match file.images.len() {
+                1 => file.page(0, 0),
+                pages => Err(format!("it has {pages} pages, so it is not a slice")),
+            }
+        });
+        let name = name.to_string_lossy().into_owned();
+        page.map_err(|reason| format!("{name}: {reason}")).map(|page| (name, page))
+    };
+    let pages = names.par_iter().map(slice).collect::<Result<_, String>>()?;
+    Ok(Some(Arc::new(Stack::new(
+        &Location::Local(folder.into()),
+        "TIFF slices",
+        pages,
+        names.len(),
+        true,
+    )?)))
+}
+
+impl Stack {
+    fn new(
+        location: &Location,
+        format: &'static str,
+        pages: Vec<(String, Page)>,
+        slices: usize,
+        has_z: bool,
+    ) -> Result<Self, String> {
+        let (first_name, first) = &pages[0];
+        let grid = first.grid;
+        if let Some((name, page)) = pages.iter().find(|(_, page)| page.grid != grid) {
+            return Err(format!(
+                "{name} does not stack with {first_name}: it is {}, not {grid}",
+                page.grid
+            ));
+        }
+        let shape = [pages.len() / slices * grid.samples, slices, grid.shape[0], grid.shape[1]];
+        check_lengths(&shape.map(|length| length as u64))?;
+        let axes = Axes::of(2 + usize::from(has_z) + usize::from(shape[0] > 1), shape[0] > 1)?;
+        let chunk_shape = [grid.samples_per_tile, 1, grid.tile_shape[0], grid.tile_shape[1]];
+        let name = |codec: &Codec| match codec {
+            Codec::Compression(compression) => compression.name().into(),
+            _ => "predictor".into(),
+        };
+        let codecs = first.codecs.iter().map(name).collect();
+        Ok(Self {
+            info: ArrayInfo {
+                codecs,
+                ..ArrayInfo::new(
+                    location.to_string(),
+                    format,
+                    axes,
+                    shape,
+                    chunk_shape,
+                    grid.data_type,
+                )
+            },
+            pages,
+        })
+    }
+
+    /// The page of a chunk, and its tile there.
+    fn locate(&self, index: ChunkIndex) -> (&(String, Page), [usize; 3]) {
+        let [channel, slice, row, column] = index.map(|index| index as usize);
+        let grid = self.pages[0].1.grid;
+        let planes = grid.samples / grid.samples_per_tile;
+        (
+            &self.pages[channel / planes * self.info.shape[1] + slice],
+            [channel % planes, row, column],
+        )
+    }
+}
+
+impl Source for Stack {
+    fn info(&self) -> &ArrayInfo {
+        &self.info
+    }
+
+    fn fetch(&self, index: ChunkIndex) -> BoxFuture<'_, Result<Option<Encoded>, String>> {
+        let ((_, page), tile) = self.locate(index);
+        Box::pin(page.fetch(tile))
+    }
+
+    fn chunk_name(&self, index: ChunkIndex) -> String {
+        let ((name, page), tile) = self.locate(index);
+        format!("{} of {name}", page.tile_number(tile))
+    }
+}

@@ -1,0 +1,162 @@
+//! One Zarr array. zarrs checks the metadata, reads the fill value and names the chunks.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+use zarrs::array::Array;
+
+use super::{codecs::Encoding, shards::Shards};
+use crate::{
+    ArrayInfo, DataType, OpenOptions,
+    axes::{StoredAxes, strides},
+    codec::{Codec, Encoded},
+    source::{ChunkIndex, MAX_CHUNK_BYTES, Source},
+    store::{Location, Span},
+};
+
+pub(super) struct ZarrArray {
+    pub info: ArrayInfo,
+    pub stored: StoredAxes,
+    root: Location,
+    metadata_file: Location,
+    array: Array<()>,
+    shards: Option<Shards>,
+    /// The index, along the time axis, of the chunks that hold the chosen time point.
+    time_chunk: u64,
+    codecs: Arc<[Codec]>,
+    chunk_bytes: usize,
+    skip: usize,
+    strides: [usize; 4],
+    big_endian: bool,
+}
+
+impl ZarrArray {
+    /// `axis_names` override those in the array's own metadata.
+    pub fn new(
+        root: &Location,
+        metadata_file: Location,
+        metadata: Value,
+        axis_names: Option<&Value>,
+        options: &OpenOptions,
+    ) -> Result<Self, String> {
+        let is_v2 = metadata["zarr_format"] == 2;
+        let type_name = metadata[if is_v2 { "dtype" } else { "data_type" }].to_string();
+        let data_type = DataType::parse(type_name.trim_matches('"'))?;
+        let array = describe(metadata.clone(), is_v2)?;
+        let rank = array.dimensionality();
+        let own_names =
+            [&metadata["dimension_names"], &metadata["attributes"]["_ARRAY_DIMENSIONS"]];
+        let names = axis_names.into_iter().chain(own_names).find_map(Value::as_array);
+        let names: Vec<&str> =
+            names.into_iter().flatten().map(|name| name.as_str().unwrap_or("")).collect();
+        let stored = StoredAxes::named(rank, &names, options.channel_axis)?;
+
+        let encoding = if is_v2 {
+            Encoding::of_v2(&metadata, rank)
+        } else {
+            Encoding::of_v3(&metadata["codecs"], rank)
+        }?;
+        let cell = array.chunk_shape(&vec![0; rank]).map_err(|error| error.to_string())?;
+        let cell: Vec<u64> = cell.iter().map(|length| length.get()).collect();
+        let shards = encoding.sharding.map(|sharding| Shards::new(sharding, &cell)).transpose()?;
+        let chunk_shape = shards.as_ref().map_or(&cell[..], Shards::chunk_shape);
+        let chunk_bytes = chunk_shape
+            .iter()
+            .fold(data_type.size(), |bytes, &length| bytes.saturating_mul(length as usize));
+        if chunk_bytes > MAX_CHUNK_BYTES {
+            return Err(format!("a chunk of {chunk_shape:?} is larger than the limit of 2 GiB"));
+        }
+
+        let format = if is_v2 { "Zarr v2" } else { "Zarr v3" };
+        let info = ArrayInfo {
+            fill: array.fill_value().as_ne_bytes().to_vec(),
+            codecs: encoding.names,
+            time_points: stored.time_axis.map_or(1, |axis| array.shape()[axis] as usize),
+            ..ArrayInfo::new(
+                root.to_string(),
+                format,
+                stored.axes,
+                stored.lengths(array.shape())?,
+                stored.lengths(chunk_shape)?,
+                data_type,
+            )
+        };
+        let strides = strides(chunk_shape, &encoding.order);
+        let time = options.time_of(info.time_points)?;
+        let (times_per_chunk, time_stride) =
+            stored.time_axis.map_or((1, 0), |axis| (chunk_shape[axis] as usize, strides[axis]));
+        Ok(Self {
+            info,
+            root: root.clone(),
+            metadata_file,
+            array,
+            shards,
+            time_chunk: (time / times_per_chunk) as u64,
+            codecs: encoding.codecs,
+            chunk_bytes,
+            skip: time % times_per_chunk * time_stride * data_type.size(),
+            strides: stored.to_czyx(&strides, 0),
+            big_endian: encoding.big_endian,
+            stored,
+        })
+    }
+
+    /// The key of the file that holds a chunk, and the chunk's number if that file is a shard.
+    fn locate(&self, index: ChunkIndex) -> (String, usize) {
+        let chunk = self.stored.to_stored(index, self.time_chunk);
+        let (cell, number) =
+            self.shards.as_ref().map_or_else(|| (chunk.clone(), 0), |shards| shards.locate(&chunk));
+        (self.array.chunk_key(&cell).to_string(), number)
+    }
+}
+
+/// zarrs is shown no codecs: we decode, with bounds on every size and with codecs that it lacks.
+fn describe(mut metadata: Value, is_v2: bool) -> Result<Array<()>, String> {
+    if is_v2 {
+        (metadata["compressor"], metadata["filters"]) = (Value::Null, Value::Null);
+    } else {
+        let grid = &metadata["chunk_grid"]["name"];
+        if grid != "regular" {
+            return Err(format!("the chunk grid {grid} is not supported"));
+        }
+        metadata["codecs"] = json!([{ "name": "bytes", "configuration": { "endian": "little" } }]);
+    }
+    let unusable = |error: &dyn std::error::Error| format!("cannot use its Zarr metadata: {error}");
+    let text = metadata.to_string();
+    let metadata = match is_v2 {
+        true => serde_json::from_str(&text).map(zarrs::array::ArrayMetadata::V2),
+        false => serde_json::from_str(&text).map(zarrs::array::ArrayMetadata::V3),
+    };
+    Array::new_with_metadata(Arc::new(()), "/", metadata.map_err(|error| unusable(&error))?)
+        .map_err(|error| unusable(&error))
+}
+
+impl Source for ZarrArray {
+    fn info(&self) -> &ArrayInfo {
+        &self.info
+    }
+
+    fn fetch(&self, index: ChunkIndex) -> BoxFuture<'_, Result<Option<Encoded>, String>> {
+        Box::pin(async move {
+            let (key, number) = self.locate(index);
+            let bytes = match &self.shards {
+                Some(shards) => shards.fetch(&self.root, &key, number).await?,
+                None => self.root.join(&key).fetch(Span::Whole).await?,
+            };
+            if bytes.is_none() && self.metadata_file.has_vanished() {
+                return Err("the whole array has disappeared".into());
+            }
+            let Self { chunk_bytes, skip, strides, big_endian, .. } = *self;
+            let (codecs, decoded_len) = (Arc::clone(&self.codecs), chunk_bytes..=chunk_bytes);
+            Ok(bytes.map(|bytes| Encoded { bytes, codecs, decoded_len, skip, strides, big_endian }))
+        })
+    }
+
+    fn chunk_name(&self, index: ChunkIndex) -> String {
+        match self.locate(index) {
+            (key, number) if self.shards.is_some() => format!("{number} of shard {key}"),
+            (key, _) => key,
+        }
+    }
+}

@@ -1,0 +1,84 @@
+use std::path::Path;
+
+use crate::{Error, RemoteOptions, Result, Volume, store::Location};
+
+/// Chooses a part of a file, and says what its metadata leaves open.
+///
+/// ```no_run
+/// use voxfeed_io::OpenOptions;
+///
+/// let nuclei = OpenOptions::default().level(2).time(10).channels([1]).open("s3://bucket/embryo.zarr")?;
+/// # Ok::<(), voxfeed_io::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct OpenOptions {
+    level: usize,
+    time: usize,
+    pub(crate) channels: Option<Vec<usize>>,
+    pub(crate) channel_axis: Option<usize>,
+    remote: RemoteOptions,
+}
+
+impl OpenOptions {
+    /// The level of the pyramid. The default is 0, the finest.
+    pub fn level(mut self, level: usize) -> Self {
+        self.level = level;
+        self
+    }
+
+    /// The time point. The default is 0, the first.
+    pub fn time(mut self, time: usize) -> Self {
+        self.time = time;
+        self
+    }
+
+    /// Takes only these channels, in this order. The default is all.
+    pub fn channels(mut self, channels: impl IntoIterator<Item = usize>) -> Self {
+        self.channels = Some(channels.into_iter().collect());
+        self
+    }
+
+    /// Takes the stored axis `axis` of a Zarr or `.npy` array as channels.
+    pub fn channels_at(mut self, axis: usize) -> Self {
+        self.channel_axis = Some(axis);
+        self
+    }
+
+    /// How a URL is reached.
+    pub fn remote(mut self, remote: RemoteOptions) -> Self {
+        self.remote = remote;
+        self
+    }
+
+    /// As [`Volume::open`].
+    pub fn open(&self, name: impl AsRef<Path>) -> Result<Volume> {
+        let name = name.as_ref();
+        // A URL's query may be a signature, which does not belong in a log.
+        let refuse = |reason| {
+            Error::invalid(name.to_string_lossy().split('?').next().unwrap_or_default(), reason)
+        };
+        Volume::open_at(Location::new(name, &self.remote).map_err(refuse)?, self.clone())
+    }
+
+    /// The options for the labels of the image that these options open.
+    pub(crate) fn for_labels(&self) -> Self {
+        Self { channels: None, channel_axis: None, ..self.clone() }
+    }
+
+    pub(crate) fn level_of(&self, levels: usize) -> Result<usize, String> {
+        one_of("level", self.level, levels)
+    }
+
+    pub(crate) fn time_of(&self, time_points: usize) -> Result<usize, String> {
+        one_of("time point", self.time, time_points)
+    }
+}
+
+fn one_of(what: &str, chosen: usize, count: usize) -> Result<usize, String> {
+    if chosen < count {
+        Ok(chosen)
+    } else {
+        Err(format!("there is no {what} {chosen}: it has {count}, counted from 0"))
+    }
+}

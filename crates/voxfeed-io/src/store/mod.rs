@@ -1,0 +1,120 @@
+//! Where bytes come from: local files, and object stores.
+
+mod connect;
+mod disk_cache;
+mod local;
+mod remote;
+mod retry;
+mod settings;
+
+use std::{
+    fmt,
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use bytes::Bytes;
+pub use disk_cache::DiskCache;
+use remote::Remote;
+pub use settings::RemoteOptions;
+
+/// Part of a file. It comes back short if the file ends first.
+#[derive(Clone, Debug)]
+pub(crate) enum Span {
+    Whole,
+    Range(Range<u64>),
+    Last(u64),
+}
+
+/// `Ok(None)` only if the store says that the file does not exist.
+pub(crate) type Fetched = Result<Option<Bytes>, String>;
+
+/// A file or folder, here or in an object store.
+#[derive(Clone)]
+pub(crate) enum Location {
+    Local(PathBuf),
+    Remote(Arc<Remote>, String),
+}
+
+impl Location {
+    /// A URL if it has a scheme, or else a path.
+    pub fn new(name: &Path, options: &RemoteOptions) -> Result<Self, String> {
+        if let Some(url) = name.to_str().filter(|name| name.contains("://")) {
+            let (remote, key) = Remote::open(url, options)?;
+            return Ok(Self::Remote(Arc::new(remote), key));
+        }
+        // Absolute, so that a later change of the working directory does not lose the chunks.
+        let path = name.metadata().and_then(|_| std::path::absolute(name));
+        path.map(Self::Local).map_err(|error| error.to_string())
+    }
+
+    pub fn join(&self, name: &str) -> Self {
+        match self {
+            Self::Local(path) => Self::Local(path.join(name)),
+            Self::Remote(remote, key) => Self::Remote(Arc::clone(remote), format!("{key}/{name}")),
+        }
+    }
+
+    /// In lower case.
+    pub fn extension(&self) -> String {
+        let path = match self {
+            Self::Local(path) => path,
+            Self::Remote(_, key) => Path::new(key),
+        };
+        path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+    }
+
+    /// Reads metadata, which never comes from the disk cache. It blocks the calling thread.
+    pub fn read(&self, span: Span) -> Fetched {
+        match self {
+            Self::Local(path) => local::read(path, span).map_err(|error| error.to_string()),
+            Self::Remote(remote, key) => futures::executor::block_on(
+                tokio::task::coop::unconstrained(remote.get(key, span, false)),
+            ),
+        }
+    }
+
+    /// Reads a file that must exist.
+    pub fn read_existing(&self, span: Span) -> Result<Bytes, String> {
+        self.read(span)?.ok_or_else(|| "there is no such file".into())
+    }
+
+    /// Reads chunk data, on a tokio runtime.
+    pub async fn fetch(&self, span: Span) -> Fetched {
+        match self {
+            Self::Local(_) => {
+                let location = self.clone();
+                let read = tokio::task::spawn_blocking(move || location.read(span));
+                read.await.map_err(|error| error.to_string())?
+            }
+            Self::Remote(remote, key) => remote.get(key, span, true).await,
+        }
+    }
+
+    /// Fetches bytes that an index has promised, so that anything less is an error.
+    pub async fn fetch_exact(&self, start: u64, len: u64) -> Result<Bytes, String> {
+        let bytes = self.fetch(Span::Range(start..start.saturating_add(len))).await?;
+        match bytes.ok_or("its file has disappeared")? {
+            bytes if bytes.len() as u64 == len => Ok(bytes),
+            bytes => Err(format!(
+                "its file is cut short: it has {} of the {len} bytes at {start}",
+                bytes.len()
+            )),
+        }
+    }
+
+    /// Whether a local file has gone, as it does when a disk is unmounted.
+    pub fn has_vanished(&self) -> bool {
+        matches!(self, Self::Local(path) if !path.exists())
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local(path) => path.display().fmt(f),
+            Self::Remote(remote, key) => f.write_str(&remote.url_of(key)),
+        }
+    }
+}
