@@ -1,56 +1,13 @@
-"""`voxfeed read` against zarr-python and SciPy.
-
-VOXFEED_BINARY names the program, and VOXFEED_TEST_DEVICE the device.
-"""
+"""`voxfeed read` against zarr-python and SciPy."""
 
 import json
-import os
-import subprocess
 
 import numpy as np
 import pytest
 import zarr
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
-
-DEVICE = os.environ.get("VOXFEED_TEST_DEVICE", "cpu")
-TYPES = ["bool", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
-
-
-def voxfeed(*arguments):
-    command = [os.environ["VOXFEED_BINARY"], *map(str, arguments), "--device", DEVICE]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-
-
-def read(path, *flags, **lists):
-    out = path.parent / "out.npy"
-    for name, values in lists.items():
-        flags += (f"--{name}", ",".join(map(str, np.ravel(values))))
-    voxfeed("read", path, "-o", out, *flags)
-    return np.load(out)
-
-
-def noise(shape, dtype):
-    rng, dtype = np.random.default_rng(0), np.dtype(dtype)
-    if dtype.kind in "iu":
-        limits = np.iinfo(dtype)
-        native = dtype.newbyteorder("=")
-        return rng.integers(limits.min, limits.max, shape, dtype=native).astype(dtype)
-    values = rng.normal(size=shape)
-    return values > 0 if dtype.kind == "b" else values.astype(dtype)
-
-
-def check_boxes(path, data, rank, fill=0):
-    """The whole array, and a box over its edges by the host's copy and by the sampler."""
-    expected = data.astype(data.dtype.newbyteorder("="))
-    np.testing.assert_array_equal(read(path), expected, strict=True)
-
-    padding = [(0, 0)] * (data.ndim - rank) + [(2, 3)] * rank
-    expected = np.pad(expected, padding, constant_values=fill)
-    box = {"origin": [-2] * rank, "shape": expected.shape[-rank:]}
-    np.testing.assert_array_equal(read(path, **box), expected, strict=True)
-    sampled = read(path, "--interpolation", "nearest", axes=np.eye(rank), **box)
-    np.testing.assert_array_equal(sampled, expected, strict=True)
+from support import TYPES, check_boxes, noise, read, voxfeed
 
 
 @pytest.mark.parametrize("version", [2, 3])
