@@ -36,6 +36,13 @@ impl Block {
         overlaps.then(|| Self::new(origin, from_fn(|axis| (end[axis] - origin[axis]) as usize)))
     }
 
+    /// The smallest block that holds both.
+    pub(crate) fn hull(self, other: Self) -> Self {
+        let origin: [i64; 4] = from_fn(|axis| self.origin[axis].min(other.origin[axis]));
+        let length = |axis| (self.end(axis).max(other.end(axis)) - origin[axis]) as usize;
+        Self::new(origin, from_fn(length))
+    }
+
     /// The cell at `index` of a grid that starts at the origin.
     pub(crate) fn cell(index: [u64; 4], shape: [usize; 4]) -> Self {
         Self::new(from_fn(|axis| index[axis] as i64 * shape[axis] as i64), shape)

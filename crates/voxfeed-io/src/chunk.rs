@@ -1,14 +1,19 @@
+//! Copying voxels from a chunk into the buffers of the blocks that touch it.
+
+use std::{marker::PhantomData, ptr::NonNull, slice};
+
 use bytes::Bytes;
 
 use crate::Block;
 
-/// The voxels of one chunk, ready to be copied from.
+/// The width of a brick of bytes, which is the most common row by far.
+const SHORT_ROW_BYTES: usize = 32;
+
+/// Where a chunk's voxels lie among its decoded bytes.
 ///
-/// Strides and byte order are resolved while copying, so an uncompressed chunk is never
-/// rearranged, and a mapped one is only touched where it is needed.
-#[derive(Clone, Debug)]
-pub(crate) struct Chunk {
-    pub bytes: Bytes,
+/// Strides and byte order are resolved while copying, so a chunk is never rearranged.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Layout {
     /// The bytes before the first voxel.
     pub skip: usize,
     /// CZYX, in voxels.
@@ -16,60 +21,145 @@ pub(crate) struct Chunk {
     pub big_endian: bool,
 }
 
+/// The voxels of one chunk, ready to be copied from.
+#[derive(Clone, Debug)]
+pub(crate) struct Chunk {
+    pub bytes: Bytes,
+    pub layout: Layout,
+}
+
+impl Layout {
+    /// One voxel, repeated everywhere.
+    pub const CONSTANT: Self = Self { skip: 0, strides: [0; 4], big_endian: false };
+}
+
 impl Chunk {
     /// A chunk of any shape that holds `voxel` everywhere.
     pub fn constant(voxel: &[u8]) -> Self {
-        Self { bytes: Bytes::copy_from_slice(voxel), skip: 0, strides: [0; 4], big_endian: false }
+        Self { bytes: Bytes::copy_from_slice(voxel), layout: Layout::CONSTANT }
+    }
+}
+
+/// A block's buffer, in C order, which several threads fill at once.
+pub(crate) struct Canvas<'a> {
+    block: Block,
+    voxel_size: usize,
+    start: NonNull<u8>,
+    _buffer: PhantomData<&'a mut [u8]>,
+}
+
+// SAFETY: a canvas is an exclusive borrow of plain bytes.
+unsafe impl Send for Canvas<'_> {}
+// SAFETY: only patches write to it, and those that are alive together never overlap.
+unsafe impl Sync for Canvas<'_> {}
+
+impl<'a> Canvas<'a> {
+    /// # Panics
+    ///
+    /// If `buffer` is shorter than the block.
+    pub fn new(block: Block, voxel_size: usize, buffer: &'a mut [u8]) -> Self {
+        let buffer = &mut buffer[..block.voxels().saturating_mul(voxel_size)];
+        Self { block, voxel_size, start: NonNull::from(buffer).cast(), _buffer: PhantomData }
     }
 
-    /// Copies `part` from this chunk, which lies at `from`, to `out`, which holds `to` in C order.
-    pub fn copy(&self, from: &Block, part: &Block, to: &Block, out: &mut [u8], voxel_size: usize) {
-        match voxel_size {
-            1 => self.copy_voxels::<1>(from, part, to, out),
-            2 => self.copy_voxels::<2>(from, part, to, out),
-            4 => self.copy_voxels::<4>(from, part, to, out),
-            8 => self.copy_voxels::<8>(from, part, to, out),
-            _ => unreachable!("no data type has {voxel_size} bytes"),
+    /// # Safety
+    ///
+    /// While the patch lives, no other patch of this canvas may overlap `part`.
+    pub unsafe fn patch(&self, part: Block) -> Option<Patch<'_>> {
+        Some(Patch { canvas: self, part: part.intersect(&self.block)? })
+    }
+
+    pub fn fill(&mut self, voxel: &[u8]) {
+        // SAFETY: no other patch can be alive during an exclusive borrow.
+        if let Some(mut whole) = unsafe { self.patch(self.block) } {
+            whole.copy(voxel, Layout::CONSTANT, &self.block);
+        }
+    }
+}
+
+/// The right to write one part of a canvas.
+pub(crate) struct Patch<'a> {
+    canvas: &'a Canvas<'a>,
+    part: Block,
+}
+
+impl Patch<'_> {
+    pub fn part(&self) -> Block {
+        self.part
+    }
+
+    pub fn split(self, shape: [usize; 4]) -> impl Iterator<Item = Self> {
+        self.part.split(shape).map(move |part| Self { canvas: self.canvas, part })
+    }
+
+    /// Copies those of its voxels that lie in `from`, which `bytes` hold.
+    pub fn copy(&mut self, bytes: &[u8], layout: Layout, from: &Block) {
+        let Some(part) = self.part.intersect(from) else { return };
+        let size = self.canvas.voxel_size;
+        let bytes = &bytes[layout.skip + from.index_of(part.origin, layout.strides) * size..];
+        match size {
+            1 => self.copy_voxels::<1>(bytes.as_chunks().0, layout, part),
+            2 => self.copy_voxels::<2>(bytes.as_chunks().0, layout, part),
+            4 => self.copy_voxels::<4>(bytes.as_chunks().0, layout, part),
+            8 => self.copy_voxels::<8>(bytes.as_chunks().0, layout, part),
+            _ => unreachable!("no data type has {size} bytes"),
         }
     }
 
     fn copy_voxels<const SIZE: usize>(
-        &self,
-        from: &Block,
-        part: &Block,
-        to: &Block,
-        out: &mut [u8],
+        &mut self,
+        voxels: &[[u8; SIZE]],
+        layout: Layout,
+        part: Block,
     ) {
-        let out_strides = to.strides();
-        let voxels = &self.bytes[self.skip..].as_chunks::<SIZE>().0
-            [from.index_of(part.origin, self.strides)..];
-        let out = &mut out.as_chunks_mut::<SIZE>().0[to.index_of(part.origin, out_strides)..];
+        let (strides, width) = (layout.strides, part.shape[3]);
+        match strides[3] {
+            0 => self.each_row(part, strides, |at, row| row.fill(voxels[at])),
+            // With a constant length this is two moves, and no call.
+            1 if width * SIZE == SHORT_ROW_BYTES => self.each_row(part, strides, |at, row| {
+                let width = SHORT_ROW_BYTES / SIZE;
+                row[..width].copy_from_slice(&voxels[at..][..width]);
+            }),
+            1 => {
+                self.each_row(part, strides, |at, row| row.copy_from_slice(&voxels[at..][..width]))
+            }
+            stride => self.each_row(part, strides, |at, row| {
+                let column = voxels[at..].iter().step_by(stride);
+                row.iter_mut().zip(column).for_each(|(to, from)| *to = *from);
+            }),
+        }
+        if layout.big_endian {
+            self.each_row::<SIZE>(part, strides, |_, row| {
+                row.iter_mut().for_each(|voxel| voxel.reverse());
+            });
+        }
+    }
+
+    /// Visits the rows of `part`, which lies in this patch, each with its index under `strides`.
+    fn each_row<const SIZE: usize>(
+        &mut self,
+        part: Block,
+        strides: [usize; 4],
+        mut visit: impl FnMut(usize, &mut [[u8; SIZE]]),
+    ) {
+        let Canvas { block, start, .. } = self.canvas;
+        let (own_strides, voxels) = (block.strides(), start.cast::<[u8; SIZE]>());
+        let first = block.index_of(part.origin, own_strides);
         let [channels, depth, height, width] = part.shape;
         for c in 0..channels {
             for z in 0..depth {
                 for y in 0..height {
-                    let start =
-                        |strides: [usize; 4]| c * strides[0] + z * strides[1] + y * strides[2];
-                    self.copy_row(
-                        &voxels[start(self.strides)..],
-                        &mut out[start(out_strides)..][..width],
-                    );
+                    let at = |strides: [usize; 4]| c * strides[0] + z * strides[1] + y * strides[2];
+                    // SAFETY: the row lies in this patch, so within the buffer and in no other patch.
+                    let row = unsafe {
+                        slice::from_raw_parts_mut(
+                            voxels.add(first + at(own_strides)).as_ptr(),
+                            width,
+                        )
+                    };
+                    visit(at(strides), row);
                 }
             }
-        }
-    }
-
-    #[inline]
-    fn copy_row<const SIZE: usize>(&self, voxels: &[[u8; SIZE]], row: &mut [[u8; SIZE]]) {
-        match self.strides[3] {
-            0 => row.fill(voxels[0]),
-            1 => row.copy_from_slice(&voxels[..row.len()]),
-            stride => {
-                row.iter_mut().zip(voxels.iter().step_by(stride)).for_each(|(to, from)| *to = *from)
-            }
-        }
-        if self.big_endian {
-            row.iter_mut().for_each(|voxel| voxel.reverse());
         }
     }
 }

@@ -13,6 +13,7 @@
 
 mod axes;
 mod block;
+mod cache;
 mod chunk;
 mod codec;
 mod data_type;
@@ -21,23 +22,28 @@ mod formats;
 mod gather;
 mod info;
 mod options;
+mod ranged;
 mod reader;
 mod source;
 mod store;
+mod surface;
 mod volume;
 mod write;
 
 pub use axes::Axes;
 pub use block::Block;
+pub use cache::CacheCounts;
 pub use data_type::{DataType, Element};
 pub use error::{Error, Result};
-pub use gather::{CacheCounts, Gatherer};
+#[doc(hidden)]
+pub use gather::Buffers;
 pub use info::{ArrayInfo, Placement};
 pub use options::OpenOptions;
 pub use reader::{Reader, ReaderBuilder};
 pub use store::{DiskCache, RemoteOptions};
+pub use surface::Surface;
 pub use volume::Volume;
-pub use write::Writer;
+pub use write::{PyramidWriter, Writer};
 
 #[cfg(target_endian = "big")]
 compile_error!("voxfeed takes native byte order to be little-endian");

@@ -53,12 +53,14 @@ impl OpenOptions {
 
     /// As [`Volume::open`].
     pub fn open(&self, name: impl AsRef<Path>) -> Result<Volume> {
-        let name = name.as_ref();
+        Volume::open_at(self.locate(name.as_ref())?, self.clone())
+    }
+
+    pub(crate) fn locate(&self, name: &Path) -> Result<Location> {
         // A URL's query may be a signature, which does not belong in a log.
-        let refuse = |reason| {
+        Location::new(name, &self.remote).map_err(|reason| {
             Error::invalid(name.to_string_lossy().split('?').next().unwrap_or_default(), reason)
-        };
-        Volume::open_at(Location::new(name, &self.remote).map_err(refuse)?, self.clone())
+        })
     }
 
     /// The options for the labels of the image that these options open.

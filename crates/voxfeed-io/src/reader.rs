@@ -1,14 +1,21 @@
 use std::{num::NonZero, path::Path, sync::Arc, thread};
 
+use bytemuck::allocation::try_zeroed_vec;
+use futures::FutureExt;
+use rayon::ThreadPoolBuilder;
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use crate::{Block, Error, Gatherer, Result, Volume};
+use crate::{
+    Block, Buffers, CacheCounts, Error, Result, Volume, cache::ChunkCache, gather::Gatherer,
+};
+
+/// These threads only wait and plan, so a few serve any number of workers.
+const MAX_ASYNC_THREADS: usize = 8;
 
 /// Reads blocks of volumes into host memory, on threads of its own that end when it is dropped.
 pub struct Reader {
     /// `None` only during `drop`.
     runtime: Option<Runtime>,
-    handle: Handle,
     gatherer: Arc<Gatherer>,
 }
 
@@ -23,7 +30,7 @@ pub struct ReaderBuilder {
 impl ReaderBuilder {
     const MAX_WORKERS: usize = 1024;
 
-    /// How many chunks are decoded at once, from 1 to 1,024. The default is the number of cores.
+    /// How many threads read, decode and copy chunks, from 1 to 1,024. The default is the number of cores.
     pub fn workers(mut self, workers: usize) -> Self {
         self.workers = workers;
         self
@@ -42,17 +49,19 @@ impl ReaderBuilder {
             return Err(Error::invalid("workers", reason));
         }
         let runtime = Builder::new_multi_thread()
-            .thread_name("voxfeed-io")
-            .worker_threads(self.workers)
-            .max_blocking_threads(self.workers)
+            .thread_name("voxfeed-async")
+            .worker_threads(self.workers.min(MAX_ASYNC_THREADS))
             .enable_all()
             .build()
             .map_err(|cause| Error::io(Path::new("I/O threads"), cause))?;
-        Ok(Reader {
-            handle: runtime.handle().clone(),
-            runtime: Some(runtime),
-            gatherer: Gatherer::new(self.cache_bytes),
-        })
+        let workers = ThreadPoolBuilder::new()
+            .thread_name(|_| "voxfeed-worker".into())
+            .num_threads(self.workers)
+            .build()
+            .map_err(|cause| Error::invalid("workers", cause))?;
+        let cache = ChunkCache::new(self.cache_bytes);
+        let gatherer = Arc::new(Gatherer { cache, workers, runtime: runtime.handle().clone() });
+        Ok(Reader { runtime: Some(runtime), gatherer })
     }
 }
 
@@ -65,32 +74,63 @@ impl Reader {
         }
     }
 
-    /// The runtime that reads. Futures of the [`Gatherer`] are spawned here.
-    pub fn runtime(&self) -> &Handle {
-        &self.handle
+    /// The lookups of the cache of decoded chunks. Uncompressed local chunks bypass it.
+    pub fn cache_counts(&self) -> CacheCounts {
+        self.gatherer.cache.counts()
     }
 
-    /// The asynchronous side of this reader.
-    pub fn gatherer(&self) -> &Arc<Gatherer> {
-        &self.gatherer
+    /// The stored bytes that were taken from files, servers and the disk cache.
+    pub fn fetched_bytes(&self) -> u64 {
+        self.gatherer.cache.fetched_bytes()
     }
 
     /// The voxels of `block` in C order and the stored type. Outside the array they are its fill value.
     pub fn read(&self, volume: &Volume, block: Block) -> Result<Vec<u8>> {
         let info = volume.info();
-        let length = block.voxels().saturating_mul(info.data_type.size());
-        let mut voxels = bytemuck::allocation::try_zeroed_vec(length).map_err(|()| {
-            Error::invalid(
-                &info.location,
-                format!("a box of {:?} does not fit in memory", info.axes.select(block.shape)),
-            )
-        })?;
-        let _context = self.handle.enter();
-        let blocks = [(volume.clone(), block)];
-        let gather = tokio::task::coop::unconstrained(self.gatherer.gather(&blocks, &mut voxels));
-        futures::executor::block_on(gather).into_iter().collect::<Result<()>>()?;
+        let too_large = |()| {
+            let shape = info.axes.select(block.shape);
+            Error::invalid(&info.location, format!("a box of {shape:?} does not fit in memory"))
+        };
+        let mut voxels = try_zeroed_vec(byte_length(volume, block)).map_err(too_large)?;
+        self.read_into(&[(volume, block)], &mut voxels)?;
         Ok(voxels)
     }
+
+    /// Copies `blocks`, one after the other, straight from their chunks into `out`.
+    ///
+    /// `out` must be as long as the blocks together. After an error its contents are unspecified.
+    pub fn read_into(&self, blocks: &[(&Volume, Block)], mut out: &mut [u8]) -> Result<()> {
+        let lengths = || blocks.iter().map(|&(volume, block)| byte_length(volume, block));
+        let needed = lengths().fold(0, usize::saturating_add);
+        if out.len() != needed {
+            let reason = format!("it has {} bytes, but the blocks take {needed}", out.len());
+            return Err(Error::invalid("the buffer", reason));
+        }
+        let buffers = lengths().map_while(|length| out.split_off_mut(..length));
+        let blocks = blocks.iter().map(|&(volume, block)| (volume.clone(), block)).collect();
+        self.gatherer.gather(blocks, buffers).into_iter().collect()
+    }
+
+    /// Starts to copy each block into its buffer, and yields the buffers with how each block fared.
+    /// It yields `None` if the reader is dropped first.
+    #[doc(hidden)]
+    pub fn start<B: Buffers>(
+        &self,
+        blocks: Vec<(Volume, Block)>,
+        buffers: B,
+    ) -> impl Future<Output = Option<(B, Vec<Result<()>>)>> + Send + use<B> {
+        Arc::clone(&self.gatherer).spawn(blocks, buffers).map(Result::ok)
+    }
+
+    /// The runtime on which the reader waits for remote chunks.
+    #[doc(hidden)]
+    pub fn runtime(&self) -> &Handle {
+        &self.gatherer.runtime
+    }
+}
+
+fn byte_length(volume: &Volume, block: Block) -> usize {
+    block.voxels().saturating_mul(volume.info().data_type.size())
 }
 
 impl Drop for Reader {

@@ -35,7 +35,7 @@ pub struct Volume {
 impl Volume {
     /// Opens a path or URL: Zarr, OME-Zarr, TIFF, a folder of TIFF slices, `.npy` or PNG.
     ///
-    /// Local data is memory-mapped, so files must not be changed in place while in use.
+    /// A local `.npy` is memory-mapped, so it must not be changed in place while in use.
     pub fn open(name: impl AsRef<Path>) -> Result<Self> {
         OpenOptions::default().open(name)
     }
@@ -86,6 +86,11 @@ impl Volume {
         self.origin
             .as_deref()
             .ok_or_else(|| Error::invalid(IN_MEMORY, "it has no levels or labels"))
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(self.origin.as_deref(), Some((Location::Remote(..), _)))
+            && self.source.resident().is_none()
     }
 
     /// The array's shape, type and storage.

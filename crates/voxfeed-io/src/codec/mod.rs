@@ -11,7 +11,11 @@ use bytes::Bytes;
 pub(crate) use compression::Compression;
 pub(crate) use predictor::Predictor;
 
-use crate::chunk::Chunk;
+use crate::{
+    chunk::{Chunk, Layout},
+    ranged::FileChunk,
+    store::Stored,
+};
 
 /// One step from voxels to stored bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +27,7 @@ pub(crate) enum Codec {
 
 /// A chunk's stored bytes, and all that is needed to decode them.
 pub(crate) struct Encoded {
-    pub bytes: Bytes,
+    pub bytes: Stored,
     /// In the order of encoding.
     pub codecs: Arc<[Codec]>,
     /// The least and the most bytes that it may decode to. They differ for a TIFF's last strip.
@@ -36,9 +40,36 @@ pub(crate) struct Encoded {
 }
 
 impl Encoded {
+    fn layout(&self) -> Layout {
+        Layout { skip: self.skip, strides: self.strides, big_endian: self.big_endian }
+    }
+
+    /// A chunk that can be copied from where it lies, or else the same chunk back.
+    pub fn into_file_chunk(self) -> Result<FileChunk, Self> {
+        let layout = self.layout();
+        match self.bytes {
+            Stored::InFile(file)
+                if self.codecs.is_empty() && self.decoded_len.contains(&file.len()) =>
+            {
+                Ok(FileChunk { file, layout })
+            }
+            _ => Err(self),
+        }
+    }
+
     pub fn decode(self) -> Result<Chunk, String> {
-        let bytes = decode(self.bytes, &self.codecs, self.decoded_len)?;
-        Ok(Chunk { bytes, skip: self.skip, strides: self.strides, big_endian: self.big_endian })
+        // No codec doubles its input. This keeps a huge stray file from being read into memory.
+        if self.bytes.len() > self.decoded_len.end().saturating_mul(2).saturating_add(1 << 20) {
+            let (found, needed) = (self.bytes.len(), self.decoded_len.end());
+            return Err(format!(
+                "it holds {found} bytes, far too many for {needed} bytes of voxels"
+            ));
+        }
+        let layout = self.layout();
+        Ok(Chunk {
+            bytes: decode(self.bytes.into_bytes()?, &self.codecs, self.decoded_len)?,
+            layout,
+        })
     }
 }
 

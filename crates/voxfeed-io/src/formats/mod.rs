@@ -9,6 +9,7 @@ pub(crate) mod zarr;
 
 use std::sync::Arc;
 
+pub(crate) use self::tiff::MAX_PAGES as MAX_TIFF_PAGES;
 use crate::{OpenOptions, source::Source, store::Location};
 
 type Opened = Result<Arc<dyn Source>, String>;

@@ -9,9 +9,10 @@ use super::Opened;
 use crate::{
     ArrayInfo, DataType,
     axes::StoredAxes,
-    chunk::Chunk,
+    chunk::{Chunk, Layout},
     codec::Encoded,
     source::{ChunkIndex, Source},
+    store::Stored,
 };
 
 /// How the run of bytes is arranged.
@@ -49,7 +50,10 @@ pub(crate) fn open(
         order.reverse();
     }
     let strides = stored.to_czyx(&crate::axes::strides(stored_shape, &order), 0);
-    Ok(Arc::new(WholeArray { info, chunk: Chunk { bytes, skip: 0, strides, big_endian } }))
+    Ok(Arc::new(WholeArray {
+        info,
+        chunk: Chunk { bytes, layout: Layout { skip: 0, strides, big_endian } },
+    }))
 }
 
 impl Source for WholeArray {
@@ -58,10 +62,10 @@ impl Source for WholeArray {
     }
 
     fn fetch(&self, _: ChunkIndex) -> BoxFuture<'_, Result<Option<Encoded>, String>> {
-        let Chunk { bytes, skip, strides, big_endian } = self.chunk.clone();
+        let Chunk { bytes, layout: Layout { skip, strides, big_endian } } = self.chunk.clone();
         let decoded_len = bytes.len()..=bytes.len();
         Box::pin(future::ok(Some(Encoded {
-            bytes,
+            bytes: Stored::InMemory(bytes),
             codecs: [].into(),
             decoded_len,
             skip,

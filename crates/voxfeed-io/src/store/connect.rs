@@ -14,8 +14,12 @@ pub(super) const AZURE_SCHEMES: [&str; 3] = ["az", "abfs", "abfss"];
 // instance-metadata service.
 const S3_CREDENTIALS: &[&[&str]] =
     &[&["access_key_id"], &["secret_access_key"], &["web_identity_token_file", "role_arn"]];
-const GCS_CREDENTIALS: &[&[&str]] =
-    &[&["service_account"], &["service_account_key"], &["application_credentials"]];
+const GCS_CREDENTIALS: &[&[&str]] = &[
+    &["service_account"],
+    &["service_account_key"],
+    &["application_credentials"],
+    &["bearer_token"],
+];
 const AZURE_CREDENTIALS: &[&[&str]] = &[
     &["access_key"],
     &["sas_key"],
@@ -24,25 +28,32 @@ const AZURE_CREDENTIALS: &[&[&str]] = &[
     &["client_id", "federated_token_file", "tenant_id"],
 ];
 
-/// The store at the root of a bucket or server, and the endpoint that the user chose for it, if any.
+/// The settings, of any cloud, that decide which server a bucket's name refers to.
+const PLACE_KEYS: [&str; 5] =
+    ["endpoint", "aws_endpoint_url_s3", "base_url", "account_name", "use_emulator"];
+
+/// The values of the [`PLACE_KEYS`].
+type Place = [Option<String>; PLACE_KEYS.len()];
+
+/// The store at the root of a bucket or server, and where it is.
 pub(super) fn connect(
     root: &Url,
     options: &RemoteOptions,
-) -> object_store::Result<(Box<dyn ObjectStore>, Option<String>)> {
+) -> object_store::Result<(Box<dyn ObjectStore>, Place)> {
     let connector = Connector(options.clone());
     // The connector does the retrying.
     let no_retry = RetryConfig { max_retries: 0, ..RetryConfig::default() };
 
     // The three builders have the same methods, but no trait for them.
     macro_rules! cloud {
-        ($builder:ty, $credentials:expr, $place:literal) => {{
+        ($builder:ty, $credentials:expr) => {{
             let mut builder = <$builder>::from_env().with_url(root.as_str());
             for (key, value) in &options.settings {
                 builder = builder.with_config(key.to_lowercase().parse()?, value);
             }
             let value = |key: &str| builder.get_config_value(&key.parse().ok()?);
             let is_complete = |keys: &&[&str]| keys.iter().all(|key| value(key).is_some());
-            let place = value($place).or_else(|| value("account_name"));
+            let place = PLACE_KEYS.map(value);
             if !options.instance_credentials && !$credentials.iter().any(is_complete) {
                 builder = builder.with_skip_signature(true);
             }
@@ -54,14 +65,14 @@ pub(super) fn connect(
     }
 
     Ok(match root.scheme() {
-        "s3" => cloud!(AmazonS3Builder, S3_CREDENTIALS, "endpoint"),
-        "gs" => cloud!(GoogleCloudStorageBuilder, GCS_CREDENTIALS, "base_url"),
+        "s3" => cloud!(AmazonS3Builder, S3_CREDENTIALS),
+        "gs" => cloud!(GoogleCloudStorageBuilder, GCS_CREDENTIALS),
         scheme if AZURE_SCHEMES.contains(&scheme) => {
-            cloud!(MicrosoftAzureBuilder, AZURE_CREDENTIALS, "endpoint")
+            cloud!(MicrosoftAzureBuilder, AZURE_CREDENTIALS)
         }
         "http" | "https" => {
             let builder = HttpBuilder::new().with_url(root.as_str()).with_retry(no_retry);
-            (Box::new(builder.with_http_connector(connector).build()?), None)
+            (Box::new(builder.with_http_connector(connector).build()?), Default::default())
         }
         other => {
             let source = format!("the scheme {other} is none of http, https, s3, gs and az").into();

@@ -1,8 +1,8 @@
 //! Fetched chunks on a local disk.
 //!
 //! An entry is a file named by the hash of its request. It holds a checksum of that name and the
-//! rest of the file, a byte that says whether the chunk exists, and the chunk. It is renamed into
-//! place and checked on every read, so processes need no lock, and a torn entry is a miss.
+//! rest of the file, the length of the remote file, and the chunk. It is renamed into place and
+//! checked on every read, so processes need no lock, and a torn entry is a miss.
 
 use std::{
     fs::{self, File},
@@ -15,15 +15,17 @@ use std::{
     time::SystemTime,
 };
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
+use super::Part;
 use crate::{CacheCounts, Error, Result};
 
 /// The format's version is in this name. Nothing outside this subfolder is ever deleted.
 const FOLDER: &str = "voxfeed-chunks-v1";
-const CHECKSUM_BYTES: usize = 16;
+/// The length that is noted for a file that does not exist.
+const ABSENT: u64 = u64::MAX;
 /// What a file takes on most disks, however short it is.
 const DISK_BLOCK_BYTES: u64 = 4096;
 /// A process measures the folder each time it has written one part in this many of the budget.
@@ -116,22 +118,22 @@ impl Entry {
         self.cache.folder.join(format!("{:032x}", self.name))
     }
 
-    fn checksum(&self, exists: u8, chunk: &[u8]) -> [u8; CHECKSUM_BYTES] {
+    fn checksum(&self, file_len: u64, chunk: &[u8]) -> u128 {
         let mut hasher = Xxh3::new();
-        [&self.name.to_le_bytes()[..], &[exists], chunk]
-            .into_iter()
-            .for_each(|part| hasher.update(part));
-        hasher.digest128().to_le_bytes()
+        hasher.update(&self.name.to_le_bytes());
+        hasher.update(&file_len.to_le_bytes());
+        hasher.update(chunk);
+        hasher.digest128()
     }
 
     /// `None` for a miss, and `Some(None)` for a chunk that is known to be absent.
-    pub fn load(&self) -> Option<Option<Bytes>> {
+    pub fn load(&self) -> Option<Option<Part>> {
         let read = || {
-            let file = Bytes::from(fs::read(self.path()).ok()?);
-            let (&[ref checksum @ .., exists], chunk) =
-                file.split_first_chunk::<{ CHECKSUM_BYTES + 1 }>()?;
-            (*checksum == self.checksum(exists, chunk))
-                .then(|| (exists == 1).then(|| file.slice_ref(chunk)))
+            let mut bytes = Bytes::from(fs::read(self.path()).ok()?);
+            let (checksum, file_len) =
+                (bytes.try_get_u128_le().ok()?, bytes.try_get_u64_le().ok()?);
+            let is_intact = checksum == self.checksum(file_len, &bytes);
+            is_intact.then(|| (file_len != ABSENT).then_some(Part { bytes, file_len }))
         };
         let cached = read();
         if cached.is_some() {
@@ -144,15 +146,18 @@ impl Entry {
     }
 
     /// The chunk is in hand, so a full or read-only disk costs a later miss and is no error.
-    pub fn store(&self, chunk: Option<&[u8]>) {
-        let _ = self.try_store(u8::from(chunk.is_some()), chunk.unwrap_or_default());
+    pub fn store(&self, part: Option<&Part>) {
+        let (file_len, chunk) = part.map_or((ABSENT, &[][..]), |it| (it.file_len, &it.bytes));
+        if let Err(error) = self.try_store(file_len, chunk) {
+            tracing::warn!("{}: a chunk was not kept: {error}", self.cache.folder.display());
+        }
     }
 
-    fn try_store(&self, exists: u8, chunk: &[u8]) -> io::Result<()> {
+    fn try_store(&self, file_len: u64, chunk: &[u8]) -> io::Result<()> {
         let mut draft = NamedTempFile::new_in(&self.cache.folder)?;
-        [&self.checksum(exists, chunk)[..], &[exists], chunk]
-            .into_iter()
-            .try_for_each(|part| draft.write_all(part))?;
+        draft.write_all(&self.checksum(file_len, chunk).to_le_bytes())?;
+        draft.write_all(&file_len.to_le_bytes())?;
+        draft.write_all(chunk)?;
         let bytes = draft.persist(self.path())?.metadata()?.len();
 
         let mut written =

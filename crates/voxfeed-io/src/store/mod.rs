@@ -2,10 +2,15 @@
 
 mod connect;
 mod disk_cache;
+mod failure;
+mod ignored_range;
 mod local;
+mod merge;
+mod network;
 mod remote;
 mod retry;
 mod settings;
+mod stored;
 
 use std::{
     fmt,
@@ -16,19 +21,28 @@ use std::{
 
 use bytes::Bytes;
 pub use disk_cache::DiskCache;
+pub(crate) use failure::Failure;
 use remote::Remote;
 pub use settings::RemoteOptions;
+pub(crate) use {local::FileRange, stored::Stored};
 
 /// Part of a file. It comes back short if the file ends first.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Span {
     Whole,
     Range(Range<u64>),
     Last(u64),
 }
 
+/// Some of a file's bytes, and the length of the whole.
+#[derive(Clone, Debug)]
+pub(crate) struct Part {
+    pub bytes: Bytes,
+    pub file_len: u64,
+}
+
 /// `Ok(None)` only if the store says that the file does not exist.
-pub(crate) type Fetched = Result<Option<Bytes>, String>;
+type Answer = Result<Option<Part>, Failure>;
 
 /// A file or folder, here or in an object store.
 #[derive(Clone)]
@@ -66,12 +80,13 @@ impl Location {
     }
 
     /// Reads metadata, which never comes from the disk cache. It blocks the calling thread.
-    pub fn read(&self, span: Span) -> Fetched {
+    pub fn read(&self, span: Span) -> Result<Option<Bytes>, Failure> {
         match self {
-            Self::Local(path) => local::read(path, span).map_err(|error| error.to_string()),
-            Self::Remote(remote, key) => futures::executor::block_on(
-                tokio::task::coop::unconstrained(remote.get(key, span, false)),
-            ),
+            Self::Local(path) => local::read(path, span).map_err(Failure::other),
+            Self::Remote(remote, key) => {
+                let read = tokio::task::coop::unconstrained(remote.read(key, span));
+                Ok(futures::executor::block_on(read)?.map(|part| part.bytes))
+            }
         }
     }
 
@@ -80,20 +95,31 @@ impl Location {
         self.read(span)?.ok_or_else(|| "there is no such file".into())
     }
 
-    /// Reads chunk data, on a tokio runtime.
-    pub async fn fetch(&self, span: Span) -> Fetched {
-        match self {
-            Self::Local(_) => {
-                let location = self.clone();
-                let read = tokio::task::spawn_blocking(move || location.read(span));
-                read.await.map_err(|error| error.to_string())?
+    /// Gets chunk data. A local file is opened on the calling thread, and not read.
+    pub async fn fetch(&self, span: Span) -> Result<Option<Stored>, String> {
+        Ok(match self {
+            Self::Local(path) => {
+                FileRange::open(path, span).map_err(|error| error.to_string())?.map(Stored::InFile)
             }
-            Self::Remote(remote, key) => remote.get(key, span, true).await,
+            Self::Remote(remote, key) => {
+                remote.fetch(key, span).await?.map(|part| Stored::InMemory(part.bytes))
+            }
+        })
+    }
+
+    /// Fetches an index, with the length of the file that it describes.
+    pub async fn fetch_index(&self, span: Span) -> Answer {
+        match self {
+            Self::Local(path) => {
+                let Some(bytes) = self.read(span)? else { return Ok(None) };
+                Ok(Some(Part { bytes, file_len: path.metadata().map_err(Failure::other)?.len() }))
+            }
+            Self::Remote(remote, key) => remote.fetch(key, span).await,
         }
     }
 
     /// Fetches bytes that an index has promised, so that anything less is an error.
-    pub async fn fetch_exact(&self, start: u64, len: u64) -> Result<Bytes, String> {
+    pub async fn fetch_exact(&self, start: u64, len: u64) -> Result<Stored, String> {
         let bytes = self.fetch(Span::Range(start..start.saturating_add(len))).await?;
         match bytes.ok_or("its file has disappeared")? {
             bytes if bytes.len() as u64 == len => Ok(bytes),

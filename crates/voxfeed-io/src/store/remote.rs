@@ -1,28 +1,39 @@
 //! A bucket or a server.
+//!
+//! A chunk's fetch joins an equal one that is under way, or else tries the disk cache, or else
+//! waits briefly for neighbours to share a request with.
 
 use std::{
-    io,
-    num::NonZero,
-    sync::{Arc, Mutex, PoisonError, Weak},
-    thread,
+    collections::HashMap,
+    ops::Range,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
+use futures::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, Shared},
+    stream::FuturesUnordered,
+};
 use object_store::{GetOptions, GetRange, ObjectStore, ObjectStoreExt, path::Path};
 use tokio::{
-    runtime::{Builder, Runtime},
-    sync::Semaphore,
+    sync::{Semaphore, oneshot},
     task::spawn_blocking,
 };
 use url::{Position, Url};
 
 use super::{
-    DiskCache, Fetched, RemoteOptions, Span,
+    Answer, DiskCache, Failure, Part, RemoteOptions, Span,
     connect::{AZURE_SCHEMES, connect},
-    retry::root_cause,
+    merge::{Want, merge},
+    network::Network,
 };
 
 const MAX_CONCURRENCY: usize = 4096;
-const MAX_NETWORK_THREADS: usize = 8;
+/// Long enough for a reader to ask for all chunks of a box, and short beside a round trip.
+const MERGE_WINDOW: Duration = Duration::from_millis(1);
+
+type Fetch = Shared<BoxFuture<'static, Answer>>;
 
 pub(crate) struct Remote {
     store: Box<dyn ObjectStore>,
@@ -32,6 +43,9 @@ pub(crate) struct Remote {
     identity: String,
     is_azure: bool,
     requests: Semaphore,
+    under_way: Mutex<HashMap<(String, Span), Fetch>>,
+    /// By key, the ranges that have not been requested yet.
+    wanted: Mutex<HashMap<String, Vec<Want>>>,
     disk_cache: Option<DiskCache>,
     /// False if "absent" may stand for a 403, which other credentials might not get.
     caches_absence: bool,
@@ -50,17 +64,17 @@ impl Remote {
         let mut root = Url::parse(url).map_err(|error| format!("not a valid URL: {error}"))?;
         let key = Path::from_url_path(root.path()).map_err(|error| error.to_string())?;
         root.set_path("");
-        let (store, endpoint) = connect(&root, options).map_err(|error| root_cause(&error))?;
+        let (store, place) =
+            connect(&root, options).map_err(|error| Failure::at_root_of(&error))?;
+        let host = &root[Position::BeforeHost..Position::AfterPort];
         let remote = Self {
             store,
-            origin: format!(
-                "{}://{}",
-                root.scheme(),
-                &root[Position::BeforeHost..Position::AfterPort]
-            ),
-            identity: format!("{root} {endpoint:?}"),
+            origin: format!("{}://{host}", root.scheme()),
+            identity: format!("{root} {place:?}"),
             is_azure: AZURE_SCHEMES.contains(&root.scheme()),
             requests: Semaphore::new(options.concurrency),
+            under_way: Mutex::default(),
+            wanted: Mutex::default(),
             disk_cache: options.disk_cache.clone(),
             caches_absence: !options.forbidden_is_absent,
             network: Network::shared().map_err(|error| error.to_string())?,
@@ -69,42 +83,96 @@ impl Remote {
     }
 
     pub(super) fn url_of(&self, key: &str) -> String {
-        format!("{}/{key}", self.origin)
+        format!("{}/{}", self.origin, key.trim_start_matches('/'))
     }
 
-    /// It may be awaited on any executor.
-    pub(super) async fn get(self: &Arc<Self>, key: &str, span: Span, may_cache: bool) -> Fetched {
+    /// Gets metadata, in a request of its own. It may be awaited on any executor.
+    pub(super) async fn read(self: &Arc<Self>, key: &str, span: Span) -> Answer {
         let (remote, key) = (Arc::clone(self), key.to_owned());
-        let task = async move {
-            let _permit = remote.requests.acquire().await;
-            match remote.disk_cache.as_ref().filter(|_| may_cache) {
-                Some(cache) => remote.get_through(cache.clone(), &key, span).await,
-                None => remote.request(&key, span).await,
-            }
-        };
-        let runtime =
-            self.network.0.as_ref().expect("the runtime lives until the network is dropped");
-        runtime.spawn(task).await.map_err(|error| error.to_string())?
+        let task = self.network.spawn(async move { remote.request_in_turn(&key, span).await });
+        task.await.map_err(Failure::other)?
     }
 
-    async fn get_through(&self, cache: DiskCache, key: &str, span: Span) -> Fetched {
+    /// Gets chunk data. It may be awaited on any executor.
+    pub(super) fn fetch(self: &Arc<Self>, key: &str, span: Span) -> Fetch {
+        let start = |id: &(String, Span)| {
+            let (remote, id) = (Arc::clone(self), id.clone());
+            let task = self.network.spawn(async move {
+                let answer = remote.fetch_through_cache(&id.0, &id.1).await;
+                lock(&remote.under_way).remove(&id);
+                answer
+            });
+            task.map(|answer| answer.map_err(Failure::other)?).boxed().shared()
+        };
+        lock(&self.under_way).entry((key.into(), span)).or_insert_with_key(start).clone()
+    }
+
+    async fn fetch_through_cache(self: &Arc<Self>, key: &str, span: &Span) -> Answer {
+        let Some(cache) = &self.disk_cache else { return self.download(key, span).await };
         let entry = cache.entry(&format!("{} {key:?} {span:?}", self.identity));
         let lookup = entry.clone();
         if let Ok(Some(cached)) = spawn_blocking(move || lookup.load()).await {
             return Ok(cached);
         }
-        let fetched = self.request(key, span).await?;
-        if fetched.is_some() || self.caches_absence {
-            let fetched = fetched.clone();
-            spawn_blocking(move || entry.store(fetched.as_deref()))
-                .await
-                .map_err(|error| error.to_string())?;
+        let part = self.download(key, span).await?;
+        let is_lasting = match (&part, span) {
+            (None, _) => self.caches_absence,
+            // A file that is cut short may still be on its way up.
+            (Some(part), Span::Range(range)) => range.end <= part.file_len,
+            (Some(_), _) => true,
+        };
+        if is_lasting {
+            let part = part.clone();
+            spawn_blocking(move || entry.store(part.as_ref())).await.map_err(Failure::other)?;
         }
-        Ok(fetched)
+        Ok(part)
     }
 
-    async fn request(&self, key: &str, span: Span) -> Fetched {
-        let path = Path::parse(key).map_err(|error| error.to_string())?;
+    async fn download(self: &Arc<Self>, key: &str, span: &Span) -> Answer {
+        match span {
+            Span::Range(range) => self.want(key, range.clone()).await.map_err(Failure::other)?,
+            _ => self.request_in_turn(key, span.clone()).await,
+        }
+    }
+
+    fn want(self: &Arc<Self>, key: &str, range: Range<u64>) -> oneshot::Receiver<Answer> {
+        let (reply, answer) = oneshot::channel();
+        let mut wanted = lock(&self.wanted);
+        let wants = wanted.entry(key.into()).or_default();
+        if wants.is_empty() {
+            self.network.spawn(Arc::clone(self).request_wanted(key.into()));
+        }
+        wants.push((range, reply));
+        answer
+    }
+
+    async fn request_wanted(self: Arc<Self>, key: String) {
+        tokio::time::sleep(MERGE_WINDOW).await;
+        // While no request can start anyway, the window stays open.
+        let mut turn = Some(self.requests.acquire().await);
+        let wants = lock(&self.wanted).remove(&key).unwrap_or_default();
+        let requests = merge(wants).into_iter().map(|merged| {
+            let (remote, key, turn) = (&self, &key, turn.take());
+            async move {
+                let _turn = match turn {
+                    Some(turn) => turn,
+                    None => remote.requests.acquire().await,
+                };
+                let answer = remote.request(key, Span::Range(merged.range.clone())).await;
+                merged.deliver(&answer);
+            }
+        });
+        let requests: FuturesUnordered<_> = requests.collect();
+        requests.collect::<()>().await;
+    }
+
+    async fn request_in_turn(&self, key: &str, span: Span) -> Answer {
+        let _turn = self.requests.acquire().await;
+        self.request(key, span).await
+    }
+
+    async fn request(&self, key: &str, span: Span) -> Answer {
+        let path = Path::parse(key).map_err(Failure::other)?;
         let get = async {
             let range = match span {
                 Span::Whole => None,
@@ -115,46 +183,23 @@ impl Remote {
                 }
                 Span::Last(len) => Some(GetRange::Suffix(len)),
             };
-            self.store
-                .get_opts(&path, GetOptions { range, ..GetOptions::default() })
-                .await?
-                .bytes()
-                .await
+            let got =
+                self.store.get_opts(&path, GetOptions { range, ..Default::default() }).await?;
+            let (promised, file_len) = (got.range.end - got.range.start, got.meta.size);
+            Ok((Part { bytes: got.bytes().await?, file_len }, promised))
         };
         match get.await {
-            Ok(bytes) => Ok(Some(bytes)),
+            Ok((part, promised)) if part.bytes.len() as u64 == promised => Ok(Some(part)),
+            Ok((part, promised)) => Err(Failure::Other(format!(
+                "the server sent {} bytes for a range of {promised}",
+                part.bytes.len()
+            ))),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
-            Err(error) => Err(root_cause(&error)),
+            Err(error) => Err(Failure::at_root_of(&error)),
         }
     }
 }
 
-/// The threads that connections live on. All remote volumes share them, and they end with the last.
-struct Network(Option<Runtime>);
-
-impl Network {
-    fn shared() -> io::Result<Arc<Self>> {
-        static SHARED: Mutex<Weak<Network>> = Mutex::new(Weak::new());
-        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(network) = shared.upgrade() {
-            return Ok(network);
-        }
-        let threads =
-            thread::available_parallelism().map_or(1, NonZero::get).min(MAX_NETWORK_THREADS);
-        let runtime = Builder::new_multi_thread()
-            .thread_name("voxfeed-net")
-            .worker_threads(threads)
-            .enable_all()
-            .build()?;
-        let network = Arc::new(Self(Some(runtime)));
-        *shared = Arc::downgrade(&network);
-        Ok(network)
-    }
-}
-
-impl Drop for Network {
-    fn drop(&mut self) {
-        // The last owner may be one of this runtime's own tasks, which cannot wait for itself.
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

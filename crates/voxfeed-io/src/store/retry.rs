@@ -4,13 +4,11 @@
 //! status 405 for "not found". So it is only ever shown a whole body, or a 404.
 
 use std::{
-    error::Error,
-    iter,
     sync::atomic::{AtomicBool, Ordering},
     time::{Duration, Instant},
 };
 
-use http::{StatusCode, header};
+use http::{StatusCode, header, response::Parts};
 use object_store::{
     ClientOptions,
     client::{
@@ -19,12 +17,14 @@ use object_store::{
     },
 };
 
-use super::RemoteOptions;
+use super::{Failure, RemoteOptions, ignored_range};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
-/// A server that has never answered is more likely mistyped than briefly away.
+/// A server that has never been reached is more likely mistyped than briefly away.
 const FIRST_CONTACT_DEADLINE: Duration = Duration::from_secs(3);
+
+pub(super) const PAST_THE_END: &str = "the file is cut short: it ends before the bytes asked for";
 
 #[derive(Debug)]
 pub(super) struct Connector(pub RemoteOptions);
@@ -37,11 +37,10 @@ impl HttpConnector for Connector {
             .with_allow_http(true)
             .with_timeout_disabled()
             .with_read_timeout(self.0.timeout);
-        let client = ReqwestConnector::default().connect(&options)?;
         Ok(HttpClient::new(Retrying {
-            client,
+            client: ReqwestConnector::default().connect(&options)?,
             options: self.0.clone(),
-            has_answered: AtomicBool::new(false),
+            was_reached: AtomicBool::new(false),
         }))
     }
 }
@@ -50,80 +49,100 @@ impl HttpConnector for Connector {
 struct Retrying {
     client: HttpClient,
     options: RemoteOptions,
-    has_answered: AtomicBool,
+    was_reached: AtomicBool,
 }
 
-enum Failure {
+/// How an attempt failed.
+pub(super) enum Setback {
     /// Trying again may help, after at least this long.
-    Passing(String, Duration),
-    Lasting(String),
+    Passing(Failure, Duration),
+    Lasting(Failure),
+}
+
+impl Setback {
+    pub fn lasting(reason: impl ToString) -> Self {
+        Self::Lasting(Failure::other(reason))
+    }
+}
+
+impl From<HttpError> for Setback {
+    fn from(error: HttpError) -> Self {
+        Self::Passing(Failure::at_root_of(&error), Duration::ZERO)
+    }
 }
 
 #[async_trait::async_trait]
 impl HttpService for Retrying {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
-        let reason = loop {
-            let (reason, least_wait) = match self.attempt(request.clone()).await {
+        let failure = loop {
+            let (failure, least_wait) = match self.attempt(request.clone()).await {
                 Ok(response) => return Ok(response),
-                Err(Failure::Lasting(reason)) => break reason,
-                Err(Failure::Passing(reason, least_wait)) => (reason, least_wait),
+                Err(Setback::Lasting(failure)) => break failure,
+                Err(Setback::Passing(failure, least_wait)) => (failure, least_wait),
             };
-            let deadline = match self.has_answered.load(Ordering::Relaxed) {
+            let deadline = match self.was_reached.load(Ordering::Relaxed) {
                 true => self.options.deadline,
                 false => self.options.deadline.min(FIRST_CONTACT_DEADLINE),
             };
             // Jitter keeps requests that failed together from returning together.
             let wait = pause.mul_f64(rand::random_range(0.5..1.0)).max(least_wait);
             if start.elapsed().saturating_add(wait) > deadline {
-                break format!("{reason} (gave up after {:.1?})", start.elapsed());
+                break Failure::Other(format!("{failure} (gave up after {:.1?})", start.elapsed()));
             }
+            tracing::debug!("{}: {failure}; trying again in {wait:.1?}", request.uri().path());
             tokio::time::sleep(wait).await;
             pause = LONGEST_PAUSE.min(2 * pause);
         };
-        Err(HttpError::new_boxed(HttpErrorKind::Unknown, reason.into()))
+        Err(HttpError::new(HttpErrorKind::Unknown, failure))
     }
 }
 
 impl Retrying {
-    async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, Failure> {
-        let broken = |error: HttpError| Failure::Passing(root_cause(&error), Duration::ZERO);
-        let (mut head, body) = self.client.execute(request).await.map_err(broken)?.into_parts();
-        self.has_answered.store(true, Ordering::Relaxed);
+    async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, Setback> {
+        let range = request.headers().get(header::RANGE).cloned();
+        let response = self.client.execute(request).await;
+        if !matches!(&response, Err(error) if error.kind() == HttpErrorKind::Connect) {
+            self.was_reached.store(true, Ordering::Relaxed);
+        }
+        let (mut head, body) = response?.into_parts();
         if head.status == StatusCode::FORBIDDEN && self.options.forbidden_is_absent {
             head.status = StatusCode::NOT_FOUND;
         }
+        check(&head)?;
 
-        let text = |name: &str| head.headers.get(name).and_then(|value| value.to_str().ok());
-        let answer = || format!("the server answered {}", head.status);
-        match head.status.as_u16() {
-            404 => {}
-            200 | 206 if text("content-length").or(text("transfer-encoding")).is_some() => {}
-            200 | 206 => {
-                return Err(Failure::Lasting(
-                    "the server sent no length, so a cut could not be seen".into(),
-                ));
+        let body = match range {
+            Some(range) if head.status == StatusCode::OK => {
+                ignored_range::cut_out(&range, &mut head, body).await?
             }
-            408 | 429 | 500..600 => {
-                let seconds = text("retry-after").and_then(|seconds| seconds.parse().ok());
-                return Err(Failure::Passing(answer(), Duration::from_secs(seconds.unwrap_or(0))));
-            }
-            301 if let Some(region) = text("x-amz-bucket-region") => {
-                return Err(Failure::Lasting(format!(
-                    "the bucket is in another region; set AWS_REGION={region}"
-                )));
-            }
-            _ => return Err(Failure::Lasting(answer())),
-        }
-
-        let body = body.bytes().await.map_err(broken)?;
+            _ => body.bytes().await?,
+        };
         // object_store needs a length, which a chunked answer lacks.
         head.headers.entry(header::CONTENT_LENGTH).or_insert(body.len().into());
         Ok(HttpResponse::from_parts(head, body.into()))
     }
 }
 
-/// The innermost message. The outer ones repeat it, and may hold a URL with its secrets.
-pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+/// Passes an answer that holds the file, or says that there is none.
+fn check(head: &Parts) -> Result<(), Setback> {
+    let text = |name: &str| head.headers.get(name).and_then(|value| value.to_str().ok());
+    let answer = || Failure::Other(format!("the server answered {}", head.status));
+    Err(match head.status.as_u16() {
+        404 => return Ok(()),
+        200 | 206 if text("content-length").or(text("transfer-encoding")).is_some() => {
+            return Ok(());
+        }
+        200 | 206 => Setback::lasting("the server sent no length, so a cut could not be seen"),
+        408 | 429 | 500..600 => {
+            let seconds = text("retry-after").and_then(|seconds| seconds.parse().ok());
+            Setback::Passing(answer(), Duration::from_secs(seconds.unwrap_or(0)))
+        }
+        301 | 400 if let Some(region) = text("x-amz-bucket-region") => Setback::lasting(format!(
+            "{}, and that the bucket's region is {region}; set AWS_REGION={region}",
+            answer()
+        )),
+        403 => Setback::Lasting(Failure::Forbidden),
+        416 => Setback::lasting(PAST_THE_END),
+        _ => Setback::Lasting(answer()),
+    })
 }

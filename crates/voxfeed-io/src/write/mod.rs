@@ -1,16 +1,23 @@
 //! Writes arrays block by block, and shows them under their name only once they are whole.
 
+mod draft;
+mod layout;
 mod npy;
+mod ome;
+mod png;
+mod pyramid;
+mod raw;
+mod scan;
+mod shards;
+mod tiff;
 mod zarr;
 
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::{io, ops::ControlFlow, path::Path};
 
-use tempfile::TempDir;
+pub use pyramid::PyramidWriter;
 
-use crate::{Axes, Block, DataType, Error, Result, axes::check_lengths, formats, store::Location};
+use self::{draft::Draft, layout::Layout, scan::Scan};
+use crate::{Axes, Block, DataType, Error, Result, Volume};
 
 /// The largest array that is written. Anything above it is taken for a mistake.
 const MAX_BYTES: usize = 16 << 40;
@@ -18,6 +25,20 @@ const MAX_BYTES: usize = 16 << 40;
 /// A format that can be written.
 trait Sink: Send {
     fn write(&mut self, block: Block, voxels: &[u8]) -> io::Result<()>;
+
+    /// The grid whose whole cells are the cheapest to write.
+    fn grain(&self) -> [usize; 4] {
+        [1; 4]
+    }
+
+    /// Whether a voxel that is never written reads as `voxel`.
+    fn is_background(&self, voxel: &[u8]) -> bool {
+        voxel.iter().all(|&byte| byte == 0)
+    }
+
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// An array being written. Dropping it before [`finish`](Self::finish) leaves nothing behind.
@@ -35,91 +56,130 @@ trait Sink: Send {
 /// ```
 pub struct Writer {
     sink: Box<dyn Sink>,
-    /// Beside `path`, so that the last step is a rename within one file system.
-    draft_folder: TempDir,
-    path: PathBuf,
-    bounds: Block,
-    data_type: DataType,
+    draft: Draft,
+    layout: Layout,
 }
 
 impl Writer {
-    const DRAFT: &str = "draft";
-
-    /// Starts an array of the CZYX `shape`. The extension picks the format: `.npy`, or `.zarr` for Zarr v3.
+    /// Starts an array of the CZYX `shape`. The extension, in any case, picks the format:
     ///
-    /// A file or a Zarr array at `path` will be replaced. Any other folder is refused.
+    /// - `.npy`
+    /// - `.zarr`: a plain Zarr v3 array.
+    /// - `.tif` or `.tiff`: uncompressed, and BigTIFF if need be. `bool` becomes `uint8`.
+    /// - `.png`: one slice of `uint8` or `uint16`, with 1 to 4 channels.
+    ///
+    /// A file, a Zarr array or a [`PyramidWriter`]'s image at `path` will be replaced. A folder
+    /// that holds anything else is refused.
     pub fn create(
         path: impl AsRef<Path>,
         axes: Axes,
         shape: [usize; 4],
         data_type: DataType,
     ) -> Result<Self> {
-        let path = path.as_ref();
-        let refuse = |reason: String| Err(Error::invalid(path.display(), reason));
-        let bounds = Block::new([0; 4], shape);
-        let lengths = axes.select(shape);
-        if bounds.voxels().saturating_mul(data_type.size()) > MAX_BYTES {
-            return refuse(format!(
-                "{lengths:?} of {data_type} is larger than the limit of 16 TiB"
-            ));
-        }
-        if lengths.iter().product::<usize>() != bounds.voxels() {
-            return refuse(format!(
-                "the CZYX shape {shape:?} has an axis that {} lacks",
-                axes.letters()
-            ));
-        }
-        if let Err(reason) = check_lengths(&shape.map(|length| length as u64)) {
-            return refuse(reason);
-        }
-        let create = match Location::Local(path.into()).extension().as_str() {
-            "npy" => npy::create,
-            "zarr" => zarr::create,
-            _ => return refuse("unknown output format: the name must end in .npy or .zarr".into()),
-        };
-        if path.is_dir() && !formats::zarr::is_array(path) {
-            return refuse("this folder is not a Zarr array, so it is not replaced".into());
-        }
-
-        let failed = |cause| Error::io(path, cause);
-        let parent = path.parent().unwrap_or(Path::new("."));
-        let draft_folder = TempDir::with_prefix_in(".voxfeed-", parent).map_err(failed)?;
-        let sink = create(&draft_folder.path().join(Self::DRAFT), axes, shape, data_type)
-            .map_err(failed)?;
-        Ok(Self { sink, draft_folder, path: path.into(), bounds, data_type })
+        Self::start(path.as_ref(), Layout::new(axes, shape, data_type))
     }
 
-    /// Stores `voxels`, in C order, at `block`. Voxels that are never written are zero.
+    /// As [`create`](Self::create), for an array that is made from `source`.
+    ///
+    /// It has the source's axes, and a Zarr array of the same type has its fill value. A `path`
+    /// that is the source's, lies inside it or holds it is refused.
+    pub fn derived(
+        path: impl AsRef<Path>,
+        source: &Volume,
+        shape: [usize; 4],
+        data_type: DataType,
+    ) -> Result<Self> {
+        let (path, info) = (path.as_ref(), source.info());
+        draft::check_apart(path, info)?;
+        let mut layout = Layout::new(info.axes, shape, data_type);
+        if data_type == info.data_type {
+            layout.fill.clone_from(&info.fill);
+        }
+        Self::start(path, layout)
+    }
+
+    fn start(path: &Path, layout: Layout) -> Result<Self> {
+        let refuse = |reason: String| Error::invalid(path.display(), reason);
+        layout.check(MAX_BYTES).map_err(refuse)?;
+        let create = match extension(path).as_str() {
+            "npy" => npy::create,
+            "zarr" => zarr::create,
+            "tif" | "tiff" => tiff::create,
+            "png" => png::create,
+            _ => {
+                let reason =
+                    "unknown output format: the name must end in .npy, .zarr, .tif or .png";
+                return Err(refuse(reason.into()));
+            }
+        };
+        let draft = Draft::new(path)?;
+        let sink = create(&draft.path(), &layout).map_err(|cause| match cause.kind() {
+            io::ErrorKind::InvalidInput => refuse(cause.to_string()),
+            _ => draft.error(cause),
+        })?;
+        Ok(Self { sink, draft, layout })
+    }
+
+    /// Stores `voxels`, in C order, at `block`. Voxels that are never written are zero, or a Zarr
+    /// array's fill value.
     pub fn write(&mut self, block: Block, voxels: &[u8]) -> Result<()> {
-        let is_inside = block.voxels() == 0 || block.intersect(&self.bounds) == Some(block);
-        if !is_inside || voxels.len() != block.voxels() * self.data_type.size() {
-            let reason = format!(
-                "cannot write {} bytes as {block:?} of {:?}",
-                voxels.len(),
-                self.bounds.shape
-            );
-            return Err(Error::invalid(self.path.display(), reason));
+        let bounds = self.layout.bounds();
+        let is_inside = block.voxels() == 0 || block.intersect(&bounds) == Some(block);
+        if !is_inside || voxels.len() != block.voxels() * self.layout.data_type.size() {
+            let (bytes, shape) = (voxels.len(), bounds.shape);
+            return Err(self
+                .draft
+                .refusal(format!("cannot write {bytes} bytes as {block:?} of {shape:?}")));
         }
         if voxels.is_empty() {
             return Ok(());
         }
-        self.sink.write(block, voxels).map_err(|cause| Error::io(&self.path, cause))
+        self.sink.write(block, voxels).map_err(|cause| self.draft.error(cause))
+    }
+
+    /// Fills the whole array with the box of `source` that starts at the CZYX `origin`, in bounded
+    /// memory, and [finishes](Self::finish).
+    ///
+    /// `progress` is told the fraction that is done, and may break off, which is an error.
+    pub fn copy(
+        mut self,
+        source: &Volume,
+        origin: [i64; 4],
+        progress: impl FnMut(f64) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let (info, data_type) = (source.info(), self.layout.data_type);
+        if info.data_type != data_type {
+            return Err(self
+                .draft
+                .refusal(format!("cannot copy {} as {data_type}", info.data_type)));
+        }
+        let scan = Scan {
+            volume: source,
+            grain: self.sink.grain(),
+            skips_fill: self.sink.is_background(&info.fill),
+            draft: &self.draft,
+        };
+        let store = |piece: Block, voxels: &[u8]| {
+            let at = std::array::from_fn(|axis| piece.origin[axis] - origin[axis]);
+            let written = self.sink.write(Block::new(at, piece.shape), voxels);
+            written.map_err(|cause| self.draft.error(cause))
+        };
+        scan.run(&[Block::new(origin, self.layout.shape)], store, progress)?;
+        self.finish()
     }
 
     /// Moves the array to its path.
     pub fn finish(self) -> Result<()> {
-        drop(self.sink);
-        replace(&self.draft_folder, &self.path).map_err(|cause| Error::io(&self.path, cause))
+        self.sink.finish().map_err(|cause| self.draft.error(cause))?;
+        self.draft.publish()
     }
 }
 
-fn replace(draft_folder: &TempDir, path: &Path) -> io::Result<()> {
-    let draft = draft_folder.path().join(Writer::DRAFT);
-    if !path.exists() || (draft.is_file() && path.is_file()) {
-        return fs::rename(draft, path);
-    }
-    // A rename cannot replace a folder, so the old array steps aside until the new one is in place.
-    let old = draft_folder.path().join("old");
-    fs::rename(path, &old)?;
-    fs::rename(draft, path).or_else(|error| fs::rename(old, path).and(Err(error)))
+fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// A format's refusal of an array that it cannot hold.
+fn unfit(reason: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, reason)
 }

@@ -1,63 +1,89 @@
-use std::{error::Error, fs, io, path::Path, sync::Arc};
+//! A plain Zarr v3 array, and the metadata that a sharded one shares with it.
 
-use serde_json::json;
+use std::{array::from_fn, error::Error, fs, io, path::Path, sync::Arc};
+
+use serde_json::{Value, json};
 use zarrs::{
     array::{Array, ArrayBytes, ArraySubset},
     filesystem::FilesystemStore,
 };
 
-use super::Sink;
-use crate::{Axes, Block, DataType};
+use super::{Layout, Sink};
+use crate::Block;
+
+pub(super) const ZSTD_LEVEL: i32 = 1;
 
 struct ZarrSink {
     array: Array<FilesystemStore>,
-    axes: Axes,
+    layout: Layout,
 }
 
-pub(super) fn create(
-    path: &Path,
-    axes: Axes,
-    shape: [usize; 4],
-    data_type: DataType,
-) -> io::Result<Box<dyn Sink>> {
+pub(super) fn create(path: &Path, layout: &Layout) -> io::Result<Box<dyn Sink>> {
     fs::create_dir(path)?;
-    let array = create_array(path, axes, shape, data_type).map_err(io::Error::other)?;
-    Ok(Box::new(ZarrSink { array, axes }))
+    let array = create_array(path, layout).map_err(io::Error::other)?;
+    Ok(Box::new(ZarrSink { array, layout: layout.clone() }))
 }
 
 fn create_array(
     path: &Path,
-    axes: Axes,
-    shape: [usize; 4],
-    data_type: DataType,
+    layout: &Layout,
 ) -> Result<Array<FilesystemStore>, Box<dyn Error + Send + Sync>> {
-    let largest_chunk = if axes.spatial_rank() == 3 { [1, 64, 64, 64] } else { [1, 1, 512, 512] };
-    let chunk_shape: [usize; 4] =
-        std::array::from_fn(|axis| shape[axis].clamp(1, largest_chunk[axis]));
-    let metadata = serde_json::from_value(json!({
-        "zarr_format": 3,
-        "node_type": "array",
-        "shape": axes.select(shape),
-        "dimension_names": axes.letters().chars().collect::<Vec<_>>(),
-        "data_type": data_type.name(),
-        "fill_value": if data_type == DataType::Bool { json!(false) } else { json!(0) },
-        "chunk_grid": { "name": "regular", "configuration": { "chunk_shape": axes.select(chunk_shape) } },
-        "chunk_key_encoding": { "name": "default", "configuration": { "separator": "/" } },
-        "codecs": [
-            { "name": "bytes", "configuration": { "endian": "little" } },
-            { "name": "zstd", "configuration": { "level": 1, "checksum": true } },
-        ],
-    }))?;
-    let array = Array::new_with_metadata(Arc::new(FilesystemStore::new(path)?), "/", metadata)?;
+    let metadata = metadata(layout, chunk_shape(layout.shape), chunk_codecs());
+    let store = Arc::new(FilesystemStore::new(path)?);
+    let array = Array::new_with_metadata(store, "/", serde_json::from_value(metadata)?)?;
     array.store_metadata()?;
     Ok(array)
 }
 
+/// 64³ voxels of one channel. Chunks of a thinner array are wider, up to 512² in 2D.
+pub(super) fn chunk_shape(shape: [usize; 4]) -> [usize; 4] {
+    let depth = shape[1].clamp(1, 64);
+    let side = 64 << ((64 / depth).ilog2() / 2);
+    from_fn(|axis| shape[axis].clamp(1, [1, depth, side, side][axis]))
+}
+
+pub(super) fn chunk_codecs() -> Value {
+    json!([
+        { "name": "bytes", "configuration": { "endian": "little" } },
+        { "name": "zstd", "configuration": { "level": ZSTD_LEVEL, "checksum": true } },
+    ])
+}
+
+/// `cell_shape` is that of one file: a chunk or a shard.
+pub(super) fn metadata(layout: &Layout, cell_shape: [usize; 4], codecs: Value) -> Value {
+    let axes = layout.axes;
+    json!({
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": layout.lengths(),
+        "dimension_names": axes.letters().chars().collect::<Vec<_>>(),
+        "data_type": layout.data_type.name(),
+        "fill_value": layout.fill_value(),
+        "chunk_grid": { "name": "regular", "configuration": { "chunk_shape": axes.select(cell_shape) } },
+        "chunk_key_encoding": { "name": "default", "configuration": { "separator": "/" } },
+        "codecs": codecs,
+    })
+}
+
+/// Makes the folder of an array or a group.
+pub(super) fn create_node(path: &Path, metadata: &Value) -> io::Result<()> {
+    fs::create_dir(path)?;
+    fs::write(path.join("zarr.json"), format!("{metadata:#}\n"))
+}
+
 impl Sink for ZarrSink {
     fn write(&mut self, block: Block, voxels: &[u8]) -> io::Result<()> {
-        let start = self.axes.select(block.origin.map(|index| index as u64));
-        let shape = self.axes.select(block.shape.map(|length| length as u64));
+        let start = self.layout.axes.select(block.origin.map(|index| index as u64));
+        let shape = self.layout.axes.select(block.shape.map(|length| length as u64));
         let subset = ArraySubset::new_with_start_shape(start, shape).map_err(io::Error::other)?;
         self.array.store_array_subset(&subset, ArrayBytes::from(voxels)).map_err(io::Error::other)
+    }
+
+    fn grain(&self) -> [usize; 4] {
+        chunk_shape(self.layout.shape)
+    }
+
+    fn is_background(&self, voxel: &[u8]) -> bool {
+        voxel == self.layout.fill
     }
 }

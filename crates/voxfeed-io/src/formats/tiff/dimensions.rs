@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use roxmltree::{Document, Node};
 use serde_json::Value;
 
 /// Far more than any microscope writes, and few enough to list.
-const MAX_PAGES: usize = 1 << 24;
+pub(crate) const MAX_PAGES: usize = 1 << 20;
 
 /// Channels, slices and time points, in that order.
 type Czt = [usize; 3];
@@ -19,6 +20,10 @@ pub(super) struct Dimensions {
     order: Czt,
     /// Pages that OME-XML lists one by one.
     listed: HashMap<Czt, usize>,
+    /// Whether channels and slices are axes even if there is only one.
+    pub named_axes: [bool; 2],
+    /// Whether pages may follow the first with no directories, as ImageJ's do past 4 GB.
+    pub may_be_unlisted: bool,
     /// ZYX, as far as the description tells.
     pub voxel_size: [Option<f64>; 3],
     pub unit: Option<String>,
@@ -29,20 +34,10 @@ impl Dimensions {
         let dimensions = if description.starts_with("ImageJ=") {
             Self::imagej(description, pages)?
         } else if description.ends_with("OME>") {
-            Self::ome(description, samples)
-                .map_err(|reason| format!("its OME-XML is not valid: {reason}"))?
+            Self::ome(description, pages, samples)
+                .map_err(|reason| format!("cannot use its OME-XML: {reason}"))?
         } else {
-            // tifffile notes the shape of the array that it was given.
-            let noted =
-                serde_json::from_str::<Value>(description).unwrap_or_default()["shape"].clone();
-            match serde_json::from_value::<[usize; 4]>(noted) {
-                Ok([channels, slices, ..])
-                    if samples == 1 && channels.checked_mul(slices) == Some(pages) =>
-                {
-                    Self { order: [1, 0, 2], ..Self::plain([channels, slices, 1]) }
-                }
-                _ => Self::plain([1, pages, 1]),
-            }
+            Self::shaped(&serde_json::from_str(description).unwrap_or_default(), pages, samples)?
         };
         match dimensions.counts.into_iter().fold(1, usize::saturating_mul) {
             1..=MAX_PAGES => Ok(dimensions),
@@ -59,16 +54,52 @@ impl Dimensions {
             counts,
             order: [0, 1, 2],
             listed: HashMap::new(),
+            named_axes: [false; 2],
+            may_be_unlisted: false,
             voxel_size: [None; 3],
             unit: None,
         }
     }
 
-    pub fn page(&self, position: Czt) -> usize {
-        let in_order = || {
-            self.order.iter().rev().fold(0, |page, &axis| page * self.counts[axis] + position[axis])
+    pub fn page(&self, position: Czt) -> Result<usize, String> {
+        if self.listed.is_empty() {
+            let axes = self.order.iter().rev();
+            return Ok(axes.fold(0, |page, &axis| page * self.counts[axis] + position[axis]));
+        }
+        self.listed.get(&position).copied().ok_or_else(|| {
+            format!(
+                "it has no page for channel, slice and time point {position:?}; is it cut short?"
+            )
+        })
+    }
+
+    /// tifffile notes the shape of the array that it was given, and perhaps its axes.
+    fn shaped(note: &Value, pages: usize, samples: usize) -> Result<Self, String> {
+        let shape: Vec<usize> = serde_json::from_value(note["shape"].clone()).unwrap_or_default();
+        let lengths = &shape[..shape.len().saturating_sub(if samples > 1 { 3 } else { 2 })];
+        let may_be_unlisted = note["truncated"] == true;
+        let noted_pages = lengths.iter().copied().fold(1, usize::saturating_mul);
+        if noted_pages != pages && !may_be_unlisted {
+            return Ok(Self::plain([1, pages, 1]));
+        }
+        let by_letter = note["axes"].as_str().and_then(|letters| {
+            let axes = letters.chars().take(lengths.len()).map_while(|letter| "CZT".find(letter));
+            Some(axes.unique().collect_vec()).filter(|axes| axes.len() == lengths.len())
+        });
+        let axes = match (by_letter, lengths.len()) {
+            (Some(axes), _) => axes,
+            (None, rank @ ..=2) => (2 - rank..2).collect(),
+            _ => return Err(format!("the shape {shape:?} needs axes among T, C and Z before YX")),
         };
-        self.listed.get(&position).copied().unwrap_or_else(in_order)
+        let length = |axis| axes.iter().position(|&it| it == axis).map_or(1, |at| lengths[at]);
+        let mut order = [0, 1, 2];
+        order.sort_by_key(|axis| axes.iter().rev().position(|it| it == axis));
+        Ok(Self {
+            order,
+            named_axes: [0, 1].map(|axis| axes.contains(&axis)),
+            may_be_unlisted,
+            ..Self::plain([0, 1, 2].map(length))
+        })
     }
 
     fn imagej(description: &str, pages: usize) -> Result<Self, String> {
@@ -86,6 +117,7 @@ impl Dimensions {
             count("images")?.unwrap_or(pages) / channels.saturating_mul(frames).max(1);
         Ok(Self {
             format: "ImageJ TIFF",
+            may_be_unlisted: true,
             voxel_size: [fields.get("spacing").and_then(|text| text.parse().ok()), None, None],
             unit: fields.get("unit").map(|unit| unit.replace("\\u00B5", "µ")),
             ..Self::plain([channels, count("slices")?.unwrap_or(other_images), frames])
@@ -93,7 +125,7 @@ impl Dimensions {
     }
 
     /// The file's first image.
-    fn ome(xml: &str, samples: usize) -> Result<Self, String> {
+    fn ome(xml: &str, pages: usize, samples: usize) -> Result<Self, String> {
         let document = Document::parse(xml).map_err(|error| error.to_string())?;
         let named = |name: &'static str| move |node: &Node| node.tag_name().name() == name;
         let pixels = document.descendants().find(named("Pixels")).ok_or("it has no Pixels")?;
@@ -112,9 +144,10 @@ impl Dimensions {
             count(pixels, "SizeT", 1)?,
         ];
         let mut listed = HashMap::new();
+        let mut this_file = document.root_element().attribute("UUID");
         for data in pixels.children().filter(named("TiffData")) {
             let file = data.children().find(named("UUID")).and_then(|uuid| uuid.text());
-            if file.is_some_and(|file| Some(file) != document.root_element().attribute("UUID")) {
+            if file.is_some_and(|file| file != *this_file.get_or_insert(file)) {
                 return Err(
                     "its pages are spread over several files, which is not supported".into()
                 );
@@ -122,7 +155,9 @@ impl Dimensions {
             let mut position =
                 [count(data, "FirstC", 0)?, count(data, "FirstZ", 0)?, count(data, "FirstT", 0)?];
             let first = count(data, "IFD", 0)?.min(MAX_PAGES);
-            for page in (first..).take(count(data, "PlaneCount", 1)?.min(MAX_PAGES)) {
+            let planes =
+                count(data, "PlaneCount", if data.has_attribute("IFD") { 1 } else { pages })?;
+            for page in (first..).take(planes.min(pages)) {
                 listed.insert(position, page);
                 // The next position, like an odometer.
                 let Some(turns) =
@@ -144,11 +179,11 @@ impl Dimensions {
             size('X').map(|_: f64| pixels.attribute("PhysicalSizeXUnit").unwrap_or("µm").into());
         Ok(Self {
             format: "OME-TIFF",
-            counts,
             order,
             listed,
             voxel_size: ['Z', 'Y', 'X'].map(size),
             unit,
+            ..Self::plain(counts)
         })
     }
 }

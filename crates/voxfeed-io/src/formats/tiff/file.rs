@@ -1,25 +1,21 @@
 //! A TIFF's directories. The `tiff` crate parses them, through ranged reads.
 
-use std::{
-    collections::HashSet,
-    io::{self, Read, Seek, SeekFrom},
-};
+use std::{collections::HashSet, io};
 
-use bytes::Bytes;
 use tiff::{
-    Directory, TiffError,
+    Directory, TiffError, TiffFormatError,
     decoder::{Decoder, IfdDecoder},
     tags::{ByteOrder, Tag},
 };
 
-use super::page::Page;
-use crate::store::{Location, Span};
+use super::{page::Page, window::Windows};
+use crate::store::Location;
 
 const REDUCED: u32 = 1;
 const MASK: u32 = 4;
 
 pub(super) struct TiffFile {
-    decoder: Decoder<Window>,
+    decoder: Decoder<Windows>,
     location: Location,
     /// The images at full resolution. There is at least one.
     pub images: Vec<Directory>,
@@ -33,15 +29,16 @@ pub(super) fn invalid(error: TiffError) -> String {
             "the TIFF is cut short".into()
         }
         TiffError::IoError(error) => error.to_string(),
+        TiffError::FormatError(TiffFormatError::InconsistentSizesEncountered) => {
+            "its tiles or strips do not fit its size: it is damaged, or has volumetric tiles (ImageDepth), which are not supported".into()
+        }
         error => format!("cannot read it as TIFF: {error}"),
     }
 }
 
 impl TiffFile {
     pub fn open(location: &Location) -> Result<Self, String> {
-        let window =
-            Window { location: location.clone(), start: 0, bytes: Bytes::new(), position: 0 };
-        let mut decoder = Decoder::new(window).map_err(invalid)?;
+        let mut decoder = Decoder::new(Windows::new(location)).map_err(invalid)?;
         let (mut images, mut overviews, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
         let mut next = decoder.ifd_pointer();
         while let Some(pointer) = next {
@@ -117,38 +114,5 @@ impl TiffFile {
             &mut self.decoder.read_directory_tags(directory),
             big_endian,
         )
-    }
-}
-
-/// Reads a file through a window, so that a remote header costs a few requests and not thousands.
-struct Window {
-    location: Location,
-    start: u64,
-    bytes: Bytes,
-    position: u64,
-}
-
-impl Read for Window {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        if !(self.start..self.start + self.bytes.len() as u64).contains(&self.position) {
-            let len = if matches!(self.location, Location::Local(_)) { 4 << 10 } else { 64 << 10 };
-            let span = Span::Range(self.position..self.position.saturating_add(len));
-            (self.start, self.bytes) =
-                (self.position, self.location.read_existing(span).map_err(io::Error::other)?);
-        }
-        let len = (&self.bytes[(self.position - self.start) as usize..]).read(out)?;
-        self.position += len as u64;
-        Ok(len)
-    }
-}
-
-impl Seek for Window {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.position = match to {
-            SeekFrom::Start(position) => position,
-            SeekFrom::Current(step) => self.position.saturating_add_signed(step),
-            SeekFrom::End(_) => return Err(io::ErrorKind::Unsupported.into()),
-        };
-        Ok(self.position)
     }
 }

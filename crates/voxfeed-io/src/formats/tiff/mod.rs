@@ -4,14 +4,17 @@ mod dimensions;
 mod file;
 mod geo;
 mod page;
+mod slices;
+mod window;
 
-use std::{array::from_fn, path::Path, sync::Arc};
+use std::{array::from_fn, sync::Arc};
 
 use futures::future::BoxFuture;
 use itertools::iproduct;
-use rayon::prelude::*;
 use tiff::{decoder::ifd::Value, tags::Tag};
 
+pub(crate) use self::dimensions::MAX_PAGES;
+pub(super) use self::slices::open as open_slices;
 use self::{dimensions::Dimensions, file::TiffFile, page::Page};
 use super::Opened;
 use crate::{
@@ -38,11 +41,10 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Opened {
     let [channels, slices, time_points] = dimensions.counts;
     let (level, time) = (options.level_of(file.levels())?, options.time_of(time_points)?);
 
-    // Past 4 GB, ImageJ writes only the first directory.
     let is_unlisted =
-        dimensions.format == "ImageJ TIFF" && file.images.len() == 1 && first.codecs.is_empty();
+        dimensions.may_be_unlisted && file.images.len() == 1 && first.codecs.is_empty();
     let pages = iproduct!(0..channels, 0..slices).map(|(channel, slice)| {
-        let number = dimensions.page([channel, slice, time]);
+        let number = dimensions.page([channel, slice, time])?;
         let page = if is_unlisted && level == 0 {
             first.followed_by(number)
         } else {
@@ -55,7 +57,7 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Opened {
         dimensions.format,
         pages.collect::<Result<_, String>>()?,
         slices,
-        slices > 1,
+        dimensions.named_axes,
     )?;
 
     let info = &mut stack.info;
@@ -99,52 +101,14 @@ fn pixel_size(file: &mut TiffFile, resolution: Tag) -> Option<f64> {
     }
 }
 
-/// The folder's TIFFs as slices, in the order of their numbers. `None` if it has none.
-pub(super) fn open_slices(folder: &Path) -> Result<Option<Arc<dyn Source>>, String> {
-    let mut names = Vec::new();
-    for entry in folder.read_dir().map_err(|error| error.to_string())? {
-        let name = entry.map_err(|error| error.to_string())?.file_name();
-        // macOS leaves a hidden twin of each file on some disks.
-        let is_hidden = name.as_encoded_bytes().starts_with(b".");
-        if !is_hidden
-            && EXTENSIONS.contains(&Location::Local(name.clone().into()).extension().as_str())
-        {
-            names.push(name);
-        }
-    }
-    if names.is_empty() {
-        return Ok(None);
-    }
-    let sort_key = |name: &std::ffi::OsString| name.to_string_lossy().to_lowercase();
-    names.sort_by(|a, b| alphanumeric_sort::compare_str(sort_key(a), sort_key(b)));
-
-    let slice = |name: &std::ffi::OsString| {
-        let page = TiffFile::open(&Location::Local(folder.join(name))).and_then(|mut file| {
-            match file.images.len() {
-                1 => file.page(0, 0),
-                pages => Err(format!("it has {pages} pages, so it is not a slice")),
-            }
-        });
-        let name = name.to_string_lossy().into_owned();
-        page.map_err(|reason| format!("{name}: {reason}")).map(|page| (name, page))
-    };
-    let pages = names.par_iter().map(slice).collect::<Result<_, String>>()?;
-    Ok(Some(Arc::new(Stack::new(
-        &Location::Local(folder.into()),
-        "TIFF slices",
-        pages,
-        names.len(),
-        true,
-    )?)))
-}
-
 impl Stack {
+    /// An axis of length 1 is dropped, unless the file names it.
     fn new(
         location: &Location,
         format: &'static str,
         pages: Vec<(String, Page)>,
         slices: usize,
-        has_z: bool,
+        [names_channels, names_slices]: [bool; 2],
     ) -> Result<Self, String> {
         let (first_name, first) = &pages[0];
         let grid = first.grid;
@@ -156,7 +120,8 @@ impl Stack {
         }
         let shape = [pages.len() / slices * grid.samples, slices, grid.shape[0], grid.shape[1]];
         check_lengths(&shape.map(|length| length as u64))?;
-        let axes = Axes::of(2 + usize::from(has_z) + usize::from(shape[0] > 1), shape[0] > 1)?;
+        let (has_c, has_z) = (names_channels || shape[0] > 1, names_slices || slices > 1);
+        let axes = Axes::of(2 + usize::from(has_z) + usize::from(has_c), has_c)?;
         let chunk_shape = [grid.samples_per_tile, 1, grid.tile_shape[0], grid.tile_shape[1]];
         let name = |codec: &Codec| match codec {
             Codec::Compression(compression) => compression.name().into(),

@@ -13,6 +13,9 @@ use crate::{
 };
 
 const YCBCR: u64 = 6;
+const IMAGE_DEPTH: Tag = Tag::Unknown(32997);
+/// An uncompressed plane in one remote strip is fetched in bands of about this size.
+const BAND_BYTES: usize = 256 << 10;
 
 /// What all pages of a stack must share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +48,8 @@ pub(super) struct Page {
     big_endian: bool,
     /// The offset and length of each tile.
     tiles: Vec<(u64, u64)>,
+    /// Whether each of `tiles` is a whole plane, and the grid's tiles are bands of it.
+    is_banded: bool,
 }
 
 impl Page {
@@ -79,7 +84,7 @@ impl Page {
             false => [value(Tag::RowsPerStrip, shape[0])?.min(shape[0]), shape[1]],
         };
         let samples = value(Tag::SamplesPerPixel, 1)? as usize;
-        let grid = Grid {
+        let mut grid = Grid {
             samples,
             shape: shape.map(|length| length as usize),
             data_type: data_type(value(Tag::SampleFormat, 1)?, value(Tag::BitsPerSample, 1)?)?,
@@ -104,10 +109,13 @@ impl Page {
         {
             return Err("subsampled YCbCr is not supported".into());
         }
+        if value(IMAGE_DEPTH, 1)? != 1 {
+            return Err("volumetric tiles (ImageDepth) are not supported".into());
+        }
         if value(Tag::FillOrder, 1)? != 1 {
             return Err("reversed bits (FillOrder 2) are not supported".into());
         }
-        // An uncompressed local tile is mapped, so its size costs nothing.
+        // An uncompressed tile is read by range, so its size costs nothing.
         let tile_bytes = grid.row_bytes().saturating_mul(grid.tile_shape[0]);
         if tile_bytes > if codecs.is_empty() { isize::MAX as usize } else { MAX_CHUNK_BYTES } {
             return Err(format!(
@@ -122,7 +130,14 @@ impl Page {
                 lengths.len()
             ));
         }
+        let is_banded = matches!(location, Location::Remote(..))
+            && codecs.is_empty()
+            && grid.tile_shape == grid.shape;
+        if is_banded {
+            grid.tile_shape[0] = (BAND_BYTES / grid.row_bytes()).clamp(1, grid.shape[0]);
+        }
         Ok(Self {
+            is_banded,
             location,
             grid,
             codecs: codecs.into(),
@@ -151,7 +166,7 @@ impl Page {
     /// The number of the tile at `[plane, row, column]`.
     pub fn tile_number(&self, [plane, row, column]: [usize; 3]) -> usize {
         let [_, rows, columns] = self.grid.tiles();
-        (plane * rows + row) * columns + column
+        if self.is_banded { plane } else { (plane * rows + row) * columns + column }
     }
 
     pub async fn fetch(&self, tile: [usize; 3]) -> Result<Option<Encoded>, String> {
@@ -163,7 +178,12 @@ impl Page {
             // GDAL's mark for a tile that was never written.
             (0, 0) => return Ok(None),
             (offset, len) if self.codecs.is_empty() => {
-                self.location.fetch_exact(offset, len.min(*decoded_len.end() as u64)).await?
+                let before = if self.is_banded { (tile[1] * decoded_len.end()) as u64 } else { 0 };
+                let needed = *decoded_len.start() as u64;
+                if len < before + needed {
+                    return Err(format!("it lists {len} bytes, too few for its voxels"));
+                }
+                self.location.fetch_exact(offset.saturating_add(before), needed).await?
             }
             (offset, len) => self.location.fetch_exact(offset, len).await?,
         };

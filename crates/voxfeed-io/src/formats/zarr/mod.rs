@@ -2,6 +2,7 @@
 
 mod array;
 mod codecs;
+mod json;
 mod ome;
 mod shards;
 
@@ -12,7 +13,7 @@ use serde_json::Value;
 use crate::{
     OpenOptions,
     source::Source,
-    store::{Location, Span},
+    store::{Failure, Location, Span},
 };
 
 enum Node {
@@ -48,10 +49,10 @@ fn read_node(location: &Location) -> Result<Option<Node>, String> {
     let mut forbidden = None;
     let mut read = |name: &str| match location.join(name).read(Span::Whole) {
         Ok(None) => Ok(None),
-        Ok(Some(json)) => serde_json::from_slice::<Value>(&json)
+        Ok(Some(text)) => json::parse(&text)
             .map(Some)
             .map_err(|error| format!("its Zarr metadata in {name} is not valid: {error}")),
-        Err(error) if error.contains("403") => {
+        Err(error @ Failure::Forbidden) => {
             forbidden.get_or_insert(format!("{name}: {error}"));
             Ok(None)
         }
@@ -59,6 +60,9 @@ fn read_node(location: &Location) -> Result<Option<Node>, String> {
     };
 
     if let Some(mut node) = read("zarr.json")? {
+        if !node.is_object() {
+            return Err("its Zarr metadata in zarr.json is not an object".into());
+        }
         return Ok(Some(match node["node_type"] == "group" {
             true => Node::Group(node["attributes"].take()),
             false => Node::Array(location.join("zarr.json"), node),

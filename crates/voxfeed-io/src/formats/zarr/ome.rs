@@ -31,11 +31,11 @@ pub(super) fn open(
     let mut array = ZarrArray::new(&root, file, metadata, names.as_ref(), options)?;
 
     let place = |level: &Value| placement([level, image], &array.stored);
-    let (finest, mut this) = (place(&levels[0])?, place(&levels[number])?);
-    if !levels.iter().flat_map(transformations).any(|step| step["type"] == "translation") {
-        // Pyramids that state no offsets were made by averaging, which lines up the levels' corners.
-        this.offset =
-            from_fn(|axis| finest.offset[axis] + (this.step[axis] - finest.step[axis]) / 2.0);
+    let (finest, this) = (place(&levels[0])?, place(&levels[number])?);
+    if number > 0 && !transformations(&levels[number]).any(|step| step["type"] == "scale") {
+        return Err(format!(
+            "level {number} states no scale; OME-Zarr before 0.4 is not supported"
+        ));
     }
     array.info.in_level_0 = this.relative_to(finest);
     array.info.in_space = Some(this);

@@ -2,13 +2,13 @@
 
 use std::{ops::Range, sync::Arc};
 
-use bytes::Bytes;
+use futures::FutureExt;
 use quick_cache::sync::Cache;
 
 use super::codecs::Sharding;
 use crate::{
     codec,
-    store::{Fetched, Location, Span},
+    store::{Location, Part, Span, Stored},
 };
 
 const ENTRY_BYTES: usize = 16;
@@ -24,7 +24,7 @@ pub(super) struct Shards {
     /// A shard's chunks along each stored axis.
     counts: Vec<u64>,
     /// By the shard's key. `None` for an absent shard.
-    indices: Cache<String, Option<Index>>,
+    indices: Cache<String, Result<Option<Index>, String>>,
 }
 
 impl Shards {
@@ -61,9 +61,17 @@ impl Shards {
         (axes().map(|(index, count)| index / count).collect(), number as usize)
     }
 
-    pub async fn fetch(&self, root: &Location, key: &str, number: usize) -> Fetched {
+    pub async fn fetch(
+        &self,
+        root: &Location,
+        key: &str,
+        number: usize,
+    ) -> Result<Option<Stored>, String> {
         let shard = root.join(key);
-        let index = self.indices.get_or_insert_async(key, self.fetch_index(&shard)).await?;
+        // A failure is stored for a moment, so that those who wait share it and do not each try again.
+        let fetch = self.fetch_index(&shard).never_error();
+        let Ok(index) = self.indices.get_or_insert_async(key, fetch).await;
+        let index = index.inspect_err(|_| _ = self.indices.remove(key))?;
         match index.and_then(|index| index[number].clone()) {
             Some(range) => shard.fetch_exact(range.start, range.end - range.start).await.map(Some),
             None => Ok(None),
@@ -76,21 +84,31 @@ impl Shards {
         let stored_len = (len + encoding.codecs.len() * CHECKSUM_BYTES) as u64;
         let span =
             if *index_is_first { Span::Range(0..stored_len) } else { Span::Last(stored_len) };
-        let Some(stored) = shard.fetch(span).await? else { return Ok(None) };
-        let bytes = codec::decode(stored, &encoding.codecs, len..=len)
+        let Some(Part { bytes, file_len }) = shard.fetch_index(span).await? else {
+            return Ok(None);
+        };
+        let data = match file_len.checked_sub(stored_len) {
+            None => return Err(format!("its shard is cut short: {file_len} bytes hold no index")),
+            Some(_) if *index_is_first => stored_len..file_len,
+            Some(index_start) => 0..index_start,
+        };
+        let bytes = codec::decode(bytes, &encoding.codecs, len..=len)
             .map_err(|error| format!("its shard's index is damaged: {error}"))?;
-        parse_index(&bytes, encoding.big_endian).map(Some)
+        parse_index(&bytes, encoding.big_endian, data).map(Some)
     }
 }
 
-fn parse_index(bytes: &Bytes, big_endian: bool) -> Result<Index, String> {
+/// One chunk outside `data` fails them all: where bytes have gone missing, the others may have moved.
+fn parse_index(bytes: &[u8], big_endian: bool, data: Range<u64>) -> Result<Index, String> {
     let number = if big_endian { u64::from_be_bytes } else { u64::from_le_bytes };
     let entry = |entry: &[[u8; 8]; 2]| match entry.map(number) {
         [u64::MAX, u64::MAX] => Ok(None),
-        [start, len] => match start.checked_add(len) {
-            Some(end) if len > 0 => Ok(Some(start..end)),
-            _ => Err(format!("its shard's index is damaged: it lists {len} bytes at {start}")),
-        },
+        [start, len @ (1..)] if data.contains(&start) && len <= data.end - start => {
+            Ok(Some(start..start + len))
+        }
+        [start, len] => Err(format!(
+            "its shard is cut short or damaged: the index lists {len} bytes at {start}, but the data lies at {data:?}"
+        )),
     };
     bytes.as_chunks().0.as_chunks().0.iter().map(entry).collect()
 }

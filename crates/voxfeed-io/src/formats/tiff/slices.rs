@@ -1,0 +1,115 @@
+//! A local folder of numbered TIFFs, one for each slice.
+
+use std::{ffi::OsString, path::Path, sync::Arc};
+
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::{EXTENSIONS, Stack, file::TiffFile};
+use crate::{source::Source, store::Location};
+
+/// `None` if the folder has no TIFF.
+pub(crate) fn open(folder: &Path) -> Result<Option<Arc<dyn Source>>, String> {
+    let mut names = Vec::new();
+    for entry in folder.read_dir().map_err(|error| error.to_string())? {
+        let name = entry.map_err(|error| error.to_string())?.file_name();
+        // macOS leaves a hidden twin of each file on some disks.
+        let is_hidden = name.as_encoded_bytes().starts_with(b".");
+        let extension = Location::Local(name.clone().into()).extension();
+        if !is_hidden && EXTENSIONS.contains(&extension.as_str()) {
+            names.push(name);
+        }
+    }
+    if names.is_empty() {
+        return Ok(None);
+    }
+
+    let slice = |name: OsString| {
+        let file = TiffFile::open(&Location::Local(folder.join(&name)));
+        let page = file.and_then(|mut file| match file.images.len() {
+            1 => file.page(0, 0),
+            pages => Err(format!("it has {pages} pages, so it is not a slice")),
+        });
+        let name = name.display().to_string();
+        page.map_err(|reason| format!("{name}: {reason}")).map(|page| (name, page))
+    };
+    let slices = names.len();
+    let pages = in_order(names)?.into_par_iter().map(slice).collect::<Result<_, String>>()?;
+    let location = Location::Local(folder.into());
+    Ok(Some(Arc::new(Stack::new(&location, "TIFF slices", pages, slices, [false, true])?)))
+}
+
+/// A file's name, taken apart.
+struct Numbered {
+    name: OsString,
+    words: Vec<String>,
+    numbers: Vec<u128>,
+}
+
+impl Numbered {
+    fn new(name: OsString) -> Self {
+        let stem =
+            Path::new(&name).file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+        let (mut words, mut numbers) = (Vec::new(), Vec::new());
+        for (_, run) in &stem.chars().chunk_by(char::is_ascii_digit) {
+            let run: String = run.collect();
+            match run.parse() {
+                Ok(number) => numbers.push(number),
+                Err(_) => words.push(run),
+            }
+        }
+        Self { name, words, numbers }
+    }
+}
+
+/// A stray or missing file would shift every later slice, so the numbers must rise in even steps.
+fn in_order(names: Vec<OsString>) -> Result<Vec<OsString>, String> {
+    let mut files = names.into_iter().sorted().map(Numbered::new).collect_vec();
+    let differ = |(a, b): &(&Numbered, &Numbered)| {
+        a.words != b.words || a.numbers.len() != b.numbers.len() || a.numbers == b.numbers
+    };
+    if let Some((a, b)) = files.iter().tuple_windows().find(differ) {
+        let (a, b) = (a.name.display(), b.name.display());
+        return Err(format!(
+            "{a} and {b} are not named alike with different numbers, as slices are"
+        ));
+    }
+
+    // Of several numbers in a name, the slice's is the one that takes the most values.
+    let values = |&field: &usize| files.iter().map(|file| file.numbers[field]).unique().count();
+    if let Some(field) = (0..files[0].numbers.len()).rev().max_by_key(values) {
+        files.sort_by_key(|file| file.numbers[field]);
+        let step = |pair: &[Numbered; 2]| pair[1].numbers[field] - pair[0].numbers[field];
+        let least = files.array_windows().map(step).min().unwrap_or(1).max(1);
+        if let Some(pair @ [a, b]) = files.array_windows().find(|pair| step(pair) != least) {
+            let fault = if step(pair) == 0 {
+                "a number is repeated in"
+            } else {
+                "a slice is missing between"
+            };
+            return Err(format!("{fault} {} and {}", a.name.display(), b.name.display()));
+        }
+    }
+    Ok(files.into_iter().map(|file| file.name).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ordered(names: &str) -> String {
+        in_order(names.split(' ').map(Into::into).collect())
+            .map_or_else(|error| error, |names| names.iter().map(|it| it.display()).join(" "))
+    }
+
+    #[test]
+    fn numbers_decide_the_order_and_must_be_evenly_spaced() {
+        assert_eq!(ordered("S10.TIF s2.tif s06.tiff"), "s2.tif s06.tiff S10.TIF");
+        assert_eq!(ordered("s7_z10_c1.tif s7_z9_c1.tif"), "s7_z9_c1.tif s7_z10_c1.tif");
+        assert_eq!(ordered("only.tif"), "only.tif");
+        assert_eq!(ordered("1.tif 2.tif 4.tif"), "a slice is missing between 2.tif and 4.tif");
+        assert!(ordered("z1c1.tif z1c2.tif z2c1.tif z2c2.tif").contains("repeated"));
+        assert!(ordered("1.tif 2.tif preview.tif").contains("not named alike"));
+        assert!(ordered("a.tif b.tif").contains("not named alike"));
+    }
+}

@@ -1,0 +1,53 @@
+//! Servers that answer a range with the whole file, as Python's `http.server` does.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use http::{HeaderValue, StatusCode, header, response::Parts};
+use object_store::client::HttpResponseBody;
+
+use super::retry::{PAST_THE_END, Setback};
+
+/// Every request downloads all that lies before its range, which only a small file can afford.
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+/// Takes the range that was asked for from the body, and makes `head` that of a partial answer.
+pub(super) async fn cut_out(
+    asked: &HeaderValue,
+    head: &mut Parts,
+    body: HttpResponseBody,
+) -> Result<Bytes, Setback> {
+    let file_len = head.headers.remove(header::CONTENT_LENGTH);
+    let file_len = file_len.and_then(|len| len.to_str().ok()?.parse().ok());
+    let Some(file_len @ ..=MAX_FILE_BYTES) = file_len else {
+        return Err(Setback::lasting(
+            "the server ignores Range, which only works for files of a known size up to 256 MiB",
+        ));
+    };
+    let range = resolve(asked, file_len).ok_or_else(|| Setback::lasting(PAST_THE_END))?;
+
+    let (mut pieces, mut kept, mut position) = (body.bytes_stream(), Vec::new(), 0);
+    while position < range.end
+        && let Some(piece) = pieces.try_next().await?
+    {
+        let at = |offset: u64| piece.len().min(offset.saturating_sub(position) as usize);
+        kept.extend_from_slice(&piece[at(range.start)..at(range.end)]);
+        position += piece.len() as u64;
+    }
+    let served = format!("bytes {}-{}/{file_len}", range.start, range.end - 1);
+    head.headers.insert(header::CONTENT_RANGE, served.try_into().map_err(Setback::lasting)?);
+    head.status = StatusCode::PARTIAL_CONTENT;
+    Ok(kept.into())
+}
+
+/// The bytes of a file that a Range header names, if there are any.
+fn resolve(asked: &HeaderValue, file_len: u64) -> Option<Range<u64>> {
+    let (first, last) = asked.to_str().ok()?.strip_prefix("bytes=")?.split_once('-')?;
+    let range = match (first.parse().ok(), last.parse::<u64>().ok()) {
+        (Some(first), Some(last)) => first..file_len.min(last.saturating_add(1)),
+        (Some(first), None) => first..file_len,
+        (None, suffix) => file_len.saturating_sub(suffix?)..file_len,
+    };
+    (!range.is_empty()).then_some(range)
+}

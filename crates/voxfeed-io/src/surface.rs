@@ -1,0 +1,182 @@
+//! Curved surfaces, and tifxyz, the folder format that they come in.
+
+use std::{fmt, path::Path, sync::Arc};
+
+use bytemuck::pod_read_unaligned;
+use serde_json::Value;
+
+use crate::{
+    Block, DataType, Error, OpenOptions, Reader, Result, Volume,
+    store::{Location, Span},
+};
+
+/// A surface is held in memory, at 12 bytes a point.
+const MAX_POINTS: usize = 1 << 28;
+const MAX_PIXELS_ALONG_AN_AXIS: f64 = (1 << 30) as f64;
+const HOLE: [f32; 3] = [f32::NAN; 3];
+
+/// A sheet that winds through a volume: a grid of ZYX points, some of which may be holes.
+///
+/// Flattened, it is an image whose pixel `p` lies at grid index `p × scale`. Clones are cheap.
+#[derive(Clone)]
+pub struct Surface {
+    points: Arc<[[f32; 3]]>,
+    grid_shape: [usize; 2],
+    scale: [f64; 2],
+}
+
+impl Surface {
+    /// A surface of `points` in C order. A point with a coordinate that is not finite is a hole.
+    ///
+    /// `scale` is the grid's points per pixel, along rows and along columns.
+    pub fn new(grid_shape: [usize; 2], points: Vec<[f32; 3]>, scale: [f64; 2]) -> Result<Self> {
+        Self::checked(grid_shape, points, scale).map_err(|reason| Error::invalid("surface", reason))
+    }
+
+    fn checked(
+        grid_shape: [usize; 2],
+        mut points: Vec<[f32; 3]>,
+        scale: [f64; 2],
+    ) -> Result<Self, String> {
+        if grid_shape[0].checked_mul(grid_shape[1]) != Some(points.len()) {
+            return Err(format!("{} points do not make a grid of {grid_shape:?}", points.len()));
+        }
+        let is_sound = |axis: usize| {
+            scale[axis].is_finite()
+                && scale[axis] > 0.0
+                && grid_shape[axis] as f64 / scale[axis] <= MAX_PIXELS_ALONG_AN_AXIS
+        };
+        if !(is_sound(0) && is_sound(1)) {
+            return Err(format!(
+                "the scale {scale:?} must be positive, and give at most 2^30 pixels along an axis"
+            ));
+        }
+        points
+            .iter_mut()
+            .filter(|point| !point.iter().all(|value| value.is_finite()))
+            .for_each(|point| *point = HOLE);
+        Ok(Self { points: points.into(), grid_shape, scale })
+    }
+
+    /// Reads a tifxyz folder from a path or URL. Negative coordinates and `mask.tif` mark holes.
+    pub fn open(name: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(name, &OpenOptions::default())
+    }
+
+    /// The same, reaching a URL as `options` say.
+    pub fn open_with(name: impl AsRef<Path>, options: &OpenOptions) -> Result<Self> {
+        let folder = options.locate(name.as_ref())?;
+        let invalid = |reason| Error::invalid(&folder, reason);
+        let scale = read_scale(&folder).map_err(invalid)?;
+        let reader = Reader::builder().cache_bytes(0).build()?;
+        let read = |name| Plane::read(&reader, folder.join(name));
+        let [z, y, x] = [read("z.tif")?, read("y.tif")?, read("x.tif")?];
+        if z.shape != y.shape || z.shape != x.shape {
+            let shapes = [x.shape, y.shape, z.shape];
+            return Err(invalid(format!("x.tif, y.tif and z.tif differ in shape: {shapes:?}")));
+        }
+
+        let point = |at| Some([&z, &y, &x].map(|plane| plane.values[at]));
+        let is_present = |point: &[f32; 3]| point.iter().all(|&value| value >= 0.0);
+        let mut points: Vec<_> =
+            (0..z.values.len()).map(|at| point(at).filter(is_present).unwrap_or(HOLE)).collect();
+        if folder
+            .join("mask.tif")
+            .read(Span::Range(0..1))
+            .map_err(|error| invalid(format!("mask.tif: {error}")))?
+            .is_some()
+        {
+            read("mask.tif")?.punch(z.shape, &mut points).map_err(invalid)?;
+        }
+        Self::checked(z.shape, points, scale).map_err(invalid)
+    }
+
+    /// The rows and columns of the flattened image.
+    pub fn shape(&self) -> [usize; 2] {
+        [0, 1].map(|axis| (self.grid_shape[axis] as f64 / self.scale[axis]).round() as usize)
+    }
+
+    /// The rows and columns of the grid.
+    pub fn grid_shape(&self) -> [usize; 2] {
+        self.grid_shape
+    }
+
+    /// The grid's points per pixel, along rows and along columns.
+    pub fn scale(&self) -> [f64; 2] {
+        self.scale
+    }
+
+    /// The grid's points in C order. A hole is three NaNs.
+    pub fn points(&self) -> &[[f32; 3]] {
+        &self.points
+    }
+}
+
+impl fmt::Debug for Surface {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Surface").field(&self.shape()).finish()
+    }
+}
+
+fn read_scale(folder: &Location) -> Result<[f64; 2], String> {
+    let read = || {
+        let json = folder.join("meta.json").read_existing(Span::Whole)?;
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json);
+        let meta: Value = serde_json::from_slice(json).map_err(|error| error.to_string())?;
+        match serde_json::from_value::<[f64; 2]>(meta["scale"].clone()) {
+            Ok([x, y]) => Ok([y, x]),
+            Err(_) => Err(format!("its scale is {}, not two numbers", meta["scale"])),
+        }
+    };
+    read().map_err(|reason: String| format!("not a tifxyz surface: meta.json: {reason}"))
+}
+
+/// The first channel of a 2D image.
+struct Plane {
+    shape: [usize; 2],
+    values: Vec<f32>,
+}
+
+impl Plane {
+    fn read(reader: &Reader, file: Location) -> Result<Self> {
+        let volume = Volume::open_at(file, OpenOptions::default())?;
+        let info = volume.info();
+        let refuse = |reason: &str| Err(Error::invalid(&info.location, reason));
+        let [_, depth, rows, columns] = info.shape;
+        if depth != 1 || rows * columns > MAX_POINTS {
+            return refuse("it must be one page, within the limit of 2^28 pixels");
+        }
+        let convert: fn(&[u8]) -> f32 = match info.data_type {
+            DataType::F32 => pod_read_unaligned,
+            DataType::F64 => |bytes| pod_read_unaligned::<f64>(bytes) as f32,
+            DataType::U8 => |bytes| bytes[0].into(),
+            DataType::U16 => |bytes| pod_read_unaligned::<u16>(bytes).into(),
+            DataType::I16 => |bytes| pod_read_unaligned::<i16>(bytes).into(),
+            DataType::U32 => |bytes| pod_read_unaligned::<u32>(bytes) as f32,
+            DataType::I32 => |bytes| pod_read_unaligned::<i32>(bytes) as f32,
+            other => return refuse(&format!("a surface cannot be stored as {other}")),
+        };
+        let bytes = reader.read(&volume, Block::new([0; 4], [1, 1, rows, columns]))?;
+        let values = bytes.chunks(info.data_type.size()).map(convert).collect();
+        Ok(Self { shape: [rows, columns], values })
+    }
+
+    /// As a mask, which may be finer than the grid: a point goes if any pixel over it is not set.
+    fn punch(&self, grid_shape: [usize; 2], points: &mut [[f32; 3]]) -> Result<(), String> {
+        if (0..2).any(|axis| !self.shape[axis].is_multiple_of(grid_shape[axis])) {
+            return Err(format!(
+                "mask.tif is {:?}, which is no multiple of the grid's {grid_shape:?}",
+                self.shape
+            ));
+        }
+        // The format keeps 255. A mask of zeros and ones can only mean to keep its ones.
+        let kept = if self.values.iter().all(|&value| value <= 1.0) { 1.0 } else { 255.0 };
+        let [rows_per_point, columns_per_point] =
+            [0, 1].map(|axis| self.shape[axis] / grid_shape[axis]);
+        for (at, _) in self.values.iter().enumerate().filter(|&(_, &value)| value < kept) {
+            let (row, column) = (at / self.shape[1], at % self.shape[1]);
+            points[row / rows_per_point * grid_shape[1] + column / columns_per_point] = HOLE;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,14 @@
+//! Stores and formats, in one binary because links are slow.
+
+mod clouds;
+mod conformance;
+mod damage;
+mod disk_cache;
+mod faults;
+mod fixtures;
+mod real_data;
+mod real_servers;
+mod requests;
+mod server;
+mod support;
+mod writing;
