@@ -5,23 +5,18 @@
 
 #![allow(missing_docs, reason = "criterion's macros add a public function")]
 
-use std::{array::from_fn, env, time::Duration};
+use std::{array::from_fn, time::Duration};
 
 use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
 use rand::Rng;
+use voxfeed_benches::{Settings, turned};
 use voxfeed_io::Volume;
 use voxfeed_ops::{
-    Crop, Device, Seed,
+    Crop, Seed,
     sampler::{Sampler, Values},
 };
 
 type Axes = [[f64; 3]; 3];
-
-/// A turn by `degrees` in the ZY plane, then in the YX plane.
-fn turned(degrees: f64) -> Axes {
-    let (sin, cos) = degrees.to_radians().sin_cos();
-    [[cos, sin * cos, sin * sin], [-sin, cos * cos, cos * sin], [0.0, -sin, cos]]
-}
 
 /// Eight crops of `length`³, one in the middle of each octant of a volume four times as long.
 fn crops(volume: &Volume, length: usize, axes: Axes) -> [Crop; 8] {
@@ -34,10 +29,8 @@ fn crops(volume: &Volume, length: usize, axes: Axes) -> [Crop; 8] {
 }
 
 fn sampler(criterion: &mut Criterion) {
-    let device: Device =
-        env::var("VOXFEED_TEST_DEVICE").as_deref().unwrap_or("cpu").parse().unwrap();
-    // `cargo test` runs each case once, and small.
-    let length: usize = if env::args().any(|argument| argument == "--bench") { 128 } else { 8 };
+    let Settings { device, is_tiny, .. } = Settings::read().unwrap();
+    let length: usize = if is_tiny { 8 } else { 128 };
     let mut voxels = vec![0u8; (4 * length).pow(3)];
     Seed::new(0).rng().fill_bytes(&mut voxels);
     let new_volume = || Volume::from_vec(&[4 * length; 3], voxels.clone()).unwrap();

@@ -22,6 +22,11 @@ pub enum Error {
     /// An argument does not fit the others.
     #[error("{0}")]
     Mismatch(String),
+    /// A position on a surface or in a list is not finite, or lies too far.
+    #[error(
+        "cannot sample at {position:?}: a position must be finite, and within the limit of 2^30 voxels"
+    )]
+    Position { position: [f64; 3] },
     /// A sampling frame is not finite, or reaches too far.
     #[error("cannot sample at origin {origin:?} with axes {axes:?}: {reason}")]
     Frame { origin: [f64; 3], axes: Box<[[f64; 3]; 3]>, reason: &'static str },

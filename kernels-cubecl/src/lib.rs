@@ -6,6 +6,7 @@
 
 mod array;
 mod error;
+pub mod filter;
 pub mod intensity;
 pub mod random;
 pub mod sample;

@@ -106,3 +106,14 @@ def test_rotated_boxes_match_scipy(tmp_path, seed, z):
     is_clear = (np.abs(positions % 1 - 0.5) > 1e-7).all(axis=0).reshape(shape)
     nearest = read(path, "--interpolation", "nearest", **box)
     np.testing.assert_array_equal(nearest[is_clear], scipy(0)[is_clear])
+
+
+def test_long_steps_over_a_large_shape_are_taken_in_pieces(tmp_path):
+    """No two samples share a brick, and there are more than one batch may have."""
+    path, shape = tmp_path / "in.zarr", (101, 100, 100)
+    array = zarr.create_array(path, shape=(4001, 200, 200), chunks=(100,) * 3, dtype="u1")
+    array[3900:] = noise((101, 200, 200), "u1")
+    expected = np.zeros(shape, "u1")
+    expected[:, :5, :5] = array[::40, ::40, ::40]
+    sampled = read(path, "--interpolation", "nearest", shape=shape, axes=40 * np.eye(3))
+    np.testing.assert_array_equal(sampled, expected, strict=True)

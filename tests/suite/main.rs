@@ -3,6 +3,8 @@
 //! They run on the device that `VOXFEED_TEST_DEVICE` names: `cpu` (the default), `cuda` or `cuda:N`.
 
 mod cache;
+mod downsample;
+mod geometry;
 mod kernels;
 mod loader;
 mod pipeline;
@@ -11,3 +13,4 @@ mod reference;
 mod sampler;
 mod streams;
 mod support;
+mod surface;

@@ -1,34 +1,28 @@
-//! Arrays that other tools wrote, against the hashes of what zarr-python reads.
+//! Files that other tools wrote, through the sampler. voxfeed-io's tests read them on the host.
 
 use std::fs;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
-use voxfeed::{Values, io::Reader, prelude::*};
+use voxfeed::{Values, prelude::*};
 
 use crate::support::*;
 
 #[test]
 #[ignore = "needs VOXFEED_REAL_DATA"]
-fn every_zarr_array_reads_to_its_hash_on_the_host_and_on_the_device() {
+fn every_file_samples_to_its_hash() {
     let expected: Map<String, Value> =
         serde_json::from_slice(&fs::read(real_data().join("expected.json")).unwrap()).unwrap();
-    let arrays: Vec<_> = expected.iter().filter(|(name, _)| name.ends_with(".zarr")).collect();
-    assert!(!arrays.is_empty());
-    let (reader, mut sampler) = (Reader::builder().build().unwrap(), sampler(4 << 20));
-    for (name, expected) in arrays {
+    assert!(!expected.is_empty());
+    let mut sampler = sampler(4 << 20);
+    for (name, expected) in &expected {
         let volume = Volume::open(real_data().join(name)).unwrap();
         let info = volume.info();
         let whole = match info.shape {
             [_, _, y, x] if info.axes.spatial_rank() == 2 => Crop::aligned(&volume, [0; 2], [y, x]),
             [_, z, y, x] => Crop::aligned(&volume, [0; 3], [z, y, x]),
         };
-        let on_host = reader.read(&volume, info.bounds()).unwrap();
-        let on_device = sampler.sample(&[whole], Values::Stored).unwrap().download().unwrap();
-        for voxels in [&on_host[..], &on_device[..]] {
-            let sha256 = format!("{:x}", Sha256::digest(voxels));
-            let actual = json!({ "shape": info.axes.select(info.shape), "dtype": info.data_type.name(), "sha256": sha256 });
-            assert_eq!(&actual, expected, "{name}");
-        }
+        let voxels = sampler.sample(&[whole], Values::Stored).unwrap().download().unwrap();
+        assert_eq!(format!("{:x}", Sha256::digest(&voxels[..])), expected["sha256"], "{name}");
     }
 }

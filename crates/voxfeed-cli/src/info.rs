@@ -1,26 +1,23 @@
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::io::{self, Write};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use voxfeed_io::Volume;
+
+use crate::input::Input;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A Zarr array or a .npy file
-    #[arg(value_name = "IN")]
-    input: PathBuf,
+    #[command(flatten)]
+    input: Input,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let volume = Volume::open(&arguments.input)?;
+    let volume = arguments.input.open()?;
     let info = volume.info();
-    // A bare array has one level, and says nothing of its voxels' size.
+    let spatial = |zyx: [f64; 3]| zyx[3 - info.axes.spatial_rank()..].to_vec();
     let fields = [
         ("format", json!(info.format)),
         ("axes", json!(info.axes.letters())),
@@ -28,23 +25,27 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         ("dtype", json!(info.data_type.name())),
         ("chunks", json!(info.axes.select(info.chunk_shape))),
         ("codecs", json!(info.codecs)),
-        ("levels", json!(1)),
-        ("voxel_size", Value::Null),
+        ("fill", info.fill_value()),
+        ("levels", json!(info.levels)),
+        ("time_points", json!(info.time_points)),
+        ("voxel_size", json!(info.in_space.map(|place| spatial(place.step)))),
+        ("offset", json!(info.in_space.map(|place| spatial(place.offset)))),
+        ("unit", json!(info.unit)),
+        ("geotransform", json!(info.geotransform)),
     ];
 
     let mut out = io::stdout();
     if arguments.json {
         return Ok(writeln!(out, "{}", Value::from_iter(fields))?);
     }
-    for (name, value) in fields {
-        writeln!(out, "{name:<11} {}", plain(&value))?;
+    for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+        writeln!(out, "{name:<13} {}", plain(value))?;
     }
     Ok(())
 }
 
 fn plain(value: &Value) -> String {
     match value {
-        Value::Null => "unknown".into(),
         Value::String(text) => text.clone(),
         Value::Array(items) if items.is_empty() => "none".into(),
         Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(","),

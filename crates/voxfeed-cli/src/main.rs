@@ -1,7 +1,10 @@
 //! The `voxfeed` command line.
 
+mod convert;
 mod doctor;
 mod info;
+mod input;
+mod job;
 mod list;
 mod read;
 
@@ -10,7 +13,7 @@ use std::{io, process::ExitCode};
 use clap::{Parser, Subcommand};
 use voxfeed_ops::Device;
 
-/// Reads and samples images too large for memory
+/// Reads, samples and converts images too large for memory
 #[derive(Parser)]
 #[command(name = "voxfeed", version)]
 struct Arguments {
@@ -27,8 +30,10 @@ enum Command {
     Doctor,
     /// Show an array's shape, type and storage
     Info(info::Arguments),
-    /// Copy an array, a box of it, or a box in any affine frame
+    /// Copy an array or a box of it, or sample an affine frame or a curved surface
     Read(read::Arguments),
+    /// Stream an array into sharded OME-Zarr with a pyramid
+    Convert(convert::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -57,5 +62,6 @@ fn run(arguments: &Arguments) -> anyhow::Result<()> {
         Command::Doctor => doctor::run(named),
         Command::Info(arguments) => info::run(arguments),
         Command::Read(arguments) => read::run(arguments, named),
+        Command::Convert(arguments) => convert::run(arguments, named),
     }
 }

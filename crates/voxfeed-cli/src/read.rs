@@ -1,32 +1,34 @@
-use std::{array::from_fn, path::PathBuf};
+use std::{
+    array::from_fn,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
-use voxfeed_io::{Block, DataType, Reader, Volume, Writer};
+use voxfeed_io::{Block, DataType, Surface, Volume, Writer};
 use voxfeed_ops::{
-    Crop, Device,
+    Crop, Device, Layers,
     sampler::{Sampler, Values},
 };
 
-use crate::list::List;
+use crate::{input::Input, job::Job, list::List};
 
-/// The output is made in pieces of about this size, so that memory does not grow with it.
-const PIECE_BYTES: usize = 128 << 20;
+/// Samples are taken in pieces of at most this many, so that memory does not grow with the output.
+const PIECE_VOXELS: usize = 32 << 20;
+/// Long steps touch more bricks for each sample, until every sample has bricks of its own.
+const MAX_SPARSENESS: f64 = 256.0;
+/// A surface's pieces are smaller, since each pixel has a position and a normal.
+const SURFACE_PIECE_VOXELS: usize = 4 << 20;
 const DEVICE_CACHE_BYTES: usize = 512 << 20;
 /// Positions and steps past this are refused by the sampler too.
 const MAX_COORDINATE: f64 = (1 << 30) as f64;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A Zarr array or a .npy file
-    #[arg(value_name = "IN")]
-    input: PathBuf,
-    /// The file to write: .npy or .zarr
+    #[command(flatten)]
+    input: Input,
+    /// What to write: .npy, .zarr, .tif or .png
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// The level of the pyramid. A bare array has only level 0
-    #[arg(long, default_value_t = 0)]
-    level: usize,
     /// The position of the first voxel. It may be fractional with --axes [default: 0,0,0]
     #[arg(long, value_name = "Z,Y,X", allow_hyphen_values = true, requires = "shape")]
     origin: Option<List<f64>>,
@@ -41,9 +43,30 @@ pub struct Arguments {
         help = "The step along each output axis: out[k,j,i] is the volume at origin + k·(A,B,C) + j·(D,E,F) + i·(G,H,I)"
     )]
     axes: Option<List<f64>>,
-    /// How --axes reads between voxels
-    #[arg(long, value_enum, default_value = "linear", ignore_case = true)]
-    interpolation: Interpolation,
+    /// Sample this curved surface. --origin and --shape are then Y,X in its pixels
+    #[arg(long, value_name = "DIR.tifxyz", conflicts_with = "axes")]
+    surface: Option<PathBuf>,
+    /// The number of layers, centred on the surface
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 1,
+        value_parser = clap::value_parser!(u16).range(1..),
+        requires = "surface"
+    )]
+    layers: u16,
+    /// The distance between layers along the normal, in voxels of level 0
+    #[arg(
+        long,
+        value_name = "S",
+        default_value_t = 1.0,
+        allow_hyphen_values = true,
+        requires = "surface"
+    )]
+    layer_step: f64,
+    /// How --axes and --surface read between voxels [default: linear, or nearest for a PNG]
+    #[arg(long, value_enum, ignore_case = true)]
+    interpolation: Option<Interpolation>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -55,77 +78,137 @@ enum Interpolation {
 }
 
 pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
-    let volume = Volume::open(&arguments.input)?;
-    ensure!(
-        arguments.level == 0,
-        "{}: there is no level {}, only level 0",
-        volume.info().location,
-        arguments.level
-    );
-    match volume.info().axes.spatial_rank() {
-        2 => read::<2>(&volume, arguments, device),
-        _ => read::<3>(&volume, arguments, device),
+    let read = Read { volume: arguments.input.open()?, arguments, device };
+    match (&arguments.surface, &arguments.axes, read.volume.info().axes.spatial_rank()) {
+        (Some(surface), ..) => read.surface(surface),
+        (None, Some(axes), 2) => read.oriented::<2>(axes),
+        (None, Some(axes), _) => read.oriented::<3>(axes),
+        (None, None, 2) => read.aligned::<2>(),
+        (None, None, _) => read.aligned::<3>(),
     }
 }
 
-fn read<const D: usize>(
-    volume: &Volume,
-    arguments: &Arguments,
+struct Read<'a> {
+    volume: Volume,
+    arguments: &'a Arguments,
     device: Option<Device>,
-) -> Result<()> {
-    let info = volume.info();
-    let origin = arguments
-        .origin
-        .as_deref()
-        .map_or(Ok([0.0; D]), |origin| per_axis("--origin", coordinates("--origin", origin)?))?;
-    let mut shape = info.shape;
-    if let Some(lengths) = &arguments.shape {
-        shape[4 - D..].copy_from_slice(&per_axis::<_, D>("--shape", lengths)?);
-    }
-    let create = |data_type| Writer::create(&arguments.output, info.axes, shape, data_type);
+}
 
-    let Some(axes) = &arguments.axes else {
+impl Read<'_> {
+    fn aligned<const D: usize>(&self) -> Result<()> {
+        let info = self.volume.info();
+        let mut origin = [0; 4];
+        origin[4 - D..].copy_from_slice(&self.whole_origin::<D>()?);
+        let shape = self.shape::<D>(info.shape)?;
+        Job::run(|job| {
+            let output = &self.arguments.output;
+            let writer = Writer::derived(output, &self.volume, shape, info.data_type)?;
+            Ok(writer.copy(&self.volume, origin, |done| job.report(done))?)
+        })
+    }
+
+    fn oriented<const D: usize>(&self, axes: &[f64]) -> Result<()> {
+        let (origin, shape) = (self.origin::<D>()?, self.shape::<D>(self.volume.info().shape)?);
+        let given = axes.len();
+        ensure!(given == D * D, "--axes needs {} numbers for a {D}D array, not {given}", D * D);
+        let axes = coordinates("--axes", axes)?;
+        let axes: [[f64; D]; D] = from_fn(|axis| from_fn(|dim| axes[axis * D + dim]));
+
+        let steps = axes.map(|axis| axis.into_iter().fold(0.0, f64::hypot));
+        let sparseness = steps.into_iter().fold(1.0, f64::max).powi(3).min(MAX_SPARSENESS);
+        let piece = piece_shape::<D>(shape, (PIECE_VOXELS as f64 / sparseness) as usize);
+        self.sample(shape, piece, |piece| {
+            let moved = |dim: usize| {
+                (0..D).map(|axis| axes[axis][dim] * piece.origin[4 - D + axis] as f64).sum::<f64>()
+            };
+            let shape = from_fn(|axis| piece.shape[4 - D + axis]);
+            Crop::oriented(&self.volume, from_fn(|dim| origin[dim] + moved(dim)), axes, shape)
+        })
+    }
+
+    fn surface(&self, folder: &Path) -> Result<()> {
+        let Arguments { input, output, layers, layer_step, .. } = self.arguments;
+        let info = self.volume.info();
+        ensure!(info.axes.spatial_rank() == 3, "{}: --surface needs a 3D array", info.location);
+        coordinates("--layer-step", &[*layer_step])?;
+        let surface = Surface::open_with(folder, &input.reach()?)?;
+        if let (Ok(output), Ok(folder)) = (output.canonicalize(), folder.canonicalize()) {
+            let is_own_file = ["x.tif", "y.tif", "z.tif", "mask.tif"]
+                .iter()
+                .any(|name| output == folder.join(name));
+            ensure!(!is_own_file, "{}: writing here would change the surface", output.display());
+        }
+
+        let ([rows, columns], count) = (surface.shape(), usize::from(*layers));
+        let origin = self.whole_origin::<2>()?;
+        let shape = self.shape::<2>([info.shape[0], count, rows, columns])?;
+        self.sample(shape, piece_shape::<2>(shape, SURFACE_PIECE_VOXELS), |piece| {
+            let ([.., y, x], [.., rows, columns]) = (piece.origin, piece.shape);
+            let (origin, layers) =
+                ([origin[0] + y, origin[1] + x], Layers::centred(count, *layer_step));
+            Crop::surface(&self.volume, &surface, origin, [rows, columns], layers)
+        })
+    }
+
+    /// Writes an array of `shape`, each piece of which is the sample of a crop.
+    fn sample(
+        &self,
+        shape: [usize; 4],
+        piece_shape: [usize; 4],
+        crop_of: impl Fn(Block) -> Crop,
+    ) -> Result<()> {
+        let Arguments { output, interpolation, .. } = self.arguments;
+        // A PNG cannot hold floats.
+        let is_png = output.extension().is_some_and(|it| it.eq_ignore_ascii_case("png"));
+        let (values, data_type) = match (interpolation, is_png) {
+            (Some(Interpolation::Linear), _) | (None, false) => (Values::Float, DataType::F32),
+            _ => (Values::Stored, self.volume.info().data_type),
+        };
+        Job::run(|job| {
+            let mut writer = Writer::derived(output, &self.volume, shape, data_type)?;
+            let device = self.device.clone().map_or_else(Device::best, Ok)?;
+            let mut sampler = Sampler::with_cache(&device, DEVICE_CACHE_BYTES)?;
+            let (whole, mut done) = (Block::new([0; 4], shape), 0);
+            for piece in whole.split(piece_shape) {
+                writer.write(piece, &sampler.sample(&[crop_of(piece)], values)?.download()?)?;
+                done += piece.voxels();
+                let fraction = done as f64 / whole.voxels() as f64;
+                ensure!(job.report(fraction).is_continue(), "interrupted");
+            }
+            Ok(writer.finish()?)
+        })
+    }
+
+    fn origin<const D: usize>(&self) -> Result<[f64; D]> {
+        match &self.arguments.origin {
+            Some(origin) => self.per_axis("--origin", coordinates("--origin", origin)?),
+            None => Ok([0.0; D]),
+        }
+    }
+
+    fn whole_origin<const D: usize>(&self) -> Result<[i64; D]> {
+        let origin = self.origin()?;
         ensure!(
             origin.iter().all(|index| index.fract() == 0.0),
             "a fractional --origin needs --axes"
         );
-        let reader = Reader::builder().build()?;
-        return write_pieces(create(info.data_type)?, shape, info.data_type, |mut piece| {
-            piece.origin[4 - D..]
-                .iter_mut()
-                .zip(origin)
-                .for_each(|(index, origin)| *index += origin as i64);
-            Ok(reader.read(volume, piece)?)
-        });
-    };
+        Ok(origin.map(|index| index as i64))
+    }
 
-    ensure!(
-        axes.len() == D * D,
-        "--axes needs {} numbers for a {D}D array, not {}",
-        D * D,
-        axes.len()
-    );
-    let axes = coordinates("--axes", axes)?;
-    let axes: [[f64; D]; D] = from_fn(|axis| from_fn(|dim| axes[axis * D + dim]));
-    let (values, data_type) = match arguments.interpolation {
-        Interpolation::Linear => (Values::Float, DataType::F32),
-        Interpolation::Nearest => (Values::Stored, info.data_type),
-    };
-    let writer = create(data_type)?;
-    let mut sampler =
-        Sampler::with_cache(&device.map_or_else(Device::best, Ok)?, DEVICE_CACHE_BYTES)?;
-    write_pieces(writer, shape, data_type, |piece| {
-        let moved = |dim: usize| {
-            (0..D).map(|axis| axes[axis][dim] * piece.origin[4 - D + axis] as f64).sum::<f64>()
-        };
-        let crop = Crop::oriented(
-            volume,
-            from_fn(|dim| origin[dim] + moved(dim)),
-            axes,
-            from_fn(|axis| piece.shape[4 - D + axis]),
-        );
-        Ok(sampler.sample(&[crop], values)?.download()?)
-    })
+    /// `whole`, with `--shape` in place of its last axes.
+    fn shape<const D: usize>(&self, mut whole: [usize; 4]) -> Result<[usize; 4]> {
+        if let Some(lengths) = &self.arguments.shape {
+            whole[4 - D..].copy_from_slice(&self.per_axis::<_, D>("--shape", lengths)?);
+        }
+        Ok(whole)
+    }
+
+    fn per_axis<T: Copy, const D: usize>(&self, flag: &str, values: &[T]) -> Result<[T; D]> {
+        let what = if self.arguments.surface.is_some() { "surface" } else { "array" };
+        let message =
+            || format!("{flag} needs {D} numbers for a {D}D {what}, not {}", values.len());
+        values.try_into().ok().with_context(message)
+    }
 }
 
 fn coordinates<'a>(flag: &str, values: &'a [f64]) -> Result<&'a [f64]> {
@@ -138,37 +221,11 @@ fn coordinates<'a>(flag: &str, values: &'a [f64]) -> Result<&'a [f64]> {
     Ok(values)
 }
 
-fn per_axis<T: Copy, const D: usize>(flag: &str, values: &[T]) -> Result<[T; D]> {
-    values
-        .try_into()
-        .ok()
-        .with_context(|| format!("{flag} needs {D} numbers for a {D}D array, not {}", values.len()))
-}
-
-/// Fills `writer` with what `voxels_of` gives for each piece of the output.
-fn write_pieces<B: std::ops::Deref<Target = [u8]>>(
-    mut writer: Writer,
-    shape: [usize; 4],
-    data_type: DataType,
-    mut voxels_of: impl FnMut(Block) -> Result<B>,
-) -> Result<()> {
-    let whole = Block::new([0; 4], shape);
-    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?;
-    let progress = ProgressBar::new((whole.voxels() * data_type.size()) as u64).with_style(style);
-    for piece in whole.split(piece_shape(shape, data_type)) {
-        let voxels = voxels_of(piece)?;
-        writer.write(piece, &voxels)?;
-        progress.inc(voxels.len() as u64);
-    }
-    progress.finish_and_clear();
-    Ok(writer.finish()?)
-}
-
-/// All channels of a compact box. Its sides are powers of two, which usually line up with chunks.
-fn piece_shape(mut shape: [usize; 4], data_type: DataType) -> [usize; 4] {
-    while Block::new([0; 4], shape).voxels() * data_type.size() > PIECE_BYTES {
-        match shape[1..].iter_mut().rev().max() {
-            Some(longest) if *longest > 1 => *longest = longest.next_power_of_two() / 2,
+/// Cuts the last `D` axes to a compact box. Its sides are powers of two, which line up with chunks.
+fn piece_shape<const D: usize>(mut shape: [usize; 4], voxels: usize) -> [usize; 4] {
+    while Block::new([0; 4], shape).voxels() > voxels {
+        match shape[4 - D..].iter_mut().rev().max() {
+            Some(longest) if *longest > 1 => *longest = 1 << (*longest - 1).ilog2(),
             _ => break,
         }
     }

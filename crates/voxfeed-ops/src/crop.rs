@@ -1,8 +1,9 @@
-use std::array::from_fn;
+use std::{array::from_fn, sync::Arc};
 
-use voxfeed_io::Volume;
+use voxfeed_io::{Placement, Surface, Volume};
+use voxfeed_kernels::sample::{Lattice, Ray, Rays};
 
-use crate::Interpolation;
+use crate::{Error, Interpolation, Layers, Result, pipeline::Axis, surface::Window};
 
 /// A request for a grid of samples from every channel of a volume. Making one reads nothing.
 ///
@@ -11,14 +12,52 @@ use crate::Interpolation;
 #[derive(Clone, Debug)]
 pub struct Crop {
     pub(crate) volume: Volume,
-    pub(crate) origin: [f64; 3],
-    pub(crate) axes: [[f64; 3]; 3],
     pub(crate) shape: [usize; 3],
     pub(crate) rank: usize,
     pub(crate) interpolation: Interpolation,
+    geometry: Geometry,
+    space: Space,
 }
 
+/// What a crop's positions and steps are measured in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Space {
+    /// The volume's own voxels.
+    Voxels,
+    /// The voxels of level 0 of the volume's pyramid.
+    Level0,
+    /// The physical units of the volume's metadata.
+    Physical,
+}
+
+#[derive(Clone, Debug)]
+enum Geometry {
+    Affine { origin: [f64; 3], axes: [[f64; 3]; 3] },
+    Surface(Window),
+    Points(Arc<[[f64; 3]]>),
+}
+
+/// Where a crop's samples lie among its volume's voxels.
+pub(crate) enum Positions {
+    Lattice(Lattice),
+    Rays(Rays),
+}
+
+const IDENTITY: [[f64; 3]; 3] = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
+
 impl Crop {
+    fn new(volume: &Volume, geometry: Geometry, shape: [usize; 3], rank: usize) -> Self {
+        Self {
+            volume: volume.clone(),
+            shape,
+            rank,
+            interpolation: Interpolation::Linear,
+            geometry,
+            space: Space::Voxels,
+        }
+    }
+
     /// The box of `shape` voxels that starts at `origin`.
     pub fn aligned<const D: usize>(volume: &Volume, origin: [i64; D], shape: [usize; D]) -> Self {
         let identity = from_fn(|axis| from_fn(|dim| f64::from(axis == dim)));
@@ -33,14 +72,63 @@ impl Crop {
         axes: [[f64; D]; D],
         shape: [usize; D],
     ) -> Self {
-        Self {
-            volume: volume.clone(),
-            origin: with_z(origin, 0.0),
-            axes: with_z(axes.map(|axis| with_z(axis, 0.0)), [0.0; 3]),
-            shape: with_z(shape, 1),
-            rank: D,
-            interpolation: Interpolation::Linear,
-        }
+        let axes = with_z(axes.map(|axis| with_z(axis, 0.0)), [0.0; 3]);
+        Self::new(
+            volume,
+            Geometry::Affine { origin: with_z(origin, 0.0), axes },
+            with_z(shape, 1),
+            D,
+        )
+    }
+
+    /// A plane through a 3D volume, as a crop one voxel deep: pixel `[j, i]` is the volume at
+    /// `origin + j·axes[0] + i·axes[1]`.
+    pub fn plane(
+        volume: &Volume,
+        origin: [f64; 3],
+        axes: [[f64; 3]; 2],
+        shape: [usize; 2],
+    ) -> Self {
+        Self::oriented(volume, origin, with_z(axes, [0.0; 3]), with_z(shape, 1))
+    }
+
+    /// The slices across `axis` from the ZYX `origin` on, as `[slices, rows, columns]`.
+    ///
+    /// The other two axes keep their order, so slabs on different axes can share a batch.
+    pub fn slab(volume: &Volume, axis: Axis, origin: [i64; 3], shape: [usize; 3]) -> Self {
+        let mut axes = IDENTITY;
+        axes[..=axis as usize].rotate_right(1);
+        Self::oriented(volume, origin.map(|index| index as f64), axes, shape)
+    }
+
+    /// The `shape` pixels from `origin` on of a flattened surface, as `[layers, rows, columns]`.
+    ///
+    /// A pixel's point is bilinear between the grid's. So is its normal, which is then made a unit
+    /// vector again. At a grid point the normal is ∂P/∂u × ∂P/∂v in XYZ, with u along columns, from
+    /// central differences that are one-sided beside a hole.
+    ///
+    /// A pixel reads as the fill value outside the grid, where it needs a point that is a hole, and
+    /// where its layers need a normal that does not exist. The surface is in [`Space::Level0`].
+    pub fn surface(
+        volume: &Volume,
+        surface: &Surface,
+        origin: [i64; 2],
+        shape: [usize; 2],
+        layers: Layers,
+    ) -> Self {
+        let window = Window { surface: surface.clone(), origin, layers };
+        Self::new(volume, Geometry::Surface(window), with_z(shape, layers.count), 3)
+            .space(Space::Level0)
+    }
+
+    /// The volume at each of `points`, as a crop of one row.
+    pub fn points<const D: usize>(
+        volume: &Volume,
+        points: impl IntoIterator<Item = [f64; D]>,
+    ) -> Self {
+        let points: Arc<[_]> = points.into_iter().map(|point| with_z(point, 0.0)).collect();
+        let shape = [1, 1, points.len()];
+        Self::new(volume, Geometry::Points(points), shape, D)
     }
 
     /// How an image is read between voxel centres. The default is linear; labels are always nearest.
@@ -48,6 +136,64 @@ impl Crop {
     pub fn interpolation(mut self, interpolation: Interpolation) -> Self {
         self.interpolation = interpolation;
         self
+    }
+
+    /// What its positions and steps are measured in. Except for a surface, the default is [`Space::Voxels`].
+    #[must_use]
+    pub fn space(mut self, space: Space) -> Self {
+        self.space = space;
+        self
+    }
+
+    /// The pixels that need a position of their own.
+    pub(crate) fn rays(&self) -> usize {
+        match self.geometry {
+            Geometry::Affine { .. } => 0,
+            _ => self.shape[1].saturating_mul(self.shape[2]),
+        }
+    }
+
+    pub(crate) fn positions(&self, interpolation: Interpolation) -> Result<Positions> {
+        let placement = self.placement()?;
+        let rays = |push: &dyn Fn(&mut Rays) -> Result<()>| {
+            if self.shape.contains(&0) {
+                return Ok(Positions::Rays(Rays::new([0; 3], interpolation)));
+            }
+            let mut rays = Rays::new(self.shape, interpolation);
+            push(&mut rays).map(|()| Positions::Rays(rays))
+        };
+        match &self.geometry {
+            Geometry::Affine { origin, axes } => {
+                let axes = axes.map(|axis| from_fn(|dim| axis[dim] / placement.step[dim]));
+                let origin = placement.index_of(*origin);
+                Ok(Positions::Lattice(Lattice::new(origin, axes, self.shape, interpolation)?))
+            }
+            Geometry::Surface(window) => {
+                rays(&|rays| window.trace([self.shape[1], self.shape[2]], placement, rays))
+            }
+            Geometry::Points(points) => rays(&|rays| {
+                let ray = |point| Ray { start: placement.index_of(point), step: [0.0; 3] };
+                Ok(points.iter().try_for_each(|&point| rays.push(Some(ray(point))))?)
+            }),
+        }
+    }
+
+    fn placement(&self) -> Result<Placement> {
+        let info = self.volume.info();
+        let mut placement = match self.space {
+            Space::Voxels => Placement::IDENTITY,
+            Space::Level0 => info.in_level_0,
+            Space::Physical => info.in_space.ok_or_else(|| {
+                Error::Invalid(format!(
+                    "{}: its metadata gives no physical coordinates",
+                    info.location
+                ))
+            })?,
+        };
+        if self.rank == 2 {
+            (placement.offset[0], placement.step[0]) = (0.0, 1.0);
+        }
+        Ok(placement)
     }
 }
 

@@ -3,6 +3,7 @@
 //! Most programs use this crate through the `voxfeed` crate.
 
 mod arrays;
+mod convert;
 mod crop;
 mod device;
 mod error;
@@ -10,11 +11,14 @@ mod image;
 pub mod pipeline;
 pub mod sampler;
 mod seed;
+mod surface;
 
 pub use arrays::{Arrays, Role};
-pub use crop::Crop;
+pub use convert::Conversion;
+pub use crop::{Crop, Space};
 pub use device::Device;
 pub use error::{Error, Result};
 pub use image::Image;
 pub use seed::{SampleRng, Seed};
+pub use surface::Layers;
 pub use voxfeed_kernels::sample::Interpolation;

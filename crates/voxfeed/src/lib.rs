@@ -50,10 +50,11 @@ mod target;
 pub use batch::Batch;
 pub use loader::{DataLoader, DataLoaderBuilder};
 pub use target::burn_device;
-pub use voxfeed_io::{self as io, DataType, Volume};
+pub use voxfeed_io::{self as io, DataType, Surface, Volume};
 pub use voxfeed_loader::{BoxError, Dataset, Error, Result, Sample};
 pub use voxfeed_ops::{
-    Arrays, Crop, Device, Image, Interpolation, Role, SampleRng, Seed, pipeline,
+    Arrays, Conversion, Crop, Device, Image, Interpolation, Layers, Role, SampleRng, Seed, Space,
+    pipeline,
     sampler::{Sampler, Statistics, Values},
 };
 pub use {cubecl, rand, voxfeed_kernels as kernels};

@@ -48,7 +48,8 @@ fn demo() -> Result {
 fn test(filters: &[&str]) -> Result {
     let mut command = cargo(&["test", "--release", "--workspace", "--"]);
     if env::var_os("VOXFEED_REAL_DATA").is_some() {
-        command.arg("--include-ignored");
+        // Those need programs that only .ci/run installs.
+        command.args(["--include-ignored", "--skip", "real_servers"]);
     }
     run(command.args(filters))
 }

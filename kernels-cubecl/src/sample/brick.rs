@@ -16,6 +16,10 @@ impl BrickShape {
         Self { log2: [z, y, bits - z - y] }
     }
 
+    pub(super) fn voxels(self) -> usize {
+        self.lengths().iter().product()
+    }
+
     /// The voxels along each axis.
     pub fn lengths(self) -> [usize; 3] {
         self.log2.map(|bits| 1 << bits)

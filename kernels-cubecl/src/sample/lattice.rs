@@ -7,7 +7,7 @@ use crate::{Error, Result};
 pub(super) const FRACTION_BITS: u32 = 32;
 const ONE: i64 = 1 << FRACTION_BITS;
 /// Keeps the distance between any two positions within 63 bits.
-const MAX_COORDINATE: f64 = ((1 << 30) - 1) as f64;
+pub(super) const MAX_COORDINATE: f64 = ((1 << 30) - 1) as f64;
 
 /// How a position between voxel centres gets its value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

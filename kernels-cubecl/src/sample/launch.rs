@@ -63,9 +63,7 @@ impl TileSet {
             *record = self.record(tile, table_start, output)?;
             let table = tables.split_off_mut(..tile.table.len()).expect("every table was counted");
             for (entry, &brick) in table.iter_mut().zip(&tile.table) {
-                *entry = *pages
-                    .get(brick as usize)
-                    .ok_or_else(|| Error::Mismatch(format!("no page for brick {brick}")))?;
+                *entry = page_of(brick, pages)?;
             }
             table_start += table.len();
         }
@@ -80,23 +78,15 @@ impl TileSet {
     ) -> Result<[u64; kernel::RECORD_WORDS]> {
         let Tile { lattice, position, table } = tile;
         let bricks = lattice.bricks(self.brick);
-        let [depth, height, width] = lattice.shape;
-        let shape = [1, 1, depth, height, width];
         if table.len() != bricks.bricks() || u32::try_from(table_start + table.len()).is_err() {
             return Err(Error::Mismatch(format!(
                 "a table of {} entries for {bricks:?}",
                 table.len()
             )));
         }
-        if (0..5).any(|axis| position[axis].saturating_add(shape[axis]) > output[axis]) {
-            return Err(Error::Mismatch(format!(
-                "a tile of {shape:?} at {position:?} lies outside {output:?}"
-            )));
-        }
-
         let table_origin = |dim: usize| bricks.first[dim] << (self.brick.log2[dim] + FRACTION_BITS);
         let origin: [i64; 3] = from_fn(|dim| lattice.origin[dim].wrapping_sub(table_origin(dim)));
-        let output_start = (0..5).fold(0, |index, axis| index * output[axis] + position[axis]);
+        let output_start = output_start(*position, lattice.shape, output)?;
         let mut record = [0; kernel::RECORD_WORDS];
         let mut put = |at: usize, words: &[i64]| {
             record[at..][..words.len()].copy_from_slice(bytemuck::cast_slice(words))
@@ -113,6 +103,28 @@ impl TileSet {
         put(kernel::BLENDS, &[lattice.blends.into()]);
         Ok(record)
     }
+}
+
+pub(super) fn page_of(brick: u32, pages: &[u32]) -> Result<u32> {
+    pages
+        .get(brick as usize)
+        .copied()
+        .ok_or_else(|| Error::Mismatch(format!("no page for brick {brick}")))
+}
+
+/// The index of a tile's first voxel in the output, which the tile must lie within.
+pub(super) fn output_start(
+    position: [usize; 5],
+    [depth, height, width]: [usize; 3],
+    output: [usize; 5],
+) -> Result<usize> {
+    let shape = [1, 1, depth, height, width];
+    if (0..5).any(|axis| position[axis].saturating_add(shape[axis]) > output[axis]) {
+        return Err(Error::Mismatch(format!(
+            "a tile of {shape:?} at {position:?} lies outside {output:?}"
+        )));
+    }
+    Ok((0..5).fold(0, |index, axis| index * output[axis] + position[axis]))
 }
 
 /// Samples all `tiles` into `output` in one launch. Brick number `n` lies in page `pages[n]` of `pool`.

@@ -3,14 +3,22 @@
 //! The output is cut into [`Tile`]s. Each has a [`Lattice`], which says where its voxels lie in
 //! the volume, and a page table for the bricks around that lattice. The kernel knows nothing of
 //! volumes: outside one, the table names a page of fill values.
+//!
+//! Curved surfaces and point lists are [`Rays`] instead, with a position for each pixel.
 
 mod brick;
 mod kernel;
 mod lattice;
 mod launch;
+mod lookup;
 mod pool;
+mod ray_kernel;
+mod ray_launch;
+mod rays;
 
 pub use brick::{BrickRange, BrickShape, PAGE_BYTES};
 pub use lattice::{Interpolation, Lattice};
 pub use launch::{Tile, TileSet, sample};
-pub use pool::BrickPool;
+pub use pool::{BrickPool, HostPages};
+pub use ray_launch::{RaySet, sample_rays};
+pub use rays::{Ray, RayTile, Rays};

@@ -1,3 +1,5 @@
+use std::{any::Any, ptr::NonNull, slice, sync::Arc};
+
 use cubecl::{bytes::Bytes, prelude::*, server::Handle};
 
 use super::PAGE_BYTES;
@@ -17,6 +19,53 @@ pub struct BrickPool {
     client: Client,
     pub(super) handle: Handle,
     pages: usize,
+    on_host: Option<HostMemory>,
+}
+
+/// The address of a pool on the CPU.
+#[derive(Clone)]
+struct HostMemory {
+    start: NonNull<u8>,
+    /// While this lives, CubeCL neither frees the memory nor moves it.
+    _claim: Arc<dyn Any + Send + Sync>,
+}
+
+// SAFETY: it is the address of plain bytes, which `_claim` keeps valid on any thread.
+unsafe impl Send for HostMemory {}
+
+impl HostMemory {
+    #[cfg(feature = "cpu")]
+    fn of(client: &Client, handle: &Handle) -> Option<Self> {
+        let claim =
+            client.get_resource::<cubecl::cpu::compute::server::CpuServer>(handle.clone()).ok()?;
+        let start = NonNull::new(claim.resource().get_write_ptr_and_length().0)?;
+        Some(Self { start, _claim: Arc::new(std::sync::Mutex::new(claim)) })
+    }
+
+    #[cfg(not(feature = "cpu"))]
+    fn of(_: &Client, _: &Handle) -> Option<Self> {
+        None
+    }
+}
+
+/// Some pages of a pool on the CPU, which any thread may fill in place.
+pub struct HostPages {
+    memory: HostMemory,
+    pages: Vec<u32>,
+}
+
+impl HostPages {
+    /// The bytes of each page.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut [u8]> {
+        // SAFETY: `BrickPool::host_pages` checked that the pages are in the pool, and was promised
+        // that they are ours alone.
+        self.pages.iter().map(|&page| unsafe {
+            slice::from_raw_parts_mut(
+                self.memory.start.add(page as usize * PAGE_BYTES).as_ptr(),
+                PAGE_BYTES,
+            )
+        })
+    }
 }
 
 impl BrickPool {
@@ -26,12 +75,27 @@ impl BrickPool {
         let handle = client.memory_dedicated_allocation((), |()| {
             allocate(client, pages.saturating_mul(PAGE_BYTES))
         })?;
-        Ok(Self { client: client.clone(), handle, pages })
+        Ok(Self { client: client.clone(), on_host: HostMemory::of(client, &handle), handle, pages })
     }
 
     /// The buffer that holds the pages.
     pub fn handle(&self) -> &Handle {
         &self.handle
+    }
+
+    /// Whether the pages lie in the host's memory.
+    pub fn is_on_host(&self) -> bool {
+        self.on_host.is_some()
+    }
+
+    /// Lends `pages` to be written without an upload. `None` unless all are in the host's memory.
+    ///
+    /// # Safety
+    ///
+    /// The pages must be distinct. While they are lent, no launch and no other loan may touch them.
+    pub unsafe fn host_pages(&self, pages: &[u32]) -> Option<HostPages> {
+        self.check(pages).ok()?;
+        Some(HostPages { memory: self.on_host.clone()?, pages: pages.into() })
     }
 
     /// Uploads consecutive `bricks` in one copy, and scatters them to `pages` in one launch.

@@ -87,20 +87,12 @@ fn start_seaweedfs(folder: &Path) -> (Process, String) {
     write(&folder.join("s3.json"), identities.to_string());
     let ports: [u16; 8] = free_ports();
     let mut weed = Command::new("weed");
-    weed.args([
-        "server",
-        "-dir=.",
-        "-ip=127.0.0.1",
-        "-s3",
-        "-s3.config=s3.json",
-        "-s3.port.iceberg=0",
-    ]);
-    weed.args(["-master.volumeSizeLimitMB=64", "-master.telemetry=false", "-volume.max=32"]);
-    weed.args([
-        "-s3.localSocket=s3.sock",
-        "-filer.localSocket=filer.sock",
-        "-volume.minFreeSpace=0",
-    ]);
+    // Its own logs go to the temporary folder.
+    weed.env("TMPDIR", folder);
+    weed.args(["server", "-dir=.", "-ip=127.0.0.1", "-master.telemetry=false"]);
+    weed.args(["-s3", "-s3.config=s3.json", "-s3.port.iceberg=0"]);
+    weed.args(["-master.volumeSizeLimitMB=64", "-volume.max=32", "-volume.minFreeSpace=0"]);
+    weed.args(["-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"]);
     for (part, [http, grpc]) in ["s3", "master", "volume", "filer"].iter().zip(ports.as_chunks().0)
     {
         weed.args([format!("-{part}.port={http}"), format!("-{part}.port.grpc={grpc}")]);

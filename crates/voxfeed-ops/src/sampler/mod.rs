@@ -5,6 +5,7 @@
 
 mod footprint;
 mod page_table;
+mod parts;
 mod plan;
 mod queue;
 mod ring;
@@ -42,15 +43,39 @@ impl Sampler {
 
     /// A sampler whose brick cache takes `bytes` of the device's memory: at least 512 KiB.
     pub fn with_cache(device: &Device, bytes: usize) -> Result<Self> {
-        Queue::new(device, Reader::builder().build()?, bytes).map(Self)
+        Self::with_reader(device, bytes, Reader::builder().build()?)
     }
 
-    /// Samples `crops`, which must agree in shape and channels, into one batch, and waits for it.
+    /// The same, with the workers and the host's cache of `reader`.
+    pub fn with_reader(device: &Device, bytes: usize, reader: Reader) -> Result<Self> {
+        Queue::new(device, reader, bytes).map(Self)
+    }
+
+    /// Samples `crops` into one batch, and waits for it. They may be of any kinds and volumes, but
+    /// must agree in shape and channels.
     pub fn sample(&mut self, crops: &[Crop], values: Values) -> Result<Image> {
         self.0.push(self.0.planner().plan(crops, values)?);
         let image = self.0.pop().expect("a plan was just pushed")?;
         image.wait()?;
         Ok(image)
+    }
+
+    /// Samples crops of any shapes, each into an image of its own. Their bricks load together.
+    pub fn sample_each(&mut self, crops: &[Crop], values: Values) -> Result<Vec<Image>> {
+        let plan = |crop| self.0.planner().plan(std::slice::from_ref(crop), values);
+        let plans = crops.iter().map(plan).collect::<Result<Vec<_>>>()?;
+        plans.into_iter().for_each(|plan| self.0.push(plan));
+        // Every plan is popped, also after a failure, so that the next request finds its own.
+        let images: Vec<_> = std::iter::from_fn(|| self.0.pop()).collect();
+        images
+            .into_iter()
+            .map(|image| image.and_then(|image| image.wait().map(|()| image)))
+            .collect()
+    }
+
+    /// Empties the brick cache.
+    pub fn clear_cache(&mut self) -> Result<()> {
+        self.0.clear()
     }
 
     /// What the sampler has done so far.

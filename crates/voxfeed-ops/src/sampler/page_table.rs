@@ -42,6 +42,8 @@ pub(super) struct Pinned {
     pub pages: Vec<u32>,
     /// The bricks that the caller must load, with their pages.
     pub missing: Vec<(BrickKey, u32)>,
+    /// Whether any of those pages held another brick.
+    pub has_evicted: bool,
 }
 
 impl PageTable {
@@ -67,7 +69,7 @@ impl PageTable {
         let hits: Vec<Option<u32>> =
             bricks.iter().map(|brick| self.page_of.get(brick).copied()).collect();
         hits.iter().flatten().for_each(|&page| self.pin_page(page));
-        let mut missing = Vec::new();
+        let (mut missing, resident) = (Vec::new(), self.page_of.len());
         let mut load = |brick| {
             let page = self.claim_page(brick);
             missing.push((brick, page));
@@ -78,7 +80,13 @@ impl PageTable {
             .zip(bricks)
             .map(|(hit, &brick)| hit.unwrap_or_else(|| load(brick)))
             .collect();
-        Some(Pinned { pages, missing })
+        Some(Pinned { pages, has_evicted: self.page_of.len() < resident + missing.len(), missing })
+    }
+
+    /// Forgets every brick. No page may be pinned.
+    pub fn clear(&mut self) {
+        self.page_of.drain().for_each(|(_, page)| self.pages[page as usize] = Page::default());
+        self.hand = 0;
     }
 
     pub fn unpin(&mut self, pages: &[u32]) {

@@ -1,17 +1,17 @@
 //! Turns crops into tiles and the bricks that they need. This is pure, and runs on any thread.
 
-use std::{array::from_fn, mem};
-
 use itertools::{Itertools, iproduct};
-use rustc_hash::FxHashMap;
-use voxfeed_io::{Axes, Block, DataType, Volume};
-use voxfeed_kernels::{
-    DeviceArray,
-    sample::{BrickShape, Lattice, Tile, TileSet},
-};
+use voxfeed_io::{Axes, Block, DataType};
+use voxfeed_kernels::DeviceArray;
 
-use super::{footprint::Footprint, page_table::BrickKey, tiling::tile_shape};
-use crate::{Crop, Error, Interpolation, Result, image::element_type};
+use super::{
+    parts::{Part, PartsBuilder, brick_shape},
+    tiling::tile_shape,
+};
+use crate::{Crop, Error, Interpolation, Result, crop::Positions};
+
+/// The most pixels of surfaces and listed points in a batch. Each takes up to 72 bytes of the plan.
+const MAX_RAYS: usize = 1 << 25;
 
 /// The type that sampled voxels come in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,59 +47,58 @@ pub(super) struct Output {
     pub data_type: DataType,
 }
 
-/// Tiles whose bricks fit in the cache together.
-#[derive(Debug, Default)]
-pub(super) struct Part {
-    pub bricks: Vec<BrickKey>,
-    pub volumes: FxHashMap<u64, Volume>,
-    /// A launch for each stored type, flat or not.
-    pub launches: FxHashMap<(DataType, bool), TileSet>,
-}
-
 impl Planner {
     /// Plans sampling `crops`, which must agree in shape and channels, into one batch.
     pub fn plan(self, crops: &[Crop], values: Values) -> Result<Plan> {
         let output = describe_output(crops, values)?;
-        let lattice = |crop: &Crop| {
-            let interpolation =
-                if values == Values::Float { crop.interpolation } else { Interpolation::Nearest };
-            Ok((
-                Lattice::new(crop.origin, crop.axes, crop.shape, interpolation)?,
-                brick_shape(&crop.volume),
-            ))
+        let voxels = DeviceArray::checked_len(output.shape)?;
+        if crops.iter().map(Crop::rays).fold(0, usize::saturating_add) > MAX_RAYS {
+            let reason = "a batch has more than the limit of 2^25 surface pixels and points";
+            return Err(Error::Invalid(reason.into()));
+        }
+        let positions = |crop: &Crop| {
+            crop.positions(if values == Values::Float {
+                crop.interpolation
+            } else {
+                Interpolation::Nearest
+            })
         };
-        let lattices: Vec<_> = crops.iter().map(lattice).collect::<Result<_>>()?;
-        if DeviceArray::checked_len(output.shape)? == 0 {
+        let positions: Vec<_> = crops.iter().map(positions).collect::<Result<_>>()?;
+        if voxels == 0 {
             return Ok(Plan { output, parts: Vec::new() });
         }
 
         let [_, channels, depth, height, width] = output.shape;
+        let lattice = |(crop, positions): (&Crop, &Positions)| match positions {
+            Positions::Lattice(lattice) => Some((*lattice, brick_shape(&crop.volume))),
+            Positions::Rays(_) => None,
+        };
+        let lattices: Vec<_> = crops.iter().zip(&positions).filter_map(lattice).collect();
         // One page goes to the brick of fill values.
-        let tile = tile_shape(&lattices, channels, self.capacity - 1)?;
-        let mut parts = PartsBuilder { capacity: self.capacity, ..PartsBuilder::default() };
-        for (sample, (crop, (lattice, _))) in crops.iter().zip(&lattices).enumerate() {
-            for piece in Block::new([0; 4], [channels, depth, height, width])
-                .split([1, tile[0], tile[1], tile[2]])
-            {
-                let [channel, z, y, x] = piece.origin.map(|index| index as usize);
-                parts.add(
-                    &crop.volume,
-                    lattice.part([z, y, x], tile),
-                    [sample, channel, z, y, x],
-                )?;
+        let tile = tile_shape([depth, height, width], &lattices, channels, self.capacity - 1)?;
+        let mut parts = PartsBuilder::new(self.capacity);
+        for (sample, (Crop { volume, .. }, positions)) in crops.iter().zip(&positions).enumerate() {
+            match positions {
+                Positions::Lattice(lattice) => {
+                    let whole = Block::new([0; 4], [channels, depth, height, width]);
+                    for piece in whole.split([1, tile[0], tile[1], tile[2]]) {
+                        let [channel, z, y, x] = piece.origin.map(|index| index as usize);
+                        parts.add_lattice(
+                            volume,
+                            lattice.part([z, y, x], tile),
+                            [sample, channel, z, y, x],
+                        )?;
+                    }
+                }
+                Positions::Rays(rays) => {
+                    for (tile, channel) in iproduct!(rays.tiles(brick_shape(volume)), 0..channels) {
+                        parts.add_rays(volume, &tile, [sample, channel])?;
+                    }
+                }
             }
         }
-        parts.close_part();
-        Ok(Plan { output, parts: parts.closed })
+        Ok(Plan { output, parts: parts.finish() })
     }
-}
-
-fn is_flat(volume: &Volume) -> bool {
-    volume.info().shape[1] == 1
-}
-
-pub(super) fn brick_shape(volume: &Volume) -> BrickShape {
-    BrickShape::new(volume.info().data_type.size(), is_flat(volume))
 }
 
 fn describe_output(crops: &[Crop], values: Values) -> Result<Output> {
@@ -158,82 +157,4 @@ fn output_type(crops: &[Crop], values: Values) -> Result<DataType> {
             }
         }
     }
-}
-
-#[derive(Default)]
-struct PartsBuilder {
-    capacity: usize,
-    closed: Vec<Part>,
-    open: Part,
-    /// Where each brick is in `open.bricks`.
-    numbers: FxHashMap<BrickKey, u32>,
-}
-
-impl PartsBuilder {
-    fn add(&mut self, volume: &Volume, lattice: Lattice, position: [usize; 5]) -> Result<()> {
-        let (entries, touched) = touched_bricks(volume, &lattice, position[1]);
-        let fill = BrickKey::fill(volume.id());
-        let keys = || touched.iter().map(|(_, key)| key).chain([&fill]);
-        let room = self.capacity - self.open.bricks.len();
-        if touched.len() >= room
-            && keys().filter(|key| !self.numbers.contains_key(key)).count() > room
-        {
-            self.close_part();
-        }
-
-        self.numbers.reserve(touched.len() + 1);
-        let mut table = vec![self.number(fill); entries];
-        for &(entry, key) in &touched {
-            table[entry] = self.number(key);
-        }
-        let (data_type, is_flat) = (volume.info().data_type, is_flat(volume));
-        let no_tiles = TileSet::new(element_type(data_type)?, is_flat);
-        self.open
-            .launches
-            .entry((data_type, is_flat))
-            .or_insert(no_tiles)
-            .push(Tile::new(lattice, position, table));
-        self.open.volumes.entry(volume.id()).or_insert_with(|| volume.clone());
-        Ok(())
-    }
-
-    fn number(&mut self, key: BrickKey) -> u32 {
-        *self.numbers.entry(key).or_insert_with(|| {
-            self.open.bricks.push(key);
-            self.open.bricks.len() as u32 - 1
-        })
-    }
-
-    fn close_part(&mut self) {
-        self.closed.push(mem::take(&mut self.open));
-        self.numbers.clear();
-    }
-}
-
-/// The length of the lattice's page table, and the entries that name a touched brick of the volume.
-fn touched_bricks(
-    volume: &Volume,
-    lattice: &Lattice,
-    channel: usize,
-) -> (usize, Vec<(usize, BrickKey)>) {
-    let brick = brick_shape(volume);
-    let range = lattice.bricks(brick);
-    let footprint = Footprint::new(lattice, brick, &range);
-    let [slices, rows, columns] = from_fn(|dim| {
-        let bricks_in_volume = volume.info().shape[dim + 1].div_ceil(brick.lengths()[dim]) as i64;
-        let in_range =
-            |index: i64| (index - range.first[dim]).clamp(0, range.count[dim] as i64) as usize;
-        in_range(0)..in_range(bricks_in_volume)
-    });
-
-    let mut touched = Vec::with_capacity(range.bricks());
-    for (z, y) in iproduct!(slices, rows) {
-        let row = footprint.row(z, y);
-        for x in row.start.max(columns.start)..row.end.min(columns.end) {
-            let index = from_fn(|dim| (range.first[dim] + [z, y, x][dim] as i64) as u32);
-            let entry = (z * range.count[1] + y) * range.count[2] + x;
-            touched.push((entry, BrickKey { volume: volume.id(), channel: channel as u32, index }));
-        }
-    }
-    (range.bricks(), touched)
 }

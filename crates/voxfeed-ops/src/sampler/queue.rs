@@ -2,13 +2,14 @@
 
 use std::{collections::VecDeque, marker::PhantomData};
 
-use cubecl::prelude::Client;
-use voxfeed_io::Reader;
+use cubecl::{future::block_on, prelude::Client};
+use voxfeed_io::{CacheCounts, Reader};
 use voxfeed_kernels::sample::{self, BrickPool, PAGE_BYTES};
 
 use super::{
     page_table::{PageTable, Pinned},
-    plan::{Output, Part, Plan, Planner},
+    parts::Part,
+    plan::{Output, Plan, Planner},
     upload::Uploads,
 };
 use crate::{Device, Error, Image, Result};
@@ -26,6 +27,10 @@ pub struct Statistics {
     pub brick_misses: u64,
     /// Launches of the sampling kernel.
     pub launches: u64,
+    /// The lookups of the host's cache of decoded chunks.
+    pub chunks: CacheCounts,
+    /// The stored bytes that were taken from files, servers and the disk cache.
+    pub fetched_bytes: u64,
 }
 
 /// A brick cache and the plans that wait for it.
@@ -99,7 +104,12 @@ impl Queue {
 
     /// What the queue has done so far.
     pub fn statistics(&self) -> Statistics {
-        self.statistics
+        let reader = &self.uploads.reader;
+        Statistics {
+            chunks: reader.cache_counts(),
+            fetched_bytes: reader.fetched_bytes(),
+            ..self.statistics
+        }
     }
 
     /// Adds a plan from [`planner`](Self::planner), and starts to fetch its bricks if there is room.
@@ -141,14 +151,27 @@ impl Queue {
         Some(image)
     }
 
+    /// Empties the brick cache. No plan may be under way.
+    pub(super) fn clear(&mut self) -> Result<()> {
+        block_on(self.stream.client.sync())?;
+        self.table.clear();
+        Ok(())
+    }
+
     fn admit(&mut self) {
-        while let Some(Pinned { pages, missing }) =
+        while let Some(Pinned { pages, missing, has_evicted }) =
             self.waiting.front().and_then(|part| self.table.pin(&part.bricks))
         {
             let part = self.waiting.pop_front().expect("the pages are for the front");
             self.statistics.brick_hits += (pages.len() - missing.len()) as u64;
             self.statistics.brick_misses += missing.len() as u64;
-            let uploads = self.uploads.push(missing, &part.volumes);
+            if has_evicted && self.pool.is_on_host() {
+                // A launch that failed reads nothing, and its own image reports it.
+                let _ = block_on(self.stream.client.sync());
+            }
+            // SAFETY: launches that read the pages' old bricks have just ended. Parts are served in
+            // order, so none that pins the new bricks is launched before these uploads have landed.
+            let uploads = unsafe { self.uploads.push(&missing, &part.volumes, &self.pool) };
             self.admitted.push_back(Admitted { part, pages, uploads });
         }
     }
@@ -159,10 +182,14 @@ impl Queue {
         }
         let mut image = image?;
         self.table.check(&admitted.pages)?;
-        for tiles in admitted.part.launches.values() {
-            sample::sample(&self.pool, tiles, &admitted.pages, &mut image.array)?;
-            self.statistics.launches += 1;
+        let Admitted { part: Part { lattices, rays, .. }, pages, .. } = admitted;
+        for tiles in lattices.values() {
+            sample::sample(&self.pool, tiles, pages, &mut image.array)?;
         }
+        for tiles in rays.values() {
+            sample::sample_rays(&self.pool, tiles, pages, &mut image.array)?;
+        }
+        self.statistics.launches += (lattices.len() + rays.len()) as u64;
         Ok(image)
     }
 }

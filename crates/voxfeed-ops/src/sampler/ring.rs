@@ -10,7 +10,7 @@ use crate::Result;
 
 /// 2 MiB: enough to fill the bus, yet small enough that several workers share one crop.
 pub(super) const BUFFER_PAGES: usize = 64;
-const BUFFERS: usize = 32;
+pub(super) const BUFFERS: usize = 32;
 /// CubeCL keeps an uploaded buffer until the second flush after it, so at most twice this many.
 const UPLOADS_PER_FLUSH: usize = BUFFERS / 8;
 

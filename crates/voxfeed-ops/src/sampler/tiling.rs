@@ -13,15 +13,15 @@ const MAX_PLAN_ENTRIES: usize = 1 << 26;
 /// What a tile costs besides its table, in entries.
 const TILE_ENTRIES: usize = 64;
 
-/// One shape of tile for all `lattices`, which have one shape and `channels` channels each.
+/// One shape of tile for all `lattices`, which have `shape` and `channels` channels each.
 ///
 /// `capacity` is the most bricks that a tile may need: at least the 8 around a single voxel.
 pub(super) fn tile_shape(
+    shape: [usize; 3],
     lattices: &[(Lattice, BrickShape)],
     channels: usize,
     capacity: usize,
 ) -> Result<[usize; 3]> {
-    let shape = lattices[0].0.shape();
     let mut tile = shape;
     for (lattice, brick) in lattices {
         // Each step in bricks, along the dimension where it is longest.

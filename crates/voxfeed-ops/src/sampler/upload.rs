@@ -1,17 +1,18 @@
-//! Brings missing bricks to the device: workers cut them out of chunks, straight into pinned buffers.
+//! Brings missing bricks to the device. Workers cut them out of chunks, straight into pinned
+//! buffers, or on the CPU into the cache's own pages.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{array::from_fn, collections::VecDeque};
 
 use cubecl::prelude::Client;
+use futures::{FutureExt, executor::block_on, future::BoxFuture};
 use rustc_hash::FxHashMap;
-use tokio::task::{JoinHandle, coop::unconstrained};
-use voxfeed_io::{Block, Reader, Volume};
-use voxfeed_kernels::sample::BrickPool;
+use voxfeed_io::{Block, Buffers, Reader, Volume};
+use voxfeed_kernels::sample::{BrickPool, HostPages, PAGE_BYTES};
 
 use super::{
     page_table::{BrickKey, PageTable},
-    plan::brick_shape,
-    ring::{BUFFER_PAGES, Lease, Ring},
+    parts::brick_shape,
+    ring::{BUFFER_PAGES, BUFFERS, Lease, Ring},
 };
 use crate::{Error, Result};
 
@@ -19,9 +20,9 @@ use crate::{Error, Result};
 /// upload never waits for a buffer that a later one holds.
 pub(super) struct Uploads {
     waiting: VecDeque<Waiting>,
-    started: VecDeque<Started>,
-    /// Dropped before the ring, so that its tasks have given their leases back.
-    reader: Reader,
+    /// Dropped before the uploads under way are awaited, which ends those that wait for a server.
+    pub reader: Reader,
+    started: Started,
     ring: Ring,
 }
 
@@ -30,56 +31,88 @@ struct Waiting {
     pages: Vec<u32>,
 }
 
-struct Started {
-    task: JoinHandle<(Lease, Vec<voxfeed_io::Result<()>>)>,
-    pages: Vec<u32>,
+/// Where an upload's bricks are gathered.
+enum Landing {
+    Pinned(Lease),
+    InPlace(HostPages),
+}
+
+type Gathering = BoxFuture<'static, Option<(Landing, Vec<voxfeed_io::Result<()>>)>>;
+
+/// The uploads under way, with their pages.
+#[derive(Default)]
+struct Started(VecDeque<(Gathering, Vec<u32>)>);
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        // Workers hold the device's memory, which can only be released once they let go.
+        self.0.drain(..).for_each(|(gathering, _)| drop(block_on(gathering)));
+    }
+}
+
+impl Buffers for Landing {
+    fn buffers(&mut self) -> impl Iterator<Item = &mut [u8]> {
+        match self {
+            Self::Pinned(lease) => itertools::Either::Left(lease.as_mut().chunks_mut(PAGE_BYTES)),
+            Self::InPlace(pages) => itertools::Either::Right(pages.iter_mut()),
+        }
+    }
 }
 
 impl Uploads {
     pub fn new(client: Client, reader: Reader) -> Self {
-        Self { waiting: VecDeque::new(), started: VecDeque::new(), reader, ring: Ring::new(client) }
+        Self {
+            waiting: VecDeque::new(),
+            started: Started::default(),
+            reader,
+            ring: Ring::new(client),
+        }
     }
 
     /// Queues `bricks` for their pages, and returns how many calls of [`land`](Self::land) that takes.
-    pub fn push(
+    ///
+    /// # Safety
+    ///
+    /// If the pool is on the host, no launch may read these pages from now until they have landed.
+    pub unsafe fn push(
         &mut self,
-        mut bricks: Vec<(BrickKey, u32)>,
+        bricks: &[(BrickKey, u32)],
         volumes: &FxHashMap<u64, Volume>,
+        pool: &BrickPool,
     ) -> usize {
-        // The bricks of one chunk travel together, so that it is loaded once and soon done with.
-        bricks.sort_by_cached_key(|(key, _)| {
+        let describe = |(key, page): &(BrickKey, u32)| {
             let volume = &volumes[&key.volume];
-            let (origin, chunk_shape) = (block_of(volume, key).origin, volume.info().chunk_shape);
-            (
-                key.volume,
-                std::array::from_fn::<_, 4, _>(|axis| {
-                    origin[axis] / chunk_shape[axis].max(1) as i64
-                }),
-            )
-        });
+            let (block, chunk_shape) = (block_of(volume, key), volume.info().chunk_shape);
+            let chunk: [i64; 4] =
+                from_fn(|axis| block.origin[axis] / chunk_shape[axis].max(1) as i64);
+            ((key.volume, chunk, block.origin), volume, block, *page)
+        };
+        let mut bricks: Vec<_> = bricks.iter().map(describe).collect();
+        // The bricks of one chunk travel together, so that it is loaded once and soon done with.
+        bricks.sort_unstable_by_key(|&(order, ..)| order);
         for bricks in bricks.chunks(BUFFER_PAGES) {
-            let block = |key: &BrickKey| {
-                (volumes[&key.volume].clone(), block_of(&volumes[&key.volume], key))
-            };
-            let (blocks, pages) = bricks.iter().map(|(key, page)| (block(key), *page)).unzip();
+            let (blocks, pages) = bricks
+                .iter()
+                .map(|&(_, volume, block, page)| ((volume.clone(), block), page))
+                .unzip();
             self.waiting.push_back(Waiting { blocks, pages });
+            self.start(pool);
         }
-        self.start();
         bricks.len().div_ceil(BUFFER_PAGES)
     }
 
-    fn start(&mut self) {
-        while let Some(mut lease) =
-            self.waiting.front().and_then(|next| self.ring.lease(next.pages.len()))
-        {
+    fn start(&mut self, pool: &BrickPool) {
+        while let Some(next) = self.waiting.front().filter(|_| self.started.0.len() < BUFFERS) {
+            // SAFETY: a page belongs to one upload, and the caller of `push` keeps launches off it.
+            let in_place = unsafe { pool.host_pages(&next.pages) }.map(Landing::InPlace);
+            let Some(landing) =
+                in_place.or_else(|| self.ring.lease(next.pages.len()).map(Landing::Pinned))
+            else {
+                return;
+            };
             let Waiting { blocks, pages } =
-                self.waiting.pop_front().expect("the lease is for the front");
-            let gatherer = Arc::clone(self.reader.gatherer());
-            let task = self.reader.runtime().spawn(async move {
-                let outcomes = gatherer.gather(&blocks, lease.as_mut()).await;
-                (lease, outcomes)
-            });
-            self.started.push_back(Started { task, pages });
+                self.waiting.pop_front().expect("the landing is for the front");
+            self.started.0.push_back((self.reader.start(blocks, landing).boxed(), pages));
         }
     }
 
@@ -87,15 +120,12 @@ impl Uploads {
     ///
     /// Failures go to `table`, where every request that shares a failed brick finds them.
     pub fn land(&mut self, pool: &mut BrickPool, table: &mut PageTable) {
-        self.start();
-        let (pages, outcomes) = match self.started.pop_front() {
-            Some(Started { task, pages }) => {
-                let outcomes = self.store(task, &pages, pool);
-                (pages, outcomes)
-            }
+        self.start(pool);
+        let (outcomes, pages) = match self.started.0.pop_front() {
+            Some((gathering, pages)) => (self.store(gathering, &pages, pool), pages),
             None => {
                 let stuck = self.waiting.pop_front().expect("each upload lands once");
-                (stuck.pages, Err(Error::Device("it did not finish earlier uploads".into())))
+                (Err(Error::Device("it did not finish earlier uploads".into())), stuck.pages)
             }
         };
         match outcomes {
@@ -108,19 +138,21 @@ impl Uploads {
             }
             Err(error) => pages.iter().for_each(|&page| table.fail(page, error.clone())),
         }
-        self.start();
+        self.start(pool);
     }
 
     fn store(
         &mut self,
-        task: JoinHandle<(Lease, Vec<voxfeed_io::Result<()>>)>,
+        gathering: Gathering,
         pages: &[u32],
         pool: &mut BrickPool,
     ) -> Result<Vec<voxfeed_io::Result<()>>> {
-        let (lease, outcomes) = futures::executor::block_on(unconstrained(task))
-            .map_err(|error| Error::Invalid(format!("reading bricks failed: {error}")))?;
-        pool.store(lease.into_bytes(), pages)?;
-        self.ring.note_upload()?;
+        let (landing, outcomes) =
+            block_on(gathering).ok_or_else(|| Error::Invalid("the reader has stopped".into()))?;
+        if let Landing::Pinned(lease) = landing {
+            pool.store(lease.into_bytes(), pages)?;
+            self.ring.note_upload()?;
+        }
         Ok(outcomes)
     }
 }

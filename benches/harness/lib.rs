@@ -1,0 +1,17 @@
+//! What the benchmarks share: their settings, data, peers and reports. docs/performance.md says how to run them.
+
+mod peer;
+mod report;
+mod settings;
+mod volume;
+
+pub use peer::Peer;
+pub use report::{Report, copy_rate};
+pub use settings::Settings;
+pub use volume::{Codec, NoiseVolume};
+
+/// A turn by `degrees` in the ZY plane, then in the YX plane.
+pub fn turned(degrees: f64) -> [[f64; 3]; 3] {
+    let (sin, cos) = degrees.to_radians().sin_cos();
+    [[cos, sin * cos, sin * sin], [-sin, cos * cos, cos * sin], [0.0, -sin, cos]]
+}

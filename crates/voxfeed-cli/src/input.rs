@@ -1,0 +1,96 @@
+//! The arguments that name an array, which every command with an IN shares.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use voxfeed_io::{DiskCache, OpenOptions, RemoteOptions, Volume};
+
+use crate::list::List;
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// A path or URL: Zarr, OME-Zarr, TIFF, a folder of TIFF slices, .npy or PNG
+    #[arg(value_name = "IN")]
+    input: PathBuf,
+    /// The level of the pyramid; 0 is the finest
+    #[arg(long, default_value_t = 0, help_heading = "Input")]
+    level: usize,
+    /// The time point, counted from 0
+    #[arg(long, default_value_t = 0, help_heading = "Input")]
+    time: usize,
+    /// The channels to take, in this order [default: all]
+    #[arg(long, value_name = "C,C,...", allow_hyphen_values = true, help_heading = "Input")]
+    channels: Option<List<usize>>,
+    /// Keep the chunks of a URL in this folder, for later runs
+    #[arg(long, value_name = "DIR", help_heading = "Input")]
+    disk_cache: Option<PathBuf>,
+    /// The most that --disk-cache holds, such as 500MiB or 2T
+    #[arg(
+        long,
+        value_name = "SIZE",
+        default_value = "10GiB",
+        value_parser = parse_size,
+        requires = "disk_cache",
+        help_heading = "Input"
+    )]
+    disk_cache_size: u64,
+    /// Take status 403 for an absent chunk, as buckets that cannot be listed answer
+    #[arg(long, help_heading = "Input")]
+    forbidden_is_absent: bool,
+    /// Without other credentials, ask the cloud's instance-metadata service
+    #[arg(long, help_heading = "Input")]
+    instance_credentials: bool,
+}
+
+impl Input {
+    pub fn open(&self) -> Result<Volume> {
+        let mut options = self.reach()?.level(self.level).time(self.time);
+        if let Some(channels) = &self.channels {
+            options = options.channels(channels.iter().copied());
+        }
+        Ok(options.open(&self.input)?)
+    }
+
+    /// Only the options that say how a URL is reached.
+    pub fn reach(&self) -> Result<OpenOptions> {
+        let mut remote = RemoteOptions::default()
+            .forbidden_is_absent(self.forbidden_is_absent)
+            .instance_credentials(self.instance_credentials);
+        if let Some(folder) = &self.disk_cache {
+            remote = remote.disk_cache(DiskCache::new(folder, self.disk_cache_size)?);
+        }
+        Ok(OpenOptions::default().remote(remote))
+    }
+}
+
+/// As `du` reads sizes: K and KiB are 1,024 bytes, and KB is 1,000.
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    const EXPECTED: &str = "expected a number of bytes, or a size such as 500MiB, 1.5GB or 2T";
+    let text = text.trim().to_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let (prefix, suffix) = unit.split_at(usize::from(unit.starts_with(['k', 'm', 'g', 't'])));
+    let base: f64 = match suffix {
+        "" | "ib" => 1024.0,
+        "b" => 1000.0,
+        _ => return Err(EXPECTED),
+    };
+    let power = (0..).zip(["", "k", "m", "g", "t"]).find(|&(_, known)| known == prefix);
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number @ 0.0..), Some((power, _))) => Ok((number * base.powi(power)) as u64),
+        _ => Err(EXPECTED),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_size;
+
+    #[test]
+    fn sizes_are_binary_unless_they_end_in_a_bare_b() {
+        let sizes = ["12", "12B", "2k", "1.5 MiB", "3GB", "1T"].map(parse_size);
+        assert_eq!(sizes, [12, 12, 2048, 3 << 19, 3_000_000_000, 1 << 40].map(Ok));
+        for text in ["", "G", "-1G", "1X", "1e9", "nan", "1µ"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+}

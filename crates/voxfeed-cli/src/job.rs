@@ -1,0 +1,73 @@
+//! A long task's progress bar, and its orderly end on Ctrl-C.
+
+use std::{
+    ops::ControlFlow,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
+    thread,
+    time::Duration,
+};
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressStyle};
+use signal_hook::{
+    consts::{SIGINT, SIGTERM},
+    flag, low_level,
+};
+
+const BAR_STEPS: u64 = 1_000_000;
+/// `timeout` signals a process and then its group. Signals this close together count as one.
+const ECHO: Duration = Duration::from_millis(100);
+
+pub struct Job {
+    bar: ProgressBar,
+    /// The signal that came, or 0.
+    signal: Arc<AtomicUsize>,
+}
+
+impl Job {
+    /// Runs `work`. SIGINT or SIGTERM asks it to stop, so that it can remove its draft, and then
+    /// ends the process. A second signal ends it at once.
+    pub fn run(work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let signal = catch_signals()?;
+        let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%, {eta} left")?;
+        let job = Self { bar: ProgressBar::new(BAR_STEPS).with_style(style), signal };
+
+        let outcome = work(&job);
+        job.bar.finish_and_clear();
+        if let signal @ 1.. = job.signal.load(Ordering::Relaxed) {
+            // Dying of the signal, unlike an exit status, also stops a shell's loop.
+            low_level::emulate_default_handler(signal as i32)?;
+        }
+        outcome
+    }
+
+    /// Shows the fraction that is done, and says whether to go on.
+    pub fn report(&self, fraction: f64) -> ControlFlow<()> {
+        self.bar.set_position((fraction * BAR_STEPS as f64) as u64);
+        match self.signal.load(Ordering::Relaxed) {
+            0 => ControlFlow::Continue(()),
+            _ => ControlFlow::Break(()),
+        }
+    }
+}
+
+/// Notes the first signal, and lets a later one kill.
+fn catch_signals() -> Result<Arc<AtomicUsize>> {
+    let (signal, kills) = (Arc::<AtomicUsize>::default(), Arc::<AtomicBool>::default());
+    for number in [SIGINT, SIGTERM] {
+        flag::register_conditional_default(number, Arc::clone(&kills))?;
+        flag::register_usize(number, Arc::clone(&signal), number as usize)?;
+    }
+    let first = Arc::clone(&signal);
+    thread::spawn(move || {
+        while first.load(Ordering::Relaxed) == 0 {
+            thread::sleep(ECHO);
+        }
+        thread::sleep(ECHO);
+        kills.store(true, Ordering::Relaxed);
+    });
+    Ok(signal)
+}

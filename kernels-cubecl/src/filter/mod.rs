@@ -1,0 +1,5 @@
+//! Kernels that make each voxel from a neighbourhood.
+
+mod downsample;
+
+pub use downsample::{Reduction, downsample};

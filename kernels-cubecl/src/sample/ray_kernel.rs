@@ -1,0 +1,89 @@
+//! The device's side of sampling along rays.
+
+use cubecl::prelude::*;
+
+use super::{
+    BrickShape,
+    lattice::FRACTION_BITS,
+    lookup::{Position, Table, nearest, trilinear},
+    rays::RAY_FRACTION_BITS,
+};
+use crate::walk::Walk;
+
+// A tile's record, in 32-bit words. It starts with its page table of 2 × 2 × 2 entries.
+pub(super) const FILL_PAGE: usize = 8;
+/// Where its pixels start: three words of position each, then three of step if it has several layers.
+pub(super) const RAYS_START: usize = 9;
+pub(super) const SHAPE: usize = 10;
+pub(super) const OUTPUT_START: usize = 13;
+pub(super) const BLENDS: usize = 14;
+pub(super) const RECORD_WORDS: usize = 15;
+/// In place of a hole's position.
+pub(super) const HOLE: u32 = u32::MAX;
+
+/// The layers of the thickest tile, and the strides of the output.
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct Layout {
+    tile_layers: u32,
+    slice_stride: u32,
+    row_stride: u32,
+}
+
+/// A row of the walk is a layer of a tile.
+#[cube(launch_unchecked, address_type = "dynamic")]
+pub(super) fn sample_ray_tiles<Stored: Numeric, Out: Numeric>(
+    pool: &[Stored],
+    records: &[u32],
+    rays: &[u32],
+    output: &mut [Out],
+    layout: Layout,
+    walk: Walk,
+    #[comptime] brick: BrickShape,
+    #[comptime] may_blend: bool,
+    #[define(Stored, Out)] _types: [ElemType; 2],
+) {
+    for index in walk.first_run()..walk.end_run() {
+        let run = walk.run(index);
+        let layer = run.row % layout.tile_layers;
+        let record = (run.row / layout.tile_layers) as usize * RECORD_WORDS;
+        let (layers, width) = (records[record + SHAPE], records[record + SHAPE + 2]);
+
+        if layer < layers {
+            let end = run.end.min(records[record + SHAPE + 1] * width);
+            let table = Table { start: record as u32, slice_stride: 4u32, row_stride: 2u32, brick };
+            let fill = records[record + FILL_PAGE] as usize * comptime!(brick.voxels());
+            let ray_words = select(layers > 1, 6u32, 3u32);
+            let first = records[record + OUTPUT_START] + layer * layout.slice_stride;
+
+            for pixel in range_stepped(run.first, end, walk.lanes()) {
+                let ray = (records[record + RAYS_START] + pixel * ray_words) as usize;
+                let to = (first + pixel / width * layout.row_stride + pixel % width) as usize;
+                if rays[ray] == HOLE {
+                    output[to] = Out::cast_from(pool[fill]);
+                } else {
+                    let at = Position {
+                        z: coordinate(rays, ray, layer),
+                        y: coordinate(rays, ray + 1, layer),
+                        x: coordinate(rays, ray + 2, layer),
+                    };
+                    if records[record + BLENDS] == 0 {
+                        output[to] = Out::cast_from(nearest::<Stored>(pool, records, &table, &at));
+                    } else if may_blend {
+                        output[to] =
+                            Out::cast_from(trilinear::<Stored>(pool, records, &table, &at));
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Negative steps work by wrapping.
+#[cube]
+fn coordinate(rays: &[u32], at: usize, layer: u32) -> u64 {
+    let mut value = rays[at];
+    if layer > 0 {
+        value += rays[at + 3] * layer;
+    }
+    (value as u64) << comptime!((FRACTION_BITS - RAY_FRACTION_BITS) as u64)
+}

@@ -1,0 +1,154 @@
+//! The host's side of sampling along rays: tiles, packed for one launch.
+
+use std::array::from_fn;
+
+use cubecl::{ir::FloatKind, prelude::*};
+
+use super::{
+    BrickPool, BrickShape, RayTile,
+    launch::{output_start, page_of},
+    ray_kernel::{self as kernel, LayoutLaunch, sample_ray_tiles},
+    rays::RAY_FRACTION_BITS,
+};
+use crate::{
+    DeviceArray, Error, Result,
+    array::{upload, whole_buffer},
+    walk::{Access, WalkPlan},
+};
+
+/// Bounds the memory of a set, at 2 GiB, and keeps its indices within 32 bits.
+const MAX_WORDS: usize = 1 << 29;
+
+/// Tiles of rays that one launch samples. Their volumes have one type and one shape of brick.
+#[derive(Clone, Debug)]
+pub struct RaySet {
+    stored: ElemType,
+    brick: BrickShape,
+    tiles: Vec<Entry>,
+    rays: Vec<u32>,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    /// Brick numbers: the page table, then the brick of fill values.
+    bricks: [u32; 9],
+    rays_start: u32,
+    position: [usize; 5],
+    shape: [usize; 3],
+    blends: bool,
+}
+
+impl RaySet {
+    /// An empty set for volumes of `stored` voxels, in the bricks of [`BrickShape::new`].
+    pub fn new(stored: ElemType, is_flat: bool) -> Self {
+        let brick = BrickShape::new(stored.size(), is_flat);
+        Self { stored, brick, tiles: Vec::new(), rays: Vec::new() }
+    }
+
+    /// Adds a tile of one sample's channel.
+    ///
+    /// `table` numbers the 2 × 2 × 2 bricks from the first of [`RayTile::bricks`], and holes are read from brick `fill`.
+    pub fn push(
+        &mut self,
+        tile: &RayTile,
+        [sample, channel]: [usize; 2],
+        table: [u32; 8],
+        fill: u32,
+    ) -> Result<()> {
+        if tile.brick != self.brick {
+            return Err(Error::Mismatch(format!(
+                "a tile for {:?} among those for {:?}",
+                tile.brick, self.brick
+            )));
+        }
+        if self.rays.len() + self.tiles.len() * size_of::<Entry>() / size_of::<u32>() > MAX_WORDS {
+            return Err(Error::Mismatch(
+                "the positions of one batch take more than the limit of 2 GiB".into(),
+            ));
+        }
+        let [layer, row, column] = tile.offset;
+        self.tiles.push(Entry {
+            bricks: from_fn(|entry| table.get(entry).copied().unwrap_or(fill)),
+            rays_start: self.rays.len() as u32,
+            position: [sample, channel, layer, row, column],
+            shape: tile.shape,
+            blends: tile.rays.blends,
+        });
+
+        let first_brick = tile.bricks().first;
+        let origin: [i64; 3] =
+            from_fn(|dim| first_brick[dim] << (self.brick.log2[dim] + RAY_FRACTION_BITS));
+        tile.for_each_ray(|ray| {
+            let [start, step] = ray.map_or([[kernel::HOLE; 3]; 2], |[start, step]| {
+                [from_fn(|dim| (start[dim] - origin[dim]) as u32), step.map(|step| step as u32)]
+            });
+            self.rays.extend_from_slice(&start);
+            if tile.shape[0] > 1 {
+                self.rays.extend_from_slice(&step);
+            }
+        });
+        Ok(())
+    }
+}
+
+impl Entry {
+    fn record(&self, pages: &[u32], output: &DeviceArray) -> Result<[u32; kernel::RECORD_WORDS]> {
+        let mut record = [0; kernel::RECORD_WORDS];
+        for (entry, &brick) in record.iter_mut().zip(&self.bricks) {
+            *entry = page_of(brick, pages)?;
+        }
+        record[kernel::RAYS_START] = self.rays_start;
+        record[kernel::OUTPUT_START] =
+            output_start(self.position, self.shape, output.shape())? as u32;
+        record[kernel::SHAPE..][..3].copy_from_slice(&self.shape.map(|length| length as u32));
+        record[kernel::BLENDS] = self.blends.into();
+        Ok(record)
+    }
+}
+
+/// As [`sample`](super::sample), for tiles of rays.
+pub fn sample_rays(
+    pool: &BrickPool,
+    set: &RaySet,
+    pages: &[u32],
+    output: &mut DeviceArray,
+) -> Result<()> {
+    if set.tiles.iter().any(|tile| tile.blends) {
+        output.expect_f32("linear interpolation")?;
+    }
+    pool.check(pages)?;
+    let records =
+        set.tiles.iter().map(|tile| tile.record(pages, output)).collect::<Result<Vec<_>>>()?;
+    let most = |size: fn([usize; 3]) -> usize| {
+        set.tiles.iter().map(|tile| size(tile.shape)).max().unwrap_or(0)
+    };
+    let (layers, pixels) = (most(|[layers, ..]| layers), most(|[_, rows, columns]| rows * columns));
+    if records.is_empty() {
+        return Ok(());
+    }
+    DeviceArray::checked_len([records.len(), 1, layers, 1, 1])?;
+
+    let client = output.client();
+    let [.., height, width] = output.shape().map(|length| length as u32);
+    let walk = WalkPlan::new(client, Access::Gather, records.len() * layers, pixels);
+    // SAFETY: every tile lies in the output. Its rays stay within the two bricks along each axis
+    // that `RayTile` measured by the same integer arithmetic, and its table names only pages of the pool.
+    unsafe {
+        sample_ray_tiles::launch_unchecked(
+            client,
+            walk.cube_count(),
+            walk.cube_dim(),
+            pool.address_type(set.stored.size()),
+            whole_buffer(pool.handle.clone(), set.stored.size()),
+            whole_buffer(upload(client, records.into_flattened()), size_of::<u32>()),
+            whole_buffer(upload(client, set.rays.clone()), size_of::<u32>()),
+            output.arg(),
+            LayoutLaunch::new(layers as u32, height * width, width),
+            walk.arg(),
+            set.brick,
+            output.element() == ElemType::Float(FloatKind::F32),
+            [set.stored, output.element()],
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+"""A signal ends a command without leaving its draft."""
+
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+import zarr
+from support import DEVICE
+
+# Each would run for hours.
+COMMANDS = [
+    "convert in.zarr out.zarr",
+    "read in.zarr -o out.zarr --shape 20000,20000,20000",
+    "read in.zarr -o out.zarr --shape 10000,10000,10000 --axes 1,0,0,0,1,0,0,0,1",
+]
+
+
+def start(folder, line):
+    """A child that has made its draft."""
+    command = [os.environ["VOXFEED_BINARY"], *line.split(), "--device", DEVICE]
+    child = subprocess.Popen(command, cwd=folder)
+    while child.poll() is None and not list(folder.glob(".voxfeed-*")):
+        time.sleep(0.01)
+    return child
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("line", COMMANDS)
+def test_a_signal_leaves_no_draft(tmp_path, line, number):
+    zarr.create_array(tmp_path / "in.zarr", shape=(90_000,) * 3, chunks=(64,) * 3, dtype="u1")
+    child = start(tmp_path, line)
+    child.send_signal(number)
+    assert child.wait() == -number
+    assert os.listdir(tmp_path) == ["in.zarr"]
+
+
+def test_a_second_signal_ends_a_command_that_is_stuck(tmp_path):
+    zarr.create_array(tmp_path / "in.zarr", shape=(8, 8), dtype="u1", zarr_format=2)
+    # Opening a pipe that nobody writes to never returns.
+    os.mkfifo(tmp_path / "in.zarr" / "0.0")
+    child = start(tmp_path, COMMANDS[0])
+    while child.poll() is None:
+        child.send_signal(signal.SIGINT)
+        time.sleep(0.01)
+    assert child.returncode == -signal.SIGINT
+    assert not (tmp_path / "out.zarr").exists()
