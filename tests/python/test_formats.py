@@ -222,8 +222,6 @@ def test_tiffs_of_every_type_with_and_without_a_predictor(tmp_path, dtype, byteo
     data = patchy((37, 45), dtype)
     check(write_tiff(tmp_path, data, byteorder=byteorder), data)
     predictor = 3 if data.dtype.kind == "f" else 2
-    if (predictor, data.itemsize) == (2, 8):
-        return  # tifffile writes none.
     for layout in LAYOUTS:
         options = {"byteorder": byteorder, "compression": "lzw", "predictor": predictor}
         check(write_tiff(tmp_path, data, **options, **layout), data)

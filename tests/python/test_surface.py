@@ -39,7 +39,8 @@ def sheet(folder, holes=(), scale=SCALE):
     folder.mkdir()
     for name, plane in zip("zyx", np.moveaxis(points, -1, 0), strict=True):
         tifffile.imwrite(folder / f"{name}.tif", plane)
-    meta = {"format": "tifxyz", "scale": scale[::-1].tolist()}
+    # Python writes a bare NaN, as a tool does that takes the bounds over holes.
+    meta = {"format": "tifxyz", "scale": scale[::-1].tolist(), "bbox": [[np.nan] * 3] * 2}
     (folder / "meta.json").write_text(json.dumps(meta))
     return folder, np.where(points < 0, np.nan, points).astype(float)
 

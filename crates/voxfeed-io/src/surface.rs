@@ -3,10 +3,9 @@
 use std::{fmt, path::Path, sync::Arc};
 
 use bytemuck::pod_read_unaligned;
-use serde_json::Value;
 
 use crate::{
-    Block, DataType, Error, OpenOptions, Reader, Result, Volume,
+    Block, DataType, Error, OpenOptions, Reader, Result, Volume, json,
     store::{Location, Span},
 };
 
@@ -120,9 +119,8 @@ impl fmt::Debug for Surface {
 
 fn read_scale(folder: &Location) -> Result<[f64; 2], String> {
     let read = || {
-        let json = folder.join("meta.json").read_existing(Span::Whole)?;
-        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json);
-        let meta: Value = serde_json::from_slice(json).map_err(|error| error.to_string())?;
+        let text = folder.join("meta.json").read_existing(Span::Whole)?;
+        let meta = json::parse(&text).map_err(|error| error.to_string())?;
         match serde_json::from_value::<[f64; 2]>(meta["scale"].clone()) {
             Ok([x, y]) => Ok([y, x]),
             Err(_) => Err(format!("its scale is {}, not two numbers", meta["scale"])),

@@ -92,6 +92,20 @@ fn metadata_may_start_with_a_byte_order_mark() {
 }
 
 #[test]
+fn a_misspelt_setting_is_not_taken_for_the_default() {
+    for (format, word, typo, cause) in [
+        (Format::ZarrV3, r#""little""#, r#""BIG""#, r#"endian "BIG""#),
+        (Format::ZarrV3, r#""zarr_format":3"#, r#""zarr_format":"3""#, r#"zarr_format "3""#),
+        (Format::RawShardsIndexFirst, r#""start""#, r#""first""#, r#"index_location "first""#),
+    ] {
+        let fixture = Fixture::new(format);
+        let file = fixture.path.join("zarr.json");
+        write(&file, fs::read_to_string(&file).unwrap().replace(word, typo));
+        assert_fails_with(Volume::open(&fixture.path), cause);
+    }
+}
+
+#[test]
 fn a_missing_slice_is_named() {
     let fixture = Fixture::new(Format::Slices);
     fs::remove_file(fixture.path.join("z9.TIF")).unwrap();

@@ -32,6 +32,9 @@ pub(super) fn invalid(error: TiffError) -> String {
         TiffError::FormatError(TiffFormatError::InconsistentSizesEncountered) => {
             "its tiles or strips do not fit its size: it is damaged, or has volumetric tiles (ImageDepth), which are not supported".into()
         }
+        TiffError::FormatError(TiffFormatError::UnknownPredictor(code)) => {
+            format!("the predictor {code} is not supported")
+        }
         error => format!("cannot read it as TIFF: {error}"),
     }
 }

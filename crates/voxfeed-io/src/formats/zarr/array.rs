@@ -40,7 +40,11 @@ impl ZarrArray {
         axis_names: Option<&Value>,
         options: &OpenOptions,
     ) -> Result<Self, String> {
-        let is_v2 = metadata["zarr_format"] == 2;
+        let version = &metadata["zarr_format"];
+        if version != 2 && version != 3 {
+            return Err(format!("the zarr_format {version} is not supported"));
+        }
+        let is_v2 = version == 2;
         let type_name = metadata[if is_v2 { "dtype" } else { "data_type" }].to_string();
         let data_type = DataType::parse(type_name.trim_matches('"'))?;
         let array = describe(metadata.clone(), is_v2)?;

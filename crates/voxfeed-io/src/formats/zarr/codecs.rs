@@ -54,7 +54,7 @@ impl Encoding {
             let settings = &codec["configuration"];
             encoding.names.push(name.into());
             match name {
-                "bytes" => encoding.big_endian = settings["endian"] == "big",
+                "bytes" => encoding.big_endian = choice(settings, "endian", ["little", "big"])?,
                 "transpose" => {
                     let order: Vec<usize> =
                         serde_json::from_value(settings["order"].clone()).unwrap_or_default();
@@ -90,9 +90,18 @@ impl Encoding {
             chunk_shape: serde_json::from_value(settings["chunk_shape"].clone())
                 .unwrap_or_default(),
             index: Box::new(index),
-            index_is_first: settings["index_location"] == "start",
+            index_is_first: choice(settings, "index_location", ["end", "start"])?,
         });
         Ok(inner)
+    }
+}
+
+/// Whether a setting is the second of its two words. The first is the default.
+fn choice(settings: &Value, name: &str, [first, second]: [&str; 2]) -> Result<bool, String> {
+    match &settings[name] {
+        word if word.is_null() || word == first => Ok(false),
+        word if word == second => Ok(true),
+        word => Err(format!("the {name} {word} is neither {first} nor {second}")),
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod array;
 mod codecs;
-mod json;
 mod ome;
 mod shards;
 
@@ -11,7 +10,7 @@ use std::{path::Path, sync::Arc};
 use serde_json::Value;
 
 use crate::{
-    OpenOptions,
+    OpenOptions, json,
     source::Source,
     store::{Failure, Location, Span},
 };

@@ -1,4 +1,4 @@
-//! JSON as it is found in Zarr stores, which is a little more than the standard allows.
+//! JSON as it is found in metadata files, which is a little more than the standard allows.
 
 use serde_json::Value;
 
@@ -6,7 +6,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const NOT_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 
 /// Skips the mark that Windows editors add. Python's bare `NaN` and `Infinity` become strings.
-pub(super) fn parse(text: &[u8]) -> serde_json::Result<Value> {
+pub(crate) fn parse(text: &[u8]) -> serde_json::Result<Value> {
     let mut rest = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
     let (mut strict, mut is_in_string) = (Vec::with_capacity(rest.len()), false);
     while let Some(&byte) = rest.first() {
