@@ -40,6 +40,8 @@ def main() -> None:
         report = json.loads(Path(path).read_text())
         print(report["benchmark"], report["device"], report["hardware"], report["versions"])
         print(f"\n{table(report)}\n")
+        for name, value in report.get("notes", []):
+            print(f"- {name}: {digits(value)}")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ pub struct Report {
     /// The version of each library that took part.
     pub versions: BTreeMap<String, String>,
     workloads: Vec<Workload>,
+    /// Figures that are not times.
+    notes: Vec<(&'static str, f64)>,
 }
 
 #[derive(Serialize)]
@@ -51,6 +53,7 @@ impl Report {
             hardware,
             versions,
             workloads: Vec::new(),
+            notes: Vec::new(),
         }
     }
 
@@ -72,6 +75,12 @@ impl Report {
             );
         }
         self.workloads.push(Workload { name: name.into(), configuration, floor_ms, samples_ms });
+    }
+
+    /// Adds and prints a figure that is not a time.
+    pub fn note(&mut self, name: &'static str, value: f64) {
+        println!("{name}: {value:.2}");
+        self.notes.push((name, value));
     }
 
     /// Writes `BENCHMARK-DEVICE.json` into the settings' folder.

@@ -1,7 +1,12 @@
 use std::fmt;
 
 use bytemuck::Pod;
-use cubecl::{bytes::Bytes, ir::FloatKind, prelude::*, server::Handle};
+use cubecl::{
+    bytes::Bytes,
+    ir::FloatKind,
+    prelude::*,
+    server::{Handle, ServerError},
+};
 
 use crate::{Error, Result};
 
@@ -80,6 +85,14 @@ impl DeviceArray {
     /// Whether it has no element.
     pub fn is_empty(&self) -> bool {
         self.shape.contains(&0)
+    }
+
+    /// Waits for the device, and copies the elements' bytes from it.
+    pub fn download(&self) -> Result<Bytes, ServerError> {
+        if self.is_empty() {
+            return Ok(Bytes::from_bytes_vec(Vec::new()));
+        }
+        self.client.read_one(self.handle.clone())
     }
 
     /// The array as a kernel's slice argument.

@@ -8,6 +8,7 @@ mod array;
 mod error;
 pub mod filter;
 pub mod intensity;
+pub mod labels;
 pub mod random;
 pub mod sample;
 pub mod walk;

@@ -154,3 +154,42 @@ fn launchers_refuse_arguments_that_do_not_fit() {
         "1 sets of parameters for 2 samples",
     );
 }
+
+#[test]
+fn narrowing_rounds_as_the_half_crate_does() {
+    use half::{bf16, f16};
+    use voxfeed::{
+        Image,
+        kernels::intensity::{Half, narrow},
+    };
+
+    let edges = [
+        0.0,
+        -0.0,
+        f32::INFINITY,
+        f32::MAX,
+        65_520.0,
+        2049.0,
+        257.0,
+        259.0,
+        6e-8,
+        f32::from_bits(u32::MAX),
+    ];
+    let mut rng = rng(1);
+    for len in [0, 1, 11, 4096, 5001] {
+        let random = std::iter::repeat_with(|| f32::from_bits(rng.random()));
+        let values: Vec<f32> = edges.into_iter().chain(random).take(len).collect();
+        let image = Image::upload(&device(), &[1, 1, 1, len], &values).unwrap();
+        let bits = |half| -> Vec<u16> {
+            bytemuck::pod_collect_to_vec(&narrow(image.array(), half).unwrap().download().unwrap())
+        };
+        for ((&value, short), brain) in values.iter().zip(bits(Half::F16)).zip(bits(Half::BF16)) {
+            if value.is_nan() {
+                assert!(f16::from_bits(short).is_nan() && bf16::from_bits(brain).is_nan());
+            } else {
+                let expected = (f16::from_f32(value).to_bits(), bf16::from_f32(value).to_bits());
+                assert_eq!((short, brain), expected, "{value:e}");
+            }
+        }
+    }
+}

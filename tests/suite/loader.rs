@@ -21,10 +21,6 @@ fn numbered(len: u64) -> impl Fn(u64) -> Sample<u64> + Send + Sync {
     }
 }
 
-fn floats<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
-    tensor.into_data().try_into_vec().unwrap()
-}
-
 fn numbers(batch: &Batch<u64>) -> Vec<u64> {
     let numbers: Vec<u64> = floats::<4>(batch.tensor("number").unwrap())
         .into_iter()
@@ -53,7 +49,7 @@ fn batches_come_in_order_though_a_later_one_is_ready_first() {
     let loader =
         DataLoader::builder(dataset).batch_size(3).workers(3).build(&burn_device()).unwrap();
     let batches = loader.iter();
-    assert_eq!(batches.len(), 3);
+    assert_eq!(batches.batches_left(), 3);
     let batches: Vec<_> = batches.map(|batch| numbers(&batch.unwrap())).collect();
     assert_eq!(batches, [vec![0, 1, 2], vec![3, 4, 5], vec![6]]);
 }
@@ -147,7 +143,7 @@ fn a_failure_reaches_the_consumer_in_place_of_its_batch() {
     for (index, batch) in (0..9).zip(loader.iter().collect::<Vec<_>>()) {
         match index {
             1 => assert_fails_with(batch, "sample 1: no such annotation"),
-            3 => assert_fails_with(batch, "sample 3: the dataset panicked: out of range"),
+            3 => assert_fails_with(batch, "sample 3: panicked: out of range"),
             5 | 6 => assert_fails_with(batch, "cannot read chunk 0.0.0"),
             7 => assert_fails_with(batch, "two arrays called `number`"),
             _ => assert_eq!(numbers(&batch.unwrap()), [index]),
@@ -170,7 +166,9 @@ fn the_samples_of_a_batch_must_name_the_same_arrays() {
 #[test]
 #[cfg(target_os = "linux")]
 fn dropping_the_loader_ends_its_threads() {
-    use std::{collections::HashSet, fs, thread};
+    use std::{collections::HashSet, fs};
+
+    use voxfeed_loader::{Engine, Feed, Loader, Options};
 
     let threads = Arc::new(Mutex::new(HashSet::new()));
     let note_thread = {
@@ -182,10 +180,9 @@ fn dropping_the_loader_ends_its_threads() {
         note_worker();
         Ok(sample(index))
     });
-    let loader = voxfeed_loader::Loader::new(dataset, &device(), Default::default(), move |_| {
-        Ok(note_thread())
-    })
-    .unwrap();
+    let engine = Arc::new(Engine::new(&device(), &Options::default()).unwrap());
+    let feed = Feed::of_crops(dataset, engine, Pipeline::new(), move |_| Ok(note_thread()));
+    let loader = Loader::new(feed.unwrap(), Options::default()).unwrap();
     assert_eq!(loader.iter().take(20).flatten().count(), 20);
     assert!(threads.lock().unwrap().iter().filter(|thread| thread.exists()).count() >= 2);
 
@@ -195,11 +192,7 @@ fn dropping_the_loader_ends_its_threads() {
         .into_inner()
         .unwrap();
     // A joined thread lingers in /proc for a moment.
-    let have_ended = |_| {
-        thread::sleep(Duration::from_millis(10));
-        !threads.iter().any(|thread| thread.exists())
-    };
-    assert!((0..1000).any(have_ended));
+    assert!(eventually(|| !threads.iter().any(|thread| thread.exists())));
 }
 
 #[test]

@@ -2,14 +2,21 @@
 //!
 //! They run on the device that `VOXFEED_TEST_DEVICE` names: `cpu` (the default), `cuda` or `cuda:N`.
 
+mod blend;
+mod burn_loader;
 mod cache;
+mod classes;
+mod datasets;
 mod downsample;
+mod failure;
 mod geometry;
 mod kernels;
 mod loader;
 mod pipeline;
+mod probes;
 mod real_data;
 mod reference;
+mod resume;
 mod sampler;
 mod streams;
 mod support;

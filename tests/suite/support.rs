@@ -1,5 +1,6 @@
-use std::{env, fmt::Display, fs, path::PathBuf};
+use std::{env, fmt::Display, fs, path::PathBuf, thread, time::Duration};
 
+use burn::tensor::Tensor;
 use rand_distr::{Distribution, UnitSphere};
 use serde_json::json;
 use tempfile::TempDir;
@@ -28,6 +29,18 @@ pub fn rng(seed: u64) -> SampleRng {
 /// Three unit steps in unrelated directions, so a frame with rotation and shear.
 pub fn random_axes(rng: &mut SampleRng) -> [[f64; 3]; 3] {
     [(); 3].map(|()| UnitSphere.sample(rng))
+}
+
+pub fn floats<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
+    tensor.into_data().try_into_vec().unwrap()
+}
+
+/// Whether other threads make `condition` true within ten seconds.
+pub fn eventually(condition: impl Fn() -> bool) -> bool {
+    (0..1000).any(|_| {
+        thread::sleep(Duration::from_millis(10));
+        condition()
+    })
 }
 
 #[track_caller]
@@ -123,8 +136,8 @@ where
         self.0
     }
 
-    async fn sample(&self, index: u64, rng: &mut SampleRng) -> Result<Sample<T>, BoxError> {
-        self.1(index, rng)
+    async fn sample(&self, index: u64, context: &mut Context) -> Result<Sample<T>, BoxError> {
+        self.1(index, context.rng())
     }
 }
 

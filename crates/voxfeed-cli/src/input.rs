@@ -64,7 +64,7 @@ impl Input {
 }
 
 /// As `du` reads sizes: K and KiB are 1,024 bytes, and KB is 1,000.
-fn parse_size(text: &str) -> Result<u64, &'static str> {
+pub fn parse_size(text: &str) -> Result<u64, &'static str> {
     const EXPECTED: &str = "expected a number of bytes, or a size such as 500MiB, 1.5GB or 2T";
     let text = text.trim().to_lowercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));

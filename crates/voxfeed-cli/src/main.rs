@@ -2,6 +2,7 @@
 
 mod convert;
 mod doctor;
+mod feed;
 mod info;
 mod input;
 mod job;
@@ -34,6 +35,8 @@ enum Command {
     Read(read::Arguments),
     /// Stream an array into sharded OME-Zarr with a pyramid
     Convert(convert::Arguments),
+    /// Run the loader over random crops, and report its rates
+    Feed(feed::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -62,6 +65,7 @@ fn run(arguments: &Arguments) -> anyhow::Result<()> {
         Command::Doctor => doctor::run(named),
         Command::Info(arguments) => info::run(arguments),
         Command::Read(arguments) => read::run(arguments, named),
+        Command::Feed(arguments) => feed::run(arguments, named),
         Command::Convert(arguments) => convert::run(arguments, named),
     }
 }

@@ -34,6 +34,10 @@ impl Layout {
 }
 
 impl Chunk {
+    pub fn is_constant(&self) -> bool {
+        self.layout.strides == Layout::CONSTANT.strides
+    }
+
     /// A chunk of any shape that holds `voxel` everywhere.
     pub fn constant(voxel: &[u8]) -> Self {
         Self { bytes: Bytes::copy_from_slice(voxel), layout: Layout::CONSTANT }

@@ -105,13 +105,15 @@ impl Gatherer {
         });
     }
 
+    pub async fn decode_on_worker(&self, encoded: Encoded) -> Result<Chunk, String> {
+        let (reply, decoded) = oneshot::channel();
+        self.workers.spawn(move || drop(reply.send(decode(encoded))));
+        decoded.await.map_err(|error| error.to_string())?
+    }
+
     async fn copy_remote(&self, request: &Request, canvases: &mut [Canvas<'_>]) {
         request.fill_margins(canvases, true);
-        let decode_on_worker = |encoded| {
-            let (reply, decoded) = oneshot::channel();
-            self.workers.spawn(move || drop(reply.send(decode(encoded))));
-            async { decoded.await.map_err(|error| error.to_string())? }
-        };
+        let decode_on_worker = |encoded| self.decode_on_worker(encoded);
         let (mut jobs, mut loading) =
             (request.jobs(true).into_iter(), stream::FuturesUnordered::new());
         loop {

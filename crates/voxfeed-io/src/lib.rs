@@ -21,6 +21,7 @@ mod error;
 mod formats;
 mod gather;
 mod info;
+mod inventory;
 mod json;
 mod options;
 mod ranged;

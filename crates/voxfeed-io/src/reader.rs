@@ -1,4 +1,10 @@
-use std::{num::NonZero, path::Path, sync::Arc, thread};
+use std::{
+    num::NonZero,
+    path::Path,
+    sync::{Arc, Mutex},
+    thread,
+    time::Duration,
+};
 
 use bytemuck::allocation::try_zeroed_vec;
 use futures::FutureExt;
@@ -11,11 +17,15 @@ use crate::{
 
 /// These threads only wait and plan, so a few serve any number of workers.
 const MAX_ASYNC_THREADS: usize = 8;
+/// A thread that is stuck in a user's code for longer is left to end by itself.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// Reads blocks of volumes into host memory, on threads of its own that end when it is dropped.
+///
+/// Clones share the threads and the cache.
+#[derive(Clone)]
 pub struct Reader {
-    /// `None` only during `drop`.
-    runtime: Option<Runtime>,
+    runtime: Arc<AsyncThreads>,
     gatherer: Arc<Gatherer>,
 }
 
@@ -61,7 +71,7 @@ impl ReaderBuilder {
             .map_err(|cause| Error::invalid("workers", cause))?;
         let cache = ChunkCache::new(self.cache_bytes);
         let gatherer = Arc::new(Gatherer { cache, workers, runtime: runtime.handle().clone() });
-        Ok(Reader { runtime: Some(runtime), gatherer })
+        Ok(Reader { runtime: Arc::new(AsyncThreads(Mutex::new(Some(runtime)))), gatherer })
     }
 }
 
@@ -111,6 +121,19 @@ impl Reader {
         self.gatherer.gather(blocks, buffers).into_iter().collect()
     }
 
+    /// The chunks of `volume` that exist, cut to its bounds, in no particular order.
+    ///
+    /// A local Zarr array's folder is listed. Elsewhere, every chunk is asked for.
+    pub fn stored_chunks<'a>(&'a self, volume: &'a Volume) -> impl Iterator<Item = Result<Block>> {
+        self.gatherer.stored_chunks(volume)
+    }
+
+    /// Cancels what was [started](Self::start) and waits for a server, now and from now on.
+    #[doc(hidden)]
+    pub fn stop(&self) {
+        self.runtime.stop();
+    }
+
     /// Starts to copy each block into its buffer, and yields the buffers with how each block fared.
     /// It yields `None` if the reader is dropped first.
     #[doc(hidden)]
@@ -133,13 +156,23 @@ fn byte_length(volume: &Volume, block: Block) -> usize {
     block.voxels().saturating_mul(volume.info().data_type.size())
 }
 
-impl Drop for Reader {
-    fn drop(&mut self) {
-        // Dropping a runtime joins its threads, which tokio forbids inside another runtime.
-        if let Some(runtime) = self.runtime.take()
-            && Handle::try_current().is_ok()
-        {
-            runtime.shutdown_background();
+struct AsyncThreads(Mutex<Option<Runtime>>);
+
+impl AsyncThreads {
+    fn stop(&self) {
+        let Some(runtime) = self.0.lock().ok().and_then(|mut runtime| runtime.take()) else {
+            return;
+        };
+        match Handle::try_current() {
+            // tokio forbids waiting for one runtime inside another.
+            Ok(_) => runtime.shutdown_background(),
+            Err(_) => runtime.shutdown_timeout(PATIENCE),
         }
+    }
+}
+
+impl Drop for AsyncThreads {
+    fn drop(&mut self) {
+        self.stop();
     }
 }

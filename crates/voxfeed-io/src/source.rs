@@ -1,12 +1,15 @@
 use futures::future::BoxFuture;
 
-use crate::{ArrayInfo, chunk::Chunk, codec::Encoded};
+use crate::{ArrayInfo, Block, chunk::Chunk, codec::Encoded};
 
 /// A chunk's position in the chunk grid, in CZYX order.
 pub(crate) type ChunkIndex = [u64; 4];
 
 /// The largest decoded chunk. A chunk is decoded whole, so this bounds one allocation.
 pub(crate) const MAX_CHUNK_BYTES: usize = 2 << 30;
+
+/// The blocks that an array's files hold.
+pub(crate) type Listing<'a> = Box<dyn Iterator<Item = crate::Result<Block>> + 'a>;
 
 /// A format. It only finds a chunk's bytes and describes them; decoding is a stage of its own.
 pub(crate) trait Source: Send + Sync {
@@ -17,6 +20,11 @@ pub(crate) trait Source: Send + Sync {
 
     /// The name that a user would find the chunk under.
     fn chunk_name(&self, index: ChunkIndex) -> String;
+
+    /// Where a store can be listed, every chunk that exists lies in one of these blocks.
+    fn listing(&self) -> Option<Listing<'_>> {
+        None
+    }
 
     /// The one chunk of an array that is in memory already, and so needs no cache.
     fn resident(&self) -> Option<Chunk> {

@@ -48,10 +48,23 @@ impl Volume {
 
     /// Wraps voxels in C order. Two, three and four axes mean YX, ZYX and CZYX.
     pub fn from_vec<T: Element>(shape: &[usize], voxels: Vec<T>) -> Result<Self> {
+        Self::in_memory(shape, None, voxels)
+    }
+
+    /// The same, where the first axis holds channels: three axes mean CYX.
+    pub fn from_vec_with_channels<T: Element>(shape: &[usize], voxels: Vec<T>) -> Result<Self> {
+        Self::in_memory(shape, Some(0), voxels)
+    }
+
+    fn in_memory<T: Element>(
+        shape: &[usize],
+        channel_axis: Option<usize>,
+        voxels: Vec<T>,
+    ) -> Result<Self> {
         let shape: Vec<u64> = shape.iter().map(|&length| length as u64).collect();
         let arrangement = Arrangement {
             shape: &shape,
-            channel_axis: None,
+            channel_axis,
             data_type: T::DATA_TYPE,
             fortran: false,
             big_endian: false,

@@ -1,14 +1,17 @@
-use voxfeed_ops::{Crop, Role, SampleRng};
+use std::sync::Arc;
 
-use crate::BoxError;
+use futures::future::BoxFuture;
+use voxfeed_ops::{Crop, Role};
+
+use crate::{BoxError, Context, Fingerprint};
 
 /// Describes samples. The loader does the reading, so it can look ahead and batch the work.
 ///
 /// ```
 /// use rand::RngExt;
 /// use voxfeed_io::Volume;
-/// use voxfeed_loader::{BoxError, Dataset, Sample};
-/// use voxfeed_ops::{Crop, SampleRng};
+/// use voxfeed_loader::{BoxError, Context, Dataset, Sample};
+/// use voxfeed_ops::Crop;
 ///
 /// struct RandomBoxes(Volume);
 ///
@@ -19,8 +22,8 @@ use crate::BoxError;
 ///         100_000
 ///     }
 ///
-///     async fn sample(&self, _index: u64, rng: &mut SampleRng) -> Result<Sample, BoxError> {
-///         let origin = [(); 3].map(|()| rng.random_range(0..1000));
+///     async fn sample(&self, _index: u64, context: &mut Context) -> Result<Sample, BoxError> {
+///         let origin = [(); 3].map(|()| context.rng().random_range(0..1000));
 ///         Ok(Sample::new(()).image("ct", Crop::aligned(&self.0, origin, [64; 3])))
 ///     }
 /// }
@@ -29,7 +32,7 @@ pub trait Dataset: Send + Sync + 'static {
     /// What each sample carries besides its arrays, such as a class or a target.
     type Data: Send + 'static;
 
-    /// The number of samples in an epoch.
+    /// The number of samples in an epoch, at most 2^62. It must not change.
     fn len(&self) -> u64;
 
     /// Whether an epoch has no sample.
@@ -39,13 +42,63 @@ pub trait Dataset: Send + Sync + 'static {
 
     /// Describes sample `index`. It runs on the loader's tokio runtime, for several batches at once.
     ///
-    /// `rng` depends only on the loader's seed, the epoch and `index`. Take all randomness from
-    /// it, and a run can be repeated.
+    /// Take all randomness from `context`, and a run can be repeated.
     fn sample(
         &self,
         index: u64,
-        rng: &mut SampleRng,
+        context: &mut Context,
     ) -> impl Future<Output = Result<Sample<Self::Data>, BoxError>> + Send;
+
+    /// Adds whatever tells this dataset from another of the same length, so that a loader refuses
+    /// the other's saved state. By default only lengths are compared.
+    fn fingerprint(&self, _fingerprint: &mut Fingerprint) {}
+}
+
+impl<D: Dataset> Dataset for Arc<D> {
+    type Data = D::Data;
+
+    fn len(&self) -> u64 {
+        D::len(self)
+    }
+
+    async fn sample(&self, index: u64, context: &mut Context) -> Result<Sample<D::Data>, BoxError> {
+        D::sample(self, index, context).await
+    }
+
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) {
+        D::fingerprint(self, fingerprint);
+    }
+}
+
+/// A [`Dataset`] of any type.
+pub(crate) trait AnyDataset<T>: Send + Sync {
+    fn samples(&self) -> u64;
+
+    fn describe<'a>(
+        &'a self,
+        index: u64,
+        context: &'a mut Context,
+    ) -> BoxFuture<'a, Result<Sample<T>, BoxError>>;
+
+    fn add_to(&self, fingerprint: &mut Fingerprint);
+}
+
+impl<D: Dataset> AnyDataset<D::Data> for D {
+    fn samples(&self) -> u64 {
+        self.len()
+    }
+
+    fn describe<'a>(
+        &'a self,
+        index: u64,
+        context: &'a mut Context,
+    ) -> BoxFuture<'a, Result<Sample<D::Data>, BoxError>> {
+        Box::pin(self.sample(index, context))
+    }
+
+    fn add_to(&self, fingerprint: &mut Fingerprint) {
+        self.fingerprint(fingerprint.integer(self.len()));
+    }
 }
 
 /// Named crops, and the user's own data. All samples of a batch must name the same arrays.
@@ -62,7 +115,7 @@ impl<T> Sample<T> {
         Self { crops: Vec::new(), data }
     }
 
-    /// Adds intensities, which arrive as `f32`.
+    /// Adds intensities, which arrive as floats.
     pub fn image(self, name: impl Into<String>, crop: Crop) -> Self {
         self.with(name.into(), Role::Image, crop)
     }
@@ -72,7 +125,12 @@ impl<T> Sample<T> {
         self.with(name.into(), Role::Label, crop)
     }
 
-    fn with(mut self, name: String, role: Role, crop: Crop) -> Self {
+    /// The same arrays with other data, for a dataset that wraps another.
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Sample<U> {
+        Sample { crops: self.crops, data: convert(self.data) }
+    }
+
+    pub(crate) fn with(mut self, name: String, role: Role, crop: Crop) -> Self {
         self.crops.push((name, role, crop));
         self
     }

@@ -1,224 +1,151 @@
 use std::{
-    collections::VecDeque,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    thread::{self, JoinHandle},
-};
-
-use crossbeam_channel::{Receiver, Sender};
-use tokio::{runtime::Handle, task::AbortHandle};
-use voxfeed_io::{Reader, ReaderBuilder};
-use voxfeed_ops::{
-    Arrays, Device,
-    pipeline::Pipeline,
-    sampler::{DEFAULT_CACHE_BYTES, Planner, Queue},
+    ops::Range,
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use crate::{
-    Dataset, Error, Result,
-    describe::describe,
-    device_thread::{self, Message},
-    order::Order,
+    Epoch, Feed, Options, Result, Shard, State, Statistics, error::ensure, lock, order::Order,
+    schedule::Schedule, state::Run,
 };
 
-const MAX_BATCH_SIZE: usize = 1 << 16;
-const MAX_PREFETCH: usize = 1 << 10;
+/// Leaves room to count padding without overflow.
+const MAX_SAMPLES: u64 = 1 << 62;
 
-/// A loader's settings.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Options {
-    /// Samples per batch. The last batch of an epoch may have fewer.
-    pub batch_size: usize,
-    /// The root of all randomness.
-    pub seed: u64,
-    /// Whether each epoch has an order of its own.
-    pub shuffle: bool,
-    /// How many batches an iterator has under way or ready.
-    pub prefetch: usize,
-    /// The budget of the brick cache.
-    pub device_cache_bytes: usize,
-    /// The workers and the host's cache.
-    pub reader: ReaderBuilder,
-    /// What is done to each batch.
-    pub pipeline: Pipeline,
+/// Prefetches the batches of a [`Feed`] in order, epoch after epoch, and knows how far it has come.
+///
+/// Its threads end when it and its iterators are dropped.
+pub struct Loader<B> {
+    pub(crate) feed: Arc<Feed<B>>,
+    pub(crate) options: Arc<Options>,
+    pub(crate) progress: Arc<Mutex<Progress>>,
+    pub(crate) statistics: Arc<Mutex<Statistics>>,
+    shard: Shard,
+    /// The part of this rank's samples that it delivers, counted in a whole epoch.
+    window: Range<u64>,
+    /// Found at first need, because it reads voxels.
+    run: Arc<OnceLock<Run>>,
 }
 
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            batch_size: 1,
-            seed: 0,
-            shuffle: false,
-            prefetch: 4,
-            device_cache_bytes: DEFAULT_CACHE_BYTES,
-            reader: Reader::builder(),
-            pipeline: Pipeline::new(),
-        }
-    }
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Progress {
+    /// The epoch and cursor after the last batch that was consumed.
+    pub consumed: (u64, u64),
+    /// Those at which the next iterator starts.
+    pub next: (u64, u64),
 }
 
-impl Options {
-    fn check(&self) -> Result<()> {
-        for (name, value, most) in [
-            ("batch_size", self.batch_size, MAX_BATCH_SIZE),
-            ("prefetch", self.prefetch, MAX_PREFETCH),
-        ] {
-            if !(1..=most).contains(&value) {
-                return Err(Error::Invalid(format!("{name}: {value} is not between 1 and {most}")));
-            }
-        }
-        Ok(self.pipeline.check()?)
-    }
-}
-
-/// A batch that the device has finished. Nothing writes to its arrays again.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct DeviceBatch<T> {
-    /// The sampled and transformed arrays.
-    pub arrays: Arrays,
-    /// Each sample's index in the dataset.
-    pub indices: Vec<u64>,
-    /// Each sample's own data.
-    pub data: Vec<T>,
-}
-
-/// Prefetches batches of type `B` from a dataset. Dropping it stops its threads.
-pub struct Loader<D: Dataset, B> {
-    dataset: Arc<D>,
-    options: Options,
-    next_epoch: AtomicU64,
-    planner: Planner,
-    runtime: Handle,
-    /// Bounded by the iterators, each of which has at most `prefetch` batches outstanding.
-    messages: Sender<Message<D::Data, B>>,
-    /// `None` only during `drop`.
-    device_thread: Option<JoinHandle<()>>,
-}
-
-impl<D: Dataset, B: Send + 'static> Loader<D, B> {
-    /// Starts the loader's threads. `finish` turns each batch into a `B`, on the device thread.
-    pub fn new(
-        dataset: D,
-        device: &Device,
-        options: Options,
-        finish: impl Fn(DeviceBatch<D::Data>) -> Result<B> + Send + 'static,
-    ) -> Result<Self> {
+impl<B: Send + 'static> Loader<B> {
+    /// Checks the options, and a state to resume from.
+    pub fn new(feed: Feed<B>, options: Options) -> Result<Self> {
         options.check()?;
-        let reader = options.reader.clone().build()?;
-        let runtime = reader.runtime().clone();
-        let (device, pipeline, cache_bytes) =
-            (device.clone(), options.pipeline.clone(), options.device_cache_bytes);
-        let (messages, inbox) = crossbeam_channel::unbounded();
-        let (report, started) = crossbeam_channel::bounded(1);
-        let run = move || {
-            let queue = Queue::new(&device, reader, cache_bytes);
-            let _ = report.send(queue.as_ref().map(Queue::planner).map_err(Clone::clone));
-            if let Ok(queue) = queue {
-                device_thread::serve(queue, &pipeline, &inbox, finish);
-            }
+        let len = feed.source.len();
+        ensure(len <= MAX_SAMPLES, || format!("{len} samples are more than the limit of 2^62"))?;
+        let start = match &options.resume {
+            Some(state) => (state.epoch(), state.cursor()),
+            None => (options.first_epoch, 0),
         };
-        let device_thread = thread::Builder::new()
-            .name("voxfeed-device".into())
-            .spawn(run)
-            .map_err(|error| Error::Invalid(format!("cannot start the device thread: {error}")))?;
-        Ok(Self {
-            dataset: Arc::new(dataset),
-            options,
-            next_epoch: AtomicU64::new(0),
-            planner: started.recv().map_err(|_| Error::Stopped)??,
-            runtime,
-            messages,
-            device_thread: Some(device_thread),
-        })
-    }
-
-    /// The dataset.
-    pub fn dataset(&self) -> &D {
-        &self.dataset
-    }
-
-    /// Starts the next epoch.
-    pub fn iter(&self) -> Epoch<'_, D, B> {
-        let Options { seed, shuffle, prefetch, .. } = self.options;
-        let order = Order::new(
-            self.dataset.len(),
-            seed,
-            self.next_epoch.fetch_add(1, Ordering::Relaxed),
-            shuffle,
-        );
-        let mut epoch = Epoch { loader: self, order, requested: 0, pending: VecDeque::new() };
-        (0..prefetch).for_each(|_| epoch.request_batch());
-        epoch
-    }
-}
-
-impl<D: Dataset, B> Drop for Loader<D, B> {
-    fn drop(&mut self) {
-        // Either fails only if the thread has panicked, which consumers were told.
-        let _ = self.messages.send(Message::Stop);
-        let _ = self.device_thread.take().map(JoinHandle::join);
-    }
-}
-
-/// One pass over a dataset, in order. A batch that fails is an `Err`, and the next one follows it.
-pub struct Epoch<'a, D: Dataset, B> {
-    loader: &'a Loader<D, B>,
-    order: Order,
-    /// The samples that have been asked for.
-    requested: u64,
-    /// A channel per batch keeps the order, whichever batch is finished first.
-    pending: VecDeque<(Receiver<Result<B>>, AbortHandle)>,
-}
-
-impl<D: Dataset, B: Send + 'static> Epoch<'_, D, B> {
-    fn request_batch(&mut self) {
-        let Loader { dataset, options, planner, runtime, messages, .. } = self.loader;
-        let positions = self.requested
-            ..self.order.len().min(self.requested.saturating_add(options.batch_size as u64));
-        if positions.is_empty() {
-            return;
+        let mut loader = Self {
+            feed: Arc::new(feed),
+            progress: Arc::new(Mutex::new(Progress { consumed: start, next: start })),
+            statistics: Arc::default(),
+            shard: options.shard.map_or_else(Shard::from_env, Ok)?,
+            options: Arc::new(options),
+            window: 0..0,
+            run: Arc::default(),
+        };
+        loader.window.end = loader.schedule(0).samples();
+        if let Some(state) = &loader.options.resume {
+            state.check_belongs_to(loader.run())?;
         }
-        self.requested = positions.end;
-        let (dataset, order, planner, messages) =
-            (Arc::clone(dataset), self.order, *planner, messages.clone());
-        let (reply, batch) = crossbeam_channel::bounded(1);
-        // A send fails if the consumer has gone, or the device thread; the consumer then reads `Stopped`.
-        let task = runtime.spawn(async move {
-            match describe(&*dataset, order, positions, planner).await {
-                Ok(described) => drop(messages.send(Message::Batch(described, reply))),
-                Err(error) => drop(reply.send(Err(error))),
+        Ok(loader)
+    }
+
+    /// Starts the next epoch or, after resuming, the rest of the saved one.
+    pub fn iter(&self) -> Epoch<B> {
+        let (epoch, cursor) = {
+            let mut progress = lock(&self.progress);
+            let start = progress.next;
+            *progress = Progress { consumed: start, next: (start.0.wrapping_add(1), 0) };
+            start
+        };
+        let Options { seed, shuffle, .. } = *self.options;
+        let (schedule, whole) = (self.schedule(cursor), self.schedule(0).samples().max(1));
+        // The rest of a resumed epoch is shared among slices as a whole one is.
+        let scale = |number: u64| {
+            (u128::from(number) * u128::from(schedule.samples()) / u128::from(whole)) as u64
+        };
+        let order = Order::new(schedule.len, seed, epoch, shuffle);
+        Epoch::new(self.share(), order, schedule, scale(self.window.start)..scale(self.window.end))
+    }
+
+    /// The samples that it delivers in a whole epoch.
+    pub fn samples(&self) -> u64 {
+        self.window.end - self.window.start
+    }
+
+    /// The epoch that the next [`iter`](Self::iter) is in, counted from 0.
+    pub fn next_epoch(&self) -> u64 {
+        lock(&self.progress).next.0
+    }
+
+    /// Where to resume after the batches that its latest iterator has delivered.
+    pub fn state(&self) -> State {
+        let (epoch, cursor) = lock(&self.progress).consumed;
+        State::new(epoch, cursor, self.run().clone())
+    }
+
+    /// What it has done so far.
+    pub fn statistics(&self) -> Statistics {
+        let work = self.feed.engine.as_ref().map(|engine| engine.work()).unwrap_or_default();
+        let reading = work.sampler.brick_wait;
+        let (device, sampler) = (work.busy.saturating_sub(reading), work.sampler);
+        Statistics { reading, device, sampler, ..*lock(&self.statistics) }
+    }
+
+    /// A loader of `range` of its samples in each epoch's order, which counts epochs on its own.
+    #[must_use]
+    pub fn slice(&self, range: Range<u64>) -> Self {
+        let [start, end] = [range.start, range.end.max(range.start)]
+            .map(|number| self.window.start + number.min(self.samples()));
+        let progress = Arc::new(Mutex::new(*lock(&self.progress)));
+        Self { window: start..end, progress, ..self.share() }
+    }
+
+    /// The same loader, with its progress and statistics, but with batches from `feed`.
+    #[must_use]
+    pub fn fed_by(&self, feed: Feed<B>) -> Self {
+        Self { feed: Arc::new(feed), ..self.share() }
+    }
+
+    fn share(&self) -> Self {
+        Self {
+            feed: Arc::clone(&self.feed),
+            options: Arc::clone(&self.options),
+            progress: Arc::clone(&self.progress),
+            statistics: Arc::clone(&self.statistics),
+            shard: self.shard,
+            window: self.window.clone(),
+            run: Arc::clone(&self.run),
+        }
+    }
+
+    fn schedule(&self, start: u64) -> Schedule {
+        let (len, batch) = (self.feed.source.len(), self.options.batch_size as u64);
+        Schedule { len, start, batch, shard: self.shard, tail: self.options.tail }
+    }
+
+    fn run(&self) -> &Run {
+        self.run.get_or_init(|| {
+            let (source, hex) = (&self.feed.source, |hash: u64| format!("{hash:016x}"));
+            let fingerprint = source.fingerprint();
+            Run {
+                seed: self.options.seed,
+                shuffle: self.options.shuffle,
+                samples: source.len(),
+                dataset: hex(fingerprint.settings()),
+                voxels: fingerprint.voxels(&self.feed.reader).map(hex),
+                recipe: source.recipe(),
             }
-        });
-        self.pending.push_back((batch, task.abort_handle()));
-    }
-}
-
-impl<D: Dataset, B: Send + 'static> Iterator for Epoch<'_, D, B> {
-    type Item = Result<B>;
-
-    fn next(&mut self) -> Option<Result<B>> {
-        let (batch, _) = self.pending.pop_front()?;
-        let batch = batch.recv().unwrap_or(Err(Error::Stopped));
-        self.request_batch();
-        Some(batch)
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        let unrequested =
-            (self.order.len() - self.requested).div_ceil(self.loader.options.batch_size as u64);
-        let remaining = unrequested as usize + self.pending.len();
-        (remaining, Some(remaining))
-    }
-}
-
-impl<D: Dataset, B: Send + 'static> ExactSizeIterator for Epoch<'_, D, B> {}
-
-impl<D: Dataset, B> Drop for Epoch<'_, D, B> {
-    fn drop(&mut self) {
-        self.pending.iter().for_each(|(_, task)| task.abort());
+        })
     }
 }

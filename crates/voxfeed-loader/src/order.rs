@@ -8,47 +8,60 @@ const FEISTEL_ROUNDS: u64 = 8;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Order {
     len: u64,
-    samples: Seed,
-    shuffle: Option<Seed>,
+    epoch: u64,
+    seed: Seed,
+    shuffle: bool,
 }
 
 impl Order {
     pub fn new(len: u64, seed: u64, epoch: u64, shuffle: bool) -> Self {
-        let epoch = Seed::new(seed).child(epoch);
-        Self { len, samples: epoch.child(0), shuffle: shuffle.then(|| epoch.child(1)) }
+        Self { len, epoch, seed: Seed::new(seed).child(epoch), shuffle }
     }
 
     pub fn len(&self) -> u64 {
         self.len
     }
 
-    /// The index of the sample at `position`, which is less than the length.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// The index of the sample at `position`. Past the end, the order starts again.
     pub fn index(&self, position: u64) -> u64 {
-        let Some(key) = self.shuffle else { return position };
-        // Permute the next power of four, and go round again while outside the length.
-        let half_bits = (u64::BITS - (self.len - 1).leading_zeros()).div_ceil(2);
-        let mask = (1 << half_bits) - 1;
-        let mut index = position;
-        loop {
-            let (mut left, mut right) = (index >> half_bits, index & mask);
-            for round in 0..FEISTEL_ROUNDS {
-                (left, right) = (right, left ^ (key.child(round).child(right).bits() & mask));
-            }
-            index = left << half_bits | right;
-            if index < self.len {
-                return index;
-            }
-        }
+        let position = position % self.len;
+        if self.shuffle { permute(position, self.len, self.seed.child(1)) } else { position }
     }
 
     /// The seed that the dataset draws from for sample `index`.
     pub fn dataset_seed(&self, index: u64) -> Seed {
-        self.samples.child(index).child(0)
+        self.seed.child(0).child(index).child(0)
     }
 
     /// The seed that the pipeline draws from for sample `index`.
     pub fn pipeline_seed(&self, index: u64) -> Seed {
-        self.samples.child(index).child(1)
+        self.seed.child(0).child(index).child(1)
+    }
+
+    /// A seed that belongs to no one sample.
+    pub fn shared_seed(&self, key: u64) -> Seed {
+        self.seed.child(2).child(key)
+    }
+}
+
+/// Where `index` goes in the permutation of `0..len` that `key` picks.
+pub(crate) fn permute(mut index: u64, len: u64, key: Seed) -> u64 {
+    // Permute the next power of four, and go round again while outside the length.
+    let half_bits = (u64::BITS - (len - 1).leading_zeros()).div_ceil(2);
+    let mask = (1 << half_bits) - 1;
+    loop {
+        let (mut left, mut right) = (index >> half_bits, index & mask);
+        for round in 0..FEISTEL_ROUNDS {
+            (left, right) = (right, left ^ (key.child(round).child(right).bits() & mask));
+        }
+        index = left << half_bits | right;
+        if index < len {
+            return index;
+        }
     }
 }
 
@@ -74,6 +87,14 @@ mod tests {
     fn seed_and_epoch_each_change_the_order() {
         assert_ne!(shuffled(100, 1, 0), shuffled(100, 1, 1));
         assert_ne!(shuffled(100, 1, 0), shuffled(100, 0, 1));
+    }
+
+    #[test]
+    fn every_sample_is_as_likely_to_come_first() {
+        let mut firsts = [0; 10];
+        (0..10_000).for_each(|epoch| firsts[Order::new(10, 0, epoch, true).index(0) as usize] += 1);
+        // Five standard deviations.
+        assert!(firsts.iter().all(|count| (850..1150).contains(count)), "{firsts:?}");
     }
 
     #[test]

@@ -145,6 +145,16 @@ impl Crop {
         self
     }
 
+    /// The volume that it reads.
+    pub fn volume(&self) -> &Volume {
+        &self.volume
+    }
+
+    /// The shape of its result: `[C, Z, Y, X]`, or `[C, Y, X]`.
+    pub fn shape(&self) -> Vec<usize> {
+        [&self.volume.info().shape[..1], &self.shape[3 - self.rank..]].concat()
+    }
+
     /// The pixels that need a position of their own.
     pub(crate) fn rays(&self) -> usize {
         match self.geometry {

@@ -65,6 +65,11 @@ impl Image {
         &self.array
     }
 
+    /// The buffer alone.
+    pub fn into_array(self) -> DeviceArray {
+        self.array
+    }
+
     /// Waits for this thread's kernels, and reports whether those that wrote the image succeeded.
     ///
     /// Call it between launching a kernel of your own and using the image on another thread.
@@ -74,10 +79,7 @@ impl Image {
 
     /// The voxels' bytes, in C order.
     pub fn download(&self) -> Result<Bytes> {
-        if self.array.is_empty() {
-            return Ok(Bytes::from_bytes_vec(Vec::new()));
-        }
-        Ok(self.array.client().read_one(self.array.handle().clone())?)
+        Ok(self.array.download()?)
     }
 
     /// The voxels in C order. `T` must be their type.

@@ -17,6 +17,7 @@ pub struct Batch<T = ()> {
     arrays: Vec<Array>,
     indices: Vec<u64>,
     data: Vec<T>,
+    padding: usize,
     target: Arc<Target>,
 }
 
@@ -31,13 +32,19 @@ struct Array {
 impl<T> Batch<T> {
     pub(crate) fn new(batch: DeviceBatch<T>, target: &Arc<Target>) -> Result<Self> {
         let stage = |(name, role, image): (_, _, crate::Image)| {
-            Ok(Array { name, role, shape: image.shape(), staged: target.stage(image)? })
+            Ok(Array { name, role, shape: image.shape(), staged: target.stage(image, role)? })
         };
         let arrays = batch.arrays.into_iter().map(stage).collect::<Result<_>>()?;
-        Ok(Self { arrays, indices: batch.indices, data: batch.data, target: Arc::clone(target) })
+        Ok(Self {
+            arrays,
+            indices: batch.indices,
+            data: batch.data,
+            padding: batch.padding,
+            target: Arc::clone(target),
+        })
     }
 
-    /// The image called `name`, as `f32`.
+    /// The image called `name`, in the loader's [precision](crate::DataLoaderBuilder::precision).
     pub fn tensor<const D: usize>(&self, name: &str) -> Result<Tensor<D>> {
         Ok(self.target.float(self.find(name, Role::Image, D)?))
     }
@@ -55,6 +62,11 @@ impl<T> Batch<T> {
     /// Each sample's own data.
     pub fn data(&self) -> &[T] {
         &self.data
+    }
+
+    /// How many of its last samples only fill it up, under [`Tail::Pad`](crate::Tail::Pad).
+    pub fn padding(&self) -> usize {
+        self.padding
     }
 
     fn find(&self, name: &str, role: Role, rank: usize) -> Result<&Staged> {

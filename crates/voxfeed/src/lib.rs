@@ -8,27 +8,13 @@
 //! use burn::Tensor;
 //! use voxfeed::prelude::*;
 //!
-//! struct RandomBoxes(Volume);
-//!
-//! impl Dataset for RandomBoxes {
-//!     type Data = ();
-//!
-//!     fn len(&self) -> u64 {
-//!         64
-//!     }
-//!
-//!     async fn sample(&self, _index: u64, rng: &mut SampleRng) -> Result<Sample, BoxError> {
-//!         let origin = [(); 3].map(|()| rng.random_range(0..48));
-//!         Ok(Sample::new(()).image("ct", Crop::aligned(&self.0, origin, [16; 3])))
-//!     }
-//! }
-//!
 //! # let scan = Volume::from_vec(&[64; 3], vec![7u8; 64 * 64 * 64])?;
 //! # /*
 //! let scan = Volume::open("scan.zarr")?;
 //! # */
+//! let crops = RandomCrops::new([Case::new("ct", scan)], [16; 3], 64)?;
 //! let device = voxfeed::burn_device(&voxfeed::Device::best()?);
-//! let loader = DataLoader::builder(RandomBoxes(scan))
+//! let loader = DataLoader::builder(crops)
 //!     .batch_size(8)
 //!     .seed(7)
 //!     .pipeline(Pipeline::new().then(Normalize::z_score()).then(Flip::new([Axis::X]).p(0.5)))
@@ -44,18 +30,25 @@
 compile_error!("voxfeed needs its `cpu` feature, its `cuda` feature, or both");
 
 mod batch;
+mod blender;
+mod builder;
 mod loader;
 mod target;
 
 pub use batch::Batch;
-pub use loader::{DataLoader, DataLoaderBuilder};
+pub use blender::Blender;
+pub use builder::DataLoaderBuilder;
+pub use loader::DataLoader;
 pub use target::burn_device;
 pub use voxfeed_io::{self as io, DataType, Surface, Volume};
-pub use voxfeed_loader::{BoxError, Dataset, Error, Result, Sample};
+pub use voxfeed_loader::{
+    BatchStream, BoxError, Context, Dataset, Epoch, Error, Fingerprint, Reduction, Result, Sample,
+    Shard, State, Statistics, Tail, datasets,
+};
 pub use voxfeed_ops::{
     Arrays, Conversion, Crop, Device, Image, Interpolation, Layers, Role, SampleRng, Seed, Space,
     pipeline,
-    sampler::{Sampler, Statistics, Values},
+    sampler::{Sampler, Statistics as SamplerStatistics, Values},
 };
 pub use {cubecl, rand, voxfeed_kernels as kernels};
 
@@ -64,7 +57,9 @@ pub mod prelude {
     pub use rand::RngExt as _;
 
     pub use crate::{
-        Batch, BoxError, Crop, DataLoader, Dataset, Interpolation, Sample, SampleRng, Volume,
+        Batch, BoxError, Context, Crop, DataLoader, Dataset, Interpolation, Sample, SampleRng,
+        Volume,
+        datasets::{Case, Grid, Place, RandomCrops},
         pipeline::{Axis, Flip, GaussianNoise, Normalize, Pipeline, Transform as _},
     };
 }

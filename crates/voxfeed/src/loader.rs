@@ -1,95 +1,140 @@
 use std::sync::Arc;
 
-use voxfeed_loader::{Loader, Options};
+use burn::{
+    data::{
+        dataloader::{DataLoader as BurnLoader, DataLoaderIterator, Progress},
+        dataset::DatasetError,
+    },
+    tensor::Device as BurnDevice,
+};
+use voxfeed_loader::{Feed, Loader};
 
-use crate::{Batch, Dataset, Result, pipeline::Pipeline, target::Target};
+use crate::{BatchStream, Epoch, Error, Result, State, Statistics};
 
-/// Prefetches [`Batch`]es of a [`Dataset`], in order. Dropping it stops its threads.
+/// Binds a loader's dataset to a device.
+pub(crate) type Connect<B> = Arc<dyn Fn(&BurnDevice) -> Result<Feed<B>> + Send + Sync>;
+
+/// Prefetches batches of type `B`, in order. Its threads end when it and its iterators are dropped.
 ///
 /// The same seed gives the same batches, whatever the workers, prefetch and caches are set to.
 /// The [crate's example](crate) shows one at work.
-pub struct DataLoader<D: Dataset>(Loader<D, Batch<D::Data>>);
-
-impl<D: Dataset> DataLoader<D> {
-    /// Starts to set up a loader for `dataset`.
-    pub fn builder(dataset: D) -> DataLoaderBuilder<D> {
-        DataLoaderBuilder { dataset, options: Options::default() }
-    }
-
-    /// Starts the next epoch. A batch that fails is an `Err`, and the next batch follows it.
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = Result<Batch<D::Data>>> + Send {
-        self.0.iter()
-    }
-
-    /// The dataset.
-    pub fn dataset(&self) -> &D {
-        self.0.dataset()
-    }
+///
+/// It is also a Burn `DataLoader`, for Burn's `Learner`. A loader from `to_device` shares this
+/// one's epoch, [`state`](Self::state) and statistics. One from `slice` counts epochs on its own,
+/// and takes the same stretch of each epoch's order.
+pub struct DataLoader<B> {
+    pub(crate) loader: Loader<B>,
+    pub(crate) connect: Connect<B>,
 }
 
-/// The settings of a [`DataLoader`]. [`build`](Self::build) refuses those that are out of range.
-#[must_use]
-pub struct DataLoaderBuilder<D> {
-    dataset: D,
-    options: Options,
-}
-
-impl<D: Dataset> DataLoaderBuilder<D> {
-    /// Samples per batch, from 1 (the default) to 65,536. An epoch's last batch may have fewer.
-    pub fn batch_size(mut self, samples: usize) -> Self {
-        self.options.batch_size = samples;
-        self
+impl<B: Send + 'static> DataLoader<B> {
+    /// Starts the next epoch or, after resuming, the rest of the saved one.
+    pub fn iter(&self) -> Epoch<B> {
+        self.loader.iter()
     }
 
-    /// The root of all randomness: the order, the dataset's draws and the pipeline's. The default is 0.
-    pub fn seed(mut self, seed: u64) -> Self {
-        self.options.seed = seed;
-        self
+    /// As [`iter`](Self::iter), for async code.
+    pub fn stream(&self) -> BatchStream<B> {
+        self.iter().into_stream()
     }
 
-    /// Whether each epoch visits the samples in a random order of its own. By default it does not.
-    pub fn shuffle(mut self, shuffle: bool) -> Self {
-        self.options.shuffle = shuffle;
-        self
+    /// The epoch that the next [`iter`](Self::iter) is in, counted from 0.
+    pub fn next_epoch(&self) -> u64 {
+        self.loader.next_epoch()
     }
 
-    /// What is done to each batch on the device. By default nothing is.
-    pub fn pipeline(mut self, pipeline: Pipeline) -> Self {
-        self.options.pipeline = pipeline;
-        self
-    }
-
-    /// How many batches are under way or ready, from 1 to 1,024. The default is 4.
-    pub fn prefetch(mut self, batches: usize) -> Self {
-        self.options.prefetch = batches;
-        self
-    }
-
-    /// How many chunks are decoded at once, from 1 to 1,024. The default is the number of cores.
-    pub fn workers(mut self, workers: usize) -> Self {
-        self.options.reader = self.options.reader.workers(workers);
-        self
-    }
-
-    /// The budget for bricks on the device, of at least 512 KiB. The default is 1 GiB.
-    pub fn device_cache_bytes(mut self, bytes: usize) -> Self {
-        self.options.device_cache_bytes = bytes;
-        self
-    }
-
-    /// The budget for decoded chunks in host memory. The default is 512 MiB.
-    pub fn host_cache_bytes(mut self, bytes: usize) -> Self {
-        self.options.reader = self.options.reader.cache_bytes(bytes);
-        self
-    }
-
-    /// Starts the loader, which will deliver tensors on `device`.
+    /// Where to [resume](crate::DataLoaderBuilder::resume) after the batches delivered so far.
     ///
-    /// For a CUDA device the kernels run on that GPU. For `flex` they run on the CPU.
-    pub fn build(self, device: &burn::tensor::Device) -> Result<DataLoader<D>> {
-        let target = Arc::new(Target::new(device)?);
-        let kernels = target.kernels.clone();
-        Loader::new(self.dataset, &kernels, self.options, move |batch| Batch::new(batch, &target))
-            .map(DataLoader)
+    /// The first call reads a few voxels, by which the dataset is recognised later.
+    pub fn state(&self) -> State {
+        self.loader.state()
+    }
+
+    /// Time per stage, hit rates and the bottleneck. Print it for a report.
+    pub fn statistics(&self) -> Statistics {
+        self.loader.statistics()
+    }
+
+    fn with(&self, loader: Loader<B>) -> Arc<Self> {
+        Arc::new(Self { loader, connect: Arc::clone(&self.connect) })
+    }
+}
+
+impl<B: Send + 'static> BurnLoader<B> for DataLoader<B> {
+    fn iter<'a>(&'a self) -> Box<dyn DataLoaderIterator<B> + 'a> {
+        Box::new(BurnEpoch(self.loader.iter()))
+    }
+
+    fn num_items(&self) -> usize {
+        self.loader.samples() as usize
+    }
+
+    fn to_device(&self, device: &BurnDevice) -> Arc<dyn BurnLoader<B>> {
+        match (self.connect)(device) {
+            Ok(feed) => self.with(self.loader.fed_by(feed)),
+            Err(error) => Arc::new(Failed { error: Arc::new(error), items: self.num_items() }),
+        }
+    }
+
+    fn slice(&self, start: usize, end: usize) -> Arc<dyn BurnLoader<B>> {
+        self.with(self.loader.slice(start as u64..end as u64))
+    }
+}
+
+struct BurnEpoch<B>(Epoch<B>);
+
+impl<B: Send + 'static> Iterator for BurnEpoch<B> {
+    type Item = Result<B, DatasetError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(self.0.next()?.map_err(DatasetError::new))
+    }
+}
+
+impl<B: Send + 'static> DataLoaderIterator<B> for BurnEpoch<B> {
+    fn progress(&self) -> Progress {
+        let (done, all) = self.0.progress();
+        Progress::new(done as usize, all as usize, Some("items".into()))
+    }
+}
+
+/// Burn's `to_device` cannot fail, so each epoch of its result reports the error.
+#[derive(Clone)]
+struct Failed {
+    error: Arc<Error>,
+    items: usize,
+}
+
+struct FailedEpoch<B>(Option<Result<B, DatasetError>>);
+
+impl<B: 'static> BurnLoader<B> for Failed {
+    fn iter<'a>(&'a self) -> Box<dyn DataLoaderIterator<B> + 'a> {
+        Box::new(FailedEpoch(Some(Err(DatasetError::new(Arc::clone(&self.error))))))
+    }
+
+    fn num_items(&self) -> usize {
+        self.items
+    }
+
+    fn to_device(&self, _: &BurnDevice) -> Arc<dyn BurnLoader<B>> {
+        Arc::new(self.clone())
+    }
+
+    fn slice(&self, start: usize, end: usize) -> Arc<dyn BurnLoader<B>> {
+        Arc::new(Self { items: end.min(self.items).saturating_sub(start), ..self.clone() })
+    }
+}
+
+impl<B> Iterator for FailedEpoch<B> {
+    type Item = Result<B, DatasetError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take()
+    }
+}
+
+impl<B> DataLoaderIterator<B> for FailedEpoch<B> {
+    fn progress(&self) -> Progress {
+        Progress::new(0, 0, None)
     }
 }

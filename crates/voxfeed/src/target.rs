@@ -2,13 +2,17 @@
 
 use burn::{
     backend::{DispatchDevice, tensor::FloatTensor},
-    tensor::{DType, Device as BurnDevice, Float, Int, Shape, Tensor, TensorData},
+    tensor::{DType, Device as BurnDevice, Float, FloatDType, Int, Shape, Tensor, TensorData},
 };
 use burn_cubecl::{Cube, CubeBackend, tensor::CubeTensor};
 use burn_fusion::{NoOp, get_client, stream::StreamId};
 use burn_ir::{InitOperationIr, OperationIr, OperationOutput};
+use voxfeed_kernels::{
+    DeviceArray,
+    intensity::{Half, narrow},
+};
 
-use crate::{DataType, Device, Error, Image, Result};
+use crate::{DataType, Device, Error, Image, Result, Role};
 
 /// The Burn device that trains best beside `device`: the same GPU, or Burn's `flex` on the CPU.
 pub fn burn_device(device: &Device) -> BurnDevice {
@@ -32,17 +36,37 @@ pub(crate) struct Target {
     tensors: BurnDevice,
     /// Set if Burn runs on the very device of the kernels, and so can take their buffers.
     shared: Option<cubecl::Device>,
+    /// What images are rounded to.
+    half: Option<Half>,
 }
 
 /// An array that is one cheap step from being a tensor, on whichever thread asks for it.
 #[derive(Debug)]
 pub(crate) enum Staged {
-    Buffer(Image, cubecl::Device),
+    Buffer(Box<Buffer>),
     Host(TensorData),
 }
 
+#[derive(Debug)]
+pub(crate) struct Buffer {
+    array: DeviceArray,
+    shape: Vec<usize>,
+    dtype: DType,
+    device: cubecl::Device,
+}
+
 impl Target {
-    pub fn new(tensors: &BurnDevice) -> Result<Self> {
+    pub fn new(tensors: &BurnDevice, precision: Option<FloatDType>) -> Result<Self> {
+        let half = match precision.unwrap_or_else(|| tensors.settings().float_dtype) {
+            FloatDType::F32 | FloatDType::Flex32 => None,
+            FloatDType::F16 => Some(Half::F16),
+            FloatDType::BF16 => Some(Half::BF16),
+            other => {
+                return Err(Error::Invalid(format!(
+                    "images come as F32, F16 or BF16, not {other:?}"
+                )));
+            }
+        };
         let shared = match tensors.clone().without_autodiff().as_dispatch() {
             DispatchDevice::Cube(device) => Some(device.clone()),
             #[allow(unreachable_patterns, reason = "Burn's features decide the variants")]
@@ -57,26 +81,30 @@ impl Target {
                 )));
             }
         };
-        Ok(Self { kernels, tensors: tensors.clone(), shared })
+        Ok(Self { kernels, tensors: tensors.clone(), shared, half })
     }
 
     /// Does the costly part of a hand-over, which is none at all where the device is shared.
-    pub fn stage(&self, image: Image) -> Result<Staged> {
-        Ok(match &self.shared {
-            Some(device) => Staged::Buffer(image, device.clone()),
+    pub fn stage(&self, image: Image, role: Role) -> voxfeed_ops::Result<Staged> {
+        let (shape, mut dtype) = (image.shape(), dtype(&image));
+        let mut array = image.into_array();
+        if let Some(half) = self.half.filter(|_| role == Role::Image) {
+            array = narrow(&array, half)?;
+            dtype = if half == Half::F16 { DType::F16 } else { DType::BF16 };
+            // The consumer's stream does not wait for ours.
+            cubecl::future::block_on(array.client().sync_buffers([array.handle()]))?;
+        }
+        Ok(match self.shared.clone() {
+            Some(device) => Staged::Buffer(Box::new(Buffer { array, shape, dtype, device })),
             // The kernels ran on the CPU, so these bytes are in host memory already.
-            None => Staged::Host(TensorData::from_bytes(
-                image.download()?.shared(),
-                image.shape(),
-                dtype(&image),
-            )),
+            None => Staged::Host(TensorData::from_bytes(array.download()?.shared(), shape, dtype)),
         })
     }
 
     pub fn float<const D: usize>(&self, staged: &Staged) -> Tensor<D, Float> {
         match staged {
-            Staged::Buffer(image, device) => {
-                let tensor = Tensor::from_primitive::<Cube>(adopt(image, device));
+            Staged::Buffer(buffer) => {
+                let tensor = Tensor::from_primitive::<Cube>(adopt(buffer));
                 // As if it had been created on the device, whose autodiff settings it then has.
                 match self.tensors.gradient_checkpointing_strategy() {
                     Some(strategy) => {
@@ -91,7 +119,7 @@ impl Target {
 
     pub fn int<const D: usize>(&self, staged: &Staged) -> Tensor<D, Int> {
         match staged {
-            Staged::Buffer(image, device) => Tensor::from_primitive::<Cube>(adopt(image, device)),
+            Staged::Buffer(buffer) => Tensor::from_primitive::<Cube>(adopt(buffer)),
             Staged::Host(data) => Tensor::from_data(data.clone(), (&self.tensors, data.dtype())),
         }
     }
@@ -110,9 +138,9 @@ fn dtype(image: &Image) -> DType {
 /// Makes the image's own buffer a tensor, by registering it with Burn's fusion server.
 ///
 /// Burn writes in place only to a buffer that it alone holds, so the image is not changed.
-fn adopt(image: &Image, device: &cubecl::Device) -> FloatTensor<Cube> {
-    let (shape, dtype) = (Shape::from(image.shape()), dtype(image));
-    let buffer = image.array().handle().clone();
+fn adopt(Buffer { array, shape, dtype, device }: &Buffer) -> FloatTensor<Cube> {
+    let (shape, dtype) = (Shape::from(shape.clone()), *dtype);
+    let buffer = array.handle().clone();
     let tensor =
         CubeTensor::new_contiguous(device.client(), device.clone(), shape.clone(), buffer, dtype);
     let fusion = get_client::<CubeBackend>(device);

@@ -90,7 +90,12 @@ impl Dataset for Tips {
         self.len
     }
 
-    async fn sample(&self, index: u64, rng: &mut SampleRng) -> Result<Sample<Crossings>, BoxError> {
+    async fn sample(
+        &self,
+        index: u64,
+        context: &mut voxfeed::Context,
+    ) -> Result<Sample<Crossings>, BoxError> {
+        let rng = context.rng();
         let (share, roll, mirror) = match self.spacing {
             Spacing::Random => (rng.random(), rng.random_range(0.0..TAU), rng.random()),
             Spacing::Even => ((index as f64 + 0.5) / self.len as f64, 0.0, false),

@@ -142,6 +142,7 @@ fn fit(tips: Tips, preset: &Preset, seed: u64, device: &Device) -> Result<(Trace
     let pipeline =
         Pipeline::new().then(Normalize::z_score()).then(GaussianNoise::new(0.0..0.24).p(0.5));
     let loader = DataLoader::builder(tips)
+        .shard(voxfeed::Shard::WHOLE)
         .batch_size(preset.batch_size)
         .seed(seed)
         .pipeline(pipeline)
@@ -151,7 +152,7 @@ fn fit(tips: Tips, preset: &Preset, seed: u64, device: &Device) -> Result<(Trace
     let mut optimizer = AdamWConfig::new().with_weight_decay(1e-2).init();
 
     let batches = loader.iter();
-    let steps = batches.len() as u32;
+    let steps = batches.batches_left() as u32;
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} steps, {eta} left{msg}")?;
     let progress = ProgressBar::new(steps.into()).with_style(style);
     let mut pace = Pace::default();

@@ -28,10 +28,13 @@ pub struct Scores {
 
 pub fn run(model: &Tracer, tips: Tips, preset: &Preset, device: &Device) -> Result<Scores> {
     let pipeline = Pipeline::new().then(Normalize::z_score());
-    let loader =
-        DataLoader::builder(tips).batch_size(preset.batch_size).pipeline(pipeline).build(device)?;
+    let loader = DataLoader::builder(tips)
+        .shard(voxfeed::Shard::WHOLE)
+        .batch_size(preset.batch_size)
+        .pipeline(pipeline)
+        .build(device)?;
     let batches = loader.iter();
-    let batches_per_example = batches.len().div_ceil(EXAMPLES);
+    let batches_per_example = batches.batches_left().div_ceil(EXAMPLES);
 
     let (mut error, mut straight_line_error, mut planes, mut tips) = (0.0, 0.0, 0u32, 0);
     let mut examples = Vec::new();

@@ -1,8 +1,10 @@
-//! Kernels that change the values of `f32` voxels in place, with parameters per sample.
+//! Kernels that change the values of `f32` voxels, with parameters per sample.
 
 mod moments;
+mod narrow;
 mod noise;
 mod z_score;
 
+pub use narrow::{Half, narrow};
 pub use noise::{Noise, add_gaussian_noise};
 pub use z_score::z_score;

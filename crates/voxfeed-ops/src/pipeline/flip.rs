@@ -1,10 +1,14 @@
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
 use voxfeed_kernels::warp::flip;
 
 use super::step::Operation;
 use crate::{Arrays, Error, Result, SampleRng};
 
 /// A spatial axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[allow(missing_docs, reason = "the letters are the documentation")]
 pub enum Axis {
     Z,
@@ -13,17 +17,16 @@ pub enum Axis {
 }
 
 /// Reverses axes of every array, labels included.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Flip {
-    axes: [bool; 3],
+    axes: BTreeSet<Axis>,
 }
 
 impl Flip {
     /// Reverses all of `axes` together. To flip them independently, use a step for each.
     pub fn new(axes: impl IntoIterator<Item = Axis>) -> Self {
-        let mut marked = [false; 3];
-        axes.into_iter().for_each(|axis| marked[axis as usize] = true);
-        Self { axes: marked }
+        Self { axes: axes.into_iter().collect() }
     }
 }
 
@@ -32,12 +35,12 @@ impl Operation for Flip {
     type Draw = [bool; 3];
 
     fn draw(&self, _: &mut SampleRng) -> [bool; 3] {
-        self.axes
+        [Axis::Z, Axis::Y, Axis::X].map(|axis| self.axes.contains(&axis))
     }
 
     fn apply(&self, arrays: &mut Arrays, draws: &[[bool; 3]]) -> Result<()> {
         for image in arrays.all_mut() {
-            if self.axes[Axis::Z as usize] && image.spatial_rank() == 2 {
+            if self.axes.contains(&Axis::Z) && image.spatial_rank() == 2 {
                 return Err(Error::Invalid("a 2D image has no z axis".into()));
             }
             image.array = flip(&image.array, draws)?;

@@ -1,11 +1,13 @@
 use rand::RngExt;
+use serde::{Deserialize, Serialize};
 use voxfeed_kernels::intensity::{Noise, add_gaussian_noise};
 
 use super::{Parameter, step::Operation};
 use crate::{Arrays, Result, Role, SampleRng, Seed};
 
 /// Adds independent noise to every voxel of each image: `x + N(0, std²)`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct GaussianNoise {
     std: Parameter,
 }

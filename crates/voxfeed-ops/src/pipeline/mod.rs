@@ -14,6 +14,7 @@ mod flip;
 mod gaussian_noise;
 mod normalize;
 mod parameter;
+mod recipe;
 mod step;
 
 pub use flip::{Axis, Flip};

@@ -1,11 +1,13 @@
 use std::ops::{Range, RangeInclusive};
 
 use rand::RngExt;
+use serde::{Deserialize, Serialize};
 
 use crate::SampleRng;
 
 /// A number of a step: fixed, as in `0.1`, or drawn uniformly for each sample, as in `0.0..0.2`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Written", into = "Written")]
 pub struct Parameter {
     low: f64,
     high: f64,
@@ -41,5 +43,32 @@ impl From<f64> for Parameter {
 impl From<Range<f64>> for Parameter {
     fn from(range: Range<f64>) -> Self {
         Self { low: range.start, high: range.end }
+    }
+}
+
+/// A parameter in a recipe.
+#[derive(Serialize, Deserialize)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "expected a number or { uniform = [low, high] }"
+)]
+enum Written {
+    Fixed(f64),
+    Uniform { uniform: [f64; 2] },
+}
+
+impl From<Written> for Parameter {
+    fn from(written: Written) -> Self {
+        match written {
+            Written::Fixed(value) => value.into(),
+            Written::Uniform { uniform: [low, high] } => Self { low, high },
+        }
+    }
+}
+
+impl From<Parameter> for Written {
+    fn from(Parameter { low, high }: Parameter) -> Self {
+        if low == high { Self::Fixed(low) } else { Self::Uniform { uniform: [low, high] } }
     }
 }

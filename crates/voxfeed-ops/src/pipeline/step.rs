@@ -1,11 +1,15 @@
 use std::{fmt::Debug, sync::Arc};
 
 use rand::RngExt;
+use serde::{Serialize, de::DeserializeOwned};
+use toml::Table;
 
 use crate::{Arrays, Error, Result, SampleRng, Seed};
 
 /// What a kind of step does. Drawing is pure and on the host; applying only launches kernels.
-pub(super) trait Operation: Debug + Send + Sync + 'static {
+pub(super) trait Operation:
+    Debug + Serialize + DeserializeOwned + Send + Sync + 'static
+{
     /// The name in recipes and in errors.
     const NAME: &'static str;
 
@@ -23,11 +27,16 @@ pub(super) trait Operation: Debug + Send + Sync + 'static {
 
 /// An [`Operation`] with its draw's type erased.
 trait AnyOperation: Debug + Send + Sync {
+    fn describe(&self) -> (&'static str, Table);
     fn check(&self, chance: f64) -> Result<()>;
     fn run(&self, chance: f64, arrays: &mut Arrays, seeds: &[Seed]) -> Result<()>;
 }
 
 impl<O: Operation> AnyOperation for O {
+    fn describe(&self) -> (&'static str, Table) {
+        (O::NAME, Table::try_from(self).expect("an operation is a struct of plain values"))
+    }
+
     fn check(&self, chance: f64) -> Result<()> {
         let checked = if (0.0..=1.0).contains(&chance) {
             Operation::check(self)
@@ -56,6 +65,16 @@ pub struct Step {
 }
 
 impl Step {
+    pub(super) fn to_toml(&self) -> String {
+        let (name, mut parameters) = self.operation.describe();
+        if self.chance != 1.0 {
+            parameters.insert("p".into(), self.chance.into());
+        }
+        let lines: String =
+            parameters.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
+        format!("[[step]]\nop = \"{name}\"\n{lines}")
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         self.operation.check(self.chance)
     }

@@ -3,6 +3,7 @@
 //! A [`Sampler`] serves one request at a time. A loader looks ahead instead: it makes each
 //! request's [`Plan`] on any thread, and feeds the plans to a [`Queue`].
 
+mod failure;
 mod footprint;
 mod page_table;
 mod parts;
@@ -12,11 +13,12 @@ mod ring;
 mod tiling;
 mod upload;
 
+pub use failure::Failure;
 pub use plan::{Plan, Planner, Values};
 pub use queue::{Queue, Statistics};
 use voxfeed_io::Reader;
 
-use crate::{Crop, Device, Image, Result};
+use crate::{Crop, Device, Error, Image, Result};
 
 /// The default budget of a brick cache.
 pub const DEFAULT_CACHE_BYTES: usize = 1 << 30;
@@ -69,7 +71,7 @@ impl Sampler {
         let images: Vec<_> = std::iter::from_fn(|| self.0.pop()).collect();
         images
             .into_iter()
-            .map(|image| image.and_then(|image| image.wait().map(|()| image)))
+            .map(|image| image.map_err(Error::from).and_then(|image| image.wait().map(|()| image)))
             .collect()
     }
 

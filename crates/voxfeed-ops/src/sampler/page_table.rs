@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Error, Result};
+use crate::Error;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct BrickKey {
@@ -106,10 +106,9 @@ impl PageTable {
         page.failure = Some(Box::new(error));
     }
 
-    /// The first failure among `pages`.
-    pub fn check(&self, pages: &[u32]) -> Result<()> {
-        let failure = pages.iter().find_map(|&page| self.pages[page as usize].failure.as_deref());
-        failure.cloned().map_or(Ok(()), Err)
+    /// Why a pinned page has no brick.
+    pub fn failure(&self, page: u32) -> Option<&Error> {
+        self.pages[page as usize].failure.as_deref()
     }
 
     fn pin_page(&mut self, page: u32) {
@@ -178,7 +177,7 @@ mod tests {
         table.fail(holder.pages[0], Error::Invalid("corrupt".into()));
         let retry = table.pin(&bricks([0])).unwrap();
         assert_eq!(retry.missing.len(), 1);
-        assert!(table.check(&holder.pages).is_err());
-        assert!(table.check(&retry.pages).is_ok());
+        assert!(table.failure(holder.pages[0]).is_some());
+        assert!(table.failure(retry.pages[0]).is_none());
     }
 }

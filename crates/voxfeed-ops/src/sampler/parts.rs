@@ -16,6 +16,8 @@ type Kind = (DataType, bool);
 #[derive(Debug, Default)]
 pub(super) struct Part {
     pub bricks: Vec<BrickKey>,
+    /// Pairs of a crop's number and a brick's, to say whom a failed brick concerns.
+    pub readers: Vec<(u32, u32)>,
     pub volumes: FxHashMap<u64, Volume>,
     pub lattices: FxHashMap<Kind, TileSet>,
     pub rays: FxHashMap<Kind, RaySet>,
@@ -57,7 +59,7 @@ impl PartsBuilder {
         let footprint = Footprint::new(&lattice, brick, &range);
         self.touch(volume, position[1], range, range.count, |z, y| footprint.row(z, y));
         let mut table = vec![0; range.bricks()];
-        self.fill_table(volume, &mut table);
+        self.fill_table(volume, position[0], &mut table);
 
         let (data_type, is_flat) = kind(volume);
         let no_tiles = TileSet::new(element_type(data_type)?, is_flat);
@@ -77,7 +79,7 @@ impl PartsBuilder {
     ) -> Result<()> {
         self.touch(volume, channel, tile.bricks(), [2; 3], |_, _| 0..2);
         let mut table = [0; 8];
-        let fill = self.fill_table(volume, &mut table);
+        let fill = self.fill_table(volume, sample, &mut table);
 
         let (data_type, is_flat) = kind(volume);
         let no_tiles = RaySet::new(element_type(data_type)?, is_flat);
@@ -126,7 +128,7 @@ impl PartsBuilder {
 
     /// Numbers the touched bricks, in a new part if need be. Other entries name the brick of fill
     /// values, whose number is returned.
-    fn fill_table(&mut self, volume: &Volume, table: &mut [u32]) -> u32 {
+    fn fill_table(&mut self, volume: &Volume, crop: usize, table: &mut [u32]) -> u32 {
         let fill = BrickKey::fill(volume.id());
         let keys = self.touched.iter().map(|(_, key)| key).chain([&fill]);
         let room = self.capacity - self.open.bricks.len();
@@ -147,6 +149,9 @@ impl PartsBuilder {
         let fill = number(fill);
         table.fill(fill);
         self.touched.iter().for_each(|&(entry, key)| table[entry] = number(key));
+        self.open
+            .readers
+            .extend(self.touched.iter().map(|&(entry, _)| (crop as u32, table[entry])));
         fill
     }
 

@@ -1,7 +1,7 @@
 //! Turns crops into tiles and the bricks that they need. This is pure, and runs on any thread.
 
 use itertools::{Itertools, iproduct};
-use voxfeed_io::{Axes, Block, DataType};
+use voxfeed_io::{Block, DataType};
 use voxfeed_kernels::DeviceArray;
 
 use super::{
@@ -14,7 +14,7 @@ use crate::{Crop, Error, Interpolation, Result, crop::Positions};
 const MAX_RAYS: usize = 1 << 25;
 
 /// The type that sampled voxels come in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Values {
     /// `f32`, with each crop's interpolation.
@@ -38,6 +38,13 @@ pub struct Plan {
     pub(super) output: Output,
     /// One part, unless the request needs more bricks than the cache holds.
     pub(super) parts: Vec<Part>,
+}
+
+impl Plan {
+    /// The size of the image that it makes.
+    pub fn output_bytes(&self) -> usize {
+        self.output.shape.iter().product::<usize>() * self.output.data_type.size()
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -108,8 +115,6 @@ fn describe_output(crops: &[Crop], values: Values) -> Result<Output> {
     };
     let shape_of =
         |crop: &Crop| [crop.volume.info().shape[0], crop.shape[0], crop.shape[1], crop.shape[2]];
-    let shown =
-        |crop: &Crop| if crop.rank == 2 { Axes::Cyx } else { Axes::Czyx }.select(shape_of(crop));
     for crop in crops {
         let info = crop.volume.info();
         if crop.rank != info.axes.spatial_rank() {
@@ -123,8 +128,8 @@ fn describe_output(crops: &[Crop], values: Values) -> Result<Output> {
         if (crop.rank, shape_of(crop)) != (first.rank, shape_of(first)) {
             return invalid(format!(
                 "the crops of a batch must agree in channels and shape, but are {:?} and {:?}",
-                shown(first),
-                shown(crop)
+                first.shape(),
+                crop.shape()
             ));
         }
     }

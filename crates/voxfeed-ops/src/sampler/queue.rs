@@ -1,12 +1,17 @@
 //! Serves plans in order, while the bricks of later plans are already on their way.
 
-use std::{collections::VecDeque, marker::PhantomData};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    marker::PhantomData,
+    time::Duration,
+};
 
 use cubecl::{future::block_on, prelude::Client};
 use voxfeed_io::{CacheCounts, Reader};
 use voxfeed_kernels::sample::{self, BrickPool, PAGE_BYTES};
 
 use super::{
+    Failure,
     page_table::{PageTable, Pinned},
     parts::Part,
     plan::{Output, Plan, Planner},
@@ -31,6 +36,8 @@ pub struct Statistics {
     pub chunks: CacheCounts,
     /// The stored bytes that were taken from files, servers and the disk cache.
     pub fetched_bytes: u64,
+    /// The time spent waiting for bricks to be read and decoded.
+    pub brick_wait: Duration,
 }
 
 /// A brick cache and the plans that wait for it.
@@ -108,6 +115,7 @@ impl Queue {
         Statistics {
             chunks: reader.cache_counts(),
             fetched_bytes: reader.fetched_bytes(),
+            brick_wait: self.uploads.waited,
             ..self.statistics
         }
     }
@@ -122,17 +130,18 @@ impl Queue {
     /// Waits for the oldest plan's bricks and launches its sampling. `None` if there is no plan.
     ///
     /// It does not wait for the device: call [`Image::wait`] before another thread uses the image.
-    pub fn pop(&mut self) -> Option<Result<Image>> {
+    pub fn pop(&mut self) -> Option<Result<Image, Failure>> {
         let (output, mut parts) = self.plans.pop_front()?;
         let mut image = Image::allocate(
             &self.stream.client,
             output.shape,
             output.spatial_rank,
             output.data_type,
-        );
+        )
+        .map_err(Failure::Whole);
         while parts > 0 {
             if image.is_ok() && self.admitted.is_empty() {
-                image = Err(Error::Invalid("the plan was made for a larger cache".into()));
+                image = Err(Error::Invalid("the plan was made for a larger cache".into()).into());
             }
             if image.is_err() {
                 // Admitted parts must still land their bricks, which later plans may count on.
@@ -149,6 +158,12 @@ impl Queue {
             self.admit();
         }
         Some(image)
+    }
+
+    /// Returns the memory of dropped images to the device.
+    pub fn trim(&self) {
+        // A device that has failed says so at the next launch.
+        let _ = self.stream.client.memory_cleanup();
     }
 
     /// Empties the brick cache. No plan may be under way.
@@ -176,18 +191,37 @@ impl Queue {
         }
     }
 
-    fn serve(&mut self, admitted: &Admitted, image: Result<Image>) -> Result<Image> {
+    fn check(&self, Admitted { part, pages, .. }: &Admitted) -> Result<(), Failure> {
+        let Some(first) = pages.iter().find_map(|&page| self.table.failure(page)) else {
+            return Ok(());
+        };
+        let failure = |&(crop, brick): &(u32, u32)| {
+            Some((crop as usize, self.table.failure(pages[brick as usize])?.clone()))
+        };
+        let crops: BTreeMap<_, _> = part.readers.iter().filter_map(failure).collect();
+        // A failed upload is the device's fault, and no reason to skip a sample.
+        Err(match first {
+            Error::Io(_) if !crops.is_empty() => Failure::Crops(crops),
+            _ => Failure::Whole(first.clone()),
+        })
+    }
+
+    fn serve(
+        &mut self,
+        admitted: &Admitted,
+        image: Result<Image, Failure>,
+    ) -> Result<Image, Failure> {
         for _ in 0..admitted.uploads {
             self.uploads.land(&mut self.pool, &mut self.table);
         }
         let mut image = image?;
-        self.table.check(&admitted.pages)?;
+        self.check(admitted)?;
         let Admitted { part: Part { lattices, rays, .. }, pages, .. } = admitted;
         for tiles in lattices.values() {
-            sample::sample(&self.pool, tiles, pages, &mut image.array)?;
+            sample::sample(&self.pool, tiles, pages, &mut image.array).map_err(Error::from)?;
         }
         for tiles in rays.values() {
-            sample::sample_rays(&self.pool, tiles, pages, &mut image.array)?;
+            sample::sample_rays(&self.pool, tiles, pages, &mut image.array).map_err(Error::from)?;
         }
         self.statistics.launches += (lattices.len() + rays.len()) as u64;
         Ok(image)

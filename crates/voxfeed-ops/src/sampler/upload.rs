@@ -1,7 +1,11 @@
 //! Brings missing bricks to the device. Workers cut them out of chunks, straight into pinned
 //! buffers, or on the CPU into the cache's own pages.
 
-use std::{array::from_fn, collections::VecDeque};
+use std::{
+    array::from_fn,
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
 
 use cubecl::prelude::Client;
 use futures::{FutureExt, executor::block_on, future::BoxFuture};
@@ -24,6 +28,7 @@ pub(super) struct Uploads {
     pub reader: Reader,
     started: Started,
     ring: Ring,
+    pub waited: Duration,
 }
 
 struct Waiting {
@@ -66,6 +71,7 @@ impl Uploads {
             started: Started::default(),
             reader,
             ring: Ring::new(client),
+            waited: Duration::ZERO,
         }
     }
 
@@ -147,8 +153,11 @@ impl Uploads {
         pages: &[u32],
         pool: &mut BrickPool,
     ) -> Result<Vec<voxfeed_io::Result<()>>> {
+        let started = Instant::now();
+        let gathered = block_on(gathering);
+        self.waited += started.elapsed();
         let (landing, outcomes) =
-            block_on(gathering).ok_or_else(|| Error::Invalid("the reader has stopped".into()))?;
+            gathered.ok_or_else(|| Error::Invalid("the reader has stopped".into()))?;
         if let Landing::Pinned(lease) = landing {
             pool.store(lease.into_bytes(), pages)?;
             self.ring.note_upload()?;

@@ -1,17 +1,18 @@
 //! One Zarr array. zarrs checks the metadata, reads the fill value and names the chunks.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
+use walkdir::WalkDir;
 use zarrs::array::Array;
 
 use super::{codecs::Encoding, shards::Shards};
 use crate::{
-    ArrayInfo, DataType, OpenOptions,
+    ArrayInfo, Block, DataType, Error, OpenOptions,
     axes::{StoredAxes, strides},
     codec::{Codec, Encoded},
-    source::{ChunkIndex, MAX_CHUNK_BYTES, Source},
+    source::{ChunkIndex, Listing, MAX_CHUNK_BYTES, Source},
     store::{Location, Span},
 };
 
@@ -106,6 +107,22 @@ impl ZarrArray {
         })
     }
 
+    /// The block that the file at the relative `path` holds, if it is a chunk or shard of ours.
+    fn block_in(&self, path: &Path) -> Option<Block> {
+        let numbers = path.to_str()?.split(['/', '\\', '.']).skip_while(|part| *part == "c");
+        let cell: Vec<u64> =
+            numbers.map(|part| part.parse::<u32>().ok().map(u64::from)).collect::<Option<_>>()?;
+        if cell.len() != self.stored.rank() {
+            return None;
+        }
+        let shape = self.array.chunk_shape(&vec![0; cell.len()]).ok()?;
+        let shape: Vec<_> = shape.iter().map(|length| length.get() as usize).collect();
+        let block = Block::cell(self.stored.to_czyx(&cell, 0), self.stored.to_czyx(&shape, 1));
+        // This also turns away the files of other time points.
+        let first = block.cells(self.info.chunk_shape).next()?;
+        (Path::new(&self.locate(first).0) == path).then_some(block)
+    }
+
     /// The key of the file that holds a chunk, and the chunk's number if that file is a shard.
     fn locate(&self, index: ChunkIndex) -> (String, usize) {
         let chunk = self.stored.to_stored(index, self.time_chunk);
@@ -155,6 +172,15 @@ impl Source for ZarrArray {
             let (codecs, decoded_len) = (Arc::clone(&self.codecs), chunk_bytes..=chunk_bytes);
             Ok(bytes.map(|bytes| Encoded { bytes, codecs, decoded_len, skip, strides, big_endian }))
         })
+    }
+
+    fn listing(&self) -> Option<Listing<'_>> {
+        let Location::Local(root) = &self.root else { return None };
+        let files = WalkDir::new(root).follow_links(true).into_iter();
+        Some(Box::new(files.filter_map(move |file| match file {
+            Ok(file) => self.block_in(file.path().strip_prefix(root).ok()?).map(Ok),
+            Err(error) => Some(Err(Error::invalid(&self.root, error))),
+        })))
     }
 
     fn chunk_name(&self, index: ChunkIndex) -> String {

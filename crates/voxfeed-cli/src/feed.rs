@@ -1,0 +1,163 @@
+//! `voxfeed feed`: the loader over random crops, without a model.
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    sync::Arc,
+    time::Instant,
+};
+
+use anyhow::{Context, Result};
+use voxfeed_loader::{
+    DeviceBatch, Engine, Feed, Loader, Options, Shard, State,
+    datasets::{Case, Place, RandomCrops},
+};
+use voxfeed_ops::{Device, pipeline::Pipeline};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{
+    input::{Input, parse_size},
+    job::Job,
+    list::List,
+};
+
+const ARRAY: &str = "image";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    input: Input,
+    /// The shape of a crop
+    #[arg(long, value_name = "Z,Y,X", allow_hyphen_values = true)]
+    shape: List<usize>,
+    /// Samples per batch
+    #[arg(long, value_name = "B", default_value_t = 8)]
+    batch: usize,
+    /// Samples in the run, on all ranks together
+    #[arg(long, value_name = "N", default_value_t = 1024)]
+    samples: u64,
+    /// The root of all randomness
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    seed: u64,
+    /// Transform each batch by this recipe
+    #[arg(long, value_name = "FILE.toml")]
+    recipe: Option<PathBuf>,
+    /// This process's number, from 0 [default: from torchrun, Open MPI or Slurm, or else 0]
+    #[arg(long, value_name = "R", requires = "world")]
+    rank: Option<u32>,
+    /// The number of processes
+    #[arg(long, value_name = "W", requires = "rank")]
+    world: Option<u32>,
+    /// Resume from this file if it exists, and save to it at the end
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
+    /// Stop after this many batches of this run
+    #[arg(long, value_name = "BATCHES")]
+    stop_after: Option<usize>,
+    /// Print only each sample's index and a hash of its voxels on stdout
+    #[arg(long)]
+    digest: bool,
+    /// Leave out up to this many samples that fail
+    #[arg(long, value_name = "SAMPLES", default_value_t = 0)]
+    skip_failures: u64,
+    /// Threads that read and decode [default: the number of cores]
+    #[arg(long, help_heading = "Budgets")]
+    workers: Option<usize>,
+    /// Batches under way or ready [default: 4]
+    #[arg(long, value_name = "BATCHES", help_heading = "Budgets")]
+    prefetch: Option<usize>,
+    /// The most that those batches take [default: 1GiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Budgets")]
+    prefetch_size: Option<u64>,
+    /// For bricks on the device [default: 1GiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Budgets")]
+    device_cache_size: Option<u64>,
+    /// For decoded chunks in host memory [default: 512MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Budgets")]
+    host_cache_size: Option<u64>,
+}
+
+impl Arguments {
+    fn options(&self) -> Result<Options> {
+        let mut options = Options::default();
+        (options.batch_size, options.seed) = (self.batch, self.seed);
+        options.skip_failures = self.skip_failures;
+        options.workers = self.workers.unwrap_or(options.workers);
+        options.prefetch = self.prefetch.unwrap_or(options.prefetch);
+        for (bytes, given) in [
+            (&mut options.prefetch_bytes, self.prefetch_size),
+            (&mut options.device_cache_bytes, self.device_cache_size),
+            (&mut options.host_cache_bytes, self.host_cache_size),
+        ] {
+            *bytes = given.map_or(*bytes, |given| given as usize);
+        }
+        let shard = self.rank.zip(self.world).map(|(rank, world)| Shard::new(rank, world));
+        options.shard = shard.transpose()?;
+        options.resume =
+            self.state.as_ref().filter(|path| path.exists()).map(State::load).transpose()?;
+        Ok(options)
+    }
+}
+
+pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
+    let options = arguments.options()?;
+    let pipeline = arguments.recipe.as_ref().map(Pipeline::load).transpose()?.unwrap_or_default();
+    let case = Case::new(ARRAY, arguments.input.open()?);
+    let crops = RandomCrops::new([case], &*arguments.shape, arguments.samples)?;
+    let engine = Arc::new(Engine::new(&device.map_or_else(Device::best, Ok)?, &options)?);
+    let loader = Loader::new(Feed::of_crops(crops, engine, pipeline, Ok)?, options)?;
+
+    let save = || arguments.state.iter().try_for_each(|path| loader.state().save(path));
+    // A path that cannot be written is found before the work, not after it.
+    save()?;
+    if loader.next_epoch() > 0 {
+        eprintln!("The saved run is complete.");
+        return Ok(());
+    }
+    Job::run(|job| consume(&loader, arguments, job, save))
+}
+
+fn consume(
+    loader: &Loader<DeviceBatch<Place>>,
+    arguments: &Arguments,
+    job: &Job,
+    save: impl Fn() -> voxfeed_loader::Result<()>,
+) -> Result<()> {
+    let (mut epoch, started) = (loader.iter(), Instant::now());
+    let (mut warm, mut voxels) = (None, 0usize);
+    for _ in 0..arguments.stop_after.unwrap_or(usize::MAX) {
+        let Some(batch) = epoch.next() else { break };
+        // What was delivered before a failure is not delivered again.
+        let batch = batch.or_else(|error| save().and(Err(error)))?;
+        if arguments.digest {
+            print_digests(&batch)?;
+        }
+        voxels = batch.arrays.iter().flat_map(|(.., image)| image.shape().split_off(1)).product();
+        warm.get_or_insert((Instant::now(), batch.indices.len() as u64));
+        let (done, all) = epoch.progress();
+        if job.report(done as f64 / all as f64).is_break() {
+            break;
+        }
+    }
+    let (ended, statistics) = (Instant::now(), loader.statistics());
+    save()?;
+
+    // The first batch compiles kernels, so the rate leaves it out where there are others.
+    let (since, uncounted) = warm.filter(|_| statistics.batches > 1).unwrap_or((started, 0));
+    let rate = (statistics.samples - uncounted) as f64 / (ended - since).as_secs_f64();
+    let report =
+        format!("{rate:.1} samples/s, {:.1} Mvox/s\n{statistics}\n", rate * voxels as f64 / 1e6);
+    if !arguments.digest {
+        io::stdout().write_all(report.as_bytes())?;
+    }
+    Ok(())
+}
+
+fn print_digests(batch: &DeviceBatch<Place>) -> Result<()> {
+    let bytes = batch.arrays.get(ARRAY).context("the batch has no image")?.download()?;
+    let samples = bytes.chunks(bytes.len() / batch.indices.len());
+    let line = |(index, sample)| format!("{index} {:016x}\n", xxh3_64(sample));
+    // In one write, so that the lines of several ranks do not tear each other.
+    let lines: String = batch.indices.iter().zip(samples).map(line).collect();
+    Ok(io::stdout().write_all(lines.as_bytes())?)
+}

@@ -1,0 +1,72 @@
+use bytemuck::pod_collect_to_vec;
+use voxfeed_io::DataType;
+use voxfeed_ops::{Crop, SampleRng, sampler::Values};
+
+use crate::{
+    Reduction, Result,
+    error::ensure,
+    order::Order,
+    probe::{Prober, Reading},
+};
+
+/// What a [`Dataset`](crate::Dataset) may use while it describes one sample: randomness, and the device.
+pub struct Context {
+    rng: SampleRng,
+    order: Order,
+    position: u64,
+    prober: Prober,
+}
+
+impl Context {
+    pub(crate) fn new(order: Order, position: u64, index: u64, prober: Prober) -> Self {
+        Self { rng: order.dataset_seed(index).rng(), order, position, prober }
+    }
+
+    /// The sample's generator. It depends only on the loader's seed, the epoch and the sample's index.
+    pub fn rng(&mut self) -> &mut SampleRng {
+        &mut self.rng
+    }
+
+    /// A generator that is the same for all of the epoch's samples that ask with `key`.
+    pub fn shared_rng(&self, key: u64) -> SampleRng {
+        self.order.shared_seed(key).rng()
+    }
+
+    /// The epoch, counted from 0.
+    pub fn epoch(&self) -> u64 {
+        self.order.epoch()
+    }
+
+    /// How many samples of the epoch come before this one, on all ranks together.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Samples a small `crop` on the device, and reads its values back in C order.
+    ///
+    /// The probes of a batch share a launch, and run while earlier batches are consumed.
+    pub async fn probe(&self, crop: Crop) -> Result<Vec<f32>> {
+        floats(self.prober.ask(crop, Values::Float, None).await?)
+    }
+
+    /// As [`probe`](Self::probe), but only what `reduction` makes of the crop leaves the device.
+    pub async fn probe_reduced(&self, crop: Crop, reduction: &Reduction) -> Result<Vec<f32>> {
+        floats(self.prober.ask(crop, Values::Float, Some(reduction.clone())).await?)
+    }
+
+    /// As [`probe`](Self::probe), for exact ids. A `uint64` id keeps its bits.
+    pub async fn probe_labels(&self, crop: Crop) -> Result<Vec<i64>> {
+        let Reading { data_type, bytes } = self.prober.ask(crop, Values::Label, None).await?;
+        Ok(match data_type {
+            DataType::I32 => {
+                pod_collect_to_vec::<_, i32>(&bytes).into_iter().map(i64::from).collect()
+            }
+            _ => pod_collect_to_vec(&bytes),
+        })
+    }
+}
+
+fn floats(Reading { data_type, bytes }: Reading) -> Result<Vec<f32>> {
+    ensure(data_type == DataType::F32, || format!("a reduction gave {data_type}, not float32"))?;
+    Ok(pod_collect_to_vec(&bytes))
+}

@@ -1,0 +1,242 @@
+use std::array::from_fn;
+
+use voxfeed_io::{ArrayInfo, Volume};
+use voxfeed_ops::{Crop, Role};
+
+use super::ClassIndex;
+use crate::{Error, Fingerprint, Result, Sample, error::ensure};
+
+/// The longest side of a crop or a tile.
+const MAX_SIDE: usize = 1 << 24;
+
+/// Volumes that show the same thing, such as a scan and its labels, and are cropped together.
+///
+/// The first volume's voxels are the grid: positions count in them, and the others are resampled
+/// onto them. They may be other levels of a pyramid, or be placed by physical coordinates.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Case {
+    members: Vec<Member>,
+    /// The ZYX box that crops keep to.
+    pub(super) origin: [i64; 3],
+    pub(super) shape: [usize; 3],
+    pub(super) index: Option<(ClassIndex, Alignment)>,
+}
+
+#[derive(Clone, Debug)]
+struct Member {
+    name: String,
+    role: Role,
+    volume: Volume,
+    alignment: Alignment,
+}
+
+/// Voxel `i` of the grid lies at `offset + i · step` in another volume.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Alignment {
+    pub offset: [f64; 3],
+    pub step: [f64; 3],
+}
+
+/// Where a crop was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Place {
+    /// The number of its case in the dataset.
+    pub case: usize,
+    /// Its first voxel on the case's grid, as ZYX. In 2D, Z is 0.
+    pub origin: [i64; 3],
+}
+
+impl Case {
+    /// A case whose grid is that of the image `volume`.
+    pub fn new(name: impl Into<String>, volume: Volume) -> Self {
+        let (shape, alignment) =
+            (zyx(volume.info()), Alignment { offset: [0.0; 3], step: [1.0; 3] });
+        let members = vec![Member { name: name.into(), role: Role::Image, volume, alignment }];
+        Self { members, origin: [0; 3], shape, index: None }
+    }
+
+    /// Adds an image. It is refused if neither metadata nor its shape says how it lies on the grid.
+    pub fn image(self, name: impl Into<String>, volume: Volume) -> Result<Self> {
+        let alignment = self.align(&volume)?;
+        self.with(Member { name: name.into(), role: Role::Image, volume, alignment })
+    }
+
+    /// Adds labels, on the same terms.
+    pub fn label(self, name: impl Into<String>, volume: Volume) -> Result<Self> {
+        let alignment = self.align(&volume)?;
+        self.with(Member { name: name.into(), role: Role::Label, volume, alignment })
+    }
+
+    /// Adds a volume without metadata, which starts at the grid's corner and whose voxels are
+    /// `voxel_size` of the grid's: `[4.0; 3]` for one that was shrunk four times.
+    pub fn scaled(
+        self,
+        name: impl Into<String>,
+        role: Role,
+        volume: Volume,
+        voxel_size: impl AsRef<[f64]>,
+    ) -> Result<Self> {
+        let size = self.with_z("a voxel size", voxel_size.as_ref(), 1.0)?;
+        ensure(size.iter().all(|size| size.is_normal() && *size > 0.0), || {
+            format!("the voxel size {:?} is not positive", voxel_size.as_ref())
+        })?;
+        let step = size.map(f64::recip);
+        let alignment = Alignment { offset: step.map(|step| (step - 1.0) / 2.0), step };
+        self.with(Member { name: name.into(), role, volume, alignment })
+    }
+
+    /// Keeps crops within a box of the grid, so that training and validation share no voxel.
+    pub fn region(mut self, origin: impl AsRef<[i64]>, shape: impl AsRef<[usize]>) -> Result<Self> {
+        let (origin, shape) = (origin.as_ref(), shape.as_ref());
+        self.origin = self.with_z("a region's origin", origin, 0)?;
+        self.shape = self.with_z("a region's shape", shape, 1)?;
+        let (info, whole) = (self.grid(), zyx(self.grid()));
+        let fits = |axis: usize| {
+            let end =
+                usize::try_from(self.origin[axis]).map(|at| at.saturating_add(self.shape[axis]));
+            self.shape[axis] > 0 && end.is_ok_and(|end| end <= whole[axis])
+        };
+        ensure((0..3).all(fits), || {
+            let (location, whole) = (&info.location, &whole[3 - self.rank()..]);
+            format!("{location}: the region of {shape:?} at {origin:?} does not lie in {whole:?}")
+        })?;
+        Ok(self)
+    }
+
+    /// Says where its classes are, for [`RandomCrops::around`](super::RandomCrops::around).
+    pub fn indexed(mut self, index: ClassIndex) -> Result<Self> {
+        let member = self.members.iter().find(|member| member.volume.id() == index.labels().id());
+        let alignment =
+            member.map_or_else(|| self.align(index.labels()), |own| Ok(own.alignment))?;
+        self.index = Some((index, alignment));
+        Ok(self)
+    }
+
+    fn with(mut self, member: Member) -> Result<Self> {
+        let (name, info) = (&member.name, member.volume.info());
+        let location = &info.location;
+        ensure(self.members.iter().all(|other| other.name != *name), || {
+            format!("the case already has an array called `{name}`")
+        })?;
+        ensure(info.axes.spatial_rank() == self.rank(), || {
+            format!(
+                "{location}: its axes are {}, but the case is {}D",
+                info.axes.letters(),
+                self.rank()
+            )
+        })?;
+        ensure(member.role != Role::Label || !info.data_type.is_float(), || {
+            format!("{location}: labels must be integers, not {}", info.data_type)
+        })?;
+        self.members.push(member);
+        Ok(self)
+    }
+
+    fn align(&self, volume: &Volume) -> Result<Alignment> {
+        let (grid, other) = (self.grid(), volume.info());
+        // Unitless scales are often mere defaults, and so are not trusted across files.
+        let is_comparable = grid.unit.is_some() && grid.unit == other.unit
+            || grid.geotransform.is_some() && other.geotransform.is_some();
+        let physical = grid.in_space.zip(other.in_space).filter(|_| is_comparable);
+        let (from, to) = physical.unwrap_or((grid.in_level_0, other.in_level_0));
+        let mut alignment = Alignment {
+            offset: to.index_of(from.offset),
+            step: from_fn(|axis| from.step[axis] / to.step[axis]),
+        };
+        if self.rank() == 2 {
+            (alignment.offset[0], alignment.step[0]) = (0.0, 1.0);
+        }
+        let agrees = |axis: usize| {
+            let (step, len) = (alignment.step[axis], zyx(other)[axis] as f64);
+            let span = zyx(grid)[axis] as f64 * step;
+            let first = alignment.offset[axis] + (1.0 - step) / 2.0;
+            match physical {
+                Some(_) => first.min(first + span) < len && first.max(first + span) > 0.0,
+                // Levels round their shapes, by less than a voxel of the coarser one.
+                None => (span - len).abs() < step.max(1.0),
+            }
+        };
+        ensure((0..3).all(agrees), || {
+            let [ours, theirs] = [grid, other].map(|info| info.axes.select(info.shape));
+            format!(
+                "{} of {theirs:?} does not line up with {} of {ours:?}; \
+                 if its voxels have another size, give that with `Case::scaled`",
+                other.location, grid.location
+            )
+        })?;
+        Ok(alignment)
+    }
+
+    fn grid(&self) -> &ArrayInfo {
+        self.members[0].volume.info()
+    }
+
+    pub(super) fn rank(&self) -> usize {
+        self.grid().axes.spatial_rank()
+    }
+
+    pub(super) fn with_z<T: Copy>(&self, what: &str, values: &[T], z: T) -> Result<[T; 3]> {
+        match (self.rank(), values) {
+            (2, &[y, x]) => Ok([z, y, x]),
+            (3, &[z, y, x]) => Ok([z, y, x]),
+            (rank, _) => Err(Error::Invalid(format!(
+                "{}: {what} needs {rank} numbers, not {}",
+                self.grid().location,
+                values.len()
+            ))),
+        }
+    }
+
+    /// `shape` as ZYX. A crop may be larger than the volume, but must not leak out of a region.
+    pub(super) fn crop_shape(&self, shape: &[usize]) -> Result<[usize; 3]> {
+        let (crop, whole) = (self.with_z("a crop's shape", shape, 1)?, zyx(self.grid()));
+        let location = &self.grid().location;
+        ensure(crop.iter().all(|side| (1..=MAX_SIDE).contains(side)), || {
+            format!("a crop's sides must be between 1 and {MAX_SIDE}, not {shape:?}")
+        })?;
+        ensure(!whole.contains(&0), || format!("{location}: it has no voxel to crop"))?;
+        let fits = |axis: usize| crop[axis] <= self.shape[axis] || self.shape[axis] == whole[axis];
+        ensure((0..3).all(fits), || {
+            let region = &self.shape[3 - self.rank()..];
+            format!("{location}: a crop of {shape:?} does not fit in the region of {region:?}")
+        })?;
+        Ok(crop)
+    }
+
+    pub(super) fn sample(&self, place: Place, shape: [usize; 3]) -> Sample<Place> {
+        self.members.iter().fold(Sample::new(place), |sample, member| {
+            let Member { name, role, volume, alignment: Alignment { offset, step } } = member;
+            let [z, y, x] = from_fn(|axis| offset[axis] + place.origin[axis] as f64 * step[axis]);
+            let crop = if self.rank() == 2 {
+                Crop::oriented(
+                    volume,
+                    [y, x],
+                    [[step[1], 0.0], [0.0, step[2]]],
+                    [shape[1], shape[2]],
+                )
+            } else {
+                let axes =
+                    from_fn(|axis| from_fn(|dim| if axis == dim { step[axis] } else { 0.0 }));
+                Crop::oriented(volume, [z, y, x], axes, shape)
+            };
+            sample.with(name.clone(), *role, crop)
+        })
+    }
+
+    pub(super) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
+        fingerprint
+            .floats(self.origin.map(|at| at as f64))
+            .floats(self.shape.map(|len| len as f64));
+        for Member { name, role, volume, alignment } in &self.members {
+            fingerprint.bytes(name).integer(u64::from(*role == Role::Label)).volume(volume);
+            fingerprint.floats(alignment.offset).floats(alignment.step);
+        }
+    }
+}
+
+fn zyx(info: &ArrayInfo) -> [usize; 3] {
+    let [_, zyx @ ..] = info.shape;
+    zyx
+}

@@ -1,0 +1,228 @@
+use std::{fmt, path::Path, sync::Arc};
+
+use itertools::Itertools;
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
+use voxfeed_io::{Block, Reader, Volume};
+use voxfeed_kernels::labels::{Match, count_matches};
+use voxfeed_ops::{
+    Crop, Device, SampleRng,
+    sampler::{Sampler, Values},
+};
+
+use super::reservoir::Reservoir;
+use crate::{
+    Context, Error, Fingerprint, Result,
+    error::ensure,
+    stored::{self, Version},
+};
+
+/// Shared among the classes. While the index is built, a cell takes about 120 bytes.
+const MAX_CELLS: usize = 1 << 18;
+const MAX_CLASSES: usize = 256;
+const CELLS_AT_ONCE: usize = 512;
+const CACHE_BYTES: usize = 128 << 20;
+
+/// The voxels that a share of the crops should contain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Class {
+    /// Those whose label is not 0.
+    Foreground,
+    /// Those with this label. A `uint64` id keeps its bits.
+    Id(i64),
+}
+
+impl Class {
+    fn matcher(self) -> Match {
+        match self {
+            Self::Foreground => Match::AllBut(0),
+            Self::Id(id) => Match::Only(id),
+        }
+    }
+}
+
+impl fmt::Display for Class {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Foreground => f.write_str("the foreground"),
+            Self::Id(id) => write!(f, "class {id}"),
+        }
+    }
+}
+
+/// Where in a volume of labels some classes lie. Clones are cheap.
+///
+/// It counts each class in cells of 32³ voxels. Of more than 2^18 cells it keeps a random sample,
+/// weighted so that every voxel of a class is as likely to be drawn.
+#[derive(Clone, Debug)]
+pub struct ClassIndex {
+    labels: Volume,
+    contents: Arc<Contents>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Contents {
+    version: Version<1>,
+    labels: String,
+    classes: Vec<Entry>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Entry {
+    class: Class,
+    voxels: u64,
+    cells: Vec<Cell>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Cell {
+    pub origin: [i64; 3],
+    pub shape: [u8; 3],
+    /// How many voxels of the class it stands for.
+    pub voxels: f64,
+}
+
+impl ClassIndex {
+    /// Counts up to 256 `classes` on `device`, in one pass over the chunks that exist.
+    pub fn build(
+        labels: &Volume,
+        classes: impl IntoIterator<Item = Class>,
+        device: &Device,
+    ) -> Result<Self> {
+        let (info, classes) = (labels.info(), classes.into_iter().unique().collect_vec());
+        ensure(!info.data_type.is_float() && info.shape[0] == 1, || {
+            let (location, channels, data_type) = (&info.location, info.shape[0], info.data_type);
+            format!(
+                "{location}: an index needs 1 channel of integers, not {channels} of {data_type}"
+            )
+        })?;
+        ensure((1..=MAX_CLASSES).contains(&classes.len()), || {
+            format!("an index takes 1 to {MAX_CLASSES} classes, not {}", classes.len())
+        })?;
+        let matchers = classes.iter().map(|class| class.matcher()).collect_vec();
+        let mut tallies =
+            classes.iter().map(|_| (0, Reservoir::new(MAX_CELLS / classes.len()))).collect_vec();
+        let reader = Reader::builder().build()?;
+        let mut sampler = Sampler::with_reader(device, CACHE_BYTES, reader.clone())?;
+
+        let fill = Block::new([0, -1, -1, -1], [1; 4]);
+        let is_fill_wanted = count(&mut sampler, labels, &[fill], &matchers)?.contains(&1);
+        let chunks: Box<dyn Iterator<Item = _>> = match is_fill_wanted {
+            true => Box::new(info.bounds().split(info.chunk_shape).map(Ok)),
+            false => Box::new(reader.stored_chunks(labels)),
+        };
+        let cell_shape = if info.shape[1] == 1 { [1, 1, 128, 128] } else { [1, 32, 32, 32] };
+        let cells = chunks.map_ok(|chunk| chunk.split(cell_shape)).flatten_ok();
+        for cells in &cells.chunks(CELLS_AT_ONCE) {
+            let cells: Vec<Block> = cells.try_collect()?;
+            for cells in cells.into_iter().into_group_map_by(|cell| cell.shape).into_values() {
+                let counts = count(&mut sampler, labels, &cells, &matchers)?;
+                for (cell, counts) in cells.iter().zip(counts.chunks(classes.len())) {
+                    let ([_, origin @ ..], [_, shape @ ..]) =
+                        (cell.origin, cell.shape.map(|n| n as u8));
+                    for ((total, kept), &count) in tallies.iter_mut().zip(counts) {
+                        *total += u64::from(count);
+                        if count > 0 {
+                            kept.offer(Cell { origin, shape, voxels: count.into() });
+                        }
+                    }
+                }
+            }
+        }
+        let entry = |(class, (voxels, kept)): (_, (_, Reservoir))| Entry {
+            class,
+            voxels,
+            cells: kept.finish(),
+        };
+        let classes = classes.into_iter().zip(tallies).map(entry).collect();
+        let contents = Contents { version: Version, labels: identity(labels, &reader), classes };
+        Ok(Self { labels: labels.clone(), contents: Arc::new(contents) })
+    }
+
+    /// Writes it as JSON, for later runs and other ranks.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        stored::save(&*self.contents, path.as_ref())
+    }
+
+    /// Reads what [`save`](Self::save) wrote for `labels`.
+    pub fn load(path: impl AsRef<Path>, labels: &Volume) -> Result<Self> {
+        let path = path.as_ref();
+        let contents: Contents = stored::load(path, "a class index")?;
+        if contents.labels != identity(labels, &Reader::builder().workers(1).build()?) {
+            return Err(Error::file(path, format!("it does not index {}", labels.info().location)));
+        }
+        Ok(Self { labels: labels.clone(), contents: Arc::new(contents) })
+    }
+
+    /// The exact number of voxels of `class`, if it was indexed.
+    pub fn voxels(&self, class: Class) -> Option<u64> {
+        self.entry(class).map(|entry| entry.voxels)
+    }
+
+    fn entry(&self, class: Class) -> Option<&Entry> {
+        self.contents.classes.iter().find(|entry| entry.class == class)
+    }
+
+    pub(super) fn labels(&self) -> &Volume {
+        &self.labels
+    }
+
+    pub(super) fn cells(&self, class: Class) -> Result<&[Cell]> {
+        let location = &self.labels.info().location;
+        let missing = || Error::Invalid(format!("{location}: its index was built without {class}"));
+        Ok(&self.entry(class).ok_or_else(missing)?.cells)
+    }
+
+    /// One of the voxels of `class` in `cell`.
+    pub(super) async fn draw_voxel(
+        &self,
+        class: Class,
+        Cell { origin: [z, y, x], shape, .. }: Cell,
+        rng: &mut SampleRng,
+        context: &Context,
+    ) -> Result<[i64; 3]> {
+        let [depth, height, width] = shape.map(usize::from);
+        let block = Block::new([0, z, y, x], [1, depth, height, width]);
+        let ids = context.probe_labels(crop(&self.labels, block)).await?;
+        let found = ids.into_iter().positions(|id| class.matcher().matches(id)).collect_vec();
+        ensure(!found.is_empty(), || {
+            format!("{}: it has changed since its index was built", self.labels.info().location)
+        })?;
+        let at = found[rng.random_range(0..found.len() as u64) as usize];
+        Ok([
+            z + (at / width / height) as i64,
+            y + (at / width % height) as i64,
+            x + (at % width) as i64,
+        ])
+    }
+}
+
+/// For each of the equally shaped `cells`, a count for each of `matchers`.
+fn count(
+    sampler: &mut Sampler,
+    labels: &Volume,
+    cells: &[Block],
+    matchers: &[Match],
+) -> Result<Vec<u32>> {
+    let crops = cells.iter().map(|&cell| crop(labels, cell)).collect_vec();
+    let ids = sampler.sample(&crops, Values::Stored)?;
+    let read =
+        || -> voxfeed_ops::Result<_> { Ok(count_matches(ids.array(), matchers)?.download()?) };
+    Ok(bytemuck::pod_collect_to_vec(&read()?))
+}
+
+fn crop(labels: &Volume, block: Block) -> Crop {
+    let ([_, z, y, x], [_, depth, height, width]) = (block.origin, block.shape);
+    match labels.info().axes.spatial_rank() {
+        2 => Crop::aligned(labels, [y, x], [height, width]),
+        _ => Crop::aligned(labels, [z, y, x], [depth, height, width]),
+    }
+}
+
+fn identity(labels: &Volume, reader: &Reader) -> String {
+    let mut fingerprint = Fingerprint::new();
+    fingerprint.volume(labels);
+    format!("{:016x}{:016x}", fingerprint.settings(), fingerprint.voxels(reader).unwrap_or(0))
+}

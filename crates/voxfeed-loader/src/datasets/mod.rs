@@ -1,0 +1,33 @@
+//! Ready datasets, and ways to combine datasets.
+//!
+//! ```
+//! use voxfeed_io::Volume;
+//! use voxfeed_loader::{Dataset, datasets::{Case, Grid, RandomCrops}};
+//!
+//! let scan = Volume::from_vec(&[64; 3], vec![7u8; 64 * 64 * 64])?;
+//! let ink = Volume::from_vec(&[64; 3], vec![1u8; 64 * 64 * 64])?;
+//! let case = Case::new("ct", scan).label("ink", ink)?;
+//!
+//! let training = RandomCrops::new([case.clone().region([0; 3], [48, 64, 64])?], [16; 3], 100_000)?;
+//! let validation = Grid::new(case.region([48, 0, 0], [16, 64, 64])?, [16; 3], [4; 3])?;
+//! assert_eq!((training.len(), validation.len()), (100_000, 25));
+//! # Ok::<(), voxfeed_loader::Error>(())
+//! ```
+
+mod case;
+mod class_index;
+mod concat;
+mod grid;
+mod mix;
+mod random_crops;
+mod reservoir;
+mod subset;
+mod weights;
+
+pub use case::{Case, Place};
+pub use class_index::{Class, ClassIndex};
+pub use concat::Concat;
+pub use grid::Grid;
+pub use mix::Mix;
+pub use random_crops::RandomCrops;
+pub use subset::Subset;

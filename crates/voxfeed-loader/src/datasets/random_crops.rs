@@ -1,0 +1,187 @@
+use std::array::from_fn;
+
+use rand::RngExt;
+use voxfeed_ops::SampleRng;
+
+use super::{Case, Class, Place, case::Alignment, class_index::Cell, weights::Weights};
+use crate::{BoxError, Context, Dataset, Error, Fingerprint, Result, Sample, error::ensure};
+
+/// Boxes at random places in [`Case`]s, which are drawn in proportion to their size.
+///
+/// A crop lies within its case. Along an axis where the volume is shorter, the volume is centred
+/// in the crop, between fill values.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RandomCrops {
+    cases: Vec<Case>,
+    by_size: Weights,
+    shape: [usize; 3],
+    len: u64,
+    targets: Vec<Target>,
+    locality: Option<Locality>,
+}
+
+/// A share of the crops, which contain a voxel of some class.
+#[derive(Clone, Debug)]
+struct Target {
+    class: Class,
+    share: f64,
+    /// Each with the number of its case.
+    cells: Vec<(usize, Cell)>,
+    by_voxels: Weights,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Locality {
+    region: [usize; 3],
+    crops: u64,
+    mixed: u64,
+}
+
+impl RandomCrops {
+    /// `len` crops of `shape` in each epoch.
+    pub fn new(
+        cases: impl IntoIterator<Item = Case>,
+        shape: impl AsRef<[usize]>,
+        len: u64,
+    ) -> Result<Self> {
+        let cases = Vec::from_iter(cases);
+        let shapes = cases.iter().map(|case| case.crop_shape(shape.as_ref()));
+        let shape = shapes.reduce(Result::and);
+        let shape = shape.ok_or_else(|| Error::Invalid("random crops need a case".into()))??;
+        let size = |case: &Case| case.shape.iter().map(|&length| length as f64).product();
+        let by_size = cases.iter().map(size).collect();
+        Ok(Self { cases, by_size, shape, len, targets: Vec::new(), locality: None })
+    }
+
+    /// Lays `share` of the crops over a voxel of `class`, drawn evenly from all
+    /// [indexed](Case::indexed) cases. The shares of all classes must not exceed 1.
+    pub fn around(mut self, class: Class, share: f64) -> Result<Self> {
+        let total = share + self.targets.iter().map(|target| target.share).sum::<f64>();
+        // Shares such as 0.1 may add up to a hair more than 1.
+        ensure(share >= 0.0 && total <= 1.0 + 1e-9, || {
+            format!("the share {share} of {class} is negative, or brings all shares above 1")
+        })?;
+        let (mut cells, mut by_voxels) = (Vec::new(), Weights::default());
+        for (number, case) in self.cases.iter().enumerate() {
+            let Some((index, alignment)) = &case.index else { continue };
+            let voxel_volume = alignment.step.iter().product::<f64>().abs().recip();
+            for cell in index.cells(class)?.iter().filter(|cell| touches(case, *alignment, cell)) {
+                cells.push((number, *cell));
+                by_voxels.push(cell.voxels * voxel_volume);
+            }
+        }
+        ensure(!cells.is_empty(), || format!("no indexed case has a voxel of {class}"))?;
+        self.targets.push(Target { class, share, cells, by_voxels });
+        Ok(self)
+    }
+
+    /// Fetches less from remote data, by taking `crops` crops from each `region`.
+    ///
+    /// `mixed` regions are open at once and take turns, so make that at least the batch size, and
+    /// let the caches hold them all. Regions are placed as crops otherwise are.
+    pub fn locality(mut self, region: impl AsRef<[usize]>, crops: u32, mixed: u32) -> Result<Self> {
+        let given = region.as_ref();
+        let region = self.cases[0].with_z("a region's shape", given, 1)?;
+        ensure((0..3).all(|axis| region[axis] >= self.shape[axis]), || {
+            format!("a region of {given:?} is smaller than a crop")
+        })?;
+        ensure(crops > 0 && mixed > 0, || "locality needs at least one crop and region".into())?;
+        self.locality = Some(Locality { region, crops: crops.into(), mixed: mixed.into() });
+        Ok(self)
+    }
+
+    /// Places a box of `shape`, or of as much of it as the case has room for.
+    async fn place(
+        &self,
+        shape: [usize; 3],
+        rng: &mut SampleRng,
+        context: &Context,
+    ) -> Result<Place> {
+        let mut point = rng.random::<f64>();
+        let target = self.targets.iter().find(|target| {
+            point -= target.share;
+            point < 0.0
+        });
+        let (number, voxel) = match target {
+            None => (self.by_size.draw(rng), None),
+            Some(target) => {
+                let (number, cell) = target.cells[target.by_voxels.draw(rng)];
+                let (index, alignment) = self.cases[number].index.as_ref().expect("it has cells");
+                let voxel = index.draw_voxel(target.class, cell, rng, context).await?;
+                (number, Some(on_grid(*alignment, voxel)))
+            }
+        };
+        let case = &self.cases[number];
+        let origin = from_fn(|axis| {
+            let (first, side) = (case.origin[axis], shape[axis].min(case.shape[axis]) as i64);
+            let last = first + case.shape[axis] as i64 - side;
+            match voxel {
+                Some(voxel) => (voxel[axis] - rng.random_range(0..side)).clamp(first, last),
+                None => rng.random_range(first..=last),
+            }
+        });
+        Ok(Place { case: number, origin })
+    }
+}
+
+fn on_grid(Alignment { offset, step }: Alignment, voxel: [i64; 3]) -> [i64; 3] {
+    from_fn(|axis| ((voxel[axis] as f64 - offset[axis]) / step[axis]).round() as i64)
+}
+
+fn touches(case: &Case, alignment: Alignment, cell: &Cell) -> bool {
+    let last = from_fn(|axis| cell.origin[axis] + i64::from(cell.shape[axis]) - 1);
+    let [a, b] = [cell.origin, last].map(|corner| on_grid(alignment, corner));
+    (0..3).all(|axis| {
+        let end = case.origin[axis] + case.shape[axis] as i64;
+        a[axis].min(b[axis]) < end && a[axis].max(b[axis]) >= case.origin[axis]
+    })
+}
+
+impl Locality {
+    /// The region of the sample at `position`. Regions close one by one, so that fetching is steady.
+    fn region_of(&self, position: u64) -> u64 {
+        let (turn, slot) = (position / self.mixed, position % self.mixed);
+        (turn + slot * self.crops / self.mixed) / self.crops * self.mixed + slot
+    }
+}
+
+impl Dataset for RandomCrops {
+    type Data = Place;
+
+    fn len(&self) -> u64 {
+        self.len
+    }
+
+    async fn sample(&self, _: u64, context: &mut Context) -> Result<Sample<Place>, BoxError> {
+        let (region, mut rng) = match self.locality {
+            Some(locality) => {
+                (locality.region, context.shared_rng(locality.region_of(context.position())))
+            }
+            None => (self.shape, context.rng().clone()),
+        };
+        let mut place = self.place(region, &mut rng, context).await?;
+        if self.locality.is_none() {
+            // A dataset that wraps this one goes on with fresh numbers.
+            *context.rng() = rng;
+        }
+        let case = &self.cases[place.case];
+        for (axis, origin) in place.origin.iter_mut().enumerate() {
+            let slack = region[axis].min(case.shape[axis]) as i64 - self.shape[axis] as i64;
+            *origin += if slack > 0 { context.rng().random_range(0..=slack) } else { slack / 2 };
+        }
+        Ok(case.sample(place, self.shape))
+    }
+
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) {
+        fingerprint.bytes("random crops").floats(self.shape.map(|side| side as f64));
+        self.cases.iter().for_each(|case| case.fingerprint(fingerprint));
+        for Target { class, share, by_voxels, .. } in &self.targets {
+            let id = if let Class::Id(id) = class { format!("{id}") } else { String::new() };
+            fingerprint.bytes(id).floats([*share, by_voxels.total()]);
+        }
+        if let Some(Locality { region, crops, mixed }) = self.locality {
+            fingerprint.floats(region.map(|side| side as f64)).integer(crops).integer(mixed);
+        }
+    }
+}

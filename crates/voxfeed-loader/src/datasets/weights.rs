@@ -1,0 +1,37 @@
+use rand::RngExt;
+use voxfeed_ops::SampleRng;
+
+/// Draws numbers in proportion to their weights. It is ours, and not `rand`'s, so that a seed
+/// draws the same in every release.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Weights {
+    running_totals: Vec<f64>,
+}
+
+impl Weights {
+    pub fn push(&mut self, weight: f64) {
+        self.running_totals.push(self.total() + weight);
+    }
+
+    pub fn total(&self) -> f64 {
+        self.running_totals.last().copied().unwrap_or(0.0)
+    }
+
+    /// The total must be positive.
+    pub fn draw(&self, rng: &mut SampleRng) -> usize {
+        let point = rng.random::<f64>() * self.total();
+        self.running_totals.partition_point(|&total| total <= point && total < self.total())
+    }
+
+    pub fn running_totals(&self) -> impl Iterator<Item = f64> {
+        self.running_totals.iter().copied()
+    }
+}
+
+impl FromIterator<f64> for Weights {
+    fn from_iter<I: IntoIterator<Item = f64>>(weights: I) -> Self {
+        let mut this = Self::default();
+        weights.into_iter().for_each(|weight| this.push(weight));
+        this
+    }
+}

@@ -1,0 +1,147 @@
+//! The one thread that does all of a loader's work on the device.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex},
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use crossbeam_channel::{Receiver, Sender};
+use voxfeed_io::Reader;
+use voxfeed_ops::{
+    Device, Image,
+    sampler::{self, Failure, Plan, Planner, Queue},
+};
+
+use crate::{Error, Options, Result, lock};
+
+/// A device thread with its brick cache and its reader. Dropping it ends their threads.
+pub struct Engine {
+    device: Device,
+    pub(crate) reader: Reader,
+    pub(crate) submitter: Submitter,
+    work: Arc<Mutex<Work>>,
+    /// `None` only during `drop`.
+    thread: Option<JoinHandle<()>>,
+}
+
+/// Hands jobs to an [`Engine`] without keeping it alive.
+#[derive(Clone)]
+pub(crate) struct Submitter {
+    pub planner: Planner,
+    /// Bounded by the iterators, each of which has few batches outstanding.
+    messages: Sender<Message>,
+}
+
+/// What the device thread has done so far.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Work {
+    pub sampler: sampler::Statistics,
+    /// Its time on jobs, waiting for their bricks included.
+    pub busy: Duration,
+}
+
+type Then = Box<dyn FnOnce(Result<Vec<Image>, Failure>) + Send>;
+
+enum Message {
+    Job(Vec<Plan>, Then),
+    /// Return unused memory to the device, once nothing is under way.
+    Trim,
+    Stop,
+}
+
+impl Engine {
+    /// Starts the threads, and allocates the brick cache.
+    pub fn new(device: &Device, options: &Options) -> Result<Self> {
+        options.check()?;
+        let reader = Reader::builder()
+            .workers(options.workers)
+            .cache_bytes(options.host_cache_bytes)
+            .build()?;
+        let work = Arc::<Mutex<Work>>::default();
+        let (messages, inbox) = crossbeam_channel::unbounded();
+        let (report, started) = crossbeam_channel::bounded(1);
+        let run = {
+            let (device, reader, work) = (device.clone(), reader.clone(), Arc::clone(&work));
+            let cache_bytes = options.device_cache_bytes;
+            move || {
+                let queue = Queue::new(&device, reader, cache_bytes);
+                let _ = report.send(queue.as_ref().map(Queue::planner).map_err(Clone::clone));
+                if let Ok(queue) = queue {
+                    serve(queue, &inbox, &work);
+                }
+            }
+        };
+        let thread = thread::Builder::new()
+            .name("voxfeed-device".into())
+            .spawn(run)
+            .map_err(|error| Error::Invalid(format!("cannot start the device thread: {error}")))?;
+        let planner = started.recv().map_err(|_| Error::Stopped)??;
+        let submitter = Submitter { planner, messages };
+        Ok(Self { device: device.clone(), reader, submitter, work, thread: Some(thread) })
+    }
+
+    /// Where its kernels run.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    pub(crate) fn work(&self) -> Work {
+        *lock(&self.work)
+    }
+
+    pub(crate) fn trim(&self) {
+        let _ = self.submitter.messages.send(Message::Trim);
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        // These fail only if the thread has panicked, which consumers were told.
+        let _ = self.submitter.messages.send(Message::Stop);
+        // The thread may be waiting for a server that never answers.
+        self.reader.stop();
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+impl Submitter {
+    /// Samples `plans`, and calls `then` on the device thread. It is dropped if that thread has ended.
+    pub fn submit(
+        &self,
+        plans: Vec<Plan>,
+        then: impl FnOnce(Result<Vec<Image>, Failure>) + Send + 'static,
+    ) {
+        let _ = self.messages.send(Message::Job(plans, Box::new(then)));
+    }
+}
+
+fn serve(mut queue: Queue, inbox: &Receiver<Message>, work: &Mutex<Work>) {
+    let (mut in_flight, mut should_trim) = (VecDeque::new(), false);
+    loop {
+        if in_flight.is_empty() && std::mem::take(&mut should_trim) {
+            queue.trim();
+        }
+        let awaited = in_flight.is_empty().then(|| inbox.recv().unwrap_or(Message::Stop));
+        let started = Instant::now();
+        // Everything that has arrived is queued first, so that its bricks load in the meantime.
+        for message in awaited.into_iter().chain(inbox.try_iter()) {
+            match message {
+                Message::Job(plans, then) => {
+                    in_flight.push_back((plans.len(), then));
+                    plans.into_iter().for_each(|plan| queue.push(plan));
+                }
+                Message::Trim => should_trim = true,
+                Message::Stop => return,
+            }
+        }
+        if let Some((plans, then)) = in_flight.pop_front() {
+            // Every plan is popped, also after a failure, so that the next job finds its own.
+            let images: Vec<_> = (0..plans).map_while(|_| queue.pop()).collect();
+            lock(work).sampler = queue.statistics();
+            then(images.into_iter().collect());
+        }
+        lock(work).busy += started.elapsed();
+    }
+}

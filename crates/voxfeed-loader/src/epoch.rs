@@ -1,0 +1,206 @@
+use std::{
+    collections::VecDeque,
+    ops::Range,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Instant,
+};
+
+use futures::{FutureExt, Stream, channel::oneshot};
+use tokio::{sync::OwnedSemaphorePermit, task::AbortHandle};
+
+use crate::{
+    Error, Loader, Result, budget::Budget, feed::Ticket, lock, order::Order, schedule::Schedule,
+};
+
+/// One pass over a dataset, in order. A batch that fails is an `Err`, and the next one follows it.
+///
+/// Dropping it cancels the batches under way, and frees those that are ready.
+pub struct Epoch<B> {
+    /// A channel per batch keeps the order, whichever batch is finished first.
+    pending: VecDeque<Pending<B>>,
+    loader: Loader<B>,
+    order: Order,
+    schedule: Schedule,
+    budget: Budget,
+    /// The numbers, among this rank's samples, of those that it delivers.
+    window: Range<u64>,
+    requested: u64,
+    consumed: u64,
+    /// When the consumer last took a batch, or asked for one.
+    turned: Instant,
+    is_consumer_waiting: bool,
+}
+
+struct Pending<B> {
+    outcome: oneshot::Receiver<Outcome<B>>,
+    task: AbortHandle,
+    samples: u64,
+}
+
+struct Outcome<B> {
+    batch: Result<Option<B>>,
+    skipped: Vec<Error>,
+    _room: Option<OwnedSemaphorePermit>,
+}
+
+impl<B: Send + 'static> Epoch<B> {
+    pub(crate) fn new(
+        loader: Loader<B>,
+        order: Order,
+        schedule: Schedule,
+        window: Range<u64>,
+    ) -> Self {
+        let prefetch = loader.options.prefetch;
+        let mut epoch = Self {
+            pending: VecDeque::new(),
+            budget: Budget::new(loader.options.prefetch_bytes),
+            loader,
+            order,
+            schedule,
+            requested: window.start,
+            consumed: window.start,
+            window,
+            turned: Instant::now(),
+            is_consumer_waiting: false,
+        };
+        (0..prefetch).for_each(|_| epoch.request_batch());
+        epoch
+    }
+
+    /// How many samples it has gone through, and how many it has in all.
+    pub fn progress(&self) -> (u64, u64) {
+        (self.consumed - self.window.start, self.window.end - self.window.start)
+    }
+
+    /// How many batches are left, unless all samples of one are skipped.
+    pub fn batches_left(&self) -> usize {
+        (self.window.end - self.consumed).div_ceil(self.schedule.batch) as usize
+    }
+
+    /// The same batches for async code, on any executor.
+    pub fn into_stream(self) -> BatchStream<B> {
+        BatchStream(self)
+    }
+
+    fn request_batch(&mut self) {
+        let numbers = self.requested..self.window.end.min(self.requested + self.schedule.batch);
+        if numbers.is_empty() {
+            return;
+        }
+        let samples = numbers.end - numbers.start;
+        self.requested = numbers.end;
+        let mut ticket = Ticket {
+            order: self.order,
+            positions: numbers.map(|number| self.schedule.position(number)).collect(),
+            claim: self.budget.claim(),
+            may_skip: self.loader.options.skip_failures > 0,
+            skipped: Vec::new(),
+            statistics: Arc::clone(&self.loader.statistics),
+        };
+        let (source, (reply, outcome)) = (Arc::clone(&self.loader.feed.source), oneshot::channel());
+        let task = self.loader.feed.reader.runtime().spawn(async move {
+            let batch = source.produce(&mut ticket).await;
+            let Ticket { skipped, mut claim, .. } = ticket;
+            // This fails only if the consumer has gone.
+            let _ = reply.send(Outcome { batch, skipped, _room: claim.granted.take() });
+            // A batch that needed no room still keeps later ones behind earlier ones.
+            claim.reserve(0).await;
+        });
+        self.pending.push_back(Pending { outcome, task: task.abort_handle(), samples });
+    }
+
+    fn poll_batch(&mut self, task: &mut Context<'_>) -> Poll<Option<Result<B>>> {
+        if !self.is_consumer_waiting {
+            self.turn();
+        }
+        let batch = loop {
+            let Some(Pending { outcome, samples, .. }) = self.pending.front_mut() else {
+                self.note_cursor(None);
+                break None;
+            };
+            let (outcome, samples) = (ready!(outcome.poll_unpin(task)), *samples);
+            self.pending.pop_front();
+            self.consumed += samples;
+            let batch = outcome.map_err(|_| Error::Stopped).and_then(|it| self.accept(it, samples));
+            self.request_batch();
+            if let Some(batch) = batch.transpose() {
+                break Some(batch);
+            }
+        };
+        self.turn();
+        Poll::Ready(batch)
+    }
+
+    /// Counts a batch as consumed. One that failed is not, so that resuming tries it again.
+    fn accept(&self, outcome: Outcome<B>, samples: u64) -> Result<Option<B>> {
+        let (batch, mut skipped) = (outcome.batch?, outcome.skipped);
+        let mut statistics = lock(&self.loader.statistics);
+        let allowed = self.loader.options.skip_failures - statistics.skipped;
+        if skipped.len() as u64 > allowed {
+            return Err(skipped.swap_remove(allowed as usize));
+        }
+        skipped.iter().for_each(|error| tracing::warn!("skipped {error}"));
+        statistics.skipped += skipped.len() as u64;
+        statistics.samples += samples - skipped.len() as u64;
+        statistics.batches += u64::from(batch.is_some());
+        self.note_cursor(self.schedule.cursor_after(self.consumed));
+        Ok(batch)
+    }
+
+    /// `None` is the end of the epoch.
+    fn note_cursor(&self, cursor: Option<u64>) {
+        let (epoch, mut progress) = (self.order.epoch(), lock(&self.loader.progress));
+        // A later iterator has the last word.
+        if progress.consumed.0 == epoch {
+            progress.consumed = cursor.map_or((epoch.wrapping_add(1), 0), |cursor| (epoch, cursor));
+        }
+    }
+
+    /// The consumer turns from working to waiting, or back.
+    fn turn(&mut self) {
+        let since = std::mem::replace(&mut self.turned, Instant::now());
+        let statistics = &mut *lock(&self.loader.statistics);
+        *match self.is_consumer_waiting {
+            true => &mut statistics.consumer_wait,
+            false => &mut statistics.consumer_work,
+        } += self.turned - since;
+        self.is_consumer_waiting ^= true;
+    }
+}
+
+impl<B: Send + 'static> Iterator for Epoch<B> {
+    type Item = Result<B>;
+
+    fn next(&mut self) -> Option<Result<B>> {
+        futures_lite::future::block_on(std::future::poll_fn(|task| self.poll_batch(task)))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let batches = self.batches_left();
+        (if self.loader.options.skip_failures > 0 { 0 } else { batches }, Some(batches))
+    }
+}
+
+impl<B> Drop for Epoch<B> {
+    fn drop(&mut self) {
+        self.pending.drain(..).for_each(|pending| pending.task.abort());
+        self.loader.feed.engine.iter().for_each(|engine| engine.trim());
+    }
+}
+
+/// An [`Epoch`] as a [`Stream`].
+pub struct BatchStream<B>(Epoch<B>);
+
+impl<B: Send + 'static> Stream for BatchStream<B> {
+    type Item = Result<B>;
+
+    fn poll_next(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Result<B>>> {
+        self.get_mut().0.poll_batch(task)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+}

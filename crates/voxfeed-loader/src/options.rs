@@ -1,0 +1,60 @@
+use std::{num::NonZero, thread};
+
+use voxfeed_ops::sampler::DEFAULT_CACHE_BYTES;
+
+use crate::{Result, Shard, State, Tail, error::ensure};
+
+/// A loader's settings. `voxfeed::DataLoaderBuilder` explains them.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each has the name of the builder's method")]
+pub struct Options {
+    pub batch_size: usize,
+    pub seed: u64,
+    pub shuffle: bool,
+    /// `None` asks the environment.
+    pub shard: Option<Shard>,
+    pub tail: Tail,
+    pub first_epoch: u64,
+    pub resume: Option<State>,
+    pub skip_failures: u64,
+    pub prefetch: usize,
+    pub prefetch_bytes: usize,
+    pub workers: usize,
+    pub device_cache_bytes: usize,
+    pub host_cache_bytes: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            batch_size: 1,
+            seed: 0,
+            shuffle: false,
+            shard: None,
+            tail: Tail::Uneven,
+            first_epoch: 0,
+            resume: None,
+            skip_failures: 0,
+            prefetch: 4,
+            prefetch_bytes: 1 << 30,
+            workers: thread::available_parallelism().map_or(1, NonZero::get),
+            device_cache_bytes: DEFAULT_CACHE_BYTES,
+            host_cache_bytes: 512 << 20,
+        }
+    }
+}
+
+impl Options {
+    pub(crate) fn check(&self) -> Result<()> {
+        let ranges = [
+            ("batch_size", self.batch_size, 1 << 16),
+            ("prefetch", self.prefetch, 1 << 10),
+            ("workers", self.workers, 1 << 10),
+        ];
+        ranges.into_iter().try_for_each(|(name, value, most)| {
+            let reason = || format!("{name}: {value} is not between 1 and {most}");
+            ensure((1..=most).contains(&value), reason)
+        })
+    }
+}

@@ -1,0 +1,123 @@
+//! Small reads on the device, whose answers a dataset needs before it can describe a sample.
+
+use std::{
+    mem,
+    sync::{Arc, Mutex},
+};
+
+use futures::channel::oneshot;
+use itertools::Itertools;
+use voxfeed_io::DataType;
+use voxfeed_ops::{
+    Crop, Error as OpsError, Image,
+    sampler::{Failure, Values},
+};
+
+use crate::{BoxError, Error, Result, engine::Submitter, error::guarded, lock};
+
+/// Kernels that shrink probed crops to a few numbers each, before they are read back.
+#[derive(Clone)]
+pub struct Reduction(Arc<dyn Fn(Image) -> Result<Image, BoxError> + Send + Sync>);
+
+impl Reduction {
+    /// `reduce` is given a batch of crops as `f32`, and returns as many samples of `f32`.
+    ///
+    /// Make it once and keep it: only probes with the same reduction share a launch.
+    pub fn new(reduce: impl Fn(Image) -> Result<Image, BoxError> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(reduce))
+    }
+}
+
+pub(crate) struct Reading {
+    pub data_type: DataType,
+    pub bytes: Vec<u8>,
+}
+
+struct Probe {
+    crop: Crop,
+    values: Values,
+    reduction: Option<Reduction>,
+    reply: oneshot::Sender<Result<Reading, OpsError>>,
+}
+
+/// Collects the probes of one batch's samples.
+#[derive(Clone, Default)]
+pub(crate) struct Prober(Arc<Mutex<Vec<Probe>>>);
+
+impl Prober {
+    /// It is answered only after a [`flush`](Self::flush).
+    pub async fn ask(
+        &self,
+        crop: Crop,
+        values: Values,
+        reduction: Option<Reduction>,
+    ) -> Result<Reading> {
+        let (reply, reading) = oneshot::channel();
+        lock(&self.0).push(Probe { crop, values, reduction, reply });
+        Ok(reading.await.map_err(|_| Error::Stopped)??)
+    }
+
+    /// Sends what was asked to the device, with like probes in one launch.
+    pub fn flush(&self, engine: &Submitter) {
+        let probes = mem::take(&mut *lock(&self.0));
+        let alike =
+            probes.into_iter().into_group_map_by(|Probe { crop, values, reduction, .. }| {
+                let reduction = reduction.as_ref().map(|own| Arc::as_ptr(&own.0).addr());
+                (crop.shape(), crop.volume().info().data_type, *values, reduction)
+            });
+        alike.into_values().for_each(|probes| submit(engine, probes));
+    }
+}
+
+fn submit(engine: &Submitter, probes: Vec<Probe>) {
+    let Some(first) = probes.first() else { return };
+    let crops: Vec<_> = probes.iter().map(|probe| probe.crop.clone()).collect();
+    let plan = match engine.planner.plan(&crops, first.values) {
+        Ok(plan) => plan,
+        Err(error) if probes.len() == 1 => return refuse(probes, &error),
+        Err(_) => return probes.into_iter().for_each(|probe| submit(engine, vec![probe])),
+    };
+    let retry = engine.clone();
+    engine.submit(vec![plan], move |images| match images {
+        Ok(mut images) => answer(probes, images.swap_remove(0)),
+        Err(Failure::Whole(error)) => refuse(probes, &error),
+        Err(Failure::Crops(failures)) => {
+            let mut sound = Vec::new();
+            for (number, probe) in probes.into_iter().enumerate() {
+                match failures.get(&number) {
+                    Some(error) => refuse([probe], error),
+                    None => sound.push(probe),
+                }
+            }
+            submit(&retry, sound);
+        }
+    });
+}
+
+fn answer(probes: Vec<Probe>, image: Image) {
+    let read = || -> Result<_, BoxError> {
+        let image = match &probes[0].reduction {
+            Some(Reduction(reduce)) => guarded(|| reduce(image))??,
+            None => image,
+        };
+        if image.shape()[0] != probes.len() {
+            return Err(format!("{} crops became {:?}", probes.len(), image.shape()).into());
+        }
+        Ok((image.data_type(), image.download()?))
+    };
+    match read() {
+        Ok((data_type, bytes)) => {
+            let each = bytes.len() / probes.len();
+            for (number, probe) in probes.into_iter().enumerate() {
+                let bytes = bytes[number * each..][..each].to_vec();
+                // The asker may have been cancelled.
+                let _ = probe.reply.send(Ok(Reading { data_type, bytes }));
+            }
+        }
+        Err(cause) => refuse(probes, &OpsError::Invalid(format!("a probe failed: {cause}"))),
+    }
+}
+
+fn refuse(probes: impl IntoIterator<Item = Probe>, error: &OpsError) {
+    probes.into_iter().for_each(|probe| drop(probe.reply.send(Err(error.clone()))));
+}

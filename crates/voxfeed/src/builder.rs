@@ -1,0 +1,188 @@
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use burn::{
+    data::{dataloader::batcher::Batcher, dataset::Dataset as BurnDataset},
+    tensor::{Device as BurnDevice, FloatDType},
+};
+use voxfeed_loader::{Engine, Feed, Loader, Options};
+
+use crate::{
+    Batch, DataLoader, Dataset, Device, Result, Shard, State, Tail, loader::Connect,
+    pipeline::Pipeline, target::Target,
+};
+
+type ConnectWith<B> = Box<dyn Fn(&Settings, &BurnDevice) -> Result<Feed<B>> + Send + Sync>;
+
+/// The settings of a [`DataLoader`]. [`build`](Self::build) refuses those that are out of range.
+#[must_use]
+pub struct DataLoaderBuilder<B> {
+    connect: ConnectWith<B>,
+    settings: Settings,
+}
+
+#[derive(Default)]
+struct Settings {
+    options: Options,
+    pipeline: Pipeline,
+    precision: Option<FloatDType>,
+}
+
+impl<T: Send + 'static> DataLoader<Batch<T>> {
+    /// Starts to set up a loader for `dataset`. To keep using the dataset, pass an `Arc` of it.
+    pub fn builder(dataset: impl Dataset<Data = T>) -> DataLoaderBuilder<Batch<T>> {
+        let (dataset, engines) = (Arc::new(dataset), Engines::default());
+        DataLoaderBuilder::new(move |settings, device| {
+            let target = Arc::new(Target::new(device, settings.precision)?);
+            let engine = engines.on(&target.kernels, &settings.options)?;
+            let finish = move |batch| Batch::new(batch, &target);
+            Feed::of_crops(Arc::clone(&dataset), engine, settings.pipeline.clone(), finish)
+        })
+    }
+}
+
+impl<B: Send + 'static> DataLoader<B> {
+    /// Starts to set up a loader for a plain Burn dataset and batcher, which gain its order, its
+    /// resuming and its sharding. Its batches are bounded in number, not in bytes.
+    pub fn of_burn<I: Send + 'static>(
+        dataset: impl BurnDataset<I> + 'static,
+        batcher: impl Batcher<I, B> + 'static,
+    ) -> DataLoaderBuilder<B> {
+        let (dataset, batcher) = (Arc::new(dataset), Arc::new(batcher));
+        DataLoaderBuilder::new(move |settings, device| {
+            let (dataset, batcher, device) =
+                (Arc::clone(&dataset), Arc::clone(&batcher), device.clone());
+            let len = dataset.len() as u64;
+            let get = move |index| Ok(dataset.get(index as usize)?);
+            Feed::of_items(len, get, move |items| batcher.batch(items, &device), &settings.options)
+        })
+    }
+}
+
+/// Loaders that derive from one another share one engine, and so one brick cache, for each device.
+#[derive(Default)]
+struct Engines(Mutex<Vec<Weak<Engine>>>);
+
+impl Engines {
+    fn on(&self, device: &Device, options: &Options) -> Result<Arc<Engine>> {
+        let mut engines = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(running) =
+            engines.iter().filter_map(Weak::upgrade).find(|it| it.device() == device)
+        {
+            return Ok(running);
+        }
+        let engine = Arc::new(Engine::new(device, options)?);
+        engines.retain(|engine| engine.strong_count() > 0);
+        engines.push(Arc::downgrade(&engine));
+        Ok(engine)
+    }
+}
+
+impl<T> DataLoaderBuilder<Batch<T>> {
+    /// What is done to each batch on the device. By default nothing is.
+    pub fn pipeline(mut self, pipeline: Pipeline) -> Self {
+        self.settings.pipeline = pipeline;
+        self
+    }
+
+    /// The type of images: `F32`, `F16` or `BF16`. The default is the device's type of floats.
+    ///
+    /// The pipeline always works in `f32`, and its result is rounded once.
+    pub fn precision(mut self, precision: FloatDType) -> Self {
+        self.settings.precision = Some(precision);
+        self
+    }
+
+    /// The budget for batches that are under way or ready, with images counted as `f32`. The
+    /// default is 1 GiB. A larger batch is loaded alone.
+    pub fn prefetch_bytes(self, bytes: usize) -> Self {
+        self.set(|options| options.prefetch_bytes = bytes)
+    }
+
+    /// The budget for bricks on the device, of at least 512 KiB. The default is 1 GiB.
+    pub fn device_cache_bytes(self, bytes: usize) -> Self {
+        self.set(|options| options.device_cache_bytes = bytes)
+    }
+
+    /// The budget for decoded chunks in host memory. The default is 512 MiB.
+    pub fn host_cache_bytes(self, bytes: usize) -> Self {
+        self.set(|options| options.host_cache_bytes = bytes)
+    }
+}
+
+impl<B> DataLoaderBuilder<B> {
+    fn new(
+        connect: impl Fn(&Settings, &BurnDevice) -> Result<Feed<B>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { connect: Box::new(connect), settings: Settings::default() }
+    }
+
+    fn set(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        change(&mut self.settings.options);
+        self
+    }
+
+    /// Samples per batch on each rank, from 1 (the default) to 65,536.
+    pub fn batch_size(self, samples: usize) -> Self {
+        self.set(|options| options.batch_size = samples)
+    }
+
+    /// The root of all randomness: the order, the dataset's draws and the pipeline's. The default
+    /// is 0. Every rank must have the same.
+    pub fn seed(self, seed: u64) -> Self {
+        self.set(|options| options.seed = seed)
+    }
+
+    /// Whether each epoch visits the samples in a random order of its own. By default it does not.
+    pub fn shuffle(self, shuffle: bool) -> Self {
+        self.set(|options| options.shuffle = shuffle)
+    }
+
+    /// This process's share of each epoch. The default is [`Shard::from_env`].
+    pub fn shard(self, shard: Shard) -> Self {
+        self.set(|options| options.shard = Some(shard))
+    }
+
+    /// What becomes of an epoch's last samples. The default is [`Tail::Uneven`].
+    pub fn tail(self, tail: Tail) -> Self {
+        self.set(|options| options.tail = tail)
+    }
+
+    /// Goes on from `state`, which must come from the same dataset, recipe, seed and shuffle.
+    pub fn resume(self, state: impl Into<Option<State>>) -> Self {
+        self.set(|options| options.resume = state.into())
+    }
+
+    /// Without a state to resume from, starts at the beginning of `epoch`. The default is 0.
+    pub fn first_epoch(self, epoch: u64) -> Self {
+        self.set(|options| options.first_epoch = epoch)
+    }
+
+    /// Leaves up to this many failed samples out of their batches, and counts and logs them.
+    /// Failures after those are errors, as all are by default.
+    pub fn skip_failures(self, samples: u64) -> Self {
+        self.set(|options| options.skip_failures = samples)
+    }
+
+    /// The most batches that are under way or ready, from 1 to 1,024. The default is 4.
+    pub fn prefetch(self, batches: usize) -> Self {
+        self.set(|options| options.prefetch = batches)
+    }
+
+    /// How many threads read and decode, from 1 to 1,024. The default is the number of cores.
+    pub fn workers(self, workers: usize) -> Self {
+        self.set(|options| options.workers = workers)
+    }
+
+    /// Starts the loader, which will deliver tensors on `device`.
+    ///
+    /// For a CUDA device the kernels run on that GPU. For `flex` they run on the CPU.
+    pub fn build(self, device: &BurnDevice) -> Result<DataLoader<B>>
+    where
+        B: Send + 'static,
+    {
+        let Self { connect, settings } = self;
+        let options = settings.options.clone();
+        let connect: Connect<B> = Arc::new(move |device| connect(&settings, device));
+        Ok(DataLoader { loader: Loader::new(connect(device)?, options)?, connect })
+    }
+}

@@ -1,0 +1,73 @@
+use cubecl::{ir::FloatKind, prelude::*};
+
+use crate::{
+    DeviceArray, Result,
+    walk::{Access, Walk, WalkPlan, vector_size},
+};
+
+/// A float of 16 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Half {
+    /// IEEE's, whose largest finite value is 65,504.
+    F16,
+    /// The one with the range of `f32`.
+    BF16,
+}
+
+/// A copy of `voxels` in which each is rounded to the nearest `half`, ties to even.
+pub fn narrow(voxels: &DeviceArray, half: Half) -> Result<DeviceArray> {
+    voxels.expect_f32("narrowing")?;
+    let client = voxels.client();
+    let kind = if half == Half::F16 { FloatKind::F16 } else { FloatKind::BF16 };
+    let output = DeviceArray::empty(client, ElemType::Float(kind), voxels.shape())?;
+    if voxels.is_empty() {
+        return Ok(output);
+    }
+    let vector = vector_size(client, voxels.len());
+    let walk = WalkPlan::new(client, Access::Stream, 1, voxels.len() / vector);
+    let launch =
+        if half == Half::F16 { to_f16::launch_unchecked } else { to_bf16::launch_unchecked };
+    // SAFETY: the walk covers exactly both arrays.
+    unsafe {
+        launch(
+            client,
+            walk.cube_count(),
+            walk.cube_dim(),
+            vector,
+            voxels.arg(),
+            output.arg(),
+            walk.arg(),
+        );
+    }
+    Ok(output)
+}
+
+#[cube(launch_unchecked)]
+fn to_f16<N: Size>(voxels: &[Vector<f32, N>], output: &mut [Vector<half::f16, N>], walk: Walk) {
+    for index in walk.first_run()..walk.end_run() {
+        let run = walk.run(index);
+        for at in range_stepped(run.first, run.end, walk.lanes()) {
+            output[at as usize] = Vector::cast_from(voxels[at as usize]);
+        }
+    }
+}
+
+/// In integers, because most processors have no instruction for it.
+#[cube(launch_unchecked)]
+fn to_bf16<N: Size>(voxels: &[Vector<u32, N>], output: &mut [Vector<u16, N>], walk: Walk) {
+    for index in walk.first_run()..walk.end_run() {
+        let run = walk.run(index);
+        for at in range_stepped(run.first, run.end, walk.lanes()) {
+            let bits = voxels[at as usize];
+            let high = bits >> Vector::new(16u32);
+            let rounded =
+                (bits + Vector::new(0x7fffu32) + (high & Vector::new(1u32))) >> Vector::new(16u32);
+            // Rounding would turn some NaNs into infinity or zero.
+            let is_nan =
+                (bits & Vector::new(0x7fff_ffffu32)).greater_than(&Vector::new(0x7f80_0000u32));
+            output[at as usize] =
+                Vector::cast_from(select_many(is_nan, high | Vector::new(0x40u32), rounded));
+        }
+    }
+}

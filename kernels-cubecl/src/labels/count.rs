@@ -1,0 +1,96 @@
+use cubecl::{ir::UIntKind, prelude::*};
+
+use crate::{
+    DeviceArray, Error, Result,
+    array::{upload, whole_buffer},
+    walk::{Access, Walk, WalkPlan},
+};
+
+/// Up to here, a team's sum in `f32` is exact.
+const MAX_VOXELS: usize = 1 << 24;
+
+/// The ids that count. A `u64` id keeps its bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Match {
+    /// This one.
+    Only(i64),
+    /// Every other.
+    AllBut(i64),
+}
+
+impl Match {
+    /// Whether `id` counts.
+    pub fn matches(self, id: i64) -> bool {
+        let [own, is_inverted] = self.words();
+        (id == own) != (is_inverted != 0)
+    }
+
+    fn words(self) -> [i64; 2] {
+        match self {
+            Self::Only(id) => [id, 0],
+            Self::AllBut(id) => [id, 1],
+        }
+    }
+}
+
+/// Counts each sample's voxels under each of `matches`, as `[N, 1, 1, 1, matches]` of `u32`.
+///
+/// It is for many small samples, of at most 2^24 voxels each.
+pub fn count_matches(ids: &DeviceArray, matches: &[Match]) -> Result<DeviceArray> {
+    let (client, [samples, lengths @ ..]) = (ids.client(), ids.shape());
+    let len: usize = lengths.iter().product();
+    if len > MAX_VOXELS || !matches!(ids.element(), ElemType::Int(_) | ElemType::UInt(_)) {
+        return Err(Error::Mismatch(format!("{ids:?} is not samples of at most 2^24 integers")));
+    }
+    let shape = [samples, 1, 1, 1, matches.len()];
+    let counts = DeviceArray::empty(client, ElemType::UInt(UIntKind::U32), shape)?;
+    if counts.is_empty() {
+        return Ok(counts);
+    }
+    let words = upload(client, matches.iter().flat_map(|own| own.words()).collect());
+    // One column, so that one team makes each count.
+    let walk = WalkPlan::new(client, Access::Reduce, counts.len(), 1);
+    // SAFETY: the walk has a row for each count, which belongs to a sample of `len` ids and to
+    // a pair of words.
+    unsafe {
+        count::launch_unchecked(
+            client,
+            walk.cube_count(),
+            walk.cube_dim(),
+            ids.arg(),
+            whole_buffer(words, size_of::<i64>()),
+            counts.arg(),
+            len as u32,
+            matches.len() as u32,
+            walk.arg(),
+            ids.element(),
+        );
+    }
+    Ok(counts)
+}
+
+#[cube(launch_unchecked)]
+fn count<T: Numeric>(
+    ids: &[T],
+    words: &[i64],
+    counts: &mut [u32],
+    len: u32,
+    matches: u32,
+    walk: Walk,
+    #[define(T)] _element: ElemType,
+) {
+    for row in walk.first_run()..walk.end_run() {
+        let (lane, first) = (walk.run(row).first, row / matches * len);
+        let pair = 2 * (row % matches) as usize;
+        let wanted = words[pair];
+        let mut equal = 0u32;
+        for at in range_stepped(lane, len, walk.lanes()) {
+            equal += u32::cast_from(i64::cast_from(ids[(first + at) as usize]) == wanted);
+        }
+        let equal = walk.team_sum(equal as f32) as u32;
+        if lane == 0 {
+            counts[row as usize] = select(words[pair + 1] == 0, equal, len - equal);
+        }
+    }
+}

@@ -1,0 +1,135 @@
+"""`voxfeed feed`: the same lines for any workers, across resumes, and over ranks."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import zarr
+from support import DEVICE, noise, voxfeed
+
+SAMPLES = 37
+RECIPE = """
+[[step]]
+op = "normalize"
+method = "z_score"
+
+[[step]]
+op = "gaussian_noise"
+std = { uniform = [0.01, 0.2] }
+
+[[step]]
+op = "flip"
+axes = ["x"]
+p = 0.5
+"""
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """The arguments of a run with a recipe."""
+    folder = tmp_path_factory.mktemp("feed")
+    zarr.create_array(folder / "scan.zarr", data=noise((70, 60, 50), "u1"), chunks=(32, 32, 32))
+    (folder / "recipe.toml").write_text(RECIPE)
+    flags = f"--shape 16,12,9 --batch 4 --samples {SAMPLES} --seed 7 --digest".split()
+    return ["feed", folder / "scan.zarr", "--recipe", folder / "recipe.toml", *flags]
+
+
+@pytest.fixture(scope="module")
+def expected(run):
+    return lines(*run, "--workers", 1)
+
+
+def lines(*arguments):
+    return voxfeed(*arguments).decode().splitlines()
+
+
+def by_index(digests):
+    return sorted(digests, key=lambda line: int(line.split()[0]))
+
+
+def with_value(run, flag, value):
+    at = run.index(flag) + 1
+    return [*run[:at], value, *run[at + 1 :]]
+
+
+def test_digests_depend_on_the_seed_and_not_on_workers_or_budgets(run, expected):
+    indices, hashes = zip(*map(str.split, expected), strict=True)
+    assert list(map(int, indices)) == list(range(SAMPLES))
+    assert len(set(hashes)) == SAMPLES
+    assert lines(*run, "--workers", 5) == expected
+    tight = ["--prefetch", 9, "--prefetch-size", "1k", "--device-cache-size", "512k"]
+    assert lines(*with_value(run, "--batch", 11), *tight, "--host-cache-size", 0) == expected
+    assert not set(lines(*with_value(run, "--seed", 8))) & set(expected)
+
+
+def test_two_resumes_repeat_and_skip_nothing(run, expected, tmp_path):
+    state = ["--state", tmp_path / "state.json"]
+    assert lines(*run, *state, "--stop-after", 3, "--workers", 5) == expected[:12]
+    assert lines(*run, *state, "--stop-after", 2, "--workers", 1) == expected[12:20]
+    assert lines(*run, *state) == expected[20:]
+    assert lines(*run, *state) == []
+
+
+def test_three_ranks_together_are_the_one_process_run(run, expected):
+    ranks = [lines(*run, "--rank", rank, "--world", 3) for rank in range(3)]
+    assert ranks[1][:5] == [*expected[4:8], expected[16]]
+    assert by_index(line for rank in ranks for line in rank) == expected
+
+
+def test_a_state_of_two_ranks_resumes_on_three(run, expected, tmp_path):
+    def rank(number, world, *flags):
+        state = tmp_path / f"{number} of {world}"
+        return lines(*run, "--rank", number, "--world", world, "--state", state, *flags)
+
+    seen = rank(0, 2, "--stop-after", 2) + rank(1, 2, "--stop-after", 2)
+    for number in range(3):
+        shutil.copy(tmp_path / "1 of 2", tmp_path / f"{number} of 3")
+        seen += rank(number, 3)
+    assert by_index(seen) == expected
+
+
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="it needs Open MPI")
+def test_mpirun_shards_a_run(run, expected, tmp_path):
+    mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "3"]
+    # A file for each rank, because mpirun may merge their output in mid-line.
+    to_file = ["sh", "-c", '"$@" > "$OMPI_COMM_WORLD_RANK"', "sh"]
+    command = [*mpirun, *to_file, os.environ["VOXFEED_BINARY"], *map(str, run), "--device", DEVICE]
+    subprocess.run(command, check=True, cwd=tmp_path, timeout=300)
+    ranks = [(tmp_path / rank).read_text().splitlines() for rank in "012"]
+    assert list(map(len, ranks)) == [13, 12, 12]
+    assert by_index(line for rank in ranks for line in rank) == expected
+
+
+def test_slurm_shards_a_run_unless_a_rank_is_given(run, expected, monkeypatch):
+    monkeypatch.setenv("SLURM_PROCID", "9")
+    monkeypatch.setenv("SLURM_NTASKS", "10")
+    assert lines(*run) == expected[36:]
+    assert lines(*run, "--rank", 0, "--world", 1) == expected
+
+
+def test_a_state_from_another_run_is_refused_and_kept(run, tmp_path, capfd):
+    state = tmp_path / "state.json"
+    lines(*run, "--state", state, "--stop-after", 1)
+    saved = state.read_text()
+    assert json.loads(saved)["cursor"] == 4
+    np.save(tmp_path / "other.npy", ~noise((70, 60, 50), "u1"))
+    (tmp_path / "other.toml").write_text(RECIPE.replace("0.2", "0.3"))
+    for arguments, cause in [
+        (with_value(run, "feed", tmp_path / "other.npy"), "another dataset"),
+        (with_value(run, "--shape", "16,12,8"), "another dataset"),
+        (with_value(run, "--recipe", tmp_path / "other.toml"), "another recipe"),
+        (with_value(run, "--seed", 8), "seed 7, not 8"),
+    ]:
+        with pytest.raises(subprocess.CalledProcessError):
+            voxfeed(*arguments, "--state", state)
+        assert cause in capfd.readouterr().err
+    assert state.read_text() == saved
+
+
+def test_the_report_gives_rates_and_the_bottleneck(run):
+    report = voxfeed(*run[:-1]).decode()
+    for part in ["samples/s", f"{SAMPLES} samples in 10 batches", "fetched", "is the bottleneck"]:
+        assert part in report

@@ -1,0 +1,119 @@
+//! The class index, and crops that are drawn through it.
+
+use std::fs;
+
+use tempfile::TempDir;
+use voxfeed::{
+    Image, Role,
+    datasets::{Class, ClassIndex},
+    kernels::labels::{Match, count_matches},
+    prelude::*,
+};
+
+use crate::{
+    datasets::{assert_share, data_of},
+    support::*,
+};
+
+const CLASSES: [Class; 3] = [Class::Foreground, Class::Id(1), Class::Id(2)];
+
+#[test]
+fn the_kernel_counts_as_a_loop_does() {
+    let matches = [Match::Only(-3), Match::AllBut(0), Match::Only(1 << 40), Match::Only(1)];
+    for shape in
+        [[1, 1, 1, 1, 1], [3, 1, 5, 7, 33], [2, 2, 1, 40, 40], [2, 1, 0, 3, 3], [0, 1, 2, 2, 2]]
+    {
+        let (mut rng, len) = (rng(1), shape[1..].iter().product::<usize>());
+        let ids: Vec<i16> = (0..shape[0] * len).map(|_| rng.random_range(-3..3)).collect();
+        let image = Image::upload(&device(), &shape, &ids).unwrap();
+        let counts = count_matches(image.array(), &matches).unwrap().download().unwrap();
+        let count = |sample: usize, own: Match| {
+            ids[sample * len..][..len].iter().filter(|&&id| own.matches(id.into())).count() as u32
+        };
+        let expected: Vec<_> =
+            (0..shape[0]).flat_map(|sample| matches.map(|own| count(sample, own))).collect();
+        assert_eq!(bytemuck::pod_collect_to_vec::<_, u32>(&counts), expected, "{shape:?}");
+    }
+}
+
+#[test]
+fn an_almost_empty_giant_is_indexed_by_its_stored_chunks() {
+    let zarr = RawZarr::new([100_000; 3], [50, 33, 70], 0);
+    let mut chunk = vec![0; 50 * 33 * 70];
+    (chunk[0], chunk[70 * 33 * 49 + 70 * 9 + 39]) = (1, 2);
+    zarr.put("1999.3030.1428", &chunk);
+    zarr.put("notes.txt", b"not a chunk");
+    let labels = zarr.open();
+    let index = ClassIndex::build(&labels, CLASSES, &device()).unwrap();
+    assert_eq!(CLASSES.map(|class| index.voxels(class).unwrap()), [2, 1, 1]);
+
+    let case = Case::new("ids", labels).indexed(index).unwrap();
+    let crops = RandomCrops::new([case], [6; 3], 400).unwrap();
+    let crops = crops.around(Class::Id(1), 0.5).unwrap().around(Class::Id(2), 0.2).unwrap();
+    let loader = DataLoader::builder(crops).batch_size(400).build(&burn_device()).unwrap();
+    let voxels = floats::<5>(loader.iter().next().unwrap().unwrap().tensor("ids").unwrap());
+    for (id, share) in [(1.0, 0.5), (2.0, 0.2)] {
+        assert_share(voxels.chunks(216).filter(|crop| crop.contains(&id)).count(), 400, share);
+    }
+}
+
+#[test]
+fn every_voxel_of_a_class_is_as_likely_in_any_case_and_at_any_level() {
+    let flat = |side: usize, marked: &[[usize; 2]]| {
+        let ids = (0..side * side)
+            .map(|at| u64::from(marked.contains(&[at / side, at % side])) * u64::MAX);
+        Volume::from_vec(&[side; 2], ids.collect()).unwrap()
+    };
+    let indexed = |case: Case, labels: &Volume| {
+        case.indexed(ClassIndex::build(labels, [Class::Id(-1)], &device()).unwrap()).unwrap()
+    };
+    let (fine, coarse) = (flat(300, &[[0, 0], [0, 1], [299, 130]]), flat(100, &[[99, 50]]));
+    let second =
+        Case::new("ct", flat(300, &[])).scaled("ids", Role::Label, coarse.clone(), [3.0; 2]);
+    let cases = [
+        indexed(Case::new("ct", fine.clone()).label("ids", fine.clone()).unwrap(), &fine),
+        indexed(second.unwrap(), &coarse),
+    ];
+    let places =
+        data_of(RandomCrops::new(cases, [1, 1], 1200).unwrap().around(Class::Id(-1), 1.0).unwrap());
+    let expected =
+        [(0, [0, 0, 0], 1), (0, [0, 0, 1], 1), (0, [0, 299, 130], 1), (1, [0, 298, 151], 9)];
+    let mut found = 0;
+    for (case, origin, area) in expected {
+        let hits = places.iter().filter(|it| (it.case, it.origin) == (case, origin)).count();
+        assert_share(hits, 1200, f64::from(area) / 12.0);
+        found += hits;
+    }
+    assert_eq!(found, 1200);
+}
+
+#[test]
+fn absent_chunks_count_where_the_fill_value_is_wanted() {
+    let zarr = RawZarr::new([5, 5, 5], [2, 5, 5], 2);
+    zarr.put("0.0.0", &[1; 50]);
+    let index = ClassIndex::build(&zarr.open(), CLASSES, &device()).unwrap();
+    assert_eq!(CLASSES.map(|class| index.voxels(class).unwrap()), [125, 50, 75]);
+}
+
+/// Users keep such files, so it must go on loading.
+const VERSION_1: &str = r#"{"version":1,"labels":"ad3eea922ac802e20c2722aa3370cd20","classes":[{"class":"foreground","voxels":1,"cells":[{"origin":[32,0,0],"shape":[8,32,32],"voxels":1.0}]},{"class":{"id":2},"voxels":0,"cells":[]}]}"#;
+
+#[test]
+fn an_index_is_saved_once_and_loaded_only_for_its_labels() {
+    let labels = Known::new([40; 3], |at| u8::from(at == [35, 1, 2])).volume;
+    let (folder, classes) = (TempDir::new().unwrap(), [Class::Foreground, Class::Id(2)]);
+    let path = folder.path().join("index.json");
+    ClassIndex::build(&labels, classes, &device()).unwrap().save(&path).unwrap();
+    assert_eq!(fs::read_to_string(&path).unwrap().trim(), VERSION_1);
+    assert_fails_with(ClassIndex::load(&path, &Known::noise([40; 3], 1).volume), "does not index");
+
+    let case = Case::new("ids", labels.clone()).indexed(ClassIndex::load(&path, &labels).unwrap());
+    let crops = RandomCrops::new([case.unwrap()], [1; 3], 1).unwrap();
+    assert_fails_with(crops.clone().around(Class::Id(1), 0.5), "built without class 1");
+    assert_fails_with(
+        crops.clone().around(Class::Id(2), 0.5),
+        "no indexed case has a voxel of class 2",
+    );
+    assert_fails_with(crops.clone().around(Class::Foreground, 1.5), "above 1");
+    assert_eq!(data_of(crops.around(Class::Foreground, 1.0).unwrap())[0].origin, [35, 1, 2]);
+}
