@@ -31,6 +31,8 @@ pub fn measure(workload: &Workload, report: &mut Report) -> Result<()> {
     let mut peak = idle;
     for (number, batch) in loader.iter().enumerate() {
         let _held = ours::take(batch)?;
+        // As a training step would. An idle Burn puts off freeing the tensors that were dropped.
+        device.sync()?;
         if number % 32 == 31 {
             thread::sleep(Duration::from_millis(200));
             peak[1] = peak[1].max(gpu_mib(workload)?);

@@ -59,9 +59,10 @@ impl Drop for Prefetched {
     }
 }
 
-/// The share of its time that a consumer waits, once the first batch has come.
+/// The share of its time that a consumer waits in a second epoch, once its first batch has come.
 pub fn wait_fraction(workload: &Workload, work: Duration) -> Result<f64> {
-    let prefetched = Prefetched::new(workload)?;
+    let mut prefetched = Prefetched::new(workload)?;
+    prefetched.time()?;
     let mut batches = prefetched.loader.iter().map(take);
     let mut held = batches.next().transpose()?;
     let (start, mut waited) = (Instant::now(), Duration::ZERO);

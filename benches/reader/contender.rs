@@ -13,11 +13,13 @@ use voxfeed_benches::Peer;
 use voxfeed_io::{Block, DataType, Reader, Volume};
 use voxfeed_ops::{
     Device, Image,
-    sampler::{DEFAULT_CACHE_BYTES, Sampler, Values},
+    sampler::{Sampler, Values},
 };
 
 use crate::workload::Request;
 
+/// It is cleared before each request, and so need only hold one.
+const CACHE_BYTES: usize = 64 << 20;
 /// A peer's share of a round. Its slowest workload would otherwise take a quarter of an hour.
 const PEER_TIME_PER_ROUND: Duration = Duration::from_millis(250);
 
@@ -35,6 +37,20 @@ pub struct Voxfeed {
     host_reader: Option<Reader>,
     boxes: Vec<u8>,
     downloads: bool,
+    served: usize,
+}
+
+impl Drop for Voxfeed {
+    fn drop(&mut self) {
+        let statistics = self.sampler.statistics();
+        if statistics.brick_misses > 0 && !self.downloads {
+            let (bricks, wait) = (
+                statistics.brick_misses as usize / self.served.max(1),
+                statistics.brick_wait / self.served.max(1) as u32,
+            );
+            println!("a request waits {wait:.2?} for its {bricks} bricks");
+        }
+    }
 }
 
 impl Voxfeed {
@@ -42,10 +58,11 @@ impl Voxfeed {
         let reader = || Reader::builder().cache_bytes(0).build();
         Ok(Self {
             volume: volume.clone(),
-            sampler: Sampler::with_reader(device, DEFAULT_CACHE_BYTES, reader()?)?,
+            sampler: Sampler::with_reader(device, CACHE_BYTES, reader()?)?,
             host_reader: device.cuda_index().is_none().then(reader).transpose()?,
             boxes: Vec::new(),
             downloads,
+            served: 0,
         })
     }
 
@@ -74,12 +91,16 @@ impl Voxfeed {
 impl Contender for Voxfeed {
     fn time(&mut self, requests: &[Request]) -> Result<Vec<f64>> {
         let time = |request| {
-            self.sampler.clear_cache()?;
+            if self.host_reader.is_none() || !matches!(request, &Request::Boxes { .. }) {
+                self.sampler.clear_cache()?;
+            }
             let start = Instant::now();
             self.serve(request)?;
             Ok(1e3 * start.elapsed().as_secs_f64())
         };
-        requests.iter().map(time).collect()
+        let times: Result<Vec<f64>> = requests.iter().map(time).collect();
+        self.served += requests.len();
+        times
     }
 
     fn voxels(&mut self, request: &Request) -> Result<Vec<f32>> {

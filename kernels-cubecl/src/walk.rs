@@ -22,7 +22,7 @@
 
 #![allow(missing_docs, reason = "CubeCL's macros add undocumented public items")]
 
-use cubecl::prelude::*;
+use cubecl::{prelude::*, std::FastDivmod};
 
 const GPU_CUBE_UNITS: u32 = 256;
 const GPU_PLANE_UNITS: u32 = 32;
@@ -56,7 +56,7 @@ impl WalkPlan {
     ///
     /// # Panics
     ///
-    /// If the grid has 2^32 runs or columns, which no [`DeviceArray`](crate::DeviceArray) has.
+    /// If the grid has more than 2^31 runs or columns, which no [`DeviceArray`](crate::DeviceArray) has.
     pub fn new(client: &Client, access: Access, rows: usize, columns: usize) -> Self {
         let cores = client.properties().hardware.num_cpu_cores;
         let (lanes, run_length) = match (cores, access) {
@@ -65,7 +65,10 @@ impl WalkPlan {
             (None, Access::Gather) => (8, 128),
             (None, Access::Reduce) => (GPU_PLANE_UNITS, 1024),
         };
-        let narrow = |count: usize| u32::try_from(count).expect("the grid is indexed with 32 bits");
+        let narrow = |count: usize| {
+            assert!(count <= 1 << 31, "the grid is indexed with 31 bits");
+            count as u32
+        };
         let columns = narrow(columns);
         let runs_per_row = columns.div_ceil(run_length);
         let runs = narrow(rows * runs_per_row as usize);
@@ -117,7 +120,8 @@ pub fn vector_size(client: &Client, len: usize) -> VectorSize {
 pub struct Walk {
     columns: u32,
     run_length: u32,
-    runs_per_row: u32,
+    /// LLVM moves a plain division into the loop over columns.
+    runs_per_row: FastDivmod<u32>,
     runs: u32,
     runs_per_team: u32,
     #[cube(comptime)]
@@ -159,8 +163,8 @@ impl Walk {
 
     /// Where run `index` lies.
     pub fn run(&self, index: u32) -> Run {
-        let row = index / self.runs_per_row;
-        let start = (index - row * self.runs_per_row) * self.run_length;
+        let (row, number) = self.runs_per_row.div_mod(index);
+        let start = number * self.run_length;
         Run {
             row,
             offset: row * self.columns,
@@ -168,6 +172,16 @@ impl Walk {
             first: start + UNIT_POS_X % self.lanes(),
             end: (start + self.run_length).min(self.columns),
         }
+    }
+
+    /// Whether a unit has its runs to itself, as on the CPU.
+    pub fn is_alone(&self) -> comptime_type!(bool) {
+        comptime!(self.team_size == 1)
+    }
+
+    /// The least `value` in the team, on the same terms as [`team_sum`](Self::team_sum).
+    pub fn team_min(&self, value: f32) -> f32 {
+        if comptime!(self.team_size > 1) { plane_min(value) } else { value }
     }
 
     /// The sum of `value` over the team. Only for [`Access::Reduce`], where a team is a plane.

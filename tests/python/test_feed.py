@@ -91,6 +91,27 @@ def test_a_state_of_two_ranks_resumes_on_three(run, expected, tmp_path):
     assert by_index(seen) == expected
 
 
+def test_ranks_may_share_a_state_file_and_run_one_after_another(run, expected, tmp_path, capfd):
+    def rank(number, world, *flags):
+        return lines(*run, "--rank", number, "--world", world, "--state", tmp_path / "all", *flags)
+
+    seen = rank(0, 2, "--stop-after", 2) + rank(1, 2, "--stop-after", 1)
+    with pytest.raises(subprocess.CalledProcessError):
+        rank(0, 3)
+    assert "stopped at different batches" in capfd.readouterr().err
+    seen += rank(1, 2, "--stop-after", 1)
+    seen += [line for number in range(3) for line in rank(number, 3)]
+    assert by_index(seen) == expected
+
+
+def test_a_skipped_sample_is_named(tmp_path, capfd):
+    zarr.create_array(tmp_path / "bad.zarr", data=noise((4, 4), "u1"))
+    (tmp_path / "bad.zarr/c/0/0").write_text("junk")
+    flags = ["--shape", "2,2", "--samples", 2, "--digest", "--skip-failures", 2]
+    assert lines("feed", tmp_path / "bad.zarr", *flags) == []
+    assert "skipped sample 1" in capfd.readouterr().err
+
+
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="it needs Open MPI")
 def test_mpirun_shards_a_run(run, expected, tmp_path):
     mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "3"]

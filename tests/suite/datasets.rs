@@ -139,6 +139,17 @@ fn datasets_are_joined_cut_split_and_mixed() {
 }
 
 #[test]
+fn the_parts_of_random_crops_are_other_crops() {
+    let zarr = RawZarr::new([1, 1_000_000, 1_000_000], [1, 64, 64], 1);
+    let crops = RandomCrops::new([Case::new("ct", zarr.open())], [1; 3], 40).unwrap();
+    for crops in [crops.clone(), crops.locality([1, 2, 2], 4, 2).unwrap()] {
+        let [training, validation] = Subset::split(crops, [0.5; 2], 0).unwrap().map(data_of);
+        let is_near = |a: &Place, b: &Place| a.origin[1].abs_diff(b.origin[1]) < 2;
+        assert!(!training.iter().any(|a| validation.iter().any(|b| is_near(a, b))));
+    }
+}
+
+#[test]
 fn what_cannot_work_is_refused_at_once() {
     let case = || Case::new("ct", Known::noise([9; 3], 1).volume);
     assert_fails_with(RandomCrops::new([], [4; 3], 1), "need a case");

@@ -3,7 +3,11 @@
 use std::{
     io::{BufRead, BufReader, Write},
     net::TcpListener,
-    sync::{Arc, mpsc},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
     thread,
     time::Duration,
 };
@@ -63,11 +67,22 @@ fn failed_samples_are_skipped_and_counted_up_to_the_limit() {
 
     let mut second = loader.iter();
     assert_eq!(values(second.next().unwrap()), [0.0, 2.0]);
-    assert_fails_with(second.next().unwrap(), "sample 5: the crops of a batch must agree");
+    assert_fails_with(second.next().unwrap(), "sample 5: it has");
 }
 
 #[test]
-fn a_loader_that_waits_for_a_silent_server_can_be_dropped() {
+fn the_odd_sample_takes_the_blame_though_it_comes_first() {
+    let (_zarr, dataset) = flawed();
+    let odd_first = voxfeed::datasets::Subset::of(dataset, [5, 2, 3]).unwrap();
+    let loader = DataLoader::builder(odd_first).batch_size(3).build(&burn_device()).unwrap();
+    assert_fails_with(
+        loader.iter().next().unwrap(),
+        "sample 0: it has [Image `x` of [1, 1, 1, 2]]",
+    );
+}
+
+#[test]
+fn a_silent_server_holds_up_neither_the_next_epoch_nor_the_drop() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/scan.zarr", listener.local_addr().unwrap());
     let (stall, stalled) = mpsc::channel();
@@ -90,18 +105,29 @@ fn a_loader_that_waits_for_a_silent_server_can_be_dropped() {
             );
         }
     });
-    let crops =
-        RandomCrops::new([Case::new("ct", Volume::open(url).unwrap())], [2, 2], 99).unwrap();
-    let loader = DataLoader::builder(crops).build(&burn_device()).unwrap();
+    let volumes = [Volume::open(url).unwrap(), Volume::from_vec(&[1, 1], vec![7u8]).unwrap()];
+    let is_local = Arc::new(AtomicBool::new(false));
+    let choice = Arc::clone(&is_local);
+    let dataset = dataset(3, move |_, _| {
+        let volume = &volumes[usize::from(choice.load(Ordering::SeqCst))];
+        Ok(Sample::new(()).image("ct", Crop::aligned(volume, [0; 2], [1; 2])))
+    });
+    let loader = DataLoader::builder(dataset).prefetch(1).build(&burn_device()).unwrap();
     let epoch = loader.iter();
     let _connection = stalled.recv_timeout(PATIENCE).unwrap();
 
     let (done, dropped) = mpsc::channel();
     thread::spawn(move || {
+        drop(epoch);
+        is_local.store(true, Ordering::SeqCst);
+        let delivered = loader.iter().flatten().count();
+        is_local.store(false, Ordering::SeqCst);
+        let (planned, epoch) = (loader.statistics().planning, loader.iter());
+        assert!(eventually(|| loader.statistics().planning > planned));
         drop((epoch, loader));
-        done.send(())
+        done.send(delivered)
     });
-    dropped.recv_timeout(PATIENCE).unwrap();
+    assert_eq!(dropped.recv_timeout(PATIENCE), Ok(3));
 }
 
 const ZARRAY: &str = r#"{"zarr_format": 2, "shape": [4, 4], "chunks": [4, 4], "dtype": "|u1",

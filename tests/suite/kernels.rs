@@ -193,3 +193,36 @@ fn narrowing_rounds_as_the_half_crate_does() {
         }
     }
 }
+
+#[test]
+fn min_max_rescales_the_chosen_samples_by_their_own_extremes() {
+    use voxfeed::{Image, kernels::intensity::min_max};
+
+    let mut rng = rng(2);
+    for len in [0, 1, 7, 48, 70_001, 140_000] {
+        // Three samples of two channels, of which one is constant, one has a NaN, and two are left.
+        let mut values: Vec<f32> =
+            (0..6 * len).map(|at| rng.random::<f32>() - (at / len) as f32).collect();
+        values[len..2 * len].fill(-3.0);
+        values.iter_mut().skip(4 * len).take(1).for_each(|value| *value = f32::NAN);
+        let mut array = Image::upload(&device(), &[3, 2, 1, len], &values).unwrap().into_array();
+        min_max(&mut array, &[true, false, true]).unwrap();
+        let actual: Vec<f32> = bytemuck::pod_collect_to_vec(&array.download().unwrap());
+        for row in 0..6 {
+            let (values, actual) = (&values[row * len..][..len], &actual[row * len..][..len]);
+            let [low, high] =
+                [f32::min, f32::max].map(|pick| values.iter().copied().fold(f32::NAN, pick));
+            for (&value, &actual) in values.iter().zip(actual) {
+                let expected = match row {
+                    2 | 3 => value,
+                    _ if low == high => value - low,
+                    _ => (value - low) / (high - low),
+                };
+                assert!(
+                    actual == expected || actual.is_nan() && expected.is_nan(),
+                    "{actual}, not {expected}"
+                );
+            }
+        }
+    }
+}

@@ -159,8 +159,14 @@ fn the_samples_of_a_batch_must_name_the_same_arrays() {
     });
     let loader = DataLoader::builder(dataset).batch_size(2).build(&burn_device()).unwrap();
     let mut batches = loader.iter();
-    assert_fails_with(batches.next().unwrap(), "sample 1: it lacks `number`");
-    assert_fails_with(batches.next().unwrap(), "sample 3: it has `number`");
+    assert_fails_with(
+        batches.next().unwrap(),
+        "sample 1: it has [], but its batch has [Image `number`",
+    );
+    assert_fails_with(
+        batches.next().unwrap(),
+        "sample 3: it has [Image `number` of [1, 1, 1]], but",
+    );
 }
 
 #[test]

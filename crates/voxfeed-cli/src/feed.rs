@@ -4,12 +4,12 @@ use std::{
     io::{self, Write},
     path::PathBuf,
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
 use voxfeed_loader::{
-    DeviceBatch, Engine, Feed, Loader, Options, Shard, State,
+    DeviceBatch, Engine, Feed, Loader, Options, Shard,
     datasets::{Case, Place, RandomCrops},
 };
 use voxfeed_ops::{Device, pipeline::Pipeline};
@@ -19,9 +19,14 @@ use crate::{
     input::{Input, parse_size},
     job::Job,
     list::List,
+    state_file::StateFile,
 };
 
 const ARRAY: &str = "image";
+/// The most work that `kill -9` makes a resumed run repeat.
+const SAVE_EVERY: Duration = Duration::from_secs(5);
+/// In a shorter run, batches that were prefetched beside the first would flatter the rate.
+const LONG_RUN_BATCHES: u64 = 64;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -48,7 +53,7 @@ pub struct Arguments {
     /// The number of processes
     #[arg(long, value_name = "W", requires = "rank")]
     world: Option<u32>,
-    /// Resume from this file if it exists, and save to it at the end
+    /// Resume from this file if it exists, and save to it
     #[arg(long, value_name = "FILE")]
     state: Option<PathBuf>,
     /// Stop after this many batches of this run
@@ -91,23 +96,24 @@ impl Arguments {
         ] {
             *bytes = given.map_or(*bytes, |given| given as usize);
         }
-        let shard = self.rank.zip(self.world).map(|(rank, world)| Shard::new(rank, world));
-        options.shard = shard.transpose()?;
-        options.resume =
-            self.state.as_ref().filter(|path| path.exists()).map(State::load).transpose()?;
         Ok(options)
     }
 }
 
 pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
-    let options = arguments.options()?;
+    let given = arguments.rank.zip(arguments.world);
+    let shard = given.map_or_else(Shard::from_env, |(rank, world)| Shard::new(rank, world))?;
+    let file = arguments.state.as_ref().map(|path| StateFile::new(path, shard)).transpose()?;
+    let mut options = arguments.options()?;
+    options.shard = Some(shard);
+    options.resume = file.as_ref().map(StateFile::load).transpose()?.flatten();
     let pipeline = arguments.recipe.as_ref().map(Pipeline::load).transpose()?.unwrap_or_default();
     let case = Case::new(ARRAY, arguments.input.open()?);
     let crops = RandomCrops::new([case], &*arguments.shape, arguments.samples)?;
     let engine = Arc::new(Engine::new(&device.map_or_else(Device::best, Ok)?, &options)?);
     let loader = Loader::new(Feed::of_crops(crops, engine, pipeline, Ok)?, options)?;
 
-    let save = || arguments.state.iter().try_for_each(|path| loader.state().save(path));
+    let save = || file.iter().try_for_each(|file| file.save(loader.state()));
     // A path that cannot be written is found before the work, not after it.
     save()?;
     if loader.next_epoch() > 0 {
@@ -121,19 +127,24 @@ fn consume(
     loader: &Loader<DeviceBatch<Place>>,
     arguments: &Arguments,
     job: &Job,
-    save: impl Fn() -> voxfeed_loader::Result<()>,
+    save: impl Fn() -> Result<()>,
 ) -> Result<()> {
     let (mut epoch, started) = (loader.iter(), Instant::now());
     let (mut warm, mut voxels) = (None, 0usize);
+    let mut saved = started;
     for _ in 0..arguments.stop_after.unwrap_or(usize::MAX) {
         let Some(batch) = epoch.next() else { break };
         // What was delivered before a failure is not delivered again.
-        let batch = batch.or_else(|error| save().and(Err(error)))?;
+        let batch = batch.or_else(|error| save().and(Err(error.into())))?;
         if arguments.digest {
             print_digests(&batch)?;
         }
         voxels = batch.arrays.iter().flat_map(|(.., image)| image.shape().split_off(1)).product();
         warm.get_or_insert((Instant::now(), batch.indices.len() as u64));
+        if saved.elapsed() > SAVE_EVERY {
+            save()?;
+            saved = Instant::now();
+        }
         let (done, all) = epoch.progress();
         if job.report(done as f64 / all as f64).is_break() {
             break;
@@ -142,8 +153,9 @@ fn consume(
     let (ended, statistics) = (Instant::now(), loader.statistics());
     save()?;
 
-    // The first batch compiles kernels, so the rate leaves it out where there are others.
-    let (since, uncounted) = warm.filter(|_| statistics.batches > 1).unwrap_or((started, 0));
+    // The first batch compiles kernels, so a long run's rate leaves it out.
+    let (since, uncounted) =
+        warm.filter(|_| statistics.batches >= LONG_RUN_BATCHES).unwrap_or((started, 0));
     let rate = (statistics.samples - uncounted) as f64 / (ended - since).as_secs_f64();
     let report =
         format!("{rate:.1} samples/s, {:.1} Mvox/s\n{statistics}\n", rate * voxels as f64 / 1e6);

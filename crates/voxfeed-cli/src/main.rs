@@ -8,10 +8,15 @@ mod input;
 mod job;
 mod list;
 mod read;
+mod state_file;
 
 use std::{io, process::ExitCode};
 
 use clap::{Parser, Subcommand};
+use tracing_subscriber::{
+    filter::{LevelFilter, Targets},
+    layer::SubscriberExt,
+};
 use voxfeed_ops::Device;
 
 /// Reads, samples and converts images too large for memory
@@ -40,6 +45,16 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    let own_warnings = Targets::new().with_target("voxfeed", LevelFilter::WARN);
+    let to_stderr = tracing_subscriber::fmt::layer()
+        .without_time()
+        .with_target(false)
+        .with_ansi(false)
+        .with_writer(io::stderr);
+    tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(to_stderr).with(own_warnings),
+    )
+    .expect("it is the first");
     match run(&Arguments::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever reads our output has seen enough, as in `voxfeed info scan.zarr | head -1`.

@@ -1,5 +1,7 @@
 //! Copying voxels from a chunk into the buffers of the blocks that touch it.
 
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
 use std::{marker::PhantomData, ptr::NonNull, slice};
 
 use bytes::Bytes;
@@ -119,6 +121,13 @@ impl Patch<'_> {
         let (strides, width) = (layout.strides, part.shape[3]);
         match strides[3] {
             0 => self.each_row(part, strides, |at, row| row.fill(voxels[at])),
+            #[cfg(target_arch = "x86_64")]
+            1 if width * SIZE == SHORT_ROW_BYTES
+                && self.canvas.block.shape[3] == width
+                && self.canvas.start.cast::<__m128i>().is_aligned() =>
+            {
+                self.stream_rows(voxels, strides, part);
+            }
             // With a constant length this is two moves, and no call.
             1 if width * SIZE == SHORT_ROW_BYTES => self.each_row(part, strides, |at, row| {
                 let width = SHORT_ROW_BYTES / SIZE;
@@ -137,6 +146,28 @@ impl Patch<'_> {
                 row.iter_mut().for_each(|voxel| voxel.reverse());
             });
         }
+    }
+
+    /// Writes a brick's rows past the processor's caches, from which a GPU would fetch them slowly.
+    ///
+    /// The canvas must be aligned, and its rows and those of `part` short.
+    #[cfg(target_arch = "x86_64")]
+    fn stream_rows<const SIZE: usize>(
+        &mut self,
+        voxels: &[[u8; SIZE]],
+        strides: [usize; 4],
+        part: Block,
+    ) {
+        self.each_row::<SIZE>(part, strides, |at, row| {
+            let from = voxels[at..][..SHORT_ROW_BYTES / SIZE].as_ptr().cast::<__m128i>();
+            let to = row[..SHORT_ROW_BYTES / SIZE].as_mut_ptr().cast::<__m128i>();
+            for half in 0..2 {
+                // SAFETY: both rows are two vectors long, `to` is aligned, and the fence follows.
+                unsafe { _mm_stream_si128(to.add(half), _mm_loadu_si128(from.add(half))) };
+            }
+        });
+        // SAFETY: every x86-64 processor has SSE.
+        unsafe { _mm_sfence() };
     }
 
     /// Visits the rows of `part`, which lies in this patch, each with its index under `strides`.

@@ -12,6 +12,7 @@
 //! ```
 
 mod axes;
+mod background;
 mod block;
 mod cache;
 mod chunk;
@@ -26,6 +27,7 @@ mod json;
 mod options;
 mod ranged;
 mod reader;
+mod request;
 mod source;
 mod store;
 mod surface;
@@ -33,12 +35,12 @@ mod volume;
 mod write;
 
 pub use axes::Axes;
+#[doc(hidden)]
+pub use background::{Buffers, Interruption};
 pub use block::Block;
 pub use cache::CacheCounts;
 pub use data_type::{DataType, Element};
 pub use error::{Error, Result};
-#[doc(hidden)]
-pub use gather::Buffers;
 pub use info::{ArrayInfo, Placement};
 pub use options::OpenOptions;
 pub use reader::{Reader, ReaderBuilder};

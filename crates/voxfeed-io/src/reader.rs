@@ -1,10 +1,4 @@
-use std::{
-    num::NonZero,
-    path::Path,
-    sync::{Arc, Mutex},
-    thread,
-    time::Duration,
-};
+use std::{num::NonZero, path::Path, sync::Arc, thread, time::Duration};
 
 use bytemuck::allocation::try_zeroed_vec;
 use futures::FutureExt;
@@ -12,7 +6,8 @@ use rayon::ThreadPoolBuilder;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::{
-    Block, Buffers, CacheCounts, Error, Result, Volume, cache::ChunkCache, gather::Gatherer,
+    Block, Buffers, CacheCounts, Error, Interruption, Result, Volume, background,
+    cache::ChunkCache, gather::Gatherer,
 };
 
 /// These threads only wait and plan, so a few serve any number of workers.
@@ -25,7 +20,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
 /// Clones share the threads and the cache.
 #[derive(Clone)]
 pub struct Reader {
-    runtime: Arc<AsyncThreads>,
+    _runtime: Arc<AsyncThreads>,
     gatherer: Arc<Gatherer>,
 }
 
@@ -70,8 +65,13 @@ impl ReaderBuilder {
             .build()
             .map_err(|cause| Error::invalid("workers", cause))?;
         let cache = ChunkCache::new(self.cache_bytes);
-        let gatherer = Arc::new(Gatherer { cache, workers, runtime: runtime.handle().clone() });
-        Ok(Reader { runtime: Arc::new(AsyncThreads(Mutex::new(Some(runtime)))), gatherer })
+        let gatherer = Arc::new(Gatherer {
+            cache,
+            workers,
+            runtime: runtime.handle().clone(),
+            interruptions: Default::default(),
+        });
+        Ok(Reader { _runtime: Arc::new(AsyncThreads(Some(runtime))), gatherer })
     }
 }
 
@@ -128,10 +128,10 @@ impl Reader {
         self.gatherer.stored_chunks(volume)
     }
 
-    /// Cancels what was [started](Self::start) and waits for a server, now and from now on.
+    /// Cancels what was [started](Self::start), also if it waits for a server.
     #[doc(hidden)]
-    pub fn stop(&self) {
-        self.runtime.stop();
+    pub fn interrupt(&self) -> Interruption {
+        Interruption::new(Arc::clone(&self.gatherer))
     }
 
     /// Starts to copy each block into its buffer, and yields the buffers with how each block fared.
@@ -142,7 +142,7 @@ impl Reader {
         blocks: Vec<(Volume, Block)>,
         buffers: B,
     ) -> impl Future<Output = Option<(B, Vec<Result<()>>)>> + Send + use<B> {
-        Arc::clone(&self.gatherer).spawn(blocks, buffers).map(Result::ok)
+        background::start(Arc::clone(&self.gatherer), blocks, buffers).map(Result::ok)
     }
 
     /// The runtime on which the reader waits for remote chunks.
@@ -156,23 +156,16 @@ fn byte_length(volume: &Volume, block: Block) -> usize {
     block.voxels().saturating_mul(volume.info().data_type.size())
 }
 
-struct AsyncThreads(Mutex<Option<Runtime>>);
+/// `None` only during `drop`.
+struct AsyncThreads(Option<Runtime>);
 
-impl AsyncThreads {
-    fn stop(&self) {
-        let Some(runtime) = self.0.lock().ok().and_then(|mut runtime| runtime.take()) else {
-            return;
-        };
+impl Drop for AsyncThreads {
+    fn drop(&mut self) {
+        let Some(runtime) = self.0.take() else { return };
         match Handle::try_current() {
             // tokio forbids waiting for one runtime inside another.
             Ok(_) => runtime.shutdown_background(),
             Err(_) => runtime.shutdown_timeout(PATIENCE),
         }
-    }
-}
-
-impl Drop for AsyncThreads {
-    fn drop(&mut self) {
-        self.stop();
     }
 }

@@ -1,6 +1,7 @@
 use bytemuck::pod_collect_to_vec;
+use rand::Rng;
 use voxfeed_io::DataType;
-use voxfeed_ops::{Crop, SampleRng, sampler::Values};
+use voxfeed_ops::{Crop, SampleRng, Seed, sampler::Values};
 
 use crate::{
     Reduction, Result,
@@ -14,12 +15,21 @@ pub struct Context {
     rng: SampleRng,
     order: Order,
     position: u64,
+    /// Tells the parts of a dataset apart.
+    part: Seed,
     prober: Prober,
 }
 
 impl Context {
     pub(crate) fn new(order: Order, position: u64, index: u64, prober: Prober) -> Self {
-        Self { rng: order.dataset_seed(index).rng(), order, position, prober }
+        Self { rng: order.dataset_seed(index).rng(), order, position, part: Seed::new(0), prober }
+    }
+
+    /// Makes all draws depend on which sample of which `part` of a dataset stands behind this one.
+    /// Otherwise the first samples of two subsets of random crops would be the same crop.
+    pub(crate) fn descend(&mut self, part: u64, index: u64) {
+        self.rng = Seed::new(self.rng.next_u64()).child(index).rng();
+        self.part = self.part.child(part);
     }
 
     /// The sample's generator. It depends only on the loader's seed, the epoch and the sample's index.
@@ -29,7 +39,7 @@ impl Context {
 
     /// A generator that is the same for all of the epoch's samples that ask with `key`.
     pub fn shared_rng(&self, key: u64) -> SampleRng {
-        self.order.shared_seed(key).rng()
+        self.order.shared_seed(key).child(self.part.bits()).rng()
     }
 
     /// The epoch, counted from 0.

@@ -8,7 +8,7 @@ use std::{
 };
 
 use crossbeam_channel::{Receiver, Sender};
-use voxfeed_io::Reader;
+use voxfeed_io::{Interruption, Reader};
 use voxfeed_ops::{
     Device, Image,
     sampler::{self, Failure, Plan, Planner, Queue},
@@ -21,7 +21,9 @@ pub struct Engine {
     device: Device,
     pub(crate) reader: Reader,
     pub(crate) submitter: Submitter,
-    work: Arc<Mutex<Work>>,
+    pub(crate) work: Arc<Mutex<Work>>,
+    /// How many iterators are alive.
+    consumers: Mutex<usize>,
     /// `None` only during `drop`.
     thread: Option<JoinHandle<()>>,
 }
@@ -46,8 +48,8 @@ type Then = Box<dyn FnOnce(Result<Vec<Image>, Failure>) + Send>;
 
 enum Message {
     Job(Vec<Plan>, Then),
-    /// Return unused memory to the device, once nothing is under way.
-    Trim,
+    /// No one wants the jobs before this. They fail at once while the interruption lives.
+    Abandon(Interruption),
     Stop,
 }
 
@@ -79,7 +81,14 @@ impl Engine {
             .map_err(|error| Error::Invalid(format!("cannot start the device thread: {error}")))?;
         let planner = started.recv().map_err(|_| Error::Stopped)??;
         let submitter = Submitter { planner, messages };
-        Ok(Self { device: device.clone(), reader, submitter, work, thread: Some(thread) })
+        Ok(Self {
+            device: device.clone(),
+            reader,
+            submitter,
+            work,
+            consumers: Mutex::new(0),
+            thread: Some(thread),
+        })
     }
 
     /// Where its kernels run.
@@ -87,12 +96,18 @@ impl Engine {
         &self.device
     }
 
-    pub(crate) fn work(&self) -> Work {
-        *lock(&self.work)
+    pub(crate) fn add_consumer(&self) {
+        *lock(&self.consumers) += 1;
     }
 
-    pub(crate) fn trim(&self) {
-        let _ = self.submitter.messages.send(Message::Trim);
+    /// After the last, cancels all jobs and returns their memory to the device.
+    pub(crate) fn remove_consumer(&self) {
+        // Held while sending, so that no new consumer's job gets ahead of the message.
+        let mut consumers = lock(&self.consumers);
+        *consumers -= 1;
+        if *consumers == 0 {
+            let _ = self.submitter.messages.send(Message::Abandon(self.reader.interrupt()));
+        }
     }
 }
 
@@ -101,7 +116,7 @@ impl Drop for Engine {
         // These fail only if the thread has panicked, which consumers were told.
         let _ = self.submitter.messages.send(Message::Stop);
         // The thread may be waiting for a server that never answers.
-        self.reader.stop();
+        let _interruption = self.reader.interrupt();
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
@@ -118,11 +133,8 @@ impl Submitter {
 }
 
 fn serve(mut queue: Queue, inbox: &Receiver<Message>, work: &Mutex<Work>) {
-    let (mut in_flight, mut should_trim) = (VecDeque::new(), false);
+    let mut in_flight = VecDeque::new();
     loop {
-        if in_flight.is_empty() && std::mem::take(&mut should_trim) {
-            queue.trim();
-        }
         let awaited = in_flight.is_empty().then(|| inbox.recv().unwrap_or(Message::Stop));
         let started = Instant::now();
         // Everything that has arrived is queued first, so that its bricks load in the meantime.
@@ -132,7 +144,12 @@ fn serve(mut queue: Queue, inbox: &Receiver<Message>, work: &Mutex<Work>) {
                     in_flight.push_back((plans.len(), then));
                     plans.into_iter().for_each(|plan| queue.push(plan));
                 }
-                Message::Trim => should_trim = true,
+                Message::Abandon(_interruption) => {
+                    // They end before a later job can come to share their failed bricks.
+                    while queue.pop().is_some() {}
+                    in_flight.clear();
+                    queue.trim();
+                }
                 Message::Stop => return,
             }
         }

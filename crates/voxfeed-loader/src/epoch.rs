@@ -52,6 +52,7 @@ impl<B: Send + 'static> Epoch<B> {
         schedule: Schedule,
         window: Range<u64>,
     ) -> Self {
+        loader.feed.engine.iter().for_each(|engine| engine.add_consumer());
         let prefetch = loader.options.prefetch;
         let mut epoch = Self {
             pending: VecDeque::new(),
@@ -186,7 +187,7 @@ impl<B: Send + 'static> Iterator for Epoch<B> {
 impl<B> Drop for Epoch<B> {
     fn drop(&mut self) {
         self.pending.drain(..).for_each(|pending| pending.task.abort());
-        self.loader.feed.engine.iter().for_each(|engine| engine.trim());
+        self.loader.feed.engine.iter().for_each(|engine| engine.remove_consumer());
     }
 }
 

@@ -4,8 +4,8 @@ use std::{
 };
 
 use crate::{
-    Epoch, Feed, Options, Result, Shard, State, Statistics, error::ensure, lock, order::Order,
-    schedule::Schedule, state::Run,
+    Epoch, Feed, Options, Result, Shard, State, Statistics, engine::Work, error::ensure, lock,
+    order::Order, schedule::Schedule, state::Run,
 };
 
 /// Leaves room to count padding without overflow.
@@ -26,12 +26,14 @@ pub struct Loader<B> {
     run: Arc<OnceLock<Run>>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Default)]
 pub(crate) struct Progress {
     /// The epoch and cursor after the last batch that was consumed.
     pub consumed: (u64, u64),
     /// Those at which the next iterator starts.
     pub next: (u64, u64),
+    /// That of the engine which the latest iterator ran on.
+    work: Arc<Mutex<Work>>,
 }
 
 impl<B: Send + 'static> Loader<B> {
@@ -46,7 +48,11 @@ impl<B: Send + 'static> Loader<B> {
         };
         let mut loader = Self {
             feed: Arc::new(feed),
-            progress: Arc::new(Mutex::new(Progress { consumed: start, next: start })),
+            progress: Arc::new(Mutex::new(Progress {
+                consumed: start,
+                next: start,
+                ..Progress::default()
+            })),
             statistics: Arc::default(),
             shard: options.shard.map_or_else(Shard::from_env, Ok)?,
             options: Arc::new(options),
@@ -65,7 +71,13 @@ impl<B: Send + 'static> Loader<B> {
         let (epoch, cursor) = {
             let mut progress = lock(&self.progress);
             let start = progress.next;
-            *progress = Progress { consumed: start, next: (start.0.wrapping_add(1), 0) };
+            let work = self
+                .feed
+                .engine
+                .as_ref()
+                .map(|engine| Arc::clone(&engine.work))
+                .unwrap_or_default();
+            *progress = Progress { consumed: start, next: (start.0.wrapping_add(1), 0), work };
             start
         };
         let Options { seed, shuffle, .. } = *self.options;
@@ -96,7 +108,7 @@ impl<B: Send + 'static> Loader<B> {
 
     /// What it has done so far.
     pub fn statistics(&self) -> Statistics {
-        let work = self.feed.engine.as_ref().map(|engine| engine.work()).unwrap_or_default();
+        let work = *lock(&lock(&self.progress).work);
         let reading = work.sampler.brick_wait;
         let (device, sampler) = (work.busy.saturating_sub(reading), work.sampler);
         Statistics { reading, device, sampler, ..*lock(&self.statistics) }
@@ -107,8 +119,8 @@ impl<B: Send + 'static> Loader<B> {
     pub fn slice(&self, range: Range<u64>) -> Self {
         let [start, end] = [range.start, range.end.max(range.start)]
             .map(|number| self.window.start + number.min(self.samples()));
-        let progress = Arc::new(Mutex::new(*lock(&self.progress)));
-        Self { window: start..end, progress, ..self.share() }
+        let progress = Arc::new(Mutex::new(lock(&self.progress).clone()));
+        Self { window: start..end, progress, statistics: Arc::default(), ..self.share() }
     }
 
     /// The same loader, with its progress and statistics, but with batches from `feed`.

@@ -29,7 +29,8 @@ impl<'de, const NUMBER: u32> Deserialize<'de> for Version<NUMBER> {
 
 pub(crate) fn save(value: &impl Serialize, path: &Path) -> Result<()> {
     let write = || -> Result<(), BoxError> {
-        let path = std::path::absolute(path)?;
+        // A link is followed, not replaced.
+        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         // `File::create` gives the permissions of any other file, which a temporary one lacks.
         let mut draft = tempfile::Builder::new()
             .make_in(path.parent().ok_or("it is not a file")?, |name| fs::File::create_new(name))?;

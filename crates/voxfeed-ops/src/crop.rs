@@ -38,12 +38,6 @@ enum Geometry {
     Points(Arc<[[f64; 3]]>),
 }
 
-/// Where a crop's samples lie among its volume's voxels.
-pub(crate) enum Positions {
-    Lattice(Lattice),
-    Rays(Rays),
-}
-
 const IDENTITY: [[f64; 3]; 3] = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
 
 impl Crop {
@@ -163,28 +157,30 @@ impl Crop {
         }
     }
 
-    pub(crate) fn positions(&self, interpolation: Interpolation) -> Result<Positions> {
+    /// Its positions among the volume's voxels, unless each pixel has one of its own.
+    pub(crate) fn lattice(&self, interpolation: Interpolation) -> Result<Option<Lattice>> {
         let placement = self.placement()?;
-        let rays = |push: &dyn Fn(&mut Rays) -> Result<()>| {
-            if self.shape.contains(&0) {
-                return Ok(Positions::Rays(Rays::new([0; 3], interpolation)));
-            }
-            let mut rays = Rays::new(self.shape, interpolation);
-            push(&mut rays).map(|()| Positions::Rays(rays))
-        };
+        let Geometry::Affine { origin, axes } = &self.geometry else { return Ok(None) };
+        let axes = axes.map(|axis| from_fn(|dim| axis[dim] / placement.step[dim]));
+        Ok(Some(Lattice::new(placement.index_of(*origin), axes, self.shape, interpolation)?))
+    }
+
+    /// Visits the bands of rays of a crop that has no lattice.
+    pub(crate) fn trace(
+        &self,
+        interpolation: Interpolation,
+        mut visit: impl FnMut(&Rays) -> Result<()>,
+    ) -> Result<()> {
+        let (placement, [layers, rows, columns]) = (self.placement()?, self.shape);
+        let mut rays = Rays::new(layers, columns, interpolation);
         match &self.geometry {
-            Geometry::Affine { origin, axes } => {
-                let axes = axes.map(|axis| from_fn(|dim| axis[dim] / placement.step[dim]));
-                let origin = placement.index_of(*origin);
-                Ok(Positions::Lattice(Lattice::new(origin, axes, self.shape, interpolation)?))
+            Geometry::Affine { .. } => Ok(()),
+            Geometry::Surface(window) => window.trace([rows, columns], placement, rays, visit),
+            Geometry::Points(points) => {
+                let ray = |&point| Some(Ray { start: placement.index_of(point), step: [0.0; 3] });
+                rays.extend(points.iter().map(ray))?;
+                visit(&rays)
             }
-            Geometry::Surface(window) => {
-                rays(&|rays| window.trace([self.shape[1], self.shape[2]], placement, rays))
-            }
-            Geometry::Points(points) => rays(&|rays| {
-                let ray = |point| Ray { start: placement.index_of(point), step: [0.0; 3] };
-                Ok(points.iter().try_for_each(|&point| rays.push(Some(ray(point))))?)
-            }),
         }
     }
 

@@ -46,8 +46,14 @@ struct Between {
 }
 
 impl Window {
-    /// Adds the rays of `shape` pixels, moved into the voxels of `placement`.
-    pub fn trace(&self, shape: [usize; 2], placement: Placement, rays: &mut Rays) -> Result<()> {
+    /// Visits the rays of `shape` pixels a band at a time, moved into the voxels of `placement`.
+    pub fn trace(
+        &self,
+        shape: [usize; 2],
+        placement: Placement,
+        mut rays: Rays,
+        mut visit: impl FnMut(&Rays) -> Result<()>,
+    ) -> Result<()> {
         let Layers { count, first, step } = self.layers;
         let [(rows, row_lines), (columns, column_lines)] =
             [0, 1].map(|axis| self.locate(axis, shape[axis]));
@@ -64,11 +70,8 @@ impl Window {
             (DVec3::from(placement.offset), DVec3::from(placement.step).recip());
 
         let (mut row_points, mut row_normals) = (Vec::new(), Vec::new());
-        for row in rows {
-            let Some(row) = row else {
-                columns.iter().try_for_each(|_| rays.push(None))?;
-                continue;
-            };
+        let mut add_row = |row: Option<Between>, rays: &mut Rays| {
+            let Some(row) = row else { return rays.extend(columns.iter().map(|_| None)) };
             for (grid, line) in [(&points, &mut row_points), (&normals, &mut row_normals)] {
                 let [above, below] = row.lines.map(|line| {
                     grid.iter().skip(line * column_lines.len()).take(column_lines.len())
@@ -76,20 +79,25 @@ impl Window {
                 line.clear();
                 line.extend(above.zip(below).map(|(above, below)| above.lerp(*below, row.weight)));
             }
-            for column in &columns {
-                let ray = column.and_then(|Between { lines: [left, right], weight }| {
-                    let along = |line: &[DVec3]| line[left].lerp(line[right], weight);
-                    let point = Some(along(&row_points)).filter(|point| !point.x.is_nan())?;
-                    let normal = if has_normals {
-                        along(&row_normals).try_normalize()?
-                    } else {
-                        DVec3::ZERO
-                    };
-                    let start = (point + normal * first - offset) * per_voxel;
-                    Some(Ray { start: start.into(), step: (normal * step * per_voxel).into() })
-                });
-                rays.push(ray)?;
-            }
+            rays.extend(columns.iter().map(|column| {
+                let Between { lines: [left, right], weight } = (*column)?;
+                let along = |line: &[DVec3]| line[left].lerp(line[right], weight);
+                let point = Some(along(&row_points)).filter(|point| !point.x.is_nan())?;
+                if !has_normals {
+                    return Some(Ray {
+                        start: ((point - offset) * per_voxel).into(),
+                        step: [0.0; 3],
+                    });
+                }
+                let normal = along(&row_normals).try_normalize()?;
+                let start = (point + normal * first - offset) * per_voxel;
+                Some(Ray { start: start.into(), step: (normal * step * per_voxel).into() })
+            }))
+        };
+        for (number, band) in rows.chunks(Rays::BAND_ROWS).enumerate() {
+            rays.restart(number * Rays::BAND_ROWS);
+            band.iter().try_for_each(|&row| add_row(row, &mut rays))?;
+            visit(&rays)?;
         }
         Ok(())
     }

@@ -1,10 +1,10 @@
 //! The device's side of sampling lattices.
 
-use cubecl::prelude::*;
+use cubecl::{prelude::*, std::FastDivmod};
 
 use super::{
     BrickShape,
-    lookup::{Position, Table, nearest, trilinear},
+    lookup::{Position, Table, copy_row, nearest, trilinear},
 };
 use crate::walk::Walk;
 
@@ -22,8 +22,8 @@ pub(super) const RECORD_WORDS: usize = 20;
 /// The rows of the largest tile, and the strides of the output.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Layout {
-    tile_depth: u32,
-    tile_height: u32,
+    tile_depth: FastDivmod<u32>,
+    tile_height: FastDivmod<u32>,
     slice_stride: u32,
     row_stride: u32,
 }
@@ -43,11 +43,9 @@ pub(super) fn sample_tiles<Stored: Numeric, Out: Numeric>(
 ) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
-        let slice = run.row / layout.tile_height;
-        let j = run.row - slice * layout.tile_height;
-        let k = slice % layout.tile_depth;
-        let record = (slice / layout.tile_depth) as usize * RECORD_WORDS;
-
+        let (slice, j) = layout.tile_height.div_mod(run.row);
+        let (tile, k) = layout.tile_depth.div_mod(slice);
+        let record = tile as usize * RECORD_WORDS;
         if k < records[record + SHAPE] as u32 && j < records[record + SHAPE + 1] as u32 {
             let end = run.end.min(records[record + SHAPE + 2] as u32);
             let table = Table {
@@ -64,7 +62,10 @@ pub(super) fn sample_tiles<Stored: Numeric, Out: Numeric>(
                 + k * layout.slice_stride
                 + j * layout.row_stride;
 
-            if records[record + BLENDS] == 0 {
+            if walk.is_alone() && records[record + BLENDS] == 0 && step.is_next_column() {
+                let (from, to) = (start.moved(&step, run.first), row + run.first);
+                copy_row::<Stored, Out>(pool, pages, &table, &from, output, to, row + end);
+            } else if records[record + BLENDS] == 0 {
                 for i in range_stepped(run.first, end, walk.lanes()) {
                     let voxel = nearest::<Stored>(pool, pages, &table, &start.moved(&step, i));
                     output[(row + i) as usize] = Out::cast_from(voxel);

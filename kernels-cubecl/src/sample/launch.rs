@@ -147,6 +147,7 @@ pub fn sample(
         return Ok(());
     }
 
+    DeviceArray::checked_len([tiles.tiles.len(), 1, depth, height, width.div_ceil(128)])?;
     let client = output.client();
     let [.., output_height, output_width] = output.shape().map(|length| length as u32);
     let walk = WalkPlan::new(client, Access::Gather, tiles.tiles.len() * depth * height, width);

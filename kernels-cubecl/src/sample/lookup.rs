@@ -20,6 +20,10 @@ impl Position {
         Position { z: records[at], y: records[at + 1], x: records[at + 2] }
     }
 
+    pub fn is_next_column(&self) -> bool {
+        self.z == 0 && self.y == 0 && self.x == comptime!(1u64 << FRACTION_BITS)
+    }
+
     pub fn moved(&self, step: &Position, times: u32) -> Position {
         let times = times as u64;
         Position {
@@ -89,6 +93,44 @@ pub(super) fn nearest<Stored: Numeric>(
     at: &Position,
 ) -> Stored {
     pool[table.locate(pages, floor(at.z), floor(at.y), floor(at.x))]
+}
+
+/// Fills `output[start..end]` with the voxels from `at` on along x, a brick's row at a time.
+#[cube]
+pub(super) fn copy_row<Stored: Numeric, Out: Numeric>(
+    pool: &[Stored],
+    pages: &[u32],
+    table: &Table,
+    at: &Position,
+    output: &mut [Out],
+    start: u32,
+    end: u32,
+) {
+    let x_bits = comptime!(table.brick.log2[2]);
+    let piece = comptime!(1usize << x_bits.min(5));
+    let mut to = start;
+    while to < end {
+        let x = floor(at.x) + (to - start);
+        let from = table.locate(pages, floor(at.z), floor(at.y), x);
+        let count = (piece as u32 - (x & (piece as u32 - 1))).min(end - to);
+        if count as usize == piece {
+            // All loads come before any store, so that they become vectors.
+            let mut voxels = Array::<Stored>::new(piece);
+            #[unroll]
+            for i in 0..piece {
+                voxels[i] = pool[from + i];
+            }
+            #[unroll]
+            for i in 0..piece {
+                output[to as usize + i] = Out::cast_from(voxels[i]);
+            }
+        } else {
+            for i in 0..count as usize {
+                output[to as usize + i] = Out::cast_from(pool[from + i]);
+            }
+        }
+        to += count;
+    }
 }
 
 #[cube]

@@ -11,6 +11,8 @@ use crate::{
 
 const WORD_BYTES: usize = size_of::<u32>();
 const PAGE_WORDS: usize = PAGE_BYTES / WORD_BYTES;
+/// 32 MiB.
+const LANDING_PAGES: usize = 1024;
 
 /// Numbered pages of device memory, each of which holds one brick.
 ///
@@ -20,6 +22,10 @@ pub struct BrickPool {
     pub(super) handle: Handle,
     pages: usize,
     on_host: Option<HostMemory>,
+    /// Where uploads wait to be scattered. Copies that no launch divides keep the bus busy.
+    landing: Option<Handle>,
+    /// The page of each brick there.
+    landed: Vec<u32>,
 }
 
 /// The address of a pool on the CPU.
@@ -68,14 +74,23 @@ impl HostPages {
     }
 }
 
+/// Dedicated, so that they take exactly their size and go back to the driver on drop.
+fn allocate_pages(client: &Client, pages: usize) -> Result<Handle> {
+    client.memory_dedicated_allocation((), |()| allocate(client, pages.saturating_mul(PAGE_BYTES)))
+}
+
 impl BrickPool {
     /// Allocates `pages` pages, with unspecified contents.
     pub fn new(client: &Client, pages: usize) -> Result<Self> {
-        // Dedicated, so that the pool takes exactly its size and goes back to the driver on drop.
-        let handle = client.memory_dedicated_allocation((), |()| {
-            allocate(client, pages.saturating_mul(PAGE_BYTES))
-        })?;
-        Ok(Self { client: client.clone(), on_host: HostMemory::of(client, &handle), handle, pages })
+        let handle = allocate_pages(client, pages)?;
+        Ok(Self {
+            client: client.clone(),
+            on_host: HostMemory::of(client, &handle),
+            handle,
+            pages,
+            landing: None,
+            landed: Vec::new(),
+        })
     }
 
     /// The buffer that holds the pages.
@@ -98,11 +113,12 @@ impl BrickPool {
         Some(HostPages { memory: self.on_host.clone()?, pages: pages.into() })
     }
 
-    /// Uploads consecutive `bricks` in one copy, and scatters them to `pages` in one launch.
+    /// Uploads consecutive `bricks` in one copy. They are in their distinct `pages` after [`commit`](Self::commit).
     pub fn store(&mut self, bricks: Bytes, pages: &[u32]) -> Result<()> {
-        if bricks.len() != pages.len() * PAGE_BYTES {
+        let room = self.pages.min(LANDING_PAGES);
+        if bricks.len() != pages.len() * PAGE_BYTES || pages.len() > room {
             return Err(Error::Mismatch(format!(
-                "{} bytes do not fill {} pages",
+                "{} bytes do not fill {} pages of at most {room}",
                 bricks.len(),
                 pages.len()
             )));
@@ -111,9 +127,23 @@ impl BrickPool {
         if pages.is_empty() {
             return Ok(());
         }
-        let client = &self.client;
-        let landing = allocate(client, bricks.len())?;
-        client.write(&landing, bricks);
+        if self.landed.len() + pages.len() > room {
+            self.commit();
+        }
+        let landing = self.landing.take().map_or_else(|| allocate_pages(&self.client, room), Ok)?;
+        let before = self.landed.len() * PAGE_BYTES;
+        let after = room * PAGE_BYTES - before - bricks.len();
+        self.client
+            .write(&landing.clone().offset_start(before as u64).offset_end(after as u64), bricks);
+        self.landing = Some(landing);
+        self.landed.extend(pages);
+        Ok(())
+    }
+
+    /// Scatters what was [stored](Self::store) to its pages, in one launch.
+    pub fn commit(&mut self) {
+        let (client, pages) = (&self.client, std::mem::take(&mut self.landed));
+        let Some(landing) = self.landing.as_ref().filter(|_| !pages.is_empty()) else { return };
         let vector = vector_size(client, PAGE_WORDS);
         let walk = WalkPlan::new(client, Access::Stream, pages.len(), PAGE_WORDS / vector);
         // SAFETY: `landing` holds a brick for each page, and each page was checked to be in the pool.
@@ -124,13 +154,12 @@ impl BrickPool {
                 walk.cube_dim(),
                 self.address_type(WORD_BYTES),
                 vector,
-                whole_buffer(landing, WORD_BYTES),
-                whole_buffer(upload(client, pages.to_vec()), WORD_BYTES),
+                whole_buffer(landing.clone(), WORD_BYTES),
+                whole_buffer(upload(client, pages), WORD_BYTES),
                 whole_buffer(self.handle.clone(), WORD_BYTES),
                 walk.arg(),
             );
         }
-        Ok(())
     }
 
     pub(super) fn check(&self, pages: &[u32]) -> Result<()> {

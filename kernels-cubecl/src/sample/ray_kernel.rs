@@ -57,7 +57,7 @@ pub(super) fn sample_ray_tiles<Stored: Numeric, Out: Numeric>(
 
             for pixel in range_stepped(run.first, end, walk.lanes()) {
                 let ray = (records[record + RAYS_START] + pixel * ray_words) as usize;
-                let to = (first + pixel / width * layout.row_stride + pixel % width) as usize;
+                let to = (first + pixel / width * (layout.row_stride - width) + pixel) as usize;
                 if rays[ray] == HOLE {
                     output[to] = Out::cast_from(pool[fill]);
                 } else {

@@ -8,7 +8,7 @@ use super::{
     BrickPool, BrickShape, RayTile,
     launch::{output_start, page_of},
     ray_kernel::{self as kernel, LayoutLaunch, sample_ray_tiles},
-    rays::RAY_FRACTION_BITS,
+    rays::{RAY_FRACTION_BITS, WHOLE},
 };
 use crate::{
     DeviceArray, Error, Result,
@@ -66,7 +66,7 @@ impl RaySet {
                 "the positions of one batch take more than the limit of 2 GiB".into(),
             ));
         }
-        let [layer, row, column] = tile.offset;
+        let [layer, row, column] = tile.corner();
         self.tiles.push(Entry {
             bricks: from_fn(|entry| table.get(entry).copied().unwrap_or(fill)),
             rays_start: self.rays.len() as u32,
@@ -76,17 +76,24 @@ impl RaySet {
         });
 
         let first_brick = tile.bricks().first;
-        let origin: [i64; 3] =
-            from_fn(|dim| first_brick[dim] << (self.brick.log2[dim] + RAY_FRACTION_BITS));
-        tile.for_each_ray(|ray| {
-            let [start, step] = ray.map_or([[kernel::HOLE; 3]; 2], |[start, step]| {
-                [from_fn(|dim| (start[dim] - origin[dim]) as u32), step.map(|step| step as u32)]
-            });
-            self.rays.extend_from_slice(&start);
-            if tile.shape[0] > 1 {
-                self.rays.extend_from_slice(&step);
+        let origin: [f64; 3] =
+            from_fn(|dim| (first_brick[dim] << (self.brick.log2[dim] + RAY_FRACTION_BITS)) as f64);
+        let words = |at: [f64; 3]| -> [u32; 3] {
+            // Adding 2^52 leaves a small whole number in a float's low bits.
+            let word = |dim: usize| (at[dim] - origin[dim] + WHOLE).to_bits() as u32;
+            if at[0].is_nan() { [kernel::HOLE; 3] } else { from_fn(word) }
+        };
+        for [starts, steps] in tile.rows() {
+            if steps.is_empty() {
+                self.rays.extend(starts.iter().flat_map(|&start| words(start)));
             }
-        });
+            for (start, step) in starts.iter().zip(steps) {
+                self.rays.extend(words(from_fn(|dim| start[dim] + step[dim] * layer as f64)));
+                if tile.shape[0] > 1 {
+                    self.rays.extend(step.map(|step| step as i64 as u32));
+                }
+            }
+        }
         Ok(())
     }
 }
@@ -109,7 +116,7 @@ impl Entry {
 /// As [`sample`](super::sample), for tiles of rays.
 pub fn sample_rays(
     pool: &BrickPool,
-    set: &RaySet,
+    set: RaySet,
     pages: &[u32],
     output: &mut DeviceArray,
 ) -> Result<()> {
@@ -141,7 +148,7 @@ pub fn sample_rays(
             pool.address_type(set.stored.size()),
             whole_buffer(pool.handle.clone(), set.stored.size()),
             whole_buffer(upload(client, records.into_flattened()), size_of::<u32>()),
-            whole_buffer(upload(client, set.rays.clone()), size_of::<u32>()),
+            whole_buffer(upload(client, set.rays), size_of::<u32>()),
             output.arg(),
             LayoutLaunch::new(layers as u32, height * width, width),
             walk.arg(),

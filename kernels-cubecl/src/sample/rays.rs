@@ -8,10 +8,7 @@ use crate::{Error, Result};
 /// Positions are fixed-point. Two of the longest bricks, of 256 voxels, then fit in 31 bits.
 pub(super) const RAY_FRACTION_BITS: u32 = 22;
 const ONE: i64 = 1 << RAY_FRACTION_BITS;
-/// Where a pixel is a hole, in place of its start.
-const HOLE: [i64; 3] = [i64::MIN; 3];
 const TILE_PIXELS: usize = 256;
-const TILE_ROWS: usize = 16;
 
 /// Layer `k` of a pixel lies at `start + k·step`, in ZYX voxel coordinates.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,16 +18,18 @@ pub struct Ray {
     pub step: [f64; 3],
 }
 
-/// The rays of an image's pixels. As with a [`Lattice`](super::Lattice), the host knows exactly
+/// The rays of a band of an image's rows. As with a [`Lattice`](super::Lattice), the host knows exactly
 /// which voxels the device will read.
 #[derive(Clone, Debug)]
 pub struct Rays {
     layers: usize,
+    top: usize,
     columns: usize,
+    /// Fixed-point numbers, held in floats because those vectorise everywhere. NaN is a hole.
     /// Without blending the kernel rounds down, so these then include half a voxel.
-    starts: Vec<[i64; 3]>,
+    starts: Vec<[f64; 3]>,
     /// Empty if there is one layer.
-    steps: Vec<[i64; 3]>,
+    steps: Vec<[f64; 3]>,
     pub(super) blends: bool,
 }
 
@@ -45,29 +44,54 @@ pub struct RayTile<'a> {
 }
 
 impl Rays {
-    /// Room for the rays of `[layers, rows, columns]`.
-    pub fn new([layers, rows, columns]: [usize; 3], interpolation: Interpolation) -> Self {
-        Self {
-            layers,
-            columns,
-            starts: Vec::with_capacity(rows * columns),
-            steps: Vec::with_capacity(if layers > 1 { rows * columns } else { 0 }),
-            blends: interpolation == Interpolation::Linear,
-        }
+    /// The rows of a band. Its rays stay in the processor's cache while they are cut into tiles.
+    pub const BAND_ROWS: usize = 16;
+
+    /// An empty band for an image of `layers` and `columns`.
+    pub fn new(layers: usize, columns: usize, interpolation: Interpolation) -> Self {
+        let blends = interpolation == Interpolation::Linear;
+        Self { layers, top: 0, columns, starts: Vec::new(), steps: Vec::new(), blends }
     }
 
-    /// Adds the next pixel in C order: a ray within ±2^30, or `None` for a hole.
+    /// Empties it for the band that starts at row `top`.
+    pub fn restart(&mut self, top: usize) {
+        self.top = top;
+        self.starts.clear();
+        self.steps.clear();
+    }
+
+    /// Adds the next pixels in C order: each a ray within ±2^30, or `None` for a hole.
     #[inline]
-    pub fn push(&mut self, ray: Option<Ray>) -> Result<()> {
-        let Ray { start, step } = ray.unwrap_or(Ray { start: [0.0; 3], step: [0.0; 3] });
-        let rounding = if self.blends { 0 } else { ONE / 2 };
-        let fixed_start = fixed(start)?.map(|value| value + rounding);
-        if self.layers > 1 {
-            fixed(from_fn(|dim| start[dim] + step[dim] * (self.layers - 1) as f64))?;
-            self.steps.push(fixed(step)?);
+    pub fn extend(&mut self, rays: impl Iterator<Item = Option<Ray>>) -> Result<()> {
+        let rounding = if self.blends { 0.0 } else { (ONE / 2) as f64 };
+        let last_layer = self.layers.saturating_sub(1) as f64;
+        let mut stray = None;
+        let mut fixed = |position: [f64; 3]| {
+            if !position.iter().fold(true, |all, value| all & (value.abs() <= MAX_COORDINATE)) {
+                stray = Some(position);
+                return [f64::NAN; 3];
+            }
+            position.map(|value| round(value * ONE as f64))
+        };
+        if self.layers <= 1 {
+            let start = |ray: Option<Ray>| ray.map_or([f64::NAN; 3], |ray| fixed(ray.start));
+            self.starts.extend(rays.map(start).map(|start| start.map(|value| value + rounding)));
+        } else {
+            for ray in rays {
+                let [start, step] = ray.map_or([[f64::NAN; 3]; 2], |Ray { start, step }| {
+                    fixed(from_fn(|dim| start[dim] + step[dim] * last_layer));
+                    // Within this limit too, products of steps and layers are exact.
+                    fixed(step.map(|step| step * last_layer));
+                    [fixed(start), fixed(step)]
+                });
+                self.starts.push(start.map(|value| value + rounding));
+                self.steps.push(step);
+            }
         }
-        self.starts.push(if ray.is_some() { fixed_start } else { HOLE });
-        Ok(())
+        stray.map_or(Ok(()), |position| {
+            self.restart(self.top);
+            Err(Error::Position { position })
+        })
     }
 
     /// Cuts all whole rows into tiles, halving them wherever they span too many bricks.
@@ -77,7 +101,7 @@ impl Rays {
         } else {
             self.starts.len().checked_div(self.columns).unwrap_or(0)
         };
-        let height = rows.clamp(1, TILE_ROWS);
+        let height = rows.clamp(1, Self::BAND_ROWS);
         let width = TILE_PIXELS / height;
         let mut boxes = (0..rows).step_by(height).flat_map(move |y| {
             let shape =
@@ -106,12 +130,14 @@ impl Rays {
     }
 }
 
+/// Where floats step by 1.
+pub(super) const WHOLE: f64 = (1u64 << 52) as f64;
+
+/// To the nearest whole number, within ±2^52. `f64::round` is a call where SSE4 cannot be assumed.
 #[inline]
-fn fixed(position: [f64; 3]) -> Result<[i64; 3]> {
-    if !position.iter().all(|value| value.abs() <= MAX_COORDINATE) {
-        return Err(Error::Position { position });
-    }
-    Ok(position.map(|value| (value * ONE as f64 + 0.5f64.copysign(value)) as i64))
+fn round(value: f64) -> f64 {
+    let shift = WHOLE.copysign(value);
+    value + shift - shift
 }
 
 impl RayTile<'_> {
@@ -120,41 +146,47 @@ impl RayTile<'_> {
         self.bricks
     }
 
-    /// Visits each pixel's position in the tile's first layer and its step, or `None` for a hole.
-    #[inline]
-    pub(super) fn for_each_ray(&self, mut visit: impl FnMut(Option<[[i64; 3]; 2]>)) {
-        let Rays { columns, starts, steps, .. } = self.rays;
-        let [layer, top, left] = self.offset;
-        for row in top..top + self.shape[1] {
-            let first = row * columns + left;
-            for (at, &start) in (first..).zip(&starts[first..][..self.shape[2]]) {
-                visit((start[0] != HOLE[0]).then(|| match steps.get(at) {
-                    Some(&step) => [from_fn(|dim| start[dim] + step[dim] * layer as i64), step],
-                    None => [start, [0; 3]],
-                }));
-            }
-        }
+    /// Its first layer, row and column in the image.
+    pub(super) fn corner(&self) -> [usize; 3] {
+        let [layer, row, column] = self.offset;
+        [layer, self.rays.top + row, column]
+    }
+
+    /// For each row, its pixels' starts in the image's first layer, and their steps if there are more layers.
+    pub(super) fn rows(&self) -> impl Iterator<Item = [&[[f64; 3]]; 2]> {
+        let (Rays { columns, starts, steps, .. }, [_, top, left]) = (self.rays, self.offset);
+        (top..top + self.shape[1]).map(move |row| {
+            let pixels = row * columns + left..row * columns + left + self.shape[2];
+            [&starts[pixels.clone()], steps.get(pixels).unwrap_or_default()]
+        })
     }
 
     /// Finds the tile's bricks. If there are too many, returns the axis to halve it along.
     fn measure(&mut self) -> Option<usize> {
-        let (mut low, mut high, mut thickness) = ([i64::MAX; 3], [i64::MIN; 3], 0);
-        let last_layer = self.shape[0] as i64 - 1;
-        self.for_each_ray(|ray| {
-            let Some([start, step]) = ray else { return };
-            for dim in 0..3 {
-                (low[dim], high[dim]) = (low[dim].min(start[dim]), high[dim].max(start[dim]));
-                if last_layer > 0 {
-                    let end = start[dim] + step[dim] * last_layer;
-                    (low[dim], high[dim]) = (low[dim].min(end), high[dim].max(end));
-                    thickness = thickness.max((end - start[dim]).abs());
-                }
+        let (mut low, mut high, mut thickness) = ([f64::MAX; 3], [f64::MIN; 3], 0.0);
+        // These comparisons are false for a hole.
+        let mut include = |at: [f64; 3]| {
+            low = from_fn(|dim| if at[dim] < low[dim] { at[dim] } else { low[dim] });
+            high = from_fn(|dim| if at[dim] > high[dim] { at[dim] } else { high[dim] });
+        };
+        let [first_layer, last_layer] =
+            [self.offset[0], self.offset[0] + self.shape[0] - 1].map(|at| at as f64);
+        for [starts, steps] in self.rows() {
+            if steps.is_empty() {
+                starts.iter().copied().for_each(&mut include);
             }
-        });
+            for (start, step) in starts.iter().zip(steps) {
+                include(from_fn(|dim| start[dim] + step[dim] * first_layer));
+                include(from_fn(|dim| start[dim] + step[dim] * last_layer));
+                thickness = step.iter().fold(thickness, |most, step| step.abs().max(most));
+            }
+        }
         if low[0] > high[0] {
             return None;
         }
 
+        let [low, high] = [low, high].map(|bound| bound.map(|value| value as i64));
+        let thickness = (thickness * (last_layer - first_layer)) as i64;
         let rounding_up = if self.rays.blends { ONE - 1 } else { 0 };
         let brick_at =
             |dim: usize, position: i64| position >> (RAY_FRACTION_BITS + self.brick.log2[dim]);

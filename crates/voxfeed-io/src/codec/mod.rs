@@ -45,6 +45,7 @@ impl Encoded {
     }
 
     /// A chunk that can be copied from where it lies, or else the same chunk back.
+    #[expect(clippy::result_large_err, reason = "the error is the argument, handed back")]
     pub fn into_file_chunk(self) -> Result<FileChunk, Self> {
         let layout = self.layout();
         match self.bytes {
@@ -61,13 +62,14 @@ impl Encoded {
         // No codec doubles its input. This keeps a huge stray file from being read into memory.
         if self.bytes.len() > self.decoded_len.end().saturating_mul(2).saturating_add(1 << 20) {
             let (found, needed) = (self.bytes.len(), self.decoded_len.end());
+            self.bytes.discard();
             return Err(format!(
                 "it holds {found} bytes, far too many for {needed} bytes of voxels"
             ));
         }
         let layout = self.layout();
         Ok(Chunk {
-            bytes: decode(self.bytes.into_bytes()?, &self.codecs, self.decoded_len)?,
+            bytes: self.bytes.decode(|bytes| decode(bytes, &self.codecs, self.decoded_len))?,
             layout,
         })
     }

@@ -12,11 +12,10 @@ use std::{
         Arc, Mutex, PoisonError,
         atomic::{AtomicU64, Ordering},
     },
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use bytes::{Buf, Bytes};
-use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::Part;
@@ -26,6 +25,8 @@ use crate::{CacheCounts, Error, Result};
 const FOLDER: &str = "voxfeed-chunks-v1";
 /// The length that is noted for a file that does not exist.
 const ABSENT: u64 = u64::MAX;
+/// A chunk may be absent only because its upload had not ended, or a disk was not mounted.
+const ABSENCE_LASTS: Duration = Duration::from_hours(24);
 /// What a file takes on most disks, however short it is.
 const DISK_BLOCK_BYTES: u64 = 4096;
 /// A process measures the folder each time it has written one part in this many of the budget.
@@ -33,7 +34,7 @@ const SWEEPS_PER_BUDGET: u64 = 16;
 
 /// A folder that keeps the chunks of remote volumes, within a budget. Processes may share it.
 ///
-/// Entries never expire, so a volume must not change under its URL.
+/// Chunks never expire, so a volume must not change under its URL.
 #[derive(Clone, Debug)]
 pub struct DiskCache(Arc<Shared>);
 
@@ -108,7 +109,7 @@ impl Shared {
 }
 
 #[derive(Clone)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     cache: Arc<Shared>,
     name: u128,
 }
@@ -127,26 +128,37 @@ impl Entry {
     }
 
     /// `None` for a miss, and `Some(None)` for a chunk that is known to be absent.
-    pub fn load(&self) -> Option<Option<Part>> {
+    pub(super) fn load(&self) -> Option<Option<Part>> {
         let read = || {
             let mut bytes = Bytes::from(fs::read(self.path()).ok()?);
             let (checksum, file_len) =
                 (bytes.try_get_u128_le().ok()?, bytes.try_get_u64_le().ok()?);
             let is_intact = checksum == self.checksum(file_len, &bytes);
-            is_intact.then(|| (file_len != ABSENT).then_some(Part { bytes, file_len }))
+            if !is_intact {
+                return None;
+            }
+            let file = File::open(self.path()).ok()?;
+            if file_len == ABSENT {
+                let age = file.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
+                return (age < ABSENCE_LASTS).then_some(None);
+            }
+            // Sweeps go by this time. If it cannot be set, the entry only goes sooner.
+            let _ = file.set_modified(SystemTime::now());
+            Some(Some(Part { bytes, file_len }))
         };
         let cached = read();
-        if cached.is_some() {
-            // Sweeps go by this time. If it cannot be set, the entry only goes sooner.
-            let _ = File::open(self.path()).and_then(|file| file.set_modified(SystemTime::now()));
-        }
         (if cached.is_some() { &self.cache.hits } else { &self.cache.misses })
             .fetch_add(1, Ordering::Relaxed);
         cached
     }
 
+    /// If the file cannot be deleted, it goes on failing, and is never served as voxels.
+    pub(super) fn forget(&self) {
+        let _ = fs::remove_file(self.path());
+    }
+
     /// The chunk is in hand, so a full or read-only disk costs a later miss and is no error.
-    pub fn store(&self, part: Option<&Part>) {
+    pub(super) fn store(&self, part: Option<&Part>) {
         let (file_len, chunk) = part.map_or((ABSENT, &[][..]), |it| (it.file_len, &it.bytes));
         if let Err(error) = self.try_store(file_len, chunk) {
             tracing::warn!("{}: a chunk was not kept: {error}", self.cache.folder.display());
@@ -154,7 +166,9 @@ impl Entry {
     }
 
     fn try_store(&self, file_len: u64, chunk: &[u8]) -> io::Result<()> {
-        let mut draft = NamedTempFile::new_in(&self.cache.folder)?;
+        // `File` gives the usual permissions, so that users can share a cache.
+        let mut draft =
+            tempfile::Builder::new().make_in(&self.cache.folder, |path| File::create_new(path))?;
         draft.write_all(&self.checksum(file_len, chunk).to_le_bytes())?;
         draft.write_all(&file_len.to_le_bytes())?;
         draft.write_all(chunk)?;

@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{Stream, TryStreamExt};
 use http::{HeaderValue, StatusCode, header, response::Parts};
-use object_store::client::HttpResponseBody;
 
 use super::retry::{PAST_THE_END, Setback};
 
@@ -16,7 +15,7 @@ const MAX_FILE_BYTES: u64 = 256 << 20;
 pub(super) async fn cut_out(
     asked: &HeaderValue,
     head: &mut Parts,
-    body: HttpResponseBody,
+    mut pieces: impl Stream<Item = Result<Bytes, Setback>> + Unpin,
 ) -> Result<Bytes, Setback> {
     let file_len = head.headers.remove(header::CONTENT_LENGTH);
     let file_len = file_len.and_then(|len| len.to_str().ok()?.parse().ok());
@@ -27,7 +26,7 @@ pub(super) async fn cut_out(
     };
     let range = resolve(asked, file_len).ok_or_else(|| Setback::lasting(PAST_THE_END))?;
 
-    let (mut pieces, mut kept, mut position) = (body.bytes_stream(), Vec::new(), 0);
+    let (mut kept, mut position) = (Vec::new(), 0);
     while position < range.end
         && let Some(piece) = pieces.try_next().await?
     {

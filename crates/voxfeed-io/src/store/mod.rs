@@ -102,7 +102,11 @@ impl Location {
                 FileRange::open(path, span).map_err(|error| error.to_string())?.map(Stored::InFile)
             }
             Self::Remote(remote, key) => {
-                remote.fetch(key, span).await?.map(|part| Stored::InMemory(part.bytes))
+                let entry = remote.cache_entry(key, &span);
+                remote.fetch(key, span).await?.map(|part| match entry {
+                    Some(entry) => Stored::Kept(Box::new((part.bytes, entry))),
+                    None => Stored::InMemory(part.bytes),
+                })
             }
         })
     }
@@ -115,6 +119,13 @@ impl Location {
                 Ok(Some(Part { bytes, file_len: path.metadata().map_err(Failure::other)?.len() }))
             }
             Self::Remote(remote, key) => remote.fetch(key, span).await,
+        }
+    }
+
+    /// Takes an index that is of no use out of the disk cache.
+    pub fn forget(&self, span: &Span) {
+        if let Self::Remote(remote, key) = self {
+            remote.cache_entry(key, span).inspect(|entry| entry.forget());
         }
     }
 

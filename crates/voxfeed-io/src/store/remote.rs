@@ -25,6 +25,7 @@ use url::{Position, Url};
 use super::{
     Answer, DiskCache, Failure, Part, RemoteOptions, Span,
     connect::{AZURE_SCHEMES, connect},
+    disk_cache::Entry,
     merge::{Want, merge},
     network::Network,
 };
@@ -107,9 +108,14 @@ impl Remote {
         lock(&self.under_way).entry((key.into(), span)).or_insert_with_key(start).clone()
     }
 
+    pub(super) fn cache_entry(&self, key: &str, span: &Span) -> Option<Entry> {
+        Some(self.disk_cache.as_ref()?.entry(&format!("{} {key:?} {span:?}", self.identity)))
+    }
+
     async fn fetch_through_cache(self: &Arc<Self>, key: &str, span: &Span) -> Answer {
-        let Some(cache) = &self.disk_cache else { return self.download(key, span).await };
-        let entry = cache.entry(&format!("{} {key:?} {span:?}", self.identity));
+        let Some(entry) = self.cache_entry(key, span) else {
+            return self.download(key, span).await;
+        };
         let lookup = entry.clone();
         if let Ok(Some(cached)) = spawn_blocking(move || lookup.load()).await {
             return Ok(cached);

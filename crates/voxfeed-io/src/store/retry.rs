@@ -8,12 +8,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt};
 use http::{StatusCode, header, response::Parts};
 use object_store::{
     ClientOptions,
     client::{
         HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse,
-        HttpService, ReqwestConnector,
+        HttpResponseBody, HttpService, ReqwestConnector,
     },
 };
 
@@ -23,6 +25,9 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 /// A server that has never been reached is more likely mistyped than briefly away.
 const FIRST_CONTACT_DEADLINE: Duration = Duration::from_secs(3);
+
+/// A body that comes more slowly than this counts against the deadline.
+const LEAST_BYTES_PER_SECOND: f64 = 4096.0;
 
 pub(super) const PAST_THE_END: &str = "the file is cut short: it ends before the bytes asked for";
 
@@ -111,16 +116,37 @@ impl Retrying {
         }
         check(&head)?;
 
+        let body = unless_trickling(body, self.options.deadline);
         let body = match range {
             Some(range) if head.status == StatusCode::OK => {
                 ignored_range::cut_out(&range, &mut head, body).await?
             }
-            _ => body.bytes().await?,
+            _ => body.try_collect::<Vec<_>>().await?.concat().into(),
         };
         // object_store needs a length, which a chunked answer lacks.
         head.headers.entry(header::CONTENT_LENGTH).or_insert(body.len().into());
         Ok(HttpResponse::from_parts(head, body.into()))
     }
+}
+
+/// Silence times out by itself, but a byte now and then would go on for ever.
+fn unless_trickling(
+    body: HttpResponseBody,
+    deadline: Duration,
+) -> impl Stream<Item = Result<Bytes, Setback>> + Unpin {
+    let (start, mut received) = (Instant::now(), 0);
+    body.bytes_stream().map(move |piece| {
+        let piece = piece?;
+        received += piece.len();
+        let earned = Duration::from_secs_f64(received as f64 / LEAST_BYTES_PER_SECOND);
+        if start.elapsed().saturating_sub(earned) > deadline {
+            return Err(Setback::lasting(format!(
+                "the server sent only {received} bytes in {:.1?}",
+                start.elapsed()
+            )));
+        }
+        Ok(piece)
+    })
 }
 
 /// Passes an answer that holds the file, or says that there is none.

@@ -160,3 +160,29 @@ fn processes_share_a_cache_and_may_be_killed_at_any_moment() {
     assert!(setup.epoch(ROOMY).1 > 0);
     assert_eq!(setup.epoch(ROOMY).0, 0);
 }
+
+#[test]
+fn an_answer_that_does_not_decode_is_not_kept() {
+    for setup in [Format::ZarrV2, Format::OmeZarr].map(Setup::new) {
+        let (volume, _) = cached(&setup.url(), &setup.folder, ROOMY);
+        setup.server.misbehave(|_| Some(Fault::Status(200)));
+        let reader = voxfeed_io::Reader::builder().build().unwrap();
+        assert!(reader.read(&volume, volume.info().bounds()).is_err());
+        setup.server.misbehave(|_| None);
+        setup.epoch(ROOMY);
+    }
+}
+
+#[test]
+fn an_absent_chunk_is_asked_for_again_after_a_day() {
+    let setup = Setup::new(Format::ZarrV2);
+    let (volume, _) = cached(&setup.url(), &setup.folder, ROOMY);
+    setup.server.misbehave(|_| Some(Fault::Status(404)));
+    voxfeed_io::Reader::builder().build().unwrap().read(&volume, volume.info().bounds()).unwrap();
+    setup.server.misbehave(|_| None);
+    let yesterday = std::time::SystemTime::now() - Duration::from_hours(25);
+    for entry in setup.folder.path().join("voxfeed-chunks-v1").read_dir().unwrap() {
+        fs::File::open(entry.unwrap().path()).unwrap().set_modified(yesterday).unwrap();
+    }
+    assert_eq!(setup.epoch(ROOMY).1, 0);
+}

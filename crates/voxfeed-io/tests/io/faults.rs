@@ -176,3 +176,13 @@ fn under_random_faults_every_read_is_exact_or_an_error() {
     }
     assert!(exact > 10 && failed > 10, "{exact} reads were exact and {failed} failed");
 }
+
+#[test]
+fn a_body_that_only_trickles_is_given_up() {
+    let options = RemoteOptions::default().deadline(Duration::from_millis(200));
+    let (_fixture, server, volume) = served(Format::ZarrV2, options);
+    server.misbehave(|_| Some(Fault::Trickle));
+    let reader = voxfeed_io::Reader::builder().build().unwrap();
+    let error = reader.read(&volume, FIRST_VOXEL).unwrap_err();
+    assert!(error.to_string().contains("the server sent only"), "{error}");
+}

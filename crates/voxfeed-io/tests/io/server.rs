@@ -34,6 +34,8 @@ pub enum Fault {
     IgnoreRange,
     /// Waits a little, so that requests overlap.
     Slow,
+    /// Sends a byte at a time, and never finishes.
+    Trickle,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -131,6 +133,14 @@ fn serve(mut stream: &TcpStream, root: &Path, state: &Mutex<State>) -> Option<()
             state.log.push(request.clone());
             state.plan.as_mut().and_then(|plan| plan(&request))
         };
+        if fault == Some(Fault::Trickle) {
+            let mut output = *input.get_ref();
+            output.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 1000000\r\n\r\n").ok()?;
+            loop {
+                output.write_all(b".").ok()?;
+                thread::sleep(Duration::from_millis(10));
+            }
+        }
         if fault == Some(Fault::Slow) {
             thread::sleep(Duration::from_millis(20));
         }

@@ -1,12 +1,11 @@
 use std::{fmt, path::Path, sync::Arc};
 
 use itertools::Itertools;
-use rand::RngExt;
 use serde::{Deserialize, Serialize};
 use voxfeed_io::{Block, Reader, Volume};
 use voxfeed_kernels::labels::{Match, count_matches};
 use voxfeed_ops::{
-    Crop, Device, SampleRng,
+    Crop, Device,
     sampler::{Sampler, Values},
 };
 
@@ -21,6 +20,7 @@ use crate::{
 const MAX_CELLS: usize = 1 << 18;
 const MAX_CLASSES: usize = 256;
 const CELLS_AT_ONCE: usize = 512;
+const CELLS_COMPARED: usize = 16;
 const CACHE_BYTES: usize = 128 << 20;
 
 /// The voxels that a share of the crops should contain.
@@ -136,8 +136,9 @@ impl ClassIndex {
             voxels,
             cells: kept.finish(),
         };
-        let classes = classes.into_iter().zip(tallies).map(entry).collect();
-        let contents = Contents { version: Version, labels: identity(labels, &reader), classes };
+        let classes = classes.into_iter().zip(tallies).map(entry).collect_vec();
+        let contents =
+            Contents { version: Version, labels: identity(labels, &classes, &reader)?, classes };
         Ok(Self { labels: labels.clone(), contents: Arc::new(contents) })
     }
 
@@ -150,7 +151,9 @@ impl ClassIndex {
     pub fn load(path: impl AsRef<Path>, labels: &Volume) -> Result<Self> {
         let path = path.as_ref();
         let contents: Contents = stored::load(path, "a class index")?;
-        if contents.labels != identity(labels, &Reader::builder().workers(1).build()?) {
+        if contents.labels
+            != identity(labels, &contents.classes, &Reader::builder().workers(1).build()?)?
+        {
             return Err(Error::file(path, format!("it does not index {}", labels.info().location)));
         }
         Ok(Self { labels: labels.clone(), contents: Arc::new(contents) })
@@ -175,27 +178,29 @@ impl ClassIndex {
         Ok(&self.entry(class).ok_or_else(missing)?.cells)
     }
 
-    /// One of the voxels of `class` in `cell`.
-    pub(super) async fn draw_voxel(
+    /// The voxels of `class` in `cell`.
+    pub(super) async fn voxels_in(
         &self,
+        cell: Cell,
         class: Class,
-        Cell { origin: [z, y, x], shape, .. }: Cell,
-        rng: &mut SampleRng,
         context: &Context,
-    ) -> Result<[i64; 3]> {
-        let [depth, height, width] = shape.map(usize::from);
-        let block = Block::new([0, z, y, x], [1, depth, height, width]);
-        let ids = context.probe_labels(crop(&self.labels, block)).await?;
+    ) -> Result<impl Iterator<Item = [i64; 3]>> {
+        let ids = context.probe_labels(crop(&self.labels, cell.block())).await?;
         let found = ids.into_iter().positions(|id| class.matcher().matches(id)).collect_vec();
         ensure(!found.is_empty(), || {
             format!("{}: it has changed since its index was built", self.labels.info().location)
         })?;
-        let at = found[rng.random_range(0..found.len() as u64) as usize];
-        Ok([
-            z + (at / width / height) as i64,
-            y + (at / width % height) as i64,
-            x + (at % width) as i64,
-        ])
+        let ([z, y, x], [_, height, width]) = (cell.origin, cell.shape.map(i64::from));
+        let locate =
+            move |at: i64| [z + at / width / height, y + at / width % height, x + at % width];
+        Ok(found.into_iter().map(move |at| locate(at as i64)))
+    }
+}
+
+impl Cell {
+    fn block(self) -> Block {
+        let ([z, y, x], [depth, height, width]) = (self.origin, self.shape.map(usize::from));
+        Block::new([0, z, y, x], [1, depth, height, width])
     }
 }
 
@@ -221,8 +226,13 @@ fn crop(labels: &Volume, block: Block) -> Crop {
     }
 }
 
-fn identity(labels: &Volume, reader: &Reader) -> String {
+/// A hash of the labels' shape and type, and of the voxels in a few cells. Labels are mostly
+/// zeros, so cells that hold a class tell more than any fixed place.
+fn identity(labels: &Volume, classes: &[Entry], reader: &Reader) -> Result<String> {
     let mut fingerprint = Fingerprint::new();
     fingerprint.volume(labels);
-    format!("{:016x}{:016x}", fingerprint.settings(), fingerprint.voxels(reader).unwrap_or(0))
+    for cell in classes.iter().flat_map(|entry| &entry.cells).take(CELLS_COMPARED) {
+        fingerprint.bytes(reader.read(labels, cell.block())?);
+    }
+    Ok(format!("{:016x}", fingerprint.settings()))
 }

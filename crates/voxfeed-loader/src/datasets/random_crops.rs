@@ -6,6 +6,8 @@ use voxfeed_ops::SampleRng;
 use super::{Case, Class, Place, case::Alignment, class_index::Cell, weights::Weights};
 use crate::{BoxError, Context, Dataset, Error, Fingerprint, Result, Sample, error::ensure};
 
+const MAX_CELLS_TRIED: usize = 1000;
+
 /// Boxes at random places in [`Case`]s, which are drawn in proportion to their size.
 ///
 /// A crop lies within its case. Along an axis where the volume is shorter, the volume is centred
@@ -91,6 +93,28 @@ impl RandomCrops {
         Ok(self)
     }
 
+    /// A case's number, and a voxel of the target's class in its region.
+    async fn draw_voxel(
+        &self,
+        target: &Target,
+        rng: &mut SampleRng,
+        context: &Context,
+    ) -> Result<(usize, [i64; 3])> {
+        // A cell on a region's edge may have all its voxels of the class outside.
+        for _ in 0..MAX_CELLS_TRIED {
+            let (number, cell) = target.cells[target.by_voxels.draw(rng)];
+            let case = &self.cases[number];
+            let (index, alignment) = case.index.as_ref().expect("it has cells");
+            let voxels = index.voxels_in(cell, target.class, context).await?;
+            let voxels = voxels.map(|voxel| on_grid(*alignment, voxel));
+            let inside: Vec<_> = voxels.filter(|&voxel| case.overlaps(voxel, voxel)).collect();
+            if !inside.is_empty() {
+                return Ok((number, inside[rng.random_range(0..inside.len() as u64) as usize]));
+            }
+        }
+        Err(Error::Invalid(format!("the cases' regions hold next to no voxel of {}", target.class)))
+    }
+
     /// Places a box of `shape`, or of as much of it as the case has room for.
     async fn place(
         &self,
@@ -106,10 +130,8 @@ impl RandomCrops {
         let (number, voxel) = match target {
             None => (self.by_size.draw(rng), None),
             Some(target) => {
-                let (number, cell) = target.cells[target.by_voxels.draw(rng)];
-                let (index, alignment) = self.cases[number].index.as_ref().expect("it has cells");
-                let voxel = index.draw_voxel(target.class, cell, rng, context).await?;
-                (number, Some(on_grid(*alignment, voxel)))
+                let (number, voxel) = self.draw_voxel(target, rng, context).await?;
+                (number, Some(voxel))
             }
         };
         let case = &self.cases[number];
@@ -131,11 +153,7 @@ fn on_grid(Alignment { offset, step }: Alignment, voxel: [i64; 3]) -> [i64; 3] {
 
 fn touches(case: &Case, alignment: Alignment, cell: &Cell) -> bool {
     let last = from_fn(|axis| cell.origin[axis] + i64::from(cell.shape[axis]) - 1);
-    let [a, b] = [cell.origin, last].map(|corner| on_grid(alignment, corner));
-    (0..3).all(|axis| {
-        let end = case.origin[axis] + case.shape[axis] as i64;
-        a[axis].min(b[axis]) < end && a[axis].max(b[axis]) >= case.origin[axis]
-    })
+    case.overlaps(on_grid(alignment, cell.origin), on_grid(alignment, last))
 }
 
 impl Locality {

@@ -76,11 +76,13 @@ impl<D: Dataset> Dataset for Subset<D> {
 
     async fn sample(&self, index: u64, context: &mut Context) -> Result<Sample<D::Data>, BoxError> {
         ensure(index < self.len(), || format!("the subset has only {} samples", self.len()))?;
-        let index = match &self.choice {
+        let in_whole = |index| match &self.choice {
             Choice::Range(range) => range.start + index,
             Choice::Shuffled(range, key) => permute(range.start + index, self.whole.len(), *key),
             Choice::Listed(indices) => indices[index as usize],
         };
+        let index = in_whole(index);
+        context.descend(in_whole(0), index);
         self.whole.sample(index, context).await
     }
 

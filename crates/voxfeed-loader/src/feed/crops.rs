@@ -1,9 +1,6 @@
 //! Batches of crops: described by a dataset, then sampled and transformed on the device.
 
-use std::{
-    collections::BTreeMap, future::poll_fn, panic::AssertUnwindSafe, pin::pin, sync::Arc,
-    time::Instant,
-};
+use std::{future::poll_fn, panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Instant};
 
 use futures::{
     FutureExt,
@@ -11,12 +8,15 @@ use futures::{
     future::{BoxFuture, join_all},
 };
 use voxfeed_ops::{
-    Arrays, Crop, Image, Role,
+    Arrays, Image,
     pipeline::Pipeline,
-    sampler::{Failure, Plan, Planner, Values},
+    sampler::{Failure, Plan},
 };
 
-use super::{Feed, Source, Ticket};
+use super::{
+    Feed, Source, Ticket,
+    layout::{arrange, most_common, plan},
+};
 use crate::{
     BoxError, Context, Dataset, Engine, Error, Fingerprint, Result, Sample,
     engine::Submitter,
@@ -100,7 +100,8 @@ where
             // Each round that fails leaves some samples out.
             while !samples.is_empty() {
                 let started = Instant::now();
-                let plans = plan(self.engine.planner, &samples);
+                let plans =
+                    plan(self.engine.planner, &Vec::from_iter(samples.iter().map(|it| &it.sample)));
                 lock(&ticket.statistics).planning += started.elapsed();
                 let failure = match plans {
                     Ok(plans) => {
@@ -157,10 +158,11 @@ impl<D: Dataset, F: Send + Sync> Crops<D, F> {
             prober.flush(&self.engine);
             progress
         });
-        let mut described = Vec::new();
-        for (position, sample) in ticket.positions.clone().into_iter().zip(samples.await) {
+        let samples = samples.await;
+        let (layout, mut described) = (most_common(samples.iter().flatten()), Vec::new());
+        for (position, sample) in ticket.positions.clone().into_iter().zip(samples) {
             let index = order.index(position);
-            match sample.and_then(|sample| arrange(sample, described.first())) {
+            match sample.and_then(|sample| arrange(sample, &layout)) {
                 Ok(sample) => {
                     described.push(Described {
                         index,
@@ -173,55 +175,6 @@ impl<D: Dataset, F: Send + Sync> Crops<D, F> {
         }
         Ok(described)
     }
-}
-
-/// Puts a sample's crops in the order of the batch's first, which it must agree with.
-fn arrange<T>(mut sample: Sample<T>, first: Option<&Described<T>>) -> Result<Sample<T>, BoxError> {
-    let model = &first.map_or(&sample, |first| &first.sample).crops;
-    let mut ordered = vec![None; model.len()];
-    for (name, role, crop) in &sample.crops {
-        let Some(place) = model.iter().position(|(other, own, _)| (other, own) == (name, role))
-        else {
-            let arrays: Vec<_> = model.iter().map(|(name, role, _)| (name, role)).collect();
-            return Err(format!("it has `{name}` as {role:?}, but its batch has {arrays:?}").into());
-        };
-        if model.iter().filter(|(other, ..)| other == name).count() > 1 || ordered[place].is_some()
-        {
-            return Err(format!("it has two arrays called `{name}`").into());
-        }
-        ordered[place] = Some((name.clone(), *role, crop.clone()));
-    }
-    if let Some(place) = ordered.iter().position(Option::is_none) {
-        return Err(format!("it lacks `{}`, which others in its batch have", model[place].0).into());
-    }
-    sample.crops = ordered.into_iter().flatten().collect();
-    Ok(sample)
-}
-
-/// A plan for each array of a batch that is not empty.
-fn plan<T>(planner: Planner, samples: &[Described<T>]) -> Result<Vec<Plan>, Failure> {
-    let plan_array = |(array, (_, role, _)): (usize, &(String, Role, Crop))| {
-        let values = if *role == Role::Label { Values::Label } else { Values::Float };
-        let crops: Vec<_> = samples.iter().map(|each| each.sample.crops[array].2.clone()).collect();
-        planner.plan(&crops, values).map_err(|error| blame(planner, &crops, values, error))
-    };
-    samples[0].sample.crops.iter().enumerate().map(plan_array).collect()
-}
-
-/// Finds the crops that cannot be planned alone, or else beside the first.
-fn blame(planner: Planner, crops: &[Crop], values: Values, error: voxfeed_ops::Error) -> Failure {
-    for company in [&[], &crops[..1]] {
-        let fails = |(number, crop): (usize, &Crop)| {
-            let crops = [company, std::slice::from_ref(crop)].concat();
-            Some((number, planner.plan(&crops, values).err()?))
-        };
-        let failures: BTreeMap<_, _> =
-            crops.iter().enumerate().skip(company.len()).filter_map(fails).collect();
-        if !failures.is_empty() {
-            return Failure::Crops(failures);
-        }
-    }
-    Failure::Whole(error)
 }
 
 fn without_failed<T>(

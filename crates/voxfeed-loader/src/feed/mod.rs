@@ -2,6 +2,7 @@
 
 mod crops;
 mod items;
+mod layout;
 
 use std::sync::{Arc, Mutex};
 

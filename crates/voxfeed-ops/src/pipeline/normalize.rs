@@ -1,5 +1,5 @@
 use serde::{Deserialize, Serialize};
-use voxfeed_kernels::intensity::z_score;
+use voxfeed_kernels::intensity::{min_max, z_score};
 
 use super::step::Operation;
 use crate::{Arrays, Result, Role, SampleRng};
@@ -16,12 +16,19 @@ pub struct Normalize {
 enum Method {
     #[serde(alias = "zscore", alias = "z-score")]
     ZScore,
+    #[serde(alias = "minmax", alias = "min-max")]
+    MinMax,
 }
 
 impl Normalize {
     /// `(x − mean) / std`, with the population's standard deviation. A constant channel gives zeros.
     pub fn z_score() -> Self {
         Self { method: Method::ZScore }
+    }
+
+    /// `(x − min) / (max − min)`. A constant channel gives zeros.
+    pub fn min_max() -> Self {
+        Self { method: Method::MinMax }
     }
 }
 
@@ -34,6 +41,10 @@ impl Operation for Normalize {
     }
 
     fn apply(&self, arrays: &mut Arrays, fires: &[bool]) -> Result<()> {
-        arrays.with_role(Role::Image).try_for_each(|image| Ok(z_score(&mut image.array, fires)?))
+        let rescale = match self.method {
+            Method::ZScore => z_score,
+            Method::MinMax => min_max,
+        };
+        arrays.with_role(Role::Image).try_for_each(|image| Ok(rescale(&mut image.array, fires)?))
     }
 }

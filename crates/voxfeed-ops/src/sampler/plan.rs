@@ -8,9 +8,9 @@ use super::{
     parts::{Part, PartsBuilder, brick_shape},
     tiling::tile_shape,
 };
-use crate::{Crop, Error, Interpolation, Result, crop::Positions};
+use crate::{Crop, Error, Interpolation, Result};
 
-/// The most pixels of surfaces and listed points in a batch. Each takes up to 72 bytes of the plan.
+/// The most pixels of surfaces and listed points in a batch. Each takes up to 48 bytes of the plan.
 const MAX_RAYS: usize = 1 << 25;
 
 /// The type that sampled voxels come in.
@@ -63,45 +63,42 @@ impl Planner {
             let reason = "a batch has more than the limit of 2^25 surface pixels and points";
             return Err(Error::Invalid(reason.into()));
         }
-        let positions = |crop: &Crop| {
-            crop.positions(if values == Values::Float {
-                crop.interpolation
-            } else {
-                Interpolation::Nearest
-            })
+        let interpolation = |crop: &Crop| match values {
+            Values::Float => crop.interpolation,
+            _ => Interpolation::Nearest,
         };
-        let positions: Vec<_> = crops.iter().map(positions).collect::<Result<_>>()?;
+        let lattices: Vec<_> =
+            crops.iter().map(|crop| crop.lattice(interpolation(crop))).try_collect()?;
         if voxels == 0 {
             return Ok(Plan { output, parts: Vec::new() });
         }
 
         let [_, channels, depth, height, width] = output.shape;
-        let lattice = |(crop, positions): (&Crop, &Positions)| match positions {
-            Positions::Lattice(lattice) => Some((*lattice, brick_shape(&crop.volume))),
-            Positions::Rays(_) => None,
-        };
-        let lattices: Vec<_> = crops.iter().zip(&positions).filter_map(lattice).collect();
+        let with_brick =
+            |(crop, lattice): (&Crop, &Option<_>)| Some(((*lattice)?, brick_shape(&crop.volume)));
+        let tiled: Vec<_> = crops.iter().zip(&lattices).filter_map(with_brick).collect();
         // One page goes to the brick of fill values.
-        let tile = tile_shape([depth, height, width], &lattices, channels, self.capacity - 1)?;
+        let tile = tile_shape([depth, height, width], &tiled, channels, self.capacity - 1)?;
         let mut parts = PartsBuilder::new(self.capacity);
-        for (sample, (Crop { volume, .. }, positions)) in crops.iter().zip(&positions).enumerate() {
-            match positions {
-                Positions::Lattice(lattice) => {
-                    let whole = Block::new([0; 4], [channels, depth, height, width]);
-                    for piece in whole.split([1, tile[0], tile[1], tile[2]]) {
-                        let [channel, z, y, x] = piece.origin.map(|index| index as usize);
-                        parts.add_lattice(
-                            volume,
-                            lattice.part([z, y, x], tile),
-                            [sample, channel, z, y, x],
-                        )?;
-                    }
-                }
-                Positions::Rays(rays) => {
-                    for (tile, channel) in iproduct!(rays.tiles(brick_shape(volume)), 0..channels) {
-                        parts.add_rays(volume, &tile, [sample, channel])?;
-                    }
-                }
+        for (sample, (crop @ Crop { volume, .. }, lattice)) in
+            crops.iter().zip(lattices).enumerate()
+        {
+            let Some(lattice) = lattice else {
+                crop.trace(interpolation(crop), |rays| {
+                    iproduct!(rays.tiles(brick_shape(volume)), 0..channels).try_for_each(
+                        |(tile, channel)| parts.add_rays(volume, &tile, [sample, channel]),
+                    )
+                })?;
+                continue;
+            };
+            let whole = Block::new([0; 4], [channels, depth, height, width]);
+            for piece in whole.split([1, tile[0], tile[1], tile[2]]) {
+                let [channel, z, y, x] = piece.origin.map(|index| index as usize);
+                parts.add_lattice(
+                    volume,
+                    lattice.part([z, y, x], tile),
+                    [sample, channel, z, y, x],
+                )?;
             }
         }
         Ok(Plan { output, parts: parts.finish() })

@@ -149,9 +149,9 @@ impl Queue {
                 self.waiting.drain(..unadmitted);
                 parts -= unadmitted;
             }
-            if let Some(admitted) = self.admitted.pop_front_if(|_| parts > 0) {
+            if let Some(mut admitted) = self.admitted.pop_front_if(|_| parts > 0) {
                 parts -= 1;
-                image = self.serve(&admitted, image);
+                image = self.serve(&mut admitted, image);
                 // The stream runs in order, so whatever overwrites these pages comes after the launch.
                 self.table.unpin(&admitted.pages);
             }
@@ -208,22 +208,23 @@ impl Queue {
 
     fn serve(
         &mut self,
-        admitted: &Admitted,
+        admitted: &mut Admitted,
         image: Result<Image, Failure>,
     ) -> Result<Image, Failure> {
         for _ in 0..admitted.uploads {
             self.uploads.land(&mut self.pool, &mut self.table);
         }
+        self.pool.commit();
         let mut image = image?;
         self.check(admitted)?;
         let Admitted { part: Part { lattices, rays, .. }, pages, .. } = admitted;
+        self.statistics.launches += (lattices.len() + rays.len()) as u64;
         for tiles in lattices.values() {
             sample::sample(&self.pool, tiles, pages, &mut image.array).map_err(Error::from)?;
         }
-        for tiles in rays.values() {
+        for (_, tiles) in rays.drain() {
             sample::sample_rays(&self.pool, tiles, pages, &mut image.array).map_err(Error::from)?;
         }
-        self.statistics.launches += (lattices.len() + rays.len()) as u64;
         Ok(image)
     }
 }

@@ -19,7 +19,7 @@ pub(super) struct Ring {
     free: Receiver<Bytes>,
     home: Sender<Bytes>,
     allocated: usize,
-    uploads: usize,
+    unflushed: usize,
 }
 
 /// Part of a buffer, which returns to its ring on drop.
@@ -33,7 +33,7 @@ pub(super) struct Lease {
 impl Ring {
     pub fn new(client: Client) -> Self {
         let (home, free) = crossbeam_channel::bounded(BUFFERS);
-        Self { client, free, home, allocated: 0, uploads: 0 }
+        Self { client, free, home, allocated: 0, unflushed: 0 }
     }
 
     /// Room for `pages` bricks, unless every buffer is in use.
@@ -55,8 +55,13 @@ impl Ring {
 
     /// Notes that a lease went to the device, and now and then takes back those that it is done with.
     pub fn note_upload(&mut self) -> Result<()> {
-        self.uploads += 1;
-        if self.uploads.is_multiple_of(UPLOADS_PER_FLUSH) {
+        self.unflushed += 1;
+        if self.unflushed < UPLOADS_PER_FLUSH { Ok(()) } else { self.flush() }
+    }
+
+    /// Starts the uploads that were noted.
+    pub fn flush(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.unflushed) > 0 {
             self.client.flush()?;
         }
         Ok(())

@@ -55,7 +55,8 @@ impl Drop for Started {
     }
 }
 
-impl Buffers for Landing {
+// SAFETY: a lease and a pool's pages are both on the heap.
+unsafe impl Buffers for Landing {
     fn buffers(&mut self) -> impl Iterator<Item = &mut [u8]> {
         match self {
             Self::Pinned(lease) => itertools::Either::Left(lease.as_mut().chunks_mut(PAGE_BYTES)),
@@ -149,13 +150,18 @@ impl Uploads {
 
     fn store(
         &mut self,
-        gathering: Gathering,
+        mut gathering: Gathering,
         pages: &[u32],
         pool: &mut BrickPool,
     ) -> Result<Vec<voxfeed_io::Result<()>>> {
-        let started = Instant::now();
-        let gathered = block_on(gathering);
-        self.waited += started.elapsed();
+        let gathered = (&mut gathering).now_or_never().unwrap_or_else(|| {
+            // CubeCL holds commands back until it has many. A failed device says so at its next use.
+            let _ = self.ring.flush();
+            let started = Instant::now();
+            let gathered = block_on(gathering);
+            self.waited += started.elapsed();
+            gathered
+        });
         let (landing, outcomes) =
             gathered.ok_or_else(|| Error::Invalid("the reader has stopped".into()))?;
         if let Landing::Pinned(lease) = landing {

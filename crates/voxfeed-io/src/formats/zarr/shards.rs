@@ -84,17 +84,22 @@ impl Shards {
         let stored_len = (len + encoding.codecs.len() * CHECKSUM_BYTES) as u64;
         let span =
             if *index_is_first { Span::Range(0..stored_len) } else { Span::Last(stored_len) };
-        let Some(Part { bytes, file_len }) = shard.fetch_index(span).await? else {
+        let Some(Part { bytes, file_len }) = shard.fetch_index(span.clone()).await? else {
             return Ok(None);
         };
-        let data = match file_len.checked_sub(stored_len) {
-            None => return Err(format!("its shard is cut short: {file_len} bytes hold no index")),
-            Some(_) if *index_is_first => stored_len..file_len,
-            Some(index_start) => 0..index_start,
+        let read = || {
+            let data = match file_len.checked_sub(stored_len) {
+                None => {
+                    return Err(format!("its shard is cut short: {file_len} bytes hold no index"));
+                }
+                Some(_) if *index_is_first => stored_len..file_len,
+                Some(index_start) => 0..index_start,
+            };
+            let bytes = codec::decode(bytes, &encoding.codecs, len..=len)
+                .map_err(|error| format!("its shard's index is damaged: {error}"))?;
+            parse_index(&bytes, encoding.big_endian, data)
         };
-        let bytes = codec::decode(bytes, &encoding.codecs, len..=len)
-            .map_err(|error| format!("its shard's index is damaged: {error}"))?;
-        parse_index(&bytes, encoding.big_endian, data).map(Some)
+        read().map(Some).inspect_err(|_| shard.forget(&span))
     }
 }
 
