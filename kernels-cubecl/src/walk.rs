@@ -179,7 +179,7 @@ impl Walk {
         comptime!(self.team_size == 1)
     }
 
-    /// The least `value` in the team, on the same terms as [`team_sum`](Self::team_sum).
+    /// The least `value` in the team, on the same terms as `team_sum`.
     pub fn team_min(&self, value: f32) -> f32 {
         if comptime!(self.team_size > 1) { plane_min(value) } else { value }
     }
