@@ -13,7 +13,7 @@ def row(cells: list[str]) -> str:
 
 
 def digits(value: float) -> str:
-    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"
+    return f"{value:.{3 if value < 1 else 2 if value < 10 else 1 if value < 100 else 0}f}"
 
 
 def cell(samples: list[float] | None, ours: list[float]) -> str:

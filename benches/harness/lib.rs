@@ -4,11 +4,13 @@ mod peer;
 mod report;
 mod settings;
 mod volume;
+mod workload;
 
 pub use peer::Peer;
 pub use report::{Report, copy_rate};
 pub use settings::Settings;
 pub use volume::{Codec, NoiseVolume};
+pub use workload::{Kind, Request, WORKLOADS, Workload};
 
 /// A turn by `degrees` in the ZY plane, then in the YX plane.
 pub fn turned(degrees: f64) -> [[f64; 3]; 3] {

@@ -9,14 +9,12 @@ use std::{
 use anyhow::Result;
 use serde_json::json;
 use tempfile::NamedTempFile;
-use voxfeed_benches::Peer;
+use voxfeed_benches::{Peer, Request};
 use voxfeed_io::{Block, DataType, Reader, Volume};
 use voxfeed_ops::{
     Device, Image,
     sampler::{Sampler, Values},
 };
-
-use crate::workload::Request;
 
 /// It is cleared before each request, and so need only hold one.
 const CACHE_BYTES: usize = 64 << 20;

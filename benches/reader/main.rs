@@ -2,40 +2,19 @@
 
 mod contender;
 mod server;
-mod workload;
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use contender::{Contender, Python, Voxfeed};
 use serde_json::json;
-use voxfeed_benches::{Codec, NoiseVolume, Report, Settings, copy_rate};
+use voxfeed_benches::{Codec, NoiseVolume, Report, Request, Settings, WORKLOADS, copy_rate};
 use voxfeed_io::{DataType, Volume};
-use workload::{Kind, Request, Workload};
 
 const ROUNDS: usize = 8;
 const HTTP_LATENCY: Duration = Duration::from_millis(30);
 /// Of the range of a byte, 1e-4.
 const TOLERANCE: f32 = 0.0255;
-
-const CROPS: Workload = Workload { kind: Kind::Boxes { count: 8 }, shape: [128; 3] };
-const WORKLOADS: [(&str, Store, Workload); 7] = [
-    ("8 crops of 128³", Store::Local, CROPS),
-    ("oblique plane, 512²", Store::Local, Workload { kind: Kind::Oblique, shape: [1, 512, 512] }),
-    (
-        "curved surface, 96 × 512",
-        Store::Local,
-        Workload { kind: Kind::Surface, shape: [1, 96, 512] },
-    ),
-    (
-        "slab, 16 × 512²",
-        Store::Local,
-        Workload { kind: Kind::Boxes { count: 1 }, shape: [16, 512, 512] },
-    ),
-    ("rotated box, 128³", Store::Local, Workload { kind: Kind::Oblique, shape: [128; 3] }),
-    ("8 crops from Blosc-zstd", Store::Compressed, CROPS),
-    ("8 crops over HTTP", Store::Http, CROPS),
-];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Store {
@@ -50,7 +29,11 @@ fn main() -> Result<()> {
     let settings = Settings::read()?;
     let mut report = Report::new("reader", &settings);
     let bytes_per_ms = copy_rate(&settings);
-    for (name, store, mut workload) in WORKLOADS {
+    let local = WORKLOADS.map(|(name, workload)| (name, Store::Local, workload));
+    let others =
+        [("8 crops from Blosc-zstd", Store::Compressed), ("8 crops over HTTP", Store::Http)];
+    let others = others.map(|(name, store)| (name, store, WORKLOADS[0].1));
+    for (name, store, mut workload) in local.into_iter().chain(others) {
         if !settings.wants(name) || (settings.volume.is_some() && store != Store::Local) {
             continue;
         }

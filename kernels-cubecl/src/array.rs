@@ -16,6 +16,8 @@ const MAX_ELEMENTS: usize = 1 << 31;
 /// A contiguous `[N, C, Z, Y, X]` array on a device.
 ///
 /// Its buffer is always as long as its shape says, which is what lets launchers skip bounds checks.
+/// A clone shares the buffer.
+#[derive(Clone)]
 pub struct DeviceArray {
     client: Client,
     handle: Handle,
@@ -107,18 +109,16 @@ impl DeviceArray {
         }
     }
 
-    /// Uploads `WORDS` parameters for each sample.
-    pub(crate) fn per_sample<const WORDS: usize>(
-        &self,
-        parameters: impl ExactSizeIterator<Item = [u32; WORDS]>,
-    ) -> Result<BufferArg> {
-        let (given, samples) = (parameters.len(), self.shape[0]);
-        if given != samples {
-            return Err(Error::Mismatch(format!(
-                "{given} sets of parameters for {samples} samples"
-            )));
+    pub(crate) fn expect_shape(&self, kernel: &str, shape: [usize; 5]) -> Result<()> {
+        if self.shape != shape {
+            return Err(Error::Mismatch(format!("{kernel} needs {shape:?}, not {:?}", self.shape)));
         }
-        Ok(whole_buffer(upload(&self.client, parameters.flatten().collect()), size_of::<u32>()))
+        Ok(())
+    }
+
+    /// An array of the same type and shape, whose contents are unspecified.
+    pub fn empty_like(&self) -> Result<Self> {
+        Self::empty(&self.client, self.element, self.shape)
     }
 }
 

@@ -37,6 +37,8 @@ pub enum Access {
     Gather,
     /// It adds up each run with [`Walk::team_sum`].
     Reduce,
+    /// It does much work for each column, so a lane takes just one. Teams can add up, too.
+    March,
 }
 
 /// The host's side of a [`Walk`]: the launch geometry for a grid on a device.
@@ -60,10 +62,12 @@ impl WalkPlan {
     pub fn new(client: &Client, access: Access, rows: usize, columns: usize) -> Self {
         let cores = client.properties().hardware.num_cpu_cores;
         let (lanes, run_length) = match (cores, access) {
+            (Some(_), Access::March) => (1, 32),
             (Some(_), _) => (1, 1024),
             (None, Access::Stream) => (GPU_PLANE_UNITS, 128),
             (None, Access::Gather) => (8, 128),
-            (None, Access::Reduce) => (GPU_PLANE_UNITS, 1024),
+            (None, Access::Reduce) => (GPU_PLANE_UNITS, if columns < 1 << 18 { 256 } else { 512 }),
+            (None, Access::March) => (GPU_PLANE_UNITS, GPU_PLANE_UNITS),
         };
         let narrow = |count: usize| {
             assert!(count <= 1 << 31, "the grid is indexed with 31 bits");
@@ -100,10 +104,6 @@ impl WalkPlan {
         )
     }
 
-    pub(crate) fn run_length(&self) -> u32 {
-        self.run_length
-    }
-
     pub(crate) fn runs_per_row(&self) -> usize {
         self.runs_per_row as usize
     }
@@ -111,8 +111,44 @@ impl WalkPlan {
 
 /// The widest vector of `f32` that suits the device and divides a row of `len` elements.
 pub fn vector_size(client: &Client, len: usize) -> VectorSize {
-    let widest = if client.properties().hardware.num_cpu_cores.is_some() { 16 } else { 4 };
+    let widest = if is_cpu(client) { 16 } else { 4 };
     1 << (len | widest).trailing_zeros()
+}
+
+pub(crate) fn is_cpu(client: &Client) -> bool {
+    client.properties().hardware.num_cpu_cores.is_some()
+}
+
+/// The rows of an `[N, C, Z, Y, X]` array, for a walk that has a row for each.
+#[derive(CubeType, CubeLaunch)]
+pub(crate) struct Rows {
+    channels: FastDivmod<u32>,
+    depth: FastDivmod<u32>,
+    height: FastDivmod<u32>,
+}
+
+#[derive(CubeType)]
+pub(crate) struct Row {
+    pub sample: u32,
+    /// Counted through the batch.
+    pub channel: u32,
+    pub z: u32,
+    pub y: u32,
+}
+
+impl Rows {
+    pub fn arg([_, channels, depth, height, _]: [usize; 5]) -> RowsLaunch {
+        RowsLaunch::new(channels as u32, depth as u32, height as u32)
+    }
+}
+
+#[cube]
+impl Rows {
+    pub fn locate(&self, row: u32) -> Row {
+        let (slice, y) = self.height.div_mod(row);
+        let (channel, z) = self.depth.div_mod(slice);
+        Row { sample: self.channels.div(channel), channel, z, y }
+    }
 }
 
 /// A unit's share of the grid.
@@ -184,8 +220,13 @@ impl Walk {
         if comptime!(self.team_size > 1) { plane_min(value) } else { value }
     }
 
-    /// The sum of `value` over the team. Only for [`Access::Reduce`], where a team is a plane.
-    pub fn team_sum(&self, value: f32) -> f32 {
+    /// The greatest `value` in the team, on the same terms.
+    pub fn team_max(&self, value: f32) -> f32 {
+        if comptime!(self.team_size > 1) { plane_max(value) } else { value }
+    }
+
+    /// The sum of `value` over the team. Not for [`Access::Gather`], whose teams are not planes.
+    pub fn team_sum<T: Numeric + PlaneNumeric>(&self, value: T) -> T {
         if comptime!(self.team_size > 1) { plane_sum(value) } else { value }
     }
 }

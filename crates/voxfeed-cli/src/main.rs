@@ -1,5 +1,6 @@
 //! The `voxfeed` command line.
 
+mod apply;
 mod convert;
 mod doctor;
 mod feed;
@@ -7,6 +8,8 @@ mod info;
 mod input;
 mod job;
 mod list;
+mod ops;
+mod preview;
 mod read;
 mod state_file;
 
@@ -19,7 +22,7 @@ use tracing_subscriber::{
 };
 use voxfeed_ops::Device;
 
-/// Reads, samples and converts images too large for memory
+/// Reads, samples, augments and converts images too large for memory
 #[derive(Parser)]
 #[command(name = "voxfeed", version)]
 struct Arguments {
@@ -40,6 +43,12 @@ enum Command {
     Read(read::Arguments),
     /// Stream an array into sharded OME-Zarr with a pyramid
     Convert(convert::Arguments),
+    /// Run a recipe on one array
+    Apply(apply::Arguments),
+    /// Draw slices of an array beside several random draws of a recipe
+    Preview(preview::Arguments),
+    /// List the operations that a recipe may name
+    Ops(ops::Arguments),
     /// Run the loader over random crops, and report its rates
     Feed(feed::Arguments),
 }
@@ -80,6 +89,9 @@ fn run(arguments: &Arguments) -> anyhow::Result<()> {
         Command::Doctor => doctor::run(named),
         Command::Info(arguments) => info::run(arguments),
         Command::Read(arguments) => read::run(arguments, named),
+        Command::Apply(arguments) => apply::run(arguments, named),
+        Command::Preview(arguments) => preview::run(arguments, named),
+        Command::Ops(arguments) => ops::run(arguments),
         Command::Feed(arguments) => feed::run(arguments, named),
         Command::Convert(arguments) => convert::run(arguments, named),
     }

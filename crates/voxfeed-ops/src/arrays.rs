@@ -1,6 +1,7 @@
 use crate::Image;
 
 /// What an array stands for, which decides what each step does to it.
+// Loaders' states depend on the order, so a new role goes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Role {
@@ -8,10 +9,31 @@ pub enum Role {
     Image,
     /// Integer ids. They follow the geometry, and are never blended or changed.
     Label,
+    /// Integers that say where something holds, such as valid data. They move as labels do.
+    Mask,
+    /// Floats such as distances. They are blended as images are, but no intensity step touches them.
+    ScalarField,
+    /// A ZYX or YX vector in each voxel, such as a direction or a flow, in the array's own voxels.
+    /// It turns and stretches with the geometry.
+    VectorField,
+    /// The same for normals, which stay perpendicular to their surfaces and are not stretched.
+    NormalField,
+    /// `[N, 1, points, 3]` as ZYX, or `[N, 1, points, 2]` as YX, in the voxels of the largest array.
+    /// Each stays on what it marks, even if that leaves the crop. A point with a NaN stays as it is.
+    Points,
+    /// Floats that a step touches only if it names them, such as a reference image.
+    Auxiliary,
+}
+
+impl Role {
+    /// Whether its values are integers that must never be blended.
+    pub fn holds_ids(self) -> bool {
+        matches!(self, Self::Label | Self::Mask)
+    }
 }
 
 /// The named arrays of a batch, which a [`Pipeline`](crate::pipeline::Pipeline) transforms together.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Arrays(Vec<(String, Role, Image)>);
 
 impl Arrays {
@@ -32,14 +54,6 @@ impl Arrays {
     /// Every array, in the order they were added.
     pub fn iter(&self) -> impl Iterator<Item = (&str, Role, &Image)> {
         self.0.iter().map(|(name, role, image)| (name.as_str(), *role, image))
-    }
-
-    pub(crate) fn all_mut(&mut self) -> impl Iterator<Item = &mut Image> {
-        self.0.iter_mut().map(|(.., image)| image)
-    }
-
-    pub(crate) fn with_role(&mut self, role: Role) -> impl Iterator<Item = &mut Image> {
-        self.0.iter_mut().filter_map(move |(_, other, image)| (*other == role).then_some(image))
     }
 }
 

@@ -1,7 +1,10 @@
 use std::{array::from_fn, sync::Arc};
 
 use voxfeed_io::{Placement, Surface, Volume};
-use voxfeed_kernels::sample::{Lattice, Ray, Rays};
+use voxfeed_kernels::{
+    sample::{Lattice, Ray, Rays},
+    warp::Affine,
+};
 
 use crate::{Error, Interpolation, Layers, Result, pipeline::Axis, surface::Window};
 
@@ -147,6 +150,21 @@ impl Crop {
     /// The shape of its result: `[C, Z, Y, X]`, or `[C, Y, X]`.
     pub fn shape(&self) -> Vec<usize> {
         [&self.volume.info().shape[..1], &self.shape[3 - self.rank..]].concat()
+    }
+
+    pub(crate) fn is_affine(&self) -> bool {
+        matches!(self.geometry, Geometry::Affine { .. })
+    }
+
+    /// The crop of `shape` whose voxel `p` lies at this affine crop's `source.apply(p)`.
+    pub(crate) fn through(&self, source: Affine, shape: [usize; 3]) -> Self {
+        let Geometry::Affine { origin, axes } = self.geometry else {
+            unreachable!("only affine crops are folded")
+        };
+        let frame =
+            Affine::shift(origin) * Affine::linear(from_fn(|dim| axes.map(|axis| axis[dim])));
+        let [z, y, x, origin] = (frame * source).columns();
+        Self { geometry: Geometry::Affine { origin, axes: [z, y, x] }, shape, ..self.clone() }
     }
 
     /// The pixels that need a position of their own.

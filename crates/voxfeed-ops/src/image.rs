@@ -6,58 +6,63 @@ use cubecl::{
 use voxfeed_io::{DataType, Element};
 use voxfeed_kernels::DeviceArray;
 
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Result, form::Form};
 
 /// A batch of equally shaped images on a device: `[N, C, Z, Y, X]`, or `[N, C, Y, X]`.
-#[derive(Debug)]
+///
+/// A clone shares the buffer.
+#[derive(Clone, Debug)]
 pub struct Image {
     pub(crate) array: DeviceArray,
-    data_type: DataType,
-    spatial_rank: usize,
+    form: Form,
 }
 
 impl Image {
     /// An image with unspecified contents, for a kernel to fill.
     pub fn empty(device: &Device, shape: &[usize], data_type: DataType) -> Result<Self> {
-        Self::allocate(&device.client(), five_axes(shape)?, shape.len() - 2, data_type)
+        Self::allocate(&device.client(), Form::new(shape, data_type)?)
     }
 
-    pub(crate) fn allocate(
-        client: &Client,
-        shape: [usize; 5],
-        spatial_rank: usize,
-        data_type: DataType,
-    ) -> Result<Self> {
-        Ok(Self {
-            array: DeviceArray::empty(client, element_type(data_type)?, shape)?,
-            data_type,
-            spatial_rank,
-        })
+    pub(crate) fn allocate(client: &Client, form: Form) -> Result<Self> {
+        let array = DeviceArray::empty(client, element_type(form.data_type)?, form.axes)?;
+        Ok(Self { array, form })
+    }
+
+    pub(crate) fn from_array(array: DeviceArray, form: Form) -> Result<Self> {
+        if (array.shape(), array.element()) != (form.axes, element_type(form.data_type)?) {
+            let Form { axes, data_type, .. } = form;
+            return Err(Error::Invalid(format!("{array:?} is not {axes:?} of {data_type}")));
+        }
+        Ok(Self { array, form })
     }
 
     /// Copies `voxels`, in C order, to the device.
     pub fn upload<T: Element>(device: &Device, shape: &[usize], voxels: &[T]) -> Result<Self> {
-        let (element, bytes) = (element_type(T::DATA_TYPE)?, bytemuck::cast_slice(voxels));
-        let array = DeviceArray::upload(&device.client(), element, five_axes(shape)?, bytes)?;
-        let image = Self { array, data_type: T::DATA_TYPE, spatial_rank: shape.len() - 2 };
+        let (element, form) = (element_type(T::DATA_TYPE)?, Form::new(shape, T::DATA_TYPE)?);
+        let bytes = bytemuck::cast_slice(voxels);
+        let image =
+            Self { array: DeviceArray::upload(&device.client(), element, form.axes, bytes)?, form };
         image.wait()?;
         Ok(image)
     }
 
+    pub(crate) fn form(&self) -> Form {
+        self.form
+    }
+
     /// `[N, C, Z, Y, X]`, or `[N, C, Y, X]`.
     pub fn shape(&self) -> Vec<usize> {
-        let shape = self.array.shape();
-        [&shape[..2], &shape[5 - self.spatial_rank..]].concat()
+        self.form.shape()
     }
 
     /// 2 or 3.
     pub fn spatial_rank(&self) -> usize {
-        self.spatial_rank
+        self.form.rank
     }
 
     /// The type of its voxels.
     pub fn data_type(&self) -> DataType {
-        self.data_type
+        self.form.data_type
     }
 
     /// The buffer, for launching kernels on it. A 2D image has a Z axis of length 1 there.
@@ -84,22 +89,14 @@ impl Image {
 
     /// The voxels in C order. `T` must be their type.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        if T::DATA_TYPE != self.data_type {
+        if T::DATA_TYPE != self.data_type() {
             return Err(Error::Invalid(format!(
                 "the image holds {}, not {}",
-                self.data_type,
+                self.data_type(),
                 T::DATA_TYPE
             )));
         }
         Ok(bytemuck::pod_collect_to_vec(&self.download()?))
-    }
-}
-
-fn five_axes(shape: &[usize]) -> Result<[usize; 5]> {
-    match *shape {
-        [n, c, y, x] => Ok([n, c, 1, y, x]),
-        [n, c, z, y, x] => Ok([n, c, z, y, x]),
-        _ => Err(Error::Invalid(format!("the shape {shape:?} is neither NCYX nor NCZYX"))),
     }
 }
 

@@ -5,6 +5,7 @@ use voxfeed_loader::DeviceBatch;
 
 use crate::{
     Error, Result, Role,
+    pipeline::Plan,
     target::{Staged, Target},
 };
 
@@ -18,6 +19,7 @@ pub struct Batch<T = ()> {
     indices: Vec<u64>,
     data: Vec<T>,
     padding: usize,
+    plan: Plan,
     target: Arc<Target>,
 }
 
@@ -25,6 +27,7 @@ pub struct Batch<T = ()> {
 struct Array {
     name: String,
     role: Role,
+    is_float: bool,
     shape: Vec<usize>,
     staged: Staged,
 }
@@ -32,7 +35,8 @@ struct Array {
 impl<T> Batch<T> {
     pub(crate) fn new(batch: DeviceBatch<T>, target: &Arc<Target>) -> Result<Self> {
         let stage = |(name, role, image): (_, _, crate::Image)| {
-            Ok(Array { name, role, shape: image.shape(), staged: target.stage(image, role)? })
+            let (is_float, shape) = (image.data_type().is_float(), image.shape());
+            Ok(Array { name, role, is_float, shape, staged: target.stage(image, role)? })
         };
         let arrays = batch.arrays.into_iter().map(stage).collect::<Result<_>>()?;
         Ok(Self {
@@ -40,18 +44,20 @@ impl<T> Batch<T> {
             indices: batch.indices,
             data: batch.data,
             padding: batch.padding,
+            plan: batch.plan,
             target: Arc::clone(target),
         })
     }
 
-    /// The image called `name`, in the loader's [precision](crate::DataLoaderBuilder::precision).
+    /// The floats called `name`. An image has the loader's
+    /// [precision](crate::DataLoaderBuilder::precision); fields and points are `f32`.
     pub fn tensor<const D: usize>(&self, name: &str) -> Result<Tensor<D>> {
-        Ok(self.target.float(self.find(name, Role::Image, D)?))
+        Ok(self.target.float(self.find(name, true, D)?))
     }
 
-    /// The labels called `name`, in the type that [`Values::Label`](crate::Values::Label) describes.
+    /// The labels or the mask called `name`, in the type that [`Values::Label`](crate::Values::Label) describes.
     pub fn labels<const D: usize>(&self, name: &str) -> Result<Tensor<D, Int>> {
-        Ok(self.target.int(self.find(name, Role::Label, D)?))
+        Ok(self.target.int(self.find(name, false, D)?))
     }
 
     /// Each sample's index in the dataset.
@@ -69,14 +75,20 @@ impl<T> Batch<T> {
         self.padding
     }
 
-    fn find(&self, name: &str, role: Role, rank: usize) -> Result<&Staged> {
+    /// What the pipeline drew for these samples: to print, save, replay or invert.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    fn find(&self, name: &str, is_float: bool, rank: usize) -> Result<&Staged> {
         let reason = match self.arrays.iter().find(|array| array.name == name) {
             None => {
                 let names: Vec<_> = self.arrays.iter().map(|array| &array.name).collect();
                 format!("the batch has no array `{name}`, only {names:?}")
             }
-            Some(array) if array.role != role => {
-                format!("`{name}` has the role {:?}, not {role:?}", array.role)
+            Some(array) if array.is_float != is_float => {
+                let method = if array.is_float { "tensor" } else { "labels" };
+                format!("`{name}` has the role {:?}, so `{method}` gives it", array.role)
             }
             Some(array) if array.shape.len() != rank => {
                 format!("`{name}` is {:?}, not a tensor of rank {rank}", array.shape)

@@ -57,9 +57,9 @@ pub mod prelude {
     pub use rand::RngExt as _;
 
     pub use crate::{
-        Batch, BoxError, Context, Crop, DataLoader, Dataset, Interpolation, Sample, SampleRng,
-        Volume,
+        Batch, BoxError, Context, Crop, DataLoader, Dataset, Interpolation, Role, Sample,
+        SampleRng, Volume,
         datasets::{Case, Grid, Place, RandomCrops},
-        pipeline::{Axis, Flip, GaussianNoise, Normalize, Pipeline, Transform as _},
+        pipeline::{Axis, Border, OneOf, Pipeline, Transform as _, steps::*},
     };
 }

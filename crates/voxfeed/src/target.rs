@@ -12,7 +12,7 @@ use voxfeed_kernels::{
     intensity::{Half, narrow},
 };
 
-use crate::{DataType, Device, Error, Image, Result, Role};
+use crate::{Device, Error, Image, Result, Role};
 
 /// The Burn device that trains best beside `device`: the same GPU, or Burn's `flex` on the CPU.
 pub fn burn_device(device: &Device) -> BurnDevice {
@@ -88,7 +88,7 @@ impl Target {
     pub fn stage(&self, image: Image, role: Role) -> voxfeed_ops::Result<Staged> {
         let (shape, mut dtype) = (image.shape(), dtype(&image));
         let mut array = image.into_array();
-        if let Some(half) = self.half.filter(|_| role == Role::Image) {
+        if let Some(half) = self.half.filter(|_| role == Role::Image && dtype == DType::F32) {
             array = narrow(&array, half)?;
             dtype = if half == Half::F16 { DType::F16 } else { DType::BF16 };
             // The consumer's stream does not wait for ours.
@@ -126,13 +126,7 @@ impl Target {
 }
 
 fn dtype(image: &Image) -> DType {
-    match image.data_type() {
-        DataType::F32 => DType::F32,
-        DataType::I32 => DType::I32,
-        DataType::I64 => DType::I64,
-        DataType::U64 => DType::U64,
-        other => unreachable!("neither images nor labels are sampled as {other}"),
-    }
+    burn::backend::cubecl::elem_type_to_dtype(image.array().element())
 }
 
 /// Makes the image's own buffer a tensor, by registering it with Burn's fusion server.

@@ -88,7 +88,7 @@ fn count<T: Numeric>(
         for at in range_stepped(lane, len, walk.lanes()) {
             equal += u32::cast_from(i64::cast_from(ids[(first + at) as usize]) == wanted);
         }
-        let equal = walk.team_sum(equal as f32) as u32;
+        let equal = walk.team_sum::<u32>(equal);
         if lane == 0 {
             counts[row as usize] = select(words[pair + 1] == 0, equal, len - equal);
         }

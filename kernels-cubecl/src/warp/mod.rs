@@ -1,5 +1,20 @@
 //! Kernels that move voxels, with parameters per sample.
+//!
+//! A [`Route`] is any number of [`Stage`]s. Each output voxel follows it back to the input, which is
+//! then resampled once.
 
-mod flip;
+mod affine;
+mod elastic;
+mod orient;
+mod points;
+mod regrid;
+mod resample;
+mod route;
+mod trace;
 
-pub use flip::flip;
+pub use affine::Affine;
+pub use elastic::{Deformation, Elastic};
+pub use orient::Direction;
+pub use regrid::{Blend, Regrid};
+pub use resample::Resampling;
+pub use route::{Route, Stage};

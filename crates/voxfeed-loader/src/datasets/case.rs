@@ -59,14 +59,18 @@ impl Case {
 
     /// Adds an image. It is refused if neither metadata nor its shape says how it lies on the grid.
     pub fn image(self, name: impl Into<String>, volume: Volume) -> Result<Self> {
-        let alignment = self.align(&volume)?;
-        self.with(Member { name: name.into(), role: Role::Image, volume, alignment })
+        self.array(name, Role::Image, volume)
     }
 
     /// Adds labels, on the same terms.
     pub fn label(self, name: impl Into<String>, volume: Volume) -> Result<Self> {
+        self.array(name, Role::Label, volume)
+    }
+
+    /// Adds a mask or a field, on the same terms.
+    pub fn array(self, name: impl Into<String>, role: Role, volume: Volume) -> Result<Self> {
         let alignment = self.align(&volume)?;
-        self.with(Member { name: name.into(), role: Role::Label, volume, alignment })
+        self.with(Member { name: name.into(), role, volume, alignment })
     }
 
     /// Adds a volume without metadata, which starts at the grid's corner and whose voxels are
@@ -127,7 +131,7 @@ impl Case {
                 self.rank()
             )
         })?;
-        ensure(member.role != Role::Label || !info.data_type.is_float(), || {
+        ensure(!member.role.holds_ids() || !info.data_type.is_float(), || {
             format!("{location}: labels must be integers, not {}", info.data_type)
         })?;
         self.members.push(member);
@@ -229,7 +233,7 @@ impl Case {
                     from_fn(|axis| from_fn(|dim| if axis == dim { step[axis] } else { 0.0 }));
                 Crop::oriented(volume, [z, y, x], axes, shape)
             };
-            sample.with(name.clone(), *role, crop)
+            sample.array(name.clone(), *role, crop)
         })
     }
 
@@ -238,7 +242,7 @@ impl Case {
             .floats(self.origin.map(|at| at as f64))
             .floats(self.shape.map(|len| len as f64));
         for Member { name, role, volume, alignment } in &self.members {
-            fingerprint.bytes(name).integer(u64::from(*role == Role::Label)).volume(volume);
+            fingerprint.bytes(name).integer(*role as u64).volume(volume);
             fingerprint.floats(alignment.offset).floats(alignment.step);
         }
     }

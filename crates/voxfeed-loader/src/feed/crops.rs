@@ -9,13 +9,13 @@ use futures::{
 };
 use voxfeed_ops::{
     Arrays, Image,
-    pipeline::Pipeline,
+    pipeline::{self, Pipeline, Program},
     sampler::{Failure, Plan},
 };
 
 use super::{
     Feed, Source, Ticket,
-    layout::{arrange, most_common, plan},
+    layout::{arrange, compile, most_common},
 };
 use crate::{
     BoxError, Context, Dataset, Engine, Error, Fingerprint, Result, Sample,
@@ -38,17 +38,15 @@ pub struct DeviceBatch<T> {
     pub data: Vec<T>,
     /// How many of the last samples are padding.
     pub padding: usize,
+    /// What the pipeline drew.
+    pub plan: pipeline::Plan,
 }
 
 struct Crops<D, F> {
     dataset: D,
     engine: Submitter,
-    finishing: Arc<Finishing<F>>,
-}
-
-struct Finishing<F> {
     pipeline: Pipeline,
-    finish: F,
+    finish: Arc<F>,
 }
 
 struct Described<T> {
@@ -66,8 +64,8 @@ impl<B: Send + 'static> Feed<B> {
         finish: impl Fn(DeviceBatch<D::Data>) -> Result<B> + Send + Sync + 'static,
     ) -> Result<Self> {
         pipeline.check()?;
-        let finishing = Arc::new(Finishing { pipeline, finish });
-        let source = Arc::new(Crops { dataset, engine: engine.submitter.clone(), finishing });
+        let (submitter, finish) = (engine.submitter.clone(), Arc::new(finish));
+        let source = Arc::new(Crops { dataset, engine: submitter, pipeline, finish });
         Ok(Self { source, reader: engine.reader.clone(), engine: Some(engine) })
     }
 }
@@ -89,7 +87,7 @@ where
     }
 
     fn recipe(&self) -> String {
-        self.finishing.pipeline.to_toml()
+        self.pipeline.to_toml()
     }
 
     fn produce<'a>(&'a self, ticket: &'a mut Ticket) -> BoxFuture<'a, Result<Option<B>>> {
@@ -99,32 +97,12 @@ where
             lock(&ticket.statistics).describing += started.elapsed();
             // Each round that fails leaves some samples out.
             while !samples.is_empty() {
-                let started = Instant::now();
-                let plans =
-                    plan(self.engine.planner, &Vec::from_iter(samples.iter().map(|it| &it.sample)));
-                lock(&ticket.statistics).planning += started.elapsed();
-                let failure = match plans {
-                    Ok(plans) => {
-                        ticket.claim.reserve(plans.iter().map(Plan::output_bytes).sum()).await;
-                        let (finishing, order) = (Arc::clone(&self.finishing), ticket.order);
-                        let (reply, outcome) = oneshot::channel();
-                        self.engine.submit(plans, move |images| {
-                            if !reply.is_canceled() {
-                                let _ = reply.send(match images {
-                                    Ok(images) => Ok(finishing.run(samples, images, order)),
-                                    Err(failure) => Err((failure, samples)),
-                                });
-                            }
-                        });
-                        match outcome.await.map_err(|_| Error::Stopped)? {
-                            Ok(batch) => return batch.map(Some),
-                            Err((failure, returned)) => {
-                                samples = returned;
-                                failure
-                            }
-                        }
+                let failure = match self.transform(samples, ticket).await? {
+                    Ok(batch) => return Ok(Some(batch)),
+                    Err((failure, returned)) => {
+                        samples = returned;
+                        failure
                     }
-                    Err(failure) => failure,
                 };
                 samples = without_failed(samples, failure, ticket)?;
             }
@@ -145,6 +123,46 @@ impl<D: Dataset, F: Send + Sync> Crops<D, F> {
         // The dataset is only borrowed, and the consumer learns of the panic.
         let sample = AssertUnwindSafe(async { self.dataset.sample(index, &mut context).await });
         sample.catch_unwind().await.map_err(panicked)?
+    }
+
+    /// Reads and transforms `samples`, or gives them back with the reason why not.
+    async fn transform<B: Send + 'static>(
+        &self,
+        samples: Vec<Described<D::Data>>,
+        ticket: &mut Ticket,
+    ) -> Result<Result<B, (Failure, Vec<Described<D::Data>>)>>
+    where
+        F: Fn(DeviceBatch<D::Data>) -> Result<B> + 'static,
+    {
+        let started = Instant::now();
+        let indices = Vec::from_iter(samples.iter().map(|sample| sample.index));
+        let seeds = Vec::from_iter(indices.iter().map(|&index| ticket.order.pipeline_seed(index)));
+        let plan = self.pipeline.plan(&seeds)?;
+        let compiled = guarded(|| {
+            compile(
+                &plan,
+                self.engine.planner,
+                &Vec::from_iter(samples.iter().map(|it| &it.sample)),
+            )
+        });
+        lock(&ticket.statistics).planning += started.elapsed();
+        let (program, reads) = match compiled.map_err(|cause| Error::Batch { indices, cause })? {
+            Ok(compiled) => compiled,
+            Err(failure) => return Ok(Err((failure, samples))),
+        };
+
+        let read_bytes: usize = reads.iter().map(Plan::output_bytes).sum();
+        ticket.claim.reserve(read_bytes.max(program.output_bytes())).await;
+        let (finish, (reply, outcome)) = (Arc::clone(&self.finish), oneshot::channel());
+        self.engine.submit(reads, move |images| {
+            if !reply.is_canceled() {
+                let _ = reply.send(match images {
+                    Ok(images) => run(&program, images, plan, samples, &*finish).map(Ok),
+                    Err(failure) => Ok(Err((failure, samples))),
+                });
+            }
+        });
+        outcome.await.map_err(|_| Error::Stopped)?
     }
 
     async fn describe(&self, ticket: &mut Ticket) -> Result<Vec<Described<D::Data>>> {
@@ -196,24 +214,20 @@ fn without_failed<T>(
     Ok(sound)
 }
 
-impl<F> Finishing<F> {
-    fn run<T, B>(&self, samples: Vec<Described<T>>, images: Vec<Image>, order: Order) -> Result<B>
-    where
-        F: Fn(DeviceBatch<T>) -> Result<B>,
-    {
-        let named = samples[0].sample.crops.iter().zip(images);
-        let arrays = named.fold(Arrays::default(), |arrays, ((name, role, _), image)| {
-            arrays.with(name, *role, image)
-        });
-        let indices: Vec<_> = samples.iter().map(|sample| sample.index).collect();
-        let seeds: Vec<_> = indices.iter().map(|&index| order.pipeline_seed(index)).collect();
-        let padding = samples.iter().filter(|sample| sample.is_padding).count();
-        let data = samples.into_iter().map(|described| described.sample.data).collect();
-        let finish = || {
-            // This waits for the device, which is what makes the batch safe to use on another stream.
-            let arrays = self.pipeline.apply(arrays, &seeds)?;
-            (self.finish)(DeviceBatch { arrays, indices: indices.clone(), data, padding })
-        };
-        guarded(finish).unwrap_or_else(|cause| Err(Error::Batch { indices, cause }))
-    }
+fn run<T, B>(
+    program: &Program,
+    images: Vec<Image>,
+    plan: pipeline::Plan,
+    samples: Vec<Described<T>>,
+    finish: impl Fn(DeviceBatch<T>) -> Result<B>,
+) -> Result<B> {
+    let indices: Vec<_> = samples.iter().map(|sample| sample.index).collect();
+    let padding = samples.iter().filter(|sample| sample.is_padding).count();
+    let data = samples.into_iter().map(|described| described.sample.data).collect();
+    let finish = || {
+        // This waits for the device, which is what makes the batch safe to use on another stream.
+        let arrays = program.run(images)?;
+        finish(DeviceBatch { arrays, indices: indices.clone(), data, padding, plan })
+    };
+    guarded(finish).unwrap_or_else(|cause| Err(Error::Batch { indices, cause }))
 }

@@ -1,11 +1,12 @@
 //! The arrays of a batch: which its samples must have, and their plans.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::cmp::Reverse;
 
 use itertools::Itertools;
 use voxfeed_ops::{
-    Crop, Role,
-    sampler::{Failure, Plan, Planner, Values},
+    Role,
+    pipeline::{self, Program},
+    sampler::{Failure, Plan, Planner},
 };
 
 use crate::{BoxError, Sample};
@@ -44,17 +45,14 @@ pub(super) fn arrange<T>(mut sample: Sample<T>, layout: &Layout) -> Result<Sampl
     Ok(sample)
 }
 
-/// A plan for each array of arranged `samples`, of which there is at least one.
-pub(super) fn plan<T>(planner: Planner, samples: &[&Sample<T>]) -> Result<Vec<Plan>, Failure> {
-    let plan_array = |(array, (_, role, _)): (usize, &(String, Role, Crop))| {
-        let values = if *role == Role::Label { Values::Label } else { Values::Float };
-        let crops = samples.iter().map(|sample| sample.crops[array].2.clone()).collect_vec();
-        planner.plan(&crops, values).map_err(|error| {
-            let fails_alone = |(number, crop)| Some((number, planner.plan(&[crop], values).err()?));
-            let failures: BTreeMap<_, _> =
-                crops.into_iter().enumerate().filter_map(fails_alone).collect();
-            if failures.is_empty() { Failure::Whole(error) } else { Failure::Crops(failures) }
-        })
-    };
-    samples[0].crops.iter().enumerate().map(plan_array).collect()
+/// The launches for arranged `samples`, of which there is at least one, and the reads that feed them.
+pub(super) fn compile<T>(
+    plan: &pipeline::Plan,
+    planner: Planner,
+    samples: &[&Sample<T>],
+) -> Result<(Program, Vec<Plan>), Failure> {
+    let arrays = samples[0].crops.iter().enumerate().map(|(array, (name, role, _))| {
+        (name.as_str(), *role, samples.iter().map(|it| it.crops[array].2.clone()).collect())
+    });
+    plan.compile_reads(arrays, planner)
 }

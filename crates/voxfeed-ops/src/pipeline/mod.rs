@@ -1,34 +1,64 @@
 //! Augmentation on the device, with parameters drawn for each sample.
 //!
+//! A [`Pipeline`] and a seed for each sample give a [`Plan`], which holds all that was drawn. The
+//! plan's steps are recorded, fused into few launches, and then run. [`custom`] is for writing steps.
+//!
 //! ```
-//! use voxfeed_ops::pipeline::{Axis, Flip, GaussianNoise, Normalize, Pipeline, Transform};
+//! use voxfeed_ops::pipeline::{steps::*, *};
 //!
 //! let pipeline = Pipeline::new()
+//!     .then(Affine::new().rotation(-20.0..20.0).scale(0.8..1.25))
+//!     .then(Elastic::new(12.0, 2.0).p(0.3))
 //!     .then(Normalize::z_score())
-//!     .then(GaussianNoise::new(0.0..0.2).p(0.5))
-//!     .then(Flip::new([Axis::X]).p(0.5));
-//! assert!(pipeline.check().is_ok());
+//!     .then(OneOf::new().or(GaussianNoise::new(0.0..0.2)).or(GaussianBlur::new([0.5, 1.0, 1.0])));
+//! assert_eq!(Pipeline::from_toml(&pipeline.to_toml())?.to_toml(), pipeline.to_toml());
+//! # Ok::<(), voxfeed_ops::Error>(())
 //! ```
 
-mod flip;
-mod gaussian_noise;
-mod normalize;
-mod parameter;
+mod catalogue;
+pub mod custom;
+mod graph;
+mod mistake;
+mod operation;
+mod plan;
 mod recipe;
+mod saved_plan;
+mod settings;
 mod step;
+pub mod steps;
 
-pub use flip::{Axis, Flip};
-pub use gaussian_noise::GaussianNoise;
-pub use normalize::Normalize;
-pub use parameter::Parameter;
-pub use step::{Step, Transform};
+use std::sync::Arc;
 
-use crate::{Arrays, Error, Result, Seed};
+pub use catalogue::{Catalogue, Description};
+pub use graph::{Labels, Launch, Program};
+pub use plan::Plan;
+use serde::{Deserialize, Serialize};
+pub use settings::{Axes, Axis, Count, EachAxis, Parameter, PerAxis, SettingDescription};
+pub use step::{OneOf, Step, Transform};
+pub use voxfeed_kernels::Border;
+
+use crate::{Arrays, Result, Seed};
 
 /// Steps that are applied to a batch in order.
 #[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct Pipeline {
-    steps: Vec<Step>,
+    steps: Arc<Vec<Step>>,
+    fusion: Fusion,
+}
+
+/// Which steps share a launch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Fusion {
+    /// Neighbouring steps do, and a loader folds leading geometry into the read from the volume.
+    #[default]
+    Full,
+    /// Neighbouring steps do, but no voxel beyond a sample's crop is read.
+    WithinCrop,
+    /// Each step is finished before the next one starts.
+    Off,
 }
 
 impl Pipeline {
@@ -38,39 +68,37 @@ impl Pipeline {
     }
 
     /// Adds a step at the end.
-    #[must_use]
     pub fn then(mut self, step: impl Into<Step>) -> Self {
-        self.steps.push(step.into());
+        Arc::make_mut(&mut self.steps).push(step.into());
         self
     }
 
-    /// Refuses parameters that are out of range.
+    /// Limits which steps share a launch.
+    pub fn fusion(self, fusion: Fusion) -> Self {
+        Self { fusion, ..self }
+    }
+
+    /// Refuses parameters that are out of range. Reading a recipe and building a loader call it.
     pub fn check(&self) -> Result<()> {
-        self.steps.iter().try_for_each(Step::check)
+        Ok(self.steps.iter().try_for_each(Step::check)?)
+    }
+
+    /// Draws the parameters of a batch that has a sample for each seed.
+    pub fn plan(&self, seeds: &[Seed]) -> Result<Plan> {
+        self.check()?;
+        Ok(Plan::draw(self, seeds))
     }
 
     /// Transforms a batch, and waits for the device once, at the end.
     ///
     /// There is a seed for each sample, and a sample's result depends on no other sample.
-    pub fn apply(&self, mut arrays: Arrays, seeds: &[Seed]) -> Result<Arrays> {
-        self.check()?;
-        if let Some((name, _, image)) =
-            arrays.iter().find(|(.., image)| image.array.shape()[0] != seeds.len())
-        {
-            return Err(Error::Invalid(format!(
-                "`{name}` is {:?}, but there are {} seeds",
-                image.shape(),
-                seeds.len()
-            )));
-        }
-        for (number, step) in (0..).zip(&self.steps) {
-            let seeds: Vec<Seed> = seeds.iter().map(|seed| seed.child(number)).collect();
-            step.run(&mut arrays, &seeds)?;
-        }
-        if let Some((.., first)) = arrays.iter().next() {
-            let buffers = arrays.iter().map(|(.., image)| image.array.handle());
-            cubecl::future::block_on(first.array.client().sync_buffers(buffers))?;
-        }
-        Ok(arrays)
+    pub fn apply(&self, arrays: Arrays, seeds: &[Seed]) -> Result<Arrays> {
+        self.plan(seeds)?.apply(arrays)
+    }
+
+    /// The launches that transform `arrays`. They are the same whatever is drawn.
+    pub fn explain(&self, arrays: &Arrays) -> Result<Vec<Launch>> {
+        let samples = arrays.iter().next().map_or(0, |(.., image)| image.array.shape()[0]);
+        Ok(self.plan(&vec![Seed::new(0); samples])?.compile(arrays)?.launches())
     }
 }

@@ -1,160 +1,137 @@
 //! Pipelines as TOML. docs/recipes.md describes the format.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, sync::Arc};
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use toml::{Table, Value};
 
-use super::{Flip, GaussianNoise, Normalize, Pipeline, Step, Transform, step::Operation};
+use super::{
+    Catalogue, Count, Fusion, OneOf, Parameter, Pipeline, Step,
+    mistake::{Mistake, spelling},
+    settings::{Reader, Setting},
+    step::{Action, ONE_OF},
+};
 use crate::{Error, Result};
 
-const VERSION: i64 = 1;
-/// Keys at the top of a recipe that are for its human readers.
-const REMARKS: [&str; 3] = ["title", "name", "description"];
-
-type Parse = fn(Table) -> Result<Step, String>;
-
-const OPERATIONS: &[(&str, Parse)] =
-    &[entry::<Flip>(), entry::<GaussianNoise>(), entry::<Normalize>()];
-
-const fn entry<O: Operation>() -> (&'static str, Parse) {
-    (O::NAME, |parameters| match parameters.try_into::<O>() {
-        Ok(operation) => Ok(operation.into()),
-        Err(error) => {
-            Err(format!("{}: {}", O::NAME, error.to_string().split_whitespace().join(" ")))
-        }
-    })
-}
+pub(super) const VERSION: i32 = 1;
+/// The last three are for a recipe's human readers.
+const TOP_KEYS: [&str; 6] = ["step", "version", "fusion", "title", "name", "description"];
+const STEP_KEYS: [&str; 4] = ["op", "p", "on", "into"];
 
 impl Pipeline {
-    /// Reads the recipe in a file.
+    /// Reads the recipe in a file. For steps of your own, use [`Catalogue::load`].
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let text = fs::read_to_string(path).map_err(|error| error.to_string());
-        text.and_then(|text| parse(&text))
-            .map_err(|reason| Error::Invalid(format!("{}: {reason}", path.display())))
+        Catalogue::new().load(path)
     }
 
     /// Reads a recipe: a `[[step]]` for each step, with its `op`, its parameters and perhaps `p`.
     pub fn from_toml(recipe: &str) -> Result<Self> {
-        parse(recipe).map_err(|reason| Error::Invalid(format!("recipe: {reason}")))
+        Catalogue::new().recipe(recipe)
     }
 
     /// The recipe that [`from_toml`](Self::from_toml) turns into this pipeline.
     pub fn to_toml(&self) -> String {
-        self.steps.iter().map(Step::to_toml).join("\n")
+        let fusion = Some(self.fusion).filter(|&fusion| fusion != Fusion::default());
+        let fusion = fusion.map(|fusion| format!("fusion = {}\n", fusion.write()));
+        chain(fusion, self.steps.iter().map(|step| write_step(step, "step", None))).join("\n")
     }
 }
 
-fn parse(text: &str) -> Result<Pipeline, String> {
-    let recipe = text.parse::<Table>().map_err(|error| error.to_string().trim_end().to_owned())?;
-    let mut recipe = in_lower_case(recipe)?;
-    if let Some(version) = recipe.remove("version").filter(|found| *found != VERSION.into()) {
-        return Err(format!("it has version {version}, and this release reads version {VERSION}"));
+fn write_step(step: &Step, header: &str, weight: Option<&Parameter>) -> String {
+    let mut keys = vec![("op", Value::from(step.name()))];
+    if let Action::Operation(operation) = &step.action {
+        keys.extend(operation.written.iter().cloned());
     }
-    let steps = match recipe.remove("step") {
-        None => Vec::new(),
-        Some(Value::Array(steps)) => steps,
-        Some(step) => vec![step],
-    };
-    if let Some(key) = recipe.keys().find(|key| !REMARKS.contains(&key.as_str())) {
-        return Err(format!("`{key}` is not part of a recipe; each step starts with [[step]]"));
+    for (key, number) in [("p", Some(&step.chance)), ("weight", weight)] {
+        keys.extend(number.filter(|it| it.fixed() != Some(1.0)).map(|it| (key, it.write())));
     }
-    let step =
-        |(number, step)| parse_step(step).map_err(|reason| format!("step {number}: {reason}"));
-    Ok(Pipeline { steps: (1..).zip(steps).map(step).try_collect()? })
+    for (key, names) in [("on", &step.inputs), ("into", &step.outputs)] {
+        keys.extend((!names.is_empty()).then(|| (key, names.write())));
+    }
+    let lines = keys.iter().map(|(key, value)| format!("{key} = {value}\n")).join("");
+    let mut tables = vec![format!("[[{header}]]\n{lines}")];
+    if let Action::OneOf(OneOf(steps)) = &step.action {
+        let header = format!("{header}.of");
+        tables.extend(steps.iter().map(|(weight, step)| write_step(step, &header, Some(weight))));
+    }
+    tables.join("\n")
 }
 
-fn parse_step(step: Value) -> Result<Step, String> {
-    let Value::Table(mut parameters) = step else { return Err(format!("{step} is not a table")) };
-    let Some(Value::String(name)) = parameters.remove("op") else {
-        return Err("it needs a line such as op = \"flip\"".into());
-    };
-    let spelling = name.trim().replace(['-', ' '], "_");
-    let Some((_, parse)) = OPERATIONS.iter().find(|(known, _)| *known == spelling) else {
-        let known = OPERATIONS.iter().map(|(name, _)| name).join(", ");
-        return Err(format!("there is no operation `{name}`, only {known}"));
-    };
-    let chance = match parameters.remove("p") {
-        None => 1.0,
-        Some(p) => p.clone().try_into().map_err(|_| format!("p must be a number, not {p}"))?,
-    };
-    let step = parse(parameters)?.p(chance);
-    step.check().map_err(|error| error.to_string())?;
-    Ok(step)
-}
-
-/// No key or word of a recipe depends on letter case.
-fn in_lower_case(table: Table) -> Result<Table, String> {
-    fn lower(value: Value) -> Result<Value, String> {
-        Ok(match value {
-            Value::String(word) => word.to_lowercase().into(),
-            Value::Array(values) => Value::Array(values.into_iter().map(lower).try_collect()?),
-            Value::Table(table) => in_lower_case(table)?.into(),
-            other => other,
-        })
+impl Catalogue {
+    /// Reads the recipe in a file.
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<Pipeline> {
+        let origin = path.as_ref().display().to_string();
+        let text =
+            fs::read_to_string(path).map_err(|it| Error::Invalid(format!("{origin}: {it}")))?;
+        read_document(&origin, &text, |top| self.read_pipeline(top, None))
     }
-    let mut lowered = Table::new();
-    for (key, value) in table {
-        if lowered.insert(key.to_lowercase(), lower(value)?).is_some() {
-            return Err(format!("`{key}` is spelt in two ways, which leaves the order unclear"));
+
+    /// Reads the text of a recipe.
+    pub fn recipe(&self, text: &str) -> Result<Pipeline> {
+        read_document("recipe", text, |top| self.read_pipeline(top, None))
+    }
+
+    pub(super) fn read_pipeline(
+        &self,
+        top: &mut Reader,
+        other_key: Option<&str>,
+    ) -> Result<Pipeline, Mistake> {
+        if let Some(version) = top.optional::<Count>("version")?.filter(|it| *it != VERSION.into())
+        {
+            let reason = format!(
+                "it has version {}, and this release reads version {VERSION}",
+                version.write()
+            );
+            return Err(Mistake::of_key("version", reason));
         }
+        let step = |step| {
+            let step = self.read_step(&mut Reader::new(step)?)?;
+            step.check().map(|()| step)
+        };
+        top.allow("key", &Vec::from_iter(chain(TOP_KEYS, other_key)))?;
+        let steps = Arc::new(top.list("step", step)?);
+        Ok(Pipeline { steps, fusion: top.optional("fusion")?.unwrap_or_default() })
     }
-    Ok(lowered)
+
+    fn read_step(&self, table: &mut Reader) -> Result<Step, Mistake> {
+        let missing = || Mistake::new("a step needs a line such as op = \"flip\"");
+        let typed = spelling(&table.optional::<String>("op")?.ok_or_else(missing)?);
+        let names = Vec::from_iter(chain(self.0.keys().copied(), [ONE_OF]));
+        // `GaussianBlur` is `gaussian_blur` too.
+        let Some(&name) = names.iter().find(|name| name.replace('_', "") == typed.replace('_', ""))
+        else {
+            return Err(Mistake::unknown("op", "operation", &typed, &names));
+        };
+        self.read_named(name, table).map_err(|mistake| mistake.in_step(name))
+    }
+
+    fn read_named(&self, name: &str, table: &mut Reader) -> Result<Step, Mistake> {
+        let mut step = if let Some(entry) = self.0.get(name) {
+            let own = (entry.declarations)().into_iter().map(|declared| declared.name);
+            table.allow("parameter", &Vec::from_iter(chain(own, STEP_KEYS)))?;
+            (entry.read)(table)?
+        } else {
+            table.allow("parameter", &["of", "p"])?;
+            let alternative = |step| {
+                let mut table = Reader::new(step)?;
+                Ok((table.optional("weight")?.unwrap_or(1.0.into()), self.read_step(&mut table)?))
+            };
+            OneOf(table.list("of", alternative)?).into()
+        };
+        let array = |name| String::read(&name).map_err(|it| Mistake::new(format!("an array {it}")));
+        (step.inputs, step.outputs) = (table.list("on", array)?, table.list("into", array)?);
+        Ok(Step { chance: table.optional("p")?.unwrap_or(step.chance), ..step })
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::{super::Axis, *};
-
-    const RECIPE: &str = r#"
-        [[step]]
-        op = "normalize"
-        method = "z_score"
-
-        [[step]]
-        op = "gaussian_noise"
-        std = { uniform = [0.01, 0.2] }
-
-        [[step]]
-        op = "flip"
-        axes = ["x", "z"]
-        p = 0.5
-    "#;
-
-    fn built() -> String {
-        let noisy = Pipeline::new().then(Normalize::z_score()).then(GaussianNoise::new(0.01..0.2));
-        noisy.then(Flip::new([Axis::Z, Axis::X]).p(0.5)).to_toml()
-    }
-
-    #[test]
-    fn a_recipe_reads_the_same_however_it_was_typed() {
-        for recipe in [
-            RECIPE.into(),
-            built(),
-            RECIPE.to_uppercase(),
-            format!("\u{feff}title = \"Mild\"\nversion = 1\n{RECIPE}").replace('\n', "\r\n"),
-            RECIPE.replace("gaussian_noise", "Gaussian-Noise").replace("z_score", "zscore"),
-        ] {
-            assert_eq!(parse(&recipe).unwrap().to_toml(), built(), "{recipe}");
-        }
-    }
-
-    #[test]
-    fn a_mistake_is_named_with_its_step() {
-        for (right, wrong, message) in [
-            ("gaussian_noise", "noise", "step 2: there is no operation `noise`, only flip"),
-            ("std =", "sdt =", "step 2: gaussian_noise: unknown field `sdt`"),
-            ("uniform", "gamma", "expected a number or { uniform = [low, high] }"),
-            ("0.01", "0.3", "step 2: gaussian_noise: the range of std runs backwards"),
-            ("0.5", "50", "step 3: flip: p must be between 0 and 1"),
-            ("\"x\"", "\"w\"", "unknown variant `w`"),
-            ("[[step]]", "[[steps]]", "`steps` is not part of a recipe"),
-            ("op = \"flip\"", "", "step 3: it needs a line"),
-        ] {
-            let error = parse(&RECIPE.replace(right, wrong)).unwrap_err();
-            assert!(error.contains(message), "{error}");
-        }
-        assert!(parse("version = 2").unwrap_err().contains("version 2"));
-    }
+/// Any mistake names `origin` and its line.
+pub(super) fn read_document<T>(
+    origin: &str,
+    text: &str,
+    read: impl FnOnce(&mut Reader) -> Result<T, Mistake>,
+) -> Result<T> {
+    let table = text.parse::<Table>().map_err(|error| error.to_string().trim_end().to_owned());
+    let read = |table: Table| read(&mut Reader::new(table.into())?);
+    let document = table.and_then(|table| read(table).map_err(|mistake| mistake.locate(text)));
+    document.map_err(|reason| Error::Invalid(format!("{origin}: {reason}")))
 }

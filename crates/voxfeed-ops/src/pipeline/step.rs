@@ -1,100 +1,174 @@
-use std::{fmt::Debug, sync::Arc};
+use std::sync::Arc;
 
+use itertools::Itertools;
 use rand::RngExt;
-use serde::{Serialize, de::DeserializeOwned};
-use toml::Table;
 
-use crate::{Arrays, Error, Result, SampleRng, Seed};
+use super::{
+    Parameter,
+    mistake::Mistake,
+    operation::{Configured, Operation},
+};
+use crate::Seed;
 
-/// What a kind of step does. Drawing is pure and on the host; applying only launches kernels.
-pub(super) trait Operation:
-    Debug + Serialize + DeserializeOwned + Send + Sync + 'static
-{
-    /// The name in recipes and in errors.
-    const NAME: &'static str;
+pub(super) const ONE_OF: &str = "one_of";
+pub(super) const MAX_WEIGHT: f64 = 1e9;
 
-    /// What is drawn for one sample. The default leaves the sample as it is.
-    type Draw: Default;
+/// A transform, the chance that it fires for a sample, and the arrays that it acts on.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Step {
+    pub(super) action: Action,
+    pub(super) chance: Parameter,
+    pub(super) inputs: Vec<String>,
+    pub(super) outputs: Vec<String>,
+}
 
-    fn check(&self) -> Result<(), String> {
+#[derive(Clone, Debug)]
+pub(super) enum Action {
+    Operation(Arc<Configured>),
+    OneOf(OneOf),
+}
+
+/// Fires one of several steps for each sample. The chosen step's own `p` then still counts.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct OneOf(pub(super) Vec<(Parameter, Step)>);
+
+impl OneOf {
+    /// A choice that has no step yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a step with a weight of 1.
+    pub fn or(self, step: impl Into<Step>) -> Self {
+        self.weighted(1.0, step)
+    }
+
+    /// Adds a step, whose chance is its share of all the weights.
+    pub fn weighted(mut self, weight: impl Into<Parameter>, step: impl Into<Step>) -> Self {
+        self.0.push((weight.into(), step.into()));
+        self
+    }
+
+    fn check(&self) -> Result<(), Mistake> {
+        for (index, (weight, step)) in self.0.iter().enumerate() {
+            let checked = weight.check("weight", &(0.0..=MAX_WEIGHT));
+            let checked = checked.map_err(|reason| Mistake::of_key("weight", reason));
+            checked.and_then(|()| step.check()).map_err(|mistake| mistake.within("of", index))?;
+        }
+        if !self.0.iter().any(|(weight, _)| weight.bounds()[1] > 0.0) {
+            return Err(Mistake::new("it needs a [[step.of]] whose weight is above 0"));
+        }
         Ok(())
     }
-
-    fn draw(&self, rng: &mut SampleRng) -> Self::Draw;
-
-    fn apply(&self, arrays: &mut Arrays, draws: &[Self::Draw]) -> Result<()>;
 }
 
-/// An [`Operation`] with its draw's type erased.
-trait AnyOperation: Debug + Send + Sync {
-    fn describe(&self) -> (&'static str, Table);
-    fn check(&self, chance: f64) -> Result<()>;
-    fn run(&self, chance: f64, arrays: &mut Arrays, seeds: &[Seed]) -> Result<()>;
-}
-
-impl<O: Operation> AnyOperation for O {
-    fn describe(&self) -> (&'static str, Table) {
-        (O::NAME, Table::try_from(self).expect("an operation is a struct of plain values"))
-    }
-
-    fn check(&self, chance: f64) -> Result<()> {
-        let checked = if (0.0..=1.0).contains(&chance) {
-            Operation::check(self)
-        } else {
-            Err(format!("p must be between 0 and 1, not {chance}"))
-        };
-        checked.map_err(|reason| Error::Step { step: O::NAME, reason })
-    }
-
-    fn run(&self, chance: f64, arrays: &mut Arrays, seeds: &[Seed]) -> Result<()> {
-        let draw = |seed: &Seed| {
-            let mut rng = seed.rng();
-            if rng.random::<f64>() < chance { self.draw(&mut rng) } else { O::Draw::default() }
-        };
-        let draws: Vec<O::Draw> = seeds.iter().map(draw).collect();
-        self.apply(arrays, &draws)
-            .map_err(|error| Error::Step { step: O::NAME, reason: error.to_string() })
-    }
-}
-
-/// A transform, and the chance that it fires for a sample.
-#[derive(Clone, Debug)]
-pub struct Step {
-    operation: Arc<dyn AnyOperation>,
-    chance: f64,
+/// An operation in a pipeline, which may lie within a [`OneOf`].
+pub(super) struct Leaf<'a> {
+    pub operation: &'a Configured,
+    pub inputs: &'a [String],
+    pub outputs: &'a [String],
+    pub always_fires: bool,
 }
 
 impl Step {
-    pub(super) fn to_toml(&self) -> String {
-        let (name, mut parameters) = self.operation.describe();
-        if self.chance != 1.0 {
-            parameters.insert("p".into(), self.chance.into());
+    fn new(action: Action) -> Self {
+        Self { action, chance: 1.0.into(), inputs: Vec::new(), outputs: Vec::new() }
+    }
+
+    pub(super) fn name(&self) -> &'static str {
+        match &self.action {
+            Action::Operation(operation) => operation.name,
+            Action::OneOf(_) => ONE_OF,
         }
-        let lines: String =
-            parameters.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
-        format!("[[step]]\nop = \"{name}\"\n{lines}")
     }
 
-    pub(super) fn check(&self) -> Result<()> {
-        self.operation.check(self.chance)
+    pub(super) fn check(&self) -> Result<(), Mistake> {
+        let checked = self.check_own().and_then(|()| match &self.action {
+            Action::Operation(operation) => operation.mistake.clone().map_or(Ok(()), Err),
+            Action::OneOf(_) if self.inputs.len() + self.outputs.len() > 0 => {
+                Err(Mistake::new("`on` and `into` belong to its steps"))
+            }
+            Action::OneOf(one_of) => one_of.check(),
+        });
+        checked.map_err(|mistake| mistake.in_step(self.name()))
     }
 
-    pub(super) fn run(&self, arrays: &mut Arrays, seeds: &[Seed]) -> Result<()> {
-        self.operation.run(self.chance, arrays, seeds)
+    fn check_own(&self) -> Result<(), Mistake> {
+        self.chance.check("p", &(0.0..=1.0)).map_err(|reason| Mistake::of_key("p", reason))?;
+        for (key, names) in [("on", &self.inputs), ("into", &self.outputs)] {
+            if let Some(name) = names.iter().duplicates().next() {
+                return Err(Mistake::of_key(key, format!("`{key}` names `{name}` twice")));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn leaves<'a>(&'a self, is_certain: bool, leaves: &mut Vec<Leaf<'a>>) {
+        let always_fires = is_certain && self.chance.fixed() == Some(1.0);
+        match &self.action {
+            Action::Operation(operation) => {
+                let (inputs, outputs) = (&self.inputs[..], &self.outputs[..]);
+                leaves.push(Leaf { operation, inputs, outputs, always_fires });
+            }
+            Action::OneOf(OneOf(steps)) => {
+                steps.iter().for_each(|(_, step)| step.leaves(false, leaves));
+            }
+        }
+    }
+
+    /// Adds the numbers of each of its leaves, or `None` for one that does not fire.
+    pub(super) fn draw(&self, seed: Seed, is_chosen: bool, numbers: &mut Vec<Option<Vec<f64>>>) {
+        let mut rng = seed.rng();
+        let fires = is_chosen && rng.random::<f64>() < self.chance.sample(&mut rng);
+        match &self.action {
+            Action::Operation(operation) => {
+                let drawn =
+                    operation.random.iter().map(|(_, parameter)| parameter.sample(&mut rng));
+                numbers.push(fires.then(|| drawn.collect()));
+            }
+            Action::OneOf(OneOf(steps)) => {
+                let weights = steps.iter().map(|(weight, _)| weight.sample(&mut rng)).collect_vec();
+                let mut lot = weights.iter().sum::<f64>() * rng.random::<f64>();
+                for ((number, (_, step)), weight) in (0..).zip(steps).zip(weights) {
+                    step.draw(seed.child(number), fires && (0.0..weight).contains(&lot), numbers);
+                    lot -= weight;
+                }
+            }
+        }
     }
 }
 
 impl<O: Operation> From<O> for Step {
     fn from(operation: O) -> Self {
-        Self { operation: Arc::new(operation), chance: 1.0 }
+        Self::new(Action::Operation(Arc::new(Configured::new(operation))))
+    }
+}
+
+impl From<OneOf> for Step {
+    fn from(one_of: OneOf) -> Self {
+        Self::new(Action::OneOf(one_of))
     }
 }
 
 /// Anything that can be a step of a [`Pipeline`](super::Pipeline).
 pub trait Transform: Into<Step> {
     /// Fires for each sample with this chance, instead of always.
-    fn p(self, chance: f64) -> Step {
-        Step { chance, ..self.into() }
+    fn p(self, chance: impl Into<Parameter>) -> Step {
+        Step { chance: chance.into(), ..self.into() }
+    }
+
+    /// Acts on the arrays with these names, instead of on all whose role suits it.
+    fn on(self, names: impl IntoIterator<Item: Into<String>>) -> Step {
+        Step { inputs: names.into_iter().map(Into::into).collect(), ..self.into() }
+    }
+
+    /// Leaves its arrays as they are, and gives their results these names. A recipe calls it `into`.
+    ///
+    /// A new name that starts with `_` is for later steps alone, and is not part of the batch.
+    fn named(self, names: impl IntoIterator<Item: Into<String>>) -> Step {
+        Step { outputs: names.into_iter().map(Into::into).collect(), ..self.into() }
     }
 }
 

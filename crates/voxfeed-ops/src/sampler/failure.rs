@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use crate::Error;
+use crate::{Crop, Error, Result};
 
 /// Why a plan gave no image.
 #[derive(Debug)]
@@ -9,6 +9,21 @@ pub enum Failure {
     Crops(BTreeMap<usize, Error>),
     /// No one crop is the cause.
     Whole(Error),
+}
+
+impl Failure {
+    /// Makes `attempt` on all of `crops`. If it fails, those for which it fails alone take the blame.
+    pub(crate) fn blaming<T>(
+        crops: &[Crop],
+        attempt: impl Fn(&[Crop]) -> Result<T>,
+    ) -> Result<T, Self> {
+        attempt(crops).map_err(|error| {
+            let fails_alone = |(number, crop)| Some((number, attempt(crop).err()?));
+            let failures: BTreeMap<_, _> =
+                crops.chunks(1).enumerate().filter_map(fails_alone).collect();
+            if failures.is_empty() { Self::Whole(error) } else { Self::Crops(failures) }
+        })
+    }
 }
 
 impl From<Error> for Failure {

@@ -14,6 +14,7 @@ mod tiling;
 mod upload;
 
 pub use failure::Failure;
+pub(crate) use plan::describe_output;
 pub use plan::{Plan, Planner, Values};
 pub use queue::{Queue, Statistics};
 use voxfeed_io::Reader;

@@ -8,7 +8,7 @@ use super::{
     parts::{Part, PartsBuilder, brick_shape},
     tiling::tile_shape,
 };
-use crate::{Crop, Error, Interpolation, Result};
+use crate::{Crop, Error, Interpolation, Result, form::Form};
 
 /// The most pixels of surfaces and listed points in a batch. Each takes up to 48 bytes of the plan.
 const MAX_RAYS: usize = 1 << 25;
@@ -35,7 +35,7 @@ pub struct Planner {
 /// A checked request for one array of a batch.
 #[derive(Debug)]
 pub struct Plan {
-    pub(super) output: Output,
+    pub(super) output: Form,
     /// One part, unless the request needs more bricks than the cache holds.
     pub(super) parts: Vec<Part>,
 }
@@ -43,22 +43,15 @@ pub struct Plan {
 impl Plan {
     /// The size of the image that it makes.
     pub fn output_bytes(&self) -> usize {
-        self.output.shape.iter().product::<usize>() * self.output.data_type.size()
+        self.output.bytes()
     }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Output {
-    pub shape: [usize; 5],
-    pub spatial_rank: usize,
-    pub data_type: DataType,
 }
 
 impl Planner {
     /// Plans sampling `crops`, which must agree in shape and channels, into one batch.
     pub fn plan(self, crops: &[Crop], values: Values) -> Result<Plan> {
         let output = describe_output(crops, values)?;
-        let voxels = DeviceArray::checked_len(output.shape)?;
+        let voxels = DeviceArray::checked_len(output.axes)?;
         if crops.iter().map(Crop::rays).fold(0, usize::saturating_add) > MAX_RAYS {
             let reason = "a batch has more than the limit of 2^25 surface pixels and points";
             return Err(Error::Invalid(reason.into()));
@@ -73,7 +66,7 @@ impl Planner {
             return Ok(Plan { output, parts: Vec::new() });
         }
 
-        let [_, channels, depth, height, width] = output.shape;
+        let [_, channels, depth, height, width] = output.axes;
         let with_brick =
             |(crop, lattice): (&Crop, &Option<_>)| Some(((*lattice)?, brick_shape(&crop.volume)));
         let tiled: Vec<_> = crops.iter().zip(&lattices).filter_map(with_brick).collect();
@@ -105,7 +98,7 @@ impl Planner {
     }
 }
 
-fn describe_output(crops: &[Crop], values: Values) -> Result<Output> {
+pub(crate) fn describe_output(crops: &[Crop], values: Values) -> Result<Form> {
     let invalid = |message| Err(Error::Invalid(message));
     let Some(first) = crops.first() else {
         return invalid("a batch needs at least one crop".into());
@@ -131,8 +124,8 @@ fn describe_output(crops: &[Crop], values: Values) -> Result<Output> {
         }
     }
     let [channels, depth, height, width] = shape_of(first);
-    let shape = [crops.len(), channels, depth, height, width];
-    Ok(Output { shape, spatial_rank: first.rank, data_type: output_type(crops, values)? })
+    let axes = [crops.len(), channels, depth, height, width];
+    Ok(Form { axes, rank: first.rank, data_type: output_type(crops, values)? })
 }
 
 fn output_type(crops: &[Crop], values: Values) -> Result<DataType> {

@@ -14,10 +14,10 @@ use super::{
     Failure,
     page_table::{PageTable, Pinned},
     parts::Part,
-    plan::{Output, Plan, Planner},
+    plan::{Plan, Planner},
     upload::Uploads,
 };
-use crate::{Device, Error, Image, Result};
+use crate::{Device, Error, Image, Result, form::Form};
 
 /// A voxel needs up to nine: its eight neighbours' bricks, and the brick of fill values.
 const MIN_PAGES: usize = 16;
@@ -46,7 +46,7 @@ pub struct Statistics {
 /// evictions and sampling must all come from one thread, and a queue is not `Send`.
 pub struct Queue {
     /// Each plan's output, and its number of parts.
-    plans: VecDeque<(Output, usize)>,
+    plans: VecDeque<(Form, usize)>,
     /// The oldest parts, whose pages are pinned.
     admitted: VecDeque<Admitted>,
     /// The other parts, for which there is no room yet.
@@ -132,13 +132,7 @@ impl Queue {
     /// It does not wait for the device: call [`Image::wait`] before another thread uses the image.
     pub fn pop(&mut self) -> Option<Result<Image, Failure>> {
         let (output, mut parts) = self.plans.pop_front()?;
-        let mut image = Image::allocate(
-            &self.stream.client,
-            output.shape,
-            output.spatial_rank,
-            output.data_type,
-        )
-        .map_err(Failure::Whole);
+        let mut image = Image::allocate(&self.stream.client, output).map_err(Failure::Whole);
         while parts > 0 {
             if image.is_ok() && self.admitted.is_empty() {
                 image = Err(Error::Invalid("the plan was made for a larger cache".into()).into());

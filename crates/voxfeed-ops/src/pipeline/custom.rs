@@ -1,0 +1,58 @@
+//! All that a step is written with: `use voxfeed::pipeline::custom::*`.
+//!
+//! [`step!`] declares its settings, and [`Operation::record`] says what it launches. A
+//! [`Pointwise`] function fuses with its neighbours.
+//!
+//! ```
+//! use voxfeed_ops::pipeline::{Catalogue, custom::*};
+//!
+//! step! {
+//!     /// `max(x, floor)`.
+//!     pub struct Floor as "floor" {
+//!         required {
+//!             /// The least value that is kept.
+//!             floor: Parameter [-1e6..=1e6],
+//!         }
+//!     }
+//! }
+//!
+//! impl Operation for Floor {
+//!     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+//!         step.each_image(|step, x| step.pointwise(self, draws, |draw| [draw.floor]).on(x))
+//!     }
+//! }
+//!
+//! #[cube]
+//! impl Pointwise for Floor {
+//!     fn apply(x: Voxels, site: &Site) -> Voxels {
+//!         x.max(site.number(0usize))
+//!     }
+//! }
+//!
+//! fn main() -> Result<()> {
+//!     let recipe = "[[step]]\n op = 'floor'\n floor = { uniform = [0, 1] }";
+//!     Catalogue::new().with::<Floor>().recipe(recipe).map(drop)
+//! }
+//! ```
+
+pub use cubecl::{self, prelude::*};
+pub use voxfeed_kernels::{
+    pointwise::{Pointwise, Site, SiteExpand, Voxels, all, limit},
+    statistics::Summary,
+    warp::{Affine as Map, Stage},
+};
+
+pub use super::{
+    Axes, Axis, Border, Count, EachAxis, Labels, Parameter, PerAxis,
+    graph::{Mapping, Motion, Node, Recorder},
+    operation::{Draws, Operation, each_drawn, maps, or_zero},
+    settings::{Constant, Setting, Settings},
+};
+#[doc(hidden)]
+pub use super::{
+    mistake::Mistake,
+    settings::{AnySetting, Declaration, Reader, Source},
+};
+#[doc(inline)]
+pub use crate::__step as step;
+pub use crate::{Error, Result, Role, form::Form};

@@ -1,0 +1,132 @@
+//! Pointwise calls that are still to be made.
+
+use itertools::{Itertools, chain};
+use voxfeed_kernels::{
+    DeviceArray,
+    pointwise::{Call, Expression},
+    statistics::{SUMMARY_LEN, Summary, summarise},
+};
+
+use super::{Graph, MAX_FUSED_STEPS, Node, State, program::Task};
+use crate::{DataType, Error, Result};
+
+#[derive(Clone)]
+pub(super) struct Chain {
+    input: Node,
+    links: Vec<Link>,
+}
+
+#[derive(Clone)]
+struct Link {
+    step: &'static str,
+    call: Call,
+    statistics: Vec<Node>,
+    fields: Vec<Node>,
+}
+
+impl Chain {
+    fn inputs(&self) -> Vec<Node> {
+        let others = self.links.iter().flat_map(|link| chain(&link.statistics, &link.fields));
+        chain([&self.input], others).copied().collect()
+    }
+
+    fn steps(&self) -> Vec<&'static str> {
+        self.links.iter().map(|link| link.step).collect()
+    }
+
+    /// `arrays` are those of [`inputs`](Self::inputs).
+    fn expression<'a>(&'a self, arrays: &'a [DeviceArray]) -> Expression<'a> {
+        let mut others = &arrays[1..];
+        let mut take = |count| others.split_off(..count).expect("each input has its array");
+        self.links.iter().fold(Expression::of(&arrays[0]), |expression, link| {
+            expression.then(&link.call, take(link.statistics.len()), take(link.fields.len()))
+        })
+    }
+}
+
+/// A call of a pointwise function, which [`on`](Self::on) applies to an array.
+#[must_use]
+pub struct Mapping<'a> {
+    graph: &'a mut Graph,
+    link: Link,
+}
+
+impl<'a> Mapping<'a> {
+    pub(super) fn new(graph: &'a mut Graph, step: &'static str, call: Call) -> Self {
+        Self { graph, link: Link { step, call, statistics: Vec::new(), fields: Vec::new() } }
+    }
+
+    /// Adds to the site's statistics, from an array whose form is [`statistics`](super::Form::statistics).
+    pub fn statistics(mut self, statistics: Node) -> Self {
+        self.link.statistics.push(statistics);
+        self
+    }
+
+    /// Adds one of the site's fields. It has the array's shape, but may have a single channel.
+    pub fn field(mut self, field: Node) -> Self {
+        self.link.fields.push(field);
+        self
+    }
+
+    /// Gives the site a profile along each axis of the ZYX `lengths`: `value(draw, axis, index)`.
+    pub fn profiles<D: PartialEq>(
+        mut self,
+        lengths: [usize; 3],
+        draws: &[Option<D>],
+        value: impl Fn(&D, usize, usize) -> f64,
+    ) -> Self {
+        self.link.call = self.link.call.profiles(lengths, draws, value);
+        self
+    }
+
+    /// The function of each voxel of `x`.
+    pub fn on(self, x: Node) -> Result<Node> {
+        let Self { graph, link } = self;
+        chain(&link.statistics, &link.fields).try_for_each(|&node| graph.store(node))?;
+        let mut chain = graph.chain(x)?;
+        chain.links.push(link);
+        Ok(graph.derive(x, graph.form(x), State::Mapped(chain)))
+    }
+}
+
+impl Graph {
+    /// `node` as a chain that has room for another link.
+    fn chain(&mut self, node: Node) -> Result<Chain> {
+        self.expect_floats(node)?;
+        match &self.nodes[node.0].state {
+            State::Mapped(chain) if chain.links.len() < MAX_FUSED_STEPS => Ok(chain.clone()),
+            _ => self.store(node).map(|()| Chain { input: node, links: Vec::new() }),
+        }
+    }
+
+    pub(super) fn expect_floats(&self, node: Node) -> Result<()> {
+        match self.form(node).data_type {
+            DataType::F32 => Ok(()),
+            other => {
+                Err(Error::Invalid(format!("`{}` holds {other}, not float32", self.origin(node))))
+            }
+        }
+    }
+
+    pub(super) fn store_chain(&mut self, chain: Chain, output: Node) {
+        let (steps, inputs) = (chain.steps(), chain.inputs());
+        self.tasks.push(Task::new("pointwise", steps, inputs, vec![output], move |_, arrays| {
+            Ok(vec![chain.expression(arrays).store()?])
+        }));
+    }
+
+    /// The calls are made on the way, and their result is not stored.
+    pub(super) fn summary(&mut self, step: &'static str, x: Node, wanted: Summary) -> Result<Node> {
+        let chain = self.chain(x)?;
+        let output = self.derive(x, self.form(x).statistics(SUMMARY_LEN), State::Stored);
+        let steps = chain.steps().into_iter().chain([step]).dedup().collect();
+        self.tasks.push(Task::new(
+            "summary",
+            steps,
+            chain.inputs(),
+            vec![output],
+            move |_, arrays| Ok(vec![summarise(&chain.expression(arrays), wanted)?]),
+        ));
+        Ok(output)
+    }
+}

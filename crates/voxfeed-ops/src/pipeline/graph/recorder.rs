@@ -1,0 +1,243 @@
+use itertools::Itertools;
+use voxfeed_kernels::{
+    DeviceArray, Table,
+    pointwise::{Call, Pointwise},
+    statistics::Summary,
+    warp::Stage,
+};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Form, Graph, Mapping, Motion, Named, Node, State, program::Task};
+use crate::{Error, Result, Role, Seed, pipeline::step::Leaf};
+
+/// Which arrays steps act on.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::pipeline) enum Scope {
+    /// Those that a step names, or else those whose role suits it.
+    Named,
+    /// All, whatever the step says.
+    Everything,
+    /// None: only geometry is recorded, to be undone.
+    Geometry,
+}
+
+/// A step's view of the batch. It names arrays, and records the launches that make new ones.
+pub struct Recorder<'a> {
+    graph: &'a mut Graph,
+    leaf: &'a Leaf<'a>,
+    seeds: Vec<Seed>,
+    scope: Scope,
+    /// The name of the array that [`each`](Self::each) is at, as a number.
+    salt: Option<u64>,
+}
+
+impl<'a> Recorder<'a> {
+    pub(in crate::pipeline) fn new(
+        graph: &'a mut Graph,
+        leaf: &'a Leaf,
+        seeds: Vec<Seed>,
+        scope: Scope,
+    ) -> Self {
+        Self { graph, leaf, seeds, scope, salt: None }
+    }
+
+    /// Where launchers write their parameters. It is uploaded once for the whole pipeline.
+    pub fn table(&self) -> &Table {
+        &self.graph.table
+    }
+
+    /// A random key for each sample. Within [`each`](Self::each), each array has its own.
+    pub fn keys(&self) -> Vec<u64> {
+        let key = |seed: &Seed| self.salt.map_or(*seed, |salt| seed.child(salt)).bits();
+        self.seeds.iter().map(key).collect()
+    }
+
+    /// The shape and type of `x`.
+    pub fn form(&self, x: Node) -> Form {
+        self.graph.form(x)
+    }
+
+    /// The array called `name`.
+    pub fn get(&mut self, name: &str) -> Result<Node> {
+        if self.scope == Scope::Geometry {
+            return Err(Error::Invalid(format!("it depends on `{name}`, so it cannot be undone")));
+        }
+        self.graph.is_leading = false;
+        Ok(self.find(name)?.node)
+    }
+
+    /// Gives `x` a name and a role, in place of any array that has that name.
+    pub fn set(&mut self, name: &str, role: Role, x: Node) {
+        self.graph.name(name, role, x);
+    }
+
+    /// Replaces each image, or each array that the user has named, with what `make` returns.
+    pub fn each_image(
+        &mut self,
+        mut make: impl FnMut(&mut Self, Node) -> Result<Node>,
+    ) -> Result<()> {
+        self.each(&[Role::Image], |step, x, role| {
+            step.graph.expect_floats(x)?;
+            Ok((make(step, x)?, role))
+        })
+    }
+
+    /// The same for the arrays of any `roles`. The result may have any form, and another role.
+    pub fn each(
+        &mut self,
+        roles: &[Role],
+        mut make: impl FnMut(&mut Self, Node, Role) -> Result<(Node, Role)>,
+    ) -> Result<()> {
+        if self.scope == Scope::Geometry {
+            return Ok(());
+        }
+        self.graph.is_leading = false;
+        let targets = self.targets(|role| roles.contains(&role))?;
+        self.replace(&targets, |step, named| {
+            step.leaf.operation.check_rank(step.form(named.node).rank)?;
+            step.salt = Some(xxh3_64(named.name.as_bytes()));
+            let made = make(step, named.node, named.role);
+            step.salt = None;
+            made
+        })
+    }
+
+    /// Starts a call of `function`, whose site has the `numbers` of each sample that has a draw.
+    pub fn pointwise<F: Pointwise, D: PartialEq, const COUNT: usize>(
+        &mut self,
+        _function: &F,
+        draws: &[Option<D>],
+        numbers: impl Fn(&D) -> [f64; COUNT],
+    ) -> Mapping<'_> {
+        let call = Call::new::<F, D, COUNT>(self.table(), &self.keys(), draws, numbers);
+        Mapping::new(self.graph, self.leaf.operation.name, call)
+    }
+
+    /// The mean and extremes of each channel of `x`, as statistics for a pointwise call.
+    pub fn summary(&mut self, x: Node, wanted: Summary) -> Result<Node> {
+        self.graph.summary(self.leaf.operation.name, x, wanted)
+    }
+
+    /// Records a launch that makes an array of the form of `x` out of it. `what` is for people.
+    pub fn filter(
+        &mut self,
+        what: &'static str,
+        x: Node,
+        launch: impl Fn(&DeviceArray) -> voxfeed_kernels::Result<DeviceArray> + Send + Sync + 'static,
+    ) -> Result<Node> {
+        let [output] = self.launch(what, &[x], [self.form(x)], move |_, x| Ok([launch(&x[0])?]))?;
+        Ok(output)
+    }
+
+    /// Records any launch. It is given the voxels of `inputs`, which it must not change, and
+    /// returns new arrays of the `forms`. It must not wait for the device.
+    pub fn launch<const OUTPUTS: usize>(
+        &mut self,
+        what: &'static str,
+        inputs: &[Node],
+        forms: [Form; OUTPUTS],
+        launch: impl Fn(&cubecl::prelude::Client, &[DeviceArray]) -> Result<[DeviceArray; OUTPUTS]>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Result<[Node; OUTPUTS]> {
+        inputs.iter().try_for_each(|&input| self.graph.store(input))?;
+        let origin = inputs.first().map_or_else(|| "".into(), |&input| self.graph.origin(input));
+        let outputs = forms.map(|form| self.graph.add(form, State::Stored, origin.clone()));
+        let steps = vec![self.leaf.operation.name];
+        self.graph.tasks.push(Task::new(
+            what,
+            steps,
+            inputs.into(),
+            outputs.into(),
+            move |client, arrays| launch(client, arrays).map(Vec::from),
+        ));
+        Ok(outputs)
+    }
+
+    /// The form whose voxels geometry is measured in: that of the largest array that the step moves.
+    pub fn grid(&self) -> Result<Form> {
+        let largest = |arrays: &[Named]| {
+            let grids =
+                arrays.iter().filter(|it| !matches!(it.role, Role::Points | Role::Auxiliary));
+            let size = |form: &Form| (form.rank, form.lengths().iter().product::<usize>());
+            grids.map(|named| self.form(named.node)).max_by_key(size)
+        };
+        let grid = largest(&self.moved()?).or_else(|| largest(&self.graph.named));
+        let grid =
+            grid.ok_or_else(|| Error::Invalid("there is no image or label to move".into()))?;
+        self.leaf.operation.check_rank(grid.rank)?;
+        Ok(grid)
+    }
+
+    /// Moves every array as its role demands. `motion` starts from the [`grid`](Self::grid), and
+    /// an array of another shape is taken to cover the same space.
+    pub fn warp(&mut self, motion: Motion) -> Result<()> {
+        self.move_each(|_| Ok(motion.clone()))
+    }
+
+    /// The same for an exact stage that can be made for an array of any ZYX lengths, such as a flip.
+    pub fn rearrange(&mut self, stage: impl Fn([usize; 3]) -> Result<Stage>) -> Result<()> {
+        self.move_each(|lengths| stage(lengths).map(Motion::new))
+    }
+
+    fn move_each(&mut self, motion: impl Fn([usize; 3]) -> Result<Motion>) -> Result<()> {
+        let (grid, step) = (self.grid()?, self.leaf.operation.name);
+        if self.scope == Scope::Geometry {
+            if self.leaf.inputs.len() + self.leaf.outputs.len() > 0 {
+                return Err(Error::Invalid(
+                    "it moves only some arrays, so it cannot be undone".into(),
+                ));
+            }
+            self.graph.motions.push((step, motion(grid.lengths())?));
+        }
+        self.replace(&self.moved()?, |recorder, named| {
+            let form = if named.role == Role::Points { grid } else { recorder.form(named.node) };
+            let motion = motion(form.lengths())?;
+            let (input, output) = (motion.stage.input(), motion.stage.output());
+            if input != output && !recorder.leaf.always_fires {
+                return Err(Error::Invalid(format!(
+                    "it turns {input:?} into {output:?}, so it must fire for every sample of a batch"
+                )));
+            }
+            Ok((recorder.graph.warp(step, named, &motion, grid.rank)?, named.role))
+        })
+    }
+
+    fn moved(&self) -> Result<Vec<Named>> {
+        self.targets(|role| role != Role::Auxiliary)
+    }
+
+    fn find(&self, name: &str) -> Result<Named> {
+        let named = &self.graph.named;
+        named.iter().find(|named| *named.name == *name).cloned().ok_or_else(|| {
+            let names = named.iter().map(|named| &named.name).collect_vec();
+            Error::Invalid(format!("there is no array `{name}`, only {names:?}"))
+        })
+    }
+
+    fn targets(&self, suits: impl Fn(Role) -> bool) -> Result<Vec<Named>> {
+        if self.scope == Scope::Named && !self.leaf.inputs.is_empty() {
+            return self.leaf.inputs.iter().map(|name| self.find(name)).collect();
+        }
+        let is_taken = |named: &&Named| self.scope == Scope::Everything || suits(named.role);
+        Ok(self.graph.named.iter().filter(is_taken).cloned().collect())
+    }
+
+    fn replace(
+        &mut self,
+        targets: &[Named],
+        mut make: impl FnMut(&mut Self, &Named) -> Result<(Node, Role)>,
+    ) -> Result<()> {
+        let outputs = if self.scope == Scope::Named { self.leaf.outputs } else { &[] };
+        if !outputs.is_empty() && outputs.len() != targets.len() {
+            let names = targets.iter().map(|named| &named.name).collect_vec();
+            return Err(Error::Invalid(format!("it acts on {names:?}, but `into` is {outputs:?}")));
+        }
+        for (number, named) in targets.iter().enumerate() {
+            let (node, role) = make(self, named)?;
+            self.graph.name(outputs.get(number).map_or(&named.name, String::as_str), role, node);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+use std::ops::Deref;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::Constant;
+use crate::{Error, Result};
+
+/// A spatial axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs, reason = "the letters are the documentation")]
+pub enum Axis {
+    Z,
+    Y,
+    X,
+}
+
+/// Some axes: `[Axis::Z, Axis::X]`, and in a recipe `["z", "x"]` or `"zx"`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Written")]
+pub struct Axes(Vec<Axis>);
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Written {
+    List(Vec<Axis>),
+    Letters(String),
+}
+
+impl Axes {
+    /// Their numbers, where z is 0. Each must be named once, and exist at the spatial `rank`.
+    pub fn numbers(&self, rank: usize) -> Result<Vec<usize>> {
+        if rank == 2 && self.contains(&Axis::Z) {
+            return Err(Error::Invalid("a 2D image has no z axis".into()));
+        }
+        Ok(self.iter().map(|&axis| axis as usize).collect())
+    }
+
+    pub(in crate::pipeline) fn check(&self, counts: &[usize]) -> Result<(), String> {
+        if !self.iter().all_unique() || !counts.contains(&self.len()) {
+            return Err(format!("it needs {} different axes", counts.iter().join(" or ")));
+        }
+        Ok(())
+    }
+}
+
+impl Constant for Axes {
+    const KIND: &'static str = r#"axes, such as ["y", "x"] or "yx""#;
+}
+
+impl Deref for Axes {
+    type Target = [Axis];
+
+    fn deref(&self) -> &[Axis] {
+        &self.0
+    }
+}
+
+impl<T: IntoIterator<Item = Axis>> From<T> for Axes {
+    fn from(axes: T) -> Self {
+        Self(axes.into_iter().collect())
+    }
+}
+
+impl TryFrom<Written> for Axes {
+    type Error = char;
+
+    fn try_from(written: Written) -> Result<Self, char> {
+        let axis = |letter| match letter {
+            'z' => Ok(Axis::Z),
+            'y' => Ok(Axis::Y),
+            'x' => Ok(Axis::X),
+            other => Err(other),
+        };
+        match written {
+            Written::List(axes) => Ok(Self(axes)),
+            Written::Letters(letters) => {
+                letters.chars().filter(|it| !",_".contains(*it)).map(axis).try_collect().map(Self)
+            }
+        }
+    }
+}

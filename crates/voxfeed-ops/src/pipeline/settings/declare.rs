@@ -1,0 +1,195 @@
+//! One declaration gives a step its builder, its recipe, its limits and its documentation.
+
+use std::{fmt::Debug, ops::RangeInclusive};
+
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::{AnySetting, Reader, Setting, Source};
+use crate::pipeline::mistake::Mistake;
+
+/// What [`step!`](crate::pipeline::custom::step) implements.
+pub trait Settings: Debug + Sized + Send + Sync + 'static {
+    /// The name in recipes and in errors.
+    const NAME: &'static str;
+
+    #[doc(hidden)]
+    const DOC: &'static str;
+
+    /// The fields as one sample has drawn them: `f64` for a `Parameter`, `[f64; 3]` for a `PerAxis`.
+    type Drawn: Clone + Debug + PartialEq;
+
+    /// The least value of each field.
+    fn least(&self) -> Self::Drawn {
+        self.draw(&mut |parameter| parameter.bounds()[0])
+    }
+
+    /// The greatest value of each field. Kernels that are specialised for it suit every draw.
+    fn greatest(&self) -> Self::Drawn {
+        self.draw(&mut |parameter| parameter.bounds()[1])
+    }
+
+    #[doc(hidden)]
+    fn declarations() -> Vec<Declaration>;
+
+    #[doc(hidden)]
+    fn fields(&self) -> Vec<&dyn AnySetting>;
+
+    #[doc(hidden)]
+    fn read(reader: &mut Reader) -> Result<Self, Mistake>;
+
+    #[doc(hidden)]
+    fn draw(&self, source: &mut Source) -> Self::Drawn;
+}
+
+/// A field of a step.
+#[derive(Debug)]
+pub struct Declaration {
+    pub(in crate::pipeline) name: &'static str,
+    pub(in crate::pipeline) range: Option<RangeInclusive<f64>>,
+    pub(in crate::pipeline) default: Option<toml::Value>,
+    doc: &'static str,
+    kind: String,
+}
+
+/// A parameter of an operation, for people to read.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SettingDescription {
+    /// Its key in a recipe.
+    pub name: &'static str,
+    /// What it does.
+    pub summary: String,
+    /// What a recipe may say.
+    pub kind: String,
+    /// The least and the greatest number that is allowed.
+    pub range: Option<[f64; 2]>,
+    /// As a recipe would say it. There is none if the parameter is required.
+    pub default: Option<String>,
+}
+
+impl Declaration {
+    /// The field `name` of type `T`.
+    pub fn new<T: Setting>(
+        name: &'static str,
+        doc: &'static str,
+        range: &[RangeInclusive<f64>],
+        default: Option<T>,
+    ) -> Self {
+        let default = default.as_ref().map(T::write);
+        Self { name, doc, kind: T::kind(), range: range.first().cloned(), default }
+    }
+
+    pub(in crate::pipeline) fn describe(self) -> SettingDescription {
+        SettingDescription {
+            name: self.name,
+            summary: self.doc.split_whitespace().join(" "),
+            kind: self.kind,
+            range: self.range.map(|range| range.into_inner().into()),
+            default: self.default.map(|value| value.to_string()),
+        }
+    }
+}
+
+/// Declares a step: a struct of [`Setting`]s, each with its doc comment and the range of its numbers.
+///
+/// The `required` fields are the arguments of `new`. Each `optional` one has a default and a method
+/// that sets it. The [module](crate::pipeline::custom) has an example.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __step {
+    (
+        $(#[doc = $doc:literal])+
+        $visibility:vis struct $step:ident as $name:literal {
+            $(required {$(
+                $(#[doc = $required_doc:literal])+
+                $required:ident: $required_type:ty $([$required_range:expr])?,
+            )+})?
+            $(optional {$(
+                $(#[doc = $optional_doc:literal])+
+                $optional:ident: $optional_type:ty $([$optional_range:expr])? = $default:expr,
+            )+})?
+        }
+    ) => {
+        $(#[doc = $doc])+
+        #[derive(Clone, Debug)]
+        #[must_use]
+        $visibility struct $step {
+            $($($required: $required_type,)+)?
+            $($($optional: $optional_type,)+)?
+        }
+
+        #[allow(dead_code, clippy::new_without_default, reason = "not every step needs all of it")]
+        impl $step {
+            /// The step, with a default for all that is not given here.
+            ///
+            $($(#[doc = concat!("- `", stringify!($required), "`:", $($required_doc),+)])+)?
+            pub fn new($($($required: impl Into<$required_type>),+)?) -> Self {
+                Self { $($($required: $required.into(),)+)? $($($optional: $default.into(),)+)? }
+            }
+
+            $($(
+                $(#[doc = $optional_doc])+
+                #[doc = concat!("The default is `", stringify!($default), "`.")]
+                pub fn $optional(mut self, $optional: impl Into<$optional_type>) -> Self {
+                    self.$optional = $optional.into();
+                    self
+                }
+            )+)?
+        }
+
+        const _: () = {
+            use $crate::pipeline::custom::{self, Declaration, Setting};
+
+            #[derive(Clone, Debug, PartialEq)]
+            pub struct Drawn {
+                $($($required: <$required_type as Setting>::Drawn,)+)?
+                $($($optional: <$optional_type as Setting>::Drawn,)+)?
+            }
+
+            #[allow(unused_variables, reason = "a step may have no field")]
+            impl custom::Settings for $step {
+                const NAME: &'static str = $name;
+                const DOC: &'static str = concat!($($doc, "\n"),+);
+                type Drawn = Drawn;
+
+                fn declarations() -> Vec<Declaration> {
+                    vec![
+                        $($(Declaration::new::<$required_type>(
+                            stringify!($required),
+                            concat!($($required_doc),+),
+                            &[$($required_range)?],
+                            None,
+                        ),)+)?
+                        $($(Declaration::new::<$optional_type>(
+                            stringify!($optional),
+                            concat!($($optional_doc),+),
+                            &[$($optional_range)?],
+                            Some($default.into()),
+                        ),)+)?
+                    ]
+                }
+
+                fn fields(&self) -> Vec<&dyn custom::AnySetting> {
+                    vec![$($(&self.$required,)+)? $($(&self.$optional,)+)?]
+                }
+
+                fn read(reader: &mut custom::Reader) -> ::std::result::Result<Self, custom::Mistake> {
+                    Ok(Self {
+                        $($($required: reader.required(stringify!($required))?,)+)?
+                        $($($optional: reader
+                            .optional(stringify!($optional))?
+                            .unwrap_or_else(|| $default.into()),)+)?
+                    })
+                }
+
+                fn draw(&self, source: &mut custom::Source) -> Drawn {
+                    Drawn {
+                        $($($required: Setting::draw(&self.$required, source),)+)?
+                        $($($optional: Setting::draw(&self.$optional, source),)+)?
+                    }
+                }
+            }
+        };
+    };
+}

@@ -1,0 +1,60 @@
+use toml::{Table, Value};
+
+use super::Setting;
+use crate::pipeline::mistake::{Mistake, spelling};
+
+/// A table of a recipe, whose keys are taken out one by one.
+#[derive(Debug)]
+pub struct Reader(Table);
+
+impl Reader {
+    /// Refuses a key that is spelt in two ways.
+    pub(in crate::pipeline) fn new(value: Value) -> Result<Self, Mistake> {
+        let Value::Table(typed) = value else {
+            return Err(Mistake::new(format!("{value} is not a table")));
+        };
+        let mut table = Table::new();
+        for (key, value) in typed {
+            if table.insert(spelling(&key), value).is_some() {
+                return Err(Mistake::of_key(
+                    &spelling(&key),
+                    format!("`{key}` is spelt in two ways"),
+                ));
+            }
+        }
+        Ok(Self(table))
+    }
+
+    /// Refuses any key that is left and not `known`, calling it a `kind` of thing.
+    pub(in crate::pipeline) fn allow(&self, kind: &str, known: &[&str]) -> Result<(), Mistake> {
+        match self.0.keys().find(|key| !known.contains(&key.as_str())) {
+            Some(key) => Err(Mistake::unknown(key, kind, key, known)),
+            None => Ok(()),
+        }
+    }
+
+    /// The setting at `key`, if there is one.
+    pub fn optional<T: Setting>(&mut self, key: &str) -> Result<Option<T>, Mistake> {
+        let setting = self.0.remove(key).map(|value| T::read(&value)).transpose();
+        setting.map_err(|reason| Mistake::of_key(key, format!("{key} {reason}")))
+    }
+
+    /// The setting at `key`.
+    pub fn required<T: Setting>(&mut self, key: &str) -> Result<T, Mistake> {
+        self.optional(key)?.ok_or_else(|| Mistake::new(format!("it needs `{key}`: {}", T::kind())))
+    }
+
+    /// Reads each entry of the list at `key`. A single value is a list of one.
+    pub(in crate::pipeline) fn list<T>(
+        &mut self,
+        key: &str,
+        mut read: impl FnMut(Value) -> Result<T, Mistake>,
+    ) -> Result<Vec<T>, Mistake> {
+        let values = match self.0.remove(key) {
+            Some(Value::Array(values)) => values,
+            single => Vec::from_iter(single),
+        };
+        let entry = |(index, value)| read(value).map_err(|mistake| mistake.within(key, index));
+        values.into_iter().enumerate().map(entry).collect()
+    }
+}

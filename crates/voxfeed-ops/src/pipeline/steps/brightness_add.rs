@@ -1,0 +1,25 @@
+use super::MAX_VALUE;
+use crate::pipeline::custom::*;
+
+step! {
+    /// `x + shift`.
+    pub struct BrightnessAdd as "brightness_add" {
+        required {
+            /// What is added, in the image's units.
+            shift: Parameter [-MAX_VALUE..=MAX_VALUE],
+        }
+    }
+}
+
+impl Operation for BrightnessAdd {
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        step.each_image(|step, x| step.pointwise(self, draws, |draw| [draw.shift]).on(x))
+    }
+}
+
+#[cube]
+impl Pointwise for BrightnessAdd {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        x + site.number(0usize)
+    }
+}

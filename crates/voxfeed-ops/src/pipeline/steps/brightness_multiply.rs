@@ -1,0 +1,25 @@
+use super::MAX_VALUE;
+use crate::pipeline::custom::*;
+
+step! {
+    /// `x · factor`.
+    pub struct BrightnessMultiply as "brightness_multiply" {
+        required {
+            /// What each voxel is multiplied by.
+            factor: Parameter [-MAX_VALUE..=MAX_VALUE],
+        }
+    }
+}
+
+impl Operation for BrightnessMultiply {
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        step.each_image(|step, x| step.pointwise(self, draws, |draw| [draw.factor]).on(x))
+    }
+}
+
+#[cube]
+impl Pointwise for BrightnessMultiply {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        x * site.number(0usize)
+    }
+}

@@ -1,0 +1,58 @@
+use voxfeed_kernels::warp::{self, Deformation};
+
+use super::{MAX_VALUE, affine::check_fill};
+use crate::{DataType, pipeline::custom::*};
+
+/// In magnitudes. For normal knots that is 6.9 deviations of a component, or 5.7 in 2D.
+const REACH: f64 = 4.0;
+
+step! {
+    /// A smooth random warp that never folds: `out(p) = in(p + u(p))`.
+    ///
+    /// Each component of u is a cubic B-spline with a standard normal knot every `max(1, 2·sigma)`
+    /// voxels, less its mean. It is scaled by `min(magnitude / rms length, 0.8 / L)`, where L is the
+    /// largest, over components, of the sum over axes of the largest forward difference. No
+    /// component goes beyond four magnitudes. Images and fields are trilinear.
+    pub struct Elastic as "elastic" {
+        required {
+            /// Half the distance between knots, in voxels.
+            sigma: PerAxis [0.0..=10_000.0],
+            /// The root of the mean squared displacement, in voxels.
+            magnitude: Parameter [0.0..=10_000.0],
+        }
+        optional {
+            /// What lies beyond the edge.
+            border: Border = Border::Nearest,
+            /// An image's value beyond a constant border. Other arrays have 0.
+            fill: Parameter [-MAX_VALUE..=MAX_VALUE] = 0.0,
+            /// How labels and masks are resampled.
+            labels: Labels = Labels::Nearest,
+        }
+    }
+}
+
+impl Operation for Elastic {
+    fn check(&self) -> Result<(), String> {
+        check_fill(self.border, &self.fill)
+    }
+
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        let grid = step.grid()?.with_data_type(DataType::F32);
+        let deformation =
+            |it: &Self::Drawn| Deformation::new(it.sigma.map(|it| 2.0 * it), it.magnitude);
+        let form = grid.with_channels(grid.rank());
+        let (deformations, finest) = (each_drawn(draws, deformation), deformation(&self.least()));
+        let spline =
+            warp::Elastic::new(step.table(), form.axes, &step.keys(), &deformations, finest)?;
+        let forms = [form, form.with_channels(1).statistics(1)];
+        let [field, gain] =
+            step.launch("field", &[], forms, move |client, _| Ok(spline.launch(client)?))?;
+
+        // A field that does not fold, and whose mean is 0, stays within the longest axis.
+        let longest = grid.lengths().into_iter().max().unwrap_or(0) as f64;
+        let reaches = or_zero(draws, |draw| (REACH * draw.magnitude).min(longest));
+        let stage = Stage::displacement(reaches, grid.lengths());
+        let stage = stage.border(Some(self.border)).fills(or_zero(draws, |draw| draw.fill));
+        step.warp(Motion::displacement(stage, field, gain).labels(self.labels))
+    }
+}

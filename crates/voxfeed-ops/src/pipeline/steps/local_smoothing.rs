@@ -1,0 +1,46 @@
+use super::{
+    gaussian_blur::{Bell, MAX_SIGMA, blur},
+    window::{MAX_SCALE, MIN_SCALE, Window, amount, weight},
+};
+use crate::pipeline::custom::*;
+
+step! {
+    /// Blurs under a Gaussian window.
+    ///
+    /// With the window w of `local_contrast`, and B from `gaussian_blur` with its defaults, the
+    /// result is `(1 − strength·w)·x + strength·w·B`.
+    pub struct LocalSmoothing as "local_smoothing" {
+        required {
+            /// The window's standard deviation, in voxels.
+            scale: PerAxis [MIN_SCALE..=MAX_SCALE],
+            /// The blur's standard deviation, in voxels.
+            sigma: PerAxis [0.0..=MAX_SIGMA],
+        }
+        optional {
+            /// The blur's share at the window's peak.
+            strength: Parameter [0.0..=1.0] = 1.0,
+            /// The peak's place, as a share of each axis' length.
+            center: EachAxis [0.0..=1.0] = 0.5,
+        }
+    }
+}
+
+impl Operation for LocalSmoothing {
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        let bell = |draw: &Self::Drawn| Bell { sigma: draw.sigma, truncate: 4.0 };
+        let bells = each_drawn(draws, bell);
+        step.each_image(|step, x| {
+            let blurred = blur(step, x, &bells, bell(&self.greatest()), Border::Reflect)?;
+            let lengths = step.form(x).lengths();
+            let windows = Window::each(lengths, draws, |it| (it.scale, it.center, it.strength));
+            Window::call(step, self, lengths, &windows).field(blurred).on(x)
+        })
+    }
+}
+
+#[cube]
+impl Pointwise for LocalSmoothing {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        x + weight(site) * amount(site) * (site.field(0usize) - x)
+    }
+}

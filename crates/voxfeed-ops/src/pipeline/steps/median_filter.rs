@@ -1,0 +1,47 @@
+use voxfeed_kernels::filter::Median;
+
+use crate::pipeline::custom::*;
+
+/// 16³, or 64².
+const MAX_WINDOW: usize = 4096;
+
+step! {
+    /// `scipy.ndimage.median_filter`.
+    ///
+    /// A window has at most 4096 voxels. A fixed size of up to 125 voxels is by far the fastest.
+    pub struct MedianFilter as "median_filter" {
+        required {
+            /// The window's length, in voxels.
+            size: PerAxis<Count> [1.0..=255.0],
+        }
+        optional {
+            /// What lies beyond the edge. A constant border is 0.
+            border: Border = Border::Reflect,
+        }
+    }
+}
+
+impl Operation for MedianFilter {
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        step.each_image(|step, x| {
+            let is_flat = step.form(x).rank() == 2;
+            let window = |draw: &Self::Drawn| {
+                let [depth, height, width] = draw.size.map(|length| length as u8);
+                [if is_flat { 1 } else { depth }, height, width]
+            };
+            let largest = window(&self.greatest());
+            if largest.map(usize::from).iter().product::<usize>() > MAX_WINDOW {
+                let reason =
+                    format!("a window of {largest:?} is past the limit of {MAX_WINDOW} voxels");
+                return Err(Error::Invalid(reason));
+            }
+            let median = if window(&self.least()) == largest {
+                let chosen = Vec::from_iter(draws.iter().map(Option::is_some));
+                Median::fixed(step.table(), largest, &chosen, self.border)
+            } else {
+                Median::varied(step.table(), &each_drawn(draws, window), self.border)
+            };
+            step.filter("median", x, move |x| median.launch(x))
+        })
+    }
+}

@@ -1,0 +1,189 @@
+use serde::{Deserialize, Serialize};
+use voxfeed_kernels::statistics::Quantiles;
+
+use super::MAX_VALUE;
+use crate::pipeline::custom::*;
+
+step! {
+    /// Rescales each channel of each image, by its own statistics or by fixed numbers.
+    ///
+    /// - `z_score`: `(x − mean) / std`, with the population's standard deviation.
+    /// - `min_max`: `(x − min) / (max − min)`.
+    /// - `robust`: `(x − median) / (q75 − q25)`.
+    /// - `percentile`: `clamp((x − q_lower) / (q_upper − q_lower), 0, 1)`.
+    /// - `fixed`: `(x − mean) / std`, with the given `mean` and `std`.
+    ///
+    /// Percentiles are NumPy's. A channel whose divisor is 0 gives zeros.
+    pub struct Normalize as "normalize" {
+        required {
+            /// Which statistics it uses.
+            method: Normalization,
+        }
+        optional {
+            /// Whether voxels that are 0 are left out of the statistics, and stay 0.
+            nonzero: bool = false,
+            /// For `percentile`: the percentile that becomes 0.
+            lower: Parameter [0.0..=100.0] = 1.0,
+            /// For `percentile`: the percentile that becomes 1.
+            upper: Parameter [0.0..=100.0] = 99.0,
+            /// For `fixed`: what is subtracted.
+            mean: Parameter [-MAX_VALUE..=MAX_VALUE] = 0.0,
+            /// For `fixed`: what is divided by.
+            std: Parameter [1e-9..=MAX_VALUE] = 1.0,
+        }
+    }
+}
+
+/// The method of [`Normalize`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "`Normalize` has their formulas")]
+pub enum Normalization {
+    #[serde(alias = "zscore")]
+    ZScore,
+    #[serde(alias = "minmax")]
+    MinMax,
+    Robust,
+    Percentile,
+    Fixed,
+}
+
+impl Constant for Normalization {
+    const KIND: &'static str = r#""z_score", "min_max", "robust", "percentile" or "fixed""#;
+}
+
+impl Normalize {
+    /// To a mean of 0 and a standard deviation of 1.
+    pub fn z_score() -> Self {
+        Self::new(Normalization::ZScore)
+    }
+
+    /// To the range from 0 to 1.
+    pub fn min_max() -> Self {
+        Self::new(Normalization::MinMax)
+    }
+
+    /// To a median of 0 and an interquartile range of 1.
+    pub fn robust() -> Self {
+        Self::new(Normalization::Robust)
+    }
+
+    /// Two percentiles become 0 and 1, and what lies beyond them is clamped.
+    pub fn percentile(lower: impl Into<Parameter>, upper: impl Into<Parameter>) -> Self {
+        Self::new(Normalization::Percentile).lower(lower).upper(upper)
+    }
+
+    /// `(x − mean) / std`.
+    pub fn fixed(mean: impl Into<Parameter>, std: impl Into<Parameter>) -> Self {
+        Self::new(Normalization::Fixed).mean(mean).std(std)
+    }
+
+    fn quantiles<const COUNT: usize>(
+        &self,
+        step: &mut Recorder,
+        x: Node,
+        fractions: &[[f64; COUNT]],
+    ) -> Result<Node> {
+        let quantiles = Quantiles::new(step.table(), fractions, self.nonzero);
+        let form = step.form(x).statistics(COUNT);
+        let [found] =
+            step.launch("quantiles", &[x], [form], move |_, x| Ok([quantiles.launch(&x[0])?]))?;
+        Ok(found)
+    }
+}
+
+impl Operation for Normalize {
+    fn check(&self) -> Result<(), String> {
+        let plain = Self::new(self.method);
+        let has_percentiles = self.lower != plain.lower || self.upper != plain.upper;
+        let has_numbers = self.mean != plain.mean || self.std != plain.std;
+        if has_percentiles && self.method != Normalization::Percentile {
+            return Err("lower and upper are for method = \"percentile\"".into());
+        }
+        if has_numbers && self.method != Normalization::Fixed {
+            return Err("mean and std are for method = \"fixed\"".into());
+        }
+        if self.greatest().lower >= self.least().upper {
+            return Err("lower must stay below upper".into());
+        }
+        Ok(())
+    }
+
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        let numbers = |draw: &Self::Drawn| [draw.nonzero.into(), draw.mean, draw.std];
+        let summary = Summary::default().skip_zeros(self.nonzero);
+        step.each_image(|step, x| match self.method {
+            Normalization::ZScore => {
+                let summary = step.summary(x, summary.with_std())?;
+                step.pointwise(&ZScore, draws, numbers).statistics(summary).on(x)
+            }
+            Normalization::MinMax => {
+                let summary = step.summary(x, summary)?;
+                step.pointwise(&MinMax, draws, numbers).statistics(summary).on(x)
+            }
+            Normalization::Robust => {
+                let quartiles = self.quantiles(step, x, &vec![[0.25, 0.5, 0.75]; draws.len()])?;
+                step.pointwise(&Robust, draws, numbers).statistics(quartiles).on(x)
+            }
+            Normalization::Percentile => {
+                let ends = each_drawn(draws, |draw| [draw.lower / 100.0, draw.upper / 100.0]);
+                let ends = Vec::from_iter(ends.into_iter().map(Option::unwrap_or_default));
+                let ends = self.quantiles(step, x, &ends)?;
+                step.pointwise(&Percentile, draws, numbers).statistics(ends).on(x)
+            }
+            Normalization::Fixed => step.pointwise(&Fixed, draws, numbers).on(x),
+        })
+    }
+}
+
+#[cube]
+fn rescale(x: Voxels, centre: Voxels, divisor: Voxels, site: &Site) -> Voxels {
+    let zero = all(0.0f32);
+    // Dividing by infinity gives zeros, and leaves a NaN as it is.
+    let scaled = (x - centre) / select_many(divisor.equal(&zero), all(f32::INFINITY), divisor);
+    let skips_zeros = site.number(0usize).not_equal(&zero);
+    select_many(skips_zeros, select_many(x.equal(&zero), zero, scaled), scaled)
+}
+
+struct ZScore;
+struct MinMax;
+struct Robust;
+struct Percentile;
+struct Fixed;
+
+#[cube]
+impl Pointwise for ZScore {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        rescale(x, site.mean(), site.std(), site)
+    }
+}
+
+#[cube]
+impl Pointwise for MinMax {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        rescale(x, site.minimum(), site.maximum() - site.minimum(), site)
+    }
+}
+
+#[cube]
+impl Pointwise for Robust {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        rescale(x, site.statistic(1usize), site.statistic(2usize) - site.statistic(0usize), site)
+    }
+}
+
+#[cube]
+impl Pointwise for Percentile {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        let lower = site.statistic(0usize);
+        limit(rescale(x, lower, site.statistic(1usize) - lower, site), all(0.0f32), all(1.0f32))
+    }
+}
+
+#[cube]
+impl Pointwise for Fixed {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        rescale(x, site.number(1usize), site.number(2usize), site)
+    }
+}

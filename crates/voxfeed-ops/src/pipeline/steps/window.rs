@@ -1,0 +1,99 @@
+//! The Gaussian window of the local steps: a product of three profiles, rescaled to [0, 1].
+//!
+//! A profile holds each voxel's *deficit* below the peak. Under a wide window all heights are
+//! close to the peak, and only their deficits keep enough digits in `f32`.
+
+use std::{array::from_fn, f64::consts::SQRT_2, rc::Rc};
+
+use itertools::Itertools;
+
+use crate::pipeline::custom::*;
+
+pub(super) const MIN_SCALE: f64 = 0.1;
+pub(super) const MAX_SCALE: f64 = 10_000.0;
+/// Heights that differ by less than this are equal but for rounding.
+const FLAT: f64 = 1e-12;
+
+#[derive(PartialEq)]
+pub(super) struct Window {
+    deficits: [Vec<f64>; 3],
+    /// The largest deficit of their product.
+    depth: f64,
+    /// One over the depth. A flat window has 0, and so has no effect.
+    gain: f64,
+    /// The sum of all weights.
+    pub total: f64,
+}
+
+/// A sample's window, and the step's own number for it.
+pub(super) type Windowed = Option<(Rc<Window>, f64)>;
+
+impl Window {
+    /// `shape` gives a draw's scale, centre and number. Equal neighbours share a window.
+    pub fn each<D>(
+        lengths: [usize; 3],
+        draws: &[Option<D>],
+        shape: impl Fn(&D) -> ([f64; 3], [f64; 3], f64),
+    ) -> Vec<Windowed> {
+        let mut latest = None;
+        each_drawn(draws, |draw| {
+            let (scale, centre, number) = shape(draw);
+            latest.take_if(|(key, _)| *key != (scale, centre));
+            let make = || ((scale, centre), Rc::new(Self::new(lengths, scale, centre)));
+            (Rc::clone(&latest.get_or_insert_with(make).1), number)
+        })
+    }
+
+    fn new(lengths: [usize; 3], scale: [f64; 3], centre: [f64; 3]) -> Self {
+        let heights: [_; 3] = from_fn(|axis| heights(lengths[axis], scale[axis], centre[axis]));
+        let product = |of: fn(&Vec<f64>) -> f64| heights.iter().map(of).product::<f64>();
+        let depth = 1.0 - product(|heights| heights.iter().copied().fold(1.0, f64::min));
+        let gain = if depth > FLAT { depth.recip() } else { 0.0 };
+        let total =
+            gain * (product(|it| it.iter().sum()) - (1.0 - depth) * product(|it| it.len() as f64));
+        let deficits = heights.map(|heights| heights.iter().map(|height| 1.0 - height).collect());
+        Self { deficits, depth, gain, total }
+    }
+
+    /// A call whose function may use [`weight`] and [`amount`].
+    pub fn call<'a>(
+        step: &'a mut Recorder,
+        function: &impl Pointwise,
+        lengths: [usize; 3],
+        windows: &[Windowed],
+    ) -> Mapping<'a> {
+        step.pointwise(function, windows, |(window, amount)| [window.depth, window.gain, *amount])
+            .profiles(lengths, windows, |(window, _), axis, index| window.deficits[axis][index])
+    }
+}
+
+/// The normal distribution's mass in each voxel, relative to the largest.
+fn heights(length: usize, scale: f64, centre: f64) -> Vec<f64> {
+    let edge = |index: usize| (index as f64 - 0.5 - centre * length as f64) / scale;
+    let cumulative = (0..=length).map(|index| libm::erfc(-edge(index) / SQRT_2));
+    let masses = cumulative.tuple_windows().map(|(low, high)| high - low).collect_vec();
+    let peak = masses.iter().copied().fold(0.0, f64::max);
+    masses.into_iter().map(|mass| mass / peak).collect()
+}
+
+/// The window at this site.
+#[cube]
+pub(super) fn weight(site: &Site) -> Voxels {
+    let deficit =
+        combine(combine(site.profile(0usize), site.profile(1usize)), site.profile(2usize));
+    (site.number(0usize) - deficit) * site.number(1usize)
+}
+
+/// The step's own number.
+#[cube]
+pub(super) fn amount(site: &Site) -> Voxels {
+    site.number(2usize)
+}
+
+/// `1 − (1 − a)(1 − b)`, which is exactly 1 if either is.
+#[cube]
+fn combine(a: Voxels, b: Voxels) -> Voxels {
+    let is_greater = a.greater_than(&b);
+    let larger = select_many(is_greater, a, b);
+    larger + select_many(is_greater, b, a) * (all(1.0f32) - larger)
+}

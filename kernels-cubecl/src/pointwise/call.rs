@@ -1,0 +1,87 @@
+use std::{
+    any::{TypeId, type_name},
+    fmt,
+    hash::{Hash, Hasher},
+};
+
+use cubecl::prelude::*;
+
+use super::{Pointwise, SiteExpand, Voxels};
+use crate::{
+    Table,
+    table::{Records, word},
+};
+
+/// A [`Pointwise`] function, with what it needs to know of each sample.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Call {
+    pub(super) function: Function,
+    pub(super) count: usize,
+    pub(super) numbers: Records,
+    pub(super) keys: Records,
+    /// With the ZYX lengths that they were made for.
+    pub(super) profiles: Option<(Records, [usize; 3])>,
+}
+
+impl Call {
+    /// Calls `F` on each sample that has a draw, with the `numbers` that follow from it. Each
+    /// sample's key fixes its noise.
+    pub fn new<F: Pointwise, D: PartialEq, const COUNT: usize>(
+        table: &Table,
+        keys: &[u64],
+        draws: &[Option<D>],
+        numbers: impl Fn(&D) -> [f64; COUNT],
+    ) -> Self {
+        let function =
+            Function { name: type_name::<F>(), id: TypeId::of::<F>(), expand: F::__expand_apply };
+        let numbers = table.records(draws, |draw| numbers(draw).map(word));
+        Self { function, count: COUNT, numbers, keys: table.keys(keys), profiles: None }
+    }
+
+    /// Adds a value for each index along each axis of `shape`: `value(draw, axis, index)`.
+    pub fn profiles<D: PartialEq>(
+        mut self,
+        shape: [usize; 3],
+        draws: &[Option<D>],
+        value: impl Fn(&D, usize, usize) -> f64,
+    ) -> Self {
+        // A sample without a draw gets zeros, so that a kernel always finds a record.
+        let draws: Vec<_> = draws.iter().map(Some).collect();
+        let profiles = self.numbers.table().records(&draws, |draw| {
+            let places = (0..3).flat_map(|axis| (0..shape[axis]).map(move |index| (axis, index)));
+            let at = |(axis, index)| draw.as_ref().map_or(0, |draw| word(value(draw, axis, index)));
+            Vec::from_iter(places.map(at))
+        });
+        self.profiles = Some((profiles, shape));
+        self
+    }
+}
+
+/// A [`Pointwise`] type as a value, so that a list of them can specialise one kernel.
+#[derive(Clone, Copy)]
+pub(super) struct Function {
+    name: &'static str,
+    id: TypeId,
+    pub expand: fn(&Scope, NativeExpand<Voxels>, &SiteExpand) -> NativeExpand<Voxels>,
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}

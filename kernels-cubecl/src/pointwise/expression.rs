@@ -1,0 +1,257 @@
+use cubecl::{intrinsic, prelude::*, std::FastDivmod};
+
+use super::{Call, Lanes, Site, Voxels, Width, call::Function};
+use crate::{
+    DeviceArray, Error, Result, Table,
+    table::{float_at, record_of},
+    walk::{Access, Walk, WalkPlan, vector_size},
+};
+
+/// An `f32` array, and the calls that are still to be made on it.
+#[must_use]
+pub struct Expression<'a> {
+    pub(crate) input: &'a DeviceArray,
+    calls: Vec<(&'a Call, &'a [DeviceArray], &'a [DeviceArray])>,
+}
+
+impl<'a> Expression<'a> {
+    /// The array as it is.
+    pub fn of(input: &'a DeviceArray) -> Self {
+        Self { input, calls: Vec::new() }
+    }
+
+    /// Adds a call, which may read other `f32` arrays.
+    ///
+    /// `statistics` are `[N, C, 1, 1, any]`. `fields` have the input's shape, or only one channel.
+    pub fn then(
+        mut self,
+        call: &'a Call,
+        statistics: &'a [DeviceArray],
+        fields: &'a [DeviceArray],
+    ) -> Self {
+        self.calls.push((call, statistics, fields));
+        self
+    }
+
+    /// Makes all the calls, in one launch.
+    pub fn store(&self) -> Result<DeviceArray> {
+        let (client, output) = (self.input.client(), self.input.empty_like()?);
+        let Some((formula, walk, lanes)) = self.prepare(Access::Stream)? else { return Ok(output) };
+        // SAFETY: `prepare` has checked the formula against the walk, and `output` has its shape.
+        unsafe {
+            let (count, dim) = (walk.cube_count(), walk.cube_dim());
+            store::launch_unchecked(client, count, dim, lanes, formula, output.arg(), walk.arg());
+        }
+        Ok(output)
+    }
+
+    /// Checks all that the kernel relies on. The walk has a row for each channel of each sample.
+    pub(crate) fn prepare(
+        &self,
+        access: Access,
+    ) -> Result<Option<(FormulaLaunch, WalkPlan, VectorSize)>> {
+        self.input.expect_f32("arithmetic")?;
+        if self.input.is_empty() {
+            return Ok(None);
+        }
+        let (client, [samples, channels, depth, height, width]) =
+            (self.input.client(), self.input.shape());
+        let table = self.calls.first().map(|(call, ..)| call.numbers.table());
+        let links = self.calls.iter().map(|&(call, statistics, fields)| {
+            self.link(table.expect("there is a call"), call, statistics, fields)
+        });
+        let lanes = vector_size(client, width);
+        let columns = depth * height * width / lanes;
+        let formula = FormulaLaunch::new(
+            self.input.arg(),
+            table.map(|table| table.arg(client)).into_iter().collect(),
+            links.collect::<Result<_>>()?,
+            channels as u32,
+            depth as u32,
+            height as u32,
+            height as u32,
+            (width / lanes) as u32,
+            columns as u32,
+        );
+        Ok(Some((formula, WalkPlan::new(client, access, samples * channels, columns), lanes)))
+    }
+
+    fn link(
+        &self,
+        table: &Table,
+        call: &Call,
+        statistics: &[DeviceArray],
+        fields: &[DeviceArray],
+    ) -> Result<LinkLaunch> {
+        let shape @ [samples, channels, depth, height, width] = self.input.shape();
+        call.numbers.check(table, samples)?;
+        call.keys.check(table, samples)?;
+        if let Some((profiles, lengths)) = &call.profiles {
+            profiles.check(table, samples)?;
+            if *lengths != shape[2..] {
+                return Err(Error::Mismatch(format!("profiles of {lengths:?} for {shape:?}")));
+            }
+        }
+        let statistics = statistics.iter().map(|array| {
+            let count = array.shape()[4];
+            array.expect_f32("a statistic")?;
+            array.expect_shape("a statistic", [samples, channels, 1, 1, count])?;
+            Ok(StatisticsLaunch::new(array.arg(), count))
+        });
+        let fields = fields.iter().map(|array| {
+            let is_shared = array.shape()[1] == 1;
+            let channels = if is_shared { 1 } else { channels };
+            array.expect_f32("a field")?;
+            array.expect_shape("a field", [samples, channels, depth, height, width])?;
+            Ok(FieldLaunch::new(array.arg(), is_shared))
+        });
+        Ok(LinkLaunch::new(
+            call.numbers.start,
+            call.keys.start,
+            call.profiles.iter().map(|(profiles, _)| profiles.start).collect(),
+            statistics.collect::<Result<_>>()?,
+            fields.collect::<Result<_>>()?,
+            call.count,
+            call.function,
+        ))
+    }
+}
+
+/// The device's side of an [`Expression`]. A column is one vector of a channel.
+#[derive(CubeType, CubeLaunch)]
+pub(crate) struct Formula {
+    input: Box<[Voxels]>,
+    /// One table, or none if there is no link.
+    words: Sequence<Box<[u32]>>,
+    links: Sequence<Link>,
+    channels: FastDivmod<u32>,
+    depth: u32,
+    height: u32,
+    rows_per_slice: FastDivmod<u32>,
+    columns_per_row: FastDivmod<u32>,
+    columns: u32,
+}
+
+#[derive(CubeType, CubeLaunch)]
+struct Link {
+    numbers: u32,
+    keys: u32,
+    profiles: Sequence<u32>,
+    statistics: Sequence<Statistics>,
+    fields: Sequence<Field>,
+    #[cube(comptime)]
+    count: usize,
+    #[cube(comptime)]
+    function: Function,
+}
+
+#[derive(CubeType, CubeLaunch)]
+struct Statistics {
+    values: Box<[f32]>,
+    #[cube(comptime)]
+    count: usize,
+}
+
+#[derive(CubeType, CubeLaunch)]
+struct Field {
+    voxels: Box<[Voxels]>,
+    #[cube(comptime)]
+    is_shared: bool,
+}
+
+#[cube]
+impl Formula {
+    /// The value of a column of the channel `row`, which is counted through the batch.
+    pub fn at(&self, row: u32, column: u32) -> Voxels {
+        let mut value = self.input[(row * self.columns + column) as usize];
+        #[unroll]
+        for number in 0..self.links.len() {
+            let link = &self.links[number];
+            let record = record_of(&self.words[0usize], link.numbers, self.channels.div(row));
+            if record != 0 {
+                value = invoke(value, &self.site(link, record, row, column), link.function);
+            }
+        }
+        value
+    }
+
+    fn site(&self, link: &Link, record: usize, row: u32, column: u32) -> Site {
+        let words = &self.words[0usize];
+        let (sample, channel) = self.channels.div_mod(row);
+        let (line, vector) = self.columns_per_row.div_mod(column);
+        let (z, y) = self.rows_per_slice.div_mod(line);
+        let x = vector * Lanes::value() as u32;
+
+        let mut numbers = Sequence::new();
+        #[unroll]
+        for index in 0..link.count {
+            numbers.push(float_at(words, record + index));
+        }
+
+        let mut statistics = Sequence::new();
+        #[unroll]
+        for array in 0..link.statistics.len() {
+            let array = &link.statistics[array];
+            #[unroll]
+            for index in 0..array.count {
+                statistics.push(array.values[row as usize * array.count + index]);
+            }
+        }
+
+        let mut fields = Sequence::new();
+        #[unroll]
+        for field in 0..link.fields.len() {
+            let field = &link.fields[field];
+            let row = if field.is_shared { sample } else { row };
+            fields.push(field.voxels[(row * self.columns + column) as usize]);
+        }
+
+        let mut profiles = Sequence::new();
+        #[unroll]
+        for only in 0..link.profiles.len() {
+            let start = record_of(words, link.profiles[only], sample) as u32;
+            let mut along_x = Vector::<f32, Lanes>::new(0.0f32);
+            #[unroll]
+            for lane in 0..Lanes::value() {
+                let first = (start + self.depth + self.height + x) as usize;
+                along_x.insert(lane, float_at(words, first + lane));
+            }
+            profiles.push(Vector::new(float_at(words, (start + z) as usize)));
+            profiles.push(Vector::new(float_at(words, (start + self.depth + y) as usize)));
+            profiles.push(along_x);
+        }
+
+        let mut lanes = Vector::<f32, Lanes>::new(0.0f32);
+        #[unroll]
+        for lane in 0..Lanes::value() {
+            lanes.insert(lane, lane as f32);
+        }
+        let mut position = Sequence::new();
+        position.push(Vector::new(z as f32));
+        position.push(Vector::new(y as f32));
+        position.push(Vector::new(x as f32) + lanes);
+
+        let mut key = Sequence::new();
+        key.push(words[record_of(words, link.keys, sample)]);
+        key.push(words[record_of(words, link.keys, sample) + 1]);
+
+        let index = (channel * self.columns + column) * Lanes::value() as u32;
+        Site { numbers, statistics, fields, profiles, position, key, channel, index }
+    }
+}
+
+#[cube]
+#[allow(unused_variables, reason = "only the expansion uses them")]
+fn invoke(x: Voxels, site: &Site, #[comptime] function: Function) -> Voxels {
+    intrinsic!(|scope| (function.expand)(scope, x, site))
+}
+
+#[cube(launch_unchecked)]
+fn store(_width: Width, formula: &Formula, output: &mut [Voxels], walk: Walk) {
+    for index in walk.first_run()..walk.end_run() {
+        let run = walk.run(index);
+        for column in range_stepped(run.first, run.end, walk.lanes()) {
+            output[(run.offset + column) as usize] = formula.at(run.row, column);
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Functions of one voxel, any number of which run in one launch.
+//!
+//! A function is a type that implements [`Pointwise`]. A [`Call`] gives it each sample's numbers,
+//! and an [`Expression`] is an array with some calls that are still to be made. It can be stored,
+//! or [summarised](crate::statistics::summarise) without being stored.
+
+#![allow(missing_docs, reason = "CubeCL's macros add undocumented public items")]
+
+mod call;
+mod expression;
+mod site;
+mod width;
+
+pub use call::Call;
+use cubecl::prelude::*;
+pub use expression::Expression;
+pub(crate) use expression::Formula;
+pub use site::{Site, SiteExpand};
+pub(crate) use width::Width;
+
+define_size!(pub Lanes);
+
+/// Some neighbouring voxels of a row. How many depends on the device and the row's length.
+pub type Voxels = Vector<f32, Lanes>;
+
+/// A function of each voxel on its own.
+///
+/// ```
+/// use cubecl::prelude::*;
+/// use voxfeed_kernels::pointwise::{Pointwise, Site, SiteExpand, Voxels};
+///
+/// struct Gain;
+///
+/// #[cube]
+/// impl Pointwise for Gain {
+///     fn apply(x: Voxels, site: &Site) -> Voxels {
+///         x * site.number(0usize)
+///     }
+/// }
+/// # fn main() {}
+/// ```
+#[cube]
+pub trait Pointwise: 'static {
+    /// What `x` becomes.
+    fn apply(x: Voxels, site: &Site) -> Voxels;
+}
+
+/// `value` in every lane.
+#[cube]
+pub fn all(value: f32) -> Voxels {
+    Vector::new(value)
+}
+
+/// Unlike CubeCL's `clamp`, this leaves a NaN as it is.
+#[cube]
+pub fn limit(x: Voxels, low: Voxels, high: Voxels) -> Voxels {
+    select_many(x.less_than(&low), low, select_many(x.greater_than(&high), high, x))
+}

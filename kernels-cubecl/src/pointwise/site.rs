@@ -1,0 +1,82 @@
+use cubecl::prelude::*;
+
+use super::{Lanes, Voxels};
+use crate::{
+    random::normal,
+    statistics::{MAXIMUM, MEAN, MINIMUM, STD},
+};
+
+/// All that a [`Pointwise`](super::Pointwise) function may know besides its voxels.
+///
+/// What it does not use costs nothing. An index past what its [`Call`](super::Call) was given
+/// fails the launch.
+#[derive(CubeType)]
+pub struct Site {
+    pub(super) numbers: Sequence<f32>,
+    pub(super) statistics: Sequence<f32>,
+    pub(super) fields: Sequence<Voxels>,
+    pub(super) profiles: Sequence<Voxels>,
+    pub(super) position: Sequence<Voxels>,
+    pub(super) key: Sequence<u32>,
+    pub(super) channel: u32,
+    /// Of the first lane, within the sample.
+    pub(super) index: u32,
+}
+
+#[cube]
+impl Site {
+    /// One of the sample's numbers.
+    pub fn number(&self, #[comptime] index: usize) -> Voxels {
+        Vector::new(self.numbers[index])
+    }
+
+    /// One of the channel's statistics, counted through all the arrays of them.
+    pub fn statistic(&self, #[comptime] index: usize) -> Voxels {
+        Vector::new(self.statistics[index])
+    }
+
+    /// The mean, if the first statistics are a [summary](crate::statistics::summarise).
+    pub fn mean(&self) -> Voxels {
+        self.statistic(MEAN)
+    }
+
+    /// That summary's standard deviation.
+    pub fn std(&self) -> Voxels {
+        self.statistic(STD)
+    }
+
+    /// That summary's least value.
+    pub fn minimum(&self) -> Voxels {
+        self.statistic(MINIMUM)
+    }
+
+    /// That summary's greatest value.
+    pub fn maximum(&self) -> Voxels {
+        self.statistic(MAXIMUM)
+    }
+
+    /// The voxels of another array at the same place.
+    pub fn field(&self, #[comptime] index: usize) -> Voxels {
+        self.fields[index]
+    }
+
+    /// The profile along z, y or x (0, 1 or 2) at this place.
+    pub fn profile(&self, #[comptime] axis: usize) -> Voxels {
+        self.profiles[axis]
+    }
+
+    /// The coordinate along z, y or x.
+    pub fn position(&self, #[comptime] axis: usize) -> Voxels {
+        self.position[axis]
+    }
+
+    /// The channel's number.
+    pub fn channel(&self) -> u32 {
+        self.channel
+    }
+
+    /// Standard normal numbers, fixed by the sample's key and the voxels' places. Each `stream` has its own.
+    pub fn normal(&self, #[comptime] stream: u32) -> Voxels {
+        normal::<Lanes>(self.index, self.key[0usize], self.key[1usize] ^ stream)
+    }
+}

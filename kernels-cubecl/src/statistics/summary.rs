@@ -1,0 +1,212 @@
+//! Runs are reduced one by one, and merged by Chan's formula in a fixed order. So the result
+//! survives a large mean in `f32`, and is the same from one launch to the next.
+
+use cubecl::prelude::*;
+
+use crate::{
+    DeviceArray, Result,
+    pointwise::{Expression, Formula, Voxels, Width, all},
+    walk::{Access, Walk, WalkPlan},
+};
+
+/// Where a summary has the mean.
+pub const MEAN: usize = 0;
+/// Where it has the population's standard deviation, or 0 if that was not asked for.
+pub const STD: usize = 1;
+/// Where it has the least value.
+pub const MINIMUM: usize = 2;
+/// Where it has the greatest value.
+pub const MAXIMUM: usize = 3;
+/// The numbers in a summary.
+pub const SUMMARY_LEN: usize = 4;
+// A run's partial result is a summary with the squared deviations in place of STD, and then:
+const COUNT: usize = 4;
+const SHIFT: usize = 5;
+const PARTIAL_LEN: usize = 6;
+
+/// What a summary takes in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[must_use]
+pub struct Summary {
+    has_std: bool,
+    skips_zeros: bool,
+}
+
+impl Summary {
+    /// Adds the standard deviation, which looks at each voxel a second time.
+    pub fn with_std(self) -> Self {
+        Self { has_std: true, ..self }
+    }
+
+    /// Whether voxels that are 0 are left out.
+    pub fn skip_zeros(self, skips_zeros: bool) -> Self {
+        Self { skips_zeros, ..self }
+    }
+}
+
+/// Returns `[N, C, 1, 1, 4]`. A NaN spoils the mean and the deviation, but not the extremes.
+pub fn summarise(voxels: &Expression, wanted: Summary) -> Result<DeviceArray> {
+    let (client, element) = (voxels.input.client(), voxels.input.element());
+    let [samples, channels, ..] = voxels.input.shape();
+    let summaries = DeviceArray::empty(client, element, [samples, channels, 1, 1, SUMMARY_LEN])?;
+    let Some((formula, reduce, lanes)) = voxels.prepare(Access::Reduce)? else {
+        return Ok(summaries);
+    };
+    let runs = reduce.runs_per_row();
+    let partials = DeviceArray::empty(client, element, [samples, channels, 1, runs, PARTIAL_LEN])?;
+    // One column, so that one team merges all the runs of a row.
+    let merge = WalkPlan::new(client, Access::Reduce, samples * channels, 1);
+
+    // SAFETY: `prepare` has checked the formula against the walk. There is a partial result for
+    // each run, and a summary for each row.
+    unsafe {
+        reduce_runs::launch_unchecked(
+            client,
+            reduce.cube_count(),
+            reduce.cube_dim(),
+            lanes,
+            formula,
+            partials.arg(),
+            reduce.arg(),
+            wanted,
+        );
+        merge_runs::launch_unchecked(
+            client,
+            merge.cube_count(),
+            merge.cube_dim(),
+            partials.arg(),
+            summaries.arg(),
+            runs as u32,
+            merge.arg(),
+            wanted.has_std,
+        );
+    }
+    Ok(summaries)
+}
+
+/// `value` where `x` counts, and `otherwise` elsewhere.
+#[cube]
+fn if_counted(x: Voxels, value: Voxels, otherwise: f32, #[comptime] wanted: Summary) -> Voxels {
+    if wanted.skips_zeros {
+        select_many(x.equal(&all(0.0f32)), all(otherwise), value)
+    } else {
+        value
+    }
+}
+
+#[cube(launch_unchecked)]
+fn reduce_runs(
+    _width: Width,
+    formula: &Formula,
+    partials: &mut [f32],
+    walk: Walk,
+    #[comptime] wanted: Summary,
+) {
+    for index in walk.first_run()..walk.end_run() {
+        let run = walk.run(index);
+        // Small deviations from a large mean survive only relative to one of the values.
+        let mut shift = 0.0f32;
+        if wanted.has_std {
+            shift = formula.at(run.row, 0u32).extract(0usize);
+        }
+
+        let mut counts = all(0.0f32);
+        let mut sums = all(0.0f32);
+        let mut lows = all(f32::INFINITY);
+        let mut highs = all(f32::NEG_INFINITY);
+        for column in range_stepped(run.first, run.end, walk.lanes()) {
+            let x = formula.at(run.row, column);
+            counts += if_counted(x, all(1.0f32), 0.0f32, wanted);
+            sums += if_counted(x, x - all(shift), 0.0f32, wanted);
+            let low = if_counted(x, x, f32::INFINITY, wanted);
+            let high = if_counted(x, x, f32::NEG_INFINITY, wanted);
+            lows = select_many(low.less_than(&lows), low, lows);
+            highs = select_many(high.greater_than(&highs), high, highs);
+        }
+        let count = walk.team_sum::<f32>(counts.vector_sum());
+        let mean = walk.team_sum::<f32>(sums.vector_sum()) / count.max(1.0);
+        let low = walk.team_min(least(lows));
+        let high = -walk.team_min(least(-highs));
+
+        let mut squares = 0.0f32;
+        if wanted.has_std {
+            let mut sums = all(0.0f32);
+            for column in range_stepped(run.first, run.end, walk.lanes()) {
+                let x = formula.at(run.row, column);
+                let deviation = if_counted(x, x - all(shift) - all(mean), 0.0f32, wanted);
+                sums += deviation * deviation;
+            }
+            squares = walk.team_sum::<f32>(sums.vector_sum());
+        }
+
+        if run.first == run.start {
+            let at = index as usize * PARTIAL_LEN;
+            partials[at + MEAN] = mean;
+            partials[at + STD] = squares;
+            partials[at + MINIMUM] = low;
+            partials[at + MAXIMUM] = high;
+            partials[at + COUNT] = count;
+            partials[at + SHIFT] = shift;
+        }
+    }
+}
+
+/// The least of a vector's lanes.
+#[cube]
+pub(crate) fn least<N: Size>(values: Vector<f32, N>) -> f32 {
+    let mut least = values.extract(0usize);
+    #[unroll]
+    for lane in 1..N::value() {
+        least = least.min(values.extract(lane));
+    }
+    least
+}
+
+#[cube(launch_unchecked)]
+fn merge_runs(
+    partials: &[f32],
+    summaries: &mut [f32],
+    runs: u32,
+    walk: Walk,
+    #[comptime] has_std: bool,
+) {
+    for row in walk.first_run()..walk.end_run() {
+        let lane = walk.run(row).first;
+        let first = (row * runs) as usize * PARTIAL_LEN;
+
+        let mut count = 0.0f32;
+        let mut sum = 0.0f32;
+        let mut low = f32::INFINITY.runtime();
+        let mut high = f32::NEG_INFINITY.runtime();
+        for run in range_stepped(lane, runs, walk.lanes()) {
+            let at = first + run as usize * PARTIAL_LEN;
+            count += partials[at + COUNT];
+            sum += partials[at + COUNT] * partials[at + MEAN];
+            low = low.min(partials[at + MINIMUM]);
+            high = high.max(partials[at + MAXIMUM]);
+        }
+        let count = walk.team_sum::<f32>(count).max(1.0);
+        let mean = walk.team_sum::<f32>(sum) / count;
+        let low = walk.team_min(low);
+        let high = walk.team_max(high);
+
+        let mut squares = 0.0f32;
+        if has_std {
+            for run in range_stepped(lane, runs, walk.lanes()) {
+                let at = first + run as usize * PARTIAL_LEN;
+                let deviation = partials[at + MEAN] - mean;
+                squares += partials[at + STD] + partials[at + COUNT] * deviation * deviation;
+            }
+            squares = walk.team_sum::<f32>(squares);
+        }
+
+        if lane == 0 {
+            let at = row as usize * SUMMARY_LEN;
+            summaries[at + MEAN] = partials[first + SHIFT] + mean;
+            // Rounding must not give a constant channel a deviation.
+            summaries[at + STD] = select(low == high, 0.0f32, (squares / count).sqrt());
+            summaries[at + MINIMUM] = low;
+            summaries[at + MAXIMUM] = high;
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The parameters of many launches, which reach the device in one upload.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use cubecl::{prelude::*, server::Handle};
+
+use crate::{
+    Error, Result,
+    array::{upload, whole_buffer},
+};
+
+/// Collects the parameters of launches on one device. The first launch uploads them all.
+#[derive(Clone, Debug, Default)]
+pub struct Table(Arc<Mutex<Contents>>);
+
+#[derive(Debug, Default)]
+struct Contents {
+    words: Vec<u32>,
+    uploaded: Option<Handle>,
+}
+
+/// A word for each sample, which says where its record starts, or is 0 if it has none.
+#[derive(Clone, Debug)]
+pub(crate) struct Records {
+    table: Table,
+    pub start: u32,
+    samples: usize,
+}
+
+impl Table {
+    fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Neighbouring samples that drew the same share a record, so fixed parameters cost one.
+    pub(crate) fn records<D: PartialEq, R: IntoIterator<Item = u32>>(
+        &self,
+        draws: &[Option<D>],
+        mut record: impl FnMut(&D) -> R,
+    ) -> Records {
+        let Contents { words, uploaded } = &mut *self.contents();
+        let (start, mut latest) = (words.len(), (None, 0));
+        words.resize(start + draws.len(), 0);
+        for (sample, draw) in draws.iter().enumerate() {
+            let Some(draw) = draw else { continue };
+            if latest.0 != Some(draw) {
+                latest = (Some(draw), words.len());
+                words.extend(record(draw));
+            }
+            words[start + sample] = latest.1 as u32;
+        }
+        assert!(u32::try_from(words.len()).is_ok(), "parameters are indexed with 32 bits");
+        *uploaded = None;
+        Records { table: self.clone(), start: start as u32, samples: draws.len() }
+    }
+
+    pub(crate) fn keys(&self, keys: &[u64]) -> Records {
+        let keys: Vec<_> = keys.iter().map(Some).collect();
+        self.records(&keys, |&&key| [key as u32, (key >> 32) as u32])
+    }
+
+    pub(crate) fn arg(&self, client: &Client) -> BufferArg {
+        let Contents { words, uploaded } = &mut *self.contents();
+        // No buffer may be empty.
+        let handle = uploaded.get_or_insert_with(|| upload(client, [words, &[0][..]].concat()));
+        whole_buffer(handle.clone(), size_of::<u32>())
+    }
+}
+
+impl Records {
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    /// Checks that a kernel which is given `table` finds a word for each of `samples`.
+    pub fn check(&self, table: &Table, samples: usize) -> Result<()> {
+        if !Arc::ptr_eq(&self.table.0, &table.0) {
+            return Err(Error::Mismatch("one launch cannot use two tables".into()));
+        }
+        if self.samples != samples {
+            let given = self.samples;
+            return Err(Error::Mismatch(format!(
+                "{given} sets of parameters for {samples} samples"
+            )));
+        }
+        Ok(())
+    }
+
+    /// The table as a kernel's argument, if there are records for just so many samples.
+    pub fn arg(&self, client: &Client, samples: usize) -> Result<BufferArg> {
+        self.check(&self.table, samples)?;
+        Ok(self.table.arg(client))
+    }
+}
+
+pub(crate) fn word(value: f64) -> u32 {
+    (value as f32).to_bits()
+}
+
+#[cube]
+pub(crate) fn record_of(words: &[u32], start: u32, sample: u32) -> usize {
+    words[(start + sample) as usize] as usize
+}
+
+#[cube]
+pub(crate) fn float_at(words: &[u32], at: usize) -> f32 {
+    f32::reinterpret(words[at])
+}

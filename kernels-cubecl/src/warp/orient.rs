@@ -1,0 +1,227 @@
+//! Turns resampled vectors by a route's Jacobian. A matrix here is nine numbers, row by row.
+
+use cubecl::prelude::*;
+
+use super::{
+    Route,
+    trace::{Field, Kind, Leg, ONE, Path, copy_of, entry, on_voxel, position_of, to_float},
+};
+use crate::{
+    DeviceArray, Result,
+    table::{float_at, record_of},
+    walk::{Access, Rows, Walk, WalkPlan},
+};
+
+/// How a field of vectors responds when space is stretched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Direction {
+    /// Each vector is the way between two points, and moves as they do.
+    Tangent,
+    /// Each stays perpendicular to its surface, and keeps its length.
+    Normal,
+}
+
+impl Route {
+    /// Turns `f32` vectors that the route has resampled. Their channels are ZYX or YX.
+    pub fn orient(
+        &self,
+        vectors: &DeviceArray,
+        fields: &[DeviceArray],
+        direction: Direction,
+    ) -> Result<DeviceArray> {
+        let (client, [samples, rank, ..]) = (vectors.client(), vectors.shape());
+        let [depth, height, width] = self.output();
+        vectors.expect_f32("turning vectors")?;
+        vectors
+            .expect_shape("turning vectors", [samples, rank.clamp(2, 3), depth, height, width])?;
+        let output = vectors.empty_like()?;
+        if vectors.is_empty() {
+            return Ok(output);
+        }
+        let path = self.path(client, samples, fields)?;
+        let walk = WalkPlan::new(client, Access::Stream, samples * depth * height, width);
+        // SAFETY: the walk covers one of each sample's `rank` channels, and `path` is checked.
+        unsafe {
+            orient::launch_unchecked(
+                client,
+                walk.cube_count(),
+                walk.cube_dim(),
+                vectors.arg(),
+                output.arg(),
+                path,
+                Rows::arg([samples, 1, depth, height, width]),
+                (depth * height * width) as u32,
+                walk.arg(),
+                rank,
+                direction,
+            );
+        }
+        Ok(output)
+    }
+}
+
+#[cube(launch_unchecked)]
+fn orient(
+    vectors: &[f32],
+    output: &mut [f32],
+    path: &Path,
+    rows: Rows,
+    len: u32,
+    walk: Walk,
+    #[comptime] rank: usize,
+    #[comptime] direction: Direction,
+) {
+    for index in walk.first_run()..walk.end_run() {
+        let run = walk.run(index);
+        let row = rows.locate(run.row);
+        for x in range_stepped(run.first, run.end, walk.lanes()) {
+            let mut position = position_of(row.z, row.y, x);
+            // How the input's position changes with the output's.
+            let mut jacobian = identity();
+            #[unroll]
+            for leg in 0..path.legs.len() {
+                let slope =
+                    follow_with_slope(&path.legs[leg], &path.words, row.sample, &mut position);
+                let product = multiply(&slope, &jacobian);
+                #[unroll]
+                for place in 0..9usize {
+                    jacobian[place] = product[place];
+                }
+            }
+            let is_normal = comptime!(direction == Direction::Normal);
+            let turn = if is_normal { transpose(&jacobian) } else { invert(&jacobian) };
+
+            let at = run.offset + x + row.sample * comptime!(rank as u32 - 1) * len;
+            let mut turned = Sequence::<f32>::new();
+            let mut square = 0.0f32;
+            let mut turned_square = 0.0f32;
+            #[unroll]
+            for i in 0..rank {
+                let mut sum = 0.0f32;
+                #[unroll]
+                for j in 0..rank {
+                    let factor = turn[comptime!(3 * (3 - rank + i) + 3 - rank + j)];
+                    let component = vectors[(at + j as u32 * len) as usize];
+                    sum += select(factor == 0.0, 0.0f32, factor * component);
+                }
+                let component = vectors[(at + i as u32 * len) as usize];
+                square += component * component;
+                turned_square += sum * sum;
+                turned.push(sum);
+            }
+            let mut scale = 1.0f32;
+            if is_normal {
+                scale = select(turned_square > 0.0, (square / turned_square).sqrt(), 1.0f32);
+            }
+            #[unroll]
+            for i in 0..rank {
+                output[(at + i as u32 * len) as usize] = scale * turned[i];
+            }
+        }
+    }
+}
+
+#[cube]
+fn follow_with_slope(
+    leg: &Leg,
+    words: &[u32],
+    sample: u32,
+    position: &mut Array<i64>,
+) -> Array<f32> {
+    let record = record_of(words, leg.records, sample);
+    let from = copy_of(&*position);
+    leg.follow(words, sample, position, false);
+    if comptime!(leg.kind == Kind::Displace) {
+        slope_of(&leg.fields[0usize], sample, &from, float_at(words, record + 1))
+    } else if comptime!(leg.kind == Kind::Undisplace) {
+        invert(&slope_of(&leg.fields[0usize], sample, &*position, float_at(words, record + 1)))
+    } else {
+        let mut slope = identity();
+        #[unroll]
+        for place in 0..9usize {
+            slope[place] =
+                to_float(entry(words, record, comptime!(place / 3), comptime!(place % 3)));
+        }
+        slope
+    }
+}
+
+/// Of `p + field(p)`, by differences over a voxel's length that stay within the field.
+#[cube]
+fn slope_of(field: &Field, sample: u32, position: &Array<i64>, reach: f32) -> Array<f32> {
+    let mut slope = identity();
+    #[unroll]
+    for column in 0..3usize {
+        let last = on_voxel(field.lengths[column] - 1);
+        let mut behind = copy_of(position);
+        let mut ahead = copy_of(position);
+        behind[column] = (position[column] - ONE / 2).clamp(0, last);
+        ahead[column] = (position[column] + ONE / 2).clamp(0, last);
+        let span = to_float(ahead[column] - behind[column]);
+        if span > 0.01 && reach > 0.0 {
+            let before = field.at(sample, &behind, reach, false);
+            let after = field.at(sample, &ahead, reach, false);
+            #[unroll]
+            for row in 0..3usize {
+                slope[comptime!(3 * row + column)] += (after[row] - before[row]) / span;
+            }
+        }
+    }
+    slope
+}
+
+#[cube]
+fn identity() -> Array<f32> {
+    let mut matrix = Array::<f32>::new(9usize);
+    #[unroll]
+    for place in 0..9usize {
+        matrix[place] = comptime!(f32::from(place % 4 == 0));
+    }
+    matrix
+}
+
+#[cube]
+fn transpose(matrix: &Array<f32>) -> Array<f32> {
+    let mut transposed = Array::<f32>::new(9usize);
+    #[unroll]
+    for place in 0..9usize {
+        transposed[place] = matrix[comptime!(place % 3 * 3 + place / 3)];
+    }
+    transposed
+}
+
+#[cube]
+fn multiply(a: &Array<f32>, b: &Array<f32>) -> Array<f32> {
+    let mut product = Array::<f32>::new(9usize);
+    #[unroll]
+    for place in 0..9usize {
+        product[place] = 0.0;
+        #[unroll]
+        for k in 0..3usize {
+            product[place] += a[comptime!(place / 3 * 3 + k)] * b[comptime!(3 * k + place % 3)];
+        }
+    }
+    product
+}
+
+#[cube]
+fn invert(matrix: &Array<f32>) -> Array<f32> {
+    let mut inverse = Array::<f32>::new(9usize);
+    #[unroll]
+    for place in 0..9usize {
+        let [a, b, c, d] = comptime!(
+            [(1, 1), (2, 2), (1, 2), (2, 1)]
+                .map(|(i, j)| (place + i) % 3 * 3 + (place / 3 + j) % 3)
+        );
+        inverse[place] = matrix[a] * matrix[b] - matrix[c] * matrix[d];
+    }
+    let determinant = matrix[0usize] * inverse[0usize]
+        + matrix[1usize] * inverse[3usize]
+        + matrix[2usize] * inverse[6usize];
+    #[unroll]
+    for place in 0..9usize {
+        inverse[place] /= determinant;
+    }
+    inverse
+}

@@ -1,0 +1,172 @@
+use cubecl::prelude::*;
+
+use super::{
+    Route,
+    trace::{Cell, Path, position_of},
+};
+use crate::{
+    DeviceArray, Error, Result,
+    walk::{Access, Rows, Walk, WalkPlan},
+};
+
+/// How a position between voxel centres gets its value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Resampling {
+    /// Trilinear, for `f32`.
+    Linear,
+    /// The nearest voxel, and of two equally near ones the later.
+    Nearest,
+    /// The id with the largest sum of trilinear weights, and of equal ones the greater.
+    Coverage,
+}
+
+impl Route {
+    /// Resamples each channel of `input`. An exact route copies voxels of any type.
+    pub fn resample(
+        &self,
+        input: &DeviceArray,
+        fields: &[DeviceArray],
+        resampling: Resampling,
+    ) -> Result<DeviceArray> {
+        let resampling = if self.is_exact() { Resampling::Nearest } else { resampling };
+        if resampling == Resampling::Linear {
+            input.expect_f32("linear resampling")?;
+        }
+        let (client, [samples, channels, lengths @ ..]) = (input.client(), input.shape());
+        let [depth, height, width] = self.output();
+        let output =
+            DeviceArray::empty(client, input.element(), [samples, channels, depth, height, width])?;
+        if output.is_empty() {
+            return Ok(output);
+        }
+        if input.is_empty() || lengths != self.first().input() {
+            let (needed, shape) = (self.first().input(), input.shape());
+            return Err(Error::Mismatch(format!(
+                "cannot resample {shape:?} as voxels of {needed:?}"
+            )));
+        }
+        let path = self.path(client, samples, fields)?;
+        let walk = WalkPlan::new(client, Access::Stream, output.len() / width, width);
+        let lengths = lengths.into_iter().map(|length| length as u32).collect();
+        let (count, dim, rows) = (walk.cube_count(), walk.cube_dim(), Rows::arg(output.shape()));
+        let (from, to, wraps) = (input.arg(), output.arg(), self.wraps());
+        // SAFETY: the walk covers `output`, `path` is checked, and a cell lies within `lengths`.
+        unsafe {
+            if resampling == Resampling::Linear {
+                blend::launch_unchecked(
+                    client,
+                    count,
+                    dim,
+                    from,
+                    to,
+                    path,
+                    lengths,
+                    rows,
+                    walk.arg(),
+                    wraps,
+                );
+            } else {
+                let (votes, element) = (resampling == Resampling::Coverage, input.element());
+                pick::launch_unchecked(
+                    client,
+                    count,
+                    dim,
+                    from,
+                    to,
+                    path,
+                    lengths,
+                    rows,
+                    walk.arg(),
+                    wraps,
+                    votes,
+                    element,
+                );
+            }
+        }
+        Ok(output)
+    }
+}
+
+#[cube(launch_unchecked)]
+fn blend(
+    input: &[f32],
+    output: &mut [f32],
+    path: &Path,
+    lengths: Sequence<u32>,
+    rows: Rows,
+    walk: Walk,
+    #[comptime] wraps: bool,
+) {
+    for index in walk.first_run()..walk.end_run() {
+        let run = walk.run(index);
+        let row = rows.locate(run.row);
+        let base = row.channel * lengths[0usize] * lengths[1usize] * lengths[2usize];
+        for x in range_stepped(run.first, run.end, walk.lanes()) {
+            let mut position = position_of(row.z, row.y, x);
+            let edge = path.trace(row.sample, &mut position);
+            let value = Cell::new(&position, &lengths, wraps).blend(input, base);
+            let covered = select(edge.coverage == 0.0, 0.0f32, edge.coverage * value);
+            output[(run.offset + x) as usize] =
+                select(edge.coverage == 1.0, value, covered + edge.filled);
+        }
+    }
+}
+
+#[cube(launch_unchecked)]
+fn pick<T: Numeric>(
+    input: &[T],
+    output: &mut [T],
+    path: &Path,
+    lengths: Sequence<u32>,
+    rows: Rows,
+    walk: Walk,
+    #[comptime] wraps: bool,
+    #[comptime] votes: bool,
+    #[define(T)] _element: ElemType,
+) {
+    for index in walk.first_run()..walk.end_run() {
+        let run = walk.run(index);
+        let row = rows.locate(run.row);
+        let base = row.channel * lengths[0usize] * lengths[1usize] * lengths[2usize];
+        for x in range_stepped(run.first, run.end, walk.lanes()) {
+            let mut position = position_of(row.z, row.y, x);
+            let edge = path.trace(row.sample, &mut position);
+            let cell = Cell::new(&position, &lengths, wraps);
+            let fill = T::cast_from(edge.fill);
+            output[(run.offset + x) as usize] = if votes {
+                largest_coverage::<T>(input, base, &cell, edge.coverage, fill)
+            } else {
+                select(edge.is_outside, fill, input[(base + cell.nearest()) as usize])
+            };
+        }
+    }
+}
+
+#[cube]
+fn largest_coverage<T: Numeric>(input: &[T], base: u32, cell: &Cell, coverage: f32, fill: T) -> T {
+    let mut ids = Sequence::<T>::new();
+    let mut weights = Sequence::<f32>::new();
+    #[unroll]
+    for corner in 0..8usize {
+        ids.push(input[(base + cell.corner(corner)) as usize]);
+        weights.push(coverage * cell.weight(corner));
+    }
+    ids.push(fill);
+    weights.push(1.0 - coverage);
+
+    let mut best = fill;
+    let mut best_weight = 0.0f32;
+    #[unroll]
+    for candidate in 0..9usize {
+        let mut weight = 0.0f32;
+        #[unroll]
+        for other in 0..9usize {
+            weight += select(ids[other] == ids[candidate], weights[other], 0.0f32);
+        }
+        let wins = weight > best_weight || (weight == best_weight && ids[candidate] > best);
+        best = select(wins, ids[candidate], best);
+        best_weight = best_weight.max(weight);
+    }
+    best
+}

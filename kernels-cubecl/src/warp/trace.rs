@@ -1,0 +1,343 @@
+//! The device's side of a [`Route`](super::Route).
+//!
+//! A position is three fixed-point numbers with 32 bits after the point, so its precision does not
+//! depend on an array's size. Every lookup clamps it, so no position can read out of bounds.
+
+use cubecl::prelude::*;
+
+use crate::{
+    Border,
+    border::modulo,
+    table::{float_at, record_of},
+};
+
+pub(super) const ONE: i64 = 1 << 32;
+const HALF: i64 = ONE / 2;
+const FRACTION_STEP: f32 = 1.0 / ONE as f32;
+/// A record is a fill value, and then a reach or an affine map's four columns.
+pub(super) const AFFINE_WORDS: usize = 24;
+/// Inverting a field whose slope is at most 0.8 leaves an error of 0.8 to this power.
+const INVERSE_ROUNDS: u32 = 64;
+const INVERSE_TOLERANCE: i64 = ONE >> 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Kind {
+    Exact,
+    Affine,
+    Displace,
+    Undisplace,
+}
+
+/// The legs run from the output back to the input.
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct Path {
+    pub words: Box<[u32]>,
+    pub legs: Sequence<Leg>,
+}
+
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct Leg {
+    pub records: u32,
+    /// Of the grid that it leads to.
+    lengths: Sequence<u32>,
+    /// One for a displacement, or else none.
+    pub fields: Sequence<Field>,
+    #[cube(comptime)]
+    pub kind: Kind,
+    #[cube(comptime)]
+    border: Option<Border>,
+}
+
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct Field {
+    values: Box<[f32]>,
+    gains: Box<[f32]>,
+    pub lengths: Sequence<u32>,
+    #[cube(comptime)]
+    components: usize,
+}
+
+/// What constant borders on the way have done to a voxel.
+#[derive(CubeType)]
+pub(super) struct Edge {
+    /// The share of a blend that comes from the input.
+    pub coverage: f32,
+    /// The rest of that blend.
+    pub filled: f32,
+    /// Whether the nearest voxel is a fill value, and which.
+    pub is_outside: bool,
+    pub fill: f32,
+}
+
+#[cube]
+pub(super) fn to_fixed(value: f32) -> i64 {
+    (value * comptime!(ONE as f32)) as i64
+}
+
+#[cube]
+pub(super) fn to_float(fixed: i64) -> f32 {
+    fixed as f32 * FRACTION_STEP
+}
+
+#[cube]
+pub(super) fn on_voxel(index: u32) -> i64 {
+    (index as i64) << 32
+}
+
+#[cube]
+pub(super) fn position_of(z: u32, y: u32, x: u32) -> Array<i64> {
+    let mut position = Array::<i64>::new(3usize);
+    position[0usize] = on_voxel(z);
+    position[1usize] = on_voxel(y);
+    position[2usize] = on_voxel(x);
+    position
+}
+
+#[cube]
+pub(super) fn copy_of(position: &Array<i64>) -> Array<i64> {
+    let mut copy = Array::<i64>::new(3usize);
+    #[unroll]
+    for axis in 0..3usize {
+        copy[axis] = position[axis];
+    }
+    copy
+}
+
+/// Entry `[row, column]` of an affine map.
+#[cube]
+pub(super) fn entry(
+    words: &[u32],
+    record: usize,
+    #[comptime] row: usize,
+    #[comptime] column: usize,
+) -> i64 {
+    let at = record + comptime!(1 + 2 * (3 * column + row));
+    // After `as i64`, CubeCL would still shift it right as an unsigned number.
+    i64::reinterpret(words[at] as u64 | (words[at + 1] as u64) << 32)
+}
+
+#[cube]
+impl Path {
+    /// Takes `position` from a voxel of the output to the input, through every border.
+    pub fn trace(&self, sample: u32, position: &mut Array<i64>) -> Edge {
+        let mut coverage = 1.0f32;
+        let mut filled = 0.0f32;
+        let mut is_outside = false;
+        let mut fill = 0.0f32;
+        let is_on_voxel = comptime!(std::cell::Cell::new(true));
+        #[unroll]
+        for number in 0..self.legs.len() {
+            let leg = &self.legs[number];
+            let record = record_of(&self.words, leg.records, sample);
+            leg.follow(&self.words, sample, position, comptime!(is_on_voxel.get()));
+            comptime!(is_on_voxel.set(is_on_voxel.get() && leg.kind == Kind::Exact));
+
+            let mut share = 1.0f32;
+            let mut leaves = false;
+            #[unroll]
+            for axis in 0..3usize {
+                let last = on_voxel(leg.lengths[axis] - 1);
+                let place = position[axis];
+                if comptime!(leg.border == Some(Border::Constant)) {
+                    let beyond = (-place).max(place - last).clamp(0, ONE);
+                    share *= 1.0 - to_float(beyond);
+                    leaves = leaves || place < -HALF || place >= last + HALF;
+                }
+                if comptime!(leg.border.is_some()) {
+                    position[axis] = fold(place, last, comptime!(leg.border.unwrap_or_default()));
+                }
+            }
+            if comptime!(leg.border == Some(Border::Constant)) {
+                let own_fill = float_at(&self.words, record);
+                filled += coverage * (1.0 - share) * own_fill;
+                coverage *= share;
+                fill = select(is_outside, fill, own_fill);
+                is_outside = is_outside || leaves;
+            }
+        }
+        Edge { coverage, filled, is_outside, fill }
+    }
+}
+
+/// Blending at the folded position equals folding each of the blended voxels.
+#[cube]
+fn fold(place: i64, last: i64, #[comptime] border: Border) -> i64 {
+    let mut folded = place.clamp(0, last);
+    if comptime!(!matches!(border, Border::Nearest | Border::Constant)) && folded != place {
+        if comptime!(border == Border::Wrap) {
+            folded = modulo::<i64>(place, last + ONE);
+        } else {
+            let overhang = comptime!(if border == Border::Reflect { HALF } else { 0 });
+            let span = (last + 2 * overhang).max(1);
+            let phase = modulo::<i64>(place + overhang, 2 * span);
+            folded = (phase.min(2 * span - phase) - overhang).clamp(0, last);
+        }
+    }
+    folded
+}
+
+#[cube]
+impl Leg {
+    /// Moves `position`, whatever the border.
+    pub fn follow(
+        &self,
+        words: &[u32],
+        sample: u32,
+        position: &mut Array<i64>,
+        #[comptime] is_on_voxel: bool,
+    ) {
+        let record = record_of(words, self.records, sample);
+        let from = copy_of(&*position);
+        if comptime!(matches!(self.kind, Kind::Exact | Kind::Affine)) {
+            #[unroll]
+            for row in 0..3usize {
+                let mut sum = entry(words, record, row, 3usize);
+                #[unroll]
+                for column in 0..3usize {
+                    let factor = entry(words, record, row, column);
+                    sum += factor * (from[column] >> 32);
+                    if comptime!(!is_on_voxel) {
+                        sum += ((factor >> 6) * ((from[column] as u32) >> 8) as i64) >> 18;
+                    }
+                }
+                position[row] = sum;
+            }
+        } else {
+            let reach = float_at(words, record + 1);
+            if reach > 0.0 {
+                let field = &self.fields[0usize];
+                if comptime!(self.kind == Kind::Displace) {
+                    let shift = field.at(sample, &from, reach, is_on_voxel);
+                    #[unroll]
+                    for axis in 0..3usize {
+                        position[axis] += to_fixed(shift[axis]);
+                    }
+                } else {
+                    for _ in 0..INVERSE_ROUNDS {
+                        let shift = field.at(sample, &*position, reach, false);
+                        let mut change = 0i64;
+                        #[unroll]
+                        for axis in 0..3usize {
+                            let next = from[axis] - to_fixed(shift[axis]);
+                            change = change.max((next - position[axis]).abs());
+                            position[axis] = next;
+                        }
+                        if change < INVERSE_TOLERANCE {
+                            break;
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[cube]
+impl Field {
+    /// The ZYX displacement, which is linear between voxels and constant beyond them.
+    pub fn at(
+        &self,
+        sample: u32,
+        position: &Array<i64>,
+        reach: f32,
+        #[comptime] is_on_voxel: bool,
+    ) -> Sequence<f32> {
+        let cell = Cell::new(position, &self.lengths, false);
+        let len = self.lengths[0usize] * self.lengths[1usize] * self.lengths[2usize];
+        let mut shift = Sequence::<f32>::new();
+        if comptime!(self.components == 2) {
+            shift.push(0.0f32.runtime());
+        }
+        #[unroll]
+        for component in 0..self.components {
+            let base = (sample * comptime!(self.components as u32) + component as u32) * len;
+            let value = if is_on_voxel {
+                self.values[(base + cell.corner(0usize)) as usize]
+            } else {
+                cell.blend(&self.values, base)
+            };
+            // `max` also turns a NaN into a number.
+            shift.push((value * self.gains[sample as usize]).max(-reach).min(reach));
+        }
+        shift
+    }
+}
+
+/// The voxels around a position: for each axis two offsets, and the second one's weight.
+#[derive(CubeType)]
+pub(super) struct Cell {
+    offsets: Sequence<u32>,
+    weights: Sequence<f32>,
+    nearest: u32,
+}
+
+#[cube]
+impl Cell {
+    /// If it `wraps`, the voxel after the last is the first. A voxel of weight 0 is never named.
+    pub fn new(position: &Array<i64>, lengths: &Sequence<u32>, #[comptime] wraps: bool) -> Cell {
+        let mut offsets = Sequence::<u32>::new();
+        let mut weights = Sequence::<f32>::new();
+        let mut nearest = 0u32;
+        #[unroll]
+        for axis in 0..3usize {
+            let mut stride = 1u32;
+            #[unroll]
+            for later in comptime!(axis + 1)..3usize {
+                stride *= lengths[later];
+            }
+            let top = on_voxel(lengths[axis] - 1) + comptime!(if wraps { ONE - 1 } else { 0 });
+            let place = position[axis].clamp(0, top);
+            let (low, fraction) = ((place >> 32) as u32, place as u32);
+            let mut high = low + u32::cast_from(fraction != 0);
+            if wraps {
+                high = select(high == lengths[axis], 0u32, high);
+            }
+            offsets.push(low * stride);
+            offsets.push(high * stride);
+            weights.push(fraction as f32 * FRACTION_STEP);
+            nearest += select(fraction >> 31 == 0, low, high) * stride;
+        }
+        Cell { offsets, weights, nearest }
+    }
+
+    /// Of two equally near voxels, the later.
+    pub fn nearest(&self) -> u32 {
+        self.nearest
+    }
+
+    /// The bits of `number` pick the side along z, y and x.
+    pub fn corner(&self, #[comptime] number: usize) -> u32 {
+        self.offsets[comptime!(number >> 2)]
+            + self.offsets[comptime!(2 + (number >> 1 & 1))]
+            + self.offsets[comptime!(4 + (number & 1))]
+    }
+
+    pub fn weight(&self, #[comptime] number: usize) -> f32 {
+        let mut weight = 1.0f32;
+        #[unroll]
+        for axis in 0..3usize {
+            let far = self.weights[axis];
+            weight *= if comptime!(number >> (2 - axis) & 1 == 1) { far } else { 1.0 - far };
+        }
+        weight
+    }
+
+    pub fn blend(&self, values: &[f32], base: u32) -> f32 {
+        let mut rows = Sequence::<f32>::new();
+        #[unroll]
+        for row in 0..4usize {
+            let near = values[(base + self.corner(comptime!(2 * row))) as usize];
+            let far = values[(base + self.corner(comptime!(2 * row + 1))) as usize];
+            rows.push(lerp(near, far, self.weights[2usize]));
+        }
+        let near = lerp(rows[0usize], rows[1usize], self.weights[1usize]);
+        let far = lerp(rows[2usize], rows[3usize], self.weights[1usize]);
+        lerp(near, far, self.weights[0usize])
+    }
+}
+
+/// At a weight of 0 it is `near`, even if that is infinite.
+#[cube]
+pub(super) fn lerp(near: f32, far: f32, weight: f32) -> f32 {
+    select(weight == 0.0, near, fma(far - near, weight, near))
+}

@@ -1,0 +1,118 @@
+//! Steps that name their arrays, and a user's step that reads one and changes a form.
+
+use voxfeed::{
+    Arrays, DataType,
+    kernels::{DeviceArray, walk},
+    pipeline::{Catalogue, Pipeline, Transform, custom::*, steps},
+};
+
+use super::{get, image, only, seeds, upload};
+use crate::support::*;
+
+step! {
+    /// Gives each image the mean of a reference, and notes which channels were darker.
+    struct MatchMean as "match_mean" {
+        required {
+            /// The reference's name.
+            reference: String,
+        }
+    }
+}
+
+impl Operation for MatchMean {
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        let reference = step.get(&self.reference)?;
+        let wanted = step.summary(reference, Summary::default())?;
+        step.each_image(|step, x| {
+            let own = step.summary(x, Summary::default())?;
+            let form = step.form(x).with_lengths([1; 3]).with_data_type(DataType::I32);
+            let [darker] = step.launch("compare", &[own, wanted], [form], compare)?;
+            step.set("was_darker", Role::Auxiliary, darker);
+            step.pointwise(self, draws, |_| []).statistics(own).statistics(wanted).on(x)
+        })
+    }
+}
+
+#[cube]
+impl Pointwise for MatchMean {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        x - site.mean() + site.statistic(4usize)
+    }
+}
+
+fn compare(client: &Client, summaries: &[DeviceArray]) -> Result<[DeviceArray; 1]> {
+    let [samples, channels, ..] = summaries[0].shape();
+    let output = DeviceArray::empty(client, i32::elem_type_native(), [samples, channels, 1, 1, 1])?;
+    let walk = walk::WalkPlan::new(client, walk::Access::Stream, 1, output.len());
+    let (own, wanted) = (summaries[0].arg(), summaries[1].arg());
+    is_darker::launch(
+        client,
+        walk.cube_count(),
+        walk.cube_dim(),
+        own,
+        wanted,
+        output.arg(),
+        walk.arg(),
+    );
+    Ok([output])
+}
+
+#[cube(launch)]
+fn is_darker(own: &[f32], wanted: &[f32], output: &mut [i32], walk: walk::Walk) {
+    for index in walk.first_run()..walk.end_run() {
+        let run = walk.run(index);
+        for at in range_stepped(run.first, run.end, walk.lanes()) {
+            output[at as usize] = i32::cast_from(own[4 * at as usize] < wanted[4 * at as usize]);
+        }
+    }
+}
+
+fn pairs() -> Arrays {
+    let style = upload(&[2, 1, 1, 3], &[9f32, 10.0, 11.0, 0.0, 0.0, 0.0]);
+    image(&[2, 1, 1, 2], &[1.0, 3.0, 1.0, 3.0]).with("Style", Role::Auxiliary, style)
+}
+
+#[test]
+fn a_users_step_reads_a_reference_and_makes_an_array_of_another_form() {
+    let recipe = "[[step]]\n op = 'match_mean'\n reference = 'Style'";
+    let pipeline = Catalogue::new().with::<MatchMean>().recipe(recipe).unwrap();
+    let arrays = pipeline.apply(pairs(), &seeds(0..2)).unwrap();
+    assert_eq!(get::<f32>(&arrays, "image"), [9.0, 11.0, -1.0, 1.0]);
+    assert_eq!(get::<i32>(&arrays, "was_darker"), [1, 0]);
+    assert_fails_with(Pipeline::from_toml(recipe), "there is no operation `match_mean`");
+    assert_fails_with(
+        pipeline.plan(&seeds(0..2)).unwrap().invert(pairs(), &[1, 2]),
+        "cannot be undone",
+    );
+}
+
+#[test]
+fn steps_branch_through_named_arrays_and_scratch_is_not_delivered() {
+    let pipeline = only(steps::BrightnessAdd::new(1.0).named(["_shared"]))
+        .then(steps::BrightnessMultiply::new(2.0).on(["_shared"]).named(["double"]))
+        .then(steps::CropPad::new([1, 1]).on(["_shared"]).named(["first"]))
+        .then(steps::GaussianBlur::new(1.0).on(["_shared"]));
+    let launches = pipeline.explain(&pairs()).unwrap();
+    assert!(launches.iter().all(|launch| launch.steps != ["gaussian_blur"]), "{launches:?}");
+
+    let arrays = pipeline.apply(pairs(), &seeds(0..2)).unwrap();
+    assert!(arrays.iter().map(|(name, ..)| name).eq(["image", "Style", "double", "first"]));
+    assert_eq!(get::<f32>(&arrays, "image"), [1.0, 3.0, 1.0, 3.0]);
+    assert_eq!(get::<f32>(&arrays, "double"), [4.0, 8.0, 4.0, 8.0]);
+    assert_eq!(get::<f32>(&arrays, "first"), [2.0, 2.0]);
+}
+
+#[test]
+fn arrays_that_do_not_suit_a_step_are_named() {
+    let arrays = pairs().with("ids", Role::Label, upload(&[2, 1, 1, 2], &[0; 4]));
+    let apply = |step| only(step).apply(arrays.clone(), &seeds(0..2));
+    let gamma = || steps::Gamma::new(2.0);
+    assert_fails_with(apply(gamma().on(["ct"])), "gamma: there is no array `ct`, only [\"image\"");
+    assert_fails_with(apply(gamma().on(["ids"])), "gamma: `ids` holds int32, not float32");
+    assert_fails_with(apply(gamma().named(["a", "b"])), "it acts on [\"image\"], but `into` is");
+    assert_fails_with(Pipeline::new().apply(pairs(), &[]), "0 seeds");
+
+    let flow = pairs().with("flow", Role::VectorField, upload(&[2, 1, 1, 2], &[0f32; 4]));
+    let flip = only(steps::Flip::new([Axis::X]));
+    assert_fails_with(flip.apply(flow, &seeds(0..2)), "`flow` needs 2 channels, not 1");
+}
