@@ -101,6 +101,7 @@ impl<'a> Batch<'a> {
         let rounds = (0..ROUNDS).map(profile).collect::<Result<Vec<_>, _>>()?;
         let (bytes_per_ms, mut report) =
             (self.copy_rate()?, Report::new("launches", self.settings));
+        report.note("drawing and fusing, ms", self.planning_ms()?);
         let mut total = 0.0;
         for (number, launch) in program.launches().iter().enumerate() {
             let times = rounds.iter().map(|round| 1e3 * round[number].as_secs_f64()).collect();
@@ -115,6 +116,15 @@ impl<'a> Batch<'a> {
             total += floor_ms;
         }
         Ok((report, total))
+    }
+
+    /// The host's work before the first launch.
+    fn planning_ms(&self) -> Result<f64> {
+        let start = Instant::now();
+        for repeat in 0..self.repeats {
+            self.pipeline.plan(&self.seeds(repeat))?.compile(&self.arrays())?;
+        }
+        Ok(1e3 * start.elapsed().as_secs_f64() / self.repeats as f64)
     }
 
     /// The bytes that a plain copy of the batch reads and writes in a millisecond.

@@ -42,7 +42,7 @@ fn main() -> Result<()> {
     let settings = Settings::read()?;
     let (chunks, side, batches) = match settings.device.cuda_index() {
         _ if settings.is_tiny => (3, 16, 4),
-        Some(_) => (19, 128, 256),
+        Some(_) => (19, 128, 128),
         None => (19, 128, 96),
     };
     let path = match &settings.volume {

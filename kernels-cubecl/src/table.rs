@@ -9,7 +9,7 @@ use crate::{
     array::{upload, whole_buffer},
 };
 
-/// Collects the parameters of launches on one device. The first launch uploads them all.
+/// Collects the parameters of launches. The first launch uploads them all.
 #[derive(Clone, Debug, Default)]
 pub struct Table(Arc<Mutex<Contents>>);
 
@@ -61,6 +61,7 @@ impl Table {
 
     pub(crate) fn arg(&self, client: &Client) -> BufferArg {
         let Contents { words, uploaded } = &mut *self.contents();
+        uploaded.take_if(|handle| handle.service != client.service_id());
         // No buffer may be empty.
         let handle = uploaded.get_or_insert_with(|| upload(client, [words, &[0][..]].concat()));
         whole_buffer(handle.clone(), size_of::<u32>())

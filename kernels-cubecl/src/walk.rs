@@ -25,6 +25,8 @@
 use cubecl::{prelude::*, std::FastDivmod};
 
 const GPU_CUBE_UNITS: u32 = 256;
+/// A march needs many registers, and small cubes share those out best.
+const GPU_MARCH_UNITS: u32 = 64;
 const GPU_PLANE_UNITS: u32 = 32;
 
 /// How a kernel touches memory, which decides the shape of a GPU's teams.
@@ -66,7 +68,7 @@ impl WalkPlan {
             (Some(_), _) => (1, 1024),
             (None, Access::Stream) => (GPU_PLANE_UNITS, 128),
             (None, Access::Gather) => (8, 128),
-            (None, Access::Reduce) => (GPU_PLANE_UNITS, if columns < 1 << 18 { 256 } else { 512 }),
+            (None, Access::Reduce) => (GPU_PLANE_UNITS, if columns < 1 << 18 { 256 } else { 1024 }),
             (None, Access::March) => (GPU_PLANE_UNITS, GPU_PLANE_UNITS),
         };
         let narrow = |count: usize| {
@@ -77,7 +79,8 @@ impl WalkPlan {
         let runs_per_row = columns.div_ceil(run_length);
         let runs = narrow(rows * runs_per_row as usize);
         let runs_per_team = cores.map_or(1, |cores| runs.div_ceil(cores).max(1));
-        let units = cores.map_or(GPU_CUBE_UNITS, |_| runs.div_ceil(runs_per_team).max(1));
+        let gpu_units = if access == Access::March { GPU_MARCH_UNITS } else { GPU_CUBE_UNITS };
+        let units = cores.map_or(gpu_units, |_| runs.div_ceil(runs_per_team).max(1));
         Self { columns, run_length, runs_per_row, runs, runs_per_team, lanes, units }
     }
 

@@ -1,6 +1,7 @@
 """`voxfeed apply`, `preview` and `ops`, against SciPy and NumPy."""
 
 import json
+import re
 import subprocess
 
 import numpy as np
@@ -117,13 +118,16 @@ def test_ops_lists_each_operation_with_its_parameters():
 
 
 def test_a_longer_run_compiles_no_more_kernels(monkeypatch, tmp_path):
-    save(RANDOM, noise((40, 40, 40), "u1"))
-
-    def compiled(samples):
-        log = tmp_path / f"{samples}.log"
+    def launched(recipe):
+        """CubeCL names a kernel by its function, and a hash of what it is specialised for."""
+        save(recipe, noise((40, 40, 40), "u1"))
+        log = tmp_path / f"{len(recipe)}.log"
         monkeypatch.setenv("CUBECL_DEBUG_LOG", str(log))
-        flags = f"--recipe recipe.toml --shape 8,8,8 --batch 2 --samples {samples}"
+        flags = "--recipe recipe.toml --shape 8,8,8 --batch 2 --samples 200"
         voxfeed("feed", "in.npy", *flags.split())
-        return log.read_text().count("[START_KERNEL_COMPILATION]")
+        return re.findall(r"\| (\w+_[0-9a-f]{8})\b", log.read_text())
 
-    assert 0 < compiled(2) == compiled(200)
+    kernels = launched(RANDOM)
+    assert len(kernels) >= 100
+    assert set(kernels[: len(kernels) // 50]) == set(kernels)
+    assert set(launched(RANDOM.replace("1.5", "0.75"))) != set(kernels)

@@ -9,8 +9,8 @@ use crate::{
     walk::{Access, WalkPlan, is_cpu},
 };
 
-/// Short marches give a GPU enough units, at the price of reading their ends twice.
-const GPU_STEPS: usize = 16;
+/// Short marches give a GPU about this many units, at the price of reading their ends twice.
+const GPU_UNITS: usize = 1 << 17;
 const CPU_STEPS: usize = 128;
 
 /// Strides and columns count vectors. The *cross* axis is the one that is neither x nor marched along.
@@ -49,7 +49,9 @@ impl Marches {
     ) -> (MarchesLaunch, WalkPlan) {
         let columns = width / lanes;
         let (lengths, strides) = ([depth, height], [height * columns, columns]);
-        let steps = if is_cpu(client) { CPU_STEPS } else { GPU_STEPS };
+        let vectors = samples * channels * depth * strides[0];
+        let gpu_steps = (vectors / GPU_UNITS).next_power_of_two().clamp(8, 32);
+        let steps = if is_cpu(client) { CPU_STEPS } else { gpu_steps };
         let segments = lengths[axis].div_ceil(steps);
         let marches = MarchesLaunch::new(
             channels as u32,

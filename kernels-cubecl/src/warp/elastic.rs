@@ -111,6 +111,7 @@ impl Elastic {
         }
         let [slices, lines, places] = self.most_knots;
         let knots = array([samples, components, slices, lines, places])?;
+        let means = array([samples, components, 1, 1, 1])?;
         let planes = array([samples, components, slices, height, width])?;
         let (rows, lanes) = (samples * components, vector_size(client, width));
         let each_component = WalkPlan::new(client, Access::Reduce, rows, 1);
@@ -147,6 +148,7 @@ impl Elastic {
                 splines(),
                 self.keys.start,
                 knots.arg(),
+                means.arg(),
                 walk.arg(),
             );
             let walk = each_line;
@@ -158,6 +160,7 @@ impl Elastic {
                 dim,
                 splines(),
                 knots.arg(),
+                means.arg(),
                 planes.arg(),
                 rows,
                 walk.arg(),
@@ -235,7 +238,7 @@ impl Splines {
 
 /// The weights of a spline add up to 1, so the field's mean can be taken from the knots.
 #[cube(launch_unchecked)]
-fn draw_knots(splines: &Splines, keys: u32, knots: &mut [f32], walk: Walk) {
+fn draw_knots(splines: &Splines, keys: u32, knots: &mut [f32], means: &mut [f32], walk: Walk) {
     let words = &splines.words;
     for row in walk.first_run()..walk.end_run() {
         let lane = walk.run(row).first;
@@ -258,8 +261,8 @@ fn draw_knots(splines: &Splines, keys: u32, knots: &mut [f32], walk: Walk) {
                     * float_at(words, shares + (slices + lines + knot % places) as usize);
             }
             let mean = walk.team_sum::<f32>(sum);
-            for knot in range_stepped(lane, count, walk.lanes()) {
-                knots[(row * splines.knots + knot) as usize] -= mean;
+            if lane == 0 {
+                means[row as usize] = mean;
             }
         }
     }
@@ -267,7 +270,14 @@ fn draw_knots(splines: &Splines, keys: u32, knots: &mut [f32], walk: Walk) {
 
 #[cube(launch_unchecked)]
 #[allow(clippy::collapsible_if, reason = "in a kernel, `&&` reads both sides")]
-fn fill_planes(splines: &Splines, knots: &[f32], planes: &mut [f32], rows: Rows, walk: Walk) {
+fn fill_planes(
+    splines: &Splines,
+    knots: &[f32],
+    means: &[f32],
+    planes: &mut [f32],
+    rows: Rows,
+    walk: Walk,
+) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
         let row = rows.locate(run.row);
@@ -277,6 +287,7 @@ fn fill_planes(splines: &Splines, knots: &[f32], planes: &mut [f32], rows: Rows,
                 let lines = splines.words[record + KNOTS + 1];
                 let places = splines.words[record + KNOTS + 2];
                 let down = splines.span(record, 1usize, row.y);
+                let mean = means[row.channel as usize];
                 let start = row.channel * splines.knots + (row.z * lines + down.first) * places;
                 for x in range_stepped(run.first, run.end, walk.lanes()) {
                     let along = splines.span(record, 2usize, x);
@@ -287,7 +298,7 @@ fn fill_planes(splines: &Splines, knots: &[f32], planes: &mut [f32], rows: Rows,
                         let mut line = 0.0f32;
                         #[unroll]
                         for i in 0..4usize {
-                            line += along.weights[i] * knots[first + i];
+                            line += along.weights[i] * (knots[first + i] - mean);
                         }
                         sum += down.weights[j] * line;
                     }

@@ -81,12 +81,16 @@ fn orient(
             let mut jacobian = identity();
             #[unroll]
             for leg in 0..path.legs.len() {
-                let slope =
-                    follow_with_slope(&path.legs[leg], &path.words, row.sample, &mut position);
+                let leg = &path.legs[leg];
+                let slope = follow_with_slope(leg, &path.words, row.sample, &mut position);
                 let product = multiply(&slope, &jacobian);
                 #[unroll]
-                for place in 0..9usize {
-                    jacobian[place] = product[place];
+                for axis in 0..3usize {
+                    let sign = leg.cross_border(&mut position, axis);
+                    #[unroll]
+                    for place in comptime!(3 * axis)..comptime!(3 * axis + 3) {
+                        jacobian[place] = sign * product[place];
+                    }
                 }
             }
             let is_normal = comptime!(direction == Direction::Normal);

@@ -50,7 +50,7 @@ impl Route {
         let walk = WalkPlan::new(client, Access::Stream, output.len() / width, width);
         let lengths = lengths.into_iter().map(|length| length as u32).collect();
         let (count, dim, rows) = (walk.cube_count(), walk.cube_dim(), Rows::arg(output.shape()));
-        let (from, to, wraps) = (input.arg(), output.arg(), self.wraps());
+        let (from, to, wraps) = (input.arg(), output.arg(), self.first().wraps());
         // SAFETY: the walk covers `output`, `path` is checked, and a cell lies within `lengths`.
         unsafe {
             if resampling == Resampling::Linear {

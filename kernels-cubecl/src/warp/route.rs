@@ -98,6 +98,11 @@ impl Stage {
         matches!(self.map, Map::Affine { is_exact: true, .. })
     }
 
+    /// Whether it blends across the seam of its input. In a [`Route`], only the first stage can.
+    pub fn wraps(&self) -> bool {
+        self.border == Some(Border::Wrap)
+    }
+
     /// Whether the host knows its positions.
     pub fn is_affine(&self) -> bool {
         matches!(self.map, Map::Affine { .. })
@@ -174,10 +179,6 @@ impl Route {
 
     pub(super) fn is_exact(&self) -> bool {
         self.stages.iter().all(|(stage, _)| stage.is_exact())
-    }
-
-    pub(super) fn wraps(&self) -> bool {
-        self.first().border == Some(Border::Wrap)
     }
 
     /// Checks the records and fields, for a batch that is not empty.

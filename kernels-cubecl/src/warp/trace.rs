@@ -143,9 +143,7 @@ impl Path {
                     share *= 1.0 - to_float(beyond);
                     leaves = leaves || place < -HALF || place >= last + HALF;
                 }
-                if comptime!(leg.border.is_some()) {
-                    position[axis] = fold(place, last, comptime!(leg.border.unwrap_or_default()));
-                }
+                leg.cross_border(position, axis);
             }
             if comptime!(leg.border == Some(Border::Constant)) {
                 let own_fill = float_at(&self.words, record);
@@ -159,6 +157,22 @@ impl Path {
     }
 }
 
+/// Where `place` lies on the way there and back between two mirrors, and the length of one way.
+#[cube]
+fn round_trip(place: i64, last: i64, #[comptime] overhang: i64) -> (i64, i64) {
+    let span = (last + 2 * overhang).max(1);
+    (modulo::<i64>(place + overhang, 2 * span), span)
+}
+
+/// How far beyond the outermost voxel centres a border's mirror stands, if it has one.
+fn overhang_of(border: Option<Border>) -> Option<i64> {
+    match border? {
+        Border::Reflect => Some(HALF),
+        Border::Mirror => Some(0),
+        _ => None,
+    }
+}
+
 /// Blending at the folded position equals folding each of the blended voxels.
 #[cube]
 fn fold(place: i64, last: i64, #[comptime] border: Border) -> i64 {
@@ -167,9 +181,8 @@ fn fold(place: i64, last: i64, #[comptime] border: Border) -> i64 {
         if comptime!(border == Border::Wrap) {
             folded = modulo::<i64>(place, last + ONE);
         } else {
-            let overhang = comptime!(if border == Border::Reflect { HALF } else { 0 });
-            let span = (last + 2 * overhang).max(1);
-            let phase = modulo::<i64>(place + overhang, 2 * span);
+            let overhang = comptime!(overhang_of(Some(border)).unwrap_or(0));
+            let (phase, span) = round_trip(place, last, overhang);
             folded = (phase.min(2 * span - phase) - overhang).clamp(0, last);
         }
     }
@@ -178,6 +191,21 @@ fn fold(place: i64, last: i64, #[comptime] border: Border) -> i64 {
 
 #[cube]
 impl Leg {
+    /// Takes `position` through the border along `axis`, and returns -1 if that mirrors it, or else 1.
+    pub fn cross_border(&self, position: &mut Array<i64>, #[comptime] axis: usize) -> f32 {
+        let (place, last) = (position[axis], on_voxel(self.lengths[axis] - 1));
+        let mut sign = 1.0f32;
+        if comptime!(self.border.is_some()) {
+            position[axis] = fold(place, last, comptime!(self.border.unwrap_or_default()));
+        }
+        if comptime!(overhang_of(self.border).is_some()) {
+            let overhang = comptime!(overhang_of(self.border).unwrap_or(0));
+            let (phase, span) = round_trip(place, last, overhang);
+            sign = select(phase > span, -1.0f32, 1.0f32);
+        }
+        sign
+    }
+
     /// Moves `position`, whatever the border.
     pub fn follow(
         &self,

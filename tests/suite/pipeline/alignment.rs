@@ -14,7 +14,8 @@ use crate::reference::{indices, nearest, trilinear};
 const SIDE: usize = 24;
 const SAMPLES: usize = 3;
 const POINTS: usize = 40;
-const TANGENT: [f64; 3] = [0.5, -1.0, 2.0];
+const TANGENT: [f64; 3] = [0.5, -1.2, 2.0];
+/// Perpendicular to the tangent.
 const NORMAL: [f64; 3] = [0.48, 0.8, 0.36];
 /// Far enough that a voxel with any share of it stands out.
 const OUTSIDE: f64 = -1e9;
@@ -124,11 +125,7 @@ fn points_labels_and_vectors_stay_aligned_with_the_image() {
                     .map(|step| source(from_fn(|axis| index[axis] as f64 + step * tangent[axis])));
                 let step = from_fn(|axis| (ahead[axis] - behind[axis]) / 0.4);
                 assert!(distance(step, TANGENT) < 0.1, "tangent {step:?}: {context}");
-                // Stretching changes no vector's side of a surface, and these two are nearly perpendicular.
-                assert!(
-                    (dot(tangent, normal) - dot(TANGENT, NORMAL)).abs() < 0.06,
-                    "normal: {context}"
-                );
+                assert!(dot(tangent, normal).abs() < 1e-4, "normal: {context}");
                 assert!((dot(normal, normal) - 1.0).abs() < 1e-4, "normal's length: {context}");
             }
         }
@@ -159,6 +156,23 @@ fn a_flip_negates_a_component_and_intensity_steps_touch_only_images() {
 }
 
 #[test]
+fn a_mirrored_border_mirrors_vectors() {
+    for role in [Role::VectorField, Role::NormalField] {
+        let moved = |step: Step| {
+            let arrays = Arrays::default().with("flow", role, upload(&[1, 2, 1, 4], &[1f32; 8]));
+            get::<f32>(&only(step).apply(arrays, &seeds(0..1)).unwrap(), "flow")
+        };
+        let shifted = |border| moved(Affine::new().shift([0.0, 2.0]).border(border).into());
+        for border in [Border::Reflect, Border::Mirror] {
+            assert_eq!(shifted(border), [1.0, 1.0, 1.0, 1.0, -1.0, -1.0, 1.0, 1.0]);
+            let padded = moved(CropPad::new([1, 6]).border(border).into());
+            assert_eq!(padded[6..], [-1.0, 1.0, 1.0, 1.0, 1.0, -1.0]);
+        }
+        assert_eq!([shifted(Border::Wrap), shifted(Border::Nearest)], [[1.0; 8]; 2]);
+    }
+}
+
+#[test]
 fn a_coarser_array_covers_the_same_space() {
     let arrays = Arrays::default()
         .with("fine", Role::Image, field(SIDE, 1, |[_, y, _], _| y as f64))
@@ -180,6 +194,8 @@ fn a_flat_label_follows_a_volume_within_its_plane() {
     let labels = upload(&[1, 1, 2, 2], &[1, 2, 3, 4]);
     let arrays = image(&[1, 1, 3, 2, 2], &[0.0; 12]).with("ink", Role::Label, labels);
     let pipeline = only(Flip::new([Axis::Z, Axis::Y])).then(CropPad::new([2, 2, 1]));
+    let tilt = only(Transpose::new([Axis::Y, Axis::Z])).apply(arrays.clone(), &seeds(0..1));
+    assert_fails_with(tilt, "`ink` is 2D, and cannot leave its plane");
     let moved = pipeline.apply(arrays, &seeds(0..1)).unwrap();
     assert_eq!(
         (moved.get("ink").unwrap().shape(), get::<i32>(&moved, "ink")),

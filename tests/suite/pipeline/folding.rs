@@ -88,6 +88,14 @@ fn geometry_after_another_step_stays_within_the_crop_for_labels_too() {
 }
 
 #[test]
+fn a_step_with_a_fill_value_pads_with_it() {
+    let padded =
+        load(SIDE, only(Flip::new([Axis::X])).then(CropPad::new([SIDE + 2; 3]).fill(-5.0)));
+    assert_eq!((widened::<5>(&padded, "ct")[0], ids(&padded)[0]), (-5.0, 0));
+    assert_ne!(ids(&load(SIDE, only(CropPad::new([SIDE + 2; 3]))))[0], 0);
+}
+
+#[test]
 fn a_batch_carries_the_plan_that_made_it() {
     let batch = load(SIDE, only(GaussianNoise::new(1.0..9.0)).then(Rotate90::new()));
     let plain = floats(load(SIDE, Pipeline::new()).tensor::<5>("ct").unwrap());

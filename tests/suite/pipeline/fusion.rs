@@ -56,7 +56,8 @@ fn fused_pointwise_steps_equal_unfused() {
         let launches = pipeline.explain(&image(SHAPE, &noise(SHAPE))).unwrap();
         launches.iter().filter(|launch| launch.what == "pointwise").count()
     };
-    assert_eq!((stores(&pointwise()), stores(&unfused)), (1, 7));
+    // One more launch in each takes the extremes through `contrast`.
+    assert_eq!((stores(&pointwise()), stores(&unfused)), (2, 8));
     assert_eq!(apply(&pointwise(), SHAPE, &noise(SHAPE)), apply(&unfused, SHAPE, &noise(SHAPE)));
 }
 
@@ -107,6 +108,21 @@ fn neighbouring_geometric_steps_resample_once() {
         apply(&pipeline.fusion(Fusion::Off), SHAPE, &noise(SHAPE))[middle],
         noise(SHAPE)[middle]
     );
+}
+
+#[test]
+fn a_wrapped_border_blends_across_the_seam_after_other_geometry() {
+    let wrap = Affine::new().shift([0.0, 0.5]).border(Border::Wrap);
+    let pipeline = only(CropPad::new([1, 2])).then(wrap);
+    assert_eq!(apply(&pipeline, &[1, 1, 1, 4], &[50.0, 1.0, 3.0, 90.0]), [2.0, 2.0]);
+}
+
+#[test]
+fn extremes_follow_steps_that_keep_the_order() {
+    let pipeline = only(Contrast::new(0.4)).then(BrightnessAdd::new(2.0)).then(Gamma::new(0.6));
+    let launches = pipeline.explain(&image(SHAPE, &noise(SHAPE))).unwrap();
+    assert_eq!(launches.iter().filter(|launch| launch.what == "summary").count(), 1);
+    check_on(&pipeline, SHAPE, &noise(SHAPE), |x, _| x.contrast(0.4).map(|x| x + 2.0).gamma(0.6));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use voxfeed::{
     Arrays, DataType,
     kernels::{DeviceArray, walk},
-    pipeline::{Catalogue, Pipeline, Transform, custom::*, steps},
+    pipeline::{Catalogue, OneOf, Pipeline, Transform, custom::*, steps},
 };
 
 use super::{get, image, only, seeds, upload};
@@ -100,6 +100,22 @@ fn steps_branch_through_named_arrays_and_scratch_is_not_delivered() {
     assert_eq!(get::<f32>(&arrays, "image"), [1.0, 3.0, 1.0, 3.0]);
     assert_eq!(get::<f32>(&arrays, "double"), [4.0, 8.0, 4.0, 8.0]);
     assert_eq!(get::<f32>(&arrays, "first"), [2.0, 2.0]);
+}
+
+#[test]
+fn the_alternatives_of_a_choice_share_its_named_result() {
+    let add = steps::BrightnessAdd::new;
+    let choice = OneOf::new().or(add(1.0)).or(add(2.0)).on(["image"]).named(["shifted"]);
+    let arrays = only(choice).apply(image(&[32, 1, 1, 1], &[0.0; 32]), &seeds(0..32)).unwrap();
+    assert_eq!(get::<f32>(&arrays, "image"), [0.0; 32]);
+    let mut shifts = get::<f32>(&arrays, "shifted");
+    shifts.sort_by(f32::total_cmp);
+    shifts.dedup();
+    assert_eq!(shifts, [1.0, 2.0]);
+
+    let clash = OneOf::new().or(add(1.0).named(["a"])).or(add(2.0).named(["a"]));
+    assert_fails_with(only(clash.clone()).check(), "two of its steps write `a`");
+    assert_fails_with(only(clash.on(["image"])).check(), "not to both");
 }
 
 #[test]

@@ -89,6 +89,8 @@ fn a_mistake_is_named_with_its_line_and_a_suggestion() {
         ("uniform = [0.5", "beta = [0.5", "sigma must be a number, { uniform = [low, high] }"),
         ("uniform = [0.5", "normal = [0.5", "three deviations reach -2.5"),
         ("[1, 3]", "[1, 3.5]", "line 22: median_filter: size must be a whole number"),
+        ("[1, 3]", "[1, 65]", "line 20: median_filter: a window of [1, 65, 65] is past the limit"),
+        ("fusion = \"within_crop\"", "[[sample]]", "it is a saved plan"),
         ("mirror", "miror", "line 9: gaussian_blur: border must be \"reflect\", \"mirror\""),
         ("\"x\"", "\"z\"", "line 15: flip: it needs 1 or 2 or 3 different axes"),
         ("weight = 2", "weight = -2", "line 18: one_of: weight must be between"),

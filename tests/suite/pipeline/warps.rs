@@ -138,6 +138,28 @@ fn labels_take_the_nearest_id_or_the_one_that_covers_most() {
 }
 
 #[test]
+fn coverage_keeps_thin_sheets_closer_to_the_truth() {
+    let lengths = [24, 41, 41];
+    // Sheets that are one voxel thick and five apart, turned by `degrees` about z.
+    let sheets = |degrees: f64| {
+        let (sin, cos) = (degrees + 17.0).to_radians().sin_cos();
+        Vec::from_iter(indices(lengths).map(|index| {
+            let [z, y, x] = index.map(|index| index as f64 - 20.0);
+            u8::from((0.6 * z + 0.8 * (cos * y + sin * x)).rem_euclid(5.0) < 1.0)
+        }))
+    };
+    let mistakes = |labels| {
+        let turn = only(Affine::new().rotation([25.0, 0.0, 0.0]).labels(labels));
+        let ids = upload(&[1, 1, 24, 41, 41], &sheets(0.0));
+        let turned = turn.plan(&seeds(0..1)).unwrap().apply_to(ids, Role::Label).unwrap();
+        let voxels = indices(lengths).zip(turned.to_vec::<u8>().unwrap()).zip(sheets(25.0));
+        let is_inner = |[_, y, x]: [usize; 3]| (y as f64 - 20.0).hypot(x as f64 - 20.0) < 19.0;
+        voxels.filter(|&((index, id), truth)| is_inner(index) && id != truth).count() as f64
+    };
+    assert!(mistakes(Labels::Coverage) < 0.85 * mistakes(Labels::Nearest));
+}
+
+#[test]
 fn a_step_that_changes_the_shape_must_do_so_for_every_sample() {
     let apply = |step: Step| only(step).apply(image(&[1, 1, 1, 2], &[0.0; 2]), &seeds(0..1));
     assert_fails_with(apply(CropPad::new([2, 2]).p(0.5)), "must fire for every sample");

@@ -3,7 +3,7 @@ use std::fmt;
 use itertools::Itertools;
 
 use super::{
-    Fusion, Pipeline,
+    Fusion, Pipeline, Step,
     graph::{Graph, Program, Recorder, Scope},
     step::Leaf,
 };
@@ -35,9 +35,7 @@ pub(super) struct Drawn {
 
 impl Pipeline {
     pub(super) fn leaves(&self) -> Vec<Leaf<'_>> {
-        let mut leaves = Vec::new();
-        self.steps.iter().for_each(|step| step.leaves(true, &mut leaves));
-        leaves
+        self.steps.iter().flat_map(Step::leaves).collect()
     }
 }
 

@@ -16,6 +16,8 @@ use crate::{Error, Result};
 pub(super) const VERSION: i32 = 1;
 /// The last three are for a recipe's human readers.
 const TOP_KEYS: [&str; 6] = ["step", "version", "fusion", "title", "name", "description"];
+/// What a saved plan has beyond its recipe.
+pub(super) const SAMPLES_KEY: &str = "sample";
 const STEP_KEYS: [&str; 4] = ["op", "p", "on", "into"];
 
 impl Pipeline {
@@ -88,6 +90,10 @@ impl Catalogue {
             let step = self.read_step(&mut Reader::new(step)?)?;
             step.check().map(|()| step)
         };
+        if other_key.is_none() && top.has(SAMPLES_KEY) {
+            let reason = "it is a saved plan, which is for `Plan::from_toml` or `apply --replay`";
+            return Err(Mistake::of_key(SAMPLES_KEY, reason));
+        }
         top.allow("key", &Vec::from_iter(chain(TOP_KEYS, other_key)))?;
         let steps = Arc::new(top.list("step", step)?);
         Ok(Pipeline { steps, fusion: top.optional("fusion")?.unwrap_or_default() })
@@ -111,7 +117,7 @@ impl Catalogue {
             table.allow("parameter", &Vec::from_iter(chain(own, STEP_KEYS)))?;
             (entry.read)(table)?
         } else {
-            table.allow("parameter", &["of", "p"])?;
+            table.allow("parameter", &Vec::from_iter(chain(["of"], STEP_KEYS)))?;
             let alternative = |step| {
                 let mut table = Reader::new(step)?;
                 Ok((table.optional("weight")?.unwrap_or(1.0.into()), self.read_step(&mut table)?))

@@ -7,7 +7,7 @@ use super::{
     Catalogue, Plan,
     mistake::Mistake,
     plan::Drawn,
-    recipe::{VERSION, read_document},
+    recipe::{SAMPLES_KEY, VERSION, read_document},
     settings::Reader,
     step::Leaf,
 };
@@ -35,9 +35,9 @@ impl Catalogue {
     /// Reads the text of a saved plan.
     pub fn plan(&self, text: &str) -> Result<Plan> {
         read_document("plan", text, |top| {
-            let pipeline = self.read_pipeline(top, Some("sample"))?;
+            let pipeline = self.read_pipeline(top, Some(SAMPLES_KEY))?;
             let leaves = pipeline.leaves();
-            let samples = top.list("sample", |sample| read_sample(sample, &leaves))?;
+            let samples = top.list(SAMPLES_KEY, |sample| read_sample(sample, &leaves))?;
             Ok(Plan { pipeline, samples })
         })
     }

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use itertools::Itertools;
 use rand::RngExt;
@@ -87,10 +87,7 @@ impl Step {
     pub(super) fn check(&self) -> Result<(), Mistake> {
         let checked = self.check_own().and_then(|()| match &self.action {
             Action::Operation(operation) => operation.mistake.clone().map_or(Ok(()), Err),
-            Action::OneOf(_) if self.inputs.len() + self.outputs.len() > 0 => {
-                Err(Mistake::new("`on` and `into` belong to its steps"))
-            }
-            Action::OneOf(one_of) => one_of.check(),
+            Action::OneOf(one_of) => one_of.check().and_then(|()| self.check_names(one_of)),
         });
         checked.map_err(|mistake| mistake.in_step(self.name()))
     }
@@ -105,17 +102,46 @@ impl Step {
         Ok(())
     }
 
-    pub(super) fn leaves<'a>(&'a self, is_certain: bool, leaves: &mut Vec<Leaf<'a>>) {
-        let always_fires = is_certain && self.chance.fixed() == Some(1.0);
-        match &self.action {
+    fn names_arrays(&self) -> bool {
+        self.inputs.len() + self.outputs.len() > 0
+    }
+
+    /// An alternative that is not chosen still writes its `into`, so no two may share one.
+    fn check_names(&self, OneOf(steps): &OneOf) -> Result<(), Mistake> {
+        let leaves = steps.iter().flat_map(|(_, step)| step.leaves()).collect_vec();
+        if self.names_arrays() && leaves.iter().any(|it| it.inputs.len() + it.outputs.len() > 0) {
+            return Err(Mistake::new("give `on` and `into` to it or to its steps, not to both"));
+        }
+        match leaves.iter().flat_map(|leaf| leaf.outputs).duplicates().next() {
+            Some(name) => Err(Mistake::new(format!(
+                "two of its steps write `{name}`; give `into` to the one_of itself"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn leaves(&self) -> Vec<Leaf<'_>> {
+        let mut leaves = match &self.action {
             Action::Operation(operation) => {
-                let (inputs, outputs) = (&self.inputs[..], &self.outputs[..]);
-                leaves.push(Leaf { operation, inputs, outputs, always_fires });
+                let always_fires = self.chance.fixed() == Some(1.0);
+                vec![Leaf { operation, inputs: &[], outputs: &[], always_fires }]
             }
             Action::OneOf(OneOf(steps)) => {
-                steps.iter().for_each(|(_, step)| step.leaves(false, leaves));
+                let leaves = steps.iter().flat_map(|(_, step)| step.leaves());
+                leaves.map(|leaf| Leaf { always_fires: false, ..leaf }).collect()
+            }
+        };
+        if self.names_arrays() {
+            // The first leaf makes the named results, and the others work on those.
+            let (mut inputs, mut outputs) = (&self.inputs[..], &self.outputs[..]);
+            for leaf in &mut leaves {
+                (leaf.inputs, leaf.outputs) = (inputs, outputs);
+                if !outputs.is_empty() {
+                    inputs = mem::take(&mut outputs);
+                }
             }
         }
+        leaves
     }
 
     /// Adds the numbers of each of its leaves, or `None` for one that does not fire.

@@ -49,11 +49,13 @@ impl Chain {
 pub struct Mapping<'a> {
     graph: &'a mut Graph,
     link: Link,
+    keeps_order: bool,
 }
 
 impl<'a> Mapping<'a> {
     pub(super) fn new(graph: &'a mut Graph, step: &'static str, call: Call) -> Self {
-        Self { graph, link: Link { step, call, statistics: Vec::new(), fields: Vec::new() } }
+        let link = Link { step, call, statistics: Vec::new(), fields: Vec::new() };
+        Self { graph, link, keeps_order: false }
     }
 
     /// Adds to the site's statistics, from an array whose form is [`statistics`](super::Form::statistics).
@@ -79,17 +81,31 @@ impl<'a> Mapping<'a> {
         self
     }
 
+    /// Says that within a channel the function depends on the value alone, and never falls as that
+    /// rises. The extremes of its result are then the function of its input's.
+    pub fn keeps_order(self) -> Self {
+        Self { keeps_order: true, ..self }
+    }
+
     /// The function of each voxel of `x`.
     pub fn on(self, x: Node) -> Result<Node> {
-        let Self { graph, link } = self;
+        let Self { graph, link, keeps_order } = self;
         chain(&link.statistics, &link.fields).try_for_each(|&node| graph.store(node))?;
-        let mut chain = graph.chain(x)?;
-        chain.links.push(link);
-        Ok(graph.derive(x, graph.form(x), State::Mapped(chain)))
+        let extremes = graph.nodes[x.0].extremes.filter(|_| keeps_order);
+        let extremes = extremes.map(|summary| graph.map(summary, link.clone())).transpose()?;
+        let mapped = graph.map(x, link)?;
+        graph.nodes[mapped.0].extremes = extremes;
+        Ok(mapped)
     }
 }
 
 impl Graph {
+    fn map(&mut self, x: Node, link: Link) -> Result<Node> {
+        let mut chain = self.chain(x)?;
+        chain.links.push(link);
+        Ok(self.derive(x, self.form(x), State::Mapped(chain)))
+    }
+
     /// `node` as a chain that has room for another link.
     fn chain(&mut self, node: Node) -> Result<Chain> {
         self.expect_floats(node)?;
@@ -127,6 +143,9 @@ impl Graph {
             vec![output],
             move |_, arrays| Ok(vec![summarise(&chain.expression(arrays), wanted)?]),
         ));
+        if wanted == Summary::default() {
+            self.nodes[x.0].extremes = Some(output);
+        }
         Ok(output)
     }
 }

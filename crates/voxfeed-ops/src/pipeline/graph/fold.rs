@@ -21,6 +21,7 @@ impl Graph {
         let (crops, values) =
             self.nodes[warp.input.0].read.clone().expect("a leading warp has crops");
         let (form, lengths) = (self.form(warp.input), self.form(output).lengths());
+        warp.stages = warp.stages.drain(..).map(|stage| stage.border(None)).collect();
         let bounds = (0..self.samples).map(|sample| bound(&warp.stages, sample));
         if warp.stages.iter().all(Stage::is_affine) && !warp.has_coverage {
             let crops = crops.iter().zip(bounds).map(|(crop, (map, _))| crop.through(map, lengths));
@@ -40,9 +41,7 @@ impl Graph {
         self.inputs.push((warp.input, Some((crops.collect(), values))));
 
         let into_box = boxes.iter().map(|(shift, _)| shift.inverse()).collect();
-        let unbounded = warp.stages.drain(..).map(|stage| stage.border(None));
-        warp.stages =
-            [Stage::exact(into_box, size, form.lengths())].into_iter().chain(unbounded).collect();
+        warp.stages.insert(0, Stage::exact(into_box, size, form.lengths()));
         Ok(false)
     }
 }

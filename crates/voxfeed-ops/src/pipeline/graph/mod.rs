@@ -58,6 +58,8 @@ struct Entry {
     origin: Arc<str>,
     /// Where it is read from, if it is one of a loader's arrays.
     read: Option<Read>,
+    /// A summary that has its least and greatest values, if one is known.
+    extremes: Option<Node>,
 }
 
 enum State {
@@ -134,7 +136,7 @@ impl Graph {
     }
 
     fn add(&mut self, form: Form, state: State, origin: Arc<str>) -> Node {
-        self.nodes.push(Entry { form, state, origin, read: None });
+        self.nodes.push(Entry { form, state, origin, read: None, extremes: None });
         Node(self.nodes.len() - 1)
     }
 

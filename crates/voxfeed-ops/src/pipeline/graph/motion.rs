@@ -24,12 +24,13 @@ pub struct Motion {
     pub(super) stage: Stage,
     pub(super) fields: Vec<Node>,
     pub(super) labels: Labels,
+    pub(super) keeps_border: bool,
 }
 
 impl Motion {
     /// The motion of an affine or exact stage.
     pub fn new(stage: Stage) -> Self {
-        Self { stage, fields: Vec::new(), labels: Labels::default() }
+        Self { stage, fields: Vec::new(), labels: Labels::default(), keeps_border: false }
     }
 
     /// The motion of a displacement, with its field and gain. Since launches make those, a step
@@ -41,6 +42,11 @@ impl Motion {
     /// How it resamples labels and masks.
     pub fn labels(self, labels: Labels) -> Self {
         Self { labels, ..self }
+    }
+
+    /// Whether its border counts even where a loader could read the volume's own voxels instead.
+    pub fn keeps_border(self, keeps_border: bool) -> Self {
+        Self { keeps_border, ..self }
     }
 
     pub(super) fn inverse(&self) -> Self {

@@ -154,6 +154,9 @@ impl Program {
             None if self.outputs.is_empty() => return Ok(Arrays::default()),
             None => return Err(Error::Invalid("the pipeline reads none of its arrays".into())),
         };
+        if !inputs.iter().map(|image| image.array.client().service_id()).all_equal() {
+            return Err(Error::Invalid("the arrays are on different devices".into()));
+        }
         let mut arrays = vec![None; self.nodes.len()];
         for (node, image) in self.inputs.iter().zip(inputs) {
             arrays[node.0] = Some(image.array);

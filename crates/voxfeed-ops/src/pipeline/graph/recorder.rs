@@ -118,6 +118,11 @@ impl<'a> Recorder<'a> {
         self.graph.summary(self.leaf.operation.name, x, wanted)
     }
 
+    /// A summary of which only the extremes count. It may need no pass over the voxels.
+    pub fn extremes(&mut self, x: Node) -> Result<Node> {
+        self.graph.nodes[x.0].extremes.map_or_else(|| self.summary(x, Summary::default()), Ok)
+    }
+
     /// Records a launch that makes an array of the form of `x` out of it. `what` is for people.
     pub fn filter(
         &mut self,
@@ -173,6 +178,7 @@ impl<'a> Recorder<'a> {
     /// Moves every array as its role demands. `motion` starts from the [`grid`](Self::grid), and
     /// an array of another shape is taken to cover the same space.
     pub fn warp(&mut self, motion: Motion) -> Result<()> {
+        self.graph.is_leading &= !motion.keeps_border;
         self.move_each(|_| Ok(motion.clone()))
     }
 

@@ -27,7 +27,7 @@ impl Graph {
         rank: usize,
     ) -> Result<Node> {
         self.check_role(node, role, rank)?;
-        let mut warp = self.unfinished_warp(node, role)?;
+        let mut warp = self.unfinished_warp(node, role, &motion.stage)?;
         let mut form = self.form(node);
         if role == Role::Points {
             warp.stages.push(motion.stage.clone());
@@ -36,7 +36,12 @@ impl Graph {
             warp.stages.extend(
                 stages.map(|it| if role == Role::Image { it } else { it.fills(Vec::new()) }),
             );
-            form = form.with_lengths(warp.stages[warp.stages.len() - 1].output());
+            let moved = form.with_lengths(warp.stages[warp.stages.len() - 1].output());
+            if moved.rank > form.rank {
+                let name = self.origin(node);
+                return Err(Error::Invalid(format!("`{name}` is 2D, and cannot leave its plane")));
+            }
+            form = moved;
         }
         warp.steps.push(step);
         warp.fields.extend(&motion.fields);
@@ -58,13 +63,13 @@ impl Graph {
         self.expect_floats(node)
     }
 
-    /// `node` as a warp that has room for another step.
-    fn unfinished_warp(&mut self, input: Node, role: Role) -> Result<Warp> {
+    /// `node` as a warp that has room for the `next` stage.
+    fn unfinished_warp(&mut self, input: Node, role: Role, next: &Stage) -> Result<Warp> {
         let entry = &self.nodes[input.0];
         if let State::Warped(warp) = &entry.state
             && warp.role == role
             && warp.steps.len() < MAX_FUSED_STEPS
-            && (self.is_leading || !warp.is_leading)
+            && if warp.is_leading { self.is_leading } else { !next.wraps() }
         {
             return Ok(warp.clone());
         }

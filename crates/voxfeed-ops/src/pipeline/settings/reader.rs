@@ -33,6 +33,10 @@ impl Reader {
         }
     }
 
+    pub(in crate::pipeline) fn has(&self, key: &str) -> bool {
+        self.0.contains_key(key)
+    }
+
     /// The setting at `key`, if there is one.
     pub fn optional<T: Setting>(&mut self, key: &str) -> Result<Option<T>, Mistake> {
         let setting = self.0.remove(key).map(|value| T::read(&value)).transpose();

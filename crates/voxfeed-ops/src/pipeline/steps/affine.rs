@@ -52,13 +52,17 @@ impl Operation for Affine {
         };
         let stage = Stage::affine(maps(draws, source), grid.lengths(), grid.lengths());
         let stage = stage.border(Some(self.border)).fills(or_zero(draws, |draw| draw.fill));
-        step.warp(Motion::new(stage).labels(self.labels))
+        step.warp(Motion::new(stage).labels(self.labels).keeps_border(is_set(&self.fill)))
     }
+}
+
+pub(super) fn is_set(fill: &Parameter) -> bool {
+    fill.bounds() != [0.0; 2]
 }
 
 /// Refuses a fill value that would never be used.
 pub(super) fn check_fill(border: Border, fill: &Parameter) -> Result<(), String> {
-    if border != Border::Constant && fill.bounds() != [0.0; 2] {
+    if border != Border::Constant && is_set(fill) {
         return Err("fill is for border = \"constant\"".into());
     }
     Ok(())

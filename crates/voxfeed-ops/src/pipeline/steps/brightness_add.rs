@@ -13,7 +13,9 @@ step! {
 
 impl Operation for BrightnessAdd {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        step.each_image(|step, x| step.pointwise(self, draws, |draw| [draw.shift]).on(x))
+        step.each_image(|step, x| {
+            step.pointwise(self, draws, |draw| [draw.shift]).keeps_order().on(x)
+        })
     }
 }
 

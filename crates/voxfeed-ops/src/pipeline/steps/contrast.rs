@@ -14,7 +14,10 @@ impl Operation for Contrast {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let summary = step.summary(x, Summary::default())?;
-            step.pointwise(self, draws, |draw| [draw.factor]).statistics(summary).on(x)
+            step.pointwise(self, draws, |draw| [draw.factor])
+                .statistics(summary)
+                .keeps_order()
+                .on(x)
         })
     }
 }
@@ -22,7 +25,7 @@ impl Operation for Contrast {
 #[cube]
 impl Pointwise for Contrast {
     fn apply(x: Voxels, site: &Site) -> Voxels {
-        let stretched = site.mean() + site.number(0usize) * (x - site.mean());
+        let stretched = fma(site.number(0usize), x - site.mean(), site.mean());
         limit(stretched, site.minimum(), site.maximum())
     }
 }

@@ -1,9 +1,13 @@
 use std::array::from_fn;
 
-use super::{MAX_VALUE, affine::check_fill};
+use super::{
+    MAX_VALUE,
+    affine::{check_fill, is_set},
+};
 use crate::pipeline::custom::*;
 
 const MAX_LENGTH: usize = 1 << 24;
+const MAX_VOXELS: usize = 1 << 31;
 
 step! {
     /// Crops or pads each axis to a given length.
@@ -33,6 +37,9 @@ impl Operation for CropPad {
         {
             return Err(format!("shape must be 2 or 3 lengths from 1 to 2^24, not {shape:?}"));
         }
+        if shape.iter().fold(1, |len: usize, &length| len.saturating_mul(length)) > MAX_VOXELS {
+            return Err(format!("{shape:?} is past the limit of 2^31 voxels"));
+        }
         check_fill(self.border, &self.fill)
     }
 
@@ -54,6 +61,7 @@ impl Operation for CropPad {
             }))
         };
         let stage = Stage::exact(maps(draws, source), input, output);
-        step.warp(Motion::new(stage.border(Some(self.border)).fills(or_zero(draws, |it| it.fill))))
+        let stage = stage.border(Some(self.border)).fills(or_zero(draws, |draw| draw.fill));
+        step.warp(Motion::new(stage).keeps_border(is_set(&self.fill)))
     }
 }

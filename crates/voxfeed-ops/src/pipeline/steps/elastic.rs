@@ -1,6 +1,9 @@
 use voxfeed_kernels::warp::{self, Deformation};
 
-use super::{MAX_VALUE, affine::check_fill};
+use super::{
+    MAX_VALUE,
+    affine::{check_fill, is_set},
+};
 use crate::{DataType, pipeline::custom::*};
 
 /// In magnitudes. For normal knots that is 6.9 deviations of a component, or 5.7 in 2D.
@@ -53,6 +56,7 @@ impl Operation for Elastic {
         let reaches = or_zero(draws, |draw| (REACH * draw.magnitude).min(longest));
         let stage = Stage::displacement(reaches, grid.lengths());
         let stage = stage.border(Some(self.border)).fills(or_zero(draws, |draw| draw.fill));
-        step.warp(Motion::displacement(stage, field, gain).labels(self.labels))
+        let motion = Motion::displacement(stage, field, gain).labels(self.labels);
+        step.warp(motion.keeps_border(is_set(&self.fill)))
     }
 }

@@ -13,8 +13,8 @@ step! {
 impl Operation for Gamma {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
-            let summary = step.summary(x, Summary::default())?;
-            step.pointwise(self, draws, |draw| [draw.gamma]).statistics(summary).on(x)
+            let extremes = step.extremes(x)?;
+            step.pointwise(self, draws, |draw| [draw.gamma]).statistics(extremes).on(x)
         })
     }
 }
@@ -23,7 +23,7 @@ impl Operation for Gamma {
 impl Pointwise for Gamma {
     fn apply(x: Voxels, site: &Site) -> Voxels {
         let range = site.maximum() - site.minimum();
-        let base = (x - site.minimum()) / range.max(all(1e-7f32));
+        let base = (x - site.minimum()) * (all(1.0f32) / range.max(all(1e-7f32)));
         let base = limit(base, all(0.0f32), all(1.0f32));
         site.minimum() + range * (site.number(0usize) * base.ln()).exp()
     }

@@ -21,20 +21,34 @@ step! {
     }
 }
 
+impl MedianFilter {
+    /// The ZYX window in an array of `rank` axes.
+    fn window(draw: &<Self as Settings>::Drawn, rank: usize) -> [u8; 3] {
+        let [depth, height, width] = draw.size.map(|length| length as u8);
+        [if rank == 2 { 1 } else { depth }, height, width]
+    }
+
+    fn largest_window(&self, rank: usize) -> Result<[u8; 3], String> {
+        let largest = Self::window(&self.greatest(), rank);
+        if largest.map(usize::from).iter().product::<usize>() > MAX_WINDOW {
+            return Err(format!(
+                "a window of {largest:?} is past the limit of {MAX_WINDOW} voxels"
+            ));
+        }
+        Ok(largest)
+    }
+}
+
 impl Operation for MedianFilter {
+    fn check(&self) -> Result<(), String> {
+        self.largest_window(self.size.listed_axes().unwrap_or(2)).map(drop)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
-            let is_flat = step.form(x).rank() == 2;
-            let window = |draw: &Self::Drawn| {
-                let [depth, height, width] = draw.size.map(|length| length as u8);
-                [if is_flat { 1 } else { depth }, height, width]
-            };
-            let largest = window(&self.greatest());
-            if largest.map(usize::from).iter().product::<usize>() > MAX_WINDOW {
-                let reason =
-                    format!("a window of {largest:?} is past the limit of {MAX_WINDOW} voxels");
-                return Err(Error::Invalid(reason));
-            }
+            let rank = step.form(x).rank();
+            let window = |draw: &Self::Drawn| Self::window(draw, rank);
+            let largest = self.largest_window(rank).map_err(Error::Invalid)?;
             let median = if window(&self.least()) == largest {
                 let chosen = Vec::from_iter(draws.iter().map(Option::is_some));
                 Median::fixed(step.table(), largest, &chosen, self.border)
