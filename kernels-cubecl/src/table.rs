@@ -94,6 +94,15 @@ impl Records {
     }
 }
 
+/// `entry(axis, index)` for each index along z, then y, then x.
+pub(crate) fn along_axes<T>(lengths: [usize; 3], entry: impl Fn(usize, usize) -> T) -> Vec<T> {
+    let mut entries = Vec::with_capacity(lengths.iter().sum());
+    for (axis, length) in lengths.into_iter().enumerate() {
+        entries.extend((0..length).map(|index| entry(axis, index)));
+    }
+    entries
+}
+
 pub(crate) fn word(value: f64) -> u32 {
     (value as f32).to_bits()
 }

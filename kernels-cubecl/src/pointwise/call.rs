@@ -9,7 +9,7 @@ use cubecl::prelude::*;
 use super::{Pointwise, SiteExpand, Voxels};
 use crate::{
     Table,
-    table::{Records, word},
+    table::{Records, along_axes, word},
 };
 
 /// A [`Pointwise`] function, with what it needs to know of each sample.
@@ -49,9 +49,8 @@ impl Call {
         // A sample without a draw gets zeros, so that a kernel always finds a record.
         let draws: Vec<_> = draws.iter().map(Some).collect();
         let profiles = self.numbers.table().records(&draws, |draw| {
-            let places = (0..3).flat_map(|axis| (0..shape[axis]).map(move |index| (axis, index)));
-            let at = |(axis, index)| draw.as_ref().map_or(0, |draw| word(value(draw, axis, index)));
-            Vec::from_iter(places.map(at))
+            let at = |axis, index| draw.as_ref().map_or(0, |draw| word(value(draw, axis, index)));
+            along_axes(shape, at)
         });
         self.profiles = Some((profiles, shape));
         self

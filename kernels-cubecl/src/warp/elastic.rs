@@ -53,10 +53,12 @@ impl Deformation {
             let mut shares = vec![0.0; knots[axis]];
             for index in 0..lengths[axis] {
                 let place = index as f64 / self.spacing[axis];
-                let (t, s) = (place.fract(), 1.0 - place.fract());
+                let first = place as usize;
+                let t = place - first as f64;
+                let s = 1.0 - t;
                 let middle = |t: f64| 4.0 + t * t * (3.0 * t - 6.0);
-                let sixths = [s.powi(3), middle(t), middle(s), t.powi(3)];
-                for (share, sixths) in shares[place as usize..].iter_mut().zip(sixths) {
+                let sixths = [s * s * s, middle(t), middle(s), t * t * t];
+                for (share, sixths) in shares[first..first + 4].iter_mut().zip(sixths) {
                     *share += sixths;
                 }
             }

@@ -3,7 +3,7 @@ use cubecl::prelude::*;
 use super::trace::lerp;
 use crate::{
     DeviceArray, Result, Table,
-    table::{Records, float_at, record_of, word},
+    table::{Records, along_axes, float_at, record_of, word},
     walk::{Access, Rows, Walk, WalkPlan},
 };
 
@@ -26,11 +26,11 @@ impl Regrid {
         blend: impl Fn(&D, usize, usize) -> Blend,
     ) -> Self {
         let blends = table.records(draws, |draw| {
-            let places = (0..3).flat_map(|axis| (0..lengths[axis]).map(move |index| (axis, index)));
-            Vec::from_iter(places.flat_map(|(axis, index)| {
+            let entries = along_axes(lengths, |axis, index| {
                 let ((near, far, weight), last) = (blend(draw, axis, index), lengths[axis] - 1);
                 [near.min(last) as u32, far.min(last) as u32, word(weight)]
-            }))
+            });
+            entries.into_flattened()
         });
         Self { blends, lengths }
     }

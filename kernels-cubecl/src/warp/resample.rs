@@ -53,7 +53,21 @@ impl Route {
         let (from, to, wraps) = (input.arg(), output.arg(), self.first().wraps());
         // SAFETY: the walk covers `output`, `path` is checked, and a cell lies within `lengths`.
         unsafe {
-            if resampling == Resampling::Linear {
+            if self.is_straight() {
+                let element = input.element();
+                copy_lines::launch_unchecked(
+                    client,
+                    count,
+                    dim,
+                    from,
+                    to,
+                    path,
+                    lengths,
+                    rows,
+                    walk.arg(),
+                    element,
+                );
+            } else if resampling == Resampling::Linear {
                 blend::launch_unchecked(
                     client,
                     count,
@@ -109,6 +123,37 @@ fn blend(
             let covered = select(edge.coverage == 0.0, 0.0f32, edge.coverage * value);
             output[(run.offset + x) as usize] =
                 select(edge.coverage == 1.0, value, covered + edge.filled);
+        }
+    }
+}
+
+/// Only the ends of a run are traced. What lies between two voxels of the input is in bounds too.
+#[cube(launch_unchecked)]
+fn copy_lines<T: Numeric>(
+    input: &[T],
+    output: &mut [T],
+    path: &Path,
+    lengths: Sequence<u32>,
+    rows: Rows,
+    walk: Walk,
+    #[define(T)] _element: ElemType,
+) {
+    for index in walk.first_run()..walk.end_run() {
+        let run = walk.run(index);
+        let row = rows.locate(run.row);
+        let base = row.channel * lengths[0usize] * lengths[1usize] * lengths[2usize];
+        let mut ends = Sequence::<i32>::new();
+        #[unroll]
+        for end in 0..2usize {
+            let x = if comptime!(end == 0) { run.start } else { run.end - 1 };
+            let mut position = position_of(row.z, row.y, x);
+            path.trace(row.sample, &mut position);
+            ends.push((base + Cell::new(&position, &lengths, false).nearest()) as i32);
+        }
+        let stride = (ends[1usize] - ends[0usize]) / ((run.end - run.start) as i32 - 1).max(1);
+        for x in range_stepped(run.first, run.end, walk.lanes()) {
+            let source = ends[0usize] + (x - run.start) as i32 * stride;
+            output[(run.offset + x) as usize] = input[source as usize];
         }
     }
 }

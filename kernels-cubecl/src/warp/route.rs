@@ -181,6 +181,11 @@ impl Route {
         self.stages.iter().all(|(stage, _)| stage.is_exact())
     }
 
+    /// Whether each row of its output is a straight line of its input's voxels.
+    pub(super) fn is_straight(&self) -> bool {
+        self.stages.iter().all(|(stage, _)| stage.is_exact() && stage.border.is_none())
+    }
+
     /// Checks the records and fields, for a batch that is not empty.
     pub(super) fn path(
         &self,

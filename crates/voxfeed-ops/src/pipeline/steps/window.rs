@@ -13,6 +13,8 @@ pub(super) const MIN_SCALE: f64 = 0.1;
 pub(super) const MAX_SCALE: f64 = 10_000.0;
 /// Heights that differ by less than this are equal but for rounding.
 const FLAT: f64 = 1e-12;
+/// Beyond this many deviations lies less than 10⁻³² of the mass.
+const TAIL: f64 = 12.0;
 
 #[derive(PartialEq)]
 pub(super) struct Window {
@@ -45,7 +47,13 @@ impl Window {
     }
 
     fn new(lengths: [usize; 3], scale: [f64; 3], centre: [f64; 3]) -> Self {
-        let heights: [_; 3] = from_fn(|axis| heights(lengths[axis], scale[axis], centre[axis]));
+        let axes: [_; 3] = from_fn(|axis| (lengths[axis], scale[axis], centre[axis]));
+        // The error function is most of a batch's planning, so equal axes share its values.
+        let mut latest = None;
+        let heights = axes.map(|axis @ (length, scale, centre)| {
+            latest.take_if(|(key, _)| *key != axis);
+            latest.get_or_insert_with(|| (axis, heights(length, scale, centre))).1.clone()
+        });
         let product = |of: fn(&Vec<f64>) -> f64| heights.iter().map(of).product::<f64>();
         let depth = 1.0 - product(|heights| heights.iter().copied().fold(1.0, f64::min));
         let gain = if depth > FLAT { depth.recip() } else { 0.0 };
@@ -70,7 +78,10 @@ impl Window {
 /// The normal distribution's mass in each voxel, relative to the largest.
 fn heights(length: usize, scale: f64, centre: f64) -> Vec<f64> {
     let edge = |index: usize| (index as f64 - 0.5 - centre * length as f64) / scale;
-    let cumulative = (0..=length).map(|index| libm::erfc(-edge(index) / SQRT_2));
+    let twice_below = |edge: f64| {
+        if edge.abs() < TAIL { libm::erfc(-edge / SQRT_2) } else { 1.0 + edge.signum() }
+    };
+    let cumulative = (0..=length).map(edge).map(twice_below);
     let masses = cumulative.tuple_windows().map(|(low, high)| high - low).collect_vec();
     let peak = masses.iter().copied().fold(0.0, f64::max);
     masses.into_iter().map(|mass| mass / peak).collect()
