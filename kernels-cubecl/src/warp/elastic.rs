@@ -10,12 +10,14 @@ use crate::{
     random::normal,
     statistics::least,
     table::{Records, float_at, record_of, word},
-    walk::{Access, Rows, Walk, WalkPlan, vector_size},
+    walk::{Access, Rows, Walk, WalkPlan, is_cpu, vector_size},
 };
 
 const F32: ElemType = ElemType::Float(FloatKind::F32);
 /// No component may change by more than this over a step along all axes, so the warp never folds.
 const MAX_SLOPE: f32 = 0.8;
+/// With wider vectors, a GPU's registers hold too few of the field's marches.
+const GPU_LANES: usize = 2;
 // A sample's record. The last is each knot's share in the mean, for one axis after another.
 const MAGNITUDE: usize = 0;
 const KNOTS_PER_VOXEL: usize = 1;
@@ -115,7 +117,8 @@ impl Elastic {
         let knots = array([samples, components, slices, lines, places])?;
         let means = array([samples, components, 1, 1, 1])?;
         let planes = array([samples, components, slices, height, width])?;
-        let (rows, lanes) = (samples * components, vector_size(client, width));
+        let widest = if is_cpu(client) { width } else { GPU_LANES };
+        let (rows, lanes) = (samples * components, vector_size(client, width).min(widest));
         let each_component = WalkPlan::new(client, Access::Reduce, rows, 1);
         let each_line = WalkPlan::new(client, Access::Stream, planes.len() / width, width);
         let each_column = WalkPlan::new(client, Access::March, rows, height * width / lanes);

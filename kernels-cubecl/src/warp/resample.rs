@@ -47,7 +47,9 @@ impl Route {
             )));
         }
         let path = self.path(client, samples, fields)?;
-        let walk = WalkPlan::new(client, Access::Stream, output.len() / width, width);
+        // The smaller a team, the more voxels share the cost of tracing a line.
+        let access = if self.is_straight() { Access::Gather } else { Access::Stream };
+        let walk = WalkPlan::new(client, access, output.len() / width, width);
         let lengths = lengths.into_iter().map(|length| length as u32).collect();
         let (count, dim, rows) = (walk.cube_count(), walk.cube_dim(), Rows::arg(output.shape()));
         let (from, to, wraps) = (input.arg(), output.arg(), self.first().wraps());

@@ -86,6 +86,32 @@ fn a_users_step_reads_a_reference_and_makes_an_array_of_another_form() {
     );
 }
 
+step! {
+    /// Panics when it is launched.
+    struct Faulty as "faulty" {
+        required {
+            /// What it says.
+            message: String,
+        }
+    }
+}
+
+impl Operation for Faulty {
+    fn record(&self, _: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        step.each_image(|step, x| {
+            let message = self.message.clone();
+            step.filter("fault", x, move |_| panic!("{message}"))
+        })
+    }
+}
+
+#[test]
+fn a_panic_in_a_users_launch_is_an_error_and_the_device_works_on() {
+    assert_fails_with(only(Faulty::new("no luck")).apply(pairs(), &seeds(0..2)), "no luck");
+    let arrays = only(steps::BrightnessAdd::new(1.0)).apply(pairs(), &seeds(0..2)).unwrap();
+    assert_eq!(get::<f32>(&arrays, "image"), [2.0, 4.0, 2.0, 4.0]);
+}
+
 #[test]
 fn steps_branch_through_named_arrays_and_scratch_is_not_delivered() {
     let pipeline = only(steps::BrightnessAdd::new(1.0).named(["_shared"]))

@@ -142,21 +142,39 @@ impl Program {
     fn run_with(
         &self,
         inputs: impl IntoIterator<Item = Image>,
-        mut run: impl FnMut(&Task, &Client, &[DeviceArray]) -> Result<Vec<DeviceArray>>,
+        run: impl FnMut(&Task, &Client, &[DeviceArray]) -> Result<Vec<DeviceArray>> + Send,
     ) -> Result<Arrays> {
         let inputs = inputs.into_iter().collect_vec();
         let forms = self.inputs.iter().map(|input| self.nodes[input.0].0);
         if !inputs.iter().map(Image::form).eq(forms) {
             return Err(Error::Invalid("the program was compiled for other arrays".into()));
         }
+        if !inputs.iter().map(|image| image.array.client().service_id()).all_equal() {
+            return Err(Error::Invalid("the arrays are on different devices".into()));
+        }
         let client = match inputs.first() {
             Some(first) => first.array.client().clone(),
             None if self.outputs.is_empty() => return Ok(Arrays::default()),
             None => return Err(Error::Invalid("the pipeline reads none of its arrays".into())),
         };
-        if !inputs.iter().map(|image| image.array.client().service_id()).all_equal() {
-            return Err(Error::Invalid("the arrays are on different devices".into()));
-        }
+
+        // On CubeCL's own thread a launch starts at once. From any other, it waits for 31 more calls.
+        let (outputs, finished) = client.exclusive(|| {
+            let outputs = self.launch(&client, inputs, run)?;
+            let finished =
+                client.sync_buffers(outputs.iter().map(|(.., image)| image.array.handle()));
+            Ok::<_, Error>((outputs, finished))
+        })??;
+        block_on(finished)?;
+        Ok(outputs)
+    }
+
+    fn launch(
+        &self,
+        client: &Client,
+        inputs: Vec<Image>,
+        mut run: impl FnMut(&Task, &Client, &[DeviceArray]) -> Result<Vec<DeviceArray>>,
+    ) -> Result<Arrays> {
         let mut arrays = vec![None; self.nodes.len()];
         for (node, image) in self.inputs.iter().zip(inputs) {
             arrays[node.0] = Some(image.array);
@@ -167,7 +185,7 @@ impl Program {
 
         for task in &self.tasks {
             let inputs = task.inputs.iter().map(|&input| get(&arrays, input)).collect_vec();
-            let outputs = run(task, &client, &inputs).map_err(|error| task.blame(error))?;
+            let outputs = run(task, client, &inputs).map_err(|error| task.blame(error))?;
             task.spent.iter().for_each(|spent| arrays[spent.0] = None);
             for (node, array) in task.outputs.iter().zip(outputs) {
                 let image = Image::from_array(array, self.nodes[node.0].0);
@@ -180,7 +198,6 @@ impl Program {
             let image = Image::from_array(get(&arrays, node), self.nodes[node.0].0)?;
             outputs = outputs.with(&**name, role, image);
         }
-        block_on(client.sync_buffers(outputs.iter().map(|(.., image)| image.array.handle())))?;
         Ok(outputs)
     }
 }
