@@ -19,6 +19,10 @@ ndimage = import_module("cupyx.scipy.ndimage" if IS_GPU else "scipy.ndimage")
 SPACE = (1, 2, 3)
 
 
+def fused(function: Any) -> Any:
+    return xp.fuse(function) if IS_GPU else function
+
+
 def spline_matrix(side: int, spacing: float) -> Any:
     """Each voxel's weight for each knot."""
     place = np.arange(side)[:, None] / spacing
@@ -64,14 +68,17 @@ def statistic(name: str, x: Any) -> Any:
     return getattr(x.reshape(len(x), -1), name)(axis=1).reshape(-1, 1, 1, 1)
 
 
+@fused
 def stretch(x: Any, mean: Any, low: Any, high: Any) -> Any:
     return xp.minimum(xp.maximum(mean + 1.15 * (x - mean), low), high)
 
 
+@fused
 def bend(x: Any, low: Any, high: Any) -> Any:
     return low + (high - low) * ((x - low) / xp.maximum(high - low, 1e-7)) ** 0.9
 
 
+@fused
 def blend(x: Any, other: Any, weight: Any) -> Any:
     return x + weight * (other - x)
 
@@ -88,15 +95,12 @@ class Recipe:
         faces = np.abs(np.indices([3] * 3) - 1).sum(axis=0)
         stencil = np.select([faces == 0, faces == 1], [1.6, -0.1])
         self.stencil = xp.asarray(stencil[None], dtype="float32")
-        self.stretch, self.bend, self.blend = (
-            xp.fuse(function) if IS_GPU else function for function in (stretch, bend, blend)
-        )
 
     def elastic(self, x: Any, knots: Any) -> Any:
         shares = self.spline.mean(axis=0, keepdims=True)
         field = along_all_axes(self.spline, knots - along_all_axes(shares, knots))
         components = field.reshape(-1, *x.shape[1:])
-        slopes = sum(statistic("max", abs(xp.diff(components, axis=axis))) for axis in SPACE)
+        slopes: Any = sum(statistic("max", abs(xp.diff(components, axis=axis))) for axis in SPACE)
         rms = xp.sqrt(3 * statistic("mean", field * field))
         gain = xp.minimum(2.0 / rms, 0.8 / statistic("max", slopes.reshape(-1, 3)))
         field *= gain[..., None]
@@ -112,10 +116,10 @@ class Recipe:
         x = ndimage.median_filter(x, (1, 3, 3, 3))[..., ::-1]
         x = ndimage.gaussian_filter(x, (0, 0.7, 0.7, 0.7), mode="mirror", truncate=3.0)
         x = x * 1.1 + 0.03
-        x = self.stretch(x, *(statistic(name, x) for name in ["mean", "min", "max"]))
-        x = self.bend(x, statistic("min", x), statistic("max", x))
-        x = self.blend(x, statistic("sum", x * self.shares), self.contrast)
-        x = self.blend(x, ndimage.gaussian_filter(x, (0, 1, 1, 1)), self.smoothing)
+        x = stretch(x, *(statistic(name, x) for name in ["mean", "min", "max"]))
+        x = bend(x, statistic("min", x), statistic("max", x))
+        x = blend(x, statistic("sum", x * self.shares), self.contrast)
+        x = blend(x, ndimage.gaussian_filter(x, (0, 1, 1, 1)), self.smoothing)
         return along_all_axes(self.coarse, ndimage.correlate(x, self.stencil, mode="nearest"))
 
 
