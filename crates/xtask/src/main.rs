@@ -46,10 +46,11 @@ fn demo() -> Result {
 }
 
 fn test(filters: &[&str]) -> Result {
-    let mut command = cargo(&["test", "--release", "--workspace", "--"]);
-    if env::var_os("VOXFEED_REAL_DATA").is_some() {
-        // Those need programs that only .ci/run installs.
-        command.args(["--include-ignored", "--skip", "real_servers"]);
+    let command = || cargo(&["test", "--release", "--workspace"]);
+    run(command().arg("--").args(filters))?;
+    if env::var_os("VOXFEED_REAL_DATA").is_none() {
+        return Ok(());
     }
-    run(command.args(filters))
+    // Benchmarks do not take these flags. The real servers are programs that only .ci/run installs.
+    run(command().args(["--test", "*", "--", "--ignored", "--skip", "real_servers"]).args(filters))
 }
