@@ -25,5 +25,7 @@ pub(crate) fn value_of(key: i32) -> f32 {
 
 #[cube]
 fn reverse_negatives<N: Size>(bits: Vector<i32, N>) -> Vector<i32, N> {
-    bits ^ ((bits >> Vector::new(31i32)) & Vector::new(i32::MAX))
+    // CubeCL extends the sign when it shifts a scalar, but not a vector. This is right either way.
+    let is_negative = (bits >> Vector::new(31i32)) & Vector::new(1i32);
+    bits ^ (is_negative * Vector::new(i32::MAX))
 }

@@ -122,6 +122,17 @@ fn median_filter() {
 }
 
 #[test]
+fn a_median_orders_negative_values_at_every_vector_width() {
+    for width in [5, 6, 12, 16] {
+        let shape = [1, 1, 3, 4, width];
+        let voxels = Vec::from_iter(noise(&shape).iter().map(|x| 2.0 * x - 1.5));
+        check_on(&only(MedianFilter::new(3)), &shape, &voxels, |x, _| {
+            x.median([3; 3], Border::Reflect)
+        });
+    }
+}
+
+#[test]
 fn sharpen_and_low_resolution() {
     check(Sharpen::new(0.4), |x| x.sharpen(0.4));
     for scale in [0.0, 0.5, 0.85, 1.0] {
