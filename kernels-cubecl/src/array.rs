@@ -3,7 +3,7 @@ use std::fmt;
 use bytemuck::Pod;
 use cubecl::{
     bytes::Bytes,
-    ir::FloatKind,
+    ir::{FloatKind, UIntKind},
     prelude::*,
     server::{Handle, ServerError},
 };
@@ -11,7 +11,8 @@ use cubecl::{
 use crate::{Error, Result};
 
 /// Half of what 32 bits index, so that an index plus a stride never wraps.
-const MAX_ELEMENTS: usize = 1 << 31;
+pub(crate) const MAX_ELEMENTS: usize = 1 << 31;
+pub(crate) const U32: ElemType = ElemType::UInt(UIntKind::U32);
 
 /// A contiguous `[N, C, Z, Y, X]` array on a device.
 ///
@@ -39,6 +40,32 @@ impl DeviceArray {
     pub fn empty(client: &Client, element: ElemType, shape: [usize; 5]) -> Result<Self> {
         let handle = allocate(client, Self::checked_len(shape)? * element.size())?;
         Ok(Self { client: client.clone(), handle, element, shape })
+    }
+
+    /// `[1, 1, 1, 1, len]` of `u32`, whose contents are unspecified.
+    pub fn list(client: &Client, len: usize) -> Result<Self> {
+        Self::empty(client, U32, [1, 1, 1, 1, len])
+    }
+
+    /// A copy of `values` on the device, as `[1, 1, 1, 1, len]`.
+    pub fn upload_list(client: &Client, values: &[u32]) -> Result<Self> {
+        Self::upload(client, U32, [1, 1, 1, 1, values.len()], bytemuck::cast_slice(values))
+    }
+
+    /// `[1, 1, 1, 1, len]` of `u32`, in `handle` from byte `start` on.
+    pub(crate) fn list_in(client: &Client, handle: &Handle, start: usize, len: usize) -> Self {
+        let rest = handle.size_in_used().checked_sub((start + len * U32.size()) as u64);
+        let rest = rest.expect("the list lies in the buffer");
+        let handle = handle.clone().offset_start(start as u64).offset_end(rest);
+        Self { client: client.clone(), handle, element: U32, shape: [1, 1, 1, 1, len] }
+    }
+
+    /// Its first elements, as an array of `shape` that shares the buffer.
+    pub fn prefix(&self, shape: [usize; 5]) -> Result<Self> {
+        let rest = self.len().checked_sub(Self::checked_len(shape)?);
+        let rest = rest.ok_or_else(|| Error::Mismatch(format!("{self:?} has no {shape:?}")))?;
+        let handle = self.handle.clone().offset_end((rest * self.element.size()) as u64);
+        Ok(Self { handle, shape, ..self.clone() })
     }
 
     /// A copy of `bytes` on the device.
@@ -97,9 +124,31 @@ impl DeviceArray {
         self.client.read_one(self.handle.clone())
     }
 
+    /// Whether both start at the same place in one buffer.
+    pub(crate) fn starts_with(&self, other: &Self) -> bool {
+        let (own, other) = (&self.handle, &other.handle);
+        own.memory.descriptor() == other.memory.descriptor()
+            && own.offset_start == other.offset_start
+    }
+
+    pub(crate) fn to_vec<T: Pod>(&self) -> Result<Vec<T>> {
+        Ok(bytemuck::pod_collect_to_vec(&self.download()?))
+    }
+
     /// The array as a kernel's slice argument.
     pub fn arg(&self) -> BufferArg {
+        if self.is_empty() {
+            // SAFETY: the slice has no element. Only its buffer has, because a launch takes no empty one.
+            return unsafe { BufferArg::from_raw_parts(self.client.empty(size_of::<u64>()), 0) };
+        }
         whole_buffer(self.handle.clone(), self.element.size())
+    }
+
+    pub(crate) fn expect_u32(&self, kernel: &'static str) -> Result<()> {
+        match self.element {
+            U32 => Ok(()),
+            found => Err(Error::WrongType { kernel, found }),
+        }
     }
 
     pub(crate) fn expect_f32(&self, kernel: &'static str) -> Result<()> {

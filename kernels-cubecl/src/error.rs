@@ -1,4 +1,4 @@
-use cubecl::ir::ElemType;
+use cubecl::{ir::ElemType, server::ServerError};
 
 /// The result of a launcher.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -30,4 +30,22 @@ pub enum Error {
     /// A sampling frame is not finite, or reaches too far.
     #[error("cannot sample at origin {origin:?} with axes {axes:?}: {reason}")]
     Frame { origin: [f64; 3], axes: Box<[[f64; 3]; 3]>, reason: &'static str },
+    /// The scratch is too small.
+    #[error("the scratch has {given} bytes, but {needed} are needed")]
+    Scratch { needed: usize, given: usize },
+    /// A sum does not fit its type.
+    #[error("the total overflows 32 bits: the limit is 2^32 − 2")]
+    Overflow,
+    /// There are more results than their array has room for.
+    #[error("there are {count} results, but room for only {capacity}")]
+    Capacity { count: usize, capacity: usize },
+    /// The device failed while a result was read.
+    #[error("the device failed: {0}")]
+    Device(String),
+}
+
+impl From<ServerError> for Error {
+    fn from(error: ServerError) -> Self {
+        Self::Device(error.to_string())
+    }
 }

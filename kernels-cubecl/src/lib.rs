@@ -7,23 +7,40 @@
 //! A launcher with parameters for each sample works in two stages. Its `new` writes them to a
 //! [`Table`], on any thread. Its `launch` runs the kernel. A sample whose parameters are `None`
 //! passes through unchanged.
+//!
+//! The primitives in [`scan`], [`histopyramid`], [`components`], [`sparse`] and [`mesh`] work in
+//! the caller's [`Scratch`], and leave each count on the device as a [`Total`].
 
 mod array;
+mod bits;
 mod border;
+mod clear;
+pub mod components;
 mod error;
 pub mod filter;
+pub mod histopyramid;
 pub mod intensity;
 pub mod labels;
+pub mod mesh;
 mod order;
 pub mod pointwise;
 pub mod random;
 pub mod sample;
+pub mod scan;
+mod scratch;
+mod search;
+mod selection;
+pub mod sparse;
 pub mod statistics;
 mod table;
+mod total;
 pub mod walk;
 pub mod warp;
 
 pub use array::DeviceArray;
 pub use border::Border;
 pub use error::{Error, Result};
+pub use scratch::Scratch;
+pub use selection::Selection;
 pub use table::Table;
+pub use total::Total;

@@ -28,7 +28,11 @@ fn the_kernel_counts_as_a_loop_does() {
         let image = Image::upload(&device(), &shape, &ids).unwrap();
         let counts = count_matches(image.array(), &matches).unwrap().download().unwrap();
         let count = |sample: usize, own: Match| {
-            ids[sample * len..][..len].iter().filter(|&&id| own.matches(id.into())).count() as u32
+            let counts = |&&id: &&i16| match own {
+                Match::AllBut(other) => i64::from(id) != other,
+                _ => own == Match::Only(id.into()),
+            };
+            ids[sample * len..][..len].iter().filter(counts).count() as u32
         };
         let expected: Vec<_> =
             (0..shape[0]).flat_map(|sample| matches.map(|own| count(sample, own))).collect();

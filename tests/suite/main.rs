@@ -13,6 +13,7 @@ mod geometry;
 mod kernels;
 mod loader;
 mod pipeline;
+mod primitives;
 mod probes;
 mod real_data;
 mod reference;

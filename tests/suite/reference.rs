@@ -3,7 +3,7 @@
 use std::{array::from_fn, f64::consts::TAU};
 
 /// Every index of `shape`, in C order.
-pub fn indices(shape: [usize; 3]) -> impl Iterator<Item = [usize; 3]> {
+pub fn indices(shape: [usize; 3]) -> impl Iterator<Item = [usize; 3]> + Clone {
     let [depth, height, width] = shape;
     (0..depth * height * width)
         .map(move |at| [at / width / height, at / width % height, at % width])

@@ -47,7 +47,7 @@ pub use reader::{Reader, ReaderBuilder};
 pub use store::{DiskCache, RemoteOptions};
 pub use surface::Surface;
 pub use volume::Volume;
-pub use write::{PyramidWriter, Writer};
+pub use write::{MeshWriter, OutputFile, PyramidWriter, Writer};
 
 #[cfg(target_endian = "big")]
 compile_error!("voxfeed takes native byte order to be little-endian");

@@ -1,13 +1,14 @@
-use bytemuck::pod_collect_to_vec;
+use bytemuck::{pod_collect_to_vec, pod_read_unaligned};
 use rand::Rng;
 use voxfeed_io::DataType;
+use voxfeed_kernels::{histopyramid::NONE, labels::Match};
 use voxfeed_ops::{Crop, SampleRng, Seed, sampler::Values};
 
 use crate::{
     Reduction, Result,
     error::ensure,
     order::Order,
-    probe::{Prober, Reading},
+    probe::{Prober, Question, Reading},
 };
 
 /// What a [`Dataset`](crate::Dataset) may use while it describes one sample: randomness, and the device.
@@ -56,23 +57,30 @@ impl Context {
     ///
     /// The probes of a batch share a launch, and run while earlier batches are consumed.
     pub async fn probe(&self, crop: Crop) -> Result<Vec<f32>> {
-        floats(self.prober.ask(crop, Values::Float, None).await?)
+        floats(self.prober.ask(crop, Values::Float, Question::Voxels).await?)
     }
 
     /// As [`probe`](Self::probe), but only what `reduction` makes of the crop leaves the device.
     pub async fn probe_reduced(&self, crop: Crop, reduction: &Reduction) -> Result<Vec<f32>> {
-        floats(self.prober.ask(crop, Values::Float, Some(reduction.clone())).await?)
+        floats(self.prober.ask(crop, Values::Float, Question::Reduced(reduction.clone())).await?)
     }
 
     /// As [`probe`](Self::probe), for exact ids. A `uint64` id keeps its bits.
     pub async fn probe_labels(&self, crop: Crop) -> Result<Vec<i64>> {
-        let Reading { data_type, bytes } = self.prober.ask(crop, Values::Label, None).await?;
+        let Reading { data_type, bytes } =
+            self.prober.ask(crop, Values::Label, Question::Voxels).await?;
         Ok(match data_type {
             DataType::I32 => {
                 pod_collect_to_vec::<_, i32>(&bytes).into_iter().map(i64::from).collect()
             }
             _ => pod_collect_to_vec(&bytes),
         })
+    }
+
+    /// The index in `crop` of the matching voxel that the uniform `random` picks, if any matches.
+    pub(crate) async fn draw(&self, crop: Crop, wanted: Match, random: u32) -> Result<Option<u32>> {
+        let reading = self.prober.ask(crop, Values::Stored, Question::Draw(wanted, random)).await?;
+        Ok(Some(pod_read_unaligned(&reading.bytes)).filter(|&index| index != NONE))
     }
 }
 

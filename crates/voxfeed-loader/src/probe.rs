@@ -8,6 +8,7 @@ use std::{
 use futures::channel::oneshot;
 use itertools::Itertools;
 use voxfeed_io::DataType;
+use voxfeed_kernels::{DeviceArray, Scratch, Selection, histopyramid::HistoPyramid, labels::Match};
 use voxfeed_ops::{
     Crop, Error as OpsError, Image,
     sampler::{Failure, Values},
@@ -28,6 +29,26 @@ impl Reduction {
     }
 }
 
+/// What is read back of a probed crop.
+#[derive(Clone)]
+pub(crate) enum Question {
+    Voxels,
+    Reduced(Reduction),
+    /// The index of one voxel that matches, which this uniform number picks, as a `u32`.
+    Draw(Match, u32),
+}
+
+impl Question {
+    /// It is equal for questions that can share a launch.
+    fn kind(&self) -> (Option<usize>, Option<Match>) {
+        match self {
+            Self::Voxels => (None, None),
+            Self::Reduced(Reduction(reduce)) => (Some(Arc::as_ptr(reduce).addr()), None),
+            Self::Draw(wanted, _) => (None, Some(*wanted)),
+        }
+    }
+}
+
 pub(crate) struct Reading {
     pub data_type: DataType,
     pub bytes: Vec<u8>,
@@ -36,7 +57,7 @@ pub(crate) struct Reading {
 struct Probe {
     crop: Crop,
     values: Values,
-    reduction: Option<Reduction>,
+    question: Question,
     reply: oneshot::Sender<Result<Reading, OpsError>>,
 }
 
@@ -46,14 +67,9 @@ pub(crate) struct Prober(Arc<Mutex<Vec<Probe>>>);
 
 impl Prober {
     /// It is answered only after a [`flush`](Self::flush).
-    pub async fn ask(
-        &self,
-        crop: Crop,
-        values: Values,
-        reduction: Option<Reduction>,
-    ) -> Result<Reading> {
+    pub async fn ask(&self, crop: Crop, values: Values, question: Question) -> Result<Reading> {
         let (reply, reading) = oneshot::channel();
-        lock(&self.0).push(Probe { crop, values, reduction, reply });
+        lock(&self.0).push(Probe { crop, values, question, reply });
         Ok(reading.await.map_err(|_| Error::Stopped)??)
     }
 
@@ -61,9 +77,8 @@ impl Prober {
     pub fn flush(&self, engine: &Submitter) {
         let probes = mem::take(&mut *lock(&self.0));
         let alike =
-            probes.into_iter().into_group_map_by(|Probe { crop, values, reduction, .. }| {
-                let reduction = reduction.as_ref().map(|own| Arc::as_ptr(&own.0).addr());
-                (crop.shape(), crop.volume().info().data_type, *values, reduction)
+            probes.into_iter().into_group_map_by(|Probe { crop, values, question, .. }| {
+                (crop.shape(), crop.volume().info().data_type, *values, question.kind())
             });
         alike.into_values().for_each(|probes| submit(engine, probes));
     }
@@ -96,9 +111,12 @@ fn submit(engine: &Submitter, probes: Vec<Probe>) {
 
 fn answer(probes: Vec<Probe>, image: Image) {
     let read = || -> Result<_, BoxError> {
-        let image = match &probes[0].reduction {
-            Some(Reduction(reduce)) => guarded(|| reduce(image))??,
-            None => image,
+        let image = match &probes[0].question {
+            Question::Voxels => image,
+            Question::Reduced(Reduction(reduce)) => guarded(|| reduce(image))??,
+            Question::Draw(wanted, _) => {
+                return Ok((DataType::U32, draw(&probes, image.array(), *wanted)?.download()?));
+            }
         };
         if image.shape()[0] != probes.len() {
             return Err(format!("{} crops became {:?}", probes.len(), image.shape()).into());
@@ -116,6 +134,17 @@ fn answer(probes: Vec<Probe>, image: Image) {
         }
         Err(cause) => refuse(probes, &OpsError::Invalid(format!("a probe failed: {cause}"))),
     }
+}
+
+fn draw(probes: &[Probe], ids: &DeviceArray, wanted: Match) -> Result<DeviceArray, BoxError> {
+    let random = |probe: &Probe| match probe.question {
+        Question::Draw(_, random) => random,
+        _ => unreachable!("the questions of a launch are of one kind"),
+    };
+    let (client, randoms) = (ids.client(), probes.iter().map(random).collect_vec());
+    let mut scratch = Scratch::new(client, HistoPyramid::selection_scratch_bytes(ids.len()))?;
+    let pyramid = HistoPyramid::of_selection(ids, Selection::Ids(wanted), &mut scratch)?;
+    Ok(pyramid.draw(&DeviceArray::upload_list(client, &randoms)?)?)
 }
 
 fn refuse(probes: impl IntoIterator<Item = Probe>, error: &OpsError) {

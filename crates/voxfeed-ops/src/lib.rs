@@ -1,7 +1,9 @@
-//! Images on a device: sampling them out of volumes through a brick cache, and transforming them.
+//! Images on a device: sampling them out of volumes through a brick cache, transforming them, and
+//! analysing them.
 //!
 //! Most programs use this crate through the `voxfeed` crate.
 
+pub mod analysis;
 mod arrays;
 mod convert;
 mod crop;

@@ -47,7 +47,7 @@ pub use voxfeed_loader::{
 };
 pub use voxfeed_ops::{
     Arrays, Conversion, Crop, Device, Image, Interpolation, Layers, Role, SampleRng, Seed, Space,
-    pipeline,
+    analysis, pipeline,
     sampler::{Sampler, Statistics as SamplerStatistics, Values},
 };
 pub use {cubecl, rand, voxfeed_kernels as kernels};

@@ -10,7 +10,7 @@ use crate::{
 const MAX_VOXELS: usize = 1 << 24;
 
 /// The ids that count. A `u64` id keeps its bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Match {
     /// This one.
@@ -20,12 +20,6 @@ pub enum Match {
 }
 
 impl Match {
-    /// Whether `id` counts.
-    pub fn matches(self, id: i64) -> bool {
-        let [own, is_inverted] = self.words();
-        (id == own) != (is_inverted != 0)
-    }
-
     fn words(self) -> [i64; 2] {
         match self {
             Self::Only(id) => [id, 0],

@@ -1,7 +1,9 @@
 //! Writes arrays block by block, and shows them under their name only once they are whole.
 
 mod draft;
+mod file;
 mod layout;
+mod mesh;
 mod npy;
 mod ome;
 mod png;
@@ -14,6 +16,8 @@ mod zarr;
 
 use std::{io, ops::ControlFlow, path::Path};
 
+pub use file::OutputFile;
+pub use mesh::MeshWriter;
 pub use pyramid::PyramidWriter;
 
 use self::{draft::Draft, layout::Layout, scan::Scan};
@@ -96,6 +100,17 @@ impl Writer {
             layout.fill.clone_from(&info.fill);
         }
         Self::start(path, layout)
+    }
+
+    /// As [`derived`](Self::derived), for ids of `source`'s voxels. Those never written are 0.
+    pub fn for_labels(
+        path: impl AsRef<Path>,
+        source: &Volume,
+        data_type: DataType,
+    ) -> Result<Self> {
+        let info = source.info();
+        draft::check_apart(path.as_ref(), info)?;
+        Self::create(path, info.axes, info.shape, data_type)
     }
 
     fn start(path: &Path, layout: Layout) -> Result<Self> {

@@ -177,14 +177,6 @@ impl Case {
         self.members[0].volume.info()
     }
 
-    /// Whether its region has a voxel of the box with these two corners.
-    pub(super) fn overlaps(&self, a: [i64; 3], b: [i64; 3]) -> bool {
-        (0..3).all(|axis| {
-            let end = self.origin[axis] + self.shape[axis] as i64;
-            a[axis].min(b[axis]) < end && a[axis].max(b[axis]) >= self.origin[axis]
-        })
-    }
-
     pub(super) fn rank(&self) -> usize {
         self.grid().axes.spatial_rank()
     }

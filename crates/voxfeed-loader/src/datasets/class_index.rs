@@ -178,22 +178,22 @@ impl ClassIndex {
         Ok(&self.entry(class).ok_or_else(missing)?.cells)
     }
 
-    /// The voxels of `class` in `cell`.
-    pub(super) async fn voxels_in(
+    /// The voxel of `class` in `part` of `cell` that the uniform `random` picks, if there is any.
+    pub(super) async fn draw(
         &self,
-        cell: Cell,
         class: Class,
+        cell: Cell,
+        part: Block,
+        random: u32,
         context: &Context,
-    ) -> Result<impl Iterator<Item = [i64; 3]>> {
-        let ids = context.probe_labels(crop(&self.labels, cell.block())).await?;
-        let found = ids.into_iter().positions(|id| class.matcher().matches(id)).collect_vec();
-        ensure(!found.is_empty(), || {
+    ) -> Result<Option<[i64; 3]>> {
+        let found = context.draw(crop(&self.labels, part), class.matcher(), random).await?;
+        ensure(found.is_some() || part != cell.block(), || {
             format!("{}: it has changed since its index was built", self.labels.info().location)
         })?;
-        let ([z, y, x], [_, height, width]) = (cell.origin, cell.shape.map(i64::from));
-        let locate =
-            move |at: i64| [z + at / width / height, y + at / width % height, x + at % width];
-        Ok(found.into_iter().map(move |at| locate(at as i64)))
+        let ([_, z, y, x], [.., height, width]) = (part.origin, part.shape.map(|n| n as i64));
+        let locate = |at: i64| [z + at / width / height, y + at / width % height, x + at % width];
+        Ok(found.map(|at| locate(at.into())))
     }
 }
 

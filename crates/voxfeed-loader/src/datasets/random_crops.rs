@@ -1,6 +1,7 @@
 use std::array::from_fn;
 
 use rand::RngExt;
+use voxfeed_io::Block;
 use voxfeed_ops::SampleRng;
 
 use super::{Case, Class, Place, case::Alignment, class_index::Cell, weights::Weights};
@@ -68,7 +69,8 @@ impl RandomCrops {
         for (number, case) in self.cases.iter().enumerate() {
             let Some((index, alignment)) = &case.index else { continue };
             let voxel_volume = alignment.step.iter().product::<f64>().abs().recip();
-            for cell in index.cells(class)?.iter().filter(|cell| touches(case, *alignment, cell)) {
+            let is_in_region = |cell: &&Cell| part_in_region(case, *alignment, cell).is_some();
+            for cell in index.cells(class)?.iter().filter(is_in_region) {
                 cells.push((number, *cell));
                 by_voxels.push(cell.voxels * voxel_volume);
             }
@@ -105,11 +107,10 @@ impl RandomCrops {
             let (number, cell) = target.cells[target.by_voxels.draw(rng)];
             let case = &self.cases[number];
             let (index, alignment) = case.index.as_ref().expect("it has cells");
-            let voxels = index.voxels_in(cell, target.class, context).await?;
-            let voxels = voxels.map(|voxel| on_grid(*alignment, voxel));
-            let inside: Vec<_> = voxels.filter(|&voxel| case.overlaps(voxel, voxel)).collect();
-            if !inside.is_empty() {
-                return Ok((number, inside[rng.random_range(0..inside.len() as u64) as usize]));
+            let part = part_in_region(case, *alignment, &cell).expect("other cells were left out");
+            if let Some(voxel) = index.draw(target.class, cell, part, rng.random(), context).await?
+            {
+                return Ok((number, from_fn(|axis| on_grid(*alignment, axis, voxel[axis]))));
             }
         }
         Err(Error::Invalid(format!("the cases' regions hold next to no voxel of {}", target.class)))
@@ -147,13 +148,21 @@ impl RandomCrops {
     }
 }
 
-fn on_grid(Alignment { offset, step }: Alignment, voxel: [i64; 3]) -> [i64; 3] {
-    from_fn(|axis| ((voxel[axis] as f64 - offset[axis]) / step[axis]).round() as i64)
+fn on_grid(Alignment { offset, step }: Alignment, axis: usize, at: i64) -> i64 {
+    ((at as f64 - offset[axis]) / step[axis]).round() as i64
 }
 
-fn touches(case: &Case, alignment: Alignment, cell: &Cell) -> bool {
-    let last = from_fn(|axis| cell.origin[axis] + i64::from(cell.shape[axis]) - 1);
-    case.overlaps(on_grid(alignment, cell.origin), on_grid(alignment, last))
+/// The voxels of `cell` that lie in the case's region.
+fn part_in_region(case: &Case, alignment: Alignment, cell: &Cell) -> Option<Block> {
+    let mut part = Block::new([0; 4], [1; 4]);
+    for axis in 0..3 {
+        let region = case.origin[axis]..case.origin[axis] + case.shape[axis] as i64;
+        let is_inside = |&at: &i64| region.contains(&on_grid(alignment, axis, at));
+        let along = cell.origin[axis]..cell.origin[axis] + i64::from(cell.shape[axis]);
+        let (first, last) = (along.clone().find(is_inside)?, along.rev().find(is_inside)?);
+        (part.origin[1 + axis], part.shape[1 + axis]) = (first, (last - first + 1) as usize);
+    }
+    Some(part)
 }
 
 impl Locality {

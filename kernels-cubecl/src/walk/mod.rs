@@ -19,10 +19,18 @@
 //! }
 //! # fn main() {}
 //! ```
+//!
+//! A flat list of independent items needs less: [`items`] in the kernel, and [`spread`] to launch it.
 
 #![allow(missing_docs, reason = "CubeCL's macros add undocumented public items")]
 
+mod list;
+mod pieces;
+pub(crate) mod team;
+
 use cubecl::{prelude::*, std::FastDivmod};
+pub use list::{items, spread};
+pub(crate) use pieces::{Piece, Pieces};
 
 const GPU_CUBE_UNITS: u32 = 256;
 /// A march needs many registers, and small cubes share those out best.

@@ -1,0 +1,58 @@
+use voxfeed_io::DataType;
+use voxfeed_kernels::{
+    Scratch,
+    components::{self, Filter, Labelling, Region, Regions},
+};
+
+use crate::{Image, Result, form::Form};
+
+/// Labels each channel of each sample on its own, with ids as `scipy.ndimage.label` gives them.
+pub fn label(image: &Image, labelling: Labelling) -> Result<Components> {
+    // On CubeCL's own thread, the first kernel runs while the others are still being launched.
+    let found = image.array.client().exclusive(|| labelling.launch_alone(&image.array))??;
+    Components::new(found, image.form())
+}
+
+/// The connected components of an image or a [`SparseMask`](super::SparseMask).
+///
+/// Where something is listed for each channel, the list has `N · C` entries.
+#[derive(Clone, Debug)]
+pub struct Components {
+    on_device: components::Components,
+    labels: Image,
+    counts: Vec<usize>,
+}
+
+impl Components {
+    pub(super) fn new(on_device: components::Components, form: Form) -> Result<Self> {
+        let labels =
+            Image::from_array(on_device.labels().clone(), form.with_data_type(DataType::U32))?;
+        Ok(Self { counts: on_device.read_counts()?, labels, on_device })
+    }
+
+    /// A `uint32` for each voxel: its component's id, or 0. A sparse mask has one for each active voxel.
+    pub fn labels(&self) -> &Image {
+        &self.labels
+    }
+
+    /// The number of components in each channel.
+    pub fn counts(&self) -> &[usize] {
+        &self.counts
+    }
+
+    /// Measures each channel's components. Id `i` is at `i − 1`.
+    pub fn regions(&self) -> Result<Vec<Vec<Region>>> {
+        Ok(self.measure()?.read()?)
+    }
+
+    /// Those that pass `filter`, in their order and with dense ids.
+    pub fn filter(&self, filter: Filter) -> Result<Self> {
+        let bytes = Filter::scratch_bytes(self.counts.iter().sum(), self.counts.len());
+        let mut scratch = Scratch::new(self.labels.array.client(), bytes)?;
+        Self::new(filter.launch(&self.measure()?, &mut scratch)?, self.labels.form())
+    }
+
+    fn measure(&self) -> Result<Regions> {
+        Ok(self.on_device.measure(self.counts.iter().sum())?)
+    }
+}

@@ -1,0 +1,224 @@
+//! The 5-to-1 HistoPyramid (Dyken and Ziegler, 2010): a tree of sums, in which each output finds
+//! the element that it comes from.
+//!
+//! Unlike a [`scan`](crate::scan), it gives the total before any output needs a place, and can
+//! answer for a few outputs without listing the rest.
+
+#![allow(missing_docs, reason = "CubeCL's macros add undocumented public items")]
+
+mod nodes;
+
+use std::marker::PhantomData;
+
+use cubecl::prelude::*;
+pub(crate) use nodes::{Nodes, Pyramid};
+
+use crate::{
+    DeviceArray, Error, Result, Scratch, Selection, Total,
+    bits::{count_below, mask_words, nth_bit},
+    scratch::Needs,
+    total::usable,
+    walk::{items, spread},
+};
+
+/// The index that stands for no element.
+pub const NONE: u32 = u32::MAX;
+
+/// A pyramid over the elements of an array, in C order. It lives in a scratch.
+#[derive(Debug)]
+pub struct HistoPyramid<'a> {
+    pyramid: Pyramid,
+    /// A selection's items are the words of this mask, so that its pyramid is 32 times smaller.
+    mask: Option<DeviceArray>,
+    len: usize,
+    scratch: PhantomData<&'a mut Scratch>,
+}
+
+impl<'a> HistoPyramid<'a> {
+    /// The scratch that [`of_selection`](Self::of_selection) needs for `len` elements.
+    pub fn selection_scratch_bytes(len: usize) -> usize {
+        selection_needs(len).bytes()
+    }
+
+    /// The scratch that [`of_counts`](Self::of_counts) needs for `len` elements.
+    pub fn counts_scratch_bytes(len: usize) -> usize {
+        counts_needs(len).bytes()
+    }
+
+    /// For compaction: each selected element has one output.
+    pub fn of_selection(
+        values: &DeviceArray,
+        selection: Selection,
+        scratch: &'a mut Scratch,
+    ) -> Result<Self> {
+        let [mask, words] = scratch.split(values.client(), selection_needs(values.len()))?;
+        selection.pack(values, &mask)?;
+        let pyramid = Pyramid::build(&mask, true, words)?;
+        Ok(Self { pyramid, mask: Some(mask), len: values.len(), scratch: PhantomData })
+    }
+
+    /// For expansion: each element, a `u32`, has as many outputs as it says.
+    pub fn of_counts(counts: &DeviceArray, scratch: &'a mut Scratch) -> Result<Self> {
+        counts.expect_u32("an expansion")?;
+        let [words] = scratch.split(counts.client(), counts_needs(counts.len()))?;
+        let pyramid = Pyramid::build(counts, false, words)?;
+        Ok(Self { pyramid, mask: None, len: counts.len(), scratch: PhantomData })
+    }
+
+    /// The number of outputs.
+    pub fn total(&self) -> Total {
+        self.pyramid.total.clone()
+    }
+
+    /// Lists each output's element in `sources`, and in `ranks` which of that element's outputs it is.
+    pub fn emit(&self, sources: &DeviceArray, ranks: Option<&DeviceArray>) -> Result<Total> {
+        let (client, capacity) = (sources.client(), sources.len());
+        sources.expect_u32("an expansion")?;
+        if let Some(ranks) = ranks {
+            ranks.expect_u32("an expansion")?;
+            ranks.expect_shape("an expansion", sources.shape())?;
+        }
+        let (cubes, units) = spread(client, capacity);
+        // SAFETY: only keys below the total are looked up, and only those below the capacity.
+        unsafe {
+            emit::launch_unchecked(
+                client,
+                cubes,
+                units,
+                self.arg(),
+                sources.arg(),
+                ranks.map(DeviceArray::arg).into(),
+                capacity as u32,
+            );
+        }
+        Ok(self.pyramid.total.within(capacity))
+    }
+
+    /// The element of each output in `keys`, or [`NONE`] where there is no such output.
+    pub fn find(&self, keys: &DeviceArray) -> Result<DeviceArray> {
+        keys.expect_u32("a search")?;
+        let (client, found) = (keys.client(), keys.empty_like()?);
+        let (cubes, units) = spread(client, keys.len());
+        // SAFETY: each key has a result, and only keys below the total are looked up.
+        unsafe {
+            let len = keys.len() as u32;
+            find::launch_unchecked(client, cubes, units, self.arg(), keys.arg(), found.arg(), len);
+        }
+        Ok(found)
+    }
+
+    /// Cuts a selection into as many equal samples as there are `randoms`, and draws one selected
+    /// element from each, evenly. It gives the index within the sample, or [`NONE`].
+    ///
+    /// Each of `randoms` is a uniform `u32`.
+    pub fn draw(&self, randoms: &DeviceArray) -> Result<DeviceArray> {
+        randoms.expect_u32("a draw")?;
+        let (client, samples) = (randoms.client(), randoms.len());
+        let Some(mask) = self.mask.as_ref().filter(|_| self.len.is_multiple_of(samples)) else {
+            return Err(Error::Mismatch(format!(
+                "a draw needs a selection of {samples} equal samples"
+            )));
+        };
+        let (drawn, (cubes, units)) = (randoms.empty_like()?, spread(client, samples));
+        // SAFETY: the mask has a word past the last sample's end, and a selection cannot overflow.
+        unsafe {
+            draw::launch_unchecked(
+                client,
+                cubes,
+                units,
+                self.pyramid.arg(),
+                mask.arg(),
+                randoms.arg(),
+                drawn.arg(),
+                samples as u32,
+                (self.len / samples.max(1)) as u32,
+            );
+        }
+        Ok(drawn)
+    }
+
+    fn arg(&self) -> ElementsLaunch {
+        ElementsLaunch::new(self.pyramid.arg(), self.mask.as_ref().map(DeviceArray::arg).into())
+    }
+}
+
+fn selection_needs(len: usize) -> Needs<2> {
+    Needs { scanned: 0, lists: [mask_words(len), Pyramid::words(mask_words(len))] }
+}
+
+fn counts_needs(len: usize) -> Needs<1> {
+    Needs { scanned: 0, lists: [Pyramid::words(len)] }
+}
+
+#[derive(CubeType, CubeLaunch)]
+struct Elements {
+    nodes: Nodes,
+    mask: ComptimeOption<Box<[u32]>>,
+}
+
+#[cube]
+impl Elements {
+    /// The element of output `key`, and which of its outputs that is.
+    fn find(&self, key: u32) -> (u32, u32) {
+        #[comptime]
+        match &self.mask {
+            ComptimeOption::Some(mask) => (find_selected(&self.nodes, mask, key), 0u32.runtime()),
+            ComptimeOption::None => self.nodes.find(key),
+        }
+    }
+}
+
+#[cube]
+fn find_selected(nodes: &Nodes, mask: &[u32], key: u32) -> u32 {
+    let (word, rank) = nodes.find(key);
+    32 * word + nth_bit(mask[word as usize], rank)
+}
+
+#[cube]
+fn selected_before(nodes: &Nodes, mask: &[u32], element: u32) -> u32 {
+    nodes.before(element / 32) + count_below(mask[(element / 32) as usize], element % 32)
+}
+
+#[cube(launch_unchecked)]
+fn emit(
+    elements: &Elements,
+    sources: &mut [u32],
+    ranks: &mut ComptimeOption<Box<[u32]>>,
+    capacity: u32,
+) {
+    for key in items(usable(elements.nodes.total(), capacity)) {
+        let (source, rank) = elements.find(key);
+        sources[key as usize] = source;
+        #[comptime]
+        if let ComptimeOption::Some(ranks) = ranks {
+            ranks[key as usize] = rank;
+        }
+    }
+}
+
+#[cube(launch_unchecked)]
+fn find(elements: &Elements, keys: &[u32], found: &mut [u32], len: u32) {
+    for at in items(len) {
+        let key = keys[at as usize];
+        let mut element = NONE.runtime();
+        if key < usable(elements.nodes.total(), u32::MAX) {
+            let (source, _) = elements.find(key);
+            element = source;
+        }
+        found[at as usize] = element;
+    }
+}
+
+#[cube(launch_unchecked)]
+fn draw(nodes: &Nodes, mask: &[u32], randoms: &[u32], drawn: &mut [u32], samples: u32, len: u32) {
+    for sample in items(samples) {
+        let first = selected_before(nodes, mask, sample * len);
+        let count = selected_before(nodes, mask, (sample + 1) * len) - first;
+        let mut element = NONE.runtime();
+        if count > 0 {
+            let key = first + u32::mul_hi(randoms[sample as usize], count);
+            element = find_selected(nodes, mask, key) - sample * len;
+        }
+        drawn[sample as usize] = element;
+    }
+}

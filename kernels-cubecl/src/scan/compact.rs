@@ -1,0 +1,90 @@
+use cubecl::prelude::*;
+
+use super::{
+    ledger::{Ledger, LedgerPlan, TILE, first_item, worker_units},
+    needs,
+};
+use crate::{
+    DeviceArray, Result, Scratch, Selection, Total,
+    bits::pop_lowest,
+    selection::{Selector, SelectorPlan},
+    walk::team,
+};
+
+/// A unit keeps a bit for each value, so a tile can be longer than a sum's.
+const LONG_TILE: u32 = 4 * TILE;
+/// With fewer long tiles than this, part of a large GPU would be idle.
+const LEAST_LONG_TILES: usize = 256;
+
+/// Lists the indices of the selected `values`, in order, at the start of `indices`.
+pub fn compact(
+    values: &DeviceArray,
+    selection: Selection,
+    indices: &DeviceArray,
+    scratch: &mut Scratch,
+) -> Result<Total> {
+    indices.expect_u32("a compaction")?;
+    let (client, len) = (values.client(), values.len());
+    let SelectorPlan { arg: selector, width } = selection.plan(values)?;
+    scratch.split(client, needs(len))?;
+    let tile = if len / (LONG_TILE as usize) < LEAST_LONG_TILES { TILE } else { LONG_TILE };
+    let LedgerPlan { cubes, units, arg, total } = LedgerPlan::new(client, len, tile, scratch)?;
+    // SAFETY: the selector reads only the values that there are, each write is checked against the
+    // capacity, and the ledger has an entry for each tile.
+    unsafe {
+        list_selected::launch_unchecked(
+            client,
+            cubes,
+            units,
+            width,
+            values.arg(),
+            selector,
+            indices.arg(),
+            indices.len() as u32,
+            arg,
+            tile / 32,
+            values.element(),
+        );
+    }
+    Ok(total.within(indices.len()))
+}
+
+#[cube(launch_unchecked)]
+fn list_selected<T: Numeric, N: Size>(
+    values: &[T],
+    selector: Selector,
+    indices: &mut [u32],
+    capacity: u32,
+    ledger: &mut Ledger,
+    #[comptime] tile_words: u32,
+    #[define(T)] _element: ElemType,
+) {
+    let (lanes, units) = (team::lanes(), worker_units());
+    let rounds = comptime!(tile_words / units);
+    let mut held = Array::<u32>::new(comptime!(rounds as usize));
+    loop {
+        let tile = ledger.draw();
+        if tile >= ledger.tiles {
+            break;
+        }
+        let first = tile * tile_words + first_item(rounds);
+        let mut own = 0u32;
+        #[unroll(lanes > 1)]
+        for round in 0..rounds {
+            let bits = selector.word::<T, N>(values, first + round * lanes);
+            held[round as usize] = bits;
+            own += bits.count_ones();
+        }
+
+        let mut carry = ledger.before(tile, own as u64);
+        #[unroll(lanes > 1)]
+        for round in 0..rounds {
+            let mut bits = held[round as usize];
+            let mut place = team::advance(&mut carry, bits.count_ones());
+            while bits != 0 && place < capacity {
+                indices[place as usize] = 32 * (first + round * lanes) + pop_lowest(&mut bits);
+                place += 1;
+            }
+        }
+    }
+}

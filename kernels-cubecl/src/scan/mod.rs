@@ -1,0 +1,21 @@
+//! Running sums of `u32`, and compaction, each in one pass over an array in C order.
+
+mod compact;
+pub(crate) mod ledger;
+mod sums;
+
+pub use compact::compact;
+pub use sums::{exclusive, inclusive, offsets};
+pub(crate) use sums::{exclusive_in_split, rank_bits};
+
+use crate::scratch::Needs;
+
+/// The scratch that any of these needs for `len` elements.
+pub fn scratch_bytes(len: usize) -> usize {
+    needs(len).bytes()
+}
+
+fn needs(len: usize) -> Needs<0> {
+    // An offset table is one longer.
+    Needs { scanned: len.saturating_add(1), lists: [] }
+}

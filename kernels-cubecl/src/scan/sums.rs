@@ -1,0 +1,203 @@
+use cubecl::prelude::*;
+
+use super::{
+    ledger::{Ledger, LedgerPlan, TILE, first_item, worker_units},
+    needs,
+};
+use crate::{DeviceArray, Error, Result, Scratch, Total, bits::RankedBitsLaunch, walk::team};
+
+type Quad = Vector<u32, Const<4>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Kind {
+    Exclusive,
+    Inclusive,
+    /// Exclusive, over the number of set bits in each word.
+    Bits,
+}
+
+/// `output[i]` becomes the sum of `input[..i]`. They may be the same array.
+pub fn exclusive(
+    input: &DeviceArray,
+    output: &DeviceArray,
+    scratch: &mut Scratch,
+) -> Result<Total> {
+    checked(Kind::Exclusive, input, output, input.len(), scratch)
+}
+
+/// `output[i]` becomes the sum of `input[..=i]`. They may be the same array.
+pub fn inclusive(
+    input: &DeviceArray,
+    output: &DeviceArray,
+    scratch: &mut Scratch,
+) -> Result<Total> {
+    checked(Kind::Inclusive, input, output, input.len(), scratch)
+}
+
+/// As [`exclusive`], into a `table` that is one longer and ends in the total.
+pub fn offsets(counts: &DeviceArray, table: &DeviceArray, scratch: &mut Scratch) -> Result<Total> {
+    checked(Kind::Exclusive, counts, table, counts.len() + 1, scratch)
+}
+
+/// As [`exclusive`], in place, with a scratch that is already split.
+pub(crate) fn exclusive_in_split(list: &DeviceArray, scratch: &mut Scratch) -> Result<Total> {
+    launch(Kind::Exclusive, list, list, scratch)
+}
+
+/// Fills `before` with the set bits before each of `words`. The scratch is already split.
+pub(crate) fn rank_bits(
+    words: &DeviceArray,
+    before: &DeviceArray,
+    scratch: &mut Scratch,
+) -> Result<(impl Fn() -> RankedBitsLaunch + use<>, Total)> {
+    let total = launch(Kind::Bits, words, before, scratch)?;
+    let (words, before) = (words.clone(), before.clone());
+    Ok((move || RankedBitsLaunch::new(words.arg(), before.arg()), total))
+}
+
+fn checked(
+    kind: Kind,
+    input: &DeviceArray,
+    output: &DeviceArray,
+    places: usize,
+    scratch: &mut Scratch,
+) -> Result<Total> {
+    input.expect_u32("a scan")?;
+    output.expect_u32("a scan")?;
+    if output.len() != places {
+        return Err(Error::Mismatch(format!("the scan has {places} results, not {output:?}")));
+    }
+    scratch.split(input.client(), needs(input.len()))?;
+    launch(kind, input, output, scratch)
+}
+
+fn launch(
+    kind: Kind,
+    input: &DeviceArray,
+    output: &DeviceArray,
+    scratch: &mut Scratch,
+) -> Result<Total> {
+    let (client, len, places) = (input.client(), input.len(), output.len());
+    assert!(len <= places);
+    let LedgerPlan { cubes, units, arg, total } = LedgerPlan::new(client, places, TILE, scratch)?;
+    let (source, target) = match output.starts_with(input) {
+        true => (output.arg(), BufferArg::alias(0, places)),
+        false => (input.arg(), output.arg()),
+    };
+    // SAFETY: only whole tiles go unchecked, and those lie in both arrays. The ledger has an entry
+    // for each tile.
+    unsafe {
+        add_up::launch_unchecked(
+            client,
+            cubes,
+            units,
+            source,
+            target,
+            len as u32,
+            places as u32,
+            arg,
+            kind,
+        );
+    }
+    Ok(total)
+}
+
+#[cube(launch_unchecked)]
+fn add_up(
+    input: &[u32],
+    output: &mut [u32],
+    len: u32,
+    places: u32,
+    ledger: &mut Ledger,
+    #[comptime] kind: Kind,
+) {
+    loop {
+        let tile = ledger.draw();
+        if tile >= ledger.tiles {
+            break;
+        }
+        if tile < len / TILE {
+            add_up_tile(input, output, len, places, ledger, tile, kind, true);
+        } else {
+            add_up_tile(input, output, len, places, ledger, tile, kind, false);
+        }
+    }
+}
+
+#[cube]
+#[allow(clippy::too_many_arguments, reason = "they are the kernel's")]
+fn add_up_tile(
+    input: &[u32],
+    output: &mut [u32],
+    len: u32,
+    places: u32,
+    ledger: &mut Ledger,
+    tile: u32,
+    #[comptime] kind: Kind,
+    #[comptime] is_whole: bool,
+) {
+    let (lanes, units) = (team::lanes(), worker_units());
+    let rounds = comptime!(TILE / 4 / units);
+    let first = tile * comptime!(TILE / 4) + first_item(rounds);
+
+    let mut held = Array::<Quad>::new(comptime!(rounds as usize));
+    let mut own = 0u64;
+    #[unroll(lanes > 1)]
+    for round in 0..rounds {
+        let mut terms = load(input, first + round * lanes, len, is_whole);
+        if comptime!(kind == Kind::Bits) {
+            terms = terms.count_ones();
+        }
+        held[round as usize] = terms;
+        own += Vector::<u64, Const<4>>::cast_from(terms).vector_sum();
+    }
+
+    let mut carry = ledger.before(tile, own);
+    #[unroll(lanes > 1)]
+    for round in 0..rounds {
+        let terms = held[round as usize];
+        let mut sum = team::advance(&mut carry, terms.vector_sum());
+        let mut sums = Quad::new(0u32);
+        #[unroll]
+        for lane in 0..4usize {
+            sums.insert(lane, sum);
+            sum += terms.extract(lane);
+        }
+        if comptime!(kind == Kind::Inclusive) {
+            sums += terms;
+        }
+        store(output, first + round * lanes, places, sums, is_whole);
+    }
+}
+
+#[cube]
+fn load(input: &[u32], quad: u32, len: u32, #[comptime] is_whole: bool) -> Quad {
+    if is_whole {
+        input.as_vectorized().with_vector_size::<Const<4>>()[quad as usize]
+    } else {
+        let mut terms = Quad::new(0u32);
+        #[unroll]
+        for lane in 0..4usize {
+            let at = 4 * quad + lane as u32;
+            if at < len {
+                terms.insert(lane, input[at as usize]);
+            }
+        }
+        terms
+    }
+}
+
+#[cube]
+fn store(output: &mut [u32], quad: u32, places: u32, sums: Quad, #[comptime] is_whole: bool) {
+    if is_whole {
+        output.as_vectorized_mut().with_vector_size_mut::<Const<4>>()[quad as usize] = sums;
+    } else {
+        #[unroll]
+        for lane in 0..4usize {
+            let at = 4 * quad + lane as u32;
+            if at < places {
+                output[at as usize] = sums.extract(lane);
+            }
+        }
+    }
+}

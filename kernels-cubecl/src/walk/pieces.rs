@@ -1,0 +1,47 @@
+//! Rows cut into pieces of 32 voxels, so that a word holds one bit for each.
+
+use cubecl::{prelude::*, std::FastDivmod};
+
+#[derive(CubeType, CubeLaunch)]
+pub(crate) struct Pieces {
+    pub len: u32,
+    pub depth: u32,
+    pub height: u32,
+    pub width: u32,
+    pub per_row: u32,
+    by_row: FastDivmod<u32>,
+    by_height: FastDivmod<u32>,
+    by_depth: FastDivmod<u32>,
+}
+
+/// Where a piece starts.
+#[derive(CubeType)]
+pub(crate) struct Piece {
+    /// The index in the whole batch.
+    pub at: u32,
+    pub z: u32,
+    pub y: u32,
+    pub x: u32,
+}
+
+impl Pieces {
+    pub fn count([rows @ .., width]: [usize; 5]) -> usize {
+        rows.into_iter().fold(width.div_ceil(32), usize::saturating_mul)
+    }
+
+    pub fn arg(shape: [usize; 5]) -> PiecesLaunch {
+        let [_, _, depth, height, width] = shape.map(|length| length as u32);
+        let (len, per_row) = (Self::count(shape) as u32, width.div_ceil(32));
+        PiecesLaunch::new(len, depth, height, width, per_row, per_row, height, depth)
+    }
+}
+
+#[cube]
+impl Pieces {
+    pub fn locate(&self, piece: u32) -> Piece {
+        let (row, number) = self.by_row.div_mod(piece);
+        let (slice, y) = self.by_height.div_mod(row);
+        let x = 32 * number;
+        Piece { at: row * self.width + x, z: self.by_depth.modulo(slice), y, x }
+    }
+}
