@@ -28,11 +28,6 @@ std = { log_uniform = [1, 30] }
 """
 
 
-@pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def save(recipe, data):
     with open("recipe.toml", "w") as file:
         file.write(recipe if "[[step]]" in recipe else f"step = [{{ {recipe} }}]")

@@ -4,17 +4,15 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Context, Result, ensure};
-use voxfeed_io::{Block, Volume, Writer};
+use anyhow::{Context, Result};
+use voxfeed_io::{Block, Writer};
 use voxfeed_ops::{
-    Crop, Device, Image, Interpolation, Role, Seed,
+    Device, Role, Seed,
     pipeline::{Pipeline, Plan},
-    sampler::{Sampler, Values},
+    sampler::Values,
 };
 
-use crate::{input::Input, job::Job};
-
-const DEVICE_CACHE_BYTES: usize = 128 << 20;
+use crate::{input::Input, job::Job, load::load_whole};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -55,13 +53,12 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
         if arguments.labels { (Role::Label, Values::Stored) } else { (Role::Image, Values::Float) };
     let volume = input.open()?;
     Job::run(|job| {
-        let [_, lengths @ ..] = volume.info().shape;
-        let image = sample_middle(&volume, lengths, 1, values, device)?;
-        let program = plan.compile_for(&image, role)?;
+        let image = load_whole(&volume, values, device)?;
         if arguments.explain {
+            let program = plan.compile_for(&image, role)?;
             program.launches().iter().for_each(|launch| eprintln!("{launch}"));
         }
-        ensure!(job.report(0.4).is_continue(), "interrupted");
+        job.check(0.4)?;
 
         let image = plan.apply_to(image, role)?;
         let [_, shape @ ..] = image.array().shape();
@@ -69,30 +66,11 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
         let data_type = if arguments.labels { stored } else { image.data_type() };
         let mut writer = Writer::derived(output, &volume, shape, data_type)?;
         writer.write(Block::new([0; 4], shape), &image.download()?)?;
-        ensure!(job.report(1.0).is_continue(), "interrupted");
+        job.check(1.0)?;
         Ok(writer.finish()?)
     })?;
     if arguments.plan {
         write!(io::stdout(), "{}", plan.to_toml())?;
     }
     Ok(())
-}
-
-/// A batch of `copies` of the box of ZYX `lengths` in the middle of `volume`.
-pub fn sample_middle(
-    volume: &Volume,
-    lengths: [usize; 3],
-    copies: usize,
-    values: Values,
-    device: Option<Device>,
-) -> Result<Image> {
-    let [z, y, x] =
-        [0, 1, 2].map(|axis| (volume.info().shape[1 + axis] - lengths[axis]) as i64 / 2);
-    let crop = match volume.info().axes.spatial_rank() {
-        2 => Crop::aligned(volume, [y, x], [lengths[1], lengths[2]]),
-        _ => Crop::aligned(volume, [z, y, x], lengths),
-    };
-    let crops = vec![crop.interpolation(Interpolation::Nearest); copies];
-    let device = device.map_or_else(Device::best, Ok)?;
-    Ok(Sampler::with_cache(&device, DEVICE_CACHE_BYTES)?.sample(&crops, values)?)
 }

@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use signal_hook::{
     consts::{SIGINT, SIGTERM},
@@ -51,6 +51,12 @@ impl Job {
             0 => ControlFlow::Continue(()),
             _ => ControlFlow::Break(()),
         }
+    }
+
+    /// As [`report`](Self::report), with an error for the order to stop.
+    pub fn check(&self, fraction: f64) -> Result<()> {
+        ensure!(self.report(fraction).is_continue(), "interrupted");
+        Ok(())
     }
 }
 

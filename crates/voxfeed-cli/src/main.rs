@@ -7,10 +7,14 @@ mod feed;
 mod info;
 mod input;
 mod job;
+mod label;
 mod list;
+mod load;
+mod mesh;
 mod ops;
 mod preview;
 mod read;
+mod regions;
 mod state_file;
 
 use std::{io, process::ExitCode};
@@ -49,6 +53,10 @@ enum Command {
     Preview(preview::Arguments),
     /// List the operations that a recipe may name
     Ops(ops::Arguments),
+    /// Number the connected components of the voxels above a threshold
+    Label(label::Arguments),
+    /// Extract an isosurface as a triangle mesh
+    Mesh(mesh::Arguments),
     /// Run the loader over random crops, and report its rates
     Feed(feed::Arguments),
 }
@@ -92,6 +100,8 @@ fn run(arguments: &Arguments) -> anyhow::Result<()> {
         Command::Apply(arguments) => apply::run(arguments, named),
         Command::Preview(arguments) => preview::run(arguments, named),
         Command::Ops(arguments) => ops::run(arguments),
+        Command::Label(arguments) => label::run(arguments, named),
+        Command::Mesh(arguments) => mesh::run(arguments, named),
         Command::Feed(arguments) => feed::run(arguments, named),
         Command::Convert(arguments) => convert::run(arguments, named),
     }

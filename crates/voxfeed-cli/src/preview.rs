@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use voxfeed_io::{Block, DataType, Writer};
 use voxfeed_ops::{Device, Image, Role, Seed, pipeline::Pipeline, sampler::Values};
 
-use crate::{apply::sample_middle, input::Input, list::List};
+use crate::{input::Input, list::List, load::load_middle};
 
 /// The pixels between slices.
 const GAP: usize = 4;
@@ -59,7 +59,7 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
     let lengths: [usize; 3] = from_fn(|axis| wanted[axis].min(whole[axis]));
     ensure!(!lengths.contains(&0), "a box of {:?} has nothing to show", &lengths[3 - rank..]);
 
-    let before = sample_middle(&volume, lengths, seeds.len(), Values::Float, device)?;
+    let before = load_middle(&volume, lengths, seeds.len(), Values::Float, device)?;
     let after = plan.apply_to(before.clone(), Role::Image)?;
     let (height, width, pixels) = sheet(&slices(&before)?[..1], &slices(&after)?);
     let shape = [1, 1, height, width];

@@ -172,8 +172,7 @@ impl Read<'_> {
             for piece in whole.split(piece_shape) {
                 writer.write(piece, &sampler.sample(&[crop_of(piece)], values)?.download()?)?;
                 done += piece.voxels();
-                let fraction = done as f64 / whole.voxels() as f64;
-                ensure!(job.report(fraction).is_continue(), "interrupted");
+                job.check(done as f64 / whole.voxels() as f64)?;
             }
             Ok(writer.finish()?)
         })

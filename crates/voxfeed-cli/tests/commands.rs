@@ -194,3 +194,27 @@ fn the_input_is_never_written_over() {
         refuses("convert in.zarr link.zarr");
     }
 }
+
+#[test]
+fn label_and_mesh_name_what_they_refuse() {
+    let folder = Folder::new();
+    let flat = folder.0.path().join("flat.zarr");
+    Writer::create(flat, Axes::Cyx, [2, 1, 2, 2], DataType::U8).unwrap().finish().unwrap();
+
+    folder.refuses("label in.zarr -o out.npy --connectivity 8", "not 8 in 3D");
+    folder.refuses("label in.zarr -o out.npy --threshold nan", "not NaN");
+    folder.refuses("label in.zarr -o out.npy --sparse --multi-label", "cannot be used with");
+    folder.refuses("label flat.zarr -o out.npy --sparse", "one channel, not 2");
+    folder.refuses("label in.zarr -o out.npy --stats out.npy", "apart from OUT");
+    folder.refuses("label in.zarr -o out.npy --stats missing/s.csv", "no such folder");
+    folder.refuses("label in.zarr -o out.npy --stats in.zarr/s.csv", "would change the input");
+    folder.refuses("label in.zarr -o in.zarr", "would change the input");
+    folder.refuses("mesh in.zarr --iso inf -o out.ply", "must be finite");
+    folder.refuses("mesh in.zarr --iso 1 -o out.stl", ".ply or .obj");
+    folder.refuses("mesh flat.zarr --iso 1 -o out.ply", "needs a 3D array");
+
+    fs::write(folder.0.path().join("in.zarr/c/0/0/0"), b"junk").unwrap();
+    folder.refuses("label in.zarr -o out.npy --stats s.csv", "chunk c/0/0/0");
+    folder.refuses("label in.zarr -o out.zarr --sparse", "chunk c/0/0/0");
+    folder.refuses("mesh in.zarr --iso 1 -o out.obj", "chunk c/0/0/0");
+}

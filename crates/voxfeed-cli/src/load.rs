@@ -1,0 +1,34 @@
+//! Brings an array, or its middle, onto the device.
+
+use anyhow::Result;
+use voxfeed_io::Volume;
+use voxfeed_ops::{
+    Crop, Device, Image, Interpolation,
+    sampler::{Sampler, Values},
+};
+
+const DEVICE_CACHE_BYTES: usize = 128 << 20;
+
+pub fn load_whole(volume: &Volume, values: Values, device: Option<Device>) -> Result<Image> {
+    let [_, lengths @ ..] = volume.info().shape;
+    load_middle(volume, lengths, 1, values, device)
+}
+
+/// A batch of `copies` of the box of ZYX `lengths` in the middle of `volume`.
+pub fn load_middle(
+    volume: &Volume,
+    lengths: [usize; 3],
+    copies: usize,
+    values: Values,
+    device: Option<Device>,
+) -> Result<Image> {
+    let [z, y, x] =
+        [0, 1, 2].map(|axis| (volume.info().shape[1 + axis] - lengths[axis]) as i64 / 2);
+    let crop = match volume.info().axes.spatial_rank() {
+        2 => Crop::aligned(volume, [y, x], [lengths[1], lengths[2]]),
+        _ => Crop::aligned(volume, [z, y, x], lengths),
+    };
+    let crops = vec![crop.interpolation(Interpolation::Nearest); copies];
+    let device = device.map_or_else(Device::best, Ok)?;
+    Ok(Sampler::with_cache(&device, DEVICE_CACHE_BYTES)?.sample(&crops, values)?)
+}
