@@ -1,11 +1,13 @@
 //! What the benchmarks share: their settings, data, peers and reports. docs/performance.md says how to run them.
 
+mod contest;
 mod peer;
 mod report;
 mod settings;
 mod volume;
 mod workload;
 
+pub use contest::{Contender, Contest};
 pub use peer::Peer;
 pub use report::{Report, copy_rate};
 pub use settings::Settings;
