@@ -22,6 +22,12 @@ fn compaction_and_expansion_equal_loops() {
         selected.dedup();
         let indices = analysis::indices_of(&list(&counts), Selection::NonZero).unwrap();
         assert_same(&indices.to_vec().unwrap(), &selected, (len, share));
+        let mut scratch = scratch(HistoPyramid::selection_scratch_bytes(len));
+        let pyramid =
+            HistoPyramid::of_selection(list(&counts).array(), Selection::NonZero, &mut scratch);
+        let emitted = list(&vec![NONE; selected.len()]).into_array();
+        assert_eq!(pyramid.unwrap().emit(&emitted, None).unwrap().read().unwrap(), selected.len());
+        assert_same(&contents(&emitted), &selected, (len, share));
     }
 }
 
