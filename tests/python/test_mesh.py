@@ -39,17 +39,20 @@ def blobs(sigma):
     return np.pad(0.5 + field / field.std(), 1, constant_values=-1).astype(np.float32)
 
 
-# In a mask every ambiguous face is a tie, which the default method may fill from both sides.
-@pytest.mark.parametrize(("is_binary", "method"), [(False, "lewiner"), (True, "lorensen")])
-@pytest.mark.parametrize("sigma", [0, 1, 3])
-def test_a_random_surface_is_closed_and_has_scikit_images_area(sigma, is_binary, method):
-    field = (blobs(sigma) > 0.5).astype(np.uint8) if is_binary else blobs(sigma)
-    positions, _, faces = mesh(field, 0.5)
+# The default method decides ambiguous faces by their values, and noise is full of those.
+@pytest.mark.parametrize(
+    ("sigma", "is_binary", "method"),
+    [(1, False, "lewiner"), (3, False, "lewiner"), (0, False, "lorensen"), (1, True, "lorensen")],
+)
+@pytest.mark.parametrize("level", [-0.5, 0.5, 1.5])
+def test_a_random_surface_is_closed_and_has_scikit_images_area(level, sigma, is_binary, method):
+    field, iso = ((blobs(sigma) > level).astype("u1"), 0.5) if is_binary else (blobs(sigma), level)
+    positions, _, faces = mesh(field, iso)
     sides = np.concatenate([faces[:, [0, 1]], faces[:, [1, 2]], faces[:, [2, 0]]])
     forwards = set(map(tuple, sides))
     assert len(forwards) == len(sides) and forwards == set(map(tuple, sides[:, ::-1]))
 
-    theirs, their_faces, *_ = measure.marching_cubes(field, 0.5, method=method)
+    theirs, their_faces, *_ = measure.marching_cubes(field, iso, method=method)
     area = measure.mesh_surface_area(positions.astype(float), faces)
     expected = measure.mesh_surface_area(theirs.astype(float), their_faces)
     assert area == pytest.approx(expected, rel=0.01)

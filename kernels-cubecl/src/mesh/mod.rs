@@ -41,7 +41,8 @@ pub struct Isosurface<'a> {
 }
 
 impl<'a> Isosurface<'a> {
-    /// The scratch for a volume of these ZYX lengths: about a byte for each voxel.
+    /// The scratch for a volume of these ZYX lengths: about a byte for each voxel, with each row
+    /// rounded up to a multiple of 32.
     pub fn scratch_bytes([depth, height, width]: [usize; 3]) -> usize {
         needs([1, 1, depth, height, width]).bytes()
     }

@@ -35,9 +35,10 @@ impl Vertices {
         let end = start + select(crossing.axis == 0, 1, rows * pieces.width);
         let (first, last) =
             (f64::cast_from(values[start as usize]), f64::cast_from(values[end as usize]));
-        let share = (self.iso - first) / (last - first);
+        let rise = last - first;
         // An end that is not finite gives no hint.
-        let share = select(share.is_nan(), 0.5f64, share.clamp(0.0, 1.0));
+        let share = ((self.iso - first) / rise).clamp(0.0, 1.0);
+        let share = select(rise.is_nan() || rise.is_inf(), 0.5f64, share);
 
         let mut downhill = Array::<f64>::new(3usize);
         let mut squares = 0.0f64;

@@ -146,6 +146,16 @@ fn a_ball_has_its_area_volume_and_normals() {
 }
 
 #[test]
+fn beside_a_value_that_is_not_finite_a_vertex_lies_halfway() {
+    for (inside, outside) in [(f32::INFINITY, 0.0), (1.0, f32::NEG_INFINITY), (1.0, f32::NAN)] {
+        let voxels: [f32; 27] = from_fn(|at| if at == 13 { inside } else { outside });
+        let positions = Surface::of(&volume([3; 3], &voxels), 0.25).positions;
+        let offsets = positions.iter().map(|point| point.map(|at| at - 1.0));
+        assert_eq!(offsets.map(|offset| dot(offset, offset)).collect_vec(), [0.25; 6]);
+    }
+}
+
+#[test]
 fn a_thin_or_level_volume_has_no_surface() {
     for shape in [[1, 5, 5], [5, 5, 1], [0, 3, 3], [3, 3, 3]] {
         let iso = if shape == [3; 3] { 0.0 } else { 128.0 };
