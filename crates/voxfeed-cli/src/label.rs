@@ -1,7 +1,7 @@
 use std::{
     collections::BTreeSet,
     io::{self, Write},
-    path::{self, PathBuf},
+    path::{self, Path, PathBuf},
 };
 
 use anyhow::{Result, ensure};
@@ -52,9 +52,9 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
     ensure!(!arguments.threshold.is_nan(), "--threshold must be a number, not NaN");
-    if let Some(stats) = &arguments.stats {
-        let (stats, output) = (path::absolute(stats)?, path::absolute(&arguments.output)?);
-        ensure!(!stats.starts_with(output), "--stats must lie apart from OUT");
+    if let Some(stats) = arguments.stats.as_deref().and_then(resolved) {
+        let is_apart = resolved(&arguments.output).is_none_or(|output| !stats.starts_with(output));
+        ensure!(is_apart, "--stats must lie apart from OUT");
     }
     let volume = arguments.input.open()?;
     let (info, rank) = (volume.info(), volume.info().axes.spatial_rank());
@@ -93,6 +93,12 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
         stats.map(OutputFile::finish).transpose()?;
         Ok(writeln!(io::stdout(), "components: {}", components.counts().iter().sum::<usize>())?)
     })
+}
+
+/// Where `path` really lies, if its folder exists.
+fn resolved(path: &Path) -> Option<PathBuf> {
+    let path = path::absolute(path).ok()?;
+    Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
 }
 
 impl Arguments {

@@ -1,6 +1,6 @@
 //! Brings an array, or its middle, onto the device.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use voxfeed_io::Volume;
 use voxfeed_ops::{
     Crop, Device, Image, Interpolation,
@@ -8,9 +8,15 @@ use voxfeed_ops::{
 };
 
 const DEVICE_CACHE_BYTES: usize = 128 << 20;
+const MAX_VOXELS: usize = 1 << 31;
 
 pub fn load_whole(volume: &Volume, values: Values, device: Option<Device>) -> Result<Image> {
-    let [_, lengths @ ..] = volume.info().shape;
+    let (location, shape @ [_, lengths @ ..]) = (&volume.info().location, volume.info().shape);
+    ensure!(
+        volume.info().bounds().voxels() <= MAX_VOXELS,
+        "{location}: {shape:?} is past the limit of 2^31 voxels for work on a whole array; \
+         take a coarser --level, or a box by `voxfeed read`"
+    );
     load_middle(volume, lengths, 1, values, device)
 }
 

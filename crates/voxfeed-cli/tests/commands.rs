@@ -206,6 +206,8 @@ fn label_and_mesh_name_what_they_refuse() {
     folder.refuses("label in.zarr -o out.npy --sparse --multi-label", "cannot be used with");
     folder.refuses("label flat.zarr -o out.npy --sparse", "one channel, not 2");
     folder.refuses("label in.zarr -o out.npy --stats out.npy", "apart from OUT");
+    folder.refuses("label in.zarr -o out.npy --stats flat.zarr/../out.npy", "apart from OUT");
+    folder.refuses("label in.zarr -o out.npy --stats new/", "it is a folder");
     folder.refuses("label in.zarr -o out.npy --stats missing/s.csv", "no such folder");
     folder.refuses("label in.zarr -o out.npy --stats in.zarr/s.csv", "would change the input");
     folder.refuses("label in.zarr -o in.zarr", "would change the input");

@@ -1,7 +1,7 @@
 use std::{
     fs::File,
     io::{self, BufWriter, Write},
-    path::Path,
+    path::{Path, is_separator},
 };
 
 use super::draft::{Draft, check_apart};
@@ -17,7 +17,7 @@ impl OutputFile {
     /// Starts the file that will replace any at `path`.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        if path.is_dir() {
+        if path.is_dir() || path.to_string_lossy().ends_with(is_separator) {
             return Err(Error::invalid(path.display(), "it is a folder"));
         }
         let draft = Draft::new(path)?;
