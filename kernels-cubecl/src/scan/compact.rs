@@ -27,7 +27,7 @@ pub fn compact(
     let (client, len) = (values.client(), values.len());
     let SelectorPlan { arg: selector, width } = selection.plan(values)?;
     scratch.split(client, needs(len))?;
-    let tile = if len / (LONG_TILE as usize) < LEAST_LONG_TILES { TILE } else { LONG_TILE };
+    let tile = if len / (LONG_TILE as usize) < LEAST_LONG_TILES { 2 * TILE } else { LONG_TILE };
     let LedgerPlan { cubes, units, arg, total } = LedgerPlan::new(client, len, tile, scratch)?;
     // SAFETY: the selector reads only the values that there are, each write is checked against the
     // capacity, and the ledger has an entry for each tile.
@@ -85,6 +85,9 @@ fn list_selected<T: Numeric, N: Size>(
                 indices[place as usize] = 32 * (first + round * lanes) + pop_lowest(&mut bits);
                 place += 1;
             }
+        }
+        if ledger.is_single_round() {
+            break;
         }
     }
 }

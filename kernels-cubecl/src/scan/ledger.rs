@@ -81,6 +81,11 @@ pub(super) fn first_item(#[comptime] rounds: u32) -> u32 {
 
 #[cube]
 impl Ledger {
+    /// Whether each worker has just one tile, and need not draw again.
+    pub fn is_single_round(&self) -> bool {
+        self.workers == self.tiles
+    }
+
     /// The worker's next tile. It must stop at the first that is not below `tiles`.
     pub fn draw(&self) -> u32 {
         let lanes = team::lanes();
@@ -99,7 +104,7 @@ impl Ledger {
     fn take_ticket(&self) -> u32 {
         let ticket = self.entries[0].fetch_add(1u64) as u32;
         // The last worker to leave readies the counter for the next scan.
-        if ticket == self.tiles + self.workers - 1 {
+        if ticket == self.tiles - 1 + select(self.is_single_round(), 0, self.workers) {
             self.entries[0].store(0u64);
         }
         ticket

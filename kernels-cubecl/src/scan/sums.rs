@@ -121,6 +121,9 @@ fn add_up(
         } else {
             add_up_tile(input, output, len, places, ledger, tile, kind, false);
         }
+        if ledger.is_single_round() {
+            break;
+        }
     }
 }
 

@@ -88,12 +88,16 @@ fn too_little_room_is_an_error_and_nothing_beyond_it_is_written() {
 
 #[test]
 fn repeats_give_the_same_sums() {
-    let counts: Vec<u32> = speckles(3_000_001, 0.5, 255, 2).into_iter().map(u32::from).collect();
-    let (input, table) = (list(&counts), table_of(&counts));
-    let output = DeviceArray::list(&device().client(), table.len()).unwrap();
-    let mut scratch = scratch(scan::scratch_bytes(counts.len()));
-    for repeat in 0..repeats() {
+    // Two inputs take turns, so that nothing left from the last scan is right.
+    let len = 3_000_001;
+    let cases = [2, 3].map(|seed| {
+        let counts: Vec<u32> = speckles(len, 0.5, 255, seed).into_iter().map(u32::from).collect();
+        (list(&counts), table_of(&counts))
+    });
+    let output = DeviceArray::list(&device().client(), len + 1).unwrap();
+    let mut scratch = scratch(scan::scratch_bytes(len));
+    for (repeat, (input, table)) in itertools::iproduct!(0..repeats(), &cases) {
         scan::offsets(input.array(), &output, &mut scratch).unwrap().read().unwrap();
-        assert_same(&contents(&output), &table, repeat);
+        assert_same(&contents(&output), table, repeat);
     }
 }
