@@ -12,7 +12,11 @@ use crate::{Error, Result};
 
 /// Half of what 32 bits index, so that an index plus a stride never wraps.
 pub(crate) const MAX_ELEMENTS: usize = 1 << 31;
+pub(crate) const U8: ElemType = ElemType::UInt(UIntKind::U8);
 pub(crate) const U32: ElemType = ElemType::UInt(UIntKind::U32);
+pub(crate) const U64: ElemType = ElemType::UInt(UIntKind::U64);
+pub(crate) const F32: ElemType = ElemType::Float(FloatKind::F32);
+pub(crate) const F64: ElemType = ElemType::Float(FloatKind::F64);
 
 /// A contiguous `[N, C, Z, Y, X]` array on a device.
 ///
@@ -138,8 +142,8 @@ impl DeviceArray {
     /// The array as a kernel's slice argument.
     pub fn arg(&self) -> BufferArg {
         if self.is_empty() {
-            // SAFETY: the slice has no element. Only its buffer has, because a launch takes no empty one.
-            return unsafe { BufferArg::from_raw_parts(self.client.empty(size_of::<u64>()), 0) };
+            // A launch takes no empty allocation, and a kernel's `len` is that of the part in use.
+            return whole_buffer(self.client.empty(8).offset_end(8), 1);
         }
         whole_buffer(self.handle.clone(), self.element.size())
     }
@@ -167,7 +171,17 @@ impl DeviceArray {
 
     /// An array of the same type and shape, whose contents are unspecified.
     pub fn empty_like(&self) -> Result<Self> {
-        Self::empty(&self.client, self.element, self.shape)
+        self.empty_of(self.element)
+    }
+
+    /// The same in another type.
+    pub(crate) fn empty_of(&self, element: ElemType) -> Result<Self> {
+        Self::empty(&self.client, element, self.shape)
+    }
+
+    /// `N · C`.
+    pub(crate) fn channels(&self) -> usize {
+        self.shape[0].saturating_mul(self.shape[1])
     }
 }
 

@@ -15,6 +15,8 @@ use crate::{
 pub enum Selection {
     /// All but zero. NaN is set.
     NonZero,
+    /// All that `NonZero` leaves.
+    Zero,
     /// Those above a threshold. NaN is not set. As in NumPy, the threshold is first rounded to a
     /// float array's type, and compared exactly with integers.
     Above(f64),
@@ -42,6 +44,7 @@ impl Selection {
         // Each is an operand, whether to test for equality with it, and whether to negate that.
         let (operand, is_equality, is_negated) = match self {
             Self::NonZero => (integer(0), true, true),
+            Self::Zero => (integer(0), true, false),
             Self::Above(threshold) if threshold.is_nan() => {
                 return Err(Error::Mismatch("the threshold is NaN".into()));
             }

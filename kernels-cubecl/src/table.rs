@@ -17,7 +17,11 @@ pub struct Table(Arc<Mutex<Contents>>);
 struct Contents {
     words: Vec<u32>,
     uploaded: Option<Handle>,
+    /// The latest upload of any table of its line.
+    latest: Arc<Mutex<Option<Upload>>>,
 }
+
+type Upload = (Vec<u32>, Handle);
 
 /// A word for each sample, which says where its record starts, or is 0 if it has none.
 #[derive(Clone, Debug)]
@@ -32,13 +36,21 @@ impl Table {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// An empty table of the same line. If it ends up equal to the last that was uploaded, as with
+    /// fixed parameters, it needs no upload.
+    #[must_use]
+    pub fn successor(&self) -> Self {
+        let latest = Arc::clone(&self.contents().latest);
+        Self(Arc::new(Mutex::new(Contents { latest, ..Contents::default() })))
+    }
+
     /// Neighbouring samples that drew the same share a record, so fixed parameters cost one.
     pub(crate) fn records<D: PartialEq, R: IntoIterator<Item = u32>>(
         &self,
         draws: &[Option<D>],
         mut record: impl FnMut(&D) -> R,
     ) -> Records {
-        let Contents { words, uploaded } = &mut *self.contents();
+        let Contents { words, uploaded, .. } = &mut *self.contents();
         let (start, mut latest) = (words.len(), (None, 0));
         words.resize(start + draws.len(), 0);
         for (sample, draw) in draws.iter().enumerate() {
@@ -60,10 +72,16 @@ impl Table {
     }
 
     pub(crate) fn arg(&self, client: &Client) -> BufferArg {
-        let Contents { words, uploaded } = &mut *self.contents();
-        uploaded.take_if(|handle| handle.service != client.service_id());
-        // No buffer may be empty.
-        let handle = uploaded.get_or_insert_with(|| upload(client, [words, &[0][..]].concat()));
+        let Contents { words, uploaded, latest } = &mut *self.contents();
+        let is_here = |handle: &Handle| handle.service == client.service_id();
+        uploaded.take_if(|handle| !is_here(handle));
+        let handle = uploaded.get_or_insert_with(|| {
+            let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
+            latest.take_if(|(theirs, handle)| theirs != words || !is_here(handle));
+            // No buffer may be empty.
+            let anew = || (words.clone(), upload(client, [words, &[0][..]].concat()));
+            latest.get_or_insert_with(anew).1.clone()
+        });
         whole_buffer(handle.clone(), size_of::<u32>())
     }
 }

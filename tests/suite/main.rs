@@ -2,6 +2,7 @@
 //!
 //! They run on the device that `VOXFEED_TEST_DEVICE` names: `cpu` (the default), `cuda` or `cuda:N`.
 
+mod analysis;
 mod blend;
 mod burn_loader;
 mod cache;

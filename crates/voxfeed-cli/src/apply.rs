@@ -7,12 +7,14 @@ use std::{
 use anyhow::{Context, Result};
 use voxfeed_io::{Block, Writer};
 use voxfeed_ops::{
-    Device, Role, Seed,
+    Arrays, Device, Role, Seed,
     pipeline::{Pipeline, Plan},
     sampler::Values,
 };
 
 use crate::{input::Input, job::Job, load::load_whole};
+
+const INPUT: &str = "image";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,7 +23,7 @@ pub struct Arguments {
     recipe: PathBuf,
     #[command(flatten)]
     input: Input,
-    /// What to write: .npy, .zarr or .tif, and with --labels also .png
+    /// What to write: .npy, .zarr or .tif, and for masks and labels also .png
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// Fixes all that is drawn
@@ -30,6 +32,9 @@ pub struct Arguments {
     /// IN holds ids: keep their type, and never blend them
     #[arg(long)]
     labels: bool,
+    /// Let the steps obey `on` and `into`, with IN as `image`, and write the array of this name
+    #[arg(long, value_name = "NAME")]
+    result: Option<String>,
     /// Print the plan, which holds all that was drawn, as TOML
     #[arg(long)]
     plan: bool,
@@ -54,17 +59,31 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
     let volume = input.open()?;
     Job::run(|job| {
         let image = load_whole(&volume, values, device)?;
+        let stored = image.data_type();
+        let program = match arguments.result {
+            Some(_) => plan.compile(&Arrays::default().with(INPUT, role, image.clone()))?,
+            None => plan.compile_for(&image, role)?,
+        };
         if arguments.explain {
-            let program = plan.compile_for(&image, role)?;
             program.launches().iter().for_each(|launch| eprintln!("{launch}"));
         }
         job.check(0.4)?;
 
-        let image = plan.apply_to(image, role)?;
+        let (results, wanted) =
+            (program.run([image])?, arguments.result.as_deref().unwrap_or(INPUT));
+        let (_, role, image) =
+            results.iter().find(|(name, ..)| *name == wanted).with_context(|| {
+                let names = Vec::from_iter(results.iter().map(|(name, ..)| name));
+                format!("the recipe gives no array `{wanted}`, only {names:?}")
+            })?;
         let [_, shape @ ..] = image.array().shape();
-        let stored = volume.info().data_type;
-        let data_type = if arguments.labels { stored } else { image.data_type() };
-        let mut writer = Writer::derived(output, &volume, shape, data_type)?;
+        // On the device, `bool` is `uint8`.
+        let is_kept = role == Role::Label && image.data_type() == stored;
+        let data_type = if is_kept { volume.info().data_type } else { image.data_type() };
+        let mut writer = match role {
+            Role::List => Writer::for_table(output, &volume, [shape[2], shape[3]], data_type)?,
+            _ => Writer::derived(output, &volume, shape, data_type)?,
+        };
         writer.write(Block::new([0; 4], shape), &image.download()?)?;
         job.check(1.0)?;
         Ok(writer.finish()?)

@@ -23,12 +23,19 @@ pub enum Role {
     Points,
     /// Floats that a step touches only if it names them, such as a reference image.
     Auxiliary,
+    /// `[1, 1, rows, columns]` of `f64`: what a step has found in the whole batch, such as its peaks.
+    /// No later step takes it.
+    List,
 }
 
 impl Role {
     /// Whether its values are integers that must never be blended.
     pub fn holds_ids(self) -> bool {
         matches!(self, Self::Label | Self::Mask)
+    }
+
+    pub(crate) fn follows_geometry(self) -> bool {
+        !matches!(self, Self::Auxiliary | Self::List)
     }
 }
 

@@ -7,6 +7,8 @@ pub struct Form {
     pub(crate) axes: [usize; 5],
     pub(crate) rank: usize,
     pub(crate) data_type: DataType,
+    /// A list's rows and columns are known only once it is made.
+    pub(crate) is_open: bool,
 }
 
 impl Form {
@@ -21,7 +23,15 @@ impl Form {
                 )));
             }
         };
-        Ok(Self { axes, rank: shape.len() - 2, data_type })
+        Ok(Self { axes, rank: shape.len() - 2, data_type, is_open: false })
+    }
+
+    pub(crate) const LIST: Self =
+        Self { axes: [1, 1, 1, 0, 0], rank: 2, data_type: DataType::F64, is_open: true };
+
+    /// What it is once its array, which has these `axes`, is made.
+    pub(crate) fn settled(self, axes: [usize; 5]) -> Self {
+        if self.is_open { Self { axes, is_open: false, ..self } } else { self }
     }
 
     /// `[N, C, Z, Y, X]`, or `[N, C, Y, X]`.

@@ -29,6 +29,7 @@ impl Image {
     }
 
     pub(crate) fn from_array(array: DeviceArray, form: Form) -> Result<Self> {
+        let form = form.settled(array.shape());
         if (array.shape(), array.element()) != (form.axes, element_type(form.data_type)?) {
             let Form { axes, data_type, .. } = form;
             return Err(Error::Invalid(format!("{array:?} is not {axes:?} of {data_type}")));

@@ -8,12 +8,13 @@ mod filter;
 pub(crate) mod forest;
 mod largest;
 mod regions;
+pub(crate) mod seeded;
 mod segments;
 pub(crate) mod tally;
 
 pub use dense::Labelling;
 pub use filter::Filter;
-pub use regions::{Region, Regions};
+pub use regions::{Region, Regions, list_regions};
 
 use crate::{DeviceArray, Error, Result, sparse::SparseGrid, total::OVERFLOW};
 
@@ -80,7 +81,7 @@ impl Components {
         if offsets.contains(&OVERFLOW) {
             return Err(Error::Mismatch("more components were filtered than were measured".into()));
         }
-        Ok(offsets.windows(2).map(|pair| (pair[1] - pair[0]) as usize).collect())
+        Ok(offsets.windows(2).map(|pair| (pair[1].saturating_sub(pair[0])) as usize).collect())
     }
 
     fn channels(&self) -> usize {

@@ -11,6 +11,8 @@ use super::{
 use crate::{
     DeviceArray, Error, Result,
     clear::clear,
+    features::lists,
+    search::count_less,
     sparse::BIAS,
     walk::{items, spread},
 };
@@ -73,9 +75,47 @@ impl Components {
     }
 }
 
+/// A [list](crate::features) of the components that have these dense `labels` and `offsets`.
+///
+/// A row is the sample, channel, id and size, and then the box's first voxel, its end and the
+/// centroid, each in `rank` axes.
+pub fn list_regions(
+    labels: &DeviceArray,
+    offsets: &DeviceArray,
+    rank: usize,
+) -> Result<DeviceArray> {
+    labels.expect_u32("measuring")?;
+    offsets.expect_u32("measuring")?;
+    offsets.expect_shape("measuring", [1, 1, 1, 1, labels.channels().saturating_add(1)])?;
+    let components = Components { labels: labels.clone(), offsets: offsets.clone(), grid: None };
+    components.measure(components.read_counts()?.iter().sum())?.list(rank)
+}
+
 impl Regions {
     pub(super) fn capacity(&self) -> usize {
         self.records.len() / RECORD_LEN
+    }
+
+    fn list(&self, rank: usize) -> Result<DeviceArray> {
+        let Components { labels, offsets, .. } = &self.components;
+        let (client, rank) = (labels.client(), rank.clamp(2, 3));
+        let list = lists::table(client, [self.capacity(), 4 + 3 * rank])?;
+        let ((cubes, units), channels) =
+            (spread(client, self.capacity()), labels.shape()[1] as u32);
+        // SAFETY: each record has a row, and a channel is searched for among the offsets.
+        unsafe {
+            describe::launch_unchecked(
+                client,
+                cubes,
+                units,
+                self.records.arg(),
+                offsets.arg(),
+                list.arg(),
+                channels,
+                rank,
+            )
+        }
+        Ok(list)
     }
 
     /// Waits for the device. Each of the `N · C` channels has a list, in which id `i` is at `i − 1`.
@@ -128,4 +168,31 @@ fn measure(
         }
     }
     records.flush(&mut tally);
+}
+
+#[cube(launch_unchecked)]
+fn describe(
+    records: &[u64],
+    offsets: &[u32],
+    list: &mut [f64],
+    channels: u32,
+    #[comptime] rank: usize,
+) {
+    for number in items((records.len() / RECORD_LEN) as u32) {
+        let channel = count_less::<u32>(offsets, offsets.len() as u32, number + 1).max(1) - 1;
+        let (record, row) =
+            (number as usize * RECORD_LEN, number as usize * comptime!(4 + 3 * rank));
+        let size = records[record + SIZE] as f64;
+        list[row] = (channel / channels) as f64;
+        list[row + 1] = (channel % channels) as f64;
+        list[row + 2] = (number - offsets[channel as usize] + 1) as f64;
+        list[row + 3] = size;
+        #[unroll]
+        for axis in 0..rank {
+            let (field, column) = (record + comptime!(3 - rank + axis), row + 4 + axis);
+            list[column] = !(records[field + INVERTED_STARTS] as u32) as f64;
+            list[column + rank] = records[field + ENDS] as f64;
+            list[column + 2 * rank] = records[field + SUMS] as f64 / size;
+        }
+    }
 }

@@ -1,7 +1,8 @@
 use cubecl::prelude::*;
 
 use super::{
-    march::{March, Marches, Margins},
+    march::{March, Marches},
+    margins::Margins,
     network::{Network, evaluate},
 };
 use crate::{

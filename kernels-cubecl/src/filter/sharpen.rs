@@ -1,6 +1,6 @@
 use cubecl::prelude::*;
 
-use super::march::{Marches, Margins};
+use super::{march::Marches, margins::Margins};
 use crate::{
     Border, DeviceArray, Result, Table,
     border::fold,
@@ -15,7 +15,12 @@ pub struct Sharpen(Records);
 impl Sharpen {
     /// Each sample has its own strength.
     pub fn new(table: &Table, strengths: &[Option<f64>]) -> Self {
-        Self(table.records(strengths, |&strength| [word(strength)]))
+        Self(table.records(strengths, |&strength| [strength, 1.0].map(word)))
+    }
+
+    /// The Laplacian instead, which is `Σ(neighbour − x)` alone, of the samples that have a draw.
+    pub fn laplacian<D: PartialEq>(table: &Table, draws: &[Option<D>]) -> Self {
+        Self(table.records(draws, |_| [-1.0, 0.0].map(word)))
     }
 
     /// Sharpens an `f32` array.
@@ -68,6 +73,7 @@ fn sharpen<N: Size>(
                 marches.copy::<N>(&march, vectors, output);
             } else {
                 let strength = Vector::<f32, N>::new(float_at(words, record));
+                let kept = Vector::<f32, N>::new(float_at(words, record + 1));
                 let margins = Margins::new::<N>(march.column, marches.width, 3usize, border);
                 let below = select(march.cross > 0, marches.cross_stride, 0u32) as usize;
                 let above =
@@ -82,7 +88,7 @@ fn sharpen<N: Size>(
                     let in_plane =
                         (x - window[0usize]) + (x - window[2usize]) + (x - previous) + (x - next);
                     let across = (x - vectors[at - below]) + (x - vectors[at + above as usize]);
-                    output[at] = x + strength * (in_plane + across);
+                    output[at] = kept * x + strength * (in_plane + across);
                     previous = x;
                 }
             }

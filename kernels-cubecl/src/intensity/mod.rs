@@ -1,5 +1,9 @@
 //! Kernels that change the type of voxels.
 
+mod clahe;
+mod histogram;
 mod narrow;
 
+pub use clahe::Clahe;
+pub use histogram::{equalize, otsu};
 pub use narrow::{Half, narrow};

@@ -17,21 +17,32 @@ pub fn spread(client: &Client, len: usize) -> (CubeCount, CubeDim) {
     (CubeCount::Static(cubes, 1, 1), CubeDim::new_1d(units))
 }
 
-/// In a kernel, this unit's share of `0..len`, for at most 2^31 items.
-///
-/// On a GPU neighbouring units take neighbouring items, and on the CPU a unit takes a stretch.
-pub fn items(_len: u32) -> impl Iterator<Item = u32> {
-    std::iter::from_fn(|| cubecl::unexpanded!())
+/// Declares what a kernel's `for` loop can run over, from a function that gives first, end and step.
+macro_rules! kernel_range {
+    ($(#[$doc:meta])* $visibility:vis $name:ident = $bounds:ident) => {
+        $(#[$doc])*
+        $visibility fn $name(_len: u32) -> impl Iterator<Item = u32> {
+            std::iter::from_fn(|| cubecl::unexpanded!())
+        }
+
+        #[doc(hidden)]
+        $visibility mod $name {
+            use super::*;
+
+            pub fn expand(scope: &Scope, len: NativeExpand<u32>) -> SteppedRangeExpand<u32> {
+                let (first, end, step) = $bounds::expand(scope, len);
+                range_stepped::expand(scope, first, end, step)
+            }
+        }
+    };
 }
+pub(super) use kernel_range;
 
-#[doc(hidden)]
-pub mod items {
-    use super::*;
-
-    pub fn expand(scope: &Scope, len: NativeExpand<u32>) -> SteppedRangeExpand<u32> {
-        let (first, end, step) = share::expand(scope, len);
-        range_stepped::expand(scope, first, end, step)
-    }
+kernel_range! {
+    /// In a kernel, this unit's share of `0..len`, for at most 2^31 items.
+    ///
+    /// On a GPU neighbouring units take neighbouring items, and on the CPU a unit takes a stretch.
+    pub items = share
 }
 
 #[cube]

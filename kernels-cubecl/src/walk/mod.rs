@@ -24,11 +24,14 @@
 
 #![allow(missing_docs, reason = "CubeCL's macros add undocumented public items")]
 
+pub(crate) mod crew;
+mod grid;
 mod list;
 mod pieces;
 pub(crate) mod team;
 
 use cubecl::{prelude::*, std::FastDivmod};
+pub(crate) use grid::{Grid, Place};
 pub use list::{items, spread};
 pub(crate) use pieces::{Piece, Pieces};
 

@@ -38,6 +38,28 @@ impl Pieces {
 
 #[cube]
 impl Pieces {
+    pub fn per_channel(&self) -> u32 {
+        self.depth * self.height * self.per_row
+    }
+
+    /// The 34 bits from `x − 1` on in the row that far from piece `number`, where `words` has one
+    /// for each piece. Beyond the channel they are 0.
+    pub fn row_near(&self, words: &[u32], number: u32, piece: &Piece, dz: i32, dy: i32) -> u64 {
+        let (dz, dy) = (u32::reinterpret(dz), u32::reinterpret(dy));
+        let mut row = 0u64;
+        if piece.z + dz < self.depth && piece.y + dy < self.height {
+            let at = (number + (dz * self.height + dy) * self.per_row) as usize;
+            row = (words[at] as u64) << 1;
+            if piece.x > 0 {
+                row |= (words[at - 1] >> 31) as u64;
+            }
+            if piece.x + 32 < self.width {
+                row |= (words[at + 1] as u64 & 1) << 33;
+            }
+        }
+        row
+    }
+
     pub fn locate(&self, piece: u32) -> Piece {
         let (row, number) = self.by_row.div_mod(piece);
         let (slice, y) = self.by_height.div_mod(row);

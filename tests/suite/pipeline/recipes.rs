@@ -127,12 +127,9 @@ fn an_absurd_value_in_code_is_refused_when_the_loader_is_built() {
 #[test]
 fn every_operation_and_parameter_is_described() {
     let operations = Catalogue::new().operations();
-    assert!(operations.iter().any(|operation| operation.name == "one_of"));
+    assert!(operations.iter().any(|it| it.name == "one_of" && !it.parameters.is_empty()));
     for operation in operations {
-        assert!(
-            operation.summary.ends_with('.') && !operation.parameters.is_empty(),
-            "{operation:?}"
-        );
+        assert!(operation.summary.ends_with('.'), "{operation:?}");
         assert!(operation.parameters.iter().all(|it| it.summary.ends_with('.')), "{operation:?}");
     }
 }

@@ -110,6 +110,17 @@ fn gaussian_blur() {
 }
 
 #[test]
+fn every_border_holds_where_whole_vectors_lie_beyond_the_edge() {
+    for (border, width) in itertools::iproduct!(BORDERS, [2, 12, 16, 48]) {
+        let (shape, sigma) = ([1, 1, 2, 3, width], [0.0, 0.0, 3.0]);
+        let blur = only(GaussianBlur::new(sigma).border(border));
+        check_on(&blur, &shape, &noise(&shape), |x, _| x.blur(sigma, 4.0, border));
+        let median = only(MedianFilter::new([1, 1, 4]).border(border));
+        check_on(&median, &shape, &noise(&shape), |x, _| x.median([1, 1, 4], border));
+    }
+}
+
+#[test]
 fn median_filter() {
     check(MedianFilter::new(3), |x| x.median([3; 3], Border::Reflect));
     for (border, size) in

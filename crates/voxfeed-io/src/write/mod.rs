@@ -85,8 +85,8 @@ impl Writer {
 
     /// As [`create`](Self::create), for an array that is made from `source`.
     ///
-    /// It has the source's axes, and a Zarr array of the same type has its fill value. A `path`
-    /// that is the source's, lies inside it or holds it is refused.
+    /// It has the source's axes, and one for channels if it needs that. A Zarr array of the same type
+    /// has its fill value. A `path` that is the source's, lies inside it or holds it is refused.
     pub fn derived(
         path: impl AsRef<Path>,
         source: &Volume,
@@ -95,7 +95,12 @@ impl Writer {
     ) -> Result<Self> {
         let (path, info) = (path.as_ref(), source.info());
         draft::check_apart(path, info)?;
-        let mut layout = Layout::new(info.axes, shape, data_type);
+        let axes = match (info.axes, shape[0]) {
+            (Axes::Yx, 2..) => Axes::Cyx,
+            (Axes::Zyx, 2..) => Axes::Czyx,
+            (axes, _) => axes,
+        };
+        let mut layout = Layout::new(axes, shape, data_type);
         if data_type == info.data_type {
             layout.fill.clone_from(&info.fill);
         }
@@ -111,6 +116,17 @@ impl Writer {
         let info = source.info();
         draft::check_apart(path.as_ref(), info)?;
         Self::create(path, info.axes, info.shape, data_type)
+    }
+
+    /// As [`derived`](Self::derived), for a 2D table of what was found in `source`.
+    pub fn for_table(
+        path: impl AsRef<Path>,
+        source: &Volume,
+        [rows, columns]: [usize; 2],
+        data_type: DataType,
+    ) -> Result<Self> {
+        draft::check_apart(path.as_ref(), source.info())?;
+        Self::create(path, Axes::Yx, [1, 1, rows, columns], data_type)
     }
 
     fn start(path: &Path, layout: Layout) -> Result<Self> {

@@ -1,4 +1,5 @@
-//! Scans, connected components and isosurfaces of [`Image`]s.
+//! Analysis of [`Image`]s: any [step](crate::pipeline::steps) on its own, structure tensors at points,
+//! connected components, isosurfaces and scans.
 //!
 //! Each call allocates its results and waits for them. To queue work without waiting, or to share
 //! one scratch between calls, use the primitives of `voxfeed_kernels`.
@@ -18,19 +19,41 @@ mod lists;
 mod mesh;
 mod sparse;
 mod stream;
+mod tensor;
 
 pub use components::{Components, label};
 use cubecl::prelude::Client;
 pub use lists::{cumulative_sum, expand, indices_of, offsets};
 pub use mesh::{Mesh, Vertices, isosurface, triangle_soup};
 pub use sparse::SparseMask;
+pub use tensor::{sheet_normals, structure_tensor_at};
 use voxfeed_io::DataType;
 pub use voxfeed_kernels::{
     Selection,
     components::{Connectivity, Filter, Labelling, Region},
 };
 
-use crate::{Image, Result, form::Form};
+use crate::{
+    Image, Result, Role, Seed,
+    form::Form,
+    pipeline::{Pipeline, Step},
+};
+
+/// Runs one step on `image`. Several steps share their work in a [`Pipeline`].
+///
+/// ```
+/// use voxfeed_ops::{Device, Image, analysis, pipeline::steps::DistanceTransform};
+///
+/// let mask = Image::upload(&Device::best()?, &[1, 1, 1, 4], &[0u8, 1, 1, 1])?;
+/// let distances = analysis::apply(DistanceTransform::new().spacing(0.5), &mask)?;
+/// assert_eq!(distances.to_vec::<f32>()?, [0.0, 0.5, 1.0, 1.5]);
+/// # Ok::<(), voxfeed_ops::Error>(())
+/// ```
+pub fn apply(step: impl Into<Step>, image: &Image) -> Result<Image> {
+    let seeds = Vec::from_iter((0..image.form().samples() as u64).map(Seed::new));
+    let role = if image.data_type().is_float() { Role::Image } else { Role::Label };
+    Pipeline::new().then(step).plan(&seeds)?.apply_to(image.clone(), role)
+}
 
 /// `[1, 1, rows, columns]`, whose contents are unspecified.
 fn table(client: &Client, rows: usize, columns: usize, data_type: DataType) -> Result<Image> {

@@ -36,6 +36,7 @@ use serde::{Deserialize, Serialize};
 pub use settings::{Axes, Axis, Count, EachAxis, Parameter, PerAxis, SettingDescription};
 pub use step::{OneOf, Step, Transform};
 pub use voxfeed_kernels::Border;
+use voxfeed_kernels::Table;
 
 use crate::{Arrays, Result, Seed};
 
@@ -45,6 +46,8 @@ use crate::{Arrays, Result, Seed};
 pub struct Pipeline {
     steps: Arc<Vec<Step>>,
     fusion: Fusion,
+    /// What the tables of its plans succeed.
+    tables: Table,
 }
 
 /// Which steps share a launch.

@@ -108,6 +108,7 @@ impl Plan {
     }
 
     fn record(&self, graph: &mut Graph, scope: Scope) -> Result<()> {
+        graph.table = self.pipeline.tables.successor();
         for (number, leaf) in self.pipeline.leaves().iter().enumerate() {
             let seed = |sample: &Drawn| sample.seed.child(number as u64).child(KERNEL_SEED);
             let seeds = self.samples.iter().map(seed).collect();

@@ -96,7 +96,11 @@ impl Catalogue {
         }
         top.allow("key", &Vec::from_iter(chain(TOP_KEYS, other_key)))?;
         let steps = Arc::new(top.list("step", step)?);
-        Ok(Pipeline { steps, fusion: top.optional("fusion")?.unwrap_or_default() })
+        Ok(Pipeline {
+            steps,
+            fusion: top.optional("fusion")?.unwrap_or_default(),
+            ..Pipeline::default()
+        })
     }
 
     fn read_step(&self, table: &mut Reader) -> Result<Step, Mistake> {

@@ -125,7 +125,7 @@ pub(crate) fn describe_output(crops: &[Crop], values: Values) -> Result<Form> {
     }
     let [channels, depth, height, width] = shape_of(first);
     let axes = [crops.len(), channels, depth, height, width];
-    Ok(Form { axes, rank: first.rank, data_type: output_type(crops, values)? })
+    Ok(Form { axes, rank: first.rank, data_type: output_type(crops, values)?, is_open: false })
 }
 
 fn output_type(crops: &[Crop], values: Values) -> Result<DataType> {

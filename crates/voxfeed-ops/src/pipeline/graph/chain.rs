@@ -118,9 +118,10 @@ impl Graph {
     pub(super) fn expect_floats(&self, node: Node) -> Result<()> {
         match self.form(node).data_type {
             DataType::F32 => Ok(()),
-            other => {
-                Err(Error::Invalid(format!("`{}` holds {other}, not float32", self.origin(node))))
-            }
+            other => Err(Error::Invalid(format!(
+                "`{}` holds {other}, not float32; `to_float` converts it",
+                self.origin(node)
+            ))),
         }
     }
 

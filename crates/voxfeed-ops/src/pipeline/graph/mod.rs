@@ -4,14 +4,16 @@
 //! array, or some geometry. A further step of the same kind extends the promise. Anything else
 //! stores it, in one launch. That is all there is to fusion.
 
+mod analysis;
 mod chain;
 mod fold;
+mod mixing;
 mod motion;
 mod program;
 mod recorder;
 mod warp;
 
-use std::{mem, sync::Arc};
+use std::{any::Any, mem, sync::Arc};
 
 pub use chain::Mapping;
 pub use motion::{Labels, Motion};
@@ -38,7 +40,7 @@ type Read = (Vec<Crop>, Values);
 
 #[derive(Default)]
 pub(super) struct Graph {
-    table: Table,
+    pub table: Table,
     samples: usize,
     nodes: Vec<Entry>,
     named: Vec<Named>,
@@ -49,6 +51,8 @@ pub(super) struct Graph {
     is_leading: bool,
     /// Each step's geometry, for undoing it.
     motions: Vec<(&'static str, Motion)>,
+    /// Intermediates that later steps may share: each one's source, recipe and results.
+    shared: Vec<(Node, Box<dyn Any + Send + Sync>, Vec<Node>)>,
 }
 
 struct Entry {

@@ -23,12 +23,14 @@ pub(in crate::pipeline) enum Scope {
 
 /// A step's view of the batch. It names arrays, and records the launches that make new ones.
 pub struct Recorder<'a> {
-    graph: &'a mut Graph,
-    leaf: &'a Leaf<'a>,
+    pub(super) graph: &'a mut Graph,
+    pub(super) leaf: &'a Leaf<'a>,
     seeds: Vec<Seed>,
     scope: Scope,
     /// The name of the array that [`each`](Self::each) is at, as a number.
     salt: Option<u64>,
+    /// The points of the list that is being made, which are named after it.
+    pub(super) points: Option<Node>,
 }
 
 impl<'a> Recorder<'a> {
@@ -38,7 +40,7 @@ impl<'a> Recorder<'a> {
         seeds: Vec<Seed>,
         scope: Scope,
     ) -> Self {
-        Self { graph, leaf, seeds, scope, salt: None }
+        Self { graph, leaf, seeds, scope, salt: None, points: None }
     }
 
     /// Where launchers write their parameters. It is uploaded once for the whole pipeline.
@@ -164,7 +166,7 @@ impl<'a> Recorder<'a> {
     pub fn grid(&self) -> Result<Form> {
         let largest = |arrays: &[Named]| {
             let grids =
-                arrays.iter().filter(|it| !matches!(it.role, Role::Points | Role::Auxiliary));
+                arrays.iter().filter(|it| it.role.follows_geometry() && it.role != Role::Points);
             let size = |form: &Form| (form.rank, form.lengths().iter().product::<usize>());
             grids.map(|named| self.form(named.node)).max_by_key(size)
         };
@@ -211,7 +213,7 @@ impl<'a> Recorder<'a> {
     }
 
     fn moved(&self) -> Result<Vec<Named>> {
-        self.targets(|role| role != Role::Auxiliary)
+        self.targets(Role::follows_geometry)
     }
 
     fn find(&self, name: &str) -> Result<Named> {
@@ -241,8 +243,15 @@ impl<'a> Recorder<'a> {
             return Err(Error::Invalid(format!("it acts on {names:?}, but `into` is {outputs:?}")));
         }
         for (number, named) in targets.iter().enumerate() {
+            if named.role == Role::List {
+                return Err(Error::Invalid(format!("`{}` is a list, not an image", named.name)));
+            }
             let (node, role) = make(self, named)?;
-            self.graph.name(outputs.get(number).map_or(&named.name, String::as_str), role, node);
+            let name = outputs.get(number).map_or(&*named.name, String::as_str);
+            self.graph.name(name, role, node);
+            if let Some(points) = self.points.take() {
+                self.graph.name(&format!("{name}.points"), Role::List, points);
+            }
         }
         Ok(())
     }

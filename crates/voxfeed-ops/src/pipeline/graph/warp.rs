@@ -147,7 +147,7 @@ impl Graph {
         self.named.clear();
         self.add_images(arrays)?;
         let moved =
-            self.named.iter().positions(|named| named.role != Role::Auxiliary).collect_vec();
+            self.named.iter().positions(|named| named.role.follows_geometry()).collect_vec();
         for Named { name, role, node, .. } in moved.iter().map(|&at| &self.named[at]) {
             let (shape, expected) = (self.form(*node).shape(), grid.shape());
             if *role != Role::Points && shape[2..] != expected[2..] {

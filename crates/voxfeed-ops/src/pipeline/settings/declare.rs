@@ -64,7 +64,7 @@ pub struct SettingDescription {
     pub kind: String,
     /// The least and the greatest number that is allowed.
     pub range: Option<[f64; 2]>,
-    /// As a recipe would say it. There is none if the parameter is required.
+    /// As a recipe would say it, or `unset`. There is none if the parameter is required.
     pub default: Option<String>,
 }
 
@@ -86,7 +86,11 @@ impl Declaration {
             summary: self.doc.split_whitespace().join(" "),
             kind: self.kind,
             range: self.range.map(|range| range.into_inner().into()),
-            default: self.default.map(|value| value.to_string()),
+            default: self.default.map(|value| match value.as_str() {
+                // TOML has no way to say so.
+                Some("None") => "unset".into(),
+                _ => value.to_string(),
+            }),
         }
     }
 }
@@ -139,6 +143,7 @@ macro_rules! __step {
         }
 
         const _: () = {
+            #[allow(unused_imports, reason = "a step may have no field")]
             use $crate::pipeline::custom::{self, Declaration, Setting};
 
             #[derive(Clone, Debug, PartialEq)]

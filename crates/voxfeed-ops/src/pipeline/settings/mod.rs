@@ -99,6 +99,18 @@ impl Constant for Vec<usize> {
     const KIND: &'static str = "a list of lengths, the same for every sample";
 }
 
+impl Constant for Vec<f64> {
+    const KIND: &'static str = "a list of numbers, the same for every sample";
+}
+
+impl Constant for Option<f64> {
+    const KIND: &'static str = "a number, the same for every sample";
+}
+
+impl Constant for Option<usize> {
+    const KIND: &'static str = "a whole number from 0 on, the same for every sample";
+}
+
 impl Constant for Border {
     const KIND: &'static str = r#""reflect", "mirror", "nearest", "constant" or "wrap""#;
 }

@@ -1,7 +1,8 @@
 use std::array::from_fn;
 
-use voxfeed_kernels::filter::Pass;
+use voxfeed_kernels::filter::gaussian_taps;
 
+use super::separable::{Filters, Separable};
 use crate::pipeline::custom::*;
 
 pub(super) const MAX_SIGMA: f64 = 1000.0;
@@ -26,9 +27,9 @@ step! {
 
 impl Operation for GaussianBlur {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        let bell = |draw: &Self::Drawn| Bell { sigma: draw.sigma, truncate: draw.truncate };
-        let bells = each_drawn(draws, bell);
-        step.each_image(|step, x| blur(step, x, &bells, bell(&self.greatest()), self.border))
+        let bells =
+            Filters::new(self, draws, self.border, |draw| Bell::new(draw.sigma, draw.truncate));
+        step.each_image(|step, x| bells.on(step, x))
     }
 }
 
@@ -36,36 +37,27 @@ impl Operation for GaussianBlur {
 pub(super) struct Bell {
     pub sigma: [f64; 3],
     pub truncate: f64,
+    /// Of the derivative along each axis.
+    pub order: [usize; 3],
 }
 
 impl Bell {
-    fn radius(self, axis: usize) -> i32 {
-        (self.truncate * self.sigma[axis] + 0.5) as i32
+    pub fn new(sigma: [f64; 3], truncate: f64) -> Self {
+        Self { sigma, truncate, order: [0; 3] }
     }
 
-    fn taps(&self, axis: usize) -> Vec<f64> {
-        let height = |offset: i32| match offset {
-            0 => 1.0,
-            _ => libm::exp(-0.5 * (f64::from(offset) / self.sigma[axis]).powi(2)),
-        };
-        let heights = Vec::from_iter((-self.radius(axis)..=self.radius(axis)).map(height));
-        let sum: f64 = heights.iter().sum();
-        heights.into_iter().map(|height| height / sum).collect()
+    pub fn derivative(self, axis: usize) -> Self {
+        Self { order: from_fn(|other| usize::from(other == axis)), ..self }
     }
 }
 
-/// No bell is wider than the `widest`, which the kernels are specialised for.
-pub(super) fn blur(
-    step: &mut Recorder,
-    x: Node,
-    bells: &[Option<Bell>],
-    widest: Bell,
-    border: Border,
-) -> Result<Node> {
-    let first_axis = 3 - step.form(x).rank();
-    let radii = from_fn(|axis| if axis < first_axis { 0 } else { widest.radius(axis) as usize });
-    let passes = Pass::all(step.table(), radii, border, bells, Bell::taps);
-    passes
-        .into_iter()
-        .try_fold(x, |x, pass| step.filter("separable filter", x, move |x| pass.launch(x)))
+impl Separable for Bell {
+    fn radius(&self, axis: usize) -> usize {
+        // A derivative's single tap is not 1, so it must be launched.
+        ((self.truncate * self.sigma[axis] + 0.5) as usize).max(self.order[axis].min(1))
+    }
+
+    fn taps(&self, axis: usize) -> Vec<f64> {
+        gaussian_taps(self.sigma[axis], self.truncate, self.order[axis])
+    }
 }

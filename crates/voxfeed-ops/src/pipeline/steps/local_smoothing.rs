@@ -1,5 +1,6 @@
 use super::{
-    gaussian_blur::{Bell, MAX_SIGMA, blur},
+    gaussian_blur::{Bell, MAX_SIGMA},
+    separable::Filters,
     window::{MAX_SCALE, MIN_SCALE, Window, amount, weight},
 };
 use crate::pipeline::custom::*;
@@ -27,10 +28,9 @@ step! {
 
 impl Operation for LocalSmoothing {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        let bell = |draw: &Self::Drawn| Bell { sigma: draw.sigma, truncate: 4.0 };
-        let bells = each_drawn(draws, bell);
+        let bells = Filters::new(self, draws, Border::Reflect, |draw| Bell::new(draw.sigma, 4.0));
         step.each_image(|step, x| {
-            let blurred = blur(step, x, &bells, bell(&self.greatest()), Border::Reflect)?;
+            let blurred = bells.on(step, x)?;
             let lengths = step.form(x).lengths();
             let windows = Window::each(lengths, draws, |it| (it.scale, it.center, it.strength));
             Window::call(step, self, lengths, &windows).field(blurred).on(x)

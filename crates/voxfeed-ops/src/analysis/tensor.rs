@@ -1,0 +1,52 @@
+//! Structure tensors at single points, at a cost that does not depend on the image's size.
+
+use voxfeed_io::DataType;
+use voxfeed_kernels::{DeviceArray, tensor};
+
+use crate::{Error, Image, Result, form::Form};
+
+/// What the step `structure_tensor` gives at the voxel nearest to each point, or NaN outside the image.
+///
+/// `image` has one channel. `points` is `[N, 1, P, 3]` of `float32` as ZYX, or has YX. The result is
+/// `[N, 1, P, 6]`, or has 3.
+pub fn structure_tensor_at(
+    image: &Image,
+    points: &Image,
+    sigma: f64,
+    rho: f64,
+    truncate: f64,
+) -> Result<Image> {
+    at_points(image, points, |image, points| {
+        tensor::structure_tensor_at(image, points, sigma, rho, truncate)
+    })
+}
+
+/// The unit normal of the sheet at each of `points`, which are as for [`structure_tensor_at`].
+///
+/// The result is `[N, 1, P, 4]`: ZYX with the longest component positive, and a confidence from 0 to 1.
+/// All four are 0 where there is no normal, and NaN outside the image. It looks 56 voxels each way.
+pub fn sheet_normals(image: &Image, points: &Image) -> Result<Image> {
+    at_points(image, points, tensor::sheet_normals)
+}
+
+fn at_points(
+    image: &Image,
+    points: &Image,
+    launch: impl FnOnce(&DeviceArray, &DeviceArray) -> voxfeed_kernels::Result<DeviceArray>,
+) -> Result<Image> {
+    let (shape, rank) = (points.shape(), image.spatial_rank());
+    if shape.last() != Some(&rank) {
+        return Err(Error::Invalid(format!(
+            "points in {rank}D are [N, 1, P, {rank}], not {shape:?}"
+        )));
+    }
+    if image.array.client().service_id() != points.array.client().service_id() {
+        return Err(Error::Invalid("the image and the points are on different devices".into()));
+    }
+    let array = launch(&image.array, &points.array)?;
+    let [samples, .., count, columns] = array.shape();
+    let results =
+        Image::from_array(array, Form::new(&[samples, 1, count, columns], DataType::F32)?)?;
+    results.wait()?;
+    Ok(results)
+}

@@ -1,0 +1,102 @@
+//! What the steps of image analysis share: inputs of any type, and intermediates that are made once.
+
+use voxfeed_kernels::{DeviceArray, features::Paths, mix::Formula};
+
+use super::{Form, Node, Recorder};
+use crate::{DataType, Error, Result, Role};
+
+impl Recorder<'_> {
+    /// Replaces each array whose role the step `takes` with what `make` returns, in the role that it
+    /// `gives`. `make` may return anything for a sample without a draw.
+    pub(in crate::pipeline) fn analyse<D>(
+        &mut self,
+        draws: &[Option<D>],
+        takes: &[Role],
+        gives: impl Into<Option<Role>>,
+        mut make: impl FnMut(&mut Self, Node) -> Result<Node>,
+    ) -> Result<()> {
+        let gives = gives.into();
+        self.each(takes, |step, x, role| {
+            let (made, form) = (make(step, x)?, step.form(x));
+            let is_blended = role.holds_ids() && step.form(made).data_type.is_float();
+            let new_role = gives.unwrap_or(if is_blended { Role::ScalarField } else { role });
+            if step.leaf.always_fires {
+                return Ok((made, new_role));
+            }
+            if (step.form(made), new_role) != (form, role) {
+                let reason =
+                    "it changes an array's shape, type or role, so it must fire for every sample";
+                return Err(Error::Invalid(reason.into()));
+            }
+            let choice = step.mix(Formula::Choose, &[made, x]).numbers(draws, |_| [1.0]);
+            Ok((choice.of_type(form.data_type)?, role))
+        })
+    }
+
+    /// What `make` returns, unless a step has made it of `x` by an equal `recipe`.
+    pub(in crate::pipeline) fn shared<R: PartialEq + Send + Sync + 'static, const COUNT: usize>(
+        &mut self,
+        x: Node,
+        recipe: R,
+        make: impl FnOnce(&mut Self, &R) -> Result<[Node; COUNT]>,
+    ) -> Result<[Node; COUNT]> {
+        let mut known = self.graph.shared.iter();
+        if let Some((.., nodes)) =
+            known.find(|it| it.0 == x && it.1.downcast_ref() == Some(&recipe))
+        {
+            return Ok(std::array::from_fn(|number| nodes[number]));
+        }
+        let nodes = make(self, &recipe)?;
+        self.graph.shared.push((x, Box::new(recipe), nodes.into()));
+        Ok(nodes)
+    }
+
+    /// `x` as `f32`.
+    pub(in crate::pipeline) fn floats(&mut self, x: Node) -> Result<Node> {
+        if self.form(x).data_type == DataType::F32 {
+            return Ok(x);
+        }
+        Ok(self
+            .shared(x, DataType::F32, |step, _| Ok([step.mix(Formula::Stack, &[x]).floats()?]))?[0])
+    }
+
+    /// Records a launch that makes one array.
+    pub(in crate::pipeline) fn kernel(
+        &mut self,
+        what: &'static str,
+        inputs: &[Node],
+        form: Form,
+        launch: impl Fn(&[DeviceArray]) -> voxfeed_kernels::Result<DeviceArray> + Send + Sync + 'static,
+    ) -> Result<Node> {
+        Ok(self.launch(what, inputs, [form], move |_, arrays| Ok([launch(arrays)?]))?[0])
+    }
+
+    /// Records a launch that makes a mask of the shape of its first input.
+    pub(in crate::pipeline) fn mask(
+        &mut self,
+        what: &'static str,
+        inputs: &[Node],
+        launch: impl Fn(&[DeviceArray]) -> voxfeed_kernels::Result<DeviceArray> + Send + Sync + 'static,
+    ) -> Result<Node> {
+        self.kernel(what, inputs, self.form(inputs[0]).with_data_type(DataType::U8), launch)
+    }
+
+    /// Records a launch that finds paths in `x`. It gives their rows and their points.
+    pub(in crate::pipeline) fn paths(
+        &mut self,
+        what: &'static str,
+        x: Node,
+        launch: impl Fn(&DeviceArray) -> voxfeed_kernels::Result<Paths> + Send + Sync + 'static,
+    ) -> Result<[Node; 2]> {
+        self.launch(what, &[x], [Form::LIST; 2], move |_, x| {
+            let paths = launch(&x[0])?;
+            Ok([paths.rows, paths.points])
+        })
+    }
+
+    /// The rows, as a step's result. The points get its name, and then `.points`.
+    pub(in crate::pipeline) fn with_points(&mut self, [rows, points]: [Node; 2]) -> Node {
+        self.points = Some(points);
+        rows
+    }
+}

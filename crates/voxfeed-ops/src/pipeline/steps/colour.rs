@@ -1,0 +1,71 @@
+use voxfeed_kernels::mix::Formula;
+
+use super::{IMAGES, MASKS, MAX_VALUE};
+use crate::pipeline::custom::*;
+
+macro_rules! conversions {
+    ($($(#[doc = $doc:literal])+ $step:ident as $name:literal: $formula:ident,)*) => {$(
+        step! {
+            $(#[doc = $doc])+
+            pub struct $step as $name {}
+        }
+
+        impl Operation for $step {
+            fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+                step.analyse(draws, IMAGES, None, |step, x| convert(step, x, Formula::$formula))
+            }
+        }
+    )*};
+}
+
+conversions! {
+    /// scikit-image's `rgb2gray`: `0.2125 R + 0.7154 G + 0.0721 B`. Alpha is dropped.
+    RgbToGrey as "rgb_to_grey": Grey,
+    /// scikit-image's `rgb2hsv`. Hue and saturation run from 0 to 1, and alpha stays.
+    RgbToHsv as "rgb_to_hsv": ToHsv,
+    /// scikit-image's `hsv2rgb`. Alpha stays.
+    HsvToRgb as "hsv_to_rgb": FromHsv,
+}
+
+fn convert(step: &mut Recorder, x: Node, formula: Formula) -> Result<Node> {
+    match step.form(x).channels() {
+        channels @ (3 | 4) => step.mix(formula, &[x]).group(channels).floats(),
+        other => Err(Error::Invalid(format!("a colour has 3 or 4 channels, not {other}"))),
+    }
+}
+
+step! {
+    /// scikit-image's `gray2rgb`, or with an alpha its `gray2rgba`.
+    pub struct GreyToRgb as "grey_to_rgb" {
+        optional {
+            /// The value of a fourth channel.
+            alpha: Option<f64> = None,
+        }
+    }
+}
+
+impl Operation for GreyToRgb {
+    fn check(&self) -> Result<(), String> {
+        let is_in_range = self.alpha.is_none_or(|alpha| alpha.abs() <= MAX_VALUE);
+        is_in_range.then_some(()).ok_or_else(|| format!("alpha must be within ±{MAX_VALUE}"))
+    }
+
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        let formula = if self.alpha.is_some() { Formula::Rgba } else { Formula::Rgb };
+        step.analyse(draws, IMAGES, None, |step, x| match step.form(x).channels() {
+            1 => step.mix(formula, &[x]).numbers(draws, |it| [it.alpha.unwrap_or(0.0)]).floats(),
+            other => Err(Error::Invalid(format!("a grey image has 1 channel, not {other}"))),
+        })
+    }
+}
+
+step! {
+    /// A mask, or any array that it names, as a `float32` image.
+    pub struct ToFloat as "to_float" {}
+}
+
+impl Operation for ToFloat {
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        step.analyse(draws, MASKS, Role::Image, Recorder::floats)
+    }
+}

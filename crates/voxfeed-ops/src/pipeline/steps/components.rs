@@ -1,0 +1,105 @@
+use voxfeed_kernels::{
+    components::{self, Connectivity, Labelling},
+    features, morphology,
+};
+
+use super::MASKS;
+use crate::{DataType, pipeline::custom::*};
+
+/// By default, neighbours share a face.
+fn connectivity(neighbours: Option<usize>, rank: usize) -> Result<Connectivity> {
+    Ok(Connectivity::with_neighbours(neighbours.unwrap_or(2 * rank), rank)?)
+}
+
+/// The labels, and the number of components before each channel.
+fn label(step: &mut Recorder, x: Node, neighbours: Option<usize>) -> Result<[Node; 2]> {
+    let form = step.form(x);
+    let offsets = Form::new(&[1, 1, 1, form.samples() * form.channels() + 1], DataType::U32)?;
+    step.shared(x, connectivity(neighbours, form.rank())?, |step, &connectivity| {
+        step.launch(
+            "components",
+            &[x],
+            [form.with_data_type(DataType::U32), offsets],
+            move |_, x| {
+                let found = Labelling::new(connectivity).launch_alone(&x[0])?;
+                Ok([found.labels().clone(), found.offsets().clone()])
+            },
+        )
+    })
+}
+
+step! {
+    /// `scipy.ndimage.label`: a `uint32` id for each connected component of a mask.
+    pub struct Label as "label" {
+        optional {
+            /// A voxel's neighbours: 4 or 8 in 2D, and 6, 18 or 26 in 3D. Without it, the fewest.
+            connectivity: Option<usize> = None,
+        }
+    }
+}
+
+impl Operation for Label {
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        step.analyse(draws, MASKS, Role::Label, |step, x| Ok(label(step, x, self.connectivity)?[0]))
+    }
+}
+
+step! {
+    /// A list of a mask's components: sample, channel, id, size, box start, box end, centroid.
+    ///
+    /// The last three have a column for each axis, and a box's end is one past its last voxel.
+    pub struct Regions as "regions" {
+        optional {
+            /// As for `label`.
+            connectivity: Option<usize> = None,
+        }
+    }
+}
+
+impl Operation for Regions {
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        step.analyse(draws, MASKS, Role::List, |step, x| {
+            let (found, rank) = (label(step, x, self.connectivity)?, step.form(x).rank());
+            step.kernel("regions", &found, Form::LIST, move |it| {
+                components::list_regions(&it[0], &it[1], rank)
+            })
+        })
+    }
+}
+
+step! {
+    /// Paints each id of a label in a colour of its own, as RGB from 0 to 1. 0 is black.
+    pub struct Colorize as "colorize" {}
+}
+
+impl Operation for Colorize {
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        step.analyse(draws, &[Role::Label], Role::Image, |step, x| {
+            let form = step.form(x);
+            let form = form.with_channels(3 * form.channels()).with_data_type(DataType::F32);
+            step.kernel("colours", &[x], form, |x| features::colorize(&x[0]))
+        })
+    }
+}
+
+step! {
+    /// `scipy.ndimage.binary_fill_holes`: adds the background that does not reach the edge.
+    pub struct FillHoles as "fill_holes" {
+        optional {
+            /// That of the background, as for `label`.
+            connectivity: Option<usize> = None,
+        }
+    }
+}
+
+impl Operation for FillHoles {
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        step.analyse(draws, MASKS, Role::Mask, |step, x| {
+            let rank = step.form(x).rank();
+            let connectivity = connectivity(self.connectivity, rank)?;
+            step.mask("components", &[x], move |x| {
+                morphology::fill_holes(&x[0], connectivity, rank)
+            })
+        })
+    }
+}

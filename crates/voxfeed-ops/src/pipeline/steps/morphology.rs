@@ -1,0 +1,164 @@
+use itertools::iproduct;
+use serde::{Deserialize, Serialize};
+use voxfeed_kernels::{
+    filter::{self, Algebra},
+    mix::Formula,
+};
+
+use super::{
+    IMAGES, MASKS,
+    separable::{Cuboid, Filters},
+};
+use crate::pipeline::custom::*;
+
+/// A kernel keeps a row of the footprint in registers.
+const MAX_ROUND_RADIUS: i32 = 16;
+
+/// The voxels within a radius of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Footprint {
+    /// Along each axis.
+    Box,
+    /// In a straight line: scikit-image's `disk` and `ball`.
+    #[serde(alias = "disk")]
+    Ball,
+    /// Along one axis, and level with it in the others.
+    Cross,
+}
+
+impl Constant for Footprint {
+    const KIND: &'static str = r#""box", "ball" or "cross""#;
+}
+
+/// Erosions and dilations with each sample's footprint.
+struct Probe {
+    footprint: Footprint,
+    radii: Vec<Option<i32>>,
+    reach: i32,
+    border: Border,
+    boxes: Filters<Cuboid>,
+}
+
+impl Probe {
+    fn erode(&self, step: &mut Recorder, x: Node) -> Result<Node> {
+        self.extreme(step, x, Algebra::Least)
+    }
+
+    fn dilate(&self, step: &mut Recorder, x: Node) -> Result<Node> {
+        self.extreme(step, x, Algebra::Greatest)
+    }
+
+    fn open(&self, step: &mut Recorder, x: Node) -> Result<Node> {
+        self.erode(step, x).and_then(|eroded| self.dilate(step, eroded))
+    }
+
+    fn close(&self, step: &mut Recorder, x: Node) -> Result<Node> {
+        self.dilate(step, x).and_then(|dilated| self.erode(step, dilated))
+    }
+
+    fn gradient(&self, step: &mut Recorder, x: Node) -> Result<Node> {
+        let extremes = [self.dilate(step, x)?, self.erode(step, x)?];
+        step.mix(Formula::Difference, &extremes).floats()
+    }
+
+    fn extreme(&self, step: &mut Recorder, x: Node, algebra: Algebra) -> Result<Node> {
+        if self.footprint == Footprint::Box {
+            return self.boxes.clone().algebra(algebra).on(step, x);
+        }
+        let (x, rank) = (step.floats(x)?, step.form(x).rank());
+        let rows = |&radius: &i32| self.rows(radius as i16, rank);
+        let filter = filter::Footprint::new(
+            step.table(),
+            self.reach as usize,
+            self.border,
+            &self.radii,
+            rows,
+        );
+        step.filter("footprint", x, move |x| filter.launch(x, algebra))
+    }
+
+    fn rows(&self, radius: i16, rank: usize) -> Vec<(i16, i16, u16)> {
+        let depth = if rank == 3 { radius } else { 0 };
+        let row = |(dz, dy): (i16, i16)| {
+            let half = match self.footprint {
+                Footprint::Cross if (dz, dy) != (0, 0) => (dz * dy == 0).then_some(0),
+                _ => (radius * radius - dz * dz - dy * dy).checked_isqrt(),
+            };
+            half.map(|half| (dz, dy, half as u16))
+        };
+        iproduct!(-depth..=depth, -radius..=radius).filter_map(row).collect()
+    }
+
+    fn record<D>(
+        &self,
+        step: &mut Recorder,
+        draws: &[Option<D>],
+        is_binary: bool,
+        operation: fn(&Self, &mut Recorder, Node) -> Result<Node>,
+    ) -> Result<()> {
+        if !is_binary {
+            return step.analyse(draws, IMAGES, None, |step, x| operation(self, step, x));
+        }
+        step.analyse(draws, MASKS, Role::Mask, |step, x| {
+            let ones = step.mix(Formula::NonZero, &[x]).floats()?;
+            let result = operation(self, step, ones)?;
+            step.mix(Formula::Stack, &[result]).mask()
+        })
+    }
+}
+
+macro_rules! operations {
+    ($(#[doc = $doc:literal] $step:ident as $name:literal: $operation:ident,)*) => {$(
+        step! {
+            #[doc = $doc]
+            ///
+            /// Beyond the edge an image is reflected, and a mask is 0.
+            pub struct $step as $name {
+                optional {
+                    /// The footprint's shape.
+                    footprint: Footprint = Footprint::Cross,
+                    /// Its radius, in voxels. That of a ball or a cross is at most 16.
+                    radius: Count [0.0..=1023.0] = 1,
+                    /// Whether it takes and gives masks.
+                    binary: bool = false,
+                }
+            }
+        }
+
+        impl Operation for $step {
+            fn check(&self) -> Result<(), String> {
+                if self.footprint != Footprint::Box && self.greatest().radius > MAX_ROUND_RADIUS {
+                    return Err(format!("a ball's or a cross's radius is at most {MAX_ROUND_RADIUS}"));
+                }
+                Ok(())
+            }
+
+            fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+                let border = if self.binary { Border::Constant } else { Border::Reflect };
+                let probe = Probe {
+                    footprint: self.footprint,
+                    radii: each_drawn(draws, |draw| draw.radius),
+                    reach: self.greatest().radius,
+                    border,
+                    boxes: Filters::new(self, draws, border, |it| Cuboid([2 * it.radius + 1; 3])),
+                };
+                probe.record(step, draws, self.binary, Probe::$operation)
+            }
+        }
+    )*};
+}
+
+operations! {
+    /// SciPy's `grey_erosion` or `binary_erosion`: the least value under a footprint.
+    Erode as "erode": erode,
+    /// SciPy's `grey_dilation` or `binary_dilation`: the greatest value under a footprint.
+    Dilate as "dilate": dilate,
+    /// SciPy's `grey_opening` or `binary_opening`: an erosion, then a dilation.
+    Open as "open": open,
+    /// SciPy's `grey_closing` or `binary_closing`: a dilation, then an erosion.
+    Close as "close": close,
+    /// SciPy's `morphological_gradient`: the dilation less the erosion.
+    MorphologicalGradient as "morphological_gradient": gradient,
+}

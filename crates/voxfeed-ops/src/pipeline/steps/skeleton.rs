@@ -1,0 +1,72 @@
+use voxfeed_kernels::skeleton::{self, Thinning};
+
+use super::{MASKS, check_fixed};
+use crate::pipeline::custom::*;
+
+impl Constant for Vec<Thinning> {
+    const KIND: &'static str = r#"a list of "zhang_suen", "guo_hall" and "topological""#;
+}
+
+step! {
+    /// Thins a mask to lines of one voxel. All beyond its edge is background.
+    ///
+    /// `zhang_suen` and `guo_hall` are OpenCV's `ximgproc.thinning`, for 2D. `topological` also works
+    /// in 3D, and keeps components, cavities and tunnels.
+    pub struct Thin as "thin" {
+        optional {
+            /// Each runs to its end, in turn. An empty list means `zhang_suen` in 2D, and `topological` in 3D.
+            methods: Vec<Thinning> = Vec::new(),
+        }
+    }
+}
+
+impl Operation for Thin {
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        step.analyse(draws, MASKS, Role::Mask, |step, x| {
+            let usual =
+                if step.form(x).rank() == 2 { Thinning::ZhangSuen } else { Thinning::Topological };
+            let methods = if self.methods.is_empty() { vec![usual] } else { self.methods.clone() };
+            step.mask("thinning", &[x], move |x| skeleton::thin(&x[0], &methods))
+        })
+    }
+}
+
+step! {
+    /// Removes a skeleton's short lines that lead from a free end to a junction.
+    pub struct PruneSpurs as "prune_spurs" {
+        required {
+            /// The most voxels that such a line has, without the junction.
+            length: Count [0.0..=10_000.0],
+        }
+    }
+}
+
+impl Operation for PruneSpurs {
+    fn check(&self) -> Result<(), String> {
+        check_fixed(self, "length", |draw| draw.length)
+    }
+
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        step.analyse(draws, MASKS, Role::Mask, |step, x| {
+            let (length, rank) = (self.least().length as usize, step.form(x).rank());
+            step.mask("pruning", &[x], move |x| skeleton::prune_spurs(&x[0], length, rank))
+        })
+    }
+}
+
+step! {
+    /// A list of a skeleton's lines between ends and junctions: sample, channel, first point, points.
+    ///
+    /// The points are in `NAME.points`, in order along each line. A loop repeats its first.
+    pub struct Polylines as "polylines" {}
+}
+
+impl Operation for Polylines {
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        step.analyse(draws, MASKS, Role::List, |step, x| {
+            let rank = step.form(x).rank();
+            let paths = step.paths("polylines", x, move |x| skeleton::polylines(x, rank))?;
+            Ok(step.with_points(paths))
+        })
+    }
+}

@@ -1,0 +1,231 @@
+use cubecl::prelude::*;
+
+use super::{
+    lists,
+    ranking::{REJECTED, best, rank_key},
+};
+use crate::{
+    DeviceArray, Result,
+    array::{U8, U64},
+    order::key_of,
+    search::count_less,
+    statistics::{MAXIMUM, MINIMUM, SUMMARY_LEN},
+    walk::{Access, Grid, Walk, WalkPlan, crew, items, spread},
+};
+
+/// A voxel's state is 0 unless it is one of these.
+const UNDECIDED: u8 = 1;
+const ACCEPTED: u8 = 2;
+
+/// scikit-image's `peak_local_max`.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Peaks {
+    distance: u16,
+    margin: u16,
+    absolute: Option<f64>,
+    relative: Option<f64>,
+    limit: usize,
+}
+
+impl Peaks {
+    /// Peaks that lie at least `distance` apart along some axis, and `margin` from the edge.
+    pub fn new(distance: u16, margin: u16) -> Self {
+        Self { distance, margin, absolute: None, relative: None, limit: usize::MAX }
+    }
+
+    /// A peak is above `absolute`, or else the channel's least value, and above `relative` times its greatest.
+    pub fn thresholds(self, absolute: Option<f64>, relative: Option<f64>) -> Self {
+        Self { absolute, relative, ..self }
+    }
+
+    /// Keeps only the highest in each channel.
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit, ..self }
+    }
+
+    /// A list of sample, channel, position and value, with each channel's highest first.
+    ///
+    /// `greatest` is the maximum filter of the `f32` `image` over `2·distance + 1`, and `summary`
+    /// has its extremes.
+    pub fn launch(
+        self,
+        [image, greatest, summary]: [&DeviceArray; 3],
+        rank: usize,
+    ) -> Result<DeviceArray> {
+        let (client, shape, columns) = (image.client(), image.shape(), rank + 3);
+        [image, greatest, summary]
+            .iter()
+            .try_for_each(|array| array.expect_f32("finding peaks"))?;
+        greatest.expect_shape("finding peaks", shape)?;
+        summary.expect_shape("finding peaks", [shape[0], shape[1], 1, 1, SUMMARY_LEN])?;
+        if image.is_empty() {
+            return lists::table(client, [0, columns]);
+        }
+        let (states, grid) = (image.empty_of(U8)?, || Grid::arg(image, rank));
+        let walk =
+            WalkPlan::new(client, Access::Stream, image.channels(), image.len() / image.channels());
+        let [absolute, relative] =
+            [self.absolute, self.relative].map(|it| it.unwrap_or(f64::NAN) as f32);
+        // SAFETY: the walk covers the arrays, and each channel has a summary.
+        unsafe {
+            nominate::launch_unchecked(
+                client,
+                walk.cube_count(),
+                walk.cube_dim(),
+                image.arg(),
+                greatest.arg(),
+                summary.arg(),
+                states.arg(),
+                BarLaunch::new(absolute, relative, self.margin.into()),
+                grid(),
+                walk.arg(),
+            );
+        }
+        let candidates = lists::indices(&states)?;
+        if self.distance > 1 {
+            let ((cubes, units), reach) =
+                (crew::muster(client, image.channels()), i32::from(self.distance) - 1);
+            // SAFETY: candidates are voxels, and a neighbour is read only if it exists.
+            unsafe {
+                space_out::launch_unchecked(
+                    client,
+                    cubes,
+                    units,
+                    candidates.arg(),
+                    states.arg(),
+                    grid(),
+                    reach,
+                )
+            }
+        }
+        let (keys, (cubes, units)) = (candidates.empty_of(U64)?, spread(client, candidates.len()));
+        // SAFETY: each candidate has a key.
+        unsafe {
+            score::launch_unchecked(
+                client,
+                cubes.clone(),
+                units,
+                image.arg(),
+                candidates.arg(),
+                states.arg(),
+                keys.arg(),
+                grid(),
+            )
+        }
+        let chosen = best(keys, self.limit)?;
+        let list = lists::table(client, [chosen.len(), columns])?;
+        // SAFETY: the chosen are numbers of candidates, and each has a row.
+        unsafe {
+            describe::launch_unchecked(
+                client,
+                cubes,
+                units,
+                image.arg(),
+                candidates.arg(),
+                chosen.arg(),
+                list.arg(),
+                grid(),
+            )
+        }
+        Ok(list)
+    }
+}
+
+/// A threshold that is not given is NaN.
+#[derive(CubeType, CubeLaunch)]
+struct Bar {
+    absolute: f32,
+    relative: f32,
+    margin: u32,
+}
+
+#[cube(launch_unchecked)]
+fn nominate(
+    image: &[f32],
+    greatest: &[f32],
+    summary: &[f32],
+    states: &mut [u8],
+    bar: Bar,
+    grid: Grid,
+    walk: Walk,
+) {
+    for index in walk.first_run()..walk.end_run() {
+        let run = walk.run(index);
+        let own = run.row as usize * SUMMARY_LEN;
+        let (least, most) = (summary[own + MINIMUM], summary[own + MAXIMUM]);
+        let absolute = select(bar.absolute.is_nan(), least, bar.absolute);
+        let threshold = select(bar.relative * most > absolute, bar.relative * most, absolute);
+        for column in range_stepped(run.first, run.end, walk.lanes()) {
+            let at = run.offset + column;
+            let mut is_peak = false;
+            if image[at as usize] == greatest[at as usize] && image[at as usize] > threshold {
+                is_peak = least < most && !grid.is_near_edge(&grid.locate(at), bar.margin);
+            }
+            states[at as usize] = select(is_peak, UNDECIDED, 0u8);
+        }
+    }
+}
+
+/// Rejects each candidate that has an accepted one before it and within `reach`. Such two are
+/// equally high, so C order is also the order of merit.
+#[cube(launch_unchecked)]
+fn space_out(candidates: &[u32], states: &mut [u8], grid: Grid, reach: i32) {
+    let (len, members) = (candidates.len() as u32, crew::members());
+    for channel in crew::tasks(grid.len / grid.channel_len) {
+        let first = count_less::<u32>(candidates, len, channel * grid.channel_len);
+        let end = count_less::<u32>(candidates, len, (channel + 1) * grid.channel_len);
+        for round in range_stepped(first, end, members.runtime()) {
+            let number = round + crew::member();
+            let mut is_open = number < end;
+            while crew::any(is_open) {
+                if is_open {
+                    let at = candidates[number as usize];
+                    let rival = strongest_before(&*states, &grid, at, reach);
+                    is_open = rival == UNDECIDED;
+                    states[at as usize] = ACCEPTED - rival;
+                }
+            }
+        }
+    }
+}
+
+#[cube]
+fn strongest_before(states: &[u8], grid: &Grid, at: u32, reach: i32) -> u8 {
+    let place = grid.locate(at);
+    let mut strongest = 0u8;
+    for dz in -reach.min(place.z as i32)..1 {
+        for dy in -reach..select(dz < 0, reach + 1, 1) {
+            let mut dx = -reach;
+            while dx < select(dz < 0 || dy < 0, reach + 1, 0) && strongest < ACCEPTED {
+                if grid.has(&place, dz, dy, dx) {
+                    strongest = strongest.max(states[grid.moved(at, dz, dy, dx) as usize]);
+                }
+                dx += 1;
+            }
+        }
+    }
+    strongest
+}
+
+#[cube(launch_unchecked)]
+fn score(image: &[f32], candidates: &[u32], states: &[u8], keys: &mut [u64], grid: Grid) {
+    for number in items(candidates.len() as u32) {
+        let at = candidates[number as usize];
+        // Adding 0 makes −0 equal to 0.
+        let merit = u32::reinterpret(key_of(image[at as usize] + 0.0)) ^ 0x8000_0000u32;
+        let key = rank_key(at / grid.channel_len, merit);
+        keys[number as usize] = select(states[at as usize] == 0, REJECTED, key);
+    }
+}
+
+#[cube(launch_unchecked)]
+fn describe(image: &[f32], candidates: &[u32], chosen: &[u32], list: &mut [f64], grid: Grid) {
+    for number in items(chosen.len() as u32) {
+        let at = candidates[chosen[number as usize] as usize];
+        let (place, row) = (grid.locate(at), number as usize * comptime!(grid.rank + 3));
+        grid.write_channel(&place, list, row);
+        grid.write_position(&place, list, row + 2);
+        list[row + comptime!(grid.rank + 2)] = image[at as usize] as f64;
+    }
+}

@@ -1,0 +1,114 @@
+use cubecl::prelude::*;
+
+use super::{
+    algebra::{Algebra, accumulate, identity},
+    margins::Margins,
+};
+use crate::{
+    Border, DeviceArray, Result, Table,
+    border::{exists, fold},
+    table::{Records, record_of},
+    walk::{Access, Grid, Walk, WalkPlan, vector_size},
+};
+
+/// A filter whose taps are all 1, in a shape that is not separable.
+#[derive(Clone, Debug)]
+pub struct Footprint {
+    rows: Records,
+    reach: usize,
+    border: Border,
+}
+
+impl Footprint {
+    /// A sample's shape is its `rows`: each is an offset along z and y, and how far it reaches to
+    /// either side along x. That is cut to `reach`, which specialises the kernel.
+    pub fn new<D: PartialEq>(
+        table: &Table,
+        reach: usize,
+        border: Border,
+        draws: &[Option<D>],
+        rows: impl Fn(&D) -> Vec<(i16, i16, u16)>,
+    ) -> Self {
+        let record = |draw: &D| {
+            let rows = rows(draw);
+            let words = rows.iter().flat_map(|&(dz, dy, half)| [dz as u32, dy as u32, half.into()]);
+            Vec::from_iter([rows.len() as u32].into_iter().chain(words))
+        };
+        Self { rows: table.records(draws, record), reach, border }
+    }
+
+    /// Filters an `f32` array.
+    pub fn launch(&self, input: &DeviceArray, algebra: Algebra) -> Result<DeviceArray> {
+        input.expect_f32("a filter")?;
+        let (client, shape, output) = (input.client(), input.shape(), input.empty_like()?);
+        let words = self.rows.arg(client, shape[0])?;
+        if input.is_empty() {
+            return Ok(output);
+        }
+        let lanes = vector_size(client, shape[4]);
+        let walk = WalkPlan::new(client, Access::March, shape[0], input.len() / shape[0] / lanes);
+        // SAFETY: the walk covers the arrays, and every other index is folded onto its axis.
+        unsafe {
+            combine::launch_unchecked(
+                client,
+                walk.cube_count(),
+                walk.cube_dim(),
+                lanes,
+                input.arg(),
+                input.arg(),
+                output.arg(),
+                words,
+                self.rows.start,
+                Grid::arg(input, 3),
+                walk.arg(),
+                self.reach,
+                self.border,
+                algebra,
+            );
+        }
+        Ok(output)
+    }
+}
+
+#[cube(launch_unchecked)]
+fn combine<N: Size>(
+    vectors: &[Vector<f32, N>],
+    voxels: &[f32],
+    output: &mut [Vector<f32, N>],
+    words: &[u32],
+    records: u32,
+    grid: Grid,
+    walk: Walk,
+    #[comptime] reach: usize,
+    #[comptime] border: Border,
+    #[comptime] algebra: Algebra,
+) {
+    let (lanes, size) = (N::value() as u32, comptime!(2 * reach + 1));
+    for index in walk.first_run()..walk.end_run() {
+        let run = walk.run(index);
+        let record = record_of(words, records, run.row);
+        for column in range_stepped(run.first, run.end, walk.lanes()) {
+            let at = run.offset + column;
+            let place = grid.locate(at * lanes);
+            let margins = Margins::new::<N>(place.x / lanes, grid.width, size, border);
+            let mut result = select(record == 0, vectors[at as usize], identity::<N>(algebra));
+            for entry in 0..select(record == 0, 0, words[record] as usize) {
+                let z = place.z as i32 + i32::reinterpret(words[record + 3 * entry + 1]);
+                let y = place.y as i32 + i32::reinterpret(words[record + 3 * entry + 2]);
+                let half = words[record + 3 * entry + 3];
+                let slice = place.channel * grid.depth + fold(z, grid.depth, border);
+                let row = slice * grid.height + fold(y, grid.height, border);
+                let is_row = exists(z, grid.depth, border) && exists(y, grid.height, border);
+                let window = margins.window::<N>(vectors, voxels, row * (grid.width / lanes));
+                #[unroll]
+                for tap in 0..size {
+                    let is_tap = half >= comptime!(tap.abs_diff(reach) as u32);
+                    let value = select(is_row, window[tap], Vector::new(0.0f32));
+                    let tap = Vector::new(f32::cast_from(is_tap));
+                    result = accumulate::<N>(result, value, tap, algebra);
+                }
+            }
+            output[at as usize] = result;
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Each channel's histogram as scikit-image bins it, and what follows from it.
+//!
+//! A channel of whole numbers that span at most 2^16 values has a bin for each, and any other has
+//! 256 between its extremes. NaNs are left out. Crews count parts of a channel into bins of their own.
+
+use cubecl::prelude::*;
+
+use crate::{
+    DeviceArray, Result,
+    array::{F32, U32},
+    clear::clear,
+    statistics::{MAXIMUM, MINIMUM, SUMMARY_LEN},
+    walk::{Access, Walk, WalkPlan, crew},
+};
+
+const MAX_BINS: u32 = 1 << 16;
+const FLOAT_BINS: u32 = 256;
+const LEAST_PART: usize = 1 << 15;
+const MAX_PARTS: usize = 64;
+
+/// `threshold_otsu` of each channel of `f32`, as `[N, C, 1, 1, 1]`. `summary` has their extremes.
+pub fn otsu(image: &DeviceArray, summary: &DeviceArray) -> Result<DeviceArray> {
+    let (client, [samples, channels, ..]) = (image.client(), image.shape());
+    let thresholds = DeviceArray::empty(client, F32, [samples, channels, 1, 1, 1])?;
+    if let Some(histograms) = cumulate(image, summary)? {
+        let (cubes, units) = crew::muster(client, image.channels());
+        // SAFETY: each channel has its bins and a threshold.
+        unsafe { split::launch_unchecked(client, cubes, units, histograms(), thresholds.arg()) }
+    }
+    Ok(thresholds)
+}
+
+/// `equalize_hist` of each channel, from the same.
+pub fn equalize(image: &DeviceArray, summary: &DeviceArray) -> Result<DeviceArray> {
+    let (client, output) = (image.client(), image.empty_like()?);
+    if let Some(histograms) = cumulate(image, summary)? {
+        let walk =
+            WalkPlan::new(client, Access::Reduce, image.channels(), image.len() / image.channels());
+        // SAFETY: the walk covers the arrays, and a bin is clamped to its channel's.
+        unsafe {
+            let (cubes, units) = (walk.cube_count(), walk.cube_dim());
+            look_up::launch_unchecked(
+                client,
+                cubes,
+                units,
+                image.arg(),
+                histograms(),
+                output.arg(),
+                walk.arg(),
+            );
+        }
+    }
+    Ok(output)
+}
+
+/// Leaves each channel's running counts in the bins of its first part.
+fn cumulate(
+    image: &DeviceArray,
+    summary: &DeviceArray,
+) -> Result<Option<impl Fn() -> HistogramsLaunch>> {
+    let (client, shape, channels) = (image.client(), image.shape(), image.channels());
+    image.expect_f32("a histogram")?;
+    summary.expect_f32("a histogram")?;
+    summary.expect_shape("a histogram", [shape[0], shape[1], 1, 1, SUMMARY_LEN])?;
+    if image.is_empty() {
+        return Ok(None);
+    }
+    let len = image.len() / channels;
+    let parts = (crew::count(client) / channels).min(len / LEAST_PART).clamp(1, MAX_PARTS);
+    let bins = DeviceArray::empty(client, U32, [1, 1, channels, parts, MAX_BINS as usize])?;
+    let fractions = DeviceArray::list(client, channels)?;
+    clear(&fractions);
+    let arg = move || {
+        let [channels, parts, len] = [channels, parts, len].map(|it| it as u32);
+        HistogramsLaunch::new(summary.arg(), fractions.arg(), bins.arg(), channels, parts, len)
+    };
+    let (cubes, units) = crew::muster(client, channels * parts);
+    // SAFETY: parts lie within their channel, and a bin is clamped to its part's.
+    unsafe {
+        find_fractions::launch_unchecked(client, cubes.clone(), units, image.arg(), arg());
+        count::launch_unchecked(client, cubes.clone(), units, image.arg(), arg());
+        merge::launch_unchecked(client, cubes, units, arg());
+    }
+    Ok(Some(arg))
+}
+
+#[derive(CubeType, CubeLaunch)]
+struct Histograms {
+    summary: Box<[f32]>,
+    /// Whether a channel has a value that is not whole.
+    fractions: Box<[u32]>,
+    bins: Box<[Atomic<u32>]>,
+    channels: u32,
+    parts: u32,
+    len: u32,
+}
+
+/// Bin `i` has its centre at `least + (i + inset) / per_unit`.
+#[derive(CubeType)]
+struct Binning {
+    least: f32,
+    per_unit: f32,
+    inset: f32,
+    count: u32,
+    first: u32,
+}
+
+#[cube]
+impl Binning {
+    /// In bins from the first centre, and never beyond the last. A NaN gives 0.
+    fn position(&self, value: f32, inset: f32) -> f32 {
+        let position = (value - self.least) * self.per_unit - inset;
+        let last = (self.count - 1) as f32;
+        select(position > 0.0, select(position < last, position, last), 0.0f32)
+    }
+}
+
+#[cube]
+impl Histograms {
+    fn binning(&self, channel: u32) -> Binning {
+        let least = self.summary[channel as usize * SUMMARY_LEN + MINIMUM];
+        let span = self.summary[channel as usize * SUMMARY_LEN + MAXIMUM] - least;
+        let is_whole = span == 0.0
+            || (self.fractions[channel as usize] == 0 && span > 0.0 && span < MAX_BINS as f32);
+        Binning {
+            least,
+            per_unit: select(is_whole, 1.0f32, FLOAT_BINS as f32 / span),
+            inset: select(is_whole, 0.0f32, 0.5f32),
+            count: select(is_whole, span + 1.0, FLOAT_BINS as f32) as u32,
+            first: channel * self.parts * MAX_BINS,
+        }
+    }
+
+    /// The first voxel of a part, and how many it has.
+    fn part(&self, task: u32) -> (u32, u32) {
+        let stretch = self.len.div_ceil(self.parts);
+        let start = (task % self.parts * stretch).min(self.len);
+        (task / self.parts * self.len + start, stretch.min(self.len - start))
+    }
+
+    fn through(&self, binning: &Binning, bin: u32) -> u32 {
+        self.bins[(binning.first + bin) as usize].load()
+    }
+}
+
+#[cube(launch_unchecked)]
+fn find_fractions(image: &[f32], histograms: &mut Histograms) {
+    for task in crew::tasks(histograms.channels * histograms.parts) {
+        let (first, len) = histograms.part(task);
+        let mut step = crew::member();
+        while step < len {
+            let value = image[(first + step) as usize];
+            if value.floor() < value {
+                histograms.fractions[(task / histograms.parts) as usize] = 1;
+                break;
+            }
+            step += crew::members();
+        }
+    }
+}
+
+#[cube(launch_unchecked)]
+fn count(image: &[f32], histograms: &Histograms) {
+    for task in crew::tasks(histograms.channels * histograms.parts) {
+        let (binning, own) = (histograms.binning(task / histograms.parts), task * MAX_BINS);
+        for bin in crew::share(binning.count) {
+            histograms.bins[(own + bin) as usize].store(0);
+        }
+        crew::sync();
+        let (first, len) = histograms.part(task);
+        for step in crew::share(len) {
+            let value = image[(first + step) as usize];
+            if !value.is_nan() {
+                crew::bump(
+                    &histograms.bins[(own + binning.position(value, 0.0f32) as u32) as usize],
+                );
+            }
+        }
+    }
+}
+
+#[cube(launch_unchecked)]
+fn merge(histograms: &Histograms) {
+    for channel in crew::tasks(histograms.channels) {
+        let binning = histograms.binning(channel);
+        for bin in crew::share(binning.count) {
+            let mut sum = 0u32;
+            for part in 0..histograms.parts {
+                sum += histograms.through(&binning, part * MAX_BINS + bin);
+            }
+            histograms.bins[(binning.first + bin) as usize].store(sum);
+        }
+        crew::sync();
+        crew::cumulate(&histograms.bins, binning.first, binning.count);
+    }
+}
+
+/// Each member tries a stretch of the bins.
+#[cube(launch_unchecked)]
+fn split(histograms: &Histograms, thresholds: &mut [f32]) {
+    for channel in crew::tasks(histograms.channels) {
+        let binning = histograms.binning(channel);
+        let (last, stretch) = (binning.count - 1, binning.count.div_ceil(crew::members()));
+        let start = (crew::member() * stretch).min(last);
+        let end = (start + stretch).min(last);
+        let voxels = histograms.through(&binning, last) as f64;
+
+        // The bins up to `b` add up to `b·through(b)`, less the running counts before `b`.
+        let mut own = 0.0f64;
+        for bin in start..end {
+            own += histograms.through(&binning, bin) as f64;
+        }
+        let mut earlier = crew::sum_before::<f64>(own);
+        let whole = last as f64 * voxels - crew::sum::<f64>(own);
+        let mut best = (-1.0f64).runtime();
+        let mut best_bin = 0u32;
+        for bin in start..end {
+            let below = histograms.through(&binning, bin) as f64;
+            let lower = bin as f64 * below - earlier;
+            let gap = lower / below - (whole - lower) / (voxels - below);
+            // scikit-image rounds this product, which decides between near equals.
+            let variance = (below as f32 * (voxels - below) as f32) as f64 * gap * gap;
+            best_bin = select(variance > best, bin, best_bin);
+            best = select(variance > best, variance, best);
+            earlier += below;
+        }
+        let is_best = best == -crew::least::<f64>(-best);
+        let bin = crew::least::<u32>(select(is_best, best_bin, u32::MAX));
+        if crew::member() == 0 {
+            thresholds[channel as usize] =
+                binning.least + (bin as f32 + binning.inset) / binning.per_unit;
+        }
+    }
+}
+
+#[cube(launch_unchecked)]
+fn look_up(image: &[f32], histograms: &Histograms, output: &mut [f32], walk: Walk) {
+    for index in walk.first_run()..walk.end_run() {
+        let run = walk.run(index);
+        let binning = histograms.binning(run.row);
+        let share = 1.0 / histograms.through(&binning, binning.count - 1) as f32;
+        for column in range_stepped(run.first, run.end, walk.lanes()) {
+            let value = image[(run.offset + column) as usize];
+            let position = binning.position(value, binning.inset);
+            let bin = position as u32;
+            let low = histograms.through(&binning, bin) as f32;
+            let high = histograms.through(&binning, (bin + 1).min(binning.count - 1)) as f32;
+            let level = (low + (position - bin as f32) * (high - low)) * share;
+            output[(run.offset + column) as usize] = select(value.is_nan(), value, level);
+        }
+    }
+}

@@ -1,0 +1,169 @@
+use cubecl::prelude::*;
+
+use super::{NUMBERS, colour, ridges};
+use crate::{
+    pointwise::{Voxels, all},
+    tensor::eigen::{Eigen, rank_of},
+};
+
+/// A function of a voxel's values `v`, its sample's numbers `n`, and its group's statistic `s`.
+///
+/// A symmetric tensor is its upper triangle: zz, zy, zx, yy, yx, xx, or yy, yx, xx.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Formula {
+    /// All of `v`, as channels.
+    Stack,
+    /// `v₀` if `n₀` is not 0, and else `v₁`.
+    Choose,
+    /// `v₀ ≠ 0`.
+    NonZero,
+    /// `v₀ > n₀`, plus `v₁` and `s` if there are such.
+    Above,
+    /// The sum of `v`.
+    Sum,
+    /// `v₀ − v₁`.
+    Difference,
+    /// `n₀` times the length of `v`.
+    Length,
+    /// The tensor `v·vᵀ`.
+    Products,
+    /// Of a tensor, in descending order.
+    Eigenvalues,
+    /// Their unit vectors, one after another. The longest component of each is positive.
+    Eigenvectors,
+    /// `(λ₁ − λ₂) / (λ₁ + λ₂)`, or 0 if that sum is not positive.
+    Coherence,
+    /// The root of the sum of a tensor's squared eigenvalues.
+    Frobenius,
+    /// `det − n₀·trace^rank`.
+    Harris,
+    /// Of `n₀` times a Hessian, with alpha `n₁`, beta `n₂`, and gamma `n₃` or, if that is 0, `s / 2`.
+    /// A further value is the least that the result may be.
+    Frangi,
+    /// The same for Sato's measure, with sigma `n₁`.
+    Sato,
+    /// RGB or RGBA to luminance.
+    Grey,
+    /// Grey to RGB.
+    Rgb,
+    /// Grey to RGBA, with alpha `n₀`.
+    Rgba,
+    /// RGB to HSV. Alpha stays.
+    ToHsv,
+    /// The reverse.
+    FromHsv,
+}
+
+impl Formula {
+    /// How many results it makes of so many values, if it takes that many.
+    pub(crate) fn results(self, values: usize) -> Option<usize> {
+        match (self, values) {
+            (Self::Stack, 1..) | (Self::ToHsv | Self::FromHsv, 3 | 4) => Some(values),
+            (Self::NonZero, 1)
+            | (Self::Choose | Self::Difference, 2)
+            | (Self::Above, 1 | 2)
+            | (Self::Sum | Self::Length, 1..)
+            | (Self::Coherence | Self::Frobenius | Self::Harris, 3 | 6)
+            | (Self::Frangi | Self::Sato, 3 | 4 | 6 | 7)
+            | (Self::Grey, 3 | 4) => Some(1),
+            (Self::Products, 2 | 3) => Some(values * (values + 1) / 2),
+            (Self::Eigenvalues, 3 | 6) => Some(rank_of(values)),
+            (Self::Eigenvectors, 3 | 6) => Some(rank_of(values).pow(2)),
+            (Self::Rgb, 1) => Some(3),
+            (Self::Rgba, 1) => Some(4),
+            _ => None,
+        }
+    }
+}
+
+/// A statistic follows the numbers.
+#[cube]
+pub(crate) fn evaluate(
+    v: &Sequence<Voxels>,
+    n: &Sequence<Voxels>,
+    #[comptime] formula: Formula,
+) -> Sequence<Voxels> {
+    let mut results = Sequence::<Voxels>::new();
+    let (len, zero) = (v.len(), all(0.0f32));
+    let rank = comptime!(rank_of(len));
+    match formula {
+        Formula::Stack =>
+        {
+            #[unroll]
+            for at in 0..len {
+                results.push(v[at]);
+            }
+        }
+        Formula::Choose => results.push(select_many(n[0usize].equal(&zero), v[1usize], v[0usize])),
+        Formula::NonZero => results.push(select_many(v[0usize].equal(&zero), zero, all(1.0f32))),
+        Formula::Above => {
+            let threshold = n[0usize] + sum_from(v, 1usize) + sum_from(n, NUMBERS);
+            results.push(select_many(v[0usize].greater_than(&threshold), all(1.0f32), zero));
+        }
+        Formula::Sum => results.push(sum_from(v, 0usize)),
+        Formula::Difference => results.push(v[0usize] - v[1usize]),
+        Formula::Length => {
+            let mut squares = zero;
+            #[unroll]
+            for at in 0..len {
+                squares += v[at] * v[at];
+            }
+            results.push(n[0usize] * squares.sqrt());
+        }
+        Formula::Products =>
+        {
+            #[unroll]
+            for row in 0..len {
+                #[unroll]
+                for column in row..len {
+                    results.push(v[row] * v[column]);
+                }
+            }
+        }
+        Formula::Eigenvalues => {
+            let eigen = Eigen::of(v);
+            #[unroll]
+            for at in 0..rank {
+                results.push(eigen.values[at]);
+            }
+        }
+        Formula::Eigenvectors => {
+            let eigen = Eigen::of(v);
+            #[unroll]
+            for at in 0..comptime!(rank * rank) {
+                results.push(eigen.vectors[at]);
+            }
+        }
+        Formula::Coherence => {
+            let eigen = Eigen::of(v);
+            let (first, second) = (eigen.values[0usize], eigen.values[1usize]);
+            let sum = first + second;
+            results.push(select_many(sum.less_equal(&zero), zero, (first - second) / sum));
+        }
+        Formula::Frobenius => results.push(ridges::frobenius(v)),
+        Formula::Harris => results.push(ridges::harris(v, n[0usize])),
+        Formula::Frangi => results.push(ridges::frangi(v, n, sum_from(n, NUMBERS))),
+        Formula::Sato => results.push(ridges::sato(v, n)),
+        Formula::Grey => results.push(colour::luminance(v)),
+        Formula::Rgb | Formula::Rgba => {
+            #[unroll]
+            for channel in 0..comptime!(if formula == Formula::Rgb { 3usize } else { 4usize }) {
+                results.push(if comptime!(channel < 3) { v[0usize] } else { n[0usize] });
+            }
+        }
+        Formula::ToHsv => colour::to_hsv(v, &mut results),
+        Formula::FromHsv => colour::from_hsv(v, &mut results),
+    }
+    results
+}
+
+#[cube]
+pub(super) fn sum_from(values: &Sequence<Voxels>, #[comptime] first: usize) -> Voxels {
+    let mut sum = all(0.0f32);
+    #[unroll]
+    for at in first..values.len() {
+        sum += values[at];
+    }
+    sum
+}

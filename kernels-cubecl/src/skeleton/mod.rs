@@ -1,0 +1,12 @@
+//! Masks thinned to lines, and those lines as a graph. A mask is the voxels of any array that are
+//! not zero, and all beyond its edge is background.
+
+mod graph;
+mod plane;
+mod polylines;
+mod space;
+mod thin;
+
+pub use graph::prune_spurs;
+pub use polylines::polylines;
+pub use thin::{Thinning, thin};

@@ -1,0 +1,11 @@
+//! Structure tensors at single points. Whole images need only [filters](crate::filter) and a
+//! [`Mix`](crate::mix::Mix).
+
+pub(crate) mod eigen;
+mod mean;
+mod normal;
+mod sites;
+mod window;
+
+pub use normal::sheet_normals;
+pub use window::structure_tensor_at;

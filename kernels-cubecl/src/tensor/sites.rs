@@ -1,0 +1,295 @@
+//! Gaussian-derivative gradients at a lattice of *sites* around each query point.
+//!
+//! A patch around the point is cut out, with the image reflected at its edges. Each pass of the
+//! separable filters then keeps only the sites' planes.
+
+use std::ops::Range;
+
+use cubecl::prelude::*;
+
+use crate::{
+    Border, DeviceArray, Error, Result,
+    array::F32,
+    border::{fold, modulo},
+    filter::gaussian_taps,
+    walk::{Grid, Place, items, spread, vector_size},
+};
+
+/// Points are taken in groups whose patches have about this many voxels.
+const GROUP_VOXELS: usize = 1 << 26;
+
+pub(super) struct Lattice<'a> {
+    pub image: &'a DeviceArray,
+    pub points: &'a DeviceArray,
+    /// The sites on either side of the point.
+    pub half: usize,
+    pub spacing: usize,
+    /// The radius of the widest filter.
+    pub margin: usize,
+}
+
+impl Lattice<'_> {
+    pub fn rank(&self) -> usize {
+        self.points.shape()[4]
+    }
+
+    /// An array with `columns` for each point, once the arguments are checked.
+    pub fn results(&self, columns: usize) -> Result<DeviceArray> {
+        let ([samples, channels, depth, ..], [.., count, rank]) =
+            (self.image.shape(), self.points.shape());
+        self.points.expect_f32("a list of points")?;
+        self.points.expect_shape("a list of points", [samples, 1, 1, count, rank])?;
+        if channels != 1 || !(rank == 3 || (rank, depth) == (2, 1)) {
+            return Err(Error::Mismatch(format!(
+                "points of {rank} coordinates need one channel of as many axes, not {:?}",
+                self.image
+            )));
+        }
+        if self.image.is_empty() && !self.points.is_empty() {
+            return Err(Error::Mismatch("the image has no voxel".into()));
+        }
+        DeviceArray::empty(self.image.client(), F32, [samples, 1, 1, count, columns])
+    }
+
+    /// A patch's rows are padded to whole vectors.
+    fn patch_shape(&self, count: usize) -> [usize; 5] {
+        let side = 2 * (self.half * self.spacing + self.margin) + 1;
+        [count, 1, if self.rank() == 3 { side } else { 1 }, side, side.next_multiple_of(16)]
+    }
+
+    pub fn groups(&self) -> Result<impl Iterator<Item = Range<usize>>> {
+        let size = (GROUP_VOXELS / DeviceArray::checked_len(self.patch_shape(1))?).max(1);
+        let count = self.points.len() / self.rank();
+        Ok((0..count).step_by(size).map(move |first| first..count.min(first + size)))
+    }
+
+    pub fn arg(&self, group: &Range<usize>) -> SitesLaunch {
+        SitesLaunch::new(
+            self.points.arg(),
+            Grid::arg(self.image, self.rank()),
+            self.points.shape()[3] as u32,
+            group.start as u32,
+            group.len() as u32,
+            self.half as u32,
+            self.spacing as u32,
+        )
+    }
+
+    pub fn patches(&self, group: &Range<usize>) -> Result<DeviceArray> {
+        let client = self.image.client();
+        let patches = DeviceArray::empty(client, F32, self.patch_shape(group.len()))?;
+        let (cubes, units) = spread(client, patches.len());
+        let (voxels, grid) = (self.image.arg(), Grid::arg(&patches, self.rank()));
+        // SAFETY: a position is folded into its sample, which has a voxel.
+        unsafe {
+            cut::launch_unchecked(
+                client,
+                cubes,
+                units,
+                voxels,
+                self.arg(group),
+                patches.arg(),
+                grid,
+                self.image.element(),
+            )
+        }
+        Ok(patches)
+    }
+
+    /// An array for each axis, with a value for each site of each point.
+    pub fn gradients(
+        &self,
+        patches: &DeviceArray,
+        sigma: f64,
+        truncate: f64,
+    ) -> Result<Vec<DeviceArray>> {
+        let upload = |order| {
+            let taps = gaussian_taps(sigma, truncate, order).into_iter().map(|tap| tap as f32);
+            let taps = Vec::from_iter(taps);
+            DeviceArray::upload(
+                patches.client(),
+                F32,
+                [1, 1, 1, 1, taps.len()],
+                bytemuck::cast_slice(&taps),
+            )
+        };
+        let (smoothing, derivative) = (upload(0)?, upload(1)?);
+        let (mut smooth, mut gradients) = (patches.clone(), Vec::new());
+        for axis in 5 - self.rank()..5 {
+            for gradient in &mut gradients {
+                *gradient = self.pass(gradient, axis, &smoothing)?;
+            }
+            gradients.push(self.pass(&smooth, axis, &derivative)?);
+            if axis < 4 {
+                smooth = self.pass(&smooth, axis, &smoothing)?;
+            }
+        }
+        Ok(gradients)
+    }
+
+    fn pass(&self, input: &DeviceArray, axis: usize, taps: &DeviceArray) -> Result<DeviceArray> {
+        let (client, mut shape) = (input.client(), input.shape());
+        let length = std::mem::replace(&mut shape[axis], 2 * self.half + 1);
+        let (output, stride) =
+            (DeviceArray::empty(client, F32, shape)?, shape[axis + 1..].iter().product());
+        let lanes = vector_size(client, stride);
+        let (cubes, units) = spread(client, output.len() / lanes);
+        let first = self.margin - taps.len() / 2;
+        let [length, sites, stride, spacing, first] =
+            [length, shape[axis], stride / lanes, self.spacing, first].map(|it| it as u32);
+        let line = LineLaunch::new(length, sites, stride, spacing, first);
+        // SAFETY: the margin holds the taps of the outermost sites.
+        unsafe {
+            filter_at_sites::launch_unchecked(
+                client,
+                cubes,
+                units,
+                lanes,
+                input.arg(),
+                taps.arg(),
+                output.arg(),
+                line,
+            )
+        }
+        Ok(output)
+    }
+}
+
+/// The sites of a group of points, which are numbered from 0 within it.
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct Sites {
+    points: Box<[f32]>,
+    image: Grid,
+    per_sample: u32,
+    pub first: u32,
+    pub count: u32,
+    half: u32,
+    spacing: u32,
+}
+
+#[cube]
+impl Sites {
+    pub fn rank(&self) -> comptime_type!(usize) {
+        comptime!(self.image.rank)
+    }
+
+    pub fn per_point(&self) -> u32 {
+        let side = 2 * self.half + 1;
+        side * side * if comptime!(self.image.rank == 3) { side } else { 1u32.runtime() }
+    }
+
+    fn length(&self, #[comptime] axis: usize) -> u32 {
+        match comptime!(self.image.rank - axis) {
+            1 => self.image.width,
+            2 => self.image.height,
+            _ => self.image.depth,
+        }
+    }
+
+    /// Of the nearest voxel, or −1 if the point is not in the image.
+    fn coordinate(&self, point: u32, #[comptime] axis: usize) -> i32 {
+        let nearest =
+            (self.points[(self.first + point) as usize * self.rank() + axis] + 0.5).floor();
+        select(nearest >= 0.0 && nearest < self.length(axis) as f32, nearest, -1.0f32) as i32
+    }
+
+    /// 0, or NaN for a point that is not in the image.
+    pub fn poison(&self, point: u32) -> f32 {
+        let mut is_inside = true;
+        #[unroll]
+        for axis in 0..self.rank() {
+            is_inside = is_inside && self.coordinate(point, axis) >= 0;
+        }
+        select(is_inside, 0.0f32, f32::NAN)
+    }
+
+    /// How far a site lies from its point.
+    pub fn offset(&self, site: u32, #[comptime] axis: usize) -> i32 {
+        let side = 2 * self.half + 1;
+        let mut rest = site;
+        #[unroll]
+        for _ in comptime!(axis + 1)..self.rank() {
+            rest /= side;
+        }
+        ((rest % side) as i32 - self.half as i32) * self.spacing as i32
+    }
+
+    /// The image's gradient at the voxel that a site stands for. A reflection has reversed it.
+    pub fn gradient(
+        &self,
+        gradients: &Sequence<Box<[f32]>>,
+        point: u32,
+        site: u32,
+    ) -> Sequence<f32> {
+        let mut gradient = Sequence::new();
+        #[unroll]
+        for axis in 0..self.rank() {
+            let (at, length) =
+                (self.coordinate(point, axis) + self.offset(site, axis), self.length(axis) as i32);
+            let part = gradients[axis][(point * self.per_point() + site) as usize];
+            gradient.push(select(modulo::<i32>(at, 2 * length) < length, part, -part));
+        }
+        gradient
+    }
+
+    fn voxel(&self, place: &Place, side: u32) -> u32 {
+        let rank = self.rank();
+        let mut at = (self.first + place.channel) / self.per_sample;
+        #[unroll]
+        for axis in 0..rank {
+            let own = match comptime!(rank - axis) {
+                1 => place.x,
+                2 => place.y,
+                _ => place.z,
+            };
+            let along = self.coordinate(place.channel, axis) + own as i32 - (side / 2) as i32;
+            at =
+                at * self.length(axis) + fold(along, self.length(axis), comptime!(Border::Reflect));
+        }
+        at
+    }
+}
+
+#[cube(launch_unchecked)]
+fn cut<T: Numeric>(
+    voxels: &[T],
+    sites: &Sites,
+    patches: &mut [f32],
+    grid: Grid,
+    #[define(T)] _element: ElemType,
+) {
+    for at in items(grid.len) {
+        let voxel = sites.voxel(&grid.locate(at), grid.height);
+        patches[at as usize] = f32::cast_from(voxels[voxel as usize]);
+    }
+}
+
+#[derive(CubeType, CubeLaunch)]
+struct Line {
+    length: u32,
+    sites: u32,
+    stride: u32,
+    spacing: u32,
+    /// Where the first site's first tap lies.
+    first: u32,
+}
+
+#[cube(launch_unchecked)]
+fn filter_at_sites<N: Size>(
+    input: &[Vector<f32, N>],
+    taps: &[f32],
+    output: &mut [Vector<f32, N>],
+    line: Line,
+) {
+    for at in items(output.len() as u32) {
+        let plane = at / line.stride;
+        let start =
+            plane / line.sites * line.length + plane % line.sites * line.spacing + line.first;
+        let first = (start * line.stride + at % line.stride) as usize;
+        let mut sum = Vector::<f32, N>::new(0.0f32);
+        for tap in 0..taps.len() {
+            sum += input[first + tap * line.stride as usize] * Vector::new(taps[tap]);
+        }
+        output[at as usize] = sum;
+    }
+}
