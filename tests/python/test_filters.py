@@ -197,3 +197,21 @@ def test_colours(source, rank):
     assert_agrees(
         run('op = "grey_to_rgb", alpha = 1', image), color.gray2rgba(image, channel_axis=0)
     )
+
+
+@EACH_RANK
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        ['op = "structure_tensor", sigma = 1, rho = 1.5', 'op = "coherence"'],
+        ['op = "structure_tensor", sigma = 4, rho = 1', 'op = "coherence"'],
+        'op = "frangi", sigmas = [1, 3]',
+        'op = "threshold_adaptive", size = 11',
+        'op = "threshold_adaptive", size = 11, method = "mean"',
+    ],
+)
+def test_no_structure_is_found_in_the_rounding_of_level_regions(recipe, rank):
+    levels = np.arange(3, 256, 12, dtype=np.uint8)
+    terraces = np.broadcast_to(levels.repeat(80), (*[5] * (rank - 1), 80 * len(levels)))
+    found = run(recipe, terraces)
+    assert found.any() and not found[..., 40::80].any()

@@ -1,5 +1,7 @@
 """Morphology, distances and skeletons, against SciPy, scikit-image and OpenCV."""
 
+import itertools
+
 import cv2
 import numpy as np
 import pytest
@@ -109,6 +111,15 @@ def test_topological_thinning_and_pruning_keep_components_cavities_and_tunnels(s
     assert skeleton.sum() < 1.5 * morphology.skeletonize(image, method="lee").sum()
     pruned = run('op = "prune_spurs", length = 4', skeleton) > 0
     assert topology(pruned) == topology(image) and pruned.sum() < skeleton.sum()
+
+
+@pytest.mark.parametrize("axes", list(itertools.permutations(range(3))))
+def test_a_flattened_tube_thins_to_one_line_however_it_lies(axes):
+    _, y, x = np.mgrid[:70, -5:6, -7:8]
+    tube = np.pad((y / 3) ** 2 + (x / 5) ** 2 <= 1, 2).transpose(axes).copy()
+    skeleton = run('op = "thin", methods = ["topological"]', tube) > 0
+    neighbours = ndimage.convolve(skeleton.astype(int), np.ones((3, 3, 3), int)) - 1
+    assert (neighbours[skeleton] == 1).sum() == 2 and 55 < skeleton.sum() < 80
 
 
 @EACH_SOURCE

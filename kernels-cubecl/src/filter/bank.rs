@@ -3,6 +3,7 @@
 use std::iter::repeat_n;
 
 use cubecl::prelude::*;
+use itertools::{Itertools, iproduct};
 
 use super::{
     algebra::{Algebra, accumulate, term},
@@ -44,6 +45,8 @@ pub(super) struct Blueprint {
     pub after: Formula,
     pub border: Border,
     pub algebra: Algebra,
+    /// Two bits for each filter: whether its taps are [odd](is_odd) along the march, and along x.
+    pub odd: u16,
 }
 
 impl Blueprint {
@@ -61,6 +64,7 @@ impl Blueprint {
             after,
             border,
             algebra,
+            odd: 0,
         }
     }
 
@@ -80,6 +84,10 @@ impl Blueprint {
         self.sources[filter]
     }
 
+    fn is_odd(self, filter: usize, is_along_x: bool) -> bool {
+        self.odd >> (2 * (filter % self.sets_of_taps()) + usize::from(is_along_x)) & 1 == 1
+    }
+
     fn sets_of_taps(self) -> usize {
         if self.is_alike { 1 } else { self.sources.len() }
     }
@@ -92,33 +100,57 @@ pub(super) struct Bank {
 }
 
 /// Centred `taps`, padded with zeros or cut to `radius`.
-pub(super) fn fitted(taps: Vec<f64>, radius: usize) -> impl Iterator<Item = u32> {
+pub(super) fn fitted(taps: Vec<f64>, radius: usize) -> Vec<f64> {
     let (padding, excess) =
         (radius.saturating_sub(taps.len() / 2), (taps.len() / 2).saturating_sub(radius));
-    let taps = taps.into_iter().skip(excess).map(word);
-    repeat_n(0, padding).chain(taps).chain(repeat_n(0, radius + 1)).take(2 * radius + 1)
+    let taps = taps.into_iter().skip(excess);
+    repeat_n(0.0, padding)
+        .chain(taps)
+        .chain(repeat_n(0.0, radius + 1))
+        .take(2 * radius + 1)
+        .collect()
+}
+
+/// Whether every draw's taps are antisymmetric. Such filters take differences of voxels first, so
+/// that a level region gives exactly 0, and not a residue that a ratio would blow up.
+pub(super) fn is_odd<D: PartialEq>(draws: &[Option<D>], taps: impl Fn(&D) -> Vec<f64>) -> bool {
+    let is_odd = |taps: Vec<f64>| {
+        taps.len() % 2 == 1 && taps.iter().zip(taps.iter().rev()).all(|(a, b)| *a == -b)
+    };
+    let mut distinct = draws.iter().flatten().dedup().peekable();
+    distinct.peek().is_some() && distinct.map(taps).all(is_odd)
+}
+
+/// The taps that give the same result on the differences between each row and the one before.
+fn cumulated(mut taps: Vec<f64>) -> Vec<f64> {
+    (1..taps.len()).rev().for_each(|at| taps[at - 1] += taps[at]);
+    taps
 }
 
 impl Bank {
     /// It asks for `taps(draw, filter, axis)` along each axis whose radius is not 0.
     pub fn new<D: PartialEq>(
         table: &Table,
-        blueprint: Blueprint,
+        mut blueprint: Blueprint,
         draws: &[Option<D>],
         taps: impl Fn(&D, usize, usize) -> Vec<f64>,
     ) -> Self {
         let Blueprint { axis, radius, x_radius, .. } = blueprint;
+        let passes = iproduct!(0..blueprint.sets_of_taps(), [(axis, radius), (2, x_radius)]);
+        for (bit, (filter, (axis, radius))) in passes.clone().enumerate() {
+            let is_odd = radius > 0
+                && blueprint.algebra == Algebra::Sum
+                && is_odd(draws, |draw| taps(draw, filter, axis));
+            blueprint.odd |= u16::from(is_odd) << bit;
+        }
         let record = |draw: &D| {
-            let mut words = Vec::new();
-            for filter in 0..blueprint.sets_of_taps() {
-                for (axis, radius) in [(axis, radius), (2, x_radius)] {
-                    words.extend(fitted(
-                        if radius == 0 { vec![1.0] } else { taps(draw, filter, axis) },
-                        radius,
-                    ));
-                }
-            }
-            words
+            let fitted_taps = |(filter, (axis, radius))| {
+                let taps =
+                    fitted(if radius == 0 { vec![1.0] } else { taps(draw, filter, axis) }, radius);
+                let is_differenced = axis < 2 && blueprint.is_odd(filter, false);
+                if is_differenced { cumulated(taps) } else { taps }
+            };
+            Vec::from_iter(passes.clone().flat_map(fitted_taps).map(word))
         };
         Self { blueprint, taps: table.records(draws, record) }
     }
@@ -212,6 +244,12 @@ fn march(
                     sums[tap] = all(0.0f32);
                 }
 
+                let mut earlier = Array::<Voxels>::new(comptime!(plan.sources.len()));
+                #[unroll]
+                for filter in 0..comptime!(plan.sources.len()) {
+                    earlier[filter] = all(0.0f32);
+                }
+
                 let (start, end) = (march.start as i32, march.end as i32);
                 for first in range_stepped(
                     start - radius,
@@ -247,7 +285,8 @@ fn march(
                             }
                         }
                         let is_row = exists(step, marches.length, border);
-                        let results = add_row(&mut sums, &values, &taps, is_row, plan);
+                        let results =
+                            add_row(&mut sums, &mut earlier, &values, &taps, is_row, plan);
                         if step - radius >= start && step - radius < end {
                             let at = target + (step - radius) as u32 * marches.stride;
                             #[unroll]
@@ -267,6 +306,7 @@ fn march(
 #[cube]
 fn add_row(
     sums: &mut Array<Voxels>,
+    earlier: &mut Array<Voxels>,
     voxels: &Sequence<Voxels>,
     taps: &Sequence<Voxels>,
     is_row: bool,
@@ -280,19 +320,37 @@ fn add_row(
     for filter in 0..comptime!(plan.sources.len()) {
         let (own, source) = (comptime!(filter * size), comptime!(plan.source_of(filter) * x_size));
         let first = comptime!(filter % plan.sets_of_taps() * (size + x_size));
-        let mut value = term::<Lanes>(values[source], taps[comptime!(first + size)], algebra);
-        #[unroll]
-        for x in 1..x_size {
-            let tap = taps[comptime!(first + size + x)];
-            value = accumulate::<Lanes>(value, values[comptime!(source + x)], tap, algebra);
+        let mut value = all(0.0f32);
+        if comptime!(plan.is_odd(filter, true)) {
+            #[unroll]
+            for x in 0..comptime!(plan.x_radius) {
+                let rise =
+                    values[comptime!(source + x)] - values[comptime!(source + x_size - 1 - x)];
+                value = fma(rise, taps[comptime!(first + size + x)], value);
+            }
+        } else {
+            value = term::<Lanes>(values[source], taps[comptime!(first + size)], algebra);
+            #[unroll]
+            for x in 1..x_size {
+                let tap = taps[comptime!(first + size + x)];
+                value = accumulate::<Lanes>(value, values[comptime!(source + x)], tap, algebra);
+            }
         }
-        let value = select(is_row, value, all(0.0f32));
+        value = select(is_row, value, all(0.0f32));
+        if comptime!(plan.is_odd(filter, false)) {
+            let before = earlier[filter];
+            earlier[filter] = value;
+            value -= before;
+        }
         #[unroll]
         for ahead in 1..size {
             let (at, tap) = (comptime!(own + size - ahead), taps[comptime!(first + size - ahead)]);
             sums[at] = accumulate::<Lanes>(sums[comptime!(at - 1)], value, tap, algebra);
         }
-        sums[own] = term::<Lanes>(value, taps[first], algebra);
+        // The first difference reaches beyond the taps, and its sum stays 0.
+        if comptime!(!plan.is_odd(filter, false)) {
+            sums[own] = term::<Lanes>(value, taps[first], algebra);
+        }
         results.push(sums[comptime!(own + size - 1)]);
     }
     evaluate(&results, &Sequence::new(), comptime!(plan.after))

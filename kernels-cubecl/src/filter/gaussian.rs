@@ -2,7 +2,8 @@
 ///
 /// Their radius is `floor(truncate·sigma + 0.5)`. A `sigma` of 0 changes nothing, whatever the order.
 pub fn gaussian_taps(sigma: f64, truncate: f64, order: usize) -> Vec<f64> {
-    if sigma == 0.0 {
+    // As in SciPy.
+    if sigma <= 1e-15 {
         return vec![1.0];
     }
     let radius = (truncate * sigma + 0.5) as i32;

@@ -2,12 +2,12 @@ use cubecl::{prelude::*, std::FastDivmod};
 
 use super::{
     algebra::{Algebra, accumulate, identity},
-    bank::{Bank, Blueprint, MAX_RADIUS, fitted},
+    bank::{Bank, Blueprint, MAX_RADIUS, fitted, is_odd},
 };
 use crate::{
     Border, DeviceArray, Result, Table,
     border::{exists, fold},
-    table::{Records, float_at, record_of},
+    table::{Records, float_at, record_of, word},
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 
@@ -29,10 +29,11 @@ struct Gather {
     radius: usize,
     border: Border,
     algebra: Algebra,
+    is_odd: bool,
 }
 
 impl Pass {
-    /// The passes that correlate each sample with `taps(draw, axis)` along z, y and x.
+    /// The passes that correlate each sample with `taps(draw, axis)` along z, y and x, in `algebra`.
     ///
     /// The taps are centred, and padded with zeros or cut to `radii`, which specialise the kernel.
     /// An axis of radius 0 is left alone.
@@ -40,6 +41,7 @@ impl Pass {
         table: &Table,
         radii: [usize; 3],
         border: Border,
+        algebra: Algebra,
         draws: &[Option<D>],
         taps: impl Fn(&D, usize) -> Vec<f64>,
     ) -> Vec<Self> {
@@ -47,34 +49,28 @@ impl Pass {
         let mut routines = Vec::new();
         for (axis, radius) in radii.into_iter().enumerate().rev() {
             if radius > MAX_RADIUS {
-                let taps = table.records(draws, |draw| fitted(taps(draw, axis), radius));
+                let is_odd = algebra == Algebra::Sum && is_odd(draws, |draw| taps(draw, axis));
+                let taps = table
+                    .records(draws, |draw| fitted(taps(draw, axis), radius).into_iter().map(word));
                 routines.push(Routine::Gather(Gather {
                     taps,
                     axis,
                     radius,
                     border,
-                    algebra: Algebra::Sum,
+                    algebra,
+                    is_odd,
                 }));
             }
             let radius = if radius > MAX_RADIUS { 0 } else { radius };
             if axis < 2 && radius + x_radius > 0 {
-                let blueprint = Blueprint::single(axis, radius, x_radius, border);
+                let blueprint =
+                    Blueprint { algebra, ..Blueprint::single(axis, radius, x_radius, border) };
                 let bank = Bank::new(table, blueprint, draws, |draw, _, axis| taps(draw, axis));
                 routines.push(Routine::March(bank));
                 x_radius = 0;
             }
         }
         routines.into_iter().map(Self).collect()
-    }
-
-    /// Changes how the voxels under the taps are combined.
-    #[must_use]
-    pub fn algebra(mut self, algebra: Algebra) -> Self {
-        match &mut self.0 {
-            Routine::March(bank) => bank.blueprint.algebra = algebra,
-            Routine::Gather(gather) => gather.algebra = algebra,
-        }
-        self
     }
 
     /// Filters an `f32` array.
@@ -115,6 +111,7 @@ impl Gather {
                 walk.arg(),
                 self.border,
                 self.algebra,
+                self.is_odd,
             );
         }
         Ok(output)
@@ -141,6 +138,7 @@ fn gather<N: Size>(
     walk: Walk,
     #[comptime] border: Border,
     #[comptime] algebra: Algebra,
+    #[comptime] is_odd: bool,
 ) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
@@ -151,12 +149,16 @@ fn gather<N: Size>(
             let first = at - place * line.stride;
             let mut sum = input[at as usize];
             if record != 0 {
+                let centre = input[at as usize];
                 sum = identity::<N>(algebra);
                 for tap in 0..2 * radius + 1 {
                     let neighbour = (place + tap) as i32 - radius as i32;
                     let from = first + fold(neighbour, line.length, border) * line.stride;
                     let is_voxel = exists(neighbour, line.length, border);
-                    let value = select(is_voxel, input[from as usize], Vector::new(0.0f32));
+                    let mut value = select(is_voxel, input[from as usize], Vector::new(0.0f32));
+                    if is_odd {
+                        value -= centre;
+                    }
                     let tap = Vector::new(float_at(words, record + tap as usize));
                     sum = accumulate::<N>(sum, value, tap, algebra);
                 }

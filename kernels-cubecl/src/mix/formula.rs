@@ -98,7 +98,11 @@ pub(crate) fn evaluate(
         Formula::Choose => results.push(select_many(n[0usize].equal(&zero), v[1usize], v[0usize])),
         Formula::NonZero => results.push(select_many(v[0usize].equal(&zero), zero, all(1.0f32))),
         Formula::Above => {
-            let threshold = n[0usize] + sum_from(v, 1usize) + sum_from(n, NUMBERS);
+            let average = sum_from(v, 1usize);
+            // Without an offset, a level region lies on its own average, give or take some rounding.
+            let offset =
+                select_many(n[0usize].equal(&zero), average.abs() * all(2e-6f32), n[0usize]);
+            let threshold = offset + average + sum_from(n, NUMBERS);
             results.push(select_many(v[0usize].greater_than(&threshold), all(1.0f32), zero));
         }
         Formula::Sum => results.push(sum_from(v, 0usize)),

@@ -1,7 +1,7 @@
 //! Thinning that keeps topology. A *cube* is the 3³ voxels around one, as bit `9z + 3y + x`.
 //!
-//! Voxels that lie open to one side are peeled one at a time, each if it is still simple. Words that
-//! are peeled at once never touch, so the result is that of a fixed serial order.
+//! Simple voxels that lie open to one side are peeled one at a time, each if it is still simple. Words
+//! that are peeled at once never touch, so the result is that of a fixed serial order.
 
 use cubecl::prelude::*;
 
@@ -39,6 +39,10 @@ pub(super) fn peel_all_sides(
                 word &= !((pieces.row_near(&*words, number, &pieces.locate(number), dz, dy)
                     >> shift) as u32);
             }
+            // A plate's inside would become simple voxel by voxel, and be slit into a comb.
+            if word != 0 {
+                word = removable(&*words, pieces, number, word, false);
+            }
             open[number as usize] = word;
         }
         for parity in 0..8u32 {
@@ -51,7 +55,9 @@ pub(super) fn peel_all_sides(
                     + y;
                 let number = first + row * pieces.per_row + 2 * (step % columns) + x;
                 if open[number as usize] != 0 {
-                    peeled |= peel_word(words, pieces, number, open[number as usize]);
+                    let gone = removable(&*words, pieces, number, open[number as usize], true);
+                    words[number as usize] ^= gone;
+                    peeled |= gone;
                 }
             }
         }
@@ -60,13 +66,21 @@ pub(super) fn peel_all_sides(
     peeled
 }
 
+/// Those `open` voxels of a word that are simple and end no line: as things are, or each once those
+/// before it are gone.
 #[cube]
-fn peel_word(words: &mut [u32], pieces: &Pieces, number: u32, open: u32) -> u32 {
+fn removable(
+    words: &[u32],
+    pieces: &Pieces,
+    number: u32,
+    open: u32,
+    #[comptime] is_in_turn: bool,
+) -> u32 {
     let piece = pieces.locate(number);
     let mut rows = Array::<u64>::new(9usize);
     #[unroll]
     for row in 0..9i32 {
-        rows[row as usize] = pieces.row_near(&*words, number, &piece, row / 3 - 1, row % 3 - 1);
+        rows[row as usize] = pieces.row_near(words, number, &piece, row / 3 - 1, row % 3 - 1);
     }
     let mut pending = open;
     let mut peeled = 0u32;
@@ -79,11 +93,12 @@ fn peel_word(words: &mut [u32], pieces: &Pieces, number: u32, open: u32) -> u32 
         }
         if (cube & !CENTRE).count_ones() > 1 {
             let goes = u32::cast_from(is_simple(cube)) << bit;
-            rows[4usize] ^= (goes as u64) << 1;
+            if is_in_turn {
+                rows[4usize] ^= (goes as u64) << 1;
+            }
             peeled |= goes;
         }
     }
-    words[number as usize] ^= peeled;
     peeled
 }
 

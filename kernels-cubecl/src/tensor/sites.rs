@@ -12,7 +12,7 @@ use crate::{
     array::F32,
     border::{fold, modulo},
     filter::gaussian_taps,
-    walk::{Grid, Place, items, spread, vector_size},
+    walk::{Access, Grid, Place, Walk, WalkPlan, items, spread, vector_size},
 };
 
 /// Points are taken in groups whose patches have about this many voxels.
@@ -78,18 +78,20 @@ impl Lattice<'_> {
     pub fn patches(&self, group: &Range<usize>) -> Result<DeviceArray> {
         let client = self.image.client();
         let patches = DeviceArray::empty(client, F32, self.patch_shape(group.len()))?;
-        let (cubes, units) = spread(client, patches.len());
+        let width = patches.shape()[4];
+        let walk = WalkPlan::new(client, Access::Stream, patches.len() / width, width);
         let (voxels, grid) = (self.image.arg(), Grid::arg(&patches, self.rank()));
         // SAFETY: a position is folded into its sample, which has a voxel.
         unsafe {
             cut::launch_unchecked(
                 client,
-                cubes,
-                units,
+                walk.cube_count(),
+                walk.cube_dim(),
                 voxels,
                 self.arg(group),
                 patches.arg(),
                 grid,
+                walk.arg(),
                 self.image.element(),
             )
         }
@@ -106,12 +108,8 @@ impl Lattice<'_> {
         let upload = |order| {
             let taps = gaussian_taps(sigma, truncate, order).into_iter().map(|tap| tap as f32);
             let taps = Vec::from_iter(taps);
-            DeviceArray::upload(
-                patches.client(),
-                F32,
-                [1, 1, 1, 1, taps.len()],
-                bytemuck::cast_slice(&taps),
-            )
+            let (shape, bytes) = ([1, 1, 1, 1, taps.len()], bytemuck::cast_slice(&taps));
+            DeviceArray::upload(patches.client(), F32, shape, bytes).map(|taps| (taps, order == 1))
         };
         let (smoothing, derivative) = (upload(0)?, upload(1)?);
         let (mut smooth, mut gradients) = (patches.clone(), Vec::new());
@@ -127,7 +125,12 @@ impl Lattice<'_> {
         Ok(gradients)
     }
 
-    fn pass(&self, input: &DeviceArray, axis: usize, taps: &DeviceArray) -> Result<DeviceArray> {
+    fn pass(
+        &self,
+        input: &DeviceArray,
+        axis: usize,
+        (taps, is_derivative): &(DeviceArray, bool),
+    ) -> Result<DeviceArray> {
         let (client, mut shape) = (input.client(), input.shape());
         let length = std::mem::replace(&mut shape[axis], 2 * self.half + 1);
         let (output, stride) =
@@ -149,6 +152,7 @@ impl Lattice<'_> {
                 taps.arg(),
                 output.arg(),
                 line,
+                *is_derivative,
             )
         }
         Ok(output)
@@ -232,21 +236,18 @@ impl Sites {
         gradient
     }
 
-    fn voxel(&self, place: &Place, side: u32) -> u32 {
+    /// The index in the image at which a row of a patch finds its voxels.
+    fn row(&self, place: &Place, side: u32) -> u32 {
         let rank = self.rank();
         let mut at = (self.first + place.channel) / self.per_sample;
         #[unroll]
-        for axis in 0..rank {
-            let own = match comptime!(rank - axis) {
-                1 => place.x,
-                2 => place.y,
-                _ => place.z,
-            };
+        for axis in 0..comptime!(rank - 1) {
+            let own = if comptime!(rank - axis == 2) { place.y } else { place.z };
             let along = self.coordinate(place.channel, axis) + own as i32 - (side / 2) as i32;
             at =
                 at * self.length(axis) + fold(along, self.length(axis), comptime!(Border::Reflect));
         }
-        at
+        at * self.image.width
     }
 }
 
@@ -256,11 +257,19 @@ fn cut<T: Numeric>(
     sites: &Sites,
     patches: &mut [f32],
     grid: Grid,
+    walk: Walk,
     #[define(T)] _element: ElemType,
 ) {
-    for at in items(grid.len) {
-        let voxel = sites.voxel(&grid.locate(at), grid.height);
-        patches[at as usize] = f32::cast_from(voxels[voxel as usize]);
+    let (rank, width) = (sites.rank(), sites.image.width);
+    for index in walk.first_run()..walk.end_run() {
+        let run = walk.run(index);
+        let place = grid.locate(run.offset);
+        let row = sites.row(&place, grid.height);
+        let left = sites.coordinate(place.channel, comptime!(rank - 1)) - (grid.height / 2) as i32;
+        for x in range_stepped(run.first, run.end, walk.lanes()) {
+            let voxel = row + fold(left + x as i32, width, comptime!(Border::Reflect));
+            patches[(run.offset + x) as usize] = f32::cast_from(voxels[voxel as usize]);
+        }
     }
 }
 
@@ -280,6 +289,7 @@ fn filter_at_sites<N: Size>(
     taps: &[f32],
     output: &mut [Vector<f32, N>],
     line: Line,
+    #[comptime] is_derivative: bool,
 ) {
     for at in items(output.len() as u32) {
         let plane = at / line.stride;
@@ -287,8 +297,17 @@ fn filter_at_sites<N: Size>(
             plane / line.sites * line.length + plane % line.sites * line.spacing + line.first;
         let first = (start * line.stride + at % line.stride) as usize;
         let mut sum = Vector::<f32, N>::new(0.0f32);
-        for tap in 0..taps.len() {
-            sum += input[first + tap * line.stride as usize] * Vector::new(taps[tap]);
+        let stride = line.stride as usize;
+        if is_derivative {
+            // Differences first, so that a level region gives exactly 0.
+            for tap in 0..taps.len() / 2 {
+                let (near, far) = (first + tap * stride, first + (taps.len() - 1 - tap) * stride);
+                sum += (input[near] - input[far]) * Vector::new(taps[tap]);
+            }
+        } else {
+            for tap in 0..taps.len() {
+                sum += input[first + tap * stride] * Vector::new(taps[tap]);
+            }
         }
         output[at as usize] = sum;
     }

@@ -117,7 +117,7 @@ fn a_sheet_normal_is_that_of_plain_loops_also_near_an_edge() {
 
 #[test]
 fn a_level_image_has_no_normal_and_a_point_outside_gets_nan() {
-    let image = Image::upload(&device(), &[1, 1, 3, 4, 5], &[0u16; 60]).unwrap();
+    let image = Image::upload(&device(), &[1, 1, 3, 4, 5], &[200u16; 60]).unwrap();
     let found =
         sheet_normals(&image, &points(1, &[[1.0; 3], [2.6, 0.0, 0.0], [f32::NAN; 3]])).unwrap();
     let found = found.to_vec::<f32>().unwrap();

@@ -51,6 +51,11 @@ impl Recorder<'_> {
         Ok(nodes)
     }
 
+    /// Whether `x` is a label or a mask.
+    pub(in crate::pipeline) fn holds_ids(&self, x: Node) -> bool {
+        self.graph.named.iter().any(|named| named.node == x && named.role.holds_ids())
+    }
+
     /// `x` as `f32`.
     pub(in crate::pipeline) fn floats(&mut self, x: Node) -> Result<Node> {
         if self.form(x).data_type == DataType::F32 {

@@ -110,7 +110,7 @@ box_filters! {
 step! {
     /// Halves each axis, rounding up: scikit-image's `downscale_local_mean` by 2.
     ///
-    /// At an odd edge the mean is of the voxels that exist. An array of integers gets their
+    /// At an odd edge the mean is of the voxels that exist. A label or a mask gets their
     /// most frequent value instead.
     pub struct Downsample as "downsample" {}
 }
@@ -118,9 +118,12 @@ step! {
 impl Operation for Downsample {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.analyse(draws, IMAGES, None, |step, x| {
+            let (x, reduction) = if step.holds_ids(x) {
+                (x, Reduction::Mode)
+            } else {
+                (step.floats(x)?, Reduction::Mean)
+            };
             let form = step.form(x);
-            let reduction =
-                if form.data_type().is_float() { Reduction::Mean } else { Reduction::Mode };
             let halved = form.with_lengths(form.lengths().map(|length| length.div_ceil(2)));
             step.kernel("downsample", &[x], halved, move |x| filter::downsample(&x[0], reduction))
         })

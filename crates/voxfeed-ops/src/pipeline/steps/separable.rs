@@ -50,9 +50,9 @@ impl<F: Separable> Filters<F> {
         let [filtered] = step.shared(x, self.clone(), |step, _| {
             let radii =
                 from_fn(|axis| if axis < first_axis { 0 } else { self.widest.radius(axis) });
-            let passes = Pass::all(step.table(), radii, self.border, &self.each, F::taps);
-            let mut passes = passes.into_iter().map(|pass| pass.algebra(self.algebra));
-            Ok([passes.try_fold(x, |x, pass| {
+            let passes =
+                Pass::all(step.table(), radii, self.border, self.algebra, &self.each, F::taps);
+            Ok([passes.into_iter().try_fold(x, |x, pass| {
                 step.filter("separable filter", x, move |x| pass.launch(x))
             })?])
         })?;
