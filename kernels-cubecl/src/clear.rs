@@ -6,7 +6,7 @@ use crate::{
 };
 
 /// Sets every element to zero.
-pub(crate) fn clear(array: &DeviceArray) {
+pub fn clear(array: &DeviceArray) {
     let (client, len) = (array.client(), array.len());
     let (cubes, units) = spread(client, len);
     // SAFETY: the array has `len` elements.

@@ -44,6 +44,7 @@ pub mod warp;
 
 pub use array::DeviceArray;
 pub use border::Border;
+pub use clear::clear;
 pub use error::{Error, Result};
 pub use scratch::Scratch;
 pub use selection::Selection;

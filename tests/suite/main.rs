@@ -10,6 +10,7 @@ mod classes;
 mod datasets;
 mod downsample;
 mod failure;
+mod finishing;
 mod geometry;
 mod kernels;
 mod loader;

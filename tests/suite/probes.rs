@@ -5,7 +5,9 @@ use std::{
     time::Duration,
 };
 
-use voxfeed::{Arrays, Reduction, Role, Seed, prelude::*};
+use voxfeed::{
+    Arrays, Image, Reduction, Role, Seed, Values, analysis::structure_tensor_at, prelude::*,
+};
 
 use crate::support::*;
 
@@ -91,4 +93,39 @@ fn a_reduction_runs_on_the_device_and_a_failed_probe_spares_the_others() {
         load(Reduction::new(|_| panic!("no kernel")), 0),
         "sample 0: a probe failed: panicked",
     );
+}
+
+#[test]
+fn a_reduction_at_points_is_given_each_probes_own() {
+    let volume = Known::noise([12, 13, 14], 1).volume;
+    let tensor_at =
+        |image: &Image, points: &Image| structure_tensor_at(image, points, 1.0, 1.0, 3.0);
+    let whole = Crop::aligned(&volume, [0; 3], [12, 13, 14]);
+    let dataset = AtPoints(whole.clone(), Reduction::at_points(move |a, b| Ok(tensor_at(a, b)?)));
+    let loader = DataLoader::builder(dataset).batch_size(3).build(&burn_device()).unwrap();
+    let batch = loader.iter().next().unwrap().unwrap();
+
+    let image = sampler(ROOMY_CACHE).sample(&[whole], Values::Float).unwrap();
+    let points = image.beside(&[1, 1, 3, 3], POINTS.as_flattened()).unwrap();
+    assert_eq!(batch.data().concat(), tensor_at(&image, &points).unwrap().to_vec::<f32>().unwrap());
+}
+
+const POINTS: [[f32; 3]; 3] = [[0.0, 3.0, 13.0], [5.0, 6.0, 7.0], [11.0, 2.0, 1.0]];
+
+struct AtPoints(Crop, Reduction);
+
+impl Dataset for AtPoints {
+    type Data = Vec<f32>;
+
+    fn len(&self) -> u64 {
+        3
+    }
+
+    async fn sample(
+        &self,
+        index: u64,
+        context: &mut Context,
+    ) -> Result<Sample<Vec<f32>>, BoxError> {
+        Ok(Sample::new(context.probe_at(self.0.clone(), POINTS[index as usize], &self.1).await?))
+    }
 }

@@ -62,7 +62,22 @@ impl Context {
 
     /// As [`probe`](Self::probe), but only what `reduction` makes of the crop leaves the device.
     pub async fn probe_reduced(&self, crop: Crop, reduction: &Reduction) -> Result<Vec<f32>> {
-        floats(self.prober.ask(crop, Values::Float, Question::Reduced(reduction.clone())).await?)
+        self.probe_at(crop, [0.0; 3], reduction).await
+    }
+
+    /// The same for a reduction [at points](Reduction::at_points). `point` is ZYX or YX, in the
+    /// crop's own voxels.
+    pub async fn probe_at<const D: usize>(
+        &self,
+        crop: Crop,
+        point: [f32; D],
+        reduction: &Reduction,
+    ) -> Result<Vec<f32>> {
+        const { assert!(D == 2 || D == 3, "a point is 2D or 3D") };
+        let mut zyx = [0.0; 3];
+        zyx[3 - D..].copy_from_slice(&point);
+        let question = Question::Reduced(reduction.clone(), zyx);
+        floats(self.prober.ask(crop, Values::Float, question).await?)
     }
 
     /// As [`probe`](Self::probe), for exact ids. A `uint64` id keeps its bits.

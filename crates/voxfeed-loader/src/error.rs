@@ -17,7 +17,7 @@ pub enum Error {
     /// The dataset returned an error or panicked, or the sample's voxels could not be had.
     #[error("sample {index}: {cause}")]
     Sample { index: u64, cause: BoxError },
-    /// Code that works on a whole batch, such as a batcher, panicked.
+    /// Code that works on a whole batch, such as a batcher, failed or panicked.
     #[error("the batch of samples {indices:?}: {cause}")]
     Batch { indices: Vec<u64>, cause: BoxError },
     /// A setting or a request is not valid.

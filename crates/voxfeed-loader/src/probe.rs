@@ -18,14 +18,30 @@ use crate::{BoxError, Error, Result, engine::Submitter, error::guarded, lock};
 
 /// Kernels that shrink probed crops to a few numbers each, before they are read back.
 #[derive(Clone)]
-pub struct Reduction(Arc<dyn Fn(Image) -> Result<Image, BoxError> + Send + Sync>);
+pub struct Reduction(Arc<Reduce>);
+
+/// It is given the crops and their probes' points.
+type Reduce = dyn Fn(Image, &[[f32; 3]]) -> Result<Image, BoxError> + Send + Sync;
 
 impl Reduction {
     /// `reduce` is given a batch of crops as `f32`, and returns as many samples of `f32`.
     ///
     /// Make it once and keep it: only probes with the same reduction share a launch.
     pub fn new(reduce: impl Fn(Image) -> Result<Image, BoxError> + Send + Sync + 'static) -> Self {
-        Self(Arc::new(reduce))
+        Self(Arc::new(move |crops, _| reduce(crops)))
+    }
+
+    /// The same for [`probe_at`](crate::Context::probe_at). `reduce` is also given a point in each
+    /// crop, as [`analysis::sheet_normals`](voxfeed_ops::analysis::sheet_normals) takes them.
+    pub fn at_points(
+        reduce: impl Fn(&Image, &Image) -> Result<Image, BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(move |crops, points| {
+            let rank = crops.spatial_rank();
+            let coordinates = points.iter().flat_map(|point| &point[3 - rank..]).copied();
+            let points = crops.beside(&[points.len(), 1, 1, rank], &coordinates.collect_vec())?;
+            reduce(&crops, &points)
+        }))
     }
 }
 
@@ -33,7 +49,8 @@ impl Reduction {
 #[derive(Clone)]
 pub(crate) enum Question {
     Voxels,
-    Reduced(Reduction),
+    /// With a ZYX point in the crop's own voxels.
+    Reduced(Reduction, [f32; 3]),
     /// The index of one voxel that matches, which this uniform number picks, as a `u32`.
     Draw(Match, u32),
 }
@@ -43,7 +60,7 @@ impl Question {
     fn kind(&self) -> (Option<usize>, Option<Match>) {
         match self {
             Self::Voxels => (None, None),
-            Self::Reduced(Reduction(reduce)) => (Some(Arc::as_ptr(reduce).addr()), None),
+            Self::Reduced(Reduction(reduce), _) => (Some(Arc::as_ptr(reduce).addr()), None),
             Self::Draw(wanted, _) => (None, Some(*wanted)),
         }
     }
@@ -113,7 +130,13 @@ fn answer(probes: Vec<Probe>, image: Image) {
     let read = || -> Result<_, BoxError> {
         let image = match &probes[0].question {
             Question::Voxels => image,
-            Question::Reduced(Reduction(reduce)) => guarded(|| reduce(image))??,
+            Question::Reduced(Reduction(reduce), _) => {
+                let point = |probe: &Probe| match probe.question {
+                    Question::Reduced(_, point) => point,
+                    _ => unreachable!("the questions of a launch are of one kind"),
+                };
+                guarded(|| reduce(image, &probes.iter().map(point).collect_vec()))??
+            }
             Question::Draw(wanted, _) => {
                 return Ok((DataType::U32, draw(&probes, image.array(), *wanted)?.download()?));
             }

@@ -23,6 +23,11 @@ impl Image {
         Self::allocate(&device.client(), Form::new(shape, data_type)?)
     }
 
+    /// An image of zeros. It does not wait for the device.
+    pub fn zeros(device: &Device, shape: &[usize], data_type: DataType) -> Result<Self> {
+        Self::empty(device, shape, data_type).inspect(|image| voxfeed_kernels::clear(&image.array))
+    }
+
     pub(crate) fn allocate(client: &Client, form: Form) -> Result<Self> {
         let array = DeviceArray::empty(client, element_type(form.data_type)?, form.axes)?;
         Ok(Self { array, form })
@@ -39,12 +44,20 @@ impl Image {
 
     /// Copies `voxels`, in C order, to the device.
     pub fn upload<T: Element>(device: &Device, shape: &[usize], voxels: &[T]) -> Result<Self> {
-        let (element, form) = (element_type(T::DATA_TYPE)?, Form::new(shape, T::DATA_TYPE)?);
-        let bytes = bytemuck::cast_slice(voxels);
-        let image =
-            Self { array: DeviceArray::upload(&device.client(), element, form.axes, bytes)?, form };
+        let image = Self::send(&device.client(), shape, voxels)?;
         image.wait()?;
         Ok(image)
+    }
+
+    /// The same to this image's device, for kernels on this thread. It does not wait.
+    pub fn beside<T: Element>(&self, shape: &[usize], voxels: &[T]) -> Result<Self> {
+        Self::send(self.array.client(), shape, voxels)
+    }
+
+    fn send<T: Element>(client: &Client, shape: &[usize], voxels: &[T]) -> Result<Self> {
+        let (element, form) = (element_type(T::DATA_TYPE)?, Form::new(shape, T::DATA_TYPE)?);
+        let array = DeviceArray::upload(client, element, form.axes, bytemuck::cast_slice(voxels))?;
+        Ok(Self { array, form })
     }
 
     pub(crate) fn form(&self) -> Form {

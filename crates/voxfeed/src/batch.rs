@@ -34,11 +34,17 @@ struct Array {
 
 impl<T> Batch<T> {
     pub(crate) fn new(batch: DeviceBatch<T>, target: &Arc<Target>) -> Result<Self> {
-        let stage = |(name, role, image): (_, _, crate::Image)| {
-            let (is_float, shape) = (image.data_type().is_float(), image.shape());
-            Ok(Array { name, role, is_float, shape, staged: target.stage(image, role)? })
-        };
-        let arrays = batch.arrays.into_iter().map(stage).collect::<Result<_>>()?;
+        let (images, described): (Vec<_>, Vec<_>) = batch
+            .arrays
+            .into_iter()
+            .map(|(name, role, image)| {
+                let described = (name, role, image.data_type().is_float(), image.shape());
+                ((image, role), described)
+            })
+            .unzip();
+        let array =
+            |((name, role, is_float, shape), staged)| Array { name, role, is_float, shape, staged };
+        let arrays = described.into_iter().zip(target.stage(images)?).map(array).collect();
         Ok(Self {
             arrays,
             indices: batch.indices,

@@ -1,14 +1,17 @@
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::{
+    mem,
+    sync::{Arc, Mutex, PoisonError, Weak},
+};
 
 use burn::{
     data::{dataloader::batcher::Batcher, dataset::Dataset as BurnDataset},
     tensor::{Device as BurnDevice, FloatDType},
 };
-use voxfeed_loader::{Engine, Feed, Loader, Options};
+use voxfeed_loader::{DeviceBatch, Engine, Feed, Loader, Options};
 
 use crate::{
-    Batch, DataLoader, Dataset, Device, Result, Shard, State, Tail, loader::Connect,
-    pipeline::Pipeline, target::Target,
+    Arrays, Batch, BoxError, DataLoader, Dataset, Device, Error, Result, Shard, State, Tail,
+    loader::Connect, pipeline::Pipeline, target::Target,
 };
 
 type ConnectWith<B> = Box<dyn Fn(&Settings, &BurnDevice) -> Result<Feed<B>> + Send + Sync>;
@@ -30,11 +33,28 @@ struct Settings {
 impl<T: Send + 'static> DataLoader<Batch<T>> {
     /// Starts to set up a loader for `dataset`. To keep using the dataset, pass an `Arc` of it.
     pub fn builder(dataset: impl Dataset<Data = T>) -> DataLoaderBuilder<Batch<T>> {
-        let (dataset, engines) = (Arc::new(dataset), Engines::default());
+        Self::builder_with(dataset, |_, arrays, _| Ok(arrays))
+    }
+
+    /// The same, where `finish` adds to each batch what your own kernels make of its samples' data,
+    /// such as targets that are drawn from vector annotations.
+    ///
+    /// It runs after the pipeline, on the loader's device thread, so the consumer never waits for it.
+    pub fn builder_with(
+        dataset: impl Dataset<Data = T>,
+        finish: impl Fn(&Device, Arrays, &[T]) -> Result<Arrays, BoxError> + Send + Sync + 'static,
+    ) -> DataLoaderBuilder<Batch<T>> {
+        let (dataset, finish, engines) = (Arc::new(dataset), Arc::new(finish), Engines::default());
         DataLoaderBuilder::new(move |settings, device| {
             let target = Arc::new(Target::new(device, settings.precision)?);
             let engine = engines.on(&target.kernels, &settings.options)?;
-            let finish = move |batch| Batch::new(batch, &target);
+            let finish = Arc::clone(&finish);
+            let finish = move |mut batch: DeviceBatch<T>| {
+                let arrays = finish(&target.kernels, mem::take(&mut batch.arrays), &batch.data);
+                batch.arrays = arrays
+                    .map_err(|cause| Error::Batch { indices: batch.indices.clone(), cause })?;
+                Batch::new(batch, &target)
+            };
             Feed::of_crops(Arc::clone(&dataset), engine, settings.pipeline.clone(), finish)
         })
     }

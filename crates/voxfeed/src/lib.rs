@@ -39,7 +39,7 @@ pub use batch::Batch;
 pub use blender::Blender;
 pub use builder::DataLoaderBuilder;
 pub use loader::DataLoader;
-pub use target::burn_device;
+pub use target::{burn_device, to_tensor};
 pub use voxfeed_io::{self as io, DataType, Surface, Volume};
 pub use voxfeed_loader::{
     BatchStream, BoxError, Context, Dataset, Epoch, Error, Fingerprint, Reduction, Result, Sample,

@@ -29,6 +29,23 @@ pub fn burn_device(device: &Device) -> BurnDevice {
     }
 }
 
+/// A float image as a tensor on `device`, for images that come from no loader.
+///
+/// If the image is on that very GPU, the tensor is its buffer. It waits for this thread's kernels.
+pub fn to_tensor<const D: usize>(image: Image, device: &BurnDevice) -> Result<Tensor<D>> {
+    let (data_type, shape) = (image.data_type(), image.shape());
+    if !data_type.is_float() || shape.len() != D {
+        return Err(Error::Invalid(format!(
+            "the image is {shape:?} of {data_type}, not floats of rank {D}"
+        )));
+    }
+    let mut target = Target::new(device, Some(FloatDType::F32))?;
+    if target.kernels.client().service_id() != image.array().client().service_id() {
+        target.shared = None;
+    }
+    Ok(target.float(&target.stage(vec![(image, Role::Auxiliary)])?[0]))
+}
+
 /// A Burn device, and the device whose kernels feed it.
 #[derive(Clone, Debug)]
 pub(crate) struct Target {
@@ -85,20 +102,33 @@ impl Target {
     }
 
     /// Does the costly part of a hand-over, which is none at all where the device is shared.
-    pub fn stage(&self, image: Image, role: Role) -> voxfeed_ops::Result<Staged> {
-        let (shape, mut dtype) = (image.shape(), dtype(&image));
-        let mut array = image.into_array();
-        if let Some(half) = self.half.filter(|_| role == Role::Image && dtype == DType::F32) {
-            array = narrow(&array, half)?;
-            dtype = if half == Half::F16 { DType::F16 } else { DType::BF16 };
+    pub fn stage(&self, images: Vec<(Image, Role)>) -> voxfeed_ops::Result<Vec<Staged>> {
+        let round = |(image, role): (Image, Role)| {
+            let (shape, dtype) = (image.shape(), dtype(&image));
+            Ok(match self.half.filter(|_| role == Role::Image && dtype == DType::F32) {
+                Some(half) => {
+                    let dtype = if half == Half::F16 { DType::F16 } else { DType::BF16 };
+                    (narrow(image.array(), half)?, shape, dtype)
+                }
+                None => (image.into_array(), shape, dtype),
+            })
+        };
+        let arrays = images.into_iter().map(round).collect::<voxfeed_ops::Result<Vec<_>>>()?;
+        if let Some((first, ..)) = arrays.first() {
             // The consumer's stream does not wait for ours.
-            cubecl::future::block_on(array.client().sync_buffers([array.handle()]))?;
+            let handles = arrays.iter().map(|(array, ..)| array.handle());
+            cubecl::future::block_on(first.client().sync_buffers(handles))?;
         }
-        Ok(match self.shared.clone() {
-            Some(device) => Staged::Buffer(Box::new(Buffer { array, shape, dtype, device })),
-            // The kernels ran on the CPU, so these bytes are in host memory already.
-            None => Staged::Host(TensorData::from_bytes(array.download()?.shared(), shape, dtype)),
-        })
+        let stage = |(array, shape, dtype): (DeviceArray, _, _)| {
+            Ok(match self.shared.clone() {
+                Some(device) => Staged::Buffer(Box::new(Buffer { array, shape, dtype, device })),
+                // After kernels on the CPU, these bytes are in host memory already.
+                None => {
+                    Staged::Host(TensorData::from_bytes(array.download()?.shared(), shape, dtype))
+                }
+            })
+        };
+        arrays.into_iter().map(stage).collect()
     }
 
     pub fn float<const D: usize>(&self, staged: &Staged) -> Tensor<D, Float> {

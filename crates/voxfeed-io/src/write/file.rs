@@ -37,8 +37,9 @@ impl OutputFile {
         written.map_err(|cause| self.draft.error(cause))
     }
 
-    /// Moves the file to its path.
+    /// Moves the file to its path, once the disk has it.
     pub fn finish(self) -> Result<()> {
+        self.file.get_ref().sync_all().map_err(|cause| self.draft.error(cause))?;
         drop(self.file);
         self.draft.publish()
     }

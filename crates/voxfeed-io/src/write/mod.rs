@@ -83,6 +83,21 @@ impl Writer {
         Self::start(path.as_ref(), Layout::new(axes, shape, data_type))
     }
 
+    /// As [`create`](Self::create), for Zarr in uncompressed chunks of 128³. Of all layouts, it gives
+    /// random crops from a local disk fastest.
+    pub fn uncompressed_zarr(
+        path: impl AsRef<Path>,
+        axes: Axes,
+        shape: [usize; 4],
+        data_type: DataType,
+    ) -> Result<Self> {
+        Self::start_as(
+            path.as_ref(),
+            Layout::new(axes, shape, data_type),
+            zarr::create_uncompressed,
+        )
+    }
+
     /// As [`create`](Self::create), for an array that is made from `source`.
     ///
     /// It has the source's axes, and one for channels if it needs that. A Zarr array of the same type
@@ -130,8 +145,6 @@ impl Writer {
     }
 
     fn start(path: &Path, layout: Layout) -> Result<Self> {
-        let refuse = |reason: String| Error::invalid(path.display(), reason);
-        layout.check(MAX_BYTES).map_err(refuse)?;
         let create = match extension(path).as_str() {
             "npy" => npy::create,
             "zarr" => zarr::create,
@@ -140,9 +153,19 @@ impl Writer {
             _ => {
                 let reason =
                     "unknown output format: the name must end in .npy, .zarr, .tif or .png";
-                return Err(refuse(reason.into()));
+                return Err(Error::invalid(path.display(), reason));
             }
         };
+        Self::start_as(path, layout, create)
+    }
+
+    fn start_as(
+        path: &Path,
+        layout: Layout,
+        create: fn(&Path, &Layout) -> io::Result<Box<dyn Sink>>,
+    ) -> Result<Self> {
+        let refuse = |reason: String| Error::invalid(path.display(), reason);
+        layout.check(MAX_BYTES).map_err(refuse)?;
         let draft = Draft::new(path)?;
         let sink = create(&draft.path(), &layout).map_err(|cause| match cause.kind() {
             io::ErrorKind::InvalidInput => refuse(cause.to_string()),

@@ -16,19 +16,36 @@ pub(super) const ZSTD_LEVEL: i32 = 1;
 struct ZarrSink {
     array: Array<FilesystemStore>,
     layout: Layout,
+    chunk_shape: [usize; 4],
 }
 
 pub(super) fn create(path: &Path, layout: &Layout) -> io::Result<Box<dyn Sink>> {
+    create_with(path, layout, chunk_shape(layout.shape), chunk_codecs())
+}
+
+/// Chunks have twice the usual side, since a read takes only the rows that it needs.
+pub(super) fn create_uncompressed(path: &Path, layout: &Layout) -> io::Result<Box<dyn Sink>> {
+    let usual = chunk_shape(layout.shape);
+    let chunk_shape = from_fn(|axis| layout.shape[axis].clamp(1, usual[axis] << axis.min(1)));
+    create_with(path, layout, chunk_shape, json!([chunk_codecs()[0]]))
+}
+
+fn create_with(
+    path: &Path,
+    layout: &Layout,
+    chunk_shape: [usize; 4],
+    codecs: Value,
+) -> io::Result<Box<dyn Sink>> {
     fs::create_dir(path)?;
-    let array = create_array(path, layout).map_err(io::Error::other)?;
-    Ok(Box::new(ZarrSink { array, layout: layout.clone() }))
+    let array = create_array(path, metadata(layout, chunk_shape, codecs));
+    let array = array.map_err(io::Error::other)?;
+    Ok(Box::new(ZarrSink { array, layout: layout.clone(), chunk_shape }))
 }
 
 fn create_array(
     path: &Path,
-    layout: &Layout,
+    metadata: Value,
 ) -> Result<Array<FilesystemStore>, Box<dyn Error + Send + Sync>> {
-    let metadata = metadata(layout, chunk_shape(layout.shape), chunk_codecs());
     let store = Arc::new(FilesystemStore::new(path)?);
     let array = Array::new_with_metadata(store, "/", serde_json::from_value(metadata)?)?;
     array.store_metadata()?;
@@ -80,7 +97,7 @@ impl Sink for ZarrSink {
     }
 
     fn grain(&self) -> [usize; 4] {
-        chunk_shape(self.layout.shape)
+        self.chunk_shape
     }
 
     fn is_background(&self, voxel: &[u8]) -> bool {

@@ -39,6 +39,19 @@ fn pieces_read_back_whole_and_a_second_write_replaces_the_first() {
 }
 
 #[test]
+fn an_uncompressed_zarr_holds_its_bytes_in_large_chunks() {
+    let folder = TempDir::new().unwrap();
+    let (path, shape) = (folder.path().join("a.zarr"), [1, 2, 70, 1100]);
+    let voxels = Vec::from_iter((0..2 * 70 * 1100).map(|at| (at % 251) as u8));
+    let mut writer = Writer::uncompressed_zarr(&path, Axes::Zyx, shape, DataType::U8).unwrap();
+    writer.write(Block::new([0; 4], shape), &voxels).unwrap();
+    writer.finish().unwrap();
+    assert!(read_whole(&path).unwrap() == voxels);
+    assert_eq!(Volume::open(&path).unwrap().info().chunk_shape, [1, 2, 70, 512]);
+    assert_eq!(fs::read(path.join("c/0/0/1")).unwrap()[..512], voxels[512..1024]);
+}
+
+#[test]
 fn an_unfinished_write_leaves_what_was_there() {
     let folder = TempDir::new().unwrap();
     for name in ["a.npy", "b.zarr"] {
