@@ -1,16 +1,46 @@
 //! Annotated fibers as curves that are addressed by arc length.
 
-use std::iter;
+use std::{iter, ops::Range};
+
+use itertools::Itertools;
+use voxfeed::{Seed, Volume};
 
 /// A position or direction in voxels. Its components are in voxfeed's order, so index it, and
 /// ignore the names that glam gives them.
 pub type Zyx = glam::DVec3;
+
+/// How a fiber runs in its sheet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Course {
+    /// Around the scroll, across z
+    Horizontal,
+    /// Along z
+    Vertical,
+}
+
+/// The volume's ZYX lengths.
+pub fn lengths(volume: &Volume) -> [usize; 3] {
+    let [_, lengths @ ..] = volume.info().shape;
+    lengths
+}
+
+/// Whether `point` lies in one of the volume's voxels.
+pub fn is_inside(point: Zyx, volume: &Volume) -> bool {
+    (0..3).all(|axis| (0.0..lengths(volume)[axis] as f64).contains(&(point[axis] + 0.5)))
+}
+
+/// How far along a segment its nearest point to `point` lies, from 0 to 1.
+pub fn share_along(point: Zyx, [from, to]: [Zyx; 2]) -> f64 {
+    ((point - from).dot(to - from) / from.distance_squared(to).max(1e-12)).clamp(0.0, 1.0)
+}
 
 /// One annotated tree.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fiber {
     /// Its stretches between ends and branch points. Most fibers have one.
     pub curves: Vec<Curve>,
+    /// If its file says.
+    pub course: Option<Course>,
 }
 
 impl Fiber {
@@ -43,7 +73,13 @@ impl Fiber {
                 curves.extend(Curve::new(path));
             }
         }
-        Self { curves }
+        Self { curves, course: None }
+    }
+
+    /// A hash of its points, which tells it from other fibers.
+    pub fn id(&self) -> u64 {
+        let points = self.curves.iter().flat_map(|curve| &curve.points);
+        points.flat_map(Zyx::to_array).map(f64::to_bits).fold(Seed::new(0), Seed::child).bits()
     }
 }
 
@@ -97,6 +133,41 @@ impl Curve {
         iter::once(self.at(start)).chain(inner.iter().copied()).chain([self.at(end)])
     }
 
+    /// The arc length of its nearest point to `point`, among `arcs`.
+    pub fn nearest(&self, point: Zyx, arcs: Range<f64>) -> f64 {
+        let on_segment = |next: usize| {
+            let share = share_along(point, [self.points[next - 1], self.points[next]]);
+            let arc = self.arcs[next - 1] + share * (self.arcs[next] - self.arcs[next - 1]);
+            arc.max(arcs.start).min(arcs.end)
+        };
+        let candidates = (self.next_node(arcs.start)..=self.next_node(arcs.end)).map(on_segment);
+        let distance = |arc: &f64| self.at(*arc).distance_squared(point);
+        candidates.min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(arcs.start)
+    }
+
+    /// For each segment that enters `volume`, the arc lengths that lie inside.
+    pub fn segments_inside(&self, volume: &Volume) -> impl Iterator<Item = Range<f64>> {
+        let lengths = lengths(volume);
+        self.nodes().tuple_windows().filter_map(move |((start, from), (end, to))| {
+            let mut arcs = start..end;
+            for axis in 0..3 {
+                // Parallel to a face, these are infinite, and keep all of the segment or none of it.
+                let arc_at = |face: f64| {
+                    start + (face - from[axis]) / (to[axis] - from[axis]) * (end - start)
+                };
+                let (one, other) = (arc_at(-0.5), arc_at(lengths[axis] as f64 - 0.5));
+                arcs = arcs.start.max(one.min(other))..arcs.end.min(one.max(other));
+            }
+            (!arcs.is_empty()).then_some(arcs)
+        })
+    }
+
+    /// The arc lengths of each unbroken run through `volume`.
+    pub fn runs_inside(&self, volume: &Volume) -> impl Iterator<Item = Range<f64>> {
+        self.segments_inside(volume)
+            .coalesce(|a, b| if a.end == b.start { Ok(a.start..b.end) } else { Err((a, b)) })
+    }
+
     /// The node that ends the segment which holds `arc`.
     fn next_node(&self, arc: f64) -> usize {
         self.arcs.partition_point(|&other| other <= arc).clamp(1, self.arcs.len() - 1)
@@ -134,5 +205,19 @@ mod tests {
             [Zyx::new(1.0, 0.0, 0.0), corner[1], corner[2]]
         );
         assert_eq!(curve.reversed().at(1.0), Zyx::new(4.0, 1.0, 0.0));
+        let nearest = |arcs| curve.nearest(Zyx::new(9.0, 1.0, 0.0), arcs);
+        assert_eq!([nearest(0.0..6.0), nearest(0.0..3.0)], [5.0, 3.0]);
+    }
+
+    #[test]
+    fn runs_end_where_a_curve_leaves_the_volume() {
+        let volume = Volume::from_vec(&[4, 4, 64], vec![0u8; 1024]).unwrap();
+        let runs = |z: f64, xs: &[f64]| {
+            let curve = Curve::new(xs.iter().map(|&x| Zyx::new(z, 1.0, x)).collect()).unwrap();
+            curve.runs_inside(&volume).map(|arcs| (arcs.start, arcs.end)).collect_vec()
+        };
+        assert_eq!(runs(1.0, &[0.0, 8.0, 32.0]), [(0.0, 32.0)]);
+        assert_eq!(runs(1.0, &[-32.0, 96.0, 32.0]), [(31.5, 95.5), (160.5, 192.0)]);
+        assert_eq!(runs(9.0, &[0.0, 32.0]), []);
     }
 }

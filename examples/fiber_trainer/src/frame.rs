@@ -1,8 +1,12 @@
 //! The frame at a trace's tip, and where a fiber crosses the planes ahead of it.
 
-use glam::DVec2;
+use glam::{DQuat, DVec2};
+use voxfeed::{Crop, Volume};
 
-use crate::fiber::{Curve, Zyx};
+use crate::{
+    fiber::{Curve, Zyx},
+    preset::Preset,
+};
 
 /// The heading is the direction of this many voxels of annotation before the tip.
 pub const HEADING_ARC: f64 = 12.0;
@@ -18,12 +22,46 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// The frame whose last axis is nearest to `normal`. `heading` is a unit vector.
+    pub fn new(tip: Zyx, heading: Zyx, normal: Zyx) -> Self {
+        let u = normal.reject_from_normalized(heading);
+        let u = if u.length() < 1e-3 { heading.any_orthonormal_vector() } else { u.normalize() };
+        // v = h × u in XYZ, which ZYX mirrors.
+        Self { tip, heading, sideways: [u.cross(heading), u] }
+    }
+
     /// The frame at `arc` along `curve`, which must be at least [`HEADING_ARC`].
     pub fn on(curve: &Curve, arc: f64) -> Self {
         let tip = curve.at(arc);
         // Only a curve that has doubled back exactly has no heading, and then any will do.
-        let heading = (tip - curve.at(arc - HEADING_ARC)).normalize_or(Zyx::X);
-        Self { tip, heading, sideways: heading.any_orthonormal_pair().into() }
+        Self::new(tip, (tip - curve.at(arc - HEADING_ARC)).normalize_or(Zyx::X), Zyx::ZERO)
+    }
+
+    /// The place of a crop's first voxel, and its three axes.
+    pub fn lattice(&self, preset: &Preset) -> (Zyx, [Zyx; 3]) {
+        let [ahead, v, u] = preset.tip_in_crop();
+        (self.point(-ahead, -DVec2::new(v, u)), [self.heading, self.sideways[0], self.sideways[1]])
+    }
+
+    pub fn crop(&self, volume: &Volume, preset: &Preset) -> Crop {
+        let (origin, axes) = self.lattice(preset);
+        Crop::oriented(volume, origin.into(), axes.map(Into::into), preset.crop)
+    }
+
+    /// Moves the tip sideways.
+    pub fn pushed(self, offset: DVec2) -> Self {
+        Self { tip: self.point(0.0, offset), ..self }
+    }
+
+    /// Tilts the heading towards `slope`.
+    pub fn tilted(self, slope: DVec2) -> Self {
+        let turn =
+            DQuat::from_rotation_arc(self.heading, (self.point(1.0, slope) - self.tip).normalize());
+        Self {
+            heading: turn * self.heading,
+            sideways: self.sideways.map(|side| turn * side),
+            ..self
+        }
     }
 
     /// Turns the frame about its heading by `angle`, and mirrors it if asked.
@@ -37,6 +75,11 @@ impl Frame {
     pub fn locate(&self, point: Zyx) -> (f64, DVec2) {
         let offset = point - self.tip;
         (offset.dot(self.heading), self.sideways.map(|side| offset.dot(side)).into())
+    }
+
+    /// The inverse of [`locate`](Self::locate).
+    pub fn point(&self, ahead: f64, offset: DVec2) -> Zyx {
+        self.tip + self.heading * ahead + self.sideways[0] * offset.x + self.sideways[1] * offset.y
     }
 
     /// For each of the rising distances in `planes`, where `curve` first crosses it after `arc`.
@@ -67,6 +110,17 @@ mod tests {
             .iter()
             .map(|offset| offset.map(|offset| (offset.length() * 1e6).round() / 1e6))
             .collect()
+    }
+
+    #[test]
+    fn a_frame_is_right_handed_in_xyz_and_tilts_as_a_whole() {
+        let [z, y, x] = Zyx::AXES;
+        let frame = Frame::new(Zyx::ZERO, x, y + x);
+        assert_eq!(frame.sideways, [z, y]);
+        let tilted = frame.tilted(DVec2::X);
+        assert!(tilted.heading.abs_diff_eq((x + z).normalize(), 1e-12));
+        let (ahead, offset) = tilted.locate(tilted.point(3.0, DVec2::new(1.0, 2.0)));
+        assert!(offset.extend(ahead).abs_diff_eq(Zyx::new(1.0, 2.0, 3.0), 1e-12));
     }
 
     #[test]

@@ -1,15 +1,29 @@
-use std::{fs, path::Path};
+//! Files that appear whole or not at all.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::Path,
+};
 
 use anyhow::{Context, Result};
-use tempfile::TempDir;
+use serde::Serialize;
+use voxfeed::io::OutputFile;
 
-/// Writes a file that appears whole or not at all.
+pub fn create_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).with_context(|| path.display().to_string())
+}
+
+pub fn save_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut file = OutputFile::create(path)?;
+    file.append(write)?;
+    Ok(file.finish()?)
+}
+
 pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        let folder = TempDir::new_in(path.parent().unwrap_or(Path::new(".")))?;
-        let draft = folder.path().join("draft");
-        fs::write(&draft, bytes)?;
-        fs::rename(draft, path)
-    };
-    write().with_context(|| path.display().to_string())
+    save_with(path, |file| file.write_all(bytes))
+}
+
+pub fn save_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    save_with(path, |file| Ok(serde_json::to_writer_pretty(file, value)?))
 }

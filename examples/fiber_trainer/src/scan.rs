@@ -1,33 +1,102 @@
 //! Annotated volumes, and their split into training and validation.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, ensure};
-use voxfeed::Volume;
+use serde::{Deserialize, Serialize};
+use voxfeed::{Volume, io::OpenOptions};
 
-use crate::{fiber::Fiber, nml};
+use crate::{
+    annotation::{self, Tree},
+    fiber::{Fiber, Zyx},
+};
 
 /// Of a single volume's fibers, one in this many is held out.
 const HOLD_OUT_EVERY: usize = 5;
 
-/// A volume and some of its fibers.
+#[derive(Clone, clap::Args, Serialize, Deserialize)]
+pub struct Sources {
+    /// A 3D volume: the path or URL of anything that voxfeed opens
+    #[arg(long = "volume", value_name = "VOLUME")]
+    pub volumes: Vec<PathBuf>,
+    /// The fibers of each --volume: NML, VC3D JSON or SWC, or a folder or .zip of those
+    #[arg(long)]
+    pub fibers: Vec<PathBuf>,
+    /// The level of each volume's pyramid. Fibers are always in the voxels of level 0
+    #[arg(long)]
+    pub level: Option<usize>,
+}
+
+impl Sources {
+    pub fn is_empty(&self) -> bool {
+        self.volumes.is_empty() && self.fibers.is_empty()
+    }
+
+    /// The same, for a later program in another folder. A URL stays as it is.
+    pub fn anchored(&self) -> Self {
+        let anchor = |paths: &[PathBuf]| {
+            let absolute = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
+            // JSON holds only text.
+            paths.iter().map(|path| absolute(path).to_string_lossy().into_owned().into()).collect()
+        };
+        Self { volumes: anchor(&self.volumes), fibers: anchor(&self.fibers), level: self.level }
+    }
+
+    /// At least one scan.
+    pub fn open(&self) -> Result<Vec<Scan>> {
+        let Self { volumes, fibers, level } = self;
+        ensure!(!self.is_empty(), "give a --volume and its --fibers");
+        ensure!(
+            volumes.len() == fibers.len(),
+            "each --volume needs its own --fibers, but there are {} and {}",
+            volumes.len(),
+            fibers.len()
+        );
+        let open = |(volume, path): (&PathBuf, &PathBuf)| {
+            let volume = open_volume(volume, *level)?;
+            let fibers = annotation::read(path)?.into_iter().map(|tree| fiber_in(&volume, tree));
+            let fibers = Vec::from_iter(fibers.filter(|fiber| !fiber.curves.is_empty()));
+            ensure!(!fibers.is_empty(), "{}: no fiber has two joined nodes", path.display());
+            Ok(Scan { volume, fibers })
+        };
+        volumes.iter().zip(fibers).map(open).collect()
+    }
+}
+
+pub fn open_volume(name: &Path, level: Option<usize>) -> Result<Volume> {
+    let volume = level.into_iter().fold(OpenOptions::default(), OpenOptions::level).open(name)?;
+    let info = volume.info();
+    ensure!(
+        info.axes.spatial_rank() == 3 && info.shape[0] == 1,
+        "{}: expected a 3D volume of one channel, not {:?}",
+        info.location,
+        info.axes.select(info.shape)
+    );
+    Ok(volume)
+}
+
+/// A point of level 0 in the voxels of `volume`.
+pub fn from_level_0(volume: &Volume, point: Zyx) -> Zyx {
+    volume.info().in_level_0.index_of(point.into()).into()
+}
+
+pub fn to_level_0(volume: &Volume, point: Zyx) -> Zyx {
+    let placement = volume.info().in_level_0;
+    Zyx::from(placement.offset) + point * Zyx::from(placement.step)
+}
+
+pub fn fiber_in(volume: &Volume, Tree { nodes, edges, course }: Tree) -> Fiber {
+    let nodes = Vec::from_iter(nodes.into_iter().map(|node| from_level_0(volume, node)));
+    Fiber { course, ..Fiber::from_graph(&nodes, edges) }
+}
+
+/// A volume and some of its fibers, in its voxels.
 pub struct Scan {
     pub volume: Volume,
     pub fibers: Vec<Fiber>,
-}
-
-impl Scan {
-    fn open(volume: &Path, fibers: &Path) -> Result<Self> {
-        let volume = Volume::open(volume)?;
-        let info = volume.info();
-        ensure!(
-            info.axes.spatial_rank() == 3 && info.shape[0] == 1,
-            "{}: expected a 3D volume of one channel, not {:?}",
-            info.location,
-            info.axes.select(info.shape)
-        );
-        Ok(Self { volume, fibers: nml::read(fibers)? })
-    }
 }
 
 /// No fiber is on both sides.
@@ -38,48 +107,48 @@ pub struct Split {
 
 impl Split {
     /// Holds out the last of several volumes, or every fifth fiber of a single one.
-    pub fn open(volumes: &[PathBuf], fibers: &[PathBuf]) -> Result<Self> {
-        ensure!(
-            volumes.len() == fibers.len(),
-            "each --volume needs its own --fibers, but there are {} and {}",
-            volumes.len(),
-            fibers.len()
-        );
-        let scans = volumes.iter().zip(fibers).map(|(volume, fibers)| Scan::open(volume, fibers));
-        Self::new(scans.collect::<Result<_>>()?)
-    }
-
-    fn new(mut training: Vec<Scan>) -> Result<Self> {
-        let mut validation = training.pop().expect("clap requires a volume");
-        let location = &validation.volume.info().location;
+    pub fn new(mut training: Vec<Scan>) -> Result<Self> {
+        let mut validation = training.pop().expect("sources have a scan");
         if training.is_empty() {
             ensure!(
                 validation.fibers.len() > 1,
-                "{location}: one fiber is not enough to train and to validate on"
+                "{}: one fiber is not enough to train and to validate on",
+                validation.volume.info().location
             );
             let mut numbers = 0..;
             let is_for_training =
                 |_: &mut Fiber| numbers.next().is_some_and(|number| number % HOLD_OUT_EVERY != 0);
             let fibers = validation.fibers.extract_if(.., is_for_training).collect();
-            training.push(Scan { volume: validation.volume.clone(), fibers });
-        } else {
-            let is_trained_on = training
-                .iter()
-                .flat_map(|scan| &scan.fibers)
-                .any(|fiber| validation.fibers.contains(fiber));
-            ensure!(
-                !is_trained_on,
-                "{location}: the last volume is for validation, but some of its fibers are also given for training"
-            );
+            let mut scan = Scan { volume: validation.volume.clone(), fibers };
+            // A file may hold a fiber twice.
+            let held_out: HashSet<_> = validation.fibers.iter().map(Fiber::id).collect();
+            scan.fibers.retain(|fiber| !held_out.contains(&fiber.id()));
+            training.push(scan);
         }
-        Ok(Self { training, validation })
+        let split = Self { training, validation };
+        split.check_unseen(&split.training_ids())?;
+        Ok(split)
+    }
+
+    pub fn training_ids(&self) -> Vec<u64> {
+        self.training.iter().flat_map(|scan| &scan.fibers).map(Fiber::id).collect()
+    }
+
+    /// Refuses held-out fibers that are among `trained_on`.
+    pub fn check_unseen(&self, trained_on: &[u64]) -> Result<()> {
+        let trained_on: HashSet<_> = trained_on.iter().collect();
+        ensure!(
+            !self.validation.fibers.iter().any(|fiber| trained_on.contains(&fiber.id())),
+            "{}: the last volume is held out, but some of its fibers are also used for training",
+            self.validation.volume.info().location
+        );
+        Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fiber::Zyx;
 
     fn scan(lengths: impl Iterator<Item = u8>) -> Scan {
         let fiber = |length| Fiber::from_graph(&[Zyx::ZERO, Zyx::X * f64::from(length)], [[0, 1]]);

@@ -1,74 +1,197 @@
 //! The trainer from end to end, on the device that `VOXFEED_TEST_DEVICE` names.
 
-use std::{env, fs, path::Path, process::Command};
+use std::{
+    env, fs,
+    path::Path,
+    process::{Child, Command, Stdio},
+    thread,
+    time::Duration,
+};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-fn trainer(subcommand: &str, output: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_fiber_trainer"));
-    let device = env::var("VOXFEED_TEST_DEVICE").unwrap_or("cpu".into());
-    command.args([subcommand, "--device", &device, "--output"]).arg(output);
-    command
-}
+const PHANTOM: &str = "--volume scroll.zarr --fibers fibers.nml";
 
-/// The validation error, and a straight line's.
-fn errors(train: &mut Command, output: &Path) -> (f64, f64) {
-    assert!(train.status().unwrap().success());
-    let report: Value =
-        serde_json::from_slice(&fs::read(output.join("report.json")).unwrap()).unwrap();
-    let number = |name: &str| report[name].as_f64().unwrap();
-    assert!(number("val_tips") >= 2000.0 && number("steps_per_second") > 0.0, "{report}");
-    assert!((0.0..=1.0).contains(&number("data_wait_fraction")), "{report}");
-    (number("val_error"), number("straight_line_error"))
+/// A folder in which the trainer runs.
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    fn with_phantom(size: u32) -> Self {
+        let folder = Self::new();
+        folder.run(&format!("phantom --size {size} --output ."));
+        folder
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_fiber_trainer"));
+        command.current_dir(&self.0).args(line.split_whitespace());
+        if !line.contains("--device") {
+            command.args(["--device", &env::var("VOXFEED_TEST_DEVICE").unwrap_or("cpu".into())]);
+        }
+        command
+    }
+
+    #[track_caller]
+    fn run(&self, line: &str) {
+        assert!(self.command(line).status().unwrap().success(), "{line}");
+    }
+
+    #[track_caller]
+    fn refuses(&self, line: &str, cause: &str) {
+        let output = self.command(line).output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(
+            matches!(output.status.code(), Some(1 | 2)) && message.contains(cause),
+            "{message}"
+        );
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.0.path().join(name)).unwrap()
+    }
+
+    fn text(&self, name: &str) -> String {
+        String::from_utf8(self.read(name)).unwrap()
+    }
+
+    fn json(&self, name: &str) -> Value {
+        serde_json::from_slice(&self.read(name)).unwrap()
+    }
+
+    fn number(&self, name: &str, pointer: &str) -> f64 {
+        self.json(name).pointer(pointer).and_then(Value::as_f64).unwrap()
+    }
+
+    /// The validation error over a straight line's.
+    fn error_ratio(&self, run: &str) -> f64 {
+        let number = |name| self.number(&format!("{run}/report.json"), name);
+        assert!(number("/val_tips") >= 2000.0 && number("/steps_per_second") > 0.0);
+        assert!((0.0..=1.0).contains(&number("/data_wait_fraction")));
+        number("/val_error") / number("/straight_line_error")
+    }
+
+    /// Starts a run, and waits until it has replaced the checkpoint in `output`.
+    fn start(&self, line: &str, output: &str) -> Child {
+        let read = || fs::read(self.0.path().join(output).join("checkpoint.zip")).ok();
+        let before = read();
+        let mut child = self.command(line).stdout(Stdio::null()).spawn().unwrap();
+        while read() == before {
+            assert!(child.try_wait().unwrap().is_none(), "it ended early");
+            thread::sleep(Duration::from_millis(5));
+        }
+        child
+    }
 }
 
 #[test]
-fn it_learns_the_phantom_and_validates_on_the_same_tips_for_every_seed() {
-    let folder = TempDir::new().unwrap();
-    let folder = folder.path();
-    assert!(trainer("phantom", folder).args(["--size", "96"]).status().unwrap().success());
-    let train = |steps, seed| {
-        let inputs = ["--volume", "scroll.zarr", "--fibers", "fibers.nml"];
-        errors(
-            trainer("train", folder)
-                .current_dir(folder)
-                .args(inputs)
-                .args(["--steps", steps, "--seed", seed]),
-            folder,
-        )
-    };
+fn it_learns_the_phantom_and_then_traces_its_fibers() {
+    let folder = Folder::with_phantom(96);
+    folder.run(&format!("train {PHANTOM} --output run --steps 500 --seed 1"));
+    assert!(folder.error_ratio("run") <= 0.7, "{}", folder.error_ratio("run"));
+    assert!(folder.read("run/fibers.png").starts_with(b"\x89PNG"));
+    assert_eq!(folder.text("run/metrics.csv").lines().count(), 501);
+    assert!(folder.text("run/loss.svg").contains("<polyline"));
 
-    let (error, straight) = train("400", "1");
-    assert!(error <= 0.7 * straight, "{error} against {straight}");
-    assert!(fs::read(folder.join("fibers.png")).unwrap().starts_with(b"\x89PNG"));
-    let (untrained, straight_again) = train("1", "2");
-    assert_eq!(straight_again, straight);
-    assert!(untrained > 0.9 * straight, "{untrained} against {straight}");
+    folder.run(&format!("train {PHANTOM} --output untrained --steps 1 --seed 2"));
+    let straight = |run| folder.number(&format!("{run}/report.json"), "/straight_line_error");
+    assert_eq!(straight("untrained"), straight("run"));
+    assert!(folder.error_ratio("untrained") > 0.9);
+
+    folder.run("eval --checkpoint run --seeds 24");
+    let length = |name| folder.number("run/eval.json", &format!("/{name}/mean_length"));
+    assert!(length("network") > 2.0 * length("straight"), "{}", folder.text("run/eval.json"));
+
+    // Started on some true fibers, traces run about as far as those do.
+    folder.run("trace --checkpoint run --volume scroll.zarr --seeds fibers.nml --max-length 20 --output traced");
+    let traces = folder.text("traced/traces.nml");
+    let nodes = traces.matches("<node ").count() as f64 / traces.matches("<thing ").count() as f64;
+    assert!((15.0..=21.0).contains(&nodes), "{nodes}");
+    assert!(folder.read("traced/traces.png").starts_with(b"\x89PNG"));
+
+    let trace = "trace --checkpoint run/checkpoint.zip --volume scroll.zarr --output point --point";
+    folder.run(&format!("{trace} 48,46,48 --course vertical"));
+    assert!(folder.text("point/traces.nml").contains(r#"x="48.000" y="46.000" z="48.000""#));
+    folder.refuses(&format!("{trace} 48,-3,48"), "lies outside");
+    folder.refuses(&format!("{trace} 48,48"), "three numbers");
+    fs::write(folder.0.path().join("other.swc"), "1 0 0 0 0 1 -1\n2 0 60 60 60 1 1").unwrap();
+    folder.refuses(
+        &format!("eval --checkpoint run --volume scroll.zarr --fibers other.swc {PHANTOM}"),
+        "also used for training",
+    );
+}
+
+#[test]
+fn a_run_that_is_killed_interrupted_and_resumed_ends_as_an_unbroken_one() {
+    let folder = Folder::with_phantom(48);
+    let train = format!(
+        "train {PHANTOM} --device cpu --steps 90 --batch-size 4 --accumulate 2 --val-tips 4 \
+         --heading tensor --structure tubes"
+    );
+    folder.run(&format!("{train} --output whole"));
+
+    let broken = format!("{train} --output broken --checkpoint-every 7");
+    let mut child = folder.start(&format!("{broken} --resume"), "broken");
+    child.kill().unwrap();
+    assert_eq!(child.wait().unwrap().code(), None);
+    folder.refuses(&broken, "go on with --resume");
+    folder.refuses(&format!("{broken} --resume --seed 1"), "another --seed");
+
+    let mut child = folder.start(&format!("{broken} --resume"), "broken");
+    let interrupt = format!("kill -INT {}", child.id());
+    assert!(Command::new("sh").args(["-c", &interrupt]).status().unwrap().success());
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+
+    folder.run(&format!("{broken} --resume"));
+    assert!(folder.read("broken/model.bpk") == folder.read("whole/model.bpk"));
+    let without_times = |run| {
+        let rows = folder.text(&format!("{run}/metrics.csv"));
+        Vec::from_iter(rows.lines().map(|row| row.rsplitn(3, ',').last().unwrap().to_owned()))
+    };
+    assert_eq!(without_times("broken"), without_times("whole"));
+
+    let cut = &folder.read("broken/checkpoint.zip")[..9999];
+    fs::write(folder.0.path().join("broken/checkpoint.zip"), cut).unwrap();
+    folder.refuses(&format!("{broken} --resume"), "cannot read the checkpoint");
+}
+
+#[test]
+fn the_benchmark_runs_the_full_preset_behind_pipelines_that_agree() {
+    let folder = Folder::new();
+    folder.run("bench --device cpu --output . --phantom-size 130 --batch-size 1 --steps 1 --warm-up 0 --workers 1");
+    let report = folder.json("bench.json");
+    let names = report["runs"].as_array().unwrap().iter().map(|run| run["name"].as_str().unwrap());
+    assert!(names.eq([
+        "model alone",
+        "conventional, 1 workers, alone",
+        "conventional, 1 workers, training",
+        "voxfeed on the CPU, alone",
+        "voxfeed on the CPU, training",
+    ]));
+    assert_eq!(folder.json("timeline.json")["traceEvents"].as_array().unwrap().len(), 5 * 3);
 }
 
 #[test]
 #[ignore = "needs VOXFEED_REAL_DATA"]
-fn the_tiny_preset_beats_a_straight_line_on_a_scroll_cube_it_never_saw() {
+fn the_tiny_preset_beats_the_baselines_on_a_scroll_cube_it_never_saw() {
     let cubes = Path::new(&env::var_os("VOXFEED_REAL_DATA").unwrap()).join("scroll-fibers");
-    let mut cubes: Vec<_> = cubes
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.is_dir())
-        .collect();
+    let mut cubes = Vec::from_iter(cubes.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+    cubes.retain(|path| path.is_dir());
     cubes.sort();
     assert_eq!(cubes.len(), 5);
 
-    let output = TempDir::new().unwrap();
-    let mut train = trainer("train", output.path());
+    let folder = Folder::new();
+    let mut train = folder.command("train --preset tiny --output run");
     for cube in cubes {
-        train
-            .arg("--volume")
-            .arg(cube.join("mask.zarr"))
-            .arg("--fibers")
-            .arg(cube.join("fibers.nml"));
+        train.arg("--volume").arg(cube.join("mask.zarr"));
+        train.arg("--fibers").arg(cube.join("fibers.nml"));
     }
-    let (error, straight) = errors(train.args(["--preset", "tiny"]), output.path());
-    assert!(error <= 0.7 * straight, "{error} against {straight}");
+    assert!(train.status().unwrap().success());
+    assert!(folder.error_ratio("run") <= 0.7, "{}", folder.error_ratio("run"));
+    folder.run("eval --checkpoint run --seeds 128");
+    assert!(folder.number("run/eval.json", "/ratio") > 1.0, "{}", folder.text("run/eval.json"));
 }

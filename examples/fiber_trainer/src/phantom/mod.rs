@@ -3,16 +3,23 @@
 mod render;
 mod weave;
 
-use std::{fs, path::PathBuf};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use voxfeed::{
     DataType, Device, Seed,
     io::{Axes, Block, Writer},
 };
 
-use self::weave::Weave;
-use crate::{nml, save::save};
+use self::{render::Scanner, weave::Weave};
+use crate::{
+    annotation::nml,
+    fiber::Zyx,
+    save::{create_folder, save_with},
+};
+
+/// The slices that are rendered at once: one layer of chunks.
+const SLAB: usize = 128;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,32 +32,48 @@ pub struct Arguments {
     /// Seeds the bends and the noise
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// auto, cpu, cuda or cuda:N
-    #[arg(long, default_value = "auto")]
-    device: String,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
-    let Arguments { output, .. } = arguments;
-    let device: Device = arguments.device.parse()?;
-    let (size, seed) = (usize::from(arguments.size), Seed::new(arguments.seed));
-    fs::create_dir_all(output).with_context(|| output.display().to_string())?;
-
-    let weave = Weave::new(size, &mut seed.child(0).rng());
-    let scan = render::render(&weave, seed.child(1), &device)?;
-    let shape = [1, size, size, size];
-    let mut writer = Writer::create(output.join("scroll.zarr"), Axes::Zyx, shape, DataType::U8)?;
-    writer.write(Block::new([0; 4], shape), &scan.download()?)?;
-    writer.finish()?;
-
-    let curves = weave.curves();
-    let mut annotation = Vec::new();
-    nml::write(&mut annotation, &curves)?;
-    save(&output.join("fibers.nml"), &annotation)?;
+pub fn run(&Arguments { ref output, size, seed }: &Arguments, device: &Device) -> Result<()> {
+    create_folder(output)?;
+    let phantom = Phantom::new(size.into(), seed);
+    phantom.write(&output.join("scroll.zarr"), device)?;
+    let fibers = phantom.fibers(1);
+    save_with(&output.join("fibers.nml"), |file| nml::write(file, &fibers))?;
     println!(
         "Wrote a phantom of {size}³ voxels and {} fibers to {}",
-        curves.len(),
+        fibers.len(),
         output.display()
     );
     Ok(())
+}
+
+pub struct Phantom {
+    weave: Weave,
+    noise: Seed,
+}
+
+impl Phantom {
+    pub fn new(size: usize, seed: u64) -> Self {
+        let seed = Seed::new(seed);
+        Self { weave: Weave::new(size, seed.child(0)), noise: seed.child(1) }
+    }
+
+    /// In uncompressed chunks of 128³, as the real scrolls are stored.
+    pub fn write(&self, path: &Path, device: &Device) -> Result<()> {
+        let (size, scanner) = (self.weave.size, Scanner::new(&self.weave, device)?);
+        let shape = [1, size, size, size];
+        let mut writer = Writer::uncompressed_zarr(path, Axes::Zyx, shape, DataType::U8)?;
+        for slab in Block::new([0; 4], shape).split([1, SLAB, size, size]) {
+            let (first, depth) = (slab.origin[1] as usize, slab.shape[1]);
+            let voxels = scanner.scan(first..first + depth, self.noise.child(first as u64))?;
+            writer.write(slab, &voxels.download()?)?;
+        }
+        Ok(writer.finish()?)
+    }
+
+    /// The nodes of one true fiber in `every`. As in real annotations, they run on outside the volume.
+    pub fn fibers(&self, every: usize) -> Vec<Vec<Zyx>> {
+        self.weave.fibers(every)
+    }
 }

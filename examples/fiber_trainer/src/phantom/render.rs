@@ -2,6 +2,8 @@
 //!
 //! A thin fiber under a scanner's Gaussian blur is a Gaussian tube, so the blur is in closed form.
 
+use std::ops::Range;
+
 use voxfeed::{
     DataType, Device, Image, Seed,
     cubecl::{self, prelude::*},
@@ -21,34 +23,49 @@ const NOISE: f32 = 14.0;
 const SHEET_SIGMA: f32 = 4.0;
 const FIBER_SIGMA: f32 = 1.6;
 
-/// A `u8` volume.
-pub fn render(weave: &Weave, noise: Seed, device: &Device) -> anyhow::Result<Image> {
-    let Weave { size, sheets, fibers, .. } = *weave;
-    let relief = Image::upload(device, &[1, 1, size, size], &weave.relief)?;
-    let centres =
-        Image::upload(device, &[1, 1, weave.centres.len(), 2], weave.centres.as_flattened())?;
-    let scan = Image::empty(device, &[1, 1, size, size, size], DataType::U8)?;
-    let client = device.client();
-    let walk = WalkPlan::new(&client, Access::Stream, size * size, size);
-    let geometry = GeometryLaunch::new(
-        relief.array().arg(),
-        centres.array().arg(),
-        size as u32,
-        sheets as u32,
-        fibers as u32,
-    );
-    let (key_low, key_high) = (noise.bits() as u32, (noise.bits() >> 32) as u32);
-    scan_weave::launch(
-        &client,
-        walk.cube_count(),
-        walk.cube_dim(),
-        scan.array().arg(),
-        geometry,
-        key_low,
-        key_high,
-        walk.arg(),
-    );
-    Ok(scan)
+/// A weave on a device.
+pub struct Scanner<'a> {
+    weave: &'a Weave,
+    device: &'a Device,
+    relief: Image,
+    centres: Image,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(weave: &'a Weave, device: &'a Device) -> anyhow::Result<Self> {
+        let relief = Image::upload(device, &[1, 1, weave.size, weave.size], &weave.relief)?;
+        let centres =
+            Image::upload(device, &[1, 1, weave.centres.len(), 2], weave.centres.as_flattened())?;
+        Ok(Self { weave, device, relief, centres })
+    }
+
+    /// Some slices, as `u8`.
+    pub fn scan(&self, slices: Range<usize>, noise: Seed) -> anyhow::Result<Image> {
+        let Weave { size, sheets, fibers, .. } = *self.weave;
+        let scan = Image::empty(self.device, &[1, 1, slices.len(), size, size], DataType::U8)?;
+        let client = self.device.client();
+        let walk = WalkPlan::new(&client, Access::Stream, slices.len() * size, size);
+        let geometry = GeometryLaunch::new(
+            self.relief.array().arg(),
+            self.centres.array().arg(),
+            size as u32,
+            sheets as u32,
+            fibers as u32,
+            slices.start as u32,
+        );
+        let (key_low, key_high) = (noise.bits() as u32, (noise.bits() >> 32) as u32);
+        scan_weave::launch(
+            &client,
+            walk.cube_count(),
+            walk.cube_dim(),
+            scan.array().arg(),
+            geometry,
+            key_low,
+            key_high,
+            walk.arg(),
+        );
+        Ok(scan)
+    }
 }
 
 #[derive(CubeType, CubeLaunch)]
@@ -58,13 +75,14 @@ struct Geometry {
     size: u32,
     sheets: u32,
     fibers: u32,
+    first_slice: u32,
 }
 
 #[cube(launch)]
 fn scan_weave(scan: &mut [u8], geometry: Geometry, key_low: u32, key_high: u32, walk: Walk) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
-        let (z, y) = (run.row / geometry.size, run.row % geometry.size);
+        let (z, y) = (geometry.first_slice + run.row / geometry.size, run.row % geometry.size);
         for x in range_stepped(run.first, run.end, walk.lanes()) {
             let unbent = y as f32 - geometry.relief[(z * geometry.size + x) as usize];
             let sheet = nearest(unbent, SHEET_PITCH, geometry.sheets);

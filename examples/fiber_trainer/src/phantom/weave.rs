@@ -3,9 +3,10 @@
 
 use std::{f64::consts::TAU, ops::Range};
 
-use voxfeed::prelude::*;
+use rayon::prelude::*;
+use voxfeed::{Seed, prelude::*};
 
-use crate::fiber::{Curve, Zyx};
+use crate::fiber::Zyx;
 
 /// The distance between sheets, and between the fibers of a layer.
 pub const SHEET_PITCH: usize = 22;
@@ -28,46 +29,47 @@ pub struct Weave {
 }
 
 impl Weave {
-    pub fn new(size: usize, rng: &mut SampleRng) -> Self {
+    pub fn new(size: usize, seed: Seed) -> Self {
         let (sheets, fibers) = (size.div_ceil(SHEET_PITCH) + 1, size.div_ceil(FIBER_PITCH) + 1);
-        let bends = [(); 3].map(|()| Wave::new(5.0, 90.0..160.0, rng));
+        let mut rng = seed.rng();
+        let bends = [(); 3].map(|()| Wave::new(5.0, 90.0..160.0, &mut rng));
         let relief = |z: f64, x: f64| bends[0].at(z) + bends[1].at(x) + bends[2].at((z + x) / 2.0);
 
-        let mut centres = Vec::new();
-        for (sheet, layer) in (0..sheets).flat_map(|sheet| [(sheet, 0), (sheet, 1)]) {
+        let mut centres = vec![[0.0; 2]; 2 * sheets * fibers * size];
+        centres.par_chunks_mut(fibers * size).enumerate().for_each(|(number, centres)| {
+            let (sheet, layer, rng) =
+                (number / 2, number % 2, &mut seed.child(number as u64).rng());
             // Neighbours sway together and wiggle only a little on their own, so they never cross.
             let sway = Wave::new(5.0, 80.0..130.0, rng);
-            for fiber in 0..fibers {
+            for (fiber, centres) in centres.chunks_mut(size).enumerate() {
                 let (wiggle, lift) =
                     (Wave::new(1.8, 45.0..90.0, rng), Wave::new(0.8, 45.0..90.0, rng));
-                centres.extend((0..size).map(|along| {
-                    let along = along as f64;
+                for (along, centre) in (0..).map(f64::from).zip(centres) {
                     let across = (fiber * FIBER_PITCH) as f64 + sway.at(along) + wiggle.at(along);
                     let [z, x] = in_sheet(layer, across, along);
                     let y = (sheet * SHEET_PITCH) as f64
                         + relief(z, x)
                         + LAYER_DEPTHS[layer]
                         + lift.at(along);
-                    [across as f32, y as f32]
-                }));
+                    *centre = [across as f32, y as f32];
+                }
             }
-        }
+        });
         let relief = (0..size * size)
             .map(|at| relief((at / size) as f64, (at % size) as f64) as f32)
             .collect();
         Self { size, sheets, fibers, relief, centres }
     }
 
-    /// The true fibers. As in real annotations, they run on outside the volume.
-    pub fn curves(&self) -> Vec<Curve> {
-        let curve = |(number, centres): (usize, &[[f32; 2]])| {
+    pub fn fibers(&self, every: usize) -> Vec<Vec<Zyx>> {
+        let nodes = |(number, centres): (usize, &[[f32; 2]])| {
             let node = |(along, &[across, y]): (usize, &[f32; 2])| {
                 let [z, x] = in_sheet(number / self.fibers % 2, across.into(), along as f64);
                 Zyx::new(z, y.into(), x)
             };
-            Curve::new(centres.iter().enumerate().step_by(VOXELS_PER_NODE).map(node).collect())
+            centres.iter().enumerate().step_by(VOXELS_PER_NODE).map(node).collect()
         };
-        self.centres.chunks(self.size).enumerate().filter_map(curve).collect()
+        self.centres.chunks(self.size).enumerate().step_by(every).map(nodes).collect()
     }
 }
 

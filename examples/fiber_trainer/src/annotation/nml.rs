@@ -2,28 +2,17 @@
 
 use std::{
     collections::HashMap,
-    fs,
     io::{self, Write},
-    path::Path,
     str::FromStr,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
 use roxmltree::{Document, Node, ParsingOptions};
 
-use crate::fiber::{Curve, Fiber, Zyx};
+use super::{Tree, position};
+use crate::fiber::Zyx;
 
-/// No volume that voxfeed opens is longer.
-const MAX_COORDINATE: f64 = (1 << 30) as f64;
-
-pub fn read(path: &Path) -> Result<Vec<Fiber>> {
-    let bytes = fs::read(path).with_context(|| path.display().to_string())?;
-    // Only ASCII matters here, so a name in another encoding does no harm.
-    parse(&String::from_utf8_lossy(&bytes))
-        .with_context(|| format!("{}: not valid NML", path.display()))
-}
-
-fn parse(text: &str) -> Result<Vec<Fiber>> {
+pub fn parse(text: &str) -> Result<Vec<Tree>> {
     let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
     let document = Document::parse_with_options(text.trim_start(), options)?;
     let root = document.root_element();
@@ -32,13 +21,10 @@ fn parse(text: &str) -> Result<Vec<Fiber>> {
         "the root element is <{}>, not <things>",
         root.tag_name().name()
     );
-    let mut fibers: Vec<Fiber> = elements(root, "thing").map(fiber).collect::<Result<_>>()?;
-    fibers.retain(|fiber| !fiber.curves.is_empty());
-    ensure!(!fibers.is_empty(), "no <thing> has two nodes joined by an edge");
-    Ok(fibers)
+    elements(root, "thing").map(tree).collect()
 }
 
-fn fiber(thing: Node) -> Result<Fiber> {
+fn tree(thing: Node) -> Result<Tree> {
     let mut nodes = Vec::new();
     let mut numbers = HashMap::new();
     for node in elements(thing, "node") {
@@ -48,14 +34,8 @@ fn fiber(thing: Node) -> Result<Fiber> {
             "{}: a second node has the id {id}",
             place(node)
         );
-        let position =
-            Zyx::new(attribute(node, "z")?, attribute(node, "y")?, attribute(node, "x")?);
-        ensure!(
-            position.to_array().iter().all(|coordinate| coordinate.abs() <= MAX_COORDINATE),
-            "{}: node {id} is not at a finite position within 2^30 voxels",
-            place(node)
-        );
-        nodes.push(position);
+        let xyz = [attribute(node, "x")?, attribute(node, "y")?, attribute(node, "z")?];
+        nodes.push(position(xyz).with_context(|| place(node))?);
     }
 
     let end = |edge, name| {
@@ -66,7 +46,7 @@ fn fiber(thing: Node) -> Result<Fiber> {
     };
     let edges =
         elements(thing, "edge").map(|edge| Ok([end(edge, "source")?, end(edge, "target")?]));
-    Ok(Fiber::from_graph(&nodes, edges.collect::<Result<Vec<_>>>()?))
+    Ok(Tree { edges: edges.collect::<Result<_>>()?, nodes, course: None })
 }
 
 fn elements<'a, 'text>(
@@ -90,15 +70,15 @@ fn place(node: Node) -> String {
     format!("line {}", node.document().text_pos_at(node.range().start).row)
 }
 
-/// Writes a `thing` for each curve.
-pub fn write(out: &mut impl Write, curves: &[Curve]) -> io::Result<()> {
+/// Writes a `thing` for each polyline.
+pub fn write(out: &mut dyn Write, lines: &[Vec<Zyx>]) -> io::Result<()> {
     writeln!(out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<things>")?;
     writeln!(out, "  <parameters>\n    <scale x=\"1\" y=\"1\" z=\"1\" />\n  </parameters>")?;
     let mut last_id = 0;
-    for (thing, curve) in (1..).zip(curves) {
+    for (thing, line) in (1..).zip(lines) {
         writeln!(out, "  <thing id=\"{thing}\" name=\"fiber_{thing}\">\n    <nodes>")?;
         let first_id = last_id + 1;
-        for (_, point) in curve.nodes() {
+        for point in line {
             last_id += 1;
             let [z, y, x] = point.to_array();
             writeln!(
@@ -122,21 +102,21 @@ mod tests {
     const TWO_NODES: &str = r#"<things><thing>
         <node id="7" x="1" y="2" z="3"/>
         <node id="9" x="4" y="6" z="3"/>
-        <edge source="9" target="7"/>
+        <edge source="7" target="9"/>
     </thing></things>"#;
 
     #[test]
     fn positions_become_zyx_and_survive_writing() {
-        let fibers = parse(TWO_NODES).unwrap();
-        assert_eq!(fibers[0].curves[0].at(0.0), Zyx::new(3.0, 2.0, 1.0));
+        let trees = parse(TWO_NODES).unwrap();
+        assert_eq!(trees[0].nodes[0], Zyx::new(3.0, 2.0, 1.0));
         let mut written = Vec::new();
-        write(&mut written, &fibers[0].curves).unwrap();
-        assert_eq!(parse(str::from_utf8(&written).unwrap()).unwrap(), fibers);
+        write(&mut written, &[trees[0].nodes.clone()]).unwrap();
+        assert_eq!(parse(str::from_utf8(&written).unwrap()).unwrap(), trees);
     }
 
     #[test]
-    fn a_byte_order_mark_a_doctype_and_windows_line_ends_change_nothing() {
-        let saved = format!("\u{feff}<!DOCTYPE things>{}", TWO_NODES.replace('\n', "\r\n"));
+    fn a_doctype_and_windows_line_ends_change_nothing() {
+        let saved = format!("\n<!DOCTYPE things>{}", TWO_NODES.replace('\n', "\r\n"));
         assert_eq!(parse(&saved).unwrap(), parse(TWO_NODES).unwrap());
     }
 
@@ -147,12 +127,11 @@ mod tests {
             ("things", "svg", "<svg>"),
             (r#" y="6""#, "", "line 3: <node> has no `y`"),
             (r#"x="4""#, r#"x="4,5""#, r#"line 3: `x` of <node> is "4,5""#),
-            (r#"x="4""#, r#"x="NaN""#, "line 3: node 9 is not at a finite position"),
+            (r#"x="4""#, r#"x="NaN""#, "line 3: (NaN, 6, 3) is not a finite position"),
             (r#"id="9""#, r#"id="7""#, "line 3: a second node"),
-            (r#"source="9""#, r#"source="8""#, "line 4: the edge's source, node 8"),
-            ("<edge", "<comment", "no <thing> has two nodes"),
+            (r#"source="7""#, r#"source="8""#, "line 4: the edge's source, node 8"),
         ] {
-            let error = parse(&TWO_NODES.replace(from, to)).unwrap_err().to_string();
+            let error = format!("{:#}", parse(&TWO_NODES.replace(from, to)).unwrap_err());
             assert!(error.contains(cause), "{error}");
         }
     }

@@ -1,19 +1,17 @@
 //! Scores a model on tips that it never trained on.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use burn::prelude::*;
 use glam::{DVec2, Vec2};
-use voxfeed::prelude::*;
 
-use crate::{
-    model::Tracer,
+use super::{
+    Network, Weights,
     picture::{EXAMPLES, Example},
-    preset::Preset,
-    tips::{CROP, Tips},
+    to_host,
 };
-
-/// A multiple of the batch size, so that a GPU tunes its kernels for one shape only.
-pub const VALIDATION_TIPS: u64 = 2560;
+use crate::data::{Inputs, Tips, loader};
 
 pub struct Scores {
     /// The mean sideways distance from the fiber, over all planes that it crosses.
@@ -26,13 +24,8 @@ pub struct Scores {
     pub examples: Vec<Example>,
 }
 
-pub fn run(model: &Tracer, tips: Tips, preset: &Preset, device: &Device) -> Result<Scores> {
-    let pipeline = Pipeline::new().then(Normalize::z_score());
-    let loader = DataLoader::builder(tips)
-        .shard(voxfeed::Shard::WHOLE)
-        .batch_size(preset.batch_size)
-        .pipeline(pipeline)
-        .build(device)?;
+pub fn run(network: &Network, weights: &Weights, tips: Tips, device: &Device) -> Result<Scores> {
+    let loader = loader(&Arc::new(tips)).build(device)?;
     let batches = loader.iter();
     let batches_per_example = batches.batches_left().div_ceil(EXAMPLES);
 
@@ -40,25 +33,24 @@ pub fn run(model: &Tracer, tips: Tips, preset: &Preset, device: &Device) -> Resu
     let mut examples = Vec::new();
     for (number, batch) in batches.enumerate() {
         let batch = batch?;
-        let crops = batch.tensor(CROP)?;
-        let offsets: Vec<f32> = model.forward(crops.clone()).try_into_data()?.try_into_vec()?;
+        let crops = Inputs::of(&batch)?.crops;
+        let offsets = to_host(network.forward(weights, crops.clone()).offsets)?;
         let offsets: Vec<DVec2> =
             offsets.as_chunks().0.iter().map(|&offset| Vec2::from(offset).into()).collect();
 
-        tips +=
-            batch.data().iter().filter(|crossings| crossings.iter().any(Option::is_some)).count();
-        for (predicted, truth) in offsets.iter().zip(batch.data().iter().flatten()) {
+        let truths = || batch.data().iter().map(|targets| &targets.crossings);
+        tips += truths().filter(|crossings| crossings.iter().any(Option::is_some)).count();
+        for (predicted, truth) in offsets.iter().zip(truths().flatten()) {
             let Some(truth) = truth else { continue };
             error += predicted.distance(*truth);
             straight_line_error += truth.length();
             planes += 1;
         }
         if number % batches_per_example == 0 {
-            let crop = crops.narrow(0, 0, 1).try_into_data()?.try_into_vec()?;
             examples.push(Example {
-                crop,
-                truth: batch.data()[0].clone(),
-                predicted: offsets[..preset.planes.len()].to_vec(),
+                crop: to_host(crops.narrow(0, 0, 1))?,
+                truth: batch.data()[0].crossings.clone(),
+                predicted: offsets[..network.preset.planes.len()].to_vec(),
             });
         }
     }

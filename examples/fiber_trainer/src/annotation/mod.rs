@@ -1,0 +1,175 @@
+//! Reads annotated fibers from NML, VC3D JSON and SWC: in a file, a folder or a zip archive.
+
+pub mod nml;
+mod swc;
+mod vc3d;
+
+use std::{
+    fs::File,
+    io::Read,
+    path::{Component, Path},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use zip::ZipArchive;
+
+use crate::fiber::{Course, Zyx};
+
+/// No volume that voxfeed opens is longer.
+const MAX_COORDINATE: f64 = (1 << 30) as f64;
+const MAX_FILE_BYTES: u64 = 1 << 30;
+
+/// A fiber as its file has it, in the voxels of level 0.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tree {
+    pub nodes: Vec<Zyx>,
+    /// Each holds two indices into `nodes`.
+    pub edges: Vec<[usize; 2]>,
+    pub course: Option<Course>,
+}
+
+/// Every tree that has a node.
+pub fn read(path: &Path) -> Result<Vec<Tree>> {
+    let read = || {
+        let file = File::open(path)?;
+        let mut trees = if path.is_dir() {
+            read_folder(path)?
+        } else if extension(path) == "zip" {
+            read_archive(file)?
+        } else if let Some(format) = Format::of(path) {
+            format.read(file)?
+        } else {
+            bail!("the name of a file of fibers ends in .nml, .json, .swc or .zip")
+        };
+        trees.retain(|tree| !tree.nodes.is_empty());
+        ensure!(!trees.is_empty(), "it holds no fiber in NML, VC3D JSON or SWC");
+        Ok(trees)
+    };
+    read().with_context(|| path.display().to_string())
+}
+
+fn read_folder(folder: &Path) -> Result<Vec<Tree>> {
+    let names = folder.read_dir()?.map(|entry| Ok(entry?.file_name().to_string_lossy().into()));
+    read_members(names.collect::<Result<_>>()?, |name, format| {
+        format.read(File::open(folder.join(name))?)
+    })
+}
+
+fn read_archive(file: File) -> Result<Vec<Tree>> {
+    let mut archive = ZipArchive::new(file)?;
+    let names = archive.file_names().map(|name| Ok(name?.into())).collect::<Result<_>>()?;
+    read_members(names, |name, format| format.read(archive.by_name(name)?))
+}
+
+/// Files of other kinds may lie among the fibers, such as a project's settings or a file manager's notes.
+fn read_members(
+    mut names: Vec<String>,
+    mut read: impl FnMut(&str, Format) -> Result<Vec<Tree>>,
+) -> Result<Vec<Tree>> {
+    let is_hidden = |part: Component| matches!(part, Component::Normal(name) if name.as_encoded_bytes()[0] == b'.');
+    names.retain(|name| !Path::new(name).components().any(is_hidden));
+    names.sort();
+    let mut trees = Vec::new();
+    for name in names {
+        match Format::of(name.as_ref()).map(|format| read(&name, format)) {
+            Some(Ok(more)) => trees.extend(more),
+            Some(Err(error)) if !error.is::<vc3d::NoFiber>() => return Err(error.context(name)),
+            _ => {}
+        }
+    }
+    Ok(trees)
+}
+
+#[derive(Clone, Copy)]
+enum Format {
+    Nml,
+    Vc3d,
+    Swc,
+}
+
+impl Format {
+    fn of(path: &Path) -> Option<Self> {
+        match extension(path).as_str() {
+            "nml" | "xml" => Some(Self::Nml),
+            "json" => Some(Self::Vc3d),
+            "swc" => Some(Self::Swc),
+            _ => None,
+        }
+    }
+
+    fn read(self, file: impl Read) -> Result<Vec<Tree>> {
+        let mut bytes = Vec::new();
+        file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is larger than the limit of 1 GiB");
+        // Only ASCII matters here, so a name in another encoding does no harm.
+        let text = String::from_utf8_lossy(&bytes);
+        let text = text.trim_start_matches('\u{feff}');
+        match self {
+            Self::Nml => nml::parse(text).context("not valid NML"),
+            Self::Vc3d => Ok(vec![vc3d::parse(text).context("not a valid VC3D fiber")?]),
+            Self::Swc => swc::parse(text).context("not valid SWC"),
+        }
+    }
+}
+
+fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// All three formats are XYZ.
+fn position([x, y, z]: [f64; 3]) -> Result<Zyx> {
+    ensure!(
+        [x, y, z].iter().all(|coordinate| coordinate.abs() <= MAX_COORDINATE),
+        "({x}, {y}, {z}) is not a finite position within 2^30 voxels"
+    );
+    Ok(Zyx::new(z, y, x))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, io::Write};
+
+    use tempfile::TempDir;
+    use zip::{ZipWriter, write::SimpleFileOptions};
+
+    use super::*;
+
+    const FILES: [(&str, &str); 6] = [
+        ("._a.nml", "\0\u{5}"),
+        ("a.NML", "\u{feff}<things><thing><node id='1' x='1' y='2' z='3'/></thing></things>"),
+        ("b.swc", "1 0 4 5 6 1 -1"),
+        (
+            "c.json",
+            r#"{"type": "vc3d_fiber", "line_points": [[7, 8, 9]], "control_points": [[7, 8, 9]]}"#,
+        ),
+        ("meta.json", r#"{"scale": 2}"#),
+        ("notes.txt", "Tuesday"),
+    ];
+
+    #[test]
+    fn a_folder_and_an_archive_give_the_fibers_of_their_files() {
+        let folder = TempDir::new().unwrap();
+        let folder = folder.path();
+        let mut archive = ZipWriter::new(File::create(folder.join("all.ZIP")).unwrap());
+        for (name, text) in FILES.into_iter().rev() {
+            fs::write(folder.join(name), text).unwrap();
+            archive.start_file(format!("export/{name}"), SimpleFileOptions::default()).unwrap();
+            archive.write_all(text.as_bytes()).unwrap();
+        }
+        archive.finish().unwrap();
+
+        for path in [folder, &folder.join("all.ZIP")] {
+            let nodes = read(path).unwrap().into_iter().flat_map(|tree| tree.nodes);
+            assert!(nodes.map(|node| node.to_array()).eq([
+                [3., 2., 1.],
+                [6., 5., 4.],
+                [9., 8., 7.]
+            ]));
+        }
+        let cause = |name| format!("{:#}", read(&folder.join(name)).unwrap_err());
+        assert!(cause("meta.json").contains("vc3d_fiber"));
+        assert!(cause("notes.txt").contains(".nml, .json, .swc or .zip"));
+        fs::write(folder.join("d.json"), "{").unwrap();
+        assert!(cause("").contains("d.json: not a valid VC3D fiber"));
+    }
+}

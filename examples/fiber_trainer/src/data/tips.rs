@@ -1,0 +1,293 @@
+//! The dataset: crops around tips on annotated fibers, each with its targets.
+
+use std::{
+    f64::consts::{GOLDEN_RATIO, PI, TAU},
+    ops::Range,
+    sync::Arc,
+};
+
+use anyhow::{Result, anyhow, ensure};
+use glam::DVec2;
+use voxfeed::{Fingerprint, Reduction, prelude::*};
+
+use super::{CROP, Targets};
+use crate::{
+    compass::{Compass, Structure},
+    fiber::{Course, Curve},
+    frame::{Frame, HEADING_ARC},
+    neighbours::Neighbours,
+    preset::Preset,
+    scan::Scan,
+};
+
+/// A tip has at least this much annotation ahead, so that nearly every tip has a target.
+const LEAST_ARC_AHEAD: f64 = 4.0;
+/// How often a tip is drawn again, where the tensor gives no heading.
+const ATTEMPTS: u32 = 64;
+/// Random tips never run out, so a run can be extended.
+const ENDLESS: u64 = 1 << 48;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Spacing {
+    /// Tips are drawn at random, their frames jittered and their crops augmented.
+    Random,
+    /// So many tips are evenly spaced, and nothing depends on the seed.
+    Even(u64),
+}
+
+#[derive(Clone)]
+pub struct Tips {
+    pub preset: Preset,
+    pub spacing: Spacing,
+    /// Without one, headings come from the annotation.
+    compass: Option<(Compass, Reduction)>,
+    scans: Arc<[(Volume, Neighbours)]>,
+    /// Every curve in both directions.
+    paths: Arc<[Path]>,
+    stretches: Arc<[Stretch]>,
+}
+
+struct Path {
+    scan: usize,
+    fiber: u64,
+    course: Option<Course>,
+    curve: Curve,
+}
+
+/// Part of a path, on which every point can be a tip.
+struct Stretch {
+    path: usize,
+    arcs: Range<f64>,
+    /// The length of this stretch and all before it.
+    total: f64,
+}
+
+/// A point on a fiber.
+pub struct Tip<'a> {
+    /// The number of its scan.
+    pub scan: usize,
+    pub volume: &'a Volume,
+    pub neighbours: &'a Neighbours,
+    pub fiber: u64,
+    pub course: Option<Course>,
+    pub curve: &'a Curve,
+    pub arc: f64,
+}
+
+impl Tips {
+    pub fn new(scans: &[Scan], preset: &Preset, spacing: Spacing) -> Result<Self> {
+        let (mut paths, mut stretches, mut total) = (Vec::new(), Vec::new(), 0.0);
+        for (scan, Scan { volume, fibers }) in scans.iter().enumerate() {
+            let before = stretches.len();
+            for (id, fiber) in fibers.iter().map(|fiber| (fiber.id(), fiber)) {
+                for curve in fiber.curves.iter().flat_map(|curve| [curve.clone(), curve.reversed()])
+                {
+                    for run in curve.runs_inside(volume) {
+                        let arcs = run.start.max(HEADING_ARC)
+                            ..run.end.min(curve.length() - LEAST_ARC_AHEAD);
+                        if !arcs.is_empty() {
+                            total += arcs.end - arcs.start;
+                            stretches.push(Stretch { path: paths.len(), arcs, total });
+                        }
+                    }
+                    paths.push(Path { scan, fiber: id, course: fiber.course, curve });
+                }
+            }
+            ensure!(
+                stretches.len() > before,
+                "{}: no fiber of {} voxels or more runs through this volume; are the coordinates in the voxels of its level 0?",
+                volume.info().location,
+                HEADING_ARC + LEAST_ARC_AHEAD
+            );
+        }
+        let index =
+            |scan: &Scan| (scan.volume.clone(), Neighbours::new(&scan.fibers, &scan.volume));
+        let scans = scans.iter().map(index).collect();
+        Ok(Self {
+            preset: preset.clone(),
+            spacing,
+            compass: None,
+            scans,
+            paths: paths.into(),
+            stretches: stretches.into(),
+        })
+    }
+
+    /// The compass that suits the volume around a typical tip.
+    pub fn compass_for(&self, structure: Structure) -> Result<Compass> {
+        let tip = self.tip(0.5);
+        Compass::for_structure(structure, tip.volume, tip.curve.at(tip.arc))
+    }
+
+    pub fn with_compass(self, compass: Option<Compass>) -> Self {
+        let probe = |compass: Compass| {
+            (
+                compass,
+                Reduction::at_points(move |windows, points| Ok(compass.measure(windows, points)?)),
+            )
+        };
+        Self { compass: compass.map(probe), ..self }
+    }
+
+    pub fn respaced(&self, spacing: Spacing) -> Self {
+        Self { spacing, ..self.clone() }
+    }
+
+    pub fn compass(&self) -> Option<Compass> {
+        self.compass.as_ref().map(|(compass, _)| *compass)
+    }
+
+    pub fn volumes(&self) -> impl Iterator<Item = &Volume> {
+        self.scans.iter().map(|(volume, _)| volume)
+    }
+
+    /// The tips that sample `index` tries in turn, until one has a heading.
+    pub fn candidates<'a>(
+        &'a self,
+        index: u64,
+        rng: &mut SampleRng,
+    ) -> impl Iterator<Item = Tip<'a>> + use<'a> {
+        let first = match self.spacing {
+            Spacing::Random => rng.random(),
+            Spacing::Even(len) => (index as f64 + 0.5) / len as f64,
+        };
+        (0..ATTEMPTS)
+            .map(move |attempt| self.tip((first + f64::from(attempt) * GOLDEN_RATIO).fract()))
+    }
+
+    /// The error when none has.
+    pub fn no_heading() -> anyhow::Error {
+        anyhow!(
+            "the structure tensor gave no heading at {ATTEMPTS} tips in a row; \
+             is the volume blank there, or does it hold NaN? --heading annotation needs no tensor"
+        )
+    }
+
+    /// Varies the geometry through the frame, so that nothing is resampled twice.
+    pub fn jitter(&self, frame: Frame, rng: &mut SampleRng) -> Frame {
+        if self.spacing != Spacing::Random {
+            return frame;
+        }
+        let jitter = &self.preset.jitter;
+        let mut frame = if self.compass() == Some(Compass::Sheets) {
+            let half_turn = if rng.random() { PI } else { 0.0 };
+            frame.rolled(
+                half_turn + rng.random_range(-1.0..1.0) * jitter.roll_degrees.to_radians(),
+                false,
+            )
+        } else {
+            // Without a sheet, no roll is better than another.
+            frame.rolled(rng.random_range(0.0..TAU), rng.random())
+        };
+        let [tilt, push] = [(); 2].map(|()| DVec2::from_angle(rng.random_range(0.0..TAU)));
+        if rng.random_bool(jitter.tilt_chance) {
+            frame =
+                frame.tilted(tilt * rng.random_range(0.0..jitter.tilt_degrees).to_radians().tan());
+        }
+        if rng.random_bool(jitter.push_chance) {
+            frame = frame.pushed(push * rng.random_range(jitter.push_voxels.clone()));
+        }
+        frame
+    }
+
+    /// The tip at `share` of all stretches laid end to end.
+    fn tip(&self, share: f64) -> Tip<'_> {
+        let last = self.stretches.len() - 1;
+        let along = share * self.stretches[last].total;
+        let stretch = &self.stretches
+            [self.stretches.partition_point(|stretch| stretch.total < along).min(last)];
+        let &Path { scan, fiber, course, ref curve } = &self.paths[stretch.path];
+        let (volume, neighbours) = &self.scans[scan];
+        Tip {
+            scan,
+            volume,
+            neighbours,
+            fiber,
+            course,
+            curve,
+            arc: stretch.arcs.end - (stretch.total - along),
+        }
+    }
+
+    async fn frame(&self, tip: &Tip<'_>, context: &Context) -> Result<Option<Frame>, BoxError> {
+        let annotated = Frame::on(tip.curve, tip.arc);
+        let Some((compass, reduction)) = &self.compass else { return Ok(Some(annotated)) };
+        let window = compass.window(tip.volume, annotated.tip);
+        let reading = context.probe_at(window.crop(tip.volume), window.point(), reduction).await?;
+        Ok(compass
+            .grain(&reading)
+            .and_then(|it| it.frame(annotated.tip, annotated.heading, tip.course)))
+    }
+}
+
+impl Dataset for Tips {
+    type Data = Targets;
+
+    fn len(&self) -> u64 {
+        match self.spacing {
+            Spacing::Random => ENDLESS,
+            Spacing::Even(len) => len,
+        }
+    }
+
+    async fn sample(&self, index: u64, context: &mut Context) -> Result<Sample<Targets>, BoxError> {
+        for tip in self.candidates(index, context.rng()) {
+            if let Some(frame) = self.frame(&tip, context).await? {
+                let frame = self.jitter(frame, context.rng());
+                let targets = Targets::new(&tip, &frame, &self.preset);
+                return Ok(Sample::new(targets).image(CROP, frame.crop(tip.volume, &self.preset)));
+            }
+        }
+        Err(Self::no_heading().into())
+    }
+
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) {
+        self.volumes().fold(&mut *fingerprint, Fingerprint::volume);
+        self.paths.iter().map(|path| path.fiber).fold(fingerprint, Fingerprint::integer);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use voxfeed::burn_device;
+
+    use super::*;
+    use crate::{
+        data::{Inputs, loader},
+        preset::PresetName,
+        testing::{device, fiber, volume},
+    };
+
+    #[test]
+    fn a_neighbour_is_drawn_where_the_crop_shows_it_and_a_blank_tip_is_drawn_again() {
+        let is_near = |at: glam::DVec3, y: f64| (at[0] - 20.0).hypot(at[1] - y) < 2.5;
+        // The first fiber is dim, the second is bright, and both end halfway.
+        let volume = volume([40, 40, 160], |at| {
+            (f64::from(is_near(at, 16.0)) + 9.0 * f64::from(is_near(at, 24.0)))
+                * f64::from(at[2] < 80.0)
+        });
+        let fibers = [16.0, 24.0].map(|y| fiber(&[[20.0, y, 0.0], [20.0, y, 159.0]]));
+        let mut preset = Preset::named(PresetName::Tiny);
+        preset.batch_size = 64;
+        let tips =
+            Tips::new(&[Scan { volume, fibers: fibers.into() }], &preset, Spacing::Random).unwrap();
+        let tips = Arc::new(tips.with_compass(Some(Compass::Tubes { sigma: 1.0, rho: 1.0 })));
+        let loader =
+            loader(&tips).pipeline(Pipeline::new()).build(&burn_device(&device())).unwrap();
+        let inputs = Inputs::of(&loader.iter().next().unwrap().unwrap()).unwrap();
+
+        let crops: Vec<f32> = inputs.crops.into_data().try_into_vec().unwrap();
+        let masks: Vec<u8> = inputs.neighbours.into_data().try_into_vec().unwrap();
+        let mut brightest = Vec::new();
+        for (crop, mask) in crops.chunks(preset.voxels()).zip(masks.chunks(preset.voxels())) {
+            assert!(crop.iter().any(|&voxel| voxel > 0.5));
+            let under_mask = crop.iter().zip(mask).filter(|&(_, &is_set)| is_set == 1);
+            brightest.push(under_mask.fold(0f32, |most, (&voxel, _)| most.max(voxel)).round());
+        }
+        let count = |value: f32| brightest.iter().filter(|&&it| it == value).count();
+        assert!(
+            count(1.0) > 16 && count(9.0) > 16 && count(1.0) + count(9.0) > 56,
+            "{brightest:?}"
+        );
+    }
+}
