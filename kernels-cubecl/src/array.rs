@@ -1,4 +1,7 @@
-use std::fmt;
+use std::{
+    fmt,
+    task::{Context, Waker},
+};
 
 use bytemuck::Pod;
 use cubecl::{
@@ -7,6 +10,7 @@ use cubecl::{
     prelude::*,
     server::{Handle, ServerError},
 };
+use futures_lite::future::yield_now;
 
 use crate::{Error, Result};
 
@@ -126,6 +130,22 @@ impl DeviceArray {
             return Ok(Bytes::from_bytes_vec(Vec::new()));
         }
         self.client.read_one(self.handle.clone())
+    }
+
+    /// Queues that copy on this thread's stream. Any thread may then call the result, to wait for it.
+    pub fn start_download(self) -> impl FnOnce() -> Result<Bytes, ServerError> + Send {
+        // CubeCL's future borrows the client, so it lives in one that is run as far as its wait.
+        let mut download = Box::pin(async move {
+            let read =
+                (!self.is_empty()).then(|| self.client.read_async(vec![self.handle.clone()]));
+            yield_now().await;
+            match read {
+                Some(read) => Ok(read.await?.swap_remove(0)),
+                None => Ok(Bytes::from_bytes_vec(Vec::new())),
+            }
+        });
+        let _yielded = download.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        move || cubecl::future::block_on(download)
     }
 
     /// Whether both start at the same place in one buffer.

@@ -76,7 +76,9 @@ pub(crate) fn start<B: Buffers>(
     if gathering.request.is_remote() {
         gathering.gatherer.runtime.clone().spawn(gathering.copy_remote());
     } else {
-        gathering.copy_local();
+        // Waking a worker for each chunk would take most of the caller's time.
+        let gatherer = Arc::clone(&gathering.gatherer);
+        gatherer.workers.spawn(move || gathering.copy_local());
     }
     gathered
 }

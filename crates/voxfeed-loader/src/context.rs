@@ -62,11 +62,12 @@ impl Context {
 
     /// As [`probe`](Self::probe), but only what `reduction` makes of the crop leaves the device.
     pub async fn probe_reduced(&self, crop: Crop, reduction: &Reduction) -> Result<Vec<f32>> {
-        self.probe_at(crop, [0.0; 3], reduction).await
+        let question = Question::Reduced(reduction.clone(), [0.0; 3]);
+        floats(self.prober.ask(crop, Values::Float, question).await?)
     }
 
     /// The same for a reduction [at points](Reduction::at_points). `point` is ZYX or YX, in the
-    /// crop's own voxels.
+    /// crop's own voxels, which are the volume's nearest ones.
     pub async fn probe_at<const D: usize>(
         &self,
         crop: Crop,
@@ -77,7 +78,7 @@ impl Context {
         let mut zyx = [0.0; 3];
         zyx[3 - D..].copy_from_slice(&point);
         let question = Question::Reduced(reduction.clone(), zyx);
-        floats(self.prober.ask(crop, Values::Float, question).await?)
+        floats(self.prober.ask(crop, Values::Stored, question).await?)
     }
 
     /// As [`probe`](Self::probe), for exact ids. A `uint64` id keeps its bits.

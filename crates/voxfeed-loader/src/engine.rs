@@ -1,4 +1,4 @@
-//! The one thread that does all of a loader's work on the device.
+//! The one thread that gives a loader's work to the device, and a second that waits for it.
 
 use std::{
     collections::VecDeque,
@@ -18,7 +18,6 @@ use crate::{Error, Options, Result, lock};
 
 /// A device thread with its brick cache and its reader. Dropping it ends their threads.
 pub struct Engine {
-    device: Device,
     pub(crate) reader: Reader,
     pub(crate) submitter: Submitter,
     pub(crate) work: Arc<Mutex<Work>>,
@@ -32,6 +31,7 @@ pub struct Engine {
 #[derive(Clone)]
 pub(crate) struct Submitter {
     pub planner: Planner,
+    pub device: Device,
     /// Bounded by the iterators, each of which has few batches outstanding.
     messages: Sender<Message>,
 }
@@ -42,9 +42,14 @@ pub(crate) struct Work {
     pub sampler: sampler::Statistics,
     /// Its time on jobs, waiting for their bricks included.
     pub busy: Duration,
+    /// The time that finished jobs then waited for the device.
+    pub waiting: Duration,
 }
 
-type Then = Box<dyn FnOnce(Result<Vec<Image>, Failure>) + Send>;
+/// The end of a job, which waits for the device while the next job is being launched.
+pub(crate) type Handover = Box<dyn FnOnce() + Send>;
+
+type Then = Box<dyn FnOnce(Result<Vec<Image>, Failure>) -> Option<Handover> + Send>;
 
 enum Message {
     Job(Vec<Plan>, Then),
@@ -70,9 +75,12 @@ impl Engine {
             move || {
                 let queue = Queue::new(&device, reader, cache_bytes);
                 let _ = report.send(queue.as_ref().map(Queue::planner).map_err(Clone::clone));
-                if let Ok(queue) = queue {
-                    serve(queue, &inbox, &work);
-                }
+                let Ok(mut queue) = queue else { return };
+                let (handovers, due) = crossbeam_channel::unbounded();
+                thread::scope(|scope| {
+                    scope.spawn(|| hand_over(due, &work));
+                    serve(&mut queue, &inbox, handovers, &work);
+                });
             }
         };
         let thread = thread::Builder::new()
@@ -80,20 +88,13 @@ impl Engine {
             .spawn(run)
             .map_err(|error| Error::Invalid(format!("cannot start the device thread: {error}")))?;
         let planner = started.recv().map_err(|_| Error::Stopped)??;
-        let submitter = Submitter { planner, messages };
-        Ok(Self {
-            device: device.clone(),
-            reader,
-            submitter,
-            work,
-            consumers: Mutex::new(0),
-            thread: Some(thread),
-        })
+        let submitter = Submitter { planner, device: device.clone(), messages };
+        Ok(Self { reader, submitter, work, consumers: Mutex::new(0), thread: Some(thread) })
     }
 
     /// Where its kernels run.
     pub fn device(&self) -> &Device {
-        &self.device
+        &self.submitter.device
     }
 
     pub(crate) fn add_consumer(&self) {
@@ -126,13 +127,27 @@ impl Submitter {
     pub fn submit(
         &self,
         plans: Vec<Plan>,
-        then: impl FnOnce(Result<Vec<Image>, Failure>) + Send + 'static,
+        then: impl FnOnce(Result<Vec<Image>, Failure>) -> Option<Handover> + Send + 'static,
     ) {
         let _ = self.messages.send(Message::Job(plans, Box::new(then)));
     }
 }
 
-fn serve(mut queue: Queue, inbox: &Receiver<Message>, work: &Mutex<Work>) {
+fn hand_over(due: Receiver<Handover>, work: &Mutex<Work>) {
+    for handover in due {
+        let started = Instant::now();
+        handover();
+        lock(work).waiting += started.elapsed();
+    }
+}
+
+/// Sending to `handovers` fails only after a panic, and then the job's consumer is told by the drop.
+fn serve(
+    queue: &mut Queue,
+    inbox: &Receiver<Message>,
+    handovers: Sender<Handover>,
+    work: &Mutex<Work>,
+) {
     let mut in_flight = VecDeque::new();
     loop {
         let awaited = in_flight.is_empty().then(|| inbox.recv().unwrap_or(Message::Stop));
@@ -148,6 +163,10 @@ fn serve(mut queue: Queue, inbox: &Receiver<Message>, work: &Mutex<Work>) {
                     // They end before a later job can come to share their failed bricks.
                     while queue.pop().is_some() {}
                     in_flight.clear();
+                    // Memory can only be returned once the batches under way have let go of it.
+                    let (done, drained) = crossbeam_channel::bounded::<()>(0);
+                    let _ = handovers.send(Box::new(move || drop(done)));
+                    let _ = drained.recv();
                     queue.trim();
                 }
                 Message::Stop => return,
@@ -157,7 +176,9 @@ fn serve(mut queue: Queue, inbox: &Receiver<Message>, work: &Mutex<Work>) {
             // Every plan is popped, also after a failure, so that the next job finds its own.
             let images: Vec<_> = (0..plans).map_while(|_| queue.pop()).collect();
             lock(work).sampler = queue.statistics();
-            then(images.into_iter().collect());
+            if let Some(handover) = then(images.into_iter().collect()) {
+                let _ = handovers.send(handover);
+            }
         }
         lock(work).busy += started.elapsed();
     }

@@ -110,7 +110,7 @@ impl<B: Send + 'static> Loader<B> {
     pub fn statistics(&self) -> Statistics {
         let work = *lock(&lock(&self.progress).work);
         let reading = work.sampler.brick_wait;
-        let (device, sampler) = (work.busy.saturating_sub(reading), work.sampler);
+        let (device, sampler) = (work.busy.saturating_sub(reading).max(work.waiting), work.sampler);
         Statistics { reading, device, sampler, ..*lock(&self.statistics) }
     }
 

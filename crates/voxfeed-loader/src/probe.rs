@@ -14,7 +14,12 @@ use voxfeed_ops::{
     sampler::{Failure, Values},
 };
 
-use crate::{BoxError, Error, Result, engine::Submitter, error::guarded, lock};
+use crate::{
+    BoxError, Error, Result,
+    engine::{Handover, Submitter},
+    error::guarded,
+    lock,
+};
 
 /// Kernels that shrink probed crops to a few numbers each, before they are read back.
 #[derive(Clone)]
@@ -31,8 +36,8 @@ impl Reduction {
         Self(Arc::new(move |crops, _| reduce(crops)))
     }
 
-    /// The same for [`probe_at`](crate::Context::probe_at). `reduce` is also given a point in each
-    /// crop, as [`analysis::sheet_normals`](voxfeed_ops::analysis::sheet_normals) takes them.
+    /// The same for [`probe_at`](crate::Context::probe_at). `reduce` is given the crops in their stored
+    /// type, and a point in each, as [`analysis::sheet_normals`](voxfeed_ops::analysis::sheet_normals) takes them.
     pub fn at_points(
         reduce: impl Fn(&Image, &Image) -> Result<Image, BoxError> + Send + Sync + 'static,
     ) -> Self {
@@ -111,8 +116,11 @@ fn submit(engine: &Submitter, probes: Vec<Probe>) {
     };
     let retry = engine.clone();
     engine.submit(vec![plan], move |images| match images {
-        Ok(mut images) => answer(probes, images.swap_remove(0)),
-        Err(Failure::Whole(error)) => refuse(probes, &error),
+        Ok(mut images) => Some(answer(probes, images.swap_remove(0))),
+        Err(Failure::Whole(error)) => {
+            refuse(probes, &error);
+            None
+        }
         Err(Failure::Crops(failures)) => {
             let mut sound = Vec::new();
             for (number, probe) in probes.into_iter().enumerate() {
@@ -122,31 +130,15 @@ fn submit(engine: &Submitter, probes: Vec<Probe>) {
                 }
             }
             submit(&retry, sound);
+            None
         }
     });
 }
 
-fn answer(probes: Vec<Probe>, image: Image) {
-    let read = || -> Result<_, BoxError> {
-        let image = match &probes[0].question {
-            Question::Voxels => image,
-            Question::Reduced(Reduction(reduce), _) => {
-                let point = |probe: &Probe| match probe.question {
-                    Question::Reduced(_, point) => point,
-                    _ => unreachable!("the questions of a launch are of one kind"),
-                };
-                guarded(|| reduce(image, &probes.iter().map(point).collect_vec()))??
-            }
-            Question::Draw(wanted, _) => {
-                return Ok((DataType::U32, draw(&probes, image.array(), *wanted)?.download()?));
-            }
-        };
-        if image.shape()[0] != probes.len() {
-            return Err(format!("{} crops became {:?}", probes.len(), image.shape()).into());
-        }
-        Ok((image.data_type(), image.download()?))
-    };
-    match read() {
+fn answer(probes: Vec<Probe>, image: Image) -> Handover {
+    let download =
+        reduce(&probes, image).map(|(data_type, array)| (data_type, array.start_download()));
+    Box::new(move || match download.and_then(|(data_type, finish)| Ok((data_type, finish()?))) {
         Ok((data_type, bytes)) => {
             let each = bytes.len() / probes.len();
             for (number, probe) in probes.into_iter().enumerate() {
@@ -156,7 +148,27 @@ fn answer(probes: Vec<Probe>, image: Image) {
             }
         }
         Err(cause) => refuse(probes, &OpsError::Invalid(format!("a probe failed: {cause}"))),
+    })
+}
+
+fn reduce(probes: &[Probe], image: Image) -> Result<(DataType, DeviceArray), BoxError> {
+    let image = match &probes[0].question {
+        Question::Voxels => image,
+        Question::Reduced(Reduction(reduce), _) => {
+            let point = |probe: &Probe| match probe.question {
+                Question::Reduced(_, point) => point,
+                _ => unreachable!("the questions of a launch are of one kind"),
+            };
+            guarded(|| reduce(image, &probes.iter().map(point).collect_vec()))??
+        }
+        Question::Draw(wanted, _) => {
+            return Ok((DataType::U32, draw(probes, image.array(), *wanted)?));
+        }
+    };
+    if image.shape()[0] != probes.len() {
+        return Err(format!("{} crops became {:?}", probes.len(), image.shape()).into());
     }
+    Ok((image.data_type(), image.into_array()))
 }
 
 fn draw(probes: &[Probe], ids: &DeviceArray, wanted: Match) -> Result<DeviceArray, BoxError> {

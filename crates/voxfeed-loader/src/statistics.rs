@@ -27,7 +27,7 @@ pub struct Statistics {
     pub planning: Duration,
     /// The device thread's time waiting for bricks to be read and decoded.
     pub reading: Duration,
-    /// Its time uploading, sampling and transforming.
+    /// Its time uploading, sampling and transforming, or the wait for the device if that is longer.
     pub device: Duration,
     /// The hits and misses of the caches, and the bytes fetched.
     pub sampler: sampler::Statistics,

@@ -1,4 +1,9 @@
-use crate::Image;
+use cubecl::{
+    future::{DynFut, block_on},
+    server::ServerError,
+};
+
+use crate::{Device, Image, Result};
 
 /// What an array stands for, which decides what each step does to it.
 // Loaders' states depend on the order, so a new role goes last.
@@ -58,9 +63,26 @@ impl Arrays {
         self.iter().find_map(|(other, _, image)| (other == name).then_some(image))
     }
 
+    /// Its wait also reports whether the kernels that wrote these arrays succeeded.
+    #[doc(hidden)]
+    pub fn fence(&self, device: &Device) -> Fence {
+        Fence(device.client().sync_buffers(self.iter().map(|(.., image)| image.array.handle())))
+    }
+
     /// Every array, in the order they were added.
     pub fn iter(&self) -> impl Iterator<Item = (&str, Role, &Image)> {
         self.0.iter().map(|(name, role, image)| (name.as_str(), *role, image))
+    }
+}
+
+/// The end of all that a thread had launched.
+#[doc(hidden)]
+pub struct Fence(DynFut<Result<(), ServerError>>);
+
+impl Fence {
+    /// On any thread.
+    pub fn wait(self) -> Result<()> {
+        Ok(block_on(self.0)?)
     }
 }
 

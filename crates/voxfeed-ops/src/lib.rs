@@ -16,7 +16,7 @@ pub mod sampler;
 mod seed;
 mod surface;
 
-pub use arrays::{Arrays, Role};
+pub use arrays::{Arrays, Fence, Role};
 pub use convert::Conversion;
 pub use crop::{Crop, Space};
 pub use device::Device;

@@ -39,6 +39,7 @@ pub fn to_tensor<const D: usize>(image: Image, device: &BurnDevice) -> Result<Te
             "the image is {shape:?} of {data_type}, not floats of rank {D}"
         )));
     }
+    image.wait()?;
     let mut target = Target::new(device, Some(FloatDType::F32))?;
     if target.kernels.client().service_id() != image.array().client().service_id() {
         target.shared = None;
@@ -101,7 +102,8 @@ impl Target {
         Ok(Self { kernels, tensors: tensors.clone(), shared, half })
     }
 
-    /// Does the costly part of a hand-over, which is none at all where the device is shared.
+    /// Does the costly part of a hand-over, which is none at all where the device is shared. The
+    /// caller must then wait for the device, since the consumer's stream does not wait for ours.
     pub fn stage(&self, images: Vec<(Image, Role)>) -> voxfeed_ops::Result<Vec<Staged>> {
         let round = |(image, role): (Image, Role)| {
             let (shape, dtype) = (image.shape(), dtype(&image));
@@ -115,9 +117,7 @@ impl Target {
         };
         let arrays = images.into_iter().map(round).collect::<voxfeed_ops::Result<Vec<_>>>()?;
         if let Some((first, ..)) = arrays.first() {
-            // The consumer's stream does not wait for ours.
-            let handles = arrays.iter().map(|(array, ..)| array.handle());
-            cubecl::future::block_on(first.client().sync_buffers(handles))?;
+            first.client().check(arrays.iter().map(|(array, ..)| array.handle()))?;
         }
         let stage = |(array, shape, dtype): (DeviceArray, _, _)| {
             Ok(match self.shared.clone() {

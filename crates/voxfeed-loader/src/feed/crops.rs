@@ -8,7 +8,7 @@ use futures::{
     future::{BoxFuture, join_all},
 };
 use voxfeed_ops::{
-    Arrays, Image,
+    Arrays, Fence, Image,
     pipeline::{self, Pipeline, Program},
     sampler::{Failure, Plan},
 };
@@ -26,7 +26,8 @@ use crate::{
     probe::Prober,
 };
 
-/// A batch that the device has finished. Nothing writes to its arrays again.
+/// A batch whose kernels have been launched. It is delivered once the device has finished those,
+/// and any that the finishing step launches.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct DeviceBatch<T> {
@@ -154,13 +155,22 @@ impl<D: Dataset, F: Send + Sync> Crops<D, F> {
         let read_bytes: usize = reads.iter().map(Plan::output_bytes).sum();
         ticket.claim.reserve(read_bytes.max(program.output_bytes())).await;
         let (finish, (reply, outcome)) = (Arc::clone(&self.finish), oneshot::channel());
+        let device = self.engine.device.clone();
         self.engine.submit(reads, move |images| {
-            if !reply.is_canceled() {
-                let _ = reply.send(match images {
-                    Ok(images) => run(&program, images, plan, samples, &*finish).map(Ok),
-                    Err(failure) => Ok(Err((failure, samples))),
-                });
-            }
+            let outcome = match images {
+                _ if reply.is_canceled() => return None,
+                Ok(images) => launch(&program, images, plan, samples, &*finish),
+                Err(failure) => {
+                    let _ = reply.send(Ok(Err((failure, samples))));
+                    return None;
+                }
+            };
+            // This wait is what makes the batch safe to use on another stream.
+            let outcome = outcome.map(|(batch, arrays)| (batch, arrays.fence(&device)));
+            Some(Box::new(move || {
+                let finished = |(batch, fence): (B, Fence)| Ok(fence.wait().map(|()| Ok(batch))?);
+                drop(reply.send(outcome.and_then(finished)));
+            }))
         });
         outcome.await.map_err(|_| Error::Stopped)?
     }
@@ -214,20 +224,20 @@ fn without_failed<T>(
     Ok(sound)
 }
 
-fn run<T, B>(
+/// Also gives the pipeline's results, which carry any failure of its kernels.
+fn launch<T, B>(
     program: &Program,
     images: Vec<Image>,
     plan: pipeline::Plan,
     samples: Vec<Described<T>>,
     finish: impl Fn(DeviceBatch<T>) -> Result<B>,
-) -> Result<B> {
+) -> Result<(B, Arrays)> {
     let indices: Vec<_> = samples.iter().map(|sample| sample.index).collect();
     let padding = samples.iter().filter(|sample| sample.is_padding).count();
     let data = samples.into_iter().map(|described| described.sample.data).collect();
     let finish = || {
-        // This waits for the device, which is what makes the batch safe to use on another stream.
-        let arrays = program.run(images)?;
-        finish(DeviceBatch { arrays, indices: indices.clone(), data, padding, plan })
+        let (arrays, indices) = (program.start(images)?, indices.clone());
+        Ok((finish(DeviceBatch { arrays: arrays.clone(), indices, data, padding, plan })?, arrays))
     };
     guarded(finish).unwrap_or_else(|cause| Err(Error::Batch { indices, cause }))
 }

@@ -1,4 +1,6 @@
 //! Structure tensors at single points, at a cost that does not depend on the image's size.
+//!
+//! They do not wait for the device, so that a loader's probes overlap with its other work.
 
 use voxfeed_io::DataType;
 use voxfeed_kernels::{DeviceArray, tensor};
@@ -8,7 +10,7 @@ use crate::{Error, Image, Result, form::Form};
 /// What the step `structure_tensor` gives at the voxel nearest to each point, or NaN outside the image.
 ///
 /// `image` has one channel. `points` is `[N, 1, P, 3]` of `float32` as ZYX, or has YX. The result is
-/// `[N, 1, P, 6]`, or has 3.
+/// `[N, 1, P, 6]`, or has 3. Call [`Image::wait`] before another thread uses it.
 pub fn structure_tensor_at(
     image: &Image,
     points: &Image,
@@ -45,8 +47,5 @@ fn at_points(
     }
     let array = launch(&image.array, &points.array)?;
     let [samples, .., count, columns] = array.shape();
-    let results =
-        Image::from_array(array, Form::new(&[samples, 1, count, columns], DataType::F32)?)?;
-    results.wait()?;
-    Ok(results)
+    Image::from_array(array, Form::new(&[samples, 1, count, columns], DataType::F32)?)
 }

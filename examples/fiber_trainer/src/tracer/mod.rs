@@ -9,10 +9,10 @@ pub mod trace;
 use anyhow::Result;
 use voxfeed::Volume;
 
-use crate::{
-    fiber::Zyx,
-    frame::{Frame, HEADING_ARC},
-};
+use crate::{fiber::Zyx, frame::Frame};
+
+/// A longer chord lags behind in a bend, and a shorter one wobbles.
+const MEMORY: f64 = 5.0;
 
 /// A fiber as far as it has been followed.
 #[derive(Clone)]
@@ -39,7 +39,7 @@ pub trait Guide {
 
     /// The heading is the direction of so many voxels of the trace.
     fn memory(&self) -> f64 {
-        HEADING_ARC
+        MEMORY
     }
 }
 

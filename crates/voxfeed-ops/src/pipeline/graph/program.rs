@@ -117,7 +117,13 @@ impl Program {
     /// Transforms `inputs`, and waits for the device once, at the end. They are the arrays or the
     /// reads that it was compiled for, in order.
     pub fn run(&self, inputs: impl IntoIterator<Item = Image>) -> Result<Arrays> {
-        self.run_with(inputs, |task, client, arrays| (task.run)(client, arrays))
+        self.run_with(inputs, true, |task, client, arrays| (task.run)(client, arrays))
+    }
+
+    /// The same without the wait, for a loader that waits on another thread.
+    #[doc(hidden)]
+    pub fn start(&self, inputs: impl IntoIterator<Item = Image>) -> Result<Arrays> {
+        self.run_with(inputs, false, |task, client, arrays| (task.run)(client, arrays))
     }
 
     /// The time that each of [`launches`](Self::launches) takes, as the mean of `repeats` in a row.
@@ -127,7 +133,7 @@ impl Program {
         repeats: u32,
     ) -> Result<Vec<Duration>> {
         let mut times = Vec::new();
-        self.run_with(inputs, |task, client, arrays| {
+        self.run_with(inputs, true, |task, client, arrays| {
             let outputs = (task.run)(client, arrays)?;
             block_on(client.sync())?;
             let start = Instant::now();
@@ -142,6 +148,7 @@ impl Program {
     fn run_with(
         &self,
         inputs: impl IntoIterator<Item = Image>,
+        waits: bool,
         run: impl FnMut(&Task, &Client, &[DeviceArray]) -> Result<Vec<DeviceArray>> + Send,
     ) -> Result<Arrays> {
         let inputs = inputs.into_iter().collect_vec();
@@ -161,11 +168,11 @@ impl Program {
         // On CubeCL's own thread a launch starts at once. From any other, it waits for 31 more calls.
         let (outputs, finished) = client.exclusive(|| {
             let outputs = self.launch(&client, inputs, run)?;
-            let finished =
-                client.sync_buffers(outputs.iter().map(|(.., image)| image.array.handle()));
+            let handles = outputs.iter().map(|(.., image)| image.array.handle());
+            let finished = waits.then(|| client.sync_buffers(handles));
             Ok::<_, Error>((outputs, finished))
         })??;
-        block_on(finished)?;
+        finished.map_or(Ok(()), block_on)?;
         Ok(outputs)
     }
 
