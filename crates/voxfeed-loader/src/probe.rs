@@ -29,7 +29,8 @@ pub struct Reduction(Arc<Reduce>);
 type Reduce = dyn Fn(Image, &[[f32; 3]]) -> Result<Image, BoxError> + Send + Sync;
 
 impl Reduction {
-    /// `reduce` is given a batch of crops as `f32`, and returns as many samples of `f32`.
+    /// `reduce` is given a batch of crops, as `f32` from [`probe_reduced`](crate::Context::probe_reduced),
+    /// and returns as many samples of `f32`.
     ///
     /// Make it once and keep it: only probes with the same reduction share a launch.
     pub fn new(reduce: impl Fn(Image) -> Result<Image, BoxError> + Send + Sync + 'static) -> Self {

@@ -19,6 +19,8 @@ use crate::{
 
 /// Where the Gaussians of [`Compass::Tubes`] end, in standard deviations.
 pub const TRUNCATE: f64 = 3.0;
+/// At how many places a volume is looked at, to tell whether it is a mask.
+pub const LOOKS: usize = 16;
 /// How far `sheet_normals` looks.
 const SHEET_REACH: usize = 56;
 /// Windows are read in groups of about this many voxels.
@@ -54,16 +56,27 @@ pub enum Grain {
 impl Compass {
     const TUBES: Self = Self::Tubes { sigma: 1.0, rho: 4.0 };
 
-    /// `Auto` looks at the voxels around a `point` on a fiber.
-    pub fn for_structure(structure: Structure, volume: &Volume, point: Zyx) -> Result<Self> {
-        let has_tubes = match structure {
-            Structure::Auto => {
-                let window = Window::around(volume, point, 24).block();
-                let voxels = Reader::builder().build()?.read(volume, window)?;
-                voxels.chunks(volume.info().data_type.size()).collect::<HashSet<_>>().len() <= 2
+    /// `Auto` looks at the voxels around the first few `places`, which lie on fibers.
+    pub fn for_structure<'a>(
+        structure: Structure,
+        places: impl IntoIterator<Item = (&'a Volume, Zyx)>,
+    ) -> Result<Self> {
+        let mut has_tubes = structure == Structure::Tubes;
+        if structure == Structure::Auto {
+            let (reader, mut most_values) = (Reader::builder().build()?, 0);
+            for (volume, point) in places.into_iter().take(LOOKS) {
+                let voxels = reader.read(volume, Window::around(volume, point, 16).block())?;
+                let values: HashSet<_> = voxels.chunks(volume.info().data_type.size()).collect();
+                most_values = most_values.max(values.len());
             }
-            chosen => chosen == Structure::Tubes,
-        };
+            has_tubes = most_values == 2;
+            let choice = if has_tubes {
+                "a mask, so --structure is tubes"
+            } else {
+                "no mask, so --structure is sheets"
+            };
+            eprintln!("The volume is {choice}.");
+        }
         Ok(if has_tubes { Self::TUBES } else { Self::Sheets })
     }
 
@@ -203,7 +216,10 @@ mod tests {
         let normal = Zyx::new(0.6, 0.8, 0.0);
         let sheets = volume([90, 90, 150], |at| 100.0 + 50.0 * (at.dot(normal) / 2.0).sin());
         let tip = Zyx::new(45.0, 45.0, 149.0);
-        assert_eq!(Compass::for_structure(Structure::Auto, &sheets, tip).unwrap(), Compass::Sheets);
+        assert_eq!(
+            Compass::for_structure(Structure::Auto, [(&sheets, tip)]).unwrap(),
+            Compass::Sheets
+        );
         let grain = grain(Compass::Sheets, &sheets, tip).unwrap();
         let (up, back) = (Zyx::new(0.8, -0.6, 0.0), Zyx::new(0.0, 0.0, -1.0));
         for (travel, course, heading) in [
@@ -223,7 +239,7 @@ mod tests {
         let (tip, along) = (Zyx::splat(20.0), Zyx::new(2.0, 3.0, 6.0) / 7.0);
         let tube =
             volume([41, 41, 99], |at| f64::from((at - tip).reject_from(along).length() < 3.0));
-        let compass = Compass::for_structure(Structure::Auto, &tube, tip).unwrap();
+        let compass = Compass::for_structure(Structure::Auto, [(&tube, tip)]).unwrap();
         let frame = grain(compass, &tube, tip).unwrap().frame(tip, -Zyx::ONE, None).unwrap();
         assert!(frame.heading.abs_diff_eq(-along, 0.03), "{frame:?}");
         assert!(grain(compass, &tube, Zyx::new(0.0, 0.0, 98.0)).is_none());

@@ -37,6 +37,8 @@ pub fn share_along(point: Zyx, [from, to]: [Zyx; 2]) -> f64 {
 /// One annotated tree.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fiber {
+    /// Tells it from other fibers, at every level.
+    pub id: u64,
     /// Its stretches between ends and branch points. Most fibers have one.
     pub curves: Vec<Curve>,
     /// If its file says.
@@ -73,14 +75,19 @@ impl Fiber {
                 curves.extend(Curve::new(path));
             }
         }
-        Self { curves, course: None }
+        Self { id: id_of(nodes), curves, course: None }
     }
 
-    /// A hash of its points, which tells it from other fibers.
-    pub fn id(&self) -> u64 {
-        let points = self.curves.iter().flat_map(|curve| &curve.points);
-        points.flat_map(Zyx::to_array).map(f64::to_bits).fold(Seed::new(0), Seed::child).bits()
+    pub fn from_line(points: &[Zyx]) -> Self {
+        Self::from_graph(points, (1..points.len()).map(|next| [next - 1, next]))
     }
+}
+
+/// A hash of `nodes`, whatever their order.
+pub fn id_of(nodes: &[Zyx]) -> u64 {
+    let hash =
+        |node: &Zyx| node.to_array().map(f64::to_bits).into_iter().fold(Seed::new(0), Seed::child);
+    nodes.iter().map(|node| hash(node).bits()).fold(0, u64::wrapping_add)
 }
 
 /// A polyline of positive length.

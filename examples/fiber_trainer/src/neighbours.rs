@@ -40,14 +40,16 @@ pub struct Neighbours {
 impl Neighbours {
     pub fn new<'a>(fibers: impl IntoIterator<Item = &'a Fiber>, volume: &Volume) -> Self {
         let mut pieces = Vec::new();
-        for (id, fiber) in fibers.into_iter().map(|fiber| (fiber.id(), fiber)) {
+        for fiber in fibers {
             for curve in &fiber.curves {
                 for arcs in curve.segments_inside(volume) {
                     let (from, to) = (curve.at(arcs.start), curve.at(arcs.end));
                     let count = ((arcs.end - arcs.start) / MAX_PIECE_LENGTH).ceil();
                     let ends =
                         |at: u32| [at, at + 1].map(|at| from.lerp(to, f64::from(at) / count));
-                    pieces.extend((0..count as u32).map(|at| Piece { fiber: id, ends: ends(at) }));
+                    pieces.extend(
+                        (0..count as u32).map(|at| Piece { fiber: fiber.id, ends: ends(at) }),
+                    );
                 }
             }
         }
@@ -91,7 +93,7 @@ mod tests {
         let neighbours = Neighbours::new([&far], &volume([2, 40, 100], |_| 0.0));
         for point in (0..100).map(|x| Zyx::new(1.0, 33.0, x.into())) {
             assert!(neighbours.has_other(0, point, 2.1) && !neighbours.has_other(0, point, 1.9));
-            assert!(!neighbours.has_other(far.id(), point, 2.1));
+            assert!(!neighbours.has_other(far.id, point, 2.1));
         }
     }
 }

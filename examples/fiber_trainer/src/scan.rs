@@ -11,7 +11,7 @@ use voxfeed::{Volume, io::OpenOptions};
 
 use crate::{
     annotation::{self, Tree},
-    fiber::{Fiber, Zyx},
+    fiber::{Fiber, Zyx, id_of},
 };
 
 /// Of a single volume's fibers, one in this many is held out.
@@ -55,14 +55,20 @@ impl Sources {
             volumes.len(),
             fibers.len()
         );
-        let open = |(volume, path): (&PathBuf, &PathBuf)| {
-            let volume = open_volume(volume, *level)?;
+        let mut scans: Vec<Scan> = Vec::new();
+        for (name, path) in volumes.iter().zip(fibers) {
+            // A volume that is named twice is cached once, and its fibers are known to be neighbours.
+            let volume = match volumes.iter().zip(&scans).find(|(earlier, _)| *earlier == name) {
+                Some((_, scan)) => scan.volume.clone(),
+                None => open_volume(name, *level)?,
+            };
             let fibers = annotation::read(path)?.into_iter().map(|tree| fiber_in(&volume, tree));
             let fibers = Vec::from_iter(fibers.filter(|fiber| !fiber.curves.is_empty()));
             ensure!(!fibers.is_empty(), "{}: no fiber has two joined nodes", path.display());
-            Ok(Scan { volume, fibers })
-        };
-        volumes.iter().zip(fibers).map(open).collect()
+            eprintln!("{}: {} fibers", path.display(), fibers.len());
+            scans.push(Scan { volume, fibers });
+        }
+        Ok(scans)
     }
 }
 
@@ -89,8 +95,8 @@ pub fn to_level_0(volume: &Volume, point: Zyx) -> Zyx {
 }
 
 pub fn fiber_in(volume: &Volume, Tree { nodes, edges, course }: Tree) -> Fiber {
-    let nodes = Vec::from_iter(nodes.into_iter().map(|node| from_level_0(volume, node)));
-    Fiber { course, ..Fiber::from_graph(&nodes, edges) }
+    let own = Vec::from_iter(nodes.iter().map(|&node| from_level_0(volume, node)));
+    Fiber { id: id_of(&nodes), course, ..Fiber::from_graph(&own, edges) }
 }
 
 /// A volume and some of its fibers, in its voxels.
@@ -121,28 +127,22 @@ impl Split {
             let fibers = validation.fibers.extract_if(.., is_for_training).collect();
             let mut scan = Scan { volume: validation.volume.clone(), fibers };
             // A file may hold a fiber twice.
-            let held_out: HashSet<_> = validation.fibers.iter().map(Fiber::id).collect();
-            scan.fibers.retain(|fiber| !held_out.contains(&fiber.id()));
+            let held_out: HashSet<_> = validation.fibers.iter().map(|fiber| fiber.id).collect();
+            scan.fibers.retain(|fiber| !held_out.contains(&fiber.id));
             training.push(scan);
         }
         let split = Self { training, validation };
-        split.check_unseen(&split.training_ids())?;
+        let trained_on: HashSet<_> = split.training_ids().into_iter().collect();
+        ensure!(
+            !split.validation.fibers.iter().any(|fiber| trained_on.contains(&fiber.id)),
+            "{}: the last volume is held out, but some of its fibers are also given for training",
+            split.validation.volume.info().location
+        );
         Ok(split)
     }
 
     pub fn training_ids(&self) -> Vec<u64> {
-        self.training.iter().flat_map(|scan| &scan.fibers).map(Fiber::id).collect()
-    }
-
-    /// Refuses held-out fibers that are among `trained_on`.
-    pub fn check_unseen(&self, trained_on: &[u64]) -> Result<()> {
-        let trained_on: HashSet<_> = trained_on.iter().collect();
-        ensure!(
-            !self.validation.fibers.iter().any(|fiber| trained_on.contains(&fiber.id())),
-            "{}: the last volume is held out, but some of its fibers are also used for training",
-            self.validation.volume.info().location
-        );
-        Ok(())
+        self.training.iter().flat_map(|scan| &scan.fibers).map(|fiber| fiber.id).collect()
     }
 }
 

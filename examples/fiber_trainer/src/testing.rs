@@ -3,7 +3,7 @@
 use itertools::iproduct;
 use voxfeed::{Device, Volume};
 
-use crate::fiber::{Curve, Fiber, Zyx};
+use crate::fiber::{Fiber, Zyx};
 
 /// The one that `VOXFEED_TEST_DEVICE` names, or the CPU.
 pub fn device() -> Device {
@@ -17,6 +17,5 @@ pub fn volume(shape: [usize; 3], voxel: impl Fn(Zyx) -> f64) -> Volume {
 }
 
 pub fn fiber(points: &[[f64; 3]]) -> Fiber {
-    let curve = Curve::new(points.iter().copied().map(Zyx::from).collect());
-    Fiber { curves: vec![curve.unwrap()], course: None }
+    Fiber::from_line(&Vec::from_iter(points.iter().copied().map(Zyx::from)))
 }

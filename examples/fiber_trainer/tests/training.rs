@@ -118,11 +118,19 @@ fn it_learns_the_phantom_and_then_traces_its_fibers() {
     assert!(folder.text("point/traces.nml").contains(r#"x="48.000" y="46.000" z="48.000""#));
     folder.refuses(&format!("{trace} 48,-3,48"), "lies outside");
     folder.refuses(&format!("{trace} 48,48"), "three numbers");
-    fs::write(folder.0.path().join("other.swc"), "1 0 0 0 0 1 -1\n2 0 60 60 60 1 1").unwrap();
-    folder.refuses(
-        &format!("eval --checkpoint run --volume scroll.zarr --fibers other.swc {PHANTOM}"),
-        "also used for training",
-    );
+
+    // Only fibers that training never saw are scored, and those that it saw are their neighbours.
+    let whole = folder.json("run/eval.json");
+    fs::write(folder.0.path().join("far.swc"), "1 0 0 0 900 1 -1\n2 0 60 60 960 1 1").unwrap();
+    let far = "--volume scroll.zarr --fibers far.swc";
+    folder.run(&format!("eval --checkpoint run --seeds 24 {PHANTOM} {far}"));
+    assert_eq!(folder.json("run/eval.json"), whole);
+    folder.refuses(&format!("eval --checkpoint run {far}"), "no fiber that training never saw");
+
+    let finished = folder.read("run/checkpoint.zip");
+    folder.run(&format!("train {PHANTOM} --output run --steps 1 --val-tips 1"));
+    assert!(folder.read("run/previous/checkpoint.zip") == finished);
+    assert!(!folder.0.path().join("run/eval.json").exists());
 }
 
 #[test]

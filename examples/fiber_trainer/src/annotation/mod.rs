@@ -5,12 +5,15 @@ mod swc;
 mod vc3d;
 
 use std::{
+    fmt,
     fs::File,
-    io::Read,
-    path::{Component, Path},
+    io::{Cursor, Read},
+    path::{Component, Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use walkdir::WalkDir;
 use zip::ZipArchive;
 
 use crate::fiber::{Course, Zyx};
@@ -18,6 +21,7 @@ use crate::fiber::{Course, Zyx};
 /// No volume that voxfeed opens is longer.
 const MAX_COORDINATE: f64 = (1 << 30) as f64;
 const MAX_FILE_BYTES: u64 = 1 << 30;
+const MAX_ARCHIVE_DEPTH: usize = 3;
 
 /// A fiber as its file has it, in the voxels of level 0.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,18 +32,27 @@ pub struct Tree {
     pub course: Option<Course>,
 }
 
+/// A well-formed file that is about something else.
+#[derive(Debug)]
+struct Foreign(String);
+
+impl fmt::Display for Foreign {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 /// Every tree that has a node.
 pub fn read(path: &Path) -> Result<Vec<Tree>> {
     let read = || {
         let file = File::open(path)?;
         let mut trees = if path.is_dir() {
             read_folder(path)?
-        } else if extension(path) == "zip" {
-            read_archive(file)?
-        } else if let Some(format) = Format::of(path) {
-            format.read(file)?
         } else {
-            bail!("the name of a file of fibers ends in .nml, .json, .swc or .zip")
+            let format = Format::of(path);
+            format
+                .context("the name of a file of fibers ends in .nml, .json, .swc or .zip")?
+                .read(file, 0)?
         };
         trees.retain(|tree| !tree.nodes.is_empty());
         ensure!(!trees.is_empty(), "it holds no fiber in NML, VC3D JSON or SWC");
@@ -49,31 +62,44 @@ pub fn read(path: &Path) -> Result<Vec<Tree>> {
 }
 
 fn read_folder(folder: &Path) -> Result<Vec<Tree>> {
-    let names = folder.read_dir()?.map(|entry| Ok(entry?.file_name().to_string_lossy().into()));
+    let files = WalkDir::new(folder)
+        .follow_links(true)
+        .into_iter()
+        .filter_ok(|it| it.file_type().is_file());
+    let names = files.map(|file| Ok(file?.path().strip_prefix(folder)?.to_owned()));
     read_members(names.collect::<Result<_>>()?, |name, format| {
-        format.read(File::open(folder.join(name))?)
+        format.read(File::open(folder.join(name))?, 0)
     })
 }
 
-fn read_archive(file: File) -> Result<Vec<Tree>> {
-    let mut archive = ZipArchive::new(file)?;
-    let names = archive.file_names().map(|name| Ok(name?.into())).collect::<Result<_>>()?;
-    read_members(names, |name, format| format.read(archive.by_name(name)?))
+fn read_archive(bytes: Vec<u8>, depth: usize) -> Result<Vec<Tree>> {
+    ensure!(
+        depth < MAX_ARCHIVE_DEPTH,
+        "archives lie more than {MAX_ARCHIVE_DEPTH} deep in each other"
+    );
+    let mut archive = ZipArchive::new(Cursor::new(bytes))?;
+    let names = archive.file_names().filter_ok(|name| !name.ends_with('/'));
+    let names = names.map_ok(|name| name.into_owned().into()).try_collect()?;
+    read_members(names, |name, format| {
+        format.read(archive.by_name(&name.to_string_lossy())?, depth + 1)
+    })
 }
 
 /// Files of other kinds may lie among the fibers, such as a project's settings or a file manager's notes.
 fn read_members(
-    mut names: Vec<String>,
-    mut read: impl FnMut(&str, Format) -> Result<Vec<Tree>>,
+    mut names: Vec<PathBuf>,
+    mut read: impl FnMut(&Path, Format) -> Result<Vec<Tree>>,
 ) -> Result<Vec<Tree>> {
     let is_hidden = |part: Component| matches!(part, Component::Normal(name) if name.as_encoded_bytes()[0] == b'.');
-    names.retain(|name| !Path::new(name).components().any(is_hidden));
+    names.retain(|name| !name.components().any(is_hidden));
     names.sort();
     let mut trees = Vec::new();
     for name in names {
-        match Format::of(name.as_ref()).map(|format| read(&name, format)) {
+        match Format::of(&name).map(|format| read(&name, format)) {
             Some(Ok(more)) => trees.extend(more),
-            Some(Err(error)) if !error.is::<vc3d::NoFiber>() => return Err(error.context(name)),
+            Some(Err(error)) if !error.is::<Foreign>() => {
+                return Err(error.context(name.display().to_string()));
+            }
             _ => {}
         }
     }
@@ -85,6 +111,7 @@ enum Format {
     Nml,
     Vc3d,
     Swc,
+    Zip,
 }
 
 impl Format {
@@ -93,21 +120,24 @@ impl Format {
             "nml" | "xml" => Some(Self::Nml),
             "json" => Some(Self::Vc3d),
             "swc" => Some(Self::Swc),
+            "zip" => Some(Self::Zip),
             _ => None,
         }
     }
 
-    fn read(self, file: impl Read) -> Result<Vec<Tree>> {
+    /// `depth` archives lie around the file.
+    fn read(self, file: impl Read, depth: usize) -> Result<Vec<Tree>> {
         let mut bytes = Vec::new();
         file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is larger than the limit of 1 GiB");
         // Only ASCII matters here, so a name in another encoding does no harm.
-        let text = String::from_utf8_lossy(&bytes);
-        let text = text.trim_start_matches('\u{feff}');
+        let text =
+            || String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
         match self {
-            Self::Nml => nml::parse(text).context("not valid NML"),
-            Self::Vc3d => Ok(vec![vc3d::parse(text).context("not a valid VC3D fiber")?]),
-            Self::Swc => swc::parse(text).context("not valid SWC"),
+            Self::Nml => nml::parse(&text()).context("not valid NML"),
+            Self::Vc3d => Ok(vec![vc3d::parse(&text()).context("not a valid VC3D fiber")?]),
+            Self::Swc => swc::parse(&text()).context("not valid SWC"),
+            Self::Zip => read_archive(bytes, depth),
         }
     }
 }
@@ -134,7 +164,7 @@ mod tests {
 
     use super::*;
 
-    const FILES: [(&str, &str); 6] = [
+    const FILES: [(&str, &str); 7] = [
         ("._a.nml", "\0\u{5}"),
         ("a.NML", "\u{feff}<things><thing><node id='1' x='1' y='2' z='3'/></thing></things>"),
         ("b.swc", "1 0 4 5 6 1 -1"),
@@ -143,14 +173,16 @@ mod tests {
             r#"{"type": "vc3d_fiber", "line_points": [[7, 8, 9]], "control_points": [[7, 8, 9]]}"#,
         ),
         ("meta.json", r#"{"scale": 2}"#),
+        ("meta.xml", "<OME/>"),
         ("notes.txt", "Tuesday"),
     ];
 
     #[test]
     fn a_folder_and_an_archive_give_the_fibers_of_their_files() {
         let folder = TempDir::new().unwrap();
-        let folder = folder.path();
-        let mut archive = ZipWriter::new(File::create(folder.join("all.ZIP")).unwrap());
+        let (whole, folder) = (folder.path(), &folder.path().join("export"));
+        fs::create_dir(folder).unwrap();
+        let mut archive = ZipWriter::new(File::create(whole.join("all.ZIP")).unwrap());
         for (name, text) in FILES.into_iter().rev() {
             fs::write(folder.join(name), text).unwrap();
             archive.start_file(format!("export/{name}"), SimpleFileOptions::default()).unwrap();
@@ -158,7 +190,7 @@ mod tests {
         }
         archive.finish().unwrap();
 
-        for path in [folder, &folder.join("all.ZIP")] {
+        for path in [folder, &whole.join("all.ZIP")] {
             let nodes = read(path).unwrap().into_iter().flat_map(|tree| tree.nodes);
             assert!(nodes.map(|node| node.to_array()).eq([
                 [3., 2., 1.],
@@ -166,6 +198,7 @@ mod tests {
                 [9., 8., 7.]
             ]));
         }
+        assert_eq!(read(whole).unwrap().len(), 2 * 3);
         let cause = |name| format!("{:#}", read(&folder.join(name)).unwrap_err());
         assert!(cause("meta.json").contains("vc3d_fiber"));
         assert!(cause("notes.txt").contains(".nml, .json, .swc or .zip"));

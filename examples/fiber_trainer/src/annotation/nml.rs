@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use roxmltree::{Document, Node, ParsingOptions};
 
-use super::{Tree, position};
+use super::{Foreign, Tree, position};
 use crate::fiber::Zyx;
 
 pub fn parse(text: &str) -> Result<Vec<Tree>> {
@@ -18,8 +18,7 @@ pub fn parse(text: &str) -> Result<Vec<Tree>> {
     let root = document.root_element();
     ensure!(
         root.has_tag_name("things"),
-        "the root element is <{}>, not <things>",
-        root.tag_name().name()
+        Foreign(format!("the root element is <{}>, not <things>", root.tag_name().name()))
     );
     elements(root, "thing").map(tree).collect()
 }

@@ -50,14 +50,17 @@ pub fn parse(text: &str) -> Result<Vec<Tree>> {
 }
 
 fn nodes(text: &str) -> Result<Vec<Node>> {
-    let mut nodes = Vec::new();
+    let (mut nodes, mut heading) = (Vec::new(), None);
     for (line, text) in (1..).zip(text.split(['\n', '\r'])) {
         let fields = fields(text.split('#').next().unwrap_or_default());
         if fields.iter().all(|field| field.is_empty()) {
             continue;
         }
         let numbers = fields.iter().filter(|field| field.parse::<f64>().is_ok()).count();
-        if nodes.is_empty() && 2 * numbers < fields.len() {
+        let is_row =
+            fields.len() >= COLUMNS.len() && fields[..2].iter().all(|it| it.parse::<f64>().is_ok());
+        if nodes.is_empty() && !is_row && 2 * numbers < fields.len() {
+            heading.get_or_insert(line);
             let place = |name| fields.iter().position(|field| field.eq_ignore_ascii_case(name));
             ensure!(
                 fields.len() < COLUMNS.len()
@@ -69,7 +72,12 @@ fn nodes(text: &str) -> Result<Vec<Node>> {
             nodes.push(node(line, &fields).with_context(|| format!("line {line}"))?);
         }
     }
-    Ok(nodes)
+    match heading {
+        Some(line) if nodes.is_empty() => {
+            bail!("no line from {line} on has the numbers of a node, as UTF-8 text")
+        }
+        _ => Ok(nodes),
+    }
 }
 
 /// Blanks are the standard, but spreadsheets write commas or semicolons.
@@ -127,6 +135,8 @@ mod tests {
     fn malformed_files_are_refused_with_the_cause() {
         for (from, to, cause) in [
             ("4.5", "4,5", r#"line 2: `x` is "4,5""#),
+            (CLEAN, "1;0;1,5;2,5;3,5;0,5;-1", r#"line 1: `x` is "1,5""#),
+            (CLEAN, "1\0 \0x\0", "no line from 1 on has the numbers of a node"),
             ("4.5", "nan", "line 2: (NaN, 2, 3) is not a finite position"),
             (" 0.5 1\n", "\n", "line 2: it has 5 of the 7 columns"),
             ("0.5 1\n", "0.5 8\n", "line 2: there is no node 8"),

@@ -1,24 +1,12 @@
 //! VC3D's JSON: one fiber, as a dense line through a few control points.
 
-use std::fmt;
-
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Tree, position};
+use super::{Foreign, Tree, position};
 use crate::fiber::{Course, Curve, Zyx};
-
-/// Valid JSON of another kind.
-#[derive(Debug)]
-pub struct NoFiber;
-
-impl fmt::Display for NoFiber {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(r#"its `type` is not "vc3d_fiber""#)
-    }
-}
 
 #[derive(Deserialize)]
 struct File {
@@ -42,7 +30,10 @@ struct Tags {
 
 /// Only the stretch between the outer control points was checked by a person, so only that is kept.
 pub fn parse(text: &str) -> Result<Tree> {
-    ensure!(serde_json::from_str::<Value>(text)?["type"] == "vc3d_fiber", NoFiber);
+    ensure!(
+        serde_json::from_str::<Value>(text)?["type"] == "vc3d_fiber",
+        Foreign(r#"its `type` is not "vc3d_fiber""#.into())
+    );
     let file: File = serde_json::from_str(text)?;
     let line: Vec<Zyx> = file.line_points.into_iter().map(position).try_collect()?;
     let place =

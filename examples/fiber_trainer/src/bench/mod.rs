@@ -12,8 +12,9 @@ use std::{
     thread,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{ValueEnum, value_parser};
+use itertools::Itertools;
 use voxfeed::{Device, Seed, Volume, burn_device};
 
 use self::{
@@ -22,7 +23,7 @@ use self::{
 };
 use crate::{
     data::{Inputs, Tips, loader},
-    fiber::{Curve, Fiber},
+    fiber::Fiber,
     learn::{Job, Learner},
     phantom::Phantom,
     preset::PresetName,
@@ -127,6 +128,7 @@ pub fn run(arguments: &Arguments, device: &Device) -> Result<()> {
             },
         }
     }
+    ensure!(!bench.report.is_empty(), "nothing was left to time");
     Ok(())
 }
 
@@ -163,7 +165,7 @@ impl Bench<'_> {
             .workers
             .map_or(vec![cores.div_ceil(2), cores, 2 * cores], |it| vec![it.into()]);
         let mut best = (0.0, 1);
-        for workers in choices {
+        for workers in choices.into_iter().dedup() {
             let span = Span {
                 warm_up: workers,
                 timed: self.span.timed.div_ceil(workers).min(ROUNDS) * workers,
@@ -199,7 +201,6 @@ fn phantom(folder: &Path, size: usize, device: &Device) -> Result<Scan> {
         create_folder(folder)?;
         phantom.write(&path, device)?;
     }
-    let curves = phantom.fibers(ANNOTATE_EVERY).into_iter().filter_map(Curve::new);
-    let fibers = curves.map(|curve| Fiber { curves: vec![curve], course: None }).collect();
+    let fibers = phantom.fibers(ANNOTATE_EVERY).iter().map(|line| Fiber::from_line(line)).collect();
     Ok(Scan { volume: Volume::open(path)?, fibers })
 }

@@ -136,6 +136,10 @@ impl Report {
         Ok(it_per_second)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
     /// Says where the last run's loader spent its time.
     pub fn explain(&mut self, statistics: &Statistics) -> Result<()> {
         self.runs.last_mut().expect("a run was timed").loader_statistics =

@@ -12,7 +12,7 @@ use voxfeed::{Fingerprint, Reduction, prelude::*};
 
 use super::{CROP, Targets};
 use crate::{
-    compass::{Compass, Structure},
+    compass::{Compass, LOOKS, Structure},
     fiber::{Course, Curve},
     frame::{Frame, HEADING_ARC},
     neighbours::Neighbours,
@@ -79,7 +79,7 @@ impl Tips {
         let (mut paths, mut stretches, mut total) = (Vec::new(), Vec::new(), 0.0);
         for (scan, Scan { volume, fibers }) in scans.iter().enumerate() {
             let before = stretches.len();
-            for (id, fiber) in fibers.iter().map(|fiber| (fiber.id(), fiber)) {
+            for fiber in fibers {
                 for curve in fiber.curves.iter().flat_map(|curve| [curve.clone(), curve.reversed()])
                 {
                     for run in curve.runs_inside(volume) {
@@ -90,7 +90,7 @@ impl Tips {
                             stretches.push(Stretch { path: paths.len(), arcs, total });
                         }
                     }
-                    paths.push(Path { scan, fiber: id, course: fiber.course, curve });
+                    paths.push(Path { scan, fiber: fiber.id, course: fiber.course, curve });
                 }
             }
             ensure!(
@@ -113,10 +113,9 @@ impl Tips {
         })
     }
 
-    /// The compass that suits the volume around a typical tip.
     pub fn compass_for(&self, structure: Structure) -> Result<Compass> {
-        let tip = self.tip(0.5);
-        Compass::for_structure(structure, tip.volume, tip.curve.at(tip.arc))
+        let tips = (0..LOOKS).map(|look| self.tip((look as f64 + 0.5) / LOOKS as f64));
+        Compass::for_structure(structure, tips.map(|tip| (tip.volume, tip.curve.at(tip.arc))))
     }
 
     pub fn with_compass(self, compass: Option<Compass>) -> Self {
@@ -243,7 +242,9 @@ impl Dataset for Tips {
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
         self.volumes().fold(&mut *fingerprint, Fingerprint::volume);
-        self.paths.iter().map(|path| path.fiber).fold(fingerprint, Fingerprint::integer);
+        for Path { fiber, course, .. } in self.paths.iter() {
+            fingerprint.integer(*fiber).integer(course.map_or(0, |course| 1 + course as u64));
+        }
     }
 }
 

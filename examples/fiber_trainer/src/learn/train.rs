@@ -1,6 +1,8 @@
 //! The `train` command.
 
 use std::{
+    fs,
+    io::ErrorKind,
     iter,
     path::{Path, PathBuf},
     process::ExitCode,
@@ -91,7 +93,7 @@ pub fn run(arguments: &Arguments, device: &voxfeed::Device) -> Result<ExitCode> 
         batch_size: preset.batch_size,
         accumulate: arguments.accumulate,
         seed: job.seed,
-        level: sources.level,
+        level: sources.level.filter(|&level| level > 0),
     };
     let steps = arguments.steps.unwrap_or(preset.steps);
     let run = Run::new(settings, steps, sources.anchored(), split.training_ids());
@@ -155,6 +157,7 @@ fn start(arguments: &Arguments, run: Run, device: &Device) -> Result<Checkpoint>
             "{path} is at step {done} of {}; go on with --resume, or remove it",
             saved.run.steps
         );
+        set_aside(&arguments.output)?;
         return Ok(Checkpoint::new(run, device));
     }
     let [theirs, ours] = [&saved.run, &run].map(|run| serde_json::json!(run.settings));
@@ -172,6 +175,33 @@ fn start(arguments: &Arguments, run: Run, device: &Device) -> Result<Checkpoint>
     );
     eprintln!("Resuming after step {done}.");
     Ok(saved)
+}
+
+/// Moves a finished run's files out of a new one's way.
+fn set_aside(folder: &Path) -> Result<()> {
+    let previous = folder.join("previous");
+    eprintln!("The finished run in {} moves to {}.", folder.display(), previous.display());
+    create_folder(&previous)?;
+    for name in [
+        "model.bpk",
+        "report.json",
+        "fibers.png",
+        "eval.json",
+        "metrics.csv",
+        "loss.svg",
+        FILE_NAME,
+    ] {
+        let (from, to) = (folder.join(name), previous.join(name));
+        match fs::rename(&from, &to)
+            .or_else(|error| if from.exists() { Err(error) } else { fs::remove_file(&to) })
+        {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                return Err(error).context(to.display().to_string());
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// Trains to the last step, or until it is interrupted. Either way the checkpoint is up to date.

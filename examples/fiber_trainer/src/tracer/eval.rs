@@ -1,13 +1,13 @@
 //! The `eval` command.
 
-use std::path::PathBuf;
+use std::{collections::HashSet, path::PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 use indicatif::ProgressIterator;
-use itertools::iproduct;
+use itertools::{Itertools, iproduct};
 use serde::Serialize;
-use voxfeed::{Device, Sampler, burn_device};
+use voxfeed::{Device, Sampler, Volume, burn_device};
 
 use super::{
     Guide,
@@ -17,9 +17,10 @@ use super::{
 };
 use crate::{
     compass::Compass,
+    fiber::Fiber,
     learn::Checkpoint,
     save::{create_folder, save_json},
-    scan::{Scan, Sources, Split},
+    scan::{Scan, Sources},
 };
 
 /// The scales of the tensor that are tried.
@@ -65,43 +66,47 @@ struct Report {
 pub fn run(arguments: &Arguments, device: &Device) -> Result<()> {
     let Arguments { model, sources, .. } = arguments;
     let checkpoint = Checkpoint::load(&model.checkpoint, &burn_device(device))?;
-    let sources = if sources.is_empty() { &checkpoint.run.sources } else { sources };
-    let level = arguments.sources.level.or(checkpoint.run.settings.level);
-    let split = Split::new(Sources { level, ..sources.clone() }.open()?)?;
-    split.check_unseen(&checkpoint.run.trained_on)?;
+    let level = sources.level.or(checkpoint.run.settings.level);
+    let open = |sources: &Sources| {
+        anyhow::Ok(sort_out(
+            Sources { level, ..sources.clone() }.open()?,
+            &checkpoint.run.trained_on,
+        ))
+    };
+    let volumes = open(if sources.is_empty() { &checkpoint.run.sources } else { sources })?;
+    let trials = Trials::new(
+        volumes.iter().map(|it| (&it.volume, &it.unseen, &it.seen)),
+        arguments.seeds as usize,
+    );
+    let seeds = trials.lengths().count();
+    ensure!(seeds > 0, "no fiber that training never saw runs through its volume for long enough");
     let output = arguments.output.clone().unwrap_or_else(|| model.folder());
     create_folder(&output)?;
 
-    let Scan { volume, fibers } = &split.validation;
-    let is_same = |scan: &&Scan| scan.volume.id() == volume.id();
-    let bystanders = split.training.iter().find(is_same).map_or(&[][..], |scan| &scan.fibers);
-    let trial = Trial::new(volume, fibers, bystanders, arguments.seeds as usize);
-    let seeds = trial.lengths().len();
-    ensure!(
-        seeds > 0,
-        "{}: no held-out fiber runs through it for long enough",
-        volume.info().location
-    );
-
+    let has_training = volumes.iter().any(|volume| !volume.seen.is_empty());
+    let training = if has_training {
+        volumes
+    } else {
+        open(&checkpoint.run.sources)
+            .context("the baseline is tuned on the run's training fibers")?
+    };
     let sampler = &mut Sampler::new(device)?;
-    let tuning = tune(&split.training, (arguments.seeds as usize).div_ceil(TUNING_SHARE), sampler)?;
+    let tuning = tune(&training, (arguments.seeds as usize).div_ceil(TUNING_SHARE), sampler)?;
     let (compass, _) =
         *tuning.iter().max_by(|a, b| a.1.total_cmp(&b.1)).expect("scales were tried");
-    let score =
-        |guide: &mut dyn Guide, max_hazard| anyhow::Ok(Score::of(&trial.run(guide, max_hazard)?));
-    let (straight, tensor) =
-        (score(&mut Straight, 1.0)?, score(&mut AlongGrain { compass, sampler }, 1.0)?);
+    let straight = trials.score(&mut Straight, 1.0)?;
+    let tensor = trials.score(&mut AlongGrain { compass, sampler }, 1.0)?;
     crate::warn_of_tuning(device);
     let learned = &mut Learned { checkpoint: &checkpoint, sampler, device: burn_device(device) };
-    let network = score(learned, model.max_hazard)?;
+    let network = trials.score(learned, model.max_hazard)?;
 
     let report = Report {
         version: 1,
         seeds,
-        mean_length_available: trial.lengths().sum::<f64>() / seeds as f64,
+        mean_length_available: trials.lengths().sum::<f64>() / seeds as f64,
         ratio: network.mean_length / straight.mean_length.max(tensor.mean_length),
         network,
-        network_never_stopping: score(learned, 1.0)?,
+        network_never_stopping: trials.score(learned, 1.0)?,
         straight,
         tensor,
         tensor_scales: compass,
@@ -112,24 +117,66 @@ pub fn run(arguments: &Arguments, device: &Device) -> Result<()> {
     Ok(())
 }
 
+/// A volume's fibers, by whether training saw them.
+struct Sorted {
+    volume: Volume,
+    seen: Vec<Fiber>,
+    unseen: Vec<Fiber>,
+}
+
+fn sort_out(scans: Vec<Scan>, trained_on: &[u64]) -> Vec<Sorted> {
+    let trained_on: HashSet<_> = trained_on.iter().collect();
+    let sort = |(volume, fibers): (&Volume, Vec<Fiber>)| {
+        let (seen, unseen) = fibers.into_iter().partition(|fiber| trained_on.contains(&fiber.id));
+        Sorted { volume: volume.clone(), seen, unseen }
+    };
+    let fibers_of = |volume: &Volume| {
+        let scans = scans.iter().filter(|scan| scan.volume.id() == volume.id());
+        scans.flat_map(|scan| scan.fibers.iter().cloned()).collect()
+    };
+    let volumes = scans.iter().map(|scan| &scan.volume).unique_by(|volume| volume.id());
+    volumes.map(|volume| (volume, fibers_of(volume))).map(sort).collect()
+}
+
+/// Seeds in several volumes.
+struct Trials(Vec<Trial>);
+
+impl Trials {
+    /// Each volume comes with the fibers that get seeds, and those that only stand by.
+    fn new<'a>(
+        volumes: impl Iterator<Item = (&'a Volume, &'a Vec<Fiber>, &'a Vec<Fiber>)>,
+        seeds: usize,
+    ) -> Self {
+        let volumes = volumes.filter(|(_, fibers, _)| !fibers.is_empty()).collect_vec();
+        let share = |number: usize| (seeds + number) / volumes.len();
+        let trial = |(number, &(volume, fibers, others)): (usize, &(_, &Vec<_>, &Vec<_>))| {
+            Trial::new(volume, fibers, others, share(number))
+        };
+        Self(volumes.iter().enumerate().map(trial).collect())
+    }
+
+    fn lengths(&self) -> impl Iterator<Item = f64> {
+        self.0.iter().flat_map(Trial::lengths)
+    }
+
+    fn score(&self, guide: &mut dyn Guide, max_hazard: f64) -> Result<Score> {
+        let outcomes = self.0.iter().map(|trial| trial.run(guide, max_hazard)).flatten_ok();
+        Ok(Score::of(&outcomes.collect::<Result<Vec<_>>>()?))
+    }
+}
+
 /// How far each pair of scales follows the training fibers.
-fn tune(scans: &[Scan], seeds: usize, sampler: &mut Sampler) -> Result<Vec<(Compass, f64)>> {
+fn tune(volumes: &[Sorted], seeds: usize, sampler: &mut Sampler) -> Result<Vec<(Compass, f64)>> {
     eprintln!("Tuning the structure tensor's scales on the training fibers");
-    let trial =
-        |scan: &Scan| Trial::new(&scan.volume, &scan.fibers, &[], seeds.div_ceil(scans.len()));
-    let trials = Vec::from_iter(scans.iter().map(trial));
+    let trials = Trials::new(volumes.iter().map(|it| (&it.volume, &it.seen, &it.unseen)), seeds);
     ensure!(
-        trials.iter().any(|trial| trial.lengths().len() > 0),
+        trials.lengths().count() > 0,
         "no training fiber is long enough to tune the baseline on"
     );
     let compasses =
-        Vec::from_iter(iproduct!(SIGMAS, RHOS).map(|(sigma, rho)| Compass::Tubes { sigma, rho }));
+        iproduct!(SIGMAS, RHOS).map(|(sigma, rho)| Compass::Tubes { sigma, rho }).collect_vec();
     let try_out = |compass| {
-        let mut outcomes = Vec::new();
-        for trial in &trials {
-            outcomes.extend(trial.run(&mut AlongGrain { compass, sampler }, 1.0)?);
-        }
-        Ok((compass, Score::of(&outcomes).mean_length))
+        Ok((compass, trials.score(&mut AlongGrain { compass, sampler }, 1.0)?.mean_length))
     };
     compasses.into_iter().progress().map(try_out).collect()
 }

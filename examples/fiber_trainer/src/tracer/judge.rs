@@ -78,7 +78,7 @@ impl Trial {
     pub fn new(volume: &Volume, fibers: &[Fiber], bystanders: &[Fiber], most: usize) -> Self {
         let both_ways = |fiber: &Fiber| {
             let curves = fiber.curves.iter().flat_map(|curve| [curve.clone(), curve.reversed()]);
-            Vec::from_iter(std::iter::repeat(fiber.id()).zip(curves))
+            Vec::from_iter(std::iter::repeat(fiber.id).zip(curves))
         };
         let paths = Vec::from_iter(fibers.iter().flat_map(both_ways));
         let mut places = Vec::new();
@@ -94,7 +94,9 @@ impl Trial {
         }
         let count = most.min(places.len());
         let seed = |number: usize| {
-            let ((fiber, curve), arcs) = &places[number * places.len() / count];
+            // One from each stratum, but not always its first, which might always run forwards.
+            let offset = number * 7919 % places.len();
+            let ((fiber, curve), arcs) = &places[(number * places.len() + offset) / count];
             Seed { fiber: *fiber, curve: curve.clone(), arcs: arcs.clone() }
         };
         let neighbours = Neighbours::new(fibers.iter().chain(bystanders), volume);
@@ -102,7 +104,7 @@ impl Trial {
     }
 
     /// How far each seed could be followed.
-    pub fn lengths(&self) -> impl ExactSizeIterator<Item = f64> {
+    pub fn lengths(&self) -> impl Iterator<Item = f64> {
         self.seeds.iter().map(|seed| seed.arcs.end - seed.arcs.start)
     }
 

@@ -73,8 +73,12 @@ pub fn run(arguments: &Arguments, device: &Device) -> Result<()> {
     let checkpoint = Checkpoint::load(&model.checkpoint, &burn_device(device))?;
     let volume = open_volume(&arguments.volume, arguments.level.or(checkpoint.run.settings.level))?;
     let sampler = &mut Sampler::new(device)?;
-    let seeds =
-        Seeds::read(arguments, &volume)?.into_frames(arguments.structure, &volume, sampler)?;
+    let seeds = Seeds::read(arguments, &volume)?.into_frames(
+        arguments.structure,
+        checkpoint.run.settings.compass,
+        &volume,
+        sampler,
+    )?;
     create_folder(output)?;
 
     let both_ways = |seed: &Frame| {
@@ -182,27 +186,35 @@ impl Seeds {
         Ok(())
     }
 
-    /// The structure tensor gives each point its heading.
+    /// The structure tensor gives each point its heading: as in training, unless `structure` says otherwise.
     fn into_frames(
         self,
         structure: Structure,
+        trained: Option<Compass>,
         volume: &Volume,
         sampler: &mut Sampler,
     ) -> Result<Vec<Frame>> {
         let (mut frames, (points, courses)): (_, (Vec<_>, Vec<_>)) =
             (self.headed, self.points.into_iter().unzip());
-        let Some(&first) = points.first() else { return Ok(frames) };
-        let grains =
-            Compass::for_structure(structure, volume, first)?.read(sampler, volume, &points)?;
-        for (point, course, grain) in izip!(points, courses, grains) {
-            let frame = grain.and_then(|grain| grain.frame(point, Zyx::ONE, Some(course)));
-            frames.push(frame.with_context(|| {
-                format!(
-                    "the structure tensor gives no heading at the seed point {} (ZYX)",
-                    to_level_0(volume, point)
-                )
-            })?);
+        if points.is_empty() {
+            return Ok(frames);
         }
+        let compass = match trained.filter(|_| structure == Structure::Auto) {
+            Some(compass) => compass,
+            None => Compass::for_structure(structure, points.iter().map(|&point| (volume, point)))?,
+        };
+        for (&point, course, grain) in
+            izip!(&points, courses, compass.read(sampler, volume, &points)?)
+        {
+            match grain.and_then(|grain| grain.frame(point, Zyx::ONE, Some(course))) {
+                Some(frame) => frames.push(frame),
+                None => eprintln!(
+                    "The seed point {} (ZYX) has no heading, and is left out.",
+                    to_level_0(volume, point)
+                ),
+            }
+        }
+        ensure!(!frames.is_empty(), "the structure tensor gives no heading at any seed point");
         Ok(frames)
     }
 }
