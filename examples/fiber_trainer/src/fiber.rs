@@ -78,6 +78,11 @@ impl Fiber {
         Self { id: id_of(nodes), curves, course: None }
     }
 
+    /// Each of its curves, forwards and backwards.
+    pub fn both_ways(&self) -> impl Iterator<Item = Curve> {
+        self.curves.iter().flat_map(|curve| [curve.clone(), curve.reversed()])
+    }
+
     pub fn from_line(points: &[Zyx]) -> Self {
         Self::from_graph(points, (1..points.len()).map(|next| [next - 1, next]))
     }

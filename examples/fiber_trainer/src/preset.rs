@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 /// The distance between predicted planes, in voxels.
-const PLANE_PITCH: f64 = 2.0;
+pub const PLANE_PITCH: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -37,20 +37,12 @@ pub struct Preset {
     pub batch_size: usize,
     pub steps: u32,
     pub learning_rate: f64,
-    pub jitter: Jitter,
+    /// How far, and how often, a training tip is pushed off its fiber.
+    pub push_voxels: Range<f64>,
+    pub push_chance: f64,
     /// Whether crops also get blur, contrast and an offset.
     pub varies_intensity: bool,
     pub device_cache_bytes: usize,
-}
-
-/// How far a frame strays in training, as it will when it comes from a trace.
-#[derive(Clone, Debug)]
-pub struct Jitter {
-    pub roll_degrees: f64,
-    pub tilt_degrees: f64,
-    pub tilt_chance: f64,
-    pub push_voxels: Range<f64>,
-    pub push_chance: f64,
 }
 
 impl Preset {
@@ -69,13 +61,8 @@ impl Preset {
                 batch_size: 16,
                 steps: 2000,
                 learning_rate: 3e-3,
-                jitter: Jitter {
-                    roll_degrees: 5.0,
-                    tilt_degrees: 6.0,
-                    tilt_chance: 0.25,
-                    push_voxels: 0.0..2.0,
-                    push_chance: 0.3,
-                },
+                push_voxels: 0.0..2.0,
+                push_chance: 0.3,
                 varies_intensity: false,
                 device_cache_bytes: 1 << 30,
             },
@@ -91,13 +78,8 @@ impl Preset {
                 batch_size: 32,
                 steps: 10_000,
                 learning_rate: 1e-3,
-                jitter: Jitter {
-                    roll_degrees: 5.0,
-                    tilt_degrees: 6.0,
-                    tilt_chance: 0.25,
-                    push_voxels: 3.0..6.0,
-                    push_chance: 0.2,
-                },
+                push_voxels: 3.0..6.0,
+                push_chance: 0.2,
                 varies_intensity: true,
                 device_cache_bytes: 2 << 30,
             },

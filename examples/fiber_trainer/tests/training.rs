@@ -91,10 +91,10 @@ impl Folder {
 #[test]
 fn it_learns_the_phantom_and_then_traces_its_fibers() {
     let folder = Folder::with_phantom(96);
-    folder.run(&format!("train {PHANTOM} --output run --steps 500 --seed 1"));
+    folder.run(&format!("train {PHANTOM} --output run --steps 400 --seed 1"));
     assert!(folder.error_ratio("run") <= 0.7, "{}", folder.error_ratio("run"));
     assert!(folder.read("run/fibers.png").starts_with(b"\x89PNG"));
-    assert_eq!(folder.text("run/metrics.csv").lines().count(), 501);
+    assert_eq!(folder.text("run/metrics.csv").lines().count(), 401);
     assert!(folder.text("run/loss.svg").contains("<polyline"));
 
     folder.run(&format!("train {PHANTOM} --output untrained --steps 1 --seed 2"));
@@ -126,6 +126,11 @@ fn it_learns_the_phantom_and_then_traces_its_fibers() {
     folder.run(&format!("eval --checkpoint run --seeds 24 {PHANTOM} {far}"));
     assert_eq!(folder.json("run/eval.json"), whole);
     folder.refuses(&format!("eval --checkpoint run {far}"), "no fiber that training never saw");
+
+    let lone = "<things><thing><node id='1' x='1' y='2' z='3'/></thing></things>";
+    fs::write(folder.0.path().join("lone.nml"), lone).unwrap();
+    let train = "train --volume scroll.zarr --fibers lone.nml --output lone";
+    folder.refuses(train, "no fiber has two joined nodes");
 
     let finished = folder.read("run/checkpoint.zip");
     folder.run(&format!("train {PHANTOM} --output run --steps 1 --val-tips 1"));

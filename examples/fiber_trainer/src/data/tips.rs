@@ -24,6 +24,10 @@ use crate::{
 const LEAST_ARC_AHEAD: f64 = 4.0;
 /// How often a tip is drawn again, where the tensor gives no heading.
 const ATTEMPTS: u32 = 64;
+// How far a frame strays in training, as it will when it comes from a trace.
+const ROLL_DEGREES: f64 = 5.0;
+const TILT_DEGREES: f64 = 6.0;
+const TILT_CHANCE: f64 = 0.25;
 /// Random tips never run out, so a run can be extended.
 const ENDLESS: u64 = 1 << 48;
 
@@ -80,8 +84,7 @@ impl Tips {
         for (scan, Scan { volume, fibers }) in scans.iter().enumerate() {
             let before = stretches.len();
             for fiber in fibers {
-                for curve in fiber.curves.iter().flat_map(|curve| [curve.clone(), curve.reversed()])
-                {
+                for curve in fiber.both_ways() {
                     for run in curve.runs_inside(volume) {
                         let arcs = run.start.max(HEADING_ARC)
                             ..run.end.min(curve.length() - LEAST_ARC_AHEAD);
@@ -167,24 +170,19 @@ impl Tips {
         if self.spacing != Spacing::Random {
             return frame;
         }
-        let jitter = &self.preset.jitter;
         let mut frame = if self.compass() == Some(Compass::Sheets) {
             let half_turn = if rng.random() { PI } else { 0.0 };
-            frame.rolled(
-                half_turn + rng.random_range(-1.0..1.0) * jitter.roll_degrees.to_radians(),
-                false,
-            )
+            frame.rolled(half_turn + rng.random_range(-1.0..1.0) * ROLL_DEGREES.to_radians(), false)
         } else {
             // Without a sheet, no roll is better than another.
             frame.rolled(rng.random_range(0.0..TAU), rng.random())
         };
         let [tilt, push] = [(); 2].map(|()| DVec2::from_angle(rng.random_range(0.0..TAU)));
-        if rng.random_bool(jitter.tilt_chance) {
-            frame =
-                frame.tilted(tilt * rng.random_range(0.0..jitter.tilt_degrees).to_radians().tan());
+        if rng.random_bool(TILT_CHANCE) {
+            frame = frame.tilted(tilt * rng.random_range(0.0..TILT_DEGREES).to_radians().tan());
         }
-        if rng.random_bool(jitter.push_chance) {
-            frame = frame.pushed(push * rng.random_range(jitter.push_voxels.clone()));
+        if rng.random_bool(self.preset.push_chance) {
+            frame = frame.pushed(push * rng.random_range(self.preset.push_voxels.clone()));
         }
         frame
     }
@@ -258,6 +256,21 @@ mod tests {
         preset::PresetName,
         testing::{device, fiber, volume},
     };
+
+    #[test]
+    fn tips_lie_inside_the_volume_with_annotation_behind_them() {
+        let arcs = |from: [f64; 3], to: [f64; 3]| {
+            let scan =
+                Scan { volume: volume([4, 4, 64], |_| 0.0), fibers: vec![fiber(&[from, to])] };
+            let tips = Tips::new(&[scan], &Preset::named(PresetName::Tiny), Spacing::Random)?;
+            let forwards = tips.stretches.iter().filter(|stretch| stretch.path == 0);
+            anyhow::Ok(Vec::from_iter(forwards.map(|it| (it.arcs.start, it.arcs.end))))
+        };
+        assert_eq!(arcs([1.0, 1.0, 0.0], [1.0, 1.0, 32.0]).unwrap(), [(12.0, 28.0)]);
+        assert_eq!(arcs([1.0, 1.0, -32.0], [1.0, 1.0, 96.0]).unwrap(), [(31.5, 95.5)]);
+        let outside = arcs([9.0, 1.0, 0.0], [9.0, 1.0, 32.0]).unwrap_err().to_string();
+        assert!(outside.contains("no fiber of 16 voxels or more"), "{outside}");
+    }
 
     #[test]
     fn a_neighbour_is_drawn_where_the_crop_shows_it_and_a_blank_tip_is_drawn_again() {

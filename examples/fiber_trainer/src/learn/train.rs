@@ -1,9 +1,7 @@
 //! The `train` command.
 
 use std::{
-    fs,
-    io::ErrorKind,
-    iter,
+    fs, iter,
     path::{Path, PathBuf},
     process::ExitCode,
     sync::{
@@ -192,13 +190,12 @@ fn set_aside(folder: &Path) -> Result<()> {
         FILE_NAME,
     ] {
         let (from, to) = (folder.join(name), previous.join(name));
-        match fs::rename(&from, &to)
-            .or_else(|error| if from.exists() { Err(error) } else { fs::remove_file(&to) })
-        {
-            Err(error) if error.kind() != ErrorKind::NotFound => {
-                return Err(error).context(to.display().to_string());
-            }
-            _ => {}
+        let failure = || to.display().to_string();
+        if from.exists() {
+            fs::rename(&from, &to).with_context(failure)?;
+        } else if to.exists() {
+            // It belongs to a still earlier run.
+            fs::remove_file(&to).with_context(failure)?;
         }
     }
     Ok(())

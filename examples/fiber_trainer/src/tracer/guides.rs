@@ -12,10 +12,11 @@ use crate::{
     data::standardising,
     frame::Frame,
     learn::{Checkpoint, to_host},
+    preset::PLANE_PITCH,
 };
 
-/// A baseline's step, in voxels: the distance between the network's planes.
-const STEP: f64 = 2.0;
+/// A baseline is judged as often as the network is.
+const STEP: f64 = PLANE_PITCH;
 
 pub struct Straight;
 

@@ -76,11 +76,9 @@ impl Score {
 impl Trial {
     /// At most `most` seeds, evenly spread over `fibers` in both directions. `bystanders` get none.
     pub fn new(volume: &Volume, fibers: &[Fiber], bystanders: &[Fiber], most: usize) -> Self {
-        let both_ways = |fiber: &Fiber| {
-            let curves = fiber.curves.iter().flat_map(|curve| [curve.clone(), curve.reversed()]);
-            Vec::from_iter(std::iter::repeat(fiber.id).zip(curves))
-        };
-        let paths = Vec::from_iter(fibers.iter().flat_map(both_ways));
+        let paths =
+            fibers.iter().flat_map(|fiber| fiber.both_ways().map(|curve| (fiber.id, curve)));
+        let paths = Vec::from_iter(paths);
         let mut places = Vec::new();
         for path @ (_, curve) in &paths {
             for run in curve.runs_inside(volume) {
