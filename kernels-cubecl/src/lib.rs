@@ -14,8 +14,10 @@
 mod array;
 mod bits;
 mod border;
+mod claim;
 mod clear;
 pub mod components;
+pub mod decode;
 mod error;
 pub mod features;
 pub mod filter;
@@ -44,6 +46,7 @@ pub mod warp;
 
 pub use array::DeviceArray;
 pub use border::Border;
+pub use claim::Claim;
 pub use clear::clear;
 pub use error::{Error, Result};
 pub use scratch::Scratch;

@@ -8,6 +8,7 @@ mod burn_loader;
 mod cache;
 mod classes;
 mod datasets;
+mod decode;
 mod downsample;
 mod failure;
 mod finishing;

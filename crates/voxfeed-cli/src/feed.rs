@@ -16,7 +16,7 @@ use voxfeed_ops::{Device, pipeline::Pipeline};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
-    input::{Input, parse_size},
+    input::{SampledInput, parse_size},
     job::Job,
     list::List,
     state_file::StateFile,
@@ -31,7 +31,7 @@ const LONG_RUN_BATCHES: u64 = 64;
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    input: Input,
+    input: SampledInput,
     /// The shape of a crop
     #[arg(long, value_name = "Z,Y,X", allow_hyphen_values = true)]
     shape: List<usize>,

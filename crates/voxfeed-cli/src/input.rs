@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use voxfeed_io::{DiskCache, OpenOptions, RemoteOptions, Volume};
+use voxfeed_io::{Decode, DiskCache, OpenOptions, RemoteOptions, Volume};
 
 use crate::list::List;
 
@@ -42,9 +42,43 @@ pub struct Input {
     instance_credentials: bool,
 }
 
+/// The input of a command whose voxels go through the device's sampler.
+#[derive(clap::Args)]
+pub struct SampledInput {
+    #[command(flatten)]
+    pub array: Input,
+    /// Where chunks are decompressed
+    #[arg(long, value_enum, default_value = "auto", ignore_case = true, help_heading = "Input")]
+    decode: Place,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Place {
+    /// Wherever it was measured to be faster
+    Auto,
+    /// On the host's threads
+    Host,
+    /// In kernels, which take LZW and LZ4
+    Device,
+}
+
+impl SampledInput {
+    pub fn open(&self) -> Result<Volume> {
+        self.array.open_for(match self.decode {
+            Place::Auto => Decode::Auto,
+            Place::Host => Decode::Host,
+            Place::Device => Decode::Device,
+        })
+    }
+}
+
 impl Input {
     pub fn open(&self) -> Result<Volume> {
-        let mut options = self.reach()?.level(self.level).time(self.time);
+        self.open_for(Decode::Auto)
+    }
+
+    fn open_for(&self, decode: Decode) -> Result<Volume> {
+        let mut options = self.reach()?.level(self.level).time(self.time).decode(decode);
         if let Some(channels) = &self.channels {
             options = options.channels(channels.iter().copied());
         }

@@ -6,11 +6,11 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use voxfeed_io::{Block, DataType, Surface, Volume, Writer};
 use voxfeed_ops::{
-    Crop, Device, Layers,
+    Crop, Device, Image, Layers,
     sampler::{Sampler, Values},
 };
 
-use crate::{input::Input, job::Job, list::List};
+use crate::{input::SampledInput, job::Job, list::List};
 
 /// Samples are taken in pieces of at most this many, so that memory does not grow with the output.
 const PIECE_VOXELS: usize = 32 << 20;
@@ -25,7 +25,7 @@ const MAX_COORDINATE: f64 = (1 << 30) as f64;
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    input: Input,
+    input: SampledInput,
     /// What to write: .npy, .zarr, .tif or .png
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -100,6 +100,13 @@ impl Read<'_> {
         let mut origin = [0; 4];
         origin[4 - D..].copy_from_slice(&self.whole_origin::<D>()?);
         let shape = self.shape::<D>(info.shape)?;
+        if self.volume.decodes_on_device() {
+            let piece = piece_shape::<D>(shape, PIECE_VOXELS);
+            return self.write(shape, piece, info.data_type, |sampler, piece| {
+                let origin = from_fn(|axis| origin[4 - D + axis] + piece.origin[4 - D + axis]);
+                sampler.read::<D>(&self.volume, origin, from_fn(|axis| piece.shape[4 - D + axis]))
+            });
+        }
         Job::run(|job| {
             let output = &self.arguments.output;
             let writer = Writer::derived(output, &self.volume, shape, info.data_type)?;
@@ -131,7 +138,7 @@ impl Read<'_> {
         let info = self.volume.info();
         ensure!(info.axes.spatial_rank() == 3, "{}: --surface needs a 3D array", info.location);
         coordinates("--layer-step", &[*layer_step])?;
-        let surface = Surface::open_with(folder, &input.reach()?)?;
+        let surface = Surface::open_with(folder, &input.array.reach()?)?;
         if let (Ok(output), Ok(folder)) = (output.canonicalize(), folder.canonicalize()) {
             let is_own_file = ["x.tif", "y.tif", "z.tif", "mask.tif"]
                 .iter()
@@ -164,13 +171,27 @@ impl Read<'_> {
             (Some(Interpolation::Linear), _) | (None, false) => (Values::Float, DataType::F32),
             _ => (Values::Stored, self.volume.info().data_type),
         };
+        self.write(shape, piece_shape, data_type, |sampler, piece| {
+            sampler.sample(&[crop_of(piece)], values)
+        })
+    }
+
+    /// Writes an array of `shape`, whose pieces are made on the device.
+    fn write(
+        &self,
+        shape: [usize; 4],
+        piece_shape: [usize; 4],
+        data_type: DataType,
+        make: impl Fn(&mut Sampler, Block) -> voxfeed_ops::Result<Image>,
+    ) -> Result<()> {
         Job::run(|job| {
-            let mut writer = Writer::derived(output, &self.volume, shape, data_type)?;
+            let mut writer =
+                Writer::derived(&self.arguments.output, &self.volume, shape, data_type)?;
             let device = self.device.clone().map_or_else(Device::best, Ok)?;
             let mut sampler = Sampler::with_cache(&device, DEVICE_CACHE_BYTES)?;
             let (whole, mut done) = (Block::new([0; 4], shape), 0);
             for piece in whole.split(piece_shape) {
-                writer.write(piece, &sampler.sample(&[crop_of(piece)], values)?.download()?)?;
+                writer.write(piece, &make(&mut sampler, piece)?.download()?)?;
                 done += piece.voxels();
                 job.check(done as f64 / whole.voxels() as f64)?;
             }

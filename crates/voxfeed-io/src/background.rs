@@ -3,15 +3,9 @@
 //! Every task joins one queue, and none waits for another. So all workers are on the oldest
 //! request, whose upload then overlaps with the gathering of later ones.
 
-use std::{
-    pin::pin,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
-use futures::{
-    channel::oneshot,
-    future::{Either, select},
-};
+use futures::channel::oneshot;
 
 use crate::{
     Block, Result, Volume,
@@ -85,13 +79,8 @@ pub(crate) fn start<B: Buffers>(
 
 impl<B: Buffers> Gathering<B> {
     async fn copy_remote(mut self) {
-        let mut interruptions = self.gatherer.interruptions.subscribe();
-        let was_interrupted = {
-            let interrupted = pin!(interruptions.wait_for(|&count| count > 0));
-            let copied = pin!(self.gatherer.copy_remote(&self.request, &mut self.canvases));
-            matches!(select(interrupted, copied).await, Either::Left(_))
-        };
-        if was_interrupted {
+        let copied = self.gatherer.copy_remote(&self.request, &mut self.canvases);
+        if self.gatherer.unless_interrupted(copied).await.is_none() {
             self.request.cancel();
         }
         self.copy_local();
@@ -107,7 +96,7 @@ impl<B: Buffers> Gathering<B> {
     }
 
     fn load(self: &Arc<Self>, job: Job) {
-        if *self.gatherer.interruptions.borrow() > 0 {
+        if self.gatherer.is_interrupted() {
             return self.request.cancel();
         }
         let chunk = match self.gatherer.load_local(&job) {

@@ -29,7 +29,8 @@ impl Block {
         self.origin[axis].saturating_add_unsigned(self.shape[axis] as u64)
     }
 
-    pub(crate) fn intersect(&self, other: &Self) -> Option<Self> {
+    /// The voxels that both have.
+    pub fn intersect(&self, other: &Self) -> Option<Self> {
         let origin: [i64; 4] = from_fn(|axis| self.origin[axis].max(other.origin[axis]));
         let end: [i64; 4] = from_fn(|axis| self.end(axis).min(other.end(axis)));
         let overlaps = (0..4).all(|axis| origin[axis] < end[axis]);
@@ -70,12 +71,14 @@ impl Block {
     }
 
     /// The index of the voxel at `position` in a buffer that holds this block with `strides`.
-    pub(crate) fn index_of(&self, position: [i64; 4], strides: [usize; 4]) -> usize {
+    #[doc(hidden)]
+    pub fn index_of(&self, position: [i64; 4], strides: [usize; 4]) -> usize {
         (0..4).map(|axis| (position[axis] - self.origin[axis]) as usize * strides[axis]).sum()
     }
 
     /// The strides of this block in C order, in voxels.
-    pub(crate) fn strides(&self) -> [usize; 4] {
+    #[doc(hidden)]
+    pub fn strides(&self) -> [usize; 4] {
         from_fn(|axis| self.shape[axis + 1..].iter().product())
     }
 

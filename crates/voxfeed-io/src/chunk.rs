@@ -15,11 +15,12 @@ const SHORT_ROW_BYTES: usize = 32;
 ///
 /// Strides and byte order are resolved while copying, so a chunk is never rearranged.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Layout {
+pub struct Layout {
     /// The bytes before the first voxel.
     pub skip: usize,
     /// CZYX, in voxels.
     pub strides: [usize; 4],
+    /// Whether a voxel's most significant byte comes first.
     pub big_endian: bool,
 }
 

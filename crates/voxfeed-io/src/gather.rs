@@ -3,9 +3,18 @@
 //! A worker takes a local chunk from its file to the buffers without handing it on. A remote chunk
 //! is awaited among many others, and only its decoding goes to a worker.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    pin::pin,
+};
 
-use futures::{StreamExt, channel::oneshot, executor::block_on, future, stream};
+use futures::{
+    StreamExt,
+    channel::oneshot,
+    executor::block_on,
+    future::{self, Either},
+    stream,
+};
 use rayon::{ThreadPool, prelude::*};
 use tokio::{runtime::Handle, sync::watch, task::coop::unconstrained};
 
@@ -18,7 +27,7 @@ use crate::{
 };
 
 /// Enough to hide a remote store's latency.
-const CHUNKS_AT_ONCE: usize = 128;
+pub(crate) const CHUNKS_AT_ONCE: usize = 128;
 /// Larger copies are shared among workers.
 const TASK_BYTES: usize = 128 << 10;
 
@@ -31,6 +40,19 @@ pub(crate) struct Gatherer {
 }
 
 impl Gatherer {
+    pub fn is_interrupted(&self) -> bool {
+        *self.interruptions.borrow() > 0
+    }
+
+    pub async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut interruptions = self.interruptions.subscribe();
+        let interrupted = pin!(interruptions.wait_for(|&count| count > 0));
+        match future::select(interrupted, pin!(work)).await {
+            Either::Left(_) => None,
+            Either::Right((outcome, _)) => Some(outcome),
+        }
+    }
+
     /// Writes each block to its buffer in C order, and blocks the calling thread meanwhile.
     pub fn gather<'a>(
         &self,

@@ -25,6 +25,8 @@ mod info;
 mod inventory;
 mod json;
 mod options;
+#[doc(hidden)]
+pub mod packed;
 mod ranged;
 mod reader;
 mod request;
@@ -42,7 +44,7 @@ pub use cache::CacheCounts;
 pub use data_type::{DataType, Element};
 pub use error::{Error, Result};
 pub use info::{ArrayInfo, Placement};
-pub use options::OpenOptions;
+pub use options::{Decode, OpenOptions};
 pub use reader::{Reader, ReaderBuilder};
 pub use store::{DiskCache, RemoteOptions};
 pub use surface::Surface;

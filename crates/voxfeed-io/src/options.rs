@@ -2,6 +2,22 @@ use std::path::Path;
 
 use crate::{Error, RemoteOptions, Result, Volume, store::Location};
 
+/// Where chunks are decompressed on their way to a device. The voxels are the same either way.
+///
+/// A [`Reader`](crate::Reader) reads into host memory, and so always decompresses on the host.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Decode {
+    /// Wherever it was measured to be faster, which is the host.
+    #[default]
+    Auto,
+    /// On the reader's workers.
+    Host,
+    /// In kernels, which exist for TIFF's LZW, and for LZ4 as numcodecs and Blosc frame it. Any other
+    /// compression is an error.
+    Device,
+}
+
 /// Chooses a part of a file, and says what its metadata leaves open.
 ///
 /// ```no_run
@@ -18,6 +34,7 @@ pub struct OpenOptions {
     pub(crate) channels: Option<Vec<usize>>,
     pub(crate) channel_axis: Option<usize>,
     remote: RemoteOptions,
+    pub(crate) decode: Decode,
 }
 
 impl OpenOptions {
@@ -48,6 +65,12 @@ impl OpenOptions {
     /// How a URL is reached.
     pub fn remote(mut self, remote: RemoteOptions) -> Self {
         self.remote = remote;
+        self
+    }
+
+    /// Where its chunks are decompressed.
+    pub fn decode(mut self, decode: Decode) -> Self {
+        self.decode = decode;
         self
     }
 

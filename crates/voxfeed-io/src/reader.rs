@@ -7,7 +7,9 @@ use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::{
     Block, Buffers, CacheCounts, Error, Interruption, Result, Volume, background,
-    cache::ChunkCache, gather::Gatherer,
+    cache::ChunkCache,
+    gather::Gatherer,
+    packed::{self, Order, Parcel},
 };
 
 /// These threads only wait and plan, so a few serve any number of workers.
@@ -143,6 +145,17 @@ impl Reader {
         buffers: B,
     ) -> impl Future<Output = Option<(B, Vec<Result<()>>)>> + Send + use<B> {
         background::start(Arc::clone(&self.gatherer), blocks, buffers).map(Result::ok)
+    }
+
+    /// Starts to read the chunks of `order` into `buffer`, as they are stored. It yields `None` if
+    /// the reader is dropped or interrupted first.
+    #[doc(hidden)]
+    pub fn start_parcel<B: AsMut<[u8]> + Send + 'static>(
+        &self,
+        order: Order,
+        buffer: B,
+    ) -> impl Future<Output = Option<Parcel<B>>> + Send + use<B> {
+        packed::start(Arc::clone(&self.gatherer), order, buffer).map(Result::ok)
     }
 
     /// The runtime on which the reader waits for remote chunks.

@@ -8,6 +8,8 @@ use crate::{
     source::ChunkIndex,
 };
 
+pub(crate) const CANCELLED: &str = "the read was cancelled";
+
 /// Blocks, and how each has fared. A chunk that cannot be read fails only the blocks that touch it.
 pub(crate) struct Request {
     pub blocks: Vec<(Volume, Block)>,
@@ -18,7 +20,7 @@ pub(crate) struct Request {
 pub(crate) struct Job {
     pub volume: Volume,
     pub index: ChunkIndex,
-    blocks: Vec<usize>,
+    pub blocks: Vec<usize>,
 }
 
 impl Request {
@@ -64,16 +66,13 @@ impl Request {
 
     pub fn note(&self, job: &Job, outcome: Result<(), String>) {
         let Err(reason) = outcome else { return };
-        let location = job.volume.info().location.clone();
-        let error =
-            Error::Chunk { location, chunk: job.volume.source.chunk_name(job.index), reason };
+        let error = job.error(reason);
         job.blocks.iter().for_each(|&number| drop(self.failures[number].set(error.clone())));
     }
 
     pub fn cancel(&self) {
         for ((volume, _), failure) in self.blocks.iter().zip(&self.failures) {
-            failure
-                .get_or_init(|| Error::invalid(&volume.info().location, "the read was cancelled"));
+            failure.get_or_init(|| Error::invalid(&volume.info().location, CANCELLED));
         }
     }
 
@@ -85,6 +84,11 @@ impl Request {
 impl Job {
     pub fn cell(&self) -> Block {
         Block::cell(self.index, self.volume.info().chunk_shape)
+    }
+
+    pub fn error(&self, reason: String) -> Error {
+        let location = self.volume.info().location.clone();
+        Error::Chunk { location, chunk: self.volume.source.chunk_name(self.index), reason }
     }
 
     /// Cuts it into jobs of at most `most` blocks at one depth, which share their reads.

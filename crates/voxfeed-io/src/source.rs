@@ -1,6 +1,10 @@
 use futures::future::BoxFuture;
 
-use crate::{ArrayInfo, Block, chunk::Chunk, codec::Encoded};
+use crate::{
+    ArrayInfo, Block,
+    chunk::Chunk,
+    codec::{Codec, Encoded},
+};
 
 /// A chunk's position in the chunk grid, in CZYX order.
 pub(crate) type ChunkIndex = [u64; 4];
@@ -17,6 +21,11 @@ pub(crate) trait Source: Send + Sync {
 
     /// `None` only if the store or an index says that the chunk does not exist.
     fn fetch(&self, index: ChunkIndex) -> BoxFuture<'_, Result<Option<Encoded>, String>>;
+
+    /// The codecs of its chunks, and the most bytes that one decodes to.
+    fn encoding(&self) -> Option<(&[Codec], usize)> {
+        None
+    }
 
     /// The name that a user would find the chunk under.
     fn chunk_name(&self, index: ChunkIndex) -> String;

@@ -10,11 +10,12 @@ use std::{
 use bytes::Bytes;
 
 use crate::{
-    ArrayInfo, Element, Error, OpenOptions, Result,
+    ArrayInfo, Decode, Element, Error, OpenOptions, Result,
     formats::{
         self,
         whole::{self, Arrangement},
     },
+    packed::Packing,
     source::Source,
     store::Location,
 };
@@ -30,6 +31,7 @@ pub struct Volume {
     pub(crate) source: Arc<dyn Source>,
     /// What it was opened from, unless it is in memory.
     origin: Option<Arc<(Location, OpenOptions)>>,
+    decodes_on_device: bool,
 }
 
 impl Volume {
@@ -41,9 +43,11 @@ impl Volume {
     }
 
     pub(crate) fn open_at(location: Location, options: OpenOptions) -> Result<Self> {
-        let source = formats::open(&location, &options)
-            .map_err(|reason| Error::invalid(&location, reason))?;
-        Ok(Self::new(source, Some(Arc::new((location, options)))))
+        let invalid = |reason| Error::invalid(&location, reason);
+        let source = formats::open(&location, &options).map_err(invalid)?;
+        let decodes_on_device = options.decode == Decode::Device
+            && Packing::is_compressed(&*source).map_err(invalid)?;
+        Ok(Self { decodes_on_device, ..Self::new(source, Some(Arc::new((location, options)))) })
     }
 
     /// Wraps voxels in C order. Two, three and four axes mean YX, ZYX and CZYX.
@@ -80,7 +84,8 @@ impl Volume {
 
     fn new(source: Arc<dyn Source>, origin: Option<Arc<(Location, OpenOptions)>>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), source, origin }
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Self { id, source, origin, decodes_on_device: false }
     }
 
     /// Opens another level of the same pyramid. Level 0 is the finest.
@@ -104,6 +109,11 @@ impl Volume {
     pub(crate) fn is_remote(&self) -> bool {
         matches!(self.origin.as_deref(), Some((Location::Remote(..), _)))
             && self.source.resident().is_none()
+    }
+
+    /// Whether its chunks go to a device compressed. See [`Decode`].
+    pub fn decodes_on_device(&self) -> bool {
+        self.decodes_on_device
     }
 
     /// The array's shape, type and storage.

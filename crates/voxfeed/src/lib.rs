@@ -40,14 +40,14 @@ pub use blender::Blender;
 pub use builder::DataLoaderBuilder;
 pub use loader::DataLoader;
 pub use target::{burn_device, to_tensor};
-pub use voxfeed_io::{self as io, DataType, Surface, Volume};
+pub use voxfeed_io::{self as io, DataType, Decode, Surface, Volume};
 pub use voxfeed_loader::{
     BatchStream, BoxError, Context, Dataset, Epoch, Error, Fingerprint, Reduction, Result, Sample,
     Shard, State, Statistics, Tail, datasets,
 };
 pub use voxfeed_ops::{
     Arrays, Conversion, Crop, Device, Image, Interpolation, Layers, Role, SampleRng, Seed, Space,
-    analysis, pipeline,
+    analysis, dlpark, pipeline,
     sampler::{Sampler, Statistics as SamplerStatistics, Values},
 };
 pub use {cubecl, rand, voxfeed_kernels as kernels};

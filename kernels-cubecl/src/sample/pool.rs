@@ -1,12 +1,12 @@
-use std::{any::Any, ptr::NonNull, slice, sync::Arc};
+use std::slice;
 
 use cubecl::{bytes::Bytes, prelude::*, server::Handle};
 
 use super::PAGE_BYTES;
 use crate::{
-    Error, Result,
+    Claim, Error, Result,
     array::{allocate, upload, whole_buffer},
-    walk::{Access, Walk, WalkPlan, vector_size},
+    walk::{Access, Walk, WalkPlan, is_cpu, vector_size},
 };
 
 const WORD_BYTES: usize = size_of::<u32>();
@@ -21,42 +21,16 @@ pub struct BrickPool {
     client: Client,
     pub(super) handle: Handle,
     pages: usize,
-    on_host: Option<HostMemory>,
+    on_host: Option<Claim>,
     /// Where uploads wait to be scattered. Copies that no launch divides keep the bus busy.
     landing: Option<Handle>,
     /// The page of each brick there.
     landed: Vec<u32>,
 }
 
-/// The address of a pool on the CPU.
-#[derive(Clone)]
-struct HostMemory {
-    start: NonNull<u8>,
-    /// While this lives, CubeCL neither frees the memory nor moves it.
-    _claim: Arc<dyn Any + Send + Sync>,
-}
-
-// SAFETY: it is the address of plain bytes, which `_claim` keeps valid on any thread.
-unsafe impl Send for HostMemory {}
-
-impl HostMemory {
-    #[cfg(feature = "cpu")]
-    fn of(client: &Client, handle: &Handle) -> Option<Self> {
-        let claim =
-            client.get_resource::<cubecl::cpu::compute::server::CpuServer>(handle.clone()).ok()?;
-        let start = NonNull::new(claim.resource().get_write_ptr_and_length().0)?;
-        Some(Self { start, _claim: Arc::new(std::sync::Mutex::new(claim)) })
-    }
-
-    #[cfg(not(feature = "cpu"))]
-    fn of(_: &Client, _: &Handle) -> Option<Self> {
-        None
-    }
-}
-
 /// Some pages of a pool on the CPU, which any thread may fill in place.
 pub struct HostPages {
-    memory: HostMemory,
+    memory: Claim,
     pages: Vec<u32>,
 }
 
@@ -67,7 +41,7 @@ impl HostPages {
         // that they are ours alone.
         self.pages.iter().map(|&page| unsafe {
             slice::from_raw_parts_mut(
-                self.memory.start.add(page as usize * PAGE_BYTES).as_ptr(),
+                self.memory.address().add(page as usize * PAGE_BYTES),
                 PAGE_BYTES,
             )
         })
@@ -85,7 +59,7 @@ impl BrickPool {
         let handle = allocate_pages(client, pages)?;
         Ok(Self {
             client: client.clone(),
-            on_host: HostMemory::of(client, &handle),
+            on_host: is_cpu(client).then(|| Claim::of(client, &handle)).transpose()?,
             handle,
             pages,
             landing: None,

@@ -44,6 +44,11 @@ kernel_range! {
     pub share = members_share
 }
 
+kernel_range! {
+    /// The share of `0..len` that this member has in common with the other lanes of its [`team`].
+    pub share_by_teams = teams_share
+}
+
 #[cube]
 fn crews_share(len: u32) -> (u32, u32, u32) {
     let per_cube = CUBE_DIM_X / members();
@@ -54,6 +59,12 @@ fn crews_share(len: u32) -> (u32, u32, u32) {
 fn members_share(len: u32) -> (u32, u32, u32) {
     let members = members();
     (member(), len, members.runtime())
+}
+
+#[cube]
+fn teams_share(len: u32) -> (u32, u32, u32) {
+    let (members, lanes) = (members(), team::lanes());
+    (member() / lanes, len, comptime!(members / lanes).runtime())
 }
 
 /// After it, each member sees what the others have written.

@@ -5,11 +5,22 @@
 
 use cubecl::prelude::*;
 
-use super::{GPU_PLANE_UNITS, is_cpu};
+use super::{GPU_PLANE_UNITS, is_cpu, list::kernel_range};
+
+/// Enough to fill a large GPU.
+const GPU_TEAMS: usize = 4096;
 
 /// The lanes of a team on `client`'s device.
 pub fn lanes_on(client: &Client) -> usize {
     if is_cpu(client) { 1 } else { GPU_PLANE_UNITS as usize }
+}
+
+/// The launch geometry of a kernel that walks so many [`tasks`]. On a GPU each team is a cube, so
+/// that even a few spread over its processors.
+pub fn muster(client: &Client, tasks: usize) -> (CubeCount, CubeDim) {
+    let gpu = (tasks.clamp(1, GPU_TEAMS) as u32, GPU_PLANE_UNITS);
+    let (cubes, units) = client.properties().hardware.num_cpu_cores.map_or(gpu, |cores| (1, cores));
+    (CubeCount::Static(cubes, 1, 1), CubeDim::new_1d(units))
 }
 
 #[cube]
@@ -21,6 +32,37 @@ pub fn lanes() -> comptime_type!(u32) {
 #[cube]
 pub fn lane() -> u32 {
     UNIT_POS_X % lanes()
+}
+
+kernel_range! {
+    /// This team's share of `0..len`.
+    pub tasks = teams_share
+}
+
+kernel_range! {
+    /// This lane's share of `0..len`.
+    pub share = lanes_share
+}
+
+#[cube]
+fn teams_share(len: u32) -> (u32, u32, u32) {
+    let per_cube = CUBE_DIM_X / lanes();
+    (CUBE_POS_X * per_cube + UNIT_POS_X / lanes(), len, CUBE_COUNT_X * per_cube)
+}
+
+#[cube]
+fn lanes_share(len: u32) -> (u32, u32, u32) {
+    let lanes = lanes();
+    (lane(), len, lanes.runtime())
+}
+
+/// After it, each lane sees what the others have written.
+#[cube]
+pub fn sync() {
+    let lanes = lanes();
+    if comptime!(lanes > 1) {
+        sync_plane();
+    }
 }
 
 #[cube]

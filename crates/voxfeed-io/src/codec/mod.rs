@@ -9,12 +9,12 @@ use std::{ops::RangeInclusive, sync::Arc};
 
 use bytes::Bytes;
 pub(crate) use compression::Compression;
-pub(crate) use predictor::Predictor;
+pub use predictor::Predictor;
 
 use crate::{
     chunk::{Chunk, Layout},
     ranged::FileChunk,
-    store::Stored,
+    store::{Entry, Stored},
 };
 
 /// One step from voxels to stored bytes.
@@ -40,7 +40,7 @@ pub(crate) struct Encoded {
 }
 
 impl Encoded {
-    fn layout(&self) -> Layout {
+    pub fn layout(&self) -> Layout {
         Layout { skip: self.skip, strides: self.strides, big_endian: self.big_endian }
     }
 
@@ -58,15 +58,19 @@ impl Encoded {
         }
     }
 
-    pub fn decode(self) -> Result<Chunk, String> {
-        // No codec doubles its input. This keeps a huge stray file from being read into memory.
-        if self.bytes.len() > self.decoded_len.end().saturating_mul(2).saturating_add(1 << 20) {
-            let (found, needed) = (self.bytes.len(), self.decoded_len.end());
-            self.bytes.discard();
+    /// No codec doubles its input. This keeps a huge stray file from being read into memory.
+    pub fn check_len(&self) -> Result<(), String> {
+        let (found, needed) = (self.bytes.len(), self.decoded_len.end());
+        if found > needed.saturating_mul(2).saturating_add(1 << 20) {
             return Err(format!(
                 "it holds {found} bytes, far too many for {needed} bytes of voxels"
             ));
         }
+        Ok(())
+    }
+
+    pub fn decode(self) -> Result<Chunk, String> {
+        self.check_len().inspect_err(|_| self.bytes.entry().iter().for_each(Entry::forget))?;
         let layout = self.layout();
         Ok(Chunk {
             bytes: self.bytes.decode(|bytes| decode(bytes, &self.codecs, self.decoded_len))?,
@@ -94,17 +98,25 @@ pub(crate) fn decode(
                     })?
                     .into()
             }
-            Codec::Crc32c => match bytes.split_last_chunk() {
-                Some((data, &sum)) if crc32c::crc32c(data) == u32::from_le_bytes(sum) => {
-                    bytes.slice_ref(data)
-                }
-                _ => return Err("its crc32c checksum does not match".into()),
-            },
+            Codec::Crc32c => bytes.slice_ref(without_checksum(&bytes)?),
             Codec::Predictor(predictor) => predictor.undo(bytes.into()).into(),
         };
     }
-    if !len.contains(&bytes.len()) {
-        return Err(format!("it holds {} bytes of voxels, not {}", bytes.len(), len.start()));
-    }
+    check_decoded_len(bytes.len(), &len)?;
     Ok(bytes)
+}
+
+pub(crate) fn without_checksum(bytes: &[u8]) -> Result<&[u8], String> {
+    match bytes.split_last_chunk() {
+        Some((data, &sum)) if crc32c::crc32c(data) == u32::from_le_bytes(sum) => Ok(data),
+        _ => Err("its crc32c checksum does not match".into()),
+    }
+}
+
+/// Refuses a chunk that has decoded to too few or too many bytes.
+pub fn check_decoded_len(len: usize, expected: &RangeInclusive<usize>) -> Result<(), String> {
+    if !expected.contains(&len) {
+        return Err(format!("it holds {len} bytes of voxels, not {}", expected.start()));
+    }
+    Ok(())
 }

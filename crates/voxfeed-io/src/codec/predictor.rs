@@ -1,6 +1,7 @@
 /// TIFF's predictors 2 and 3, which store each row as differences between neighbouring pixels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Predictor {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs, reason = "the names are TIFF's")]
+pub struct Predictor {
     /// Predictor 3: a row's bytes were also regrouped by significance, most significant first.
     pub is_for_floats: bool,
     pub row_bytes: usize,

@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use super::Opened;
 use crate::{
     ArrayInfo,
-    codec::Encoded,
+    codec::{Codec, Encoded},
     source::{ChunkIndex, Source},
 };
 
@@ -50,6 +50,10 @@ impl Source for Picked {
             ..chunk
         };
         Box::pin(async move { Ok(self.source.fetch(index).await?.map(skip_channels)) })
+    }
+
+    fn encoding(&self) -> Option<(&[Codec], usize)> {
+        self.source.encoding()
     }
 
     fn chunk_name(&self, index: ChunkIndex) -> String {

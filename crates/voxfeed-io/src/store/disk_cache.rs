@@ -153,7 +153,7 @@ impl Entry {
     }
 
     /// If the file cannot be deleted, it goes on failing, and is never served as voxels.
-    pub(super) fn forget(&self) {
+    pub fn forget(&self) {
         let _ = fs::remove_file(self.path());
     }
 

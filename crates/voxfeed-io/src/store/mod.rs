@@ -24,7 +24,7 @@ pub use disk_cache::DiskCache;
 pub(crate) use failure::Failure;
 use remote::Remote;
 pub use settings::RemoteOptions;
-pub(crate) use {local::FileRange, stored::Stored};
+pub(crate) use {disk_cache::Entry, local::FileRange, stored::Stored};
 
 /// Part of a file. It comes back short if the file ends first.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

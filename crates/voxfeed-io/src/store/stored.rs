@@ -27,10 +27,21 @@ impl Stored {
         }
     }
 
-    /// Notes that they are of no use.
-    pub fn discard(self) {
-        if let Self::Kept(kept) = self {
-            kept.1.forget();
+    /// Copies them to `out`, which must be as long.
+    pub fn read_into(&self, out: &mut [u8]) -> Result<(), String> {
+        match self {
+            Self::InMemory(bytes) => out.copy_from_slice(bytes),
+            Self::Kept(kept) => out.copy_from_slice(&kept.0),
+            Self::InFile(range) => range.read_at(0, out).map_err(|error| error.to_string())?,
+        }
+        Ok(())
+    }
+
+    /// Their place in a disk cache.
+    pub fn entry(&self) -> Option<Entry> {
+        match self {
+            Self::Kept(kept) => Some(kept.1.clone()),
+            _ => None,
         }
     }
 }

@@ -3,6 +3,7 @@
 //! A [`Sampler`] serves one request at a time. A loader looks ahead instead: it makes each
 //! request's [`Plan`] on any thread, and feeds the plans to a [`Queue`].
 
+mod decode;
 mod failure;
 mod footprint;
 mod page_table;
@@ -17,7 +18,7 @@ pub use failure::Failure;
 pub(crate) use plan::describe_output;
 pub use plan::{Plan, Planner, Values};
 pub use queue::{Queue, Statistics};
-use voxfeed_io::Reader;
+use voxfeed_io::{Block, Reader, Volume};
 
 use crate::{Crop, Device, Error, Image, Result};
 
@@ -74,6 +75,29 @@ impl Sampler {
             .into_iter()
             .map(|image| image.map_err(Error::from).and_then(|image| image.wait().map(|()| image)))
             .collect()
+    }
+
+    /// The box of `shape` voxels at `origin`, with all channels and in the stored type, as a batch of one.
+    ///
+    /// A volume that [decodes on the device](voxfeed_io::Decode) goes straight into the image,
+    /// and leaves the cache as it is.
+    pub fn read<const D: usize>(
+        &mut self,
+        volume: &Volume,
+        origin: [i64; D],
+        shape: [usize; D],
+    ) -> Result<Image> {
+        let crops = [Crop::aligned(volume, origin, shape)];
+        if !volume.decodes_on_device() {
+            return self.sample(&crops, Values::Stored);
+        }
+        let form = describe_output(&crops, Values::Stored)?;
+        let [_, lengths @ ..] = form.axes;
+        let mut block = Block::new([0; 4], lengths);
+        block.origin[4 - D..].copy_from_slice(&origin);
+        let image = self.0.decode(volume, block, form)?;
+        image.wait()?;
+        Ok(image)
     }
 
     /// Empties the brick cache.

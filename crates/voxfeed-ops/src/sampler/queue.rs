@@ -7,15 +7,20 @@ use std::{
 };
 
 use cubecl::{future::block_on, prelude::Client};
-use voxfeed_io::{CacheCounts, Reader};
-use voxfeed_kernels::sample::{self, BrickPool, PAGE_BYTES};
+use itertools::Itertools;
+use voxfeed_io::{Block, CacheCounts, Reader, Volume};
+use voxfeed_kernels::{
+    decode::Target,
+    sample::{self, BrickPool, PAGE_BYTES},
+};
 
 use super::{
     Failure,
-    page_table::{PageTable, Pinned},
-    parts::Part,
+    decode::{Decoder, Delivery, Slot},
+    page_table::{BrickKey, PageTable, Pinned},
+    parts::{Part, brick_shape},
     plan::{Plan, Planner},
-    upload::Uploads,
+    upload::{Uploads, block_of},
 };
 use crate::{Device, Error, Image, Result, form::Form};
 
@@ -52,6 +57,8 @@ pub struct Queue {
     /// The other parts, for which there is no room yet.
     waiting: VecDeque<Part>,
     uploads: Uploads,
+    /// After `uploads`, whose reader must be gone before this waits for its parcels.
+    decoder: Decoder,
     table: PageTable,
     pool: BrickPool,
     planner: Planner,
@@ -64,6 +71,7 @@ struct Admitted {
     part: Part,
     pages: Vec<u32>,
     uploads: usize,
+    deliveries: Vec<Delivery>,
 }
 
 /// This thread's stream. Its memory pools outlive the thread, so they are emptied on drop.
@@ -96,6 +104,7 @@ impl Queue {
             admitted: VecDeque::new(),
             waiting: VecDeque::new(),
             uploads: Uploads::new(client.clone(), reader),
+            decoder: Decoder::new(client.clone()),
             table: PageTable::new(capacity),
             pool,
             planner: Planner { capacity },
@@ -115,7 +124,7 @@ impl Queue {
         Statistics {
             chunks: reader.cache_counts(),
             fetched_bytes: reader.fetched_bytes(),
-            brick_wait: self.uploads.waited,
+            brick_wait: self.uploads.waited + self.decoder.waited,
             ..self.statistics
         }
     }
@@ -167,6 +176,19 @@ impl Queue {
         Ok(())
     }
 
+    /// Decodes `block` straight into an image of `form`. No plan may be under way.
+    pub(super) fn decode(&mut self, volume: &Volume, block: Block, form: Form) -> Result<Image> {
+        let image = Image::allocate(&self.stream.client, form)?;
+        let [_, depth, height, width] = block.shape;
+        let slot =
+            |(channel, block): (usize, Block)| Slot { block, first: channel * block.voxels() };
+        let slots = block.split([1, depth, height, width]).enumerate().map(slot).collect();
+        let reader = &self.uploads.reader;
+        let delivery = self.decoder.push(reader, volume.clone(), slots);
+        let failures = self.decoder.land(reader, &delivery, &Target::array(&image.array));
+        failures.into_iter().flatten().next().map_or(Ok(image), Err)
+    }
+
     fn admit(&mut self) {
         while let Some(Pinned { pages, missing, has_evicted }) =
             self.waiting.front().and_then(|part| self.table.pin(&part.bricks))
@@ -178,10 +200,40 @@ impl Queue {
                 // A launch that failed reads nothing, and its own image reports it.
                 let _ = block_on(self.stream.client.sync());
             }
+            let (packed, missing): (Vec<_>, Vec<_>) =
+                missing.iter().partition(|(key, _)| part.volumes[&key.volume].decodes_on_device());
+            let deliveries = self.order_bricks(packed, &part);
             // SAFETY: launches that read the pages' old bricks have just ended. Parts are served in
             // order, so none that pins the new bricks is launched before these uploads have landed.
             let uploads = unsafe { self.uploads.push(&missing, &part.volumes, &self.pool) };
-            self.admitted.push_back(Admitted { part, pages, uploads });
+            self.admitted.push_back(Admitted { part, pages, uploads, deliveries });
+        }
+    }
+
+    fn order_bricks(&mut self, bricks: Vec<(BrickKey, u32)>, part: &Part) -> Vec<Delivery> {
+        let order = |(id, bricks): (u64, Vec<(BrickKey, u32)>)| {
+            let volume = &part.volumes[&id];
+            let slot = |(key, page): (BrickKey, u32)| {
+                let block = block_of(volume, &key);
+                Slot { block, first: page as usize * block.voxels() }
+            };
+            let slots = bricks.into_iter().map(slot).collect();
+            self.decoder.push(&self.uploads.reader, volume.clone(), slots)
+        };
+        bricks.into_iter().into_group_map_by(|(key, _)| key.volume).into_iter().map(order).collect()
+    }
+
+    fn decode_bricks(&mut self, delivery: &Delivery) {
+        let target = Target::pool(&self.pool, brick_shape(&delivery.volume).lengths());
+        let failures = self.decoder.land(&self.uploads.reader, delivery, &target);
+        if self.pool.is_on_host() && failures.iter().any(Option::is_some) {
+            // A failed page is free at once, and workers write to it without waiting for launches.
+            let _ = block_on(self.stream.client.sync());
+        }
+        for (slot, failure) in delivery.slots.iter().zip(failures) {
+            if let Some(error) = failure {
+                self.table.fail((slot.first / slot.block.voxels()) as u32, error);
+            }
         }
     }
 
@@ -209,6 +261,7 @@ impl Queue {
             self.uploads.land(&mut self.pool, &mut self.table);
         }
         self.pool.commit();
+        admitted.deliveries.iter().for_each(|delivery| self.decode_bricks(delivery));
         let mut image = image?;
         self.check(admitted)?;
         let Admitted { part: Part { lattices, rays, .. }, pages, .. } = admitted;

@@ -4,20 +4,15 @@ use std::iter;
 
 use crossbeam_channel::{Receiver, Sender};
 use cubecl::{bytes::Bytes, prelude::Client};
-use voxfeed_kernels::sample::PAGE_BYTES;
 
 use crate::Result;
-
-/// 2 MiB: enough to fill the bus, yet small enough that several workers share one crop.
-pub(super) const BUFFER_PAGES: usize = 64;
-pub(super) const BUFFERS: usize = 32;
-/// CubeCL keeps an uploaded buffer until the second flush after it, so at most twice this many.
-const UPLOADS_PER_FLUSH: usize = BUFFERS / 8;
 
 pub(super) struct Ring {
     client: Client,
     free: Receiver<Bytes>,
     home: Sender<Bytes>,
+    buffers: usize,
+    buffer_bytes: usize,
     allocated: usize,
     unflushed: usize,
 }
@@ -31,23 +26,24 @@ pub(super) struct Lease {
 }
 
 impl Ring {
-    pub fn new(client: Client) -> Self {
-        let (home, free) = crossbeam_channel::bounded(BUFFERS);
-        Self { client, free, home, allocated: 0, unflushed: 0 }
+    /// Its buffers are made when they are first needed.
+    pub fn new(client: Client, buffers: usize, buffer_bytes: usize) -> Self {
+        let (home, free) = crossbeam_channel::bounded(buffers);
+        Self { client, free, home, buffers, buffer_bytes, allocated: 0, unflushed: 0 }
     }
 
-    /// Room for `pages` bricks, unless every buffer is in use.
-    pub fn lease(&mut self, pages: usize) -> Option<Lease> {
+    /// Room for `len` bytes, unless every buffer is in use.
+    pub fn lease(&mut self, len: usize) -> Option<Lease> {
         let buffer = self.free.try_recv().ok().or_else(|| self.grow())?;
-        Some(Lease { buffer: Some(buffer), len: pages * PAGE_BYTES, home: self.home.clone() })
+        Some(Lease { buffer: Some(buffer), len, home: self.home.clone() })
     }
 
     fn grow(&mut self) -> Option<Bytes> {
-        if self.allocated == BUFFERS {
+        if self.allocated == self.buffers {
             return None;
         }
         self.allocated += 1;
-        let mut buffer = Bytes::from_bytes_vec(vec![0; BUFFER_PAGES * PAGE_BYTES]);
+        let mut buffer = Bytes::from_bytes_vec(vec![0; self.buffer_bytes]);
         // On the CPU there is nothing to pin, and this leaves the buffer as it is.
         self.client.staging(iter::once(&mut buffer), false);
         Some(buffer)
@@ -56,7 +52,8 @@ impl Ring {
     /// Notes that a lease went to the device, and now and then takes back those that it is done with.
     pub fn note_upload(&mut self) -> Result<()> {
         self.unflushed += 1;
-        if self.unflushed < UPLOADS_PER_FLUSH { Ok(()) } else { self.flush() }
+        // At most twice this many are out, since each stays until the second flush after it.
+        if self.unflushed < self.buffers / 8 { Ok(()) } else { self.flush() }
     }
 
     /// Starts the uploads that were noted.
@@ -66,16 +63,25 @@ impl Ring {
         }
         Ok(())
     }
+
+    /// Waits for all uploads, and takes back their buffers, which CubeCL keeps for two flushes.
+    pub fn reclaim(&self) -> Result<()> {
+        Ok(self.client.flush().and_then(|()| self.client.flush())?)
+    }
 }
 
 impl Drop for Ring {
     fn drop(&mut self) {
         // The stream outlives us, and would keep the last leases. A failed device has none to give.
-        let _ = self.client.flush().and_then(|()| self.client.flush());
+        let _ = self.reclaim();
     }
 }
 
 impl Lease {
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
     /// Hands the lease to an upload, which drops it once the device has the bytes.
     pub fn into_bytes(self) -> Bytes {
         let property =

@@ -16,9 +16,13 @@ use voxfeed_kernels::sample::{BrickPool, HostPages, PAGE_BYTES};
 use super::{
     page_table::{BrickKey, PageTable},
     parts::brick_shape,
-    ring::{BUFFER_PAGES, BUFFERS, Lease, Ring},
+    ring::{Lease, Ring},
 };
 use crate::{Error, Result};
+
+/// 2 MiB: enough to fill the bus, yet small enough that several workers share one crop.
+const BUFFER_PAGES: usize = 64;
+const BUFFERS: usize = 32;
 
 /// Uploads in the order they were asked for. Buffers are leased in that order too, so the oldest
 /// upload never waits for a buffer that a later one holds.
@@ -71,7 +75,7 @@ impl Uploads {
             waiting: VecDeque::new(),
             started: Started::default(),
             reader,
-            ring: Ring::new(client),
+            ring: Ring::new(client, BUFFERS, BUFFER_PAGES * PAGE_BYTES),
             waited: Duration::ZERO,
         }
     }
@@ -112,8 +116,8 @@ impl Uploads {
         while let Some(next) = self.waiting.front().filter(|_| self.started.0.len() < BUFFERS) {
             // SAFETY: a page belongs to one upload, and the caller of `push` keeps launches off it.
             let in_place = unsafe { pool.host_pages(&next.pages) }.map(Landing::InPlace);
-            let Some(landing) =
-                in_place.or_else(|| self.ring.lease(next.pages.len()).map(Landing::Pinned))
+            let Some(landing) = in_place
+                .or_else(|| self.ring.lease(next.pages.len() * PAGE_BYTES).map(Landing::Pinned))
             else {
                 return;
             };
@@ -172,7 +176,7 @@ impl Uploads {
     }
 }
 
-fn block_of(volume: &Volume, key: &BrickKey) -> Block {
+pub(super) fn block_of(volume: &Volume, key: &BrickKey) -> Block {
     let [depth, height, width] = brick_shape(volume).lengths();
     let [z, y, x] = key.index.map(i64::from);
     Block::new(

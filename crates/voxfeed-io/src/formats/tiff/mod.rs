@@ -166,6 +166,11 @@ impl Source for Stack {
         Box::pin(page.fetch(tile))
     }
 
+    fn encoding(&self) -> Option<(&[Codec], usize)> {
+        let (_, page) = self.pages.iter().find(|(_, page)| !page.codecs.is_empty())?;
+        Some((&page.codecs, self.info.chunk_bytes()))
+    }
+
     fn chunk_name(&self, index: ChunkIndex) -> String {
         let ((name, page), tile) = self.locate(index);
         format!("{} of {name}", page.tile_number(tile))

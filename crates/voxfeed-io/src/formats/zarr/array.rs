@@ -174,6 +174,10 @@ impl Source for ZarrArray {
         })
     }
 
+    fn encoding(&self) -> Option<(&[Codec], usize)> {
+        Some((&self.codecs, self.chunk_bytes))
+    }
+
     fn listing(&self) -> Option<Listing<'_>> {
         let Location::Local(root) = &self.root else { return None };
         let files = WalkDir::new(root).follow_links(true).into_iter();

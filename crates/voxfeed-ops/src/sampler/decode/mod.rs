@@ -1,0 +1,176 @@
+//! Brings chunks to the device compressed, and decodes them there, into the cache or an image.
+//!
+//! Workers read the next parcels while the device decodes one.
+
+mod frame;
+mod unpack;
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
+
+use cubecl::prelude::Client;
+use futures::{FutureExt, executor::block_on, future::BoxFuture};
+use voxfeed_io::{
+    Block, Reader, Volume,
+    packed::{Order, PARCEL_BYTES, Parcel},
+};
+use voxfeed_kernels::decode::{Origin, Patch, Target, place};
+
+use self::unpack::{Outcome, Unpacked};
+use super::ring::{Lease, Ring};
+use crate::{Error, Result};
+
+/// One is decoded while the others are filled.
+const BUFFERS: usize = 3;
+
+/// A box of one channel, and the index in the target of its first voxel.
+#[derive(Clone, Copy)]
+pub(super) struct Slot {
+    pub block: Block,
+    pub first: usize,
+}
+
+impl Slot {
+    /// The patch that gives `part` of the box its voxels.
+    fn patch(&self, part: Block, origin: Origin) -> Patch {
+        let (offset, [_, shape @ ..]) =
+            (self.block.index_of(part.origin, self.block.strides()), part.shape);
+        Patch::new(origin, self.first + offset, shape)
+    }
+}
+
+/// Slots of one volume whose chunks are on their way.
+pub(super) struct Delivery {
+    pub volume: Volume,
+    pub slots: Vec<Slot>,
+    parcels: usize,
+}
+
+/// Lands deliveries in the order they were asked for.
+pub(super) struct Decoder {
+    client: Client,
+    waiting: VecDeque<Order>,
+    started: VecDeque<BoxFuture<'static, Option<Parcel<Lease>>>>,
+    ring: Ring,
+    pub waited: Duration,
+}
+
+impl Decoder {
+    pub fn new(client: Client) -> Self {
+        Self {
+            waiting: VecDeque::new(),
+            started: VecDeque::new(),
+            ring: Ring::new(client.clone(), BUFFERS, PARCEL_BYTES),
+            client,
+            waited: Duration::ZERO,
+        }
+    }
+
+    /// Starts to read the chunks that `slots` touch. The delivery must then [`land`](Self::land).
+    pub fn push(&mut self, reader: &Reader, volume: Volume, slots: Vec<Slot>) -> Delivery {
+        let orders = Order::for_blocks(&volume, slots.iter().map(|slot| slot.block));
+        let parcels = orders.len();
+        self.waiting.extend(orders);
+        self.start(reader);
+        Delivery { volume, slots, parcels }
+    }
+
+    fn start(&mut self, reader: &Reader) {
+        while !self.waiting.is_empty()
+            && let Some(buffer) = self.ring.lease(PARCEL_BYTES)
+        {
+            let order = self.waiting.pop_front().expect("it is not empty");
+            self.started.push_back(reader.start_parcel(order, buffer).boxed());
+        }
+    }
+
+    /// Waits for the oldest delivery's chunks, and queues the writing of its slots.
+    ///
+    /// Returns why each slot failed, if it did. Then its voxels are unspecified.
+    pub fn land(
+        &mut self,
+        reader: &Reader,
+        delivery: &Delivery,
+        target: &Target,
+    ) -> Vec<Option<Error>> {
+        let mut failures = vec![None; delivery.slots.len()];
+        let mut outcome = self.fill_margins(delivery, target);
+        // Every parcel is taken, also after a failure, so that the next delivery finds its own.
+        for _ in 0..delivery.parcels {
+            let parcel = self.next_parcel(reader);
+            outcome = outcome.and(parcel).and_then(|parcel| {
+                let unpacked = Unpacked::of(&self.client, parcel)?;
+                self.ring.reclaim()?;
+                self.start(reader);
+                place_voxels(&unpacked, delivery, target, &mut failures)
+            });
+        }
+        self.start(reader);
+        if let Err(error) = outcome {
+            failures.fill(Some(error));
+        }
+        failures
+    }
+
+    fn next_parcel(&mut self, reader: &Reader) -> Result<Parcel<Lease>> {
+        self.start(reader);
+        let Some(parcel) = self.started.pop_front() else {
+            self.waiting.pop_front();
+            return Err(Error::Device("it did not finish earlier uploads".into()));
+        };
+        let started = Instant::now();
+        let parcel = block_on(parcel);
+        self.waited += started.elapsed();
+        parcel.ok_or_else(|| Error::Invalid("the reader has stopped".into()))
+    }
+
+    /// Fills the slots that reach outside their array, before chunks overwrite what is inside.
+    fn fill_margins(&self, delivery: &Delivery, target: &Target) -> Result<()> {
+        let info = delivery.volume.info();
+        let reaches_out = |slot: &&Slot| slot.block.intersect(&info.bounds()) != Some(slot.block);
+        let fill = |slot: &Slot| slot.patch(slot.block, Origin::Fill);
+        let patches = Vec::from_iter(delivery.slots.iter().filter(reaches_out).map(fill));
+        Ok(place(&unpack::bytes(&self.client, 0)?, &patches, &info.fill, target)?)
+    }
+}
+
+impl Drop for Decoder {
+    fn drop(&mut self) {
+        // Workers hold pinned memory, which can only be released once they let go.
+        self.started.drain(..).for_each(|parcel| drop(block_on(parcel)));
+    }
+}
+
+fn place_voxels(
+    unpacked: &Unpacked,
+    Delivery { volume, slots, .. }: &Delivery,
+    target: &Target,
+    failures: &mut [Option<Error>],
+) -> Result<()> {
+    let info = volume.info();
+    let mut patches = Vec::new();
+    for (label, outcome) in &unpacked.chunks {
+        let cell = label.cell();
+        // Chunks on the array's edge are stored whole, and their padding is not the fill value.
+        let inside = cell.intersect(&info.bounds());
+        for &number in label.blocks() {
+            let slot = &slots[number];
+            let Some(part) = inside.and_then(|it| it.intersect(&slot.block)) else { continue };
+            match outcome {
+                Outcome::Absent => patches.push(slot.patch(part, Origin::Fill)),
+                Outcome::Decoded(layout) => {
+                    let first = layout.skip / info.data_type.size()
+                        + cell.index_of(part.origin, layout.strides);
+                    let ([_, strides @ ..], big_endian) = (layout.strides, layout.big_endian);
+                    patches.push(slot.patch(part, Origin::Chunk { first, strides, big_endian }));
+                }
+                Outcome::Failed(error) => {
+                    failures[number].get_or_insert_with(|| error.clone().into());
+                }
+            }
+        }
+    }
+    Ok(place(&unpacked.bytes, &patches, &info.fill, target)?)
+}

@@ -1,0 +1,182 @@
+//! Decodes the chunks of one parcel.
+
+use std::ops::{Range, RangeInclusive};
+
+use cubecl::{bytes::Bytes, prelude::Client};
+use rustc_hash::FxHashMap;
+use voxfeed_io::{
+    DataType,
+    packed::{Label, Layout, Packed, Parcel, Predictor, Whereabouts, check_decoded_len},
+};
+use voxfeed_kernels::{
+    DeviceArray,
+    decode::{self, CORRUPT, Differences, Shuffle, Stream},
+};
+
+use super::frame::Streams;
+use crate::{Result, image::element_type, sampler::ring::Lease};
+
+pub(super) struct Unpacked {
+    pub bytes: DeviceArray,
+    pub chunks: Vec<(Label, Outcome)>,
+}
+
+pub(super) enum Outcome {
+    Absent,
+    /// Its `skip` counts from the start of the parcel's bytes.
+    Decoded(Layout),
+    Failed(voxfeed_io::Error),
+}
+
+/// What follows the decompression of a chunk of `len` bytes. Equal ones share their launches.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Filters {
+    len: usize,
+    differences: Option<Differences>,
+    shuffle: Option<Shuffle>,
+}
+
+/// A chunk whose streams are listed.
+struct Listed {
+    label: Label,
+    streams: Range<usize>,
+    start: usize,
+    decoded_len: RangeInclusive<usize>,
+    filters: Filters,
+    layout: Layout,
+}
+
+/// All that one launch decompresses.
+#[derive(Default)]
+struct Batch {
+    streams: Vec<Stream>,
+    chunks: Vec<Listed>,
+    /// What is uploaded after the parcel's buffer.
+    beside: Vec<bytes::Bytes>,
+    packed_len: usize,
+    len: usize,
+}
+
+impl Unpacked {
+    /// It waits for the decompression, since only the streams' lengths tell which chunks are sound.
+    pub fn of(client: &Client, parcel: Parcel<Lease>) -> Result<Self> {
+        let Parcel { mut buffer, len, chunks: arrivals } = parcel;
+        buffer.truncate(len);
+        let (mut batch, mut chunks) = (Batch { packed_len: len, ..Batch::default() }, Vec::new());
+        for (label, packed) in arrivals {
+            match packed {
+                Ok(Some(packed)) => chunks.extend(batch.add(label, packed, buffer.as_ref())),
+                Ok(None) => chunks.push((label, Outcome::Absent)),
+                Err(error) => chunks.push((label, Outcome::Failed(error))),
+            }
+        }
+
+        // Unshuffled chunks go to a second half.
+        let is_shuffled = batch.chunks.iter().any(|chunk| chunk.filters.shuffle.is_some());
+        let bytes = bytes(client, batch.len * if is_shuffled { 2 } else { 1 })?;
+        let lengths = batch.decompress(buffer, &bytes)?;
+        let mut starts = FxHashMap::<Filters, Vec<usize>>::default();
+        for Listed { label, streams, start, decoded_len, filters, mut layout } in batch.chunks {
+            let outcome = match check(&lengths[streams], &decoded_len) {
+                Ok(()) => {
+                    starts.entry(filters).or_default().push(start);
+                    layout.skip += start + filters.shuffle.map_or(0, |_| batch.len);
+                    Outcome::Decoded(layout)
+                }
+                Err(reason) => Outcome::Failed(label.reject(reason)),
+            };
+            chunks.push((label, outcome));
+        }
+        for (Filters { len, differences, shuffle }, starts) in starts {
+            if let Some(differences) = differences {
+                decode::accumulate(&bytes, &starts, len, differences)?;
+            }
+            if let Some(shuffle) = shuffle {
+                decode::unshuffle(&bytes, &starts, len, batch.len, shuffle)?;
+            }
+        }
+        Ok(Self { bytes, chunks })
+    }
+}
+
+impl Batch {
+    /// Lists a chunk, or else returns its failure.
+    fn add(&mut self, label: Label, packed: Packed, buffer: &[u8]) -> Option<(Label, Outcome)> {
+        let Packed { bytes, packing, decoded_len, mut layout } = packed;
+        let (input, stored) = match &bytes {
+            Whereabouts::Inside(range) => (range.start, &buffer[range.clone()]),
+            Whereabouts::Beside(bytes) => (self.packed_len, &bytes[..]),
+        };
+        let (start, len) = (self.len, *decoded_len.end());
+        let streams = match Streams::find(packing.frame, stored, len) {
+            Ok(streams) => streams,
+            Err(reason) => {
+                let error = label.reject(reason);
+                return Some((label, Outcome::Failed(error)));
+            }
+        };
+        let filters = match packing.predictor {
+            Some(predictor) => {
+                // Predictor 3 puts the most significant byte first, whatever the file's order.
+                layout.big_endian |= predictor.is_for_floats;
+                Filters::of_predictor(predictor, len)
+            }
+            None => Filters { len, differences: None, shuffle: streams.shuffle },
+        };
+        let first = self.streams.len();
+        self.streams.extend(streams.at(input, start));
+        let streams = first..self.streams.len();
+        self.chunks.push(Listed { label, streams, start, decoded_len, filters, layout });
+        self.len += len;
+        if let Whereabouts::Beside(bytes) = bytes {
+            self.packed_len += bytes.len();
+            self.beside.push(bytes);
+        }
+        None
+    }
+
+    /// Returns each stream's length.
+    fn decompress(&mut self, buffer: Lease, decoded: &DeviceArray) -> Result<Vec<u32>> {
+        if self.streams.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (client, mut start) = (decoded.client(), 0);
+        let packed = bytes(client, self.packed_len)?;
+        let beside = self.beside.drain(..).map(|bytes| Bytes::from_bytes_vec(bytes.into()));
+        for part in [buffer.into_bytes()].into_iter().chain(beside).filter(|it| !it.is_empty()) {
+            let (before, after) = (start, self.packed_len - start - part.len());
+            start += part.len();
+            let stretch = packed.handle().clone().offset_start(before as u64);
+            client.write(&stretch.offset_end(after as u64), part);
+        }
+        let lengths = decode::decompress(&packed, &self.streams, decoded)?;
+        client.check([decoded.handle()])?;
+        Ok(bytemuck::pod_collect_to_vec(&lengths.download()?))
+    }
+}
+
+impl Filters {
+    fn of_predictor(predictor: Predictor, len: usize) -> Self {
+        let Predictor { row_bytes, samples_per_pixel: samples, sample_bytes, .. } = predictor;
+        // Predictor 3 takes differences of single bytes, once it has grouped a row's by significance.
+        let unit = if predictor.is_for_floats { 1 } else { sample_bytes };
+        let pixels = row_bytes / (samples * unit);
+        Self {
+            len,
+            differences: Some(Differences::new(pixels, samples, unit, predictor.big_endian)),
+            shuffle: predictor.is_for_floats.then(|| Shuffle::bytes(sample_bytes, row_bytes)),
+        }
+    }
+}
+
+/// A chunk of several streams must fill its room, so their sum is right only if each one is.
+fn check(lengths: &[u32], decoded_len: &RangeInclusive<usize>) -> Result<(), String> {
+    if lengths.contains(&CORRUPT) {
+        return Err("its compressed data is corrupt or cut short".into());
+    }
+    check_decoded_len(lengths.iter().map(|&len| len as usize).sum(), decoded_len)
+}
+
+pub(super) fn bytes(client: &Client, len: usize) -> Result<DeviceArray> {
+    Ok(DeviceArray::empty(client, element_type(DataType::U8)?, [1, 1, 1, 1, len])?)
+}

@@ -1,0 +1,176 @@
+//! Copies boxes of voxels out of decoded chunks, into an image or the pages of a brick pool.
+
+use cubecl::{ir::UIntKind, prelude::*, server::Handle};
+
+use super::check_ranges;
+use crate::{
+    DeviceArray, Error, Result,
+    array::whole_buffer,
+    sample::BrickPool,
+    walk::{crew, team},
+};
+
+const FIELDS: usize = 10;
+const FILL: u32 = 0;
+const LITTLE_ENDIAN: u32 = 1;
+const BIG_ENDIAN: u32 = 2;
+
+/// Where the voxels of a [`Patch`] come from.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "the variant explains its fields")]
+pub enum Origin {
+    /// They all have the fill value.
+    Fill,
+    /// The decoded bytes, with the first voxel's index and the ZYX strides counted in voxels.
+    Chunk { first: usize, strides: [usize; 3], big_endian: bool },
+}
+
+/// A box of one channel. A crew takes it, so a launch is best made of many.
+#[derive(Clone, Copy, Debug)]
+pub struct Patch {
+    origin: Origin,
+    first: usize,
+    shape: [usize; 3],
+}
+
+impl Patch {
+    /// A box of ZYX `shape`, whose first voxel has the index `first` in the target.
+    pub fn new(origin: Origin, first: usize, shape: [usize; 3]) -> Self {
+        Self { origin, first, shape }
+    }
+
+    /// One past the last index of the box, if it starts at `first`.
+    fn end(&self, first: usize, strides: [usize; 3]) -> usize {
+        let reach = |axis: usize| (self.shape[axis] - 1).saturating_mul(strides[axis]);
+        (0..3).map(reach).fold(first.saturating_add(1), usize::saturating_add)
+    }
+
+    fn fields(&self) -> [u32; FIELDS] {
+        let (kind, from, [slice, row, column]) = match self.origin {
+            Origin::Fill => (FILL, 0, [0; 3]),
+            Origin::Chunk { first, strides, big_endian } => {
+                (if big_endian { BIG_ENDIAN } else { LITTLE_ENDIAN }, first, strides)
+            }
+        };
+        let ([depth, height, width], to) = (self.shape, self.first);
+        [kind as usize, from, slice, row, column, depth, height, width, to, to >> 32]
+            .map(|field| field as u32)
+    }
+}
+
+/// A buffer that patches are written to, in slices of rows.
+#[derive(Clone, Debug)]
+pub struct Target {
+    handle: Handle,
+    strides: [usize; 3],
+}
+
+impl Target {
+    /// An array, with its own rows and slices.
+    pub fn array(array: &DeviceArray) -> Self {
+        let [.., height, width] = array.shape();
+        Self { handle: array.handle().clone(), strides: [height * width, width, 1] }
+    }
+
+    /// A pool, whose pages hold bricks of ZYX `lengths`.
+    pub fn pool(pool: &BrickPool, [_, height, width]: [usize; 3]) -> Self {
+        Self { handle: pool.handle().clone(), strides: [height * width, width, 1] }
+    }
+}
+
+/// Writes `patches` to `target`. A voxel has as many bytes as `fill`, which is the fill value.
+pub fn place(bytes: &DeviceArray, patches: &[Patch], fill: &[u8], target: &Target) -> Result<()> {
+    let size = fill.len();
+    let voxel = ElemType::UInt(match size {
+        1 => UIntKind::U8,
+        2 => UIntKind::U16,
+        4 => UIntKind::U32,
+        8 => UIntKind::U64,
+        _ => return Err(Error::Mismatch(format!("no voxel has {size} bytes"))),
+    });
+    let voxels = target.handle.size_in_used() as usize / size;
+    let mut table = Vec::with_capacity(patches.len() * FIELDS);
+    for patch in patches.iter().filter(|patch| !patch.shape.contains(&0)) {
+        let [depth, height, width] = patch.shape;
+        DeviceArray::checked_len([1, 1, depth, height, width])?;
+        if patch.end(patch.first, target.strides) > voxels {
+            return Err(Error::Mismatch(format!("{patch:?} is not within {voxels} voxels")));
+        }
+        if let Origin::Chunk { first, strides, .. } = patch.origin {
+            check_ranges(bytes, Some(0..patch.end(first, strides).saturating_mul(size)))?;
+        }
+        table.extend(patch.fields());
+    }
+    let (client, count) = (bytes.client(), table.len() / FIELDS);
+    if count == 0 {
+        return Ok(());
+    }
+    let table = DeviceArray::upload_list(client, &table)?;
+    let fill = fill.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+    let (cubes, units) = crew::muster(client, count);
+    // SAFETY: each patch was checked to lie in `bytes` and in the target.
+    unsafe {
+        copy_patches::launch_unchecked(
+            client,
+            cubes,
+            units,
+            AddressType::from_len(voxels),
+            bytes.arg(),
+            table.arg(),
+            whole_buffer(target.handle.clone(), size),
+            count as u32,
+            target.strides[0] as u32,
+            target.strides[1] as u32,
+            fill,
+            size as u32,
+            voxel,
+        );
+    }
+    Ok(())
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+#[allow(clippy::too_many_arguments, reason = "they are the kernel's")]
+fn copy_patches<T: Int>(
+    bytes: &[u8],
+    table: &[u32],
+    target: &mut [T],
+    count: u32,
+    slice_stride: u32,
+    row_stride: u32,
+    fill: u64,
+    #[comptime] size: u32,
+    #[define(T)] _voxel: ElemType,
+) {
+    for number in crew::tasks(count) {
+        let fields = number as usize * FIELDS;
+        let (kind, from) = (table[fields], table[fields + 1]);
+        let (per_slice, per_row, per_column) =
+            (table[fields + 2], table[fields + 3], table[fields + 4]);
+        let (depth, height, width) = (table[fields + 5], table[fields + 6], table[fields + 7]);
+        let to = (((table[fields + 9] as u64) << 32) | (table[fields + 8] as u64)) as usize;
+        for row in crew::share_by_teams(depth * height) {
+            let (z, y) = (row / height, row % height);
+            let from_row = from + z * per_slice + y * per_row;
+            let to_row = to + z as usize * slice_stride as usize + y as usize * row_stride as usize;
+            for x in team::share(width) {
+                let mut voxel = fill;
+                if kind != FILL {
+                    voxel = load(bytes, from_row + x * per_column, kind == BIG_ENDIAN, size);
+                }
+                target[to_row + x as usize] = T::cast_from(voxel);
+            }
+        }
+    }
+}
+
+#[cube]
+fn load(bytes: &[u8], index: u32, big_endian: bool, #[comptime] size: u32) -> u64 {
+    let mut voxel = 0u64;
+    #[unroll]
+    for rank in 0..size {
+        let place = select(big_endian, comptime!(size - 1 - rank), comptime!(rank));
+        voxel |= (bytes[(index * size + place) as usize] as u64) << comptime!(8 * rank as u64);
+    }
+    voxel
+}

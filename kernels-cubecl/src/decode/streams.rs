@@ -1,0 +1,112 @@
+//! The list of streams that one launch decompresses.
+
+use std::ops::Range;
+
+use cubecl::prelude::*;
+
+use super::{check_ranges, lz4, lzw};
+use crate::{
+    DeviceArray, Result,
+    walk::{crew, team},
+};
+
+/// The length of a stream that breaks the rules of its format.
+pub const CORRUPT: u32 = u32::MAX;
+const FIELDS: usize = 5;
+
+/// How a stream is compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Method {
+    /// TIFF's LZW. As in libtiff, a full output ends the stream, and so does the end of its input.
+    Lzw,
+    /// One LZ4 block.
+    Lz4,
+    /// Not at all.
+    Stored,
+}
+
+/// Compressed bytes that need no others to be decoded.
+#[derive(Clone, Debug)]
+pub struct Stream {
+    method: Method,
+    input: Range<usize>,
+    output: Range<usize>,
+}
+
+impl Stream {
+    /// The bytes at `input`, which may fill `output`.
+    pub fn new(method: Method, input: Range<usize>, output: Range<usize>) -> Self {
+        Self { method, input, output }
+    }
+}
+
+/// Decompresses `streams` from `packed` into `bytes`, where their outputs should not overlap.
+///
+/// The result has a `u32` for each: the number of bytes that it gave, or [`CORRUPT`].
+pub fn decompress(
+    packed: &DeviceArray,
+    streams: &[Stream],
+    bytes: &DeviceArray,
+) -> Result<DeviceArray> {
+    check_ranges(packed, streams.iter().map(|stream| stream.input.clone()))?;
+    check_ranges(bytes, streams.iter().map(|stream| stream.output.clone()))?;
+    let fields = |Stream { method, input, output }: &Stream| -> [u32; FIELDS] {
+        [*method as usize, input.start, input.end, output.start, output.len()].map(|it| it as u32)
+    };
+    let (client, count) = (bytes.client(), streams.len());
+    let table = DeviceArray::upload_list(client, &Vec::from_iter(streams.iter().flat_map(fields)))?;
+    let lengths = DeviceArray::list(client, count)?;
+    let list = || StreamsLaunch::new(table.arg(), lengths.arg(), count as u32);
+    let lzw_streams = streams.iter().filter(|stream| stream.method == Method::Lzw).count();
+    // SAFETY: each stream's ranges lie in the arrays, and the kernels check every access against them.
+    unsafe {
+        if lzw_streams > 0 {
+            let (cubes, units) = crew::muster(client, count);
+            lzw::decode::launch_unchecked(client, cubes, units, packed.arg(), list(), bytes.arg());
+        }
+        if lzw_streams < count {
+            let (cubes, units) = team::muster(client, count);
+            lz4::decode::launch_unchecked(client, cubes, units, packed.arg(), list(), bytes.arg());
+        }
+    }
+    Ok(lengths)
+}
+
+#[derive(CubeType, CubeLaunch)]
+pub(super) struct Streams {
+    table: Box<[u32]>,
+    lengths: Box<[u32]>,
+    pub count: u32,
+}
+
+/// Where a stream lies.
+#[derive(CubeType)]
+pub(super) struct Extent {
+    pub input_start: u32,
+    pub input_end: u32,
+    pub output_start: u32,
+    /// The most bytes that it may give.
+    pub room: u32,
+}
+
+#[cube]
+impl Streams {
+    pub fn has_method(&self, number: u32, #[comptime] method: Method) -> bool {
+        self.table[number as usize * FIELDS] == comptime!(method as u32)
+    }
+
+    pub fn extent(&self, number: u32) -> Extent {
+        let row = number as usize * FIELDS;
+        Extent {
+            input_start: self.table[row + 1],
+            input_end: self.table[row + 2],
+            output_start: self.table[row + 3],
+            room: self.table[row + 4],
+        }
+    }
+
+    pub fn report(&mut self, number: u32, len: u32) {
+        self.lengths[number as usize] = len;
+    }
+}
