@@ -19,7 +19,7 @@ use zarrs::{array::Array, filesystem::FilesystemStore};
 
 const CHANNELS: usize = 3;
 /// The spacing of each layer's random values in pixels, and their range.
-const LAYERS: [(usize, f32); 4] = [(512, 120.0), (64, 80.0), (8, 44.0), (1, 7.0)];
+const LAYERS: [(usize, f32); 4] = [(512, 120.0), (64, 20.0), (8, 4.0), (1, 5.7)];
 
 pub struct Scene {
     pub side: usize,

@@ -117,7 +117,7 @@ fn a_bad_chunk_is_named_and_never_cached() {
     let voxels = Content::Smooth.bytes(32 * 32 * 32, &mut rng(7));
     let sound = lz4(&voxels);
     zarr.put("0.0.0", &sound);
-    let (volume, mut sampler) = (zarr.open(Decode::Device).unwrap(), sampler(TINY_CACHE));
+    let (volume, mut sampler) = (zarr.open(Decode::Device).unwrap(), sampler(16 << 20));
     let crop = |x| Crop::aligned(&volume, [0, 0, x], [32; 3]);
     for (bad, cause) in [
         (sound[..sound.len() - 3].to_vec(), "corrupt or cut short"),
@@ -166,7 +166,8 @@ fn damaged_blosc_chunks_never_decode_to_other_voxels_than_on_the_host() {
                 (Ok(actual), Ok(expected)) => assert!(actual == expected, "{bytes:?}"),
                 // liblz4 also refuses some streams that are unambiguous, for its own speed.
                 (Ok(_), Err(_)) => continue,
-                (Err(error), _) => {
+                (Err(error), Ok(_)) => panic!("only the device refuses {bytes:?}: {error}"),
+                (Err(error), Err(_)) => {
                     assert_fails_with(Err::<(), _>(error), &format!("chunk {name}: "));
                     outcomes[0] += 1;
                     continue;

@@ -1,11 +1,12 @@
 use std::{borrow::Cow, error::Error, io::Read, iter};
 
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
-use weezl::{BitOrder, LzwStatus, decode::Configuration};
 use zarrs::array::{
     BytesRepresentation, BytesToBytesCodecTraits, CodecOptions,
     codec::{BloscCodec, BloscCompressor, BloscShuffleMode},
 };
+
+use super::lzw;
 
 type Inflated = Result<Vec<u8>, Box<dyn Error>>;
 
@@ -52,7 +53,7 @@ impl Compression {
                 let size = declared_size(bytes, 0, limit)?;
                 Ok(lz4_flex::decompress(&bytes[4..], size)?)
             }
-            Self::Lzw => lzw(bytes, limit),
+            Self::Lzw => Ok(lzw::decode(bytes, limit)?),
             Self::PackBits => pack_bits(bytes, limit),
         }
     }
@@ -81,23 +82,6 @@ fn read_at_most(decoder: impl Read, limit: usize) -> Inflated {
     let mut out = Vec::with_capacity(limit + 1);
     decoder.take(limit as u64 + 1).read_to_end(&mut out)?;
     if out.len() > limit { Err(TOO_LONG.into()) } else { Ok(out) }
-}
-
-/// As in libtiff, a full buffer ends the stream: many writers leave out the end code, or pad.
-fn lzw(mut bytes: &[u8], limit: usize) -> Inflated {
-    let mut decoder = Configuration::with_tiff_size_switch(BitOrder::Msb, 8)
-        .with_yield_on_full_buffer(true)
-        .build();
-    let (mut out, mut len) = (vec![0; limit], 0);
-    while len < limit {
-        let step = decoder.decode_bytes(bytes, &mut out[len..]);
-        (bytes, len) = (&bytes[step.consumed_in..], len + step.consumed_out);
-        if !matches!(step.status?, LzwStatus::Ok) {
-            break;
-        }
-    }
-    out.truncate(len);
-    Ok(out)
 }
 
 fn pack_bits(mut bytes: &[u8], limit: usize) -> Inflated {

@@ -3,6 +3,7 @@
 //! Every decoder is told the size to expect, so no header can make it allocate more.
 
 mod compression;
+mod lzw;
 mod predictor;
 
 use std::{ops::RangeInclusive, sync::Arc};

@@ -44,11 +44,13 @@ impl Predictor {
             u64::from_le_bytes(wide)
         };
         let samples = row.as_chunks_mut::<SIZE>().0;
-        for at in self.samples_per_pixel..samples.len() {
-            let sum = value(samples[at])
-                .wrapping_add(value(samples[at - self.samples_per_pixel]))
-                .to_le_bytes();
-            samples[at] = little_endian(std::array::from_fn(|byte| sum[byte]));
+        // A channel at a time, so that its sum stays in a register.
+        for channel in 0..self.samples_per_pixel {
+            let mut sum = 0u64;
+            for sample in samples.iter_mut().skip(channel).step_by(self.samples_per_pixel) {
+                sum = sum.wrapping_add(value(*sample));
+                *sample = little_endian(std::array::from_fn(|byte| sum.to_le_bytes()[byte]));
+            }
         }
     }
 
