@@ -41,6 +41,6 @@ pub const CASES: [(&str, Input, &str); 33] = [
     ("Canny", Grey, "'canny', low = 100, high = 200"),
     ("Harris", Grey, "'harris'"),
     ("peaks", Grey, "'peaks', min_distance = 2"),
-    ("regions", Mask, "'regions'"),
+    ("regions", Mask, "'region_properties'"),
     ("contours, 2D", Mask, "'contours'"),
 ];

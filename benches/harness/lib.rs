@@ -1,5 +1,6 @@
 //! What the benchmarks share: their settings, data, peers and reports. docs/performance.md says how to run them.
 
+mod catalogue;
 mod contest;
 mod peer;
 mod report;
@@ -7,6 +8,7 @@ mod settings;
 mod volume;
 mod workload;
 
+pub use catalogue::{Case, Input};
 pub use contest::{Contender, Contest};
 pub use peer::Peer;
 pub use report::{Report, copy_rate};

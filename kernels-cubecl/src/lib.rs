@@ -21,6 +21,7 @@ pub mod decode;
 mod error;
 pub mod features;
 pub mod filter;
+pub mod fourier;
 pub mod histopyramid;
 pub mod intensity;
 pub mod labels;

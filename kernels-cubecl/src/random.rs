@@ -14,6 +14,26 @@ const UNIFORM_STEP: f32 = 1.0 / (1 << 23) as f32;
 /// The bits come from Philox 2×32-10, with the key's high half as the counter's second word.
 #[cube]
 pub fn normal<N: Size>(first: u32, key_low: u32, key_high: u32) -> Vector<f32, N> {
+    let (left, right) = philox::<N>(first, key_low, key_high);
+    // Box and Muller. An approximate logarithm may be just above 0 near 1, hence the `abs`.
+    let radius = (fraction(left).ln() * Vector::new(2.0f32)).abs().sqrt();
+    radius * (fraction(right) * Vector::new(core::f32::consts::TAU)).cos()
+}
+
+/// The same for uniform numbers, strictly between 0 and 1.
+#[cube]
+pub fn uniform<N: Size>(first: u32, key_low: u32, key_high: u32) -> Vector<f32, N> {
+    let (left, _) = philox::<N>(first, key_low, key_high);
+    fraction(left)
+}
+
+#[cube]
+pub(crate) fn uniform_at(index: u32, key_low: u32, key_high: u32) -> f32 {
+    uniform::<Const<1>>(index, key_low, key_high).extract(0usize)
+}
+
+#[cube]
+fn philox<N: Size>(first: u32, key_low: u32, key_high: u32) -> (Vector<u32, N>, Vector<u32, N>) {
     let mut left = Vector::<u32, N>::new(first);
     #[unroll]
     for lane in 0..N::value() {
@@ -29,15 +49,12 @@ pub fn normal<N: Size>(first: u32, key_low: u32, key_high: u32) -> Vector<f32, N
         left = mixed;
         key += PHILOX_KEY_STEP;
     }
-
-    // Box and Muller. An approximate logarithm may be just above 0 near 1, hence the `abs`.
-    let radius = (uniform(left).ln() * Vector::new(2.0f32)).abs().sqrt();
-    radius * (uniform(right) * Vector::new(core::f32::consts::TAU)).cos()
+    (left, right)
 }
 
 /// Strictly between 0 and 1.
 #[cube]
-fn uniform<N: Size>(bits: Vector<u32, N>) -> Vector<f32, N> {
+fn fraction<N: Size>(bits: Vector<u32, N>) -> Vector<f32, N> {
     (Vector::<f32, N>::cast_from(bits >> Vector::new(9u32)) + Vector::new(0.5f32))
         * Vector::new(UNIFORM_STEP)
 }

@@ -61,12 +61,12 @@ def test_peaks(settings, arguments, source, rank):
 def test_components_with_boxes_and_colours(source, rank):
     image = mask(source, rank)
     labels, count = ndimage.label(image)
-    assert_agrees(run('op = "label"', image), labels)
+    assert_agrees(run('op = "connected_components"', image), labels)
     regions = measure.regionprops(labels)
     expected = [[0, 0, it.label, it.area, *it.bbox, *it.centroid] for it in regions]
-    np.testing.assert_allclose(run('op = "regions"', image), expected, rtol=1e-12)
+    np.testing.assert_allclose(run('op = "region_properties"', image), expected, rtol=1e-12)
 
-    colours = run(['op = "label"', 'op = "colorize"'], image).reshape(3, -1)
+    colours = run(['op = "connected_components"', 'op = "colorize"'], image).reshape(3, -1)
     assert_agrees(colours.max(0) == 1, image.ravel())
     assert len(np.unique(colours.T, axis=0)) == count + 1
     assert len(np.unique(np.vstack([colours, labels.ravel()]).T, axis=0)) == count + 1

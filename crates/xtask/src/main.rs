@@ -1,22 +1,24 @@
-//! `cargo xtask`: set-up, demo and tests, each in one command.
+//! `cargo xtask`: set-up, demo, gallery and tests, each in one command.
 
 mod setup;
 mod shell;
 
 use std::{env, process::ExitCode};
 
-use shell::{Result, cargo, run};
+use shell::{Result, cargo, root, run};
 
 const USAGE: &str = "usage: cargo xtask <command>
 
   demo            train the fiber tracer on a synthetic scroll
+  gallery         time each transform on that scroll, and write docs/gallery.md
   test [FILTER]   run every test and doctest
-  setup [--undo]  make sure that CubeCL finds an LLVM (demo and test do this too)";
+  setup [--undo]  make sure that CubeCL finds an LLVM (the others do this too)";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = env::args().skip(1).collect();
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["demo"] => setup::ensure_llvm().and_then(|()| demo()),
+        ["gallery"] => setup::ensure_llvm().and_then(|()| gallery()),
         ["test", ref filters @ ..] => setup::ensure_llvm().and_then(|()| test(filters)),
         ["setup"] => setup::ensure_llvm(),
         ["setup", "--undo"] => setup::undo(),
@@ -35,11 +37,19 @@ fn main() -> ExitCode {
     }
 }
 
-fn demo() -> Result {
+fn trainer(arguments: &[&str]) -> Result {
     // Naming a package would change the set of features, and build Burn a second time.
-    let trainer = |arguments: &[&str]| {
-        run(cargo(&["run", "--release", "--bin", "fiber_trainer", "--"]).args(arguments))
-    };
+    run(cargo(&["run", "--release", "--bin", "fiber_trainer", "--"]).args(arguments))
+}
+
+fn gallery() -> Result {
+    trainer(&["phantom", "--output", "runs/gallery"])?;
+    run(cargo(&["bench", "--workspace", "--bench", "catalogue"])
+        .env("VOXFEED_BENCH_VOLUME", root().join("runs/gallery/scroll.zarr"))
+        .env("VOXFEED_GALLERY", root().join("docs")))
+}
+
+fn demo() -> Result {
     trainer(&["phantom", "--output", "runs/demo"])?;
     let inputs = ["--volume", "runs/demo/scroll.zarr", "--fibers", "runs/demo/fibers.nml"];
     trainer(&[&["train", "--steps", "1000", "--output", "runs/demo"], &inputs[..]].concat())

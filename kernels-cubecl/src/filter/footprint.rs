@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use cubecl::prelude::*;
 
 use super::{
@@ -7,21 +9,22 @@ use super::{
 use crate::{
     Border, DeviceArray, Result, Table,
     border::{exists, fold},
-    table::{Records, record_of},
+    table::{Records, float_at, record_of, word},
     walk::{Access, Grid, Walk, WalkPlan, vector_size},
 };
 
-/// A filter whose taps are all 1, in a shape that is not separable.
+/// A filter that is not separable.
 #[derive(Clone, Debug)]
 pub struct Footprint {
     rows: Records,
     reach: usize,
     border: Border,
+    is_weighted: bool,
 }
 
 impl Footprint {
-    /// A sample's shape is its `rows`: each is an offset along z and y, and how far it reaches to
-    /// either side along x. That is cut to `reach`, which specialises the kernel.
+    /// Taps of 1. A sample's shape is its `rows`: each is an offset along z and y, and how far it
+    /// reaches to either side along x. That is cut to `reach`, which specialises the kernel.
     pub fn new<D: PartialEq>(
         table: &Table,
         reach: usize,
@@ -34,7 +37,34 @@ impl Footprint {
             let words = rows.iter().flat_map(|&(dz, dy, half)| [dz as u32, dy as u32, half.into()]);
             Vec::from_iter([rows.len() as u32].into_iter().chain(words))
         };
-        Self { rows: table.records(draws, record), reach, border }
+        Self { rows: table.records(draws, record), reach, border, is_weighted: false }
+    }
+
+    /// Any `taps`, each a ZYX offset and a weight. Those at one offset add up, and those that lie
+    /// beyond `reach` along x are left out.
+    pub fn weighted<D: PartialEq>(
+        table: &Table,
+        reach: usize,
+        border: Border,
+        draws: &[Option<D>],
+        taps: impl Fn(&D) -> Vec<([i32; 3], f64)>,
+    ) -> Self {
+        let record = |draw: &D| {
+            let mut rows = BTreeMap::new();
+            for ([dz, dy, dx], weight) in taps(draw) {
+                let row = rows.entry([dz, dy]).or_insert_with(|| vec![0.0; 2 * reach + 1]);
+                if let Some(tap) = row.get_mut(reach.wrapping_add_signed(dx as isize)) {
+                    *tap += weight;
+                }
+            }
+            let mut words = vec![rows.len() as u32];
+            for (offset, row) in rows {
+                words.extend(offset.map(i32::cast_unsigned));
+                words.extend(row.into_iter().map(word));
+            }
+            words
+        };
+        Self { rows: table.records(draws, record), reach, border, is_weighted: true }
     }
 
     /// Filters an `f32` array.
@@ -64,6 +94,7 @@ impl Footprint {
                 self.reach,
                 self.border,
                 algebra,
+                self.is_weighted,
             );
         }
         Ok(output)
@@ -82,6 +113,7 @@ fn combine<N: Size>(
     #[comptime] reach: usize,
     #[comptime] border: Border,
     #[comptime] algebra: Algebra,
+    #[comptime] is_weighted: bool,
 ) {
     let (lanes, size) = (N::value() as u32, comptime!(2 * reach + 1));
     for index in walk.first_run()..walk.end_run() {
@@ -93,19 +125,22 @@ fn combine<N: Size>(
             let margins = Margins::new::<N>(place.x / lanes, grid.width, size, border);
             let mut result = select(record == 0, vectors[at as usize], identity::<N>(algebra));
             for entry in 0..select(record == 0, 0, words[record] as usize) {
-                let z = place.z as i32 + i32::reinterpret(words[record + 3 * entry + 1]);
-                let y = place.y as i32 + i32::reinterpret(words[record + 3 * entry + 2]);
-                let half = words[record + 3 * entry + 3];
+                let own = record + 1 + entry * comptime!(if is_weighted { 2 + size } else { 3 });
+                let z = place.z as i32 + i32::reinterpret(words[own]);
+                let y = place.y as i32 + i32::reinterpret(words[own + 1]);
                 let slice = place.channel * grid.depth + fold(z, grid.depth, border);
                 let row = slice * grid.height + fold(y, grid.height, border);
                 let is_row = exists(z, grid.depth, border) && exists(y, grid.height, border);
                 let window = margins.window::<N>(vectors, voxels, row * (grid.width / lanes));
                 #[unroll]
                 for tap in 0..size {
-                    let is_tap = half >= comptime!(tap.abs_diff(reach) as u32);
+                    let weight = if is_weighted {
+                        float_at(words, own + 2 + tap)
+                    } else {
+                        f32::cast_from(words[own + 2] >= comptime!(tap.abs_diff(reach) as u32))
+                    };
                     let value = select(is_row, window[tap], Vector::new(0.0f32));
-                    let tap = Vector::new(f32::cast_from(is_tap));
-                    result = accumulate::<N>(result, value, tap, algebra);
+                    result = accumulate::<N>(result, value, Vector::new(weight), algebra);
                 }
             }
             output[at as usize] = result;

@@ -112,14 +112,19 @@ impl<'a> HistoPyramid<'a> {
     ///
     /// Each of `randoms` is a uniform `u32`.
     pub fn draw(&self, randoms: &DeviceArray) -> Result<DeviceArray> {
+        self.draw_many(randoms, 1)
+    }
+
+    /// The same where each sample has `count` neighbouring draws, which is at least 1.
+    pub(crate) fn draw_many(&self, randoms: &DeviceArray, count: usize) -> Result<DeviceArray> {
         randoms.expect_u32("a draw")?;
-        let (client, samples) = (randoms.client(), randoms.len());
+        let (client, samples) = (randoms.client(), randoms.len() / count);
         let Some(mask) = self.mask.as_ref().filter(|_| self.len.is_multiple_of(samples)) else {
             return Err(Error::Mismatch(format!(
                 "a draw needs a selection of {samples} equal samples"
             )));
         };
-        let (drawn, (cubes, units)) = (randoms.empty_like()?, spread(client, samples));
+        let (drawn, (cubes, units)) = (randoms.empty_like()?, spread(client, randoms.len()));
         // SAFETY: the mask has a word past the last sample's end, and a selection cannot overflow.
         unsafe {
             draw::launch_unchecked(
@@ -131,6 +136,7 @@ impl<'a> HistoPyramid<'a> {
                 randoms.arg(),
                 drawn.arg(),
                 samples as u32,
+                count as u32,
                 (self.len / samples.max(1)) as u32,
             );
         }
@@ -210,15 +216,24 @@ fn find(elements: &Elements, keys: &[u32], found: &mut [u32], len: u32) {
 }
 
 #[cube(launch_unchecked)]
-fn draw(nodes: &Nodes, mask: &[u32], randoms: &[u32], drawn: &mut [u32], samples: u32, len: u32) {
-    for sample in items(samples) {
+fn draw(
+    nodes: &Nodes,
+    mask: &[u32],
+    randoms: &[u32],
+    drawn: &mut [u32],
+    samples: u32,
+    each: u32,
+    len: u32,
+) {
+    for at in items(samples * each) {
+        let sample = at / each;
         let first = selected_before(nodes, mask, sample * len);
         let count = selected_before(nodes, mask, (sample + 1) * len) - first;
         let mut element = NONE.runtime();
         if count > 0 {
-            let key = first + u32::mul_hi(randoms[sample as usize], count);
+            let key = first + u32::mul_hi(randoms[at as usize], count);
             element = find_selected(nodes, mask, key) - sample * len;
         }
-        drawn[sample as usize] = element;
+        drawn[at as usize] = element;
     }
 }

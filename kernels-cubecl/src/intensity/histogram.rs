@@ -6,7 +6,7 @@
 use cubecl::prelude::*;
 
 use crate::{
-    DeviceArray, Result,
+    DeviceArray, Error, Result,
     array::{F32, U32},
     clear::clear,
     statistics::{MAXIMUM, MINIMUM, SUMMARY_LEN},
@@ -32,23 +32,50 @@ pub fn otsu(image: &DeviceArray, summary: &DeviceArray) -> Result<DeviceArray> {
 
 /// `equalize_hist` of each channel, from the same.
 pub fn equalize(image: &DeviceArray, summary: &DeviceArray) -> Result<DeviceArray> {
-    let (client, output) = (image.client(), image.empty_like()?);
-    if let Some(histograms) = cumulate(image, summary)? {
-        let walk =
-            WalkPlan::new(client, Access::Reduce, image.channels(), image.len() / image.channels());
-        // SAFETY: the walk covers the arrays, and a bin is clamped to its channel's.
-        unsafe {
-            let (cubes, units) = (walk.cube_count(), walk.cube_dim());
-            look_up::launch_unchecked(
-                client,
-                cubes,
-                units,
-                image.arg(),
-                histograms(),
-                output.arg(),
-                walk.arg(),
-            );
-        }
+    let Some(histograms) = cumulate(image, summary)? else { return image.empty_like() };
+    translate(image, histograms(), None)
+}
+
+/// `match_histograms` of each channel to the same channel of `reference`, which has any lengths.
+///
+/// Each is an array and its summary. Values are binned as for [`equalize`].
+pub fn match_histogram(
+    [image, summary]: [&DeviceArray; 2],
+    [reference, reference_summary]: [&DeviceArray; 2],
+) -> Result<DeviceArray> {
+    let Some(own) = cumulate(image, summary)? else { return image.empty_like() };
+    let (client, channels) = (image.client(), image.channels());
+    let theirs = cumulate(reference, reference_summary)?;
+    let Some(theirs) = theirs.filter(|_| reference.shape()[..2] == image.shape()[..2]) else {
+        return Err(Error::Mismatch(format!("{reference:?} is no reference for {image:?}")));
+    };
+    let levels = DeviceArray::empty(client, F32, [1, 1, 1, channels, MAX_BINS as usize])?;
+    let (cubes, units) = crew::muster(client, channels);
+    // SAFETY: both have as many channels, and each has room for a level in each bin.
+    unsafe { pair_bins::launch_unchecked(client, cubes, units, own(), theirs(), levels.arg()) }
+    translate(image, own(), Some(&levels))
+}
+
+/// Each voxel gets its bin's level, or without `levels` its share of the running count.
+fn translate(
+    image: &DeviceArray,
+    histograms: HistogramsLaunch,
+    levels: Option<&DeviceArray>,
+) -> Result<DeviceArray> {
+    let (client, output, channels) = (image.client(), image.empty_like()?, image.channels());
+    let walk = WalkPlan::new(client, Access::Reduce, channels, image.len() / channels);
+    // SAFETY: the walk covers the arrays, and a bin is clamped to its channel's.
+    unsafe {
+        look_up::launch_unchecked(
+            client,
+            walk.cube_count(),
+            walk.cube_dim(),
+            image.arg(),
+            histograms,
+            levels.map(DeviceArray::arg).into_iter().collect(),
+            output.arg(),
+            walk.arg(),
+        );
     }
     Ok(output)
 }
@@ -140,6 +167,21 @@ impl Histograms {
 
     fn through(&self, binning: &Binning, bin: u32) -> u32 {
         self.bins[(binning.first + bin) as usize].load()
+    }
+
+    /// The first bin whose running count is at least `count`, or else the last.
+    fn reaching(&self, binning: &Binning, count: f64) -> u32 {
+        let mut low = 0u32;
+        let mut high = binning.count - 1;
+        while low < high {
+            let middle = (low + high) / 2;
+            if (self.through(binning, middle) as f64) < count {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        low
     }
 }
 
@@ -233,8 +275,38 @@ fn split(histograms: &Histograms, thresholds: &mut [f32]) {
     }
 }
 
+/// A bin's level is where the reference has the same running share, between its bins that are not empty.
 #[cube(launch_unchecked)]
-fn look_up(image: &[f32], histograms: &Histograms, output: &mut [f32], walk: Walk) {
+fn pair_bins(own: &Histograms, reference: &Histograms, levels: &mut [f32]) {
+    for channel in crew::tasks(own.channels) {
+        let (from, to) = (own.binning(channel), reference.binning(channel));
+        let ratio = reference.through(&to, to.count - 1) as f64
+            / own.through(&from, from.count - 1).max(1) as f64;
+        for bin in crew::share(from.count) {
+            let count = own.through(&from, bin) as f64 * ratio;
+            let upper = reference.reaching(&to, count);
+            let mut place = upper as f32;
+            if upper > 0 {
+                let below = reference.through(&to, upper - 1) as f64;
+                let gap = (reference.through(&to, upper) as f64 - below).max(1.0f64);
+                let lower = reference.reaching(&to, below);
+                place = lower as f32 + (upper - lower) as f32 * ((count - below) / gap) as f32;
+            }
+            levels[(channel * MAX_BINS + bin) as usize] =
+                to.least + (place + to.inset) / to.per_unit;
+        }
+    }
+}
+
+#[cube(launch_unchecked)]
+fn look_up(
+    image: &[f32],
+    histograms: &Histograms,
+    levels: &Sequence<Box<[f32]>>,
+    output: &mut [f32],
+    walk: Walk,
+) {
+    let tables = levels.len();
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
         let binning = histograms.binning(run.row);
@@ -243,9 +315,14 @@ fn look_up(image: &[f32], histograms: &Histograms, output: &mut [f32], walk: Wal
             let value = image[(run.offset + column) as usize];
             let position = binning.position(value, binning.inset);
             let bin = position as u32;
-            let low = histograms.through(&binning, bin) as f32;
-            let high = histograms.through(&binning, (bin + 1).min(binning.count - 1)) as f32;
-            let level = (low + (position - bin as f32) * (high - low)) * share;
+            let (next, weight) = ((bin + 1).min(binning.count - 1), position - bin as f32);
+            let level = if comptime!(tables == 0) {
+                let low = histograms.through(&binning, bin) as f32;
+                (low + weight * (histograms.through(&binning, next) as f32 - low)) * share
+            } else {
+                let low = levels[0usize][(run.row * MAX_BINS + bin) as usize];
+                low + weight * (levels[0usize][(run.row * MAX_BINS + next) as usize] - low)
+            };
             output[(run.offset + column) as usize] = select(value.is_nan(), value, level);
         }
     }

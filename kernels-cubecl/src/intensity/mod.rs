@@ -5,5 +5,5 @@ mod histogram;
 mod narrow;
 
 pub use clahe::Clahe;
-pub use histogram::{equalize, otsu};
+pub use histogram::{equalize, match_histogram, otsu};
 pub use narrow::{Half, narrow};

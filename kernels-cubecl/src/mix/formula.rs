@@ -43,6 +43,11 @@ pub enum Formula {
     Frangi,
     /// The same for Sato's measure, with sigma `n₁`.
     Sato,
+    /// Of a gradient and then a Hessian, both times `n₀`: whether the voxel holds the bottom of a
+    /// valley whose curvature is above `n₁`.
+    Crest,
+    /// The unit vector along the cross product of two vectors, or 0 if there is none.
+    Normal,
     /// RGB or RGBA to luminance.
     Grey,
     /// Grey to RGB.
@@ -66,11 +71,12 @@ impl Formula {
             | (Self::Sum | Self::Length, 1..)
             | (Self::Coherence | Self::Frobenius | Self::Harris, 3 | 6)
             | (Self::Frangi | Self::Sato, 3 | 4 | 6 | 7)
+            | (Self::Crest, 5 | 9)
             | (Self::Grey, 3 | 4) => Some(1),
             (Self::Products, 2 | 3) => Some(values * (values + 1) / 2),
             (Self::Eigenvalues, 3 | 6) => Some(rank_of(values)),
             (Self::Eigenvectors, 3 | 6) => Some(rank_of(values).pow(2)),
-            (Self::Rgb, 1) => Some(3),
+            (Self::Rgb, 1) | (Self::Normal, 6) => Some(3),
             (Self::Rgba, 1) => Some(4),
             _ => None,
         }
@@ -149,6 +155,16 @@ pub(crate) fn evaluate(
         Formula::Harris => results.push(ridges::harris(v, n[0usize])),
         Formula::Frangi => results.push(ridges::frangi(v, n, sum_from(n, NUMBERS))),
         Formula::Sato => results.push(ridges::sato(v, n)),
+        Formula::Crest => results.push(ridges::crest(v, n[0usize], n[1usize])),
+        Formula::Normal => {
+            let z = v[1usize] * v[5usize] - v[2usize] * v[4usize];
+            let y = v[2usize] * v[3usize] - v[0usize] * v[5usize];
+            let x = v[0usize] * v[4usize] - v[1usize] * v[3usize];
+            let length = (z * z + y * y + x * x).sqrt().max(all(f32::MIN_POSITIVE));
+            results.push(z / length);
+            results.push(y / length);
+            results.push(x / length);
+        }
         Formula::Grey => results.push(colour::luminance(v)),
         Formula::Rgb | Formula::Rgba => {
             #[unroll]

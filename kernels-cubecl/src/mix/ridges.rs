@@ -8,6 +8,9 @@ use crate::{
     tensor::eigen::{Eigen, entry, rank_of},
 };
 
+/// In voxels. A parabola overshoots, so at 0.5 a crest between two voxels would belong to neither.
+const CREST_REACH: f32 = 0.6;
+
 #[cube]
 pub(super) fn frobenius(tensor: &Sequence<Voxels>) -> Voxels {
     let len = tensor.len();
@@ -94,6 +97,29 @@ pub(super) fn frangi(
         measure *= one - bell((middle / most) * (middle / most), alpha);
     }
     so_far.max(measure)
+}
+
+/// Steger's test (1998). Across the valley, a parabola has its bottom at `−slope / curvature`.
+#[cube]
+pub(super) fn crest(values: &Sequence<Voxels>, sign: Voxels, least: Voxels) -> Voxels {
+    let count = values.len();
+    let rank = comptime!(if count == 5 { 2usize } else { 3usize });
+    let mut hessian = Sequence::new();
+    #[unroll]
+    for at in rank..count {
+        hessian.push(sign * values[at]);
+    }
+    let eigen = Eigen::of(&hessian);
+    let mut slope = all(0.0f32);
+    let mut longest = all(0.0f32);
+    #[unroll]
+    for axis in 0..rank {
+        slope += values[axis] * eigen.vectors[axis];
+        longest = longest.max(eigen.vectors[axis].abs());
+    }
+    let (curvature, zero) = (eigen.values[0usize], all(0.0f32));
+    let is_within = (slope.abs() * longest).less_equal(&(all(CREST_REACH) * curvature));
+    select_many(curvature.greater_than(&least), select_many(is_within, all(1.0f32), zero), zero)
 }
 
 #[cube]

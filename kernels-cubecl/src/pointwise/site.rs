@@ -2,7 +2,7 @@ use cubecl::prelude::*;
 
 use super::{Lanes, Voxels};
 use crate::{
-    random::normal,
+    random::{normal, uniform},
     statistics::{MAXIMUM, MEAN, MINIMUM, STD},
 };
 
@@ -33,6 +33,11 @@ impl Site {
     /// One of the channel's statistics, counted through all the arrays of them.
     pub fn statistic(&self, #[comptime] index: usize) -> Voxels {
         Vector::new(self.statistics[index])
+    }
+
+    /// How many statistics the channel has.
+    pub fn statistic_count(&self) -> comptime_type!(usize) {
+        self.statistics.len()
     }
 
     /// The mean, if the first statistics are a [summary](crate::statistics::summarise).
@@ -78,5 +83,10 @@ impl Site {
     /// Standard normal numbers, fixed by the sample's key and the voxels' places. Each `stream` has its own.
     pub fn normal(&self, #[comptime] stream: u32) -> Voxels {
         normal::<Lanes>(self.index, self.key[0usize], self.key[1usize] ^ stream)
+    }
+
+    /// The same for uniform numbers, strictly between 0 and 1. Use a stream for only one of the two.
+    pub fn uniform(&self, #[comptime] stream: u32) -> Voxels {
+        uniform::<Lanes>(self.index, self.key[0usize], self.key[1usize] ^ stream)
     }
 }

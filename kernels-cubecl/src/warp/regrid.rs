@@ -2,9 +2,9 @@ use cubecl::prelude::*;
 
 use super::trace::lerp;
 use crate::{
-    DeviceArray, Result, Table,
+    DeviceArray, Error, Result, Table,
     table::{Records, along_axes, float_at, record_of, word},
-    walk::{Access, Rows, Walk, WalkPlan},
+    walk::{Access, Row, Rows, Walk, WalkPlan},
 };
 
 /// An index along an axis as a blend of two: `near`, `far`, and the weight of `far`.
@@ -14,101 +14,202 @@ pub type Blend = (usize, usize, f64);
 #[derive(Clone, Debug)]
 pub struct Regrid {
     blends: Records,
-    lengths: [usize; 3],
+    input: [usize; 3],
+    output: [usize; 3],
+    layers: usize,
+    has_bystanders: bool,
 }
 
 impl Regrid {
-    /// For arrays of the ZYX `lengths`. Each index becomes `blend(draw, axis, index)`.
+    /// From the ZYX lengths `input` to `output`. Each index becomes `blend(draw, axis, index)`.
+    ///
+    /// If the lengths differ, every sample needs a draw.
     pub fn new<D: PartialEq>(
         table: &Table,
-        lengths: [usize; 3],
+        [input, output]: [[usize; 3]; 2],
         draws: &[Option<D>],
         blend: impl Fn(&D, usize, usize) -> Blend,
     ) -> Self {
+        Self::mean(table, [input, output], 1, draws, |draw, _, axis, at| blend(draw, axis, at))
+    }
+
+    /// The mean of so many `layers`, each with its own `blend(draw, layer, axis, index)`.
+    pub fn mean<D: PartialEq>(
+        table: &Table,
+        [input, output]: [[usize; 3]; 2],
+        layers: usize,
+        draws: &[Option<D>],
+        blend: impl Fn(&D, usize, usize, usize) -> Blend,
+    ) -> Self {
+        let layers = layers.max(1);
         let blends = table.records(draws, |draw| {
-            let entries = along_axes(lengths, |axis, index| {
-                let ((near, far, weight), last) = (blend(draw, axis, index), lengths[axis] - 1);
-                [near.min(last) as u32, far.min(last) as u32, word(weight)]
+            let entries = (0..layers).flat_map(|layer| {
+                along_axes(output, |axis, index| {
+                    let (near, far, weight) = blend(draw, layer, axis, index);
+                    let last = input[axis].saturating_sub(1);
+                    [near.min(last) as u32, far.min(last) as u32, word(weight)]
+                })
             });
-            entries.into_flattened()
+            Vec::from_iter(entries.flatten())
         });
-        Self { blends, lengths }
+        Self { blends, input, output, layers, has_bystanders: draws.iter().any(Option::is_none) }
     }
 
     /// Resamples an `f32` array.
     pub fn launch(&self, input: &DeviceArray) -> Result<DeviceArray> {
-        let (client, [samples, channels, ..]) = (input.client(), input.shape());
-        let [depth, height, width] = self.lengths;
         input.expect_f32("regridding")?;
-        input.expect_shape("regridding", [samples, channels, depth, height, width])?;
-        let (words, output) = (self.blends.arg(client, samples)?, input.empty_like()?);
-        if input.is_empty() {
-            return Ok(output);
-        }
-        let walk = WalkPlan::new(client, Access::Stream, input.len() / width, width);
-        // SAFETY: the walk covers the arrays, and a record has indices on their axes for each place.
-        unsafe {
-            regrid::launch_unchecked(
-                client,
-                walk.cube_count(),
-                walk.cube_dim(),
-                input.arg(),
-                output.arg(),
-                words,
-                self.blends.start,
-                Rows::arg(input.shape()),
-                depth as u32,
-                height as u32,
-                width as u32,
-                walk.arg(),
-            );
+        let (client, (output, prepared)) = (input.client(), self.prepare(input)?);
+        if let Some((tables, walk)) = prepared {
+            let (cubes, units, layers) = (walk.cube_count(), walk.cube_dim(), self.layers as u32);
+            let (from, to) = (input.arg(), output.arg());
+            // SAFETY: the walk covers `output`, and a record has indices on their axes for each place.
+            unsafe {
+                blend::launch_unchecked(client, cubes, units, from, to, tables, walk.arg(), layers);
+            }
         }
         Ok(output)
+    }
+
+    /// Copies the `near` voxels of the first layer, from an array of any type.
+    pub fn launch_near(&self, input: &DeviceArray) -> Result<DeviceArray> {
+        let (client, (output, prepared)) = (input.client(), self.prepare(input)?);
+        if let Some((tables, walk)) = prepared {
+            let (cubes, units, element) = (walk.cube_count(), walk.cube_dim(), input.element());
+            let (from, to) = (input.arg(), output.arg());
+            // SAFETY: as in `launch`.
+            unsafe {
+                copy::launch_unchecked(client, cubes, units, from, to, tables, walk.arg(), element);
+            }
+        }
+        Ok(output)
+    }
+
+    fn prepare(
+        &self,
+        input: &DeviceArray,
+    ) -> Result<(DeviceArray, Option<(TablesLaunch, WalkPlan)>)> {
+        let (client, [samples, channels, ..]) = (input.client(), input.shape());
+        let shape = |[depth, height, width]: [usize; 3]| [samples, channels, depth, height, width];
+        input.expect_shape("regridding", shape(self.input))?;
+        let words = self.blends.arg(client, samples)?;
+        let output = DeviceArray::empty(client, input.element(), shape(self.output))?;
+        if output.is_empty() {
+            return Ok((output, None));
+        }
+        if input.is_empty() || self.has_bystanders && self.input != self.output {
+            return Err(Error::Mismatch(format!("cannot regrid {input:?} to {:?}", self.output)));
+        }
+        let [from, to] = [self.input, self.output].map(|it| it.map(|length| length as u32));
+        let tables = TablesLaunch::new(
+            words,
+            self.blends.start,
+            Rows::arg(output.shape()),
+            from.into_iter().collect(),
+            to.into_iter().collect(),
+        );
+        let width = self.output[2];
+        let walk = WalkPlan::new(client, Access::Stream, output.len() / width, width);
+        Ok((output, Some((tables, walk))))
+    }
+}
+
+#[derive(CubeType, CubeLaunch)]
+struct Tables {
+    words: Box<[u32]>,
+    records: u32,
+    rows: Rows,
+    input: Sequence<u32>,
+    output: Sequence<u32>,
+}
+
+#[cube]
+impl Tables {
+    /// Where a layer has the blend of an index along an axis.
+    fn entry(&self, layer: usize, #[comptime] axis: usize, index: u32) -> usize {
+        let mut before = index;
+        #[unroll]
+        for earlier in 0..axis {
+            before += self.output[earlier];
+        }
+        layer + 3 * before as usize
+    }
+
+    /// The start of one of the four rows around `row`. The bits of `line` pick the sides.
+    fn source(&self, layer: usize, row: &Row, #[comptime] line: usize) -> u32 {
+        let z = self.words[self.entry(layer, 0usize, row.z) + comptime!(line / 2)];
+        let y = self.words[self.entry(layer, 1usize, row.y) + comptime!(line % 2)];
+        ((row.channel * self.input[0usize] + z) * self.input[1usize] + y) * self.input[2usize]
     }
 }
 
 #[cube(launch_unchecked)]
-fn regrid(
-    input: &[f32],
-    output: &mut [f32],
-    words: &[u32],
-    records: u32,
-    rows: Rows,
-    depth: u32,
-    height: u32,
-    width: u32,
+fn blend(input: &[f32], output: &mut [f32], tables: &Tables, walk: Walk, #[comptime] layers: u32) {
+    let words = &tables.words;
+    for index in walk.first_run()..walk.end_run() {
+        let run = walk.run(index);
+        let row = tables.rows.locate(run.row);
+        let mut layer = record_of(words, tables.records, row.sample);
+        if layer == 0 {
+            for x in range_stepped(run.first, run.end, walk.lanes()) {
+                output[(run.offset + x) as usize] = input[(run.offset + x) as usize];
+            }
+        } else {
+            for number in 0..layers {
+                let z_weight = float_at(words, tables.entry(layer, 0usize, row.z) + 2);
+                let y_weight = float_at(words, tables.entry(layer, 1usize, row.y) + 2);
+                let mut starts = Sequence::<u32>::new();
+                #[unroll]
+                for line in 0..4usize {
+                    starts.push(tables.source(layer, &row, line));
+                }
+                for x in range_stepped(run.first, run.end, walk.lanes()) {
+                    let along_x = tables.entry(layer, 2usize, x);
+                    let mut lines = Sequence::<f32>::new();
+                    #[unroll]
+                    for line in 0..4usize {
+                        let near = input[(starts[line] + words[along_x]) as usize];
+                        let far = input[(starts[line] + words[along_x + 1]) as usize];
+                        lines.push(lerp(near, far, float_at(words, along_x + 2)));
+                    }
+                    let near = lerp(lines[0usize], lines[1usize], y_weight);
+                    let far = lerp(lines[2usize], lines[3usize], y_weight);
+                    let at = (run.offset + x) as usize;
+                    let mut value = lerp(near, far, z_weight);
+                    if comptime!(layers > 1) {
+                        value *= comptime!(1.0 / layers as f32);
+                        if number > 0 {
+                            value += output[at];
+                        }
+                    }
+                    output[at] = value;
+                }
+                layer = tables.entry(layer, 2usize, tables.output[2usize]);
+            }
+        }
+    }
+}
+
+#[cube(launch_unchecked)]
+fn copy<T: Numeric>(
+    input: &[T],
+    output: &mut [T],
+    tables: &Tables,
     walk: Walk,
+    #[define(T)] _element: ElemType,
 ) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
-        let row = rows.locate(run.row);
-        let record = record_of(words, records, row.sample);
+        let row = tables.rows.locate(run.row);
+        let record = record_of(&tables.words, tables.records, row.sample);
         if record == 0 {
             for x in range_stepped(run.first, run.end, walk.lanes()) {
                 output[(run.offset + x) as usize] = input[(run.offset + x) as usize];
             }
         } else {
-            let along_z = record + 3 * row.z as usize;
-            let along_y = record + 3 * (depth + row.y) as usize;
-            let (z_weight, y_weight) = (float_at(words, along_z + 2), float_at(words, along_y + 2));
-            let mut starts = Sequence::<u32>::new();
-            #[unroll]
-            for line in 0..4usize {
-                let slice = row.channel * depth + words[along_z + comptime!(line / 2)];
-                starts.push((slice * height + words[along_y + comptime!(line % 2)]) * width);
-            }
+            let start = tables.source(record, &row, 0usize);
             for x in range_stepped(run.first, run.end, walk.lanes()) {
-                let along_x = record + 3 * (depth + height + x) as usize;
-                let mut lines = Sequence::<f32>::new();
-                #[unroll]
-                for line in 0..4usize {
-                    let near = input[(starts[line] + words[along_x]) as usize];
-                    let far = input[(starts[line] + words[along_x + 1]) as usize];
-                    lines.push(lerp(near, far, float_at(words, along_x + 2)));
-                }
-                let near = lerp(lines[0usize], lines[1usize], y_weight);
-                let far = lerp(lines[2usize], lines[3usize], y_weight);
-                output[(run.offset + x) as usize] = lerp(near, far, z_weight);
+                let near = tables.words[tables.entry(record, 2usize, x)];
+                output[(run.offset + x) as usize] = input[(start + near) as usize];
             }
         }
     }

@@ -34,7 +34,7 @@ const STEPS: &[&str] = &[
     "op = 'thin', methods = ['topological'], on = '_mask'",
     "op = 'prune_spurs', length = 2, on = '_mask'",
     "op = 'colorize', on = '_mask'",
-    "op = 'regions', on = '_mask'",
+    "op = 'region_properties', on = '_mask'",
     "op = 'polylines', on = '_mask'",
     "op = 'peaks', min_distance = 2, exclude_border = false, on = '_mask'",
     "op = 'peaks', top = 7, on = 'image'",

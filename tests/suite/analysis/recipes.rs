@@ -46,7 +46,7 @@ fn a_list_has_no_cap() {
     for step in [
         Peaks::new().p(1.0),
         Contours::new().into(),
-        Regions::new().into(),
+        RegionProperties::new().into(),
         Polylines::new().into(),
     ] {
         assert_eq!(apply(step, &dots).unwrap().shape()[2], 90_000);
@@ -96,7 +96,7 @@ fn what_has_no_meaning_is_named() {
     assert_fails_with(apply(Erode::new().radius(17), &flat), "at most 16");
     assert_fails_with(apply(Peaks::new().min_distance(1..=2), &flat), "same for every sample");
     assert_fails_with(apply(Sato::new().sigmas([f64::NAN]), &flat), "sigmas must be");
-    assert_fails_with(apply(Label::new().connectivity(6), &flat), "not 6 in 2D");
+    assert_fails_with(apply(ConnectedComponents::new().connectivity(6), &flat), "not 6 in 2D");
     assert_fails_with(apply(Contours::new(), &volume), "need a 2D image");
     assert_fails_with(apply(Thin::new().methods([Thinning::GuoHall]), &volume), "only 2D");
     let plan =
@@ -111,7 +111,7 @@ fn a_loader_delivers_masks_fields_and_lists_as_tensors() {
     let pipeline = Pipeline::new()
         .then(ThresholdOtsu::new().named(["mask"]))
         .then(DistanceTransform::new().named(["depth"]))
-        .then(Regions::new().named(["regions"]))
+        .then(RegionProperties::new().named(["regions"]))
         .then(Peaks::new().on(["ct"]).named(["none"]));
     let loader = DataLoader::builder(crops).batch_size(2).pipeline(pipeline).build(&burn_device());
     let batch = loader.unwrap().iter().next().unwrap().unwrap();

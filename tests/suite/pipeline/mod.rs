@@ -1,6 +1,7 @@
 //! The augmentation engine and its steps.
 
 mod alignment;
+mod catalogue;
 mod folding;
 mod fusion;
 mod named;

@@ -130,7 +130,7 @@ impl Cube {
         })
     }
 
-    fn window(&self, scale: f64, centre: f64) -> Self {
+    pub fn window(&self, scale: f64, centre: f64) -> Self {
         let cumulative = |x: f64| 0.5 + 0.5 * libm::erf(x / scale / SQRT_2);
         let mass = |axis: usize, index: i64| {
             let offset = index as f64 - centre * self.lengths[axis] as f64;

@@ -21,6 +21,7 @@ mod graph;
 mod mistake;
 mod operation;
 mod plan;
+mod ready;
 mod recipe;
 mod saved_plan;
 mod settings;

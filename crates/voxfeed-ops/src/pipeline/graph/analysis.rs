@@ -101,7 +101,7 @@ impl Recorder<'_> {
 
     /// The rows, as a step's result. The points get its name, and then `.points`.
     pub(in crate::pipeline) fn with_points(&mut self, [rows, points]: [Node; 2]) -> Node {
-        self.points = Some(points);
+        self.companions.push(("points".into(), Role::List, points));
         rows
     }
 }

@@ -11,6 +11,7 @@ mod mixing;
 mod motion;
 mod program;
 mod recorder;
+mod sources;
 mod warp;
 
 use std::{any::Any, mem, sync::Arc};
@@ -20,6 +21,7 @@ pub use motion::{Labels, Motion};
 pub use program::{Launch, Program};
 pub use recorder::Recorder;
 pub(super) use recorder::Scope;
+pub(super) use sources::blend_at;
 use voxfeed_kernels::Table;
 
 use self::{chain::Chain, program::Task, warp::Warp};
@@ -53,6 +55,8 @@ pub(super) struct Graph {
     motions: Vec<(&'static str, Motion)>,
     /// Intermediates that later steps may share: each one's source, recipe and results.
     shared: Vec<(Node, Box<dyn Any + Send + Sync>, Vec<Node>)>,
+    /// The form that each array had before `to_pseudo_2d`, by the name of its origin.
+    volumes: Vec<(Arc<str>, Form)>,
 }
 
 struct Entry {

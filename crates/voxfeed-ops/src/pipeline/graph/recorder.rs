@@ -1,3 +1,5 @@
+use std::mem;
+
 use itertools::Itertools;
 use voxfeed_kernels::{
     DeviceArray, Table,
@@ -8,7 +10,7 @@ use voxfeed_kernels::{
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Form, Graph, Mapping, Motion, Named, Node, State, program::Task};
-use crate::{Error, Result, Role, Seed, pipeline::step::Leaf};
+use crate::{Error, Result, Role, SampleRng, Seed, pipeline::step::Leaf};
 
 /// Which arrays steps act on.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,8 +31,8 @@ pub struct Recorder<'a> {
     scope: Scope,
     /// The name of the array that [`each`](Self::each) is at, as a number.
     salt: Option<u64>,
-    /// The points of the list that is being made, which are named after it.
-    pub(super) points: Option<Node>,
+    /// Further results for the array that is being made. Each is named after it, a dot and a suffix.
+    pub(in crate::pipeline) companions: Vec<(String, Role, Node)>,
 }
 
 impl<'a> Recorder<'a> {
@@ -40,7 +42,7 @@ impl<'a> Recorder<'a> {
         seeds: Vec<Seed>,
         scope: Scope,
     ) -> Self {
-        Self { graph, leaf, seeds, scope, salt: None, points: None }
+        Self { graph, leaf, seeds, scope, salt: None, companions: Vec::new() }
     }
 
     /// Where launchers write their parameters. It is uploaded once for the whole pipeline.
@@ -54,6 +56,22 @@ impl<'a> Recorder<'a> {
         self.seeds.iter().map(key).collect()
     }
 
+    /// From now on, the array that [`each`](Self::each) is at has other keys.
+    pub(in crate::pipeline) fn renew_keys(&mut self) {
+        self.salt = self.salt.map(|salt| salt.wrapping_add(1));
+    }
+
+    /// What `make` draws for each sample that fires, where a step needs more numbers than its
+    /// settings have. All arrays share it, and a plan's seeds fix it.
+    pub fn draw_more<D, T>(
+        &self,
+        draws: &[Option<D>],
+        make: impl Fn(&D, &mut SampleRng) -> T,
+    ) -> Vec<Option<T>> {
+        let seeds = draws.iter().zip(&self.seeds);
+        seeds.map(|(draw, seed)| draw.as_ref().map(|draw| make(draw, &mut seed.rng()))).collect()
+    }
+
     /// The shape and type of `x`.
     pub fn form(&self, x: Node) -> Form {
         self.graph.form(x)
@@ -61,11 +79,48 @@ impl<'a> Recorder<'a> {
 
     /// The array called `name`.
     pub fn get(&mut self, name: &str) -> Result<Node> {
-        if self.scope == Scope::Geometry {
-            return Err(Error::Invalid(format!("it depends on `{name}`, so it cannot be undone")));
-        }
+        self.forbid_undoing(&format!("it depends on `{name}`"))?;
         self.graph.is_leading = false;
         Ok(self.find(name)?.node)
+    }
+
+    /// The array called `name`, or if that is empty the first that has one of the `roles`.
+    pub(in crate::pipeline) fn guide(&mut self, name: &str, roles: &[Role]) -> Result<Node> {
+        if !name.is_empty() {
+            return self.get(name);
+        }
+        self.forbid_undoing("it depends on the voxels")?;
+        let suits = |it: &&Named| self.scope == Scope::Everything || roles.contains(&it.role);
+        let first = self.graph.named.iter().find(suits).map(|named| named.name.clone());
+        let roles = roles.iter().map(|role| format!("{role:?}")).join(" or ");
+        self.get(&first.ok_or_else(|| Error::Invalid(format!("no array is a {roles}")))?)
+    }
+
+    pub(in crate::pipeline) fn forbid_undoing(&self, reason: &str) -> Result<()> {
+        if self.scope == Scope::Geometry {
+            return Err(Error::Invalid(format!("{reason}, so it cannot be undone")));
+        }
+        Ok(())
+    }
+
+    /// Refuses a step that may leave out a sample, though it `does` something that all must share.
+    pub(in crate::pipeline) fn expect_always(&self, does: &str) -> Result<()> {
+        if !self.leaf.always_fires {
+            let reason = format!("it {does}, so it must fire for every sample of a batch");
+            return Err(Error::Invalid(reason));
+        }
+        Ok(())
+    }
+
+    /// Notes the form of `x`, for the arrays that will stem from it.
+    pub(in crate::pipeline) fn remember_form(&mut self, x: Node) {
+        self.graph.volumes.push((self.graph.origin(x), self.form(x)));
+    }
+
+    /// The latest such note for `x`.
+    pub(in crate::pipeline) fn remembered_form(&self, x: Node) -> Option<Form> {
+        let origin = self.graph.origin(x);
+        self.graph.volumes.iter().rfind(|(name, _)| *name == origin).map(|&(_, form)| form)
     }
 
     /// Gives `x` a name and a role, in place of any array that has that name.
@@ -180,35 +235,39 @@ impl<'a> Recorder<'a> {
     /// Moves every array as its role demands. `motion` starts from the [`grid`](Self::grid), and
     /// an array of another shape is taken to cover the same space.
     pub fn warp(&mut self, motion: Motion) -> Result<()> {
-        self.graph.is_leading &= !motion.keeps_border;
-        self.move_each(|_| Ok(motion.clone()))
+        self.warp_in_turn(&[motion])
+    }
+
+    /// The same for several motions, of which there is at least one.
+    pub(in crate::pipeline) fn warp_in_turn(&mut self, motions: &[Motion]) -> Result<()> {
+        self.graph.is_leading &= !motions.iter().any(|motion| motion.keeps_border);
+        self.move_each(|_| Ok(motions.into()))
     }
 
     /// The same for an exact stage that can be made for an array of any ZYX lengths, such as a flip.
     pub fn rearrange(&mut self, stage: impl Fn([usize; 3]) -> Result<Stage>) -> Result<()> {
-        self.move_each(|lengths| stage(lengths).map(Motion::new))
+        self.move_each(|lengths| Ok(vec![Motion::new(stage(lengths)?)]))
     }
 
-    fn move_each(&mut self, motion: impl Fn([usize; 3]) -> Result<Motion>) -> Result<()> {
+    fn move_each(&mut self, motions: impl Fn([usize; 3]) -> Result<Vec<Motion>>) -> Result<()> {
         let (grid, step) = (self.grid()?, self.leaf.operation.name);
+        if self.leaf.inputs.len() + self.leaf.outputs.len() > 0 {
+            self.forbid_undoing("it moves only some arrays")?;
+        }
         if self.scope == Scope::Geometry {
-            if self.leaf.inputs.len() + self.leaf.outputs.len() > 0 {
-                return Err(Error::Invalid(
-                    "it moves only some arrays, so it cannot be undone".into(),
-                ));
-            }
-            self.graph.motions.push((step, motion(grid.lengths())?));
+            self.graph.motions.extend(motions(grid.lengths())?.into_iter().map(|it| (step, it)));
         }
         self.replace(&self.moved()?, |recorder, named| {
             let form = if named.role == Role::Points { grid } else { recorder.form(named.node) };
-            let motion = motion(form.lengths())?;
-            let (input, output) = (motion.stage.input(), motion.stage.output());
-            if input != output && !recorder.leaf.always_fires {
-                return Err(Error::Invalid(format!(
-                    "it turns {input:?} into {output:?}, so it must fire for every sample of a batch"
-                )));
+            let mut moved = named.clone();
+            for motion in motions(form.lengths())? {
+                let (input, output) = (motion.stage.input(), motion.stage.output());
+                if input != output {
+                    recorder.expect_always(&format!("turns {input:?} into {output:?}"))?;
+                }
+                moved.node = recorder.graph.warp(step, &moved, &motion, grid.rank)?;
             }
-            Ok((recorder.graph.warp(step, named, &motion, grid.rank)?, named.role))
+            Ok((moved.node, named.role))
         })
     }
 
@@ -249,8 +308,8 @@ impl<'a> Recorder<'a> {
             let (node, role) = make(self, named)?;
             let name = outputs.get(number).map_or(&*named.name, String::as_str);
             self.graph.name(name, role, node);
-            if let Some(points) = self.points.take() {
-                self.graph.name(&format!("{name}.points"), Role::List, points);
+            for (suffix, role, node) in mem::take(&mut self.companions) {
+                self.graph.name(&format!("{name}.{suffix}"), role, node);
             }
         }
         Ok(())

@@ -16,6 +16,17 @@ pub enum Axis {
     X,
 }
 
+impl Axis {
+    /// The number of `axis`, where z is 0, or without one that of the first at the spatial `rank`.
+    pub(in crate::pipeline) fn or_first(axis: Option<Self>, rank: usize) -> Result<usize> {
+        axis.map_or(Ok(3 - rank), |axis| Ok(Axes::from([axis]).numbers(rank)?[0]))
+    }
+}
+
+impl Constant for Option<Axis> {
+    const KIND: &'static str = r#""z", "y" or "x""#;
+}
+
 /// Some axes: `[Axis::Z, Axis::X]`, and in a recipe `["z", "x"]` or `"zx"`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Written")]

@@ -96,11 +96,23 @@ impl Constant for Vec<String> {
 }
 
 impl Constant for Vec<usize> {
-    const KIND: &'static str = "a list of lengths, the same for every sample";
+    const KIND: &'static str = "a list of whole numbers from 0 on, the same for every sample";
 }
 
 impl Constant for Vec<f64> {
     const KIND: &'static str = "a list of numbers, the same for every sample";
+}
+
+impl Constant for Vec<i64> {
+    const KIND: &'static str = "a list of ids";
+}
+
+impl Constant for Vec<Vec<i64>> {
+    const KIND: &'static str = "a list of lists of ids";
+}
+
+impl Constant for Vec<Vec<f64>> {
+    const KIND: &'static str = "a list of lists of numbers, the same for every sample";
 }
 
 impl Constant for Option<f64> {

@@ -28,32 +28,44 @@ step! {
 
 impl Operation for Affine {
     fn check(&self) -> Result<(), String> {
-        if [&self.rotation, &self.shear].iter().any(|angles| angles.listed_axes() == Some(2)) {
-            let reason = "angles are one number or three; a range is { uniform = [low, high] }";
-            return Err(reason.into());
-        }
+        check_angles([&self.rotation, &self.shear])?;
         check_fill(self.border, &self.fill)
     }
 
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let grid = step.grid()?;
-        let source = |draw: &Self::Drawn| {
-            let (mut scale, mut shift) = (draw.scale, draw.shift);
-            let mut angles = [draw.rotation, draw.shear].map(|it| it.map(f64::to_radians));
-            if grid.rank() == 2 {
-                (scale[0], shift[0]) = (1.0, 0.0);
-                angles.iter_mut().for_each(|angles| angles[1..].fill(0.0));
-            }
-            let [z, y, x] = [0, 1, 2].map(|axis| Map::rotation(axis, angles[0][axis]));
-            let [yx, zx, zy] = angles[1].map(f64::tan);
-            let shear = Map::linear([[1.0, zy, zx], [0.0, 1.0, yx], [0.0, 0.0, 1.0]]);
-            let forward = Map::shift(shift) * z * y * x * shear * Map::scale(scale);
-            forward.inverse().centred(grid.lengths(), grid.lengths())
-        };
+        let source = |it: &Self::Drawn| source(grid, it.rotation, it.scale, it.shear, it.shift);
         let stage = Stage::affine(maps(draws, source), grid.lengths(), grid.lengths());
         let stage = stage.border(Some(self.border)).fills(or_zero(draws, |draw| draw.fill));
         step.warp(Motion::new(stage).labels(self.labels).keeps_border(is_set(&self.fill)))
     }
+}
+
+pub(super) fn check_angles(angles: [&EachAxis; 2]) -> Result<(), String> {
+    if angles.iter().any(|angles| angles.listed_axes() == Some(2)) {
+        return Err("angles are one number or three; a range is { uniform = [low, high] }".into());
+    }
+    Ok(())
+}
+
+/// Where each voxel of `grid` comes from.
+pub(super) fn source(
+    grid: Form,
+    rotation: [f64; 3],
+    mut scale: [f64; 3],
+    shear: [f64; 3],
+    mut shift: [f64; 3],
+) -> Map {
+    let mut angles = [rotation, shear].map(|it| it.map(f64::to_radians));
+    if grid.rank() == 2 {
+        (scale[0], shift[0]) = (1.0, 0.0);
+        angles.iter_mut().for_each(|angles| angles[1..].fill(0.0));
+    }
+    let [z, y, x] = [0, 1, 2].map(|axis| Map::rotation(axis, angles[0][axis]));
+    let [yx, zx, zy] = angles[1].map(f64::tan);
+    let shear = Map::linear([[1.0, zy, zx], [0.0, 1.0, yx], [0.0, 0.0, 1.0]]);
+    let forward = Map::shift(shift) * z * y * x * shear * Map::scale(scale);
+    forward.inverse().centred(grid.lengths(), grid.lengths())
 }
 
 pub(super) fn is_set(fill: &Parameter) -> bool {

@@ -7,7 +7,7 @@ use super::MASKS;
 use crate::{DataType, pipeline::custom::*};
 
 /// By default, neighbours share a face.
-fn connectivity(neighbours: Option<usize>, rank: usize) -> Result<Connectivity> {
+pub(super) fn connectivity(neighbours: Option<usize>, rank: usize) -> Result<Connectivity> {
     Ok(Connectivity::with_neighbours(neighbours.unwrap_or(2 * rank), rank)?)
 }
 
@@ -30,7 +30,7 @@ fn label(step: &mut Recorder, x: Node, neighbours: Option<usize>) -> Result<[Nod
 
 step! {
     /// `scipy.ndimage.label`: a `uint32` id for each connected component of a mask.
-    pub struct Label as "label" {
+    pub struct ConnectedComponents as "connected_components" {
         optional {
             /// A voxel's neighbours: 4 or 8 in 2D, and 6, 18 or 26 in 3D. Without it, the fewest.
             connectivity: Option<usize> = None,
@@ -38,7 +38,7 @@ step! {
     }
 }
 
-impl Operation for Label {
+impl Operation for ConnectedComponents {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.analyse(draws, MASKS, Role::Label, |step, x| Ok(label(step, x, self.connectivity)?[0]))
     }
@@ -48,15 +48,15 @@ step! {
     /// A list of a mask's components: sample, channel, id, size, box start, box end, centroid.
     ///
     /// The last three have a column for each axis, and a box's end is one past its last voxel.
-    pub struct Regions as "regions" {
+    pub struct RegionProperties as "region_properties" {
         optional {
-            /// As for `label`.
+            /// As for `connected_components`.
             connectivity: Option<usize> = None,
         }
     }
 }
 
-impl Operation for Regions {
+impl Operation for RegionProperties {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.analyse(draws, MASKS, Role::List, |step, x| {
             let (found, rank) = (label(step, x, self.connectivity)?, step.form(x).rank());
@@ -86,7 +86,7 @@ step! {
     /// `scipy.ndimage.binary_fill_holes`: adds the background that does not reach the edge.
     pub struct FillHoles as "fill_holes" {
         optional {
-            /// That of the background, as for `label`.
+            /// That of the background, as for `connected_components`.
             connectivity: Option<usize> = None,
         }
     }

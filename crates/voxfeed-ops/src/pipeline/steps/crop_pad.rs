@@ -1,5 +1,7 @@
 use std::array::from_fn;
 
+use voxfeed_kernels::DeviceArray;
+
 use super::{
     MAX_VALUE,
     affine::{check_fill, is_set},
@@ -7,7 +9,6 @@ use super::{
 use crate::pipeline::custom::*;
 
 const MAX_LENGTH: usize = 1 << 24;
-const MAX_VOXELS: usize = 1 << 31;
 
 step! {
     /// Crops or pads each axis to a given length.
@@ -32,27 +33,13 @@ step! {
 
 impl Operation for CropPad {
     fn check(&self) -> Result<(), String> {
-        let shape = &self.shape;
-        if !(2..=3).contains(&shape.len()) || !shape.iter().all(|it| (1..=MAX_LENGTH).contains(it))
-        {
-            return Err(format!("shape must be 2 or 3 lengths from 1 to 2^24, not {shape:?}"));
-        }
-        if shape.iter().fold(1, |len: usize, &length| len.saturating_mul(length)) > MAX_VOXELS {
-            return Err(format!("{shape:?} is past the limit of 2^31 voxels"));
-        }
+        check_shape(&self.shape)?;
         check_fill(self.border, &self.fill)
     }
 
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        let (grid, shape) = (step.grid()?, &self.shape);
-        if shape.len() != grid.rank() {
-            return Err(Error::Invalid(format!(
-                "a {}D array cannot become {shape:?}",
-                grid.rank()
-            )));
-        }
-        let (input, mut output) = (grid.lengths(), [1; 3]);
-        output[3 - shape.len()..].copy_from_slice(shape);
+        let grid = step.grid()?;
+        let (input, output) = (grid.lengths(), lengths_of(&self.shape, grid.rank())?);
         let source = |draw: &Self::Drawn| {
             Map::shift(from_fn(|axis| {
                 let spare = input[axis] as f64 - output[axis] as f64;
@@ -64,4 +51,22 @@ impl Operation for CropPad {
         let stage = stage.border(Some(self.border)).fills(or_zero(draws, |draw| draw.fill));
         step.warp(Motion::new(stage).keeps_border(is_set(&self.fill)))
     }
+}
+
+pub(super) fn check_shape(shape: &[usize]) -> Result<(), String> {
+    if !(2..=3).contains(&shape.len()) || !shape.iter().all(|it| (1..=MAX_LENGTH).contains(it)) {
+        return Err(format!("shape must be 2 or 3 lengths from 1 to 2^24, not {shape:?}"));
+    }
+    let len = DeviceArray::checked_len(from_fn(|axis| shape.get(axis).copied().unwrap_or(1)));
+    len.map(drop).map_err(|_| format!("{shape:?} is past the limit of 2^31 voxels"))
+}
+
+/// `shape` as ZYX, if it suits an array of that `rank`.
+pub(super) fn lengths_of(shape: &[usize], rank: usize) -> Result<[usize; 3]> {
+    if shape.len() != rank {
+        return Err(Error::Invalid(format!("a {rank}D array cannot become {shape:?}")));
+    }
+    let mut lengths = [1; 3];
+    lengths[3 - rank..].copy_from_slice(shape);
+    Ok(lengths)
 }

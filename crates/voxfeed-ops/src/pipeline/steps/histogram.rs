@@ -1,13 +1,18 @@
 use voxfeed_kernels::intensity;
 
-use super::{IMAGES, MAX_VALUE, check_fixed};
+use super::{IMAGES, MAX_VALUE, adaptation::TakeRange, check_fixed};
 use crate::pipeline::custom::*;
 
 step! {
     /// scikit-image's `equalize_hist`: the share of its channel that a voxel is not below.
     ///
     /// Whole numbers that span at most 65,536 values have a bin each. Other channels have 256 bins.
-    pub struct Equalize as "equalize" {}
+    pub struct Equalize as "equalize" {
+        optional {
+            /// Whether the result goes from the channel's least to its greatest value, not up to 1.
+            keep_range: bool = false,
+        }
+    }
 }
 
 impl Operation for Equalize {
@@ -15,7 +20,15 @@ impl Operation for Equalize {
         step.analyse(draws, IMAGES, None, |step, x| {
             let x = step.floats(x)?;
             let inputs = [x, step.extremes(x)?];
-            step.kernel("histogram", &inputs, step.form(x), |x| intensity::equalize(&x[0], &x[1]))
+            let shares = step.kernel("histogram", &inputs, step.form(x), |x| {
+                intensity::equalize(&x[0], &x[1])
+            })?;
+            if !self.keep_range {
+                return Ok(shares);
+            }
+            let own = step.extremes(shares)?;
+            let restore = step.pointwise(&TakeRange, draws, |_| [1.0]);
+            restore.statistics(own).statistics(inputs[1]).on(shares)
         })
     }
 }

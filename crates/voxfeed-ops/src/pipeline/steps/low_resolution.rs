@@ -1,6 +1,6 @@
 use voxfeed_kernels::warp::{Blend, Regrid};
 
-use crate::pipeline::custom::*;
+use crate::pipeline::{custom::*, graph::blend_at};
 
 step! {
     /// Shrinks each image by taking the nearest voxels, and enlarges it again trilinearly.
@@ -18,20 +18,27 @@ impl Operation for LowResolution {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let lengths = step.form(x).lengths();
-            let cells = each_drawn(draws, |draw| {
-                [0, 1, 2].map(|axis| (draw.scale[axis] * lengths[axis] as f64).round_ties_even())
-            });
-            let regrid = Regrid::new(step.table(), lengths, &cells, |cells, axis, index| {
-                blend(lengths[axis], cells[axis].max(1.0), index)
+            let cells = each_drawn(draws, |draw| scaled(lengths, draw.scale));
+            let regrid = Regrid::new(step.table(), [lengths; 2], &cells, |cells, axis, index| {
+                blend(lengths[axis], cells[axis], index)
             });
             step.filter("regrid", x, move |x| regrid.launch(x))
         })
     }
 }
 
-fn blend(length: usize, cells: f64, index: usize) -> Blend {
-    let place = ((index as f64 + 0.5) * cells / length as f64 - 0.5).clamp(0.0, cells - 1.0);
-    let (cell, cells) = (place as usize, cells as usize);
-    let voxel = |cell: usize| (2 * cell.min(cells - 1) + 1) * length / (2 * cells);
-    (voxel(cell), voxel(cell + 1), place - cell as f64)
+/// At least 1, with ties to even.
+pub(super) fn scaled(lengths: [usize; 3], scale: [f64; 3]) -> [usize; 3] {
+    [0, 1, 2].map(|axis| (scale[axis] * lengths[axis] as f64).round_ties_even().max(1.0) as usize)
+}
+
+/// Which of `from` cells holds the centre of cell `index` of `to`, where both cover one stretch.
+pub(super) fn nearest(from: usize, to: usize, index: usize) -> usize {
+    (2 * index + 1) * from / (2 * to)
+}
+
+fn blend(length: usize, cells: usize, index: usize) -> Blend {
+    let (near, far, weight) = blend_at((index as f64 + 0.5) * cells as f64 / length as f64 - 0.5);
+    let voxel = |cell: usize| nearest(length, cells, cell.min(cells - 1));
+    (voxel(near), voxel(far), if far < cells { weight } else { 0.0 })
 }

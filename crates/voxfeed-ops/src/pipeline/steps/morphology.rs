@@ -6,7 +6,7 @@ use voxfeed_kernels::{
 };
 
 use super::{
-    IMAGES, MASKS,
+    IMAGES, MASKS, offsets_within,
     separable::{Cuboid, Filters},
 };
 use crate::pipeline::custom::*;
@@ -30,6 +30,18 @@ pub enum Footprint {
 
 impl Constant for Footprint {
     const KIND: &'static str = r#""box", "ball" or "cross""#;
+}
+
+impl Footprint {
+    /// Its voxels, as ZYX offsets.
+    pub(super) fn offsets(self, radius: i32, rank: usize) -> Vec<[i32; 3]> {
+        let holds = |offset: &[i32; 3]| match self {
+            Self::Box => true,
+            Self::Ball => offset.iter().map(|it| it * it).sum::<i32>() <= radius * radius,
+            Self::Cross => offset.iter().filter(|&&it| it != 0).count() <= 1,
+        };
+        offsets_within(radius, rank).filter(holds).collect()
+    }
 }
 
 /// Erosions and dilations with each sample's footprint.

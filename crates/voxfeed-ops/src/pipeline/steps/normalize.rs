@@ -1,5 +1,4 @@
 use serde::{Deserialize, Serialize};
-use voxfeed_kernels::statistics::Quantiles;
 
 use super::MAX_VALUE;
 use crate::pipeline::custom::*;
@@ -78,19 +77,6 @@ impl Normalize {
     pub fn fixed(mean: impl Into<Parameter>, std: impl Into<Parameter>) -> Self {
         Self::new(Normalization::Fixed).mean(mean).std(std)
     }
-
-    fn quantiles<const COUNT: usize>(
-        &self,
-        step: &mut Recorder,
-        x: Node,
-        fractions: &[[f64; COUNT]],
-    ) -> Result<Node> {
-        let quantiles = Quantiles::new(step.table(), fractions, self.nonzero);
-        let form = step.form(x).statistics(COUNT);
-        let [found] =
-            step.launch("quantiles", &[x], [form], move |_, x| Ok([quantiles.launch(&x[0])?]))?;
-        Ok(found)
-    }
 }
 
 impl Operation for Normalize {
@@ -123,18 +109,27 @@ impl Operation for Normalize {
                 step.pointwise(&MinMax, draws, numbers).statistics(summary).on(x)
             }
             Normalization::Robust => {
-                let quartiles = self.quantiles(step, x, &vec![[0.25, 0.5, 0.75]; draws.len()])?;
+                let quartiles =
+                    step.quantiles(x, &vec![[0.25, 0.5, 0.75]; draws.len()], self.nonzero)?;
                 step.pointwise(&Robust, draws, numbers).statistics(quartiles).on(x)
             }
             Normalization::Percentile => {
-                let ends = each_drawn(draws, |draw| [draw.lower / 100.0, draw.upper / 100.0]);
-                let ends = Vec::from_iter(ends.into_iter().map(Option::unwrap_or_default));
-                let ends = self.quantiles(step, x, &ends)?;
+                let ends = fractions(draws, |draw| [draw.lower, draw.upper]);
+                let ends = step.quantiles(x, &ends, self.nonzero)?;
                 step.pointwise(&Percentile, draws, numbers).statistics(ends).on(x)
             }
             Normalization::Fixed => step.pointwise(&Fixed, draws, numbers).on(x),
         })
     }
+}
+
+/// Each sample's two percentiles, from 0 to 1.
+pub(super) fn fractions<D>(
+    draws: &[Option<D>],
+    percentiles: impl Fn(&D) -> [f64; 2],
+) -> Vec<[f64; 2]> {
+    let of = |draw: &Option<D>| draw.as_ref().map_or([0.0; 2], &percentiles).map(|it| it / 100.0);
+    draws.iter().map(of).collect()
 }
 
 #[cube]

@@ -110,6 +110,36 @@ impl Operation for Frangi {
 }
 
 step! {
+    /// A mask of the voxels that a ridge's crest runs through, by Steger's test.
+    ///
+    /// Across the ridge is the direction of the strongest curvature of `hessian`. The voxel is set if
+    /// the parabola along it peaks within 0.6 voxels. In 3D the crest of a sheet is a surface.
+    pub struct RidgeTrace as "ridge_trace" {
+        optional {
+            /// The standard deviation, in voxels.
+            sigma: Parameter [0.1..=MAX_SIGMA] = 1.0,
+            /// What the curvature times `sigma²` must be above, in the image's units.
+            threshold: Parameter [0.0..=MAX_VALUE] = 0.05,
+            /// Whether ridges are darker than their surroundings.
+            black_ridges: bool = false,
+        }
+    }
+}
+
+impl Operation for RidgeTrace {
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        let whole = Filters::new(self, draws, Border::Reflect, |it| Bell::new([it.sigma; 3], 4.0));
+        let halves = Filters::new(self, draws, Border::Reflect, |draw| half_bell(draw.sigma));
+        let numbers = |it: &Self::Drawn| [sign(it.black_ridges), it.threshold / it.sigma.powi(2)];
+        step.analyse(draws, IMAGES, Role::Mask, |step, x| {
+            let gradient = whole.along_each(step, x, |bell, axis| bell.derivative(axis))?;
+            let inputs = [gradient, hessian(step, x, &halves)?].concat();
+            step.mix(Formula::Crest, &inputs).numbers(draws, numbers).mask()
+        })
+    }
+}
+
+step! {
     /// scikit-image's `sato`: the curvature across a tube, at the best of several scales.
     pub struct Sato as "sato" {
         optional {

@@ -32,6 +32,23 @@ impl Operation for Thin {
 }
 
 step! {
+    /// Thins each z slice on its own by `zhang_suen`, so that a thick sheet becomes a surface.
+    pub struct MedialSurface as "medial_surface" {}
+}
+
+impl Operation for MedialSurface {
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        step.analyse(draws, MASKS, Role::Mask, |step, x| {
+            let shape @ [samples, channels, depth, height, width] = step.form(x).axes;
+            step.mask("thinning", &[x], move |x| {
+                let slices = x[0].prefix([samples, channels * depth, 1, height, width])?;
+                skeleton::thin(&slices, &[Thinning::ZhangSuen])?.prefix(shape)
+            })
+        })
+    }
+}
+
+step! {
     /// Removes a skeleton's short lines that lead from a free end to a junction.
     pub struct PruneSpurs as "prune_spurs" {
         required {

@@ -25,6 +25,8 @@ pub(super) struct Window {
     gain: f64,
     /// The sum of all weights.
     pub total: f64,
+    /// Their mean.
+    pub mean: f64,
 }
 
 /// A sample's window, and the step's own number for it.
@@ -60,17 +62,18 @@ impl Window {
         let total =
             gain * (product(|it| it.iter().sum()) - (1.0 - depth) * product(|it| it.len() as f64));
         let deficits = heights.map(|heights| heights.iter().map(|height| 1.0 - height).collect());
-        Self { deficits, depth, gain, total }
+        let mean = total / lengths.iter().product::<usize>().max(1) as f64;
+        Self { deficits, depth, gain, total, mean }
     }
 
-    /// A call whose function may use [`weight`] and [`amount`].
+    /// A call whose function may use [`weight`], [`mean_weight`] and [`amount`].
     pub fn call<'a>(
         step: &'a mut Recorder,
         function: &impl Pointwise,
         lengths: [usize; 3],
         windows: &[Windowed],
     ) -> Mapping<'a> {
-        step.pointwise(function, windows, |(window, amount)| [window.depth, window.gain, *amount])
+        step.pointwise(function, windows, |(it, amount)| [it.depth, it.gain, *amount, it.mean])
             .profiles(lengths, windows, |(window, _), axis, index| window.deficits[axis][index])
     }
 }
@@ -93,6 +96,11 @@ pub(super) fn weight(site: &Site) -> Voxels {
     let deficit =
         combine(combine(site.profile(0usize), site.profile(1usize)), site.profile(2usize));
     (site.number(0usize) - deficit) * site.number(1usize)
+}
+
+#[cube]
+pub(super) fn mean_weight(site: &Site) -> Voxels {
+    site.number(3usize)
 }
 
 /// The step's own number.

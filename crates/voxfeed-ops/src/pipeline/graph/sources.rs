@@ -1,0 +1,94 @@
+//! What the steps of the catalogue share: arrays made of numbers, and views of other arrays.
+
+use bytemuck::cast_slice;
+use voxfeed_kernels::{
+    DeviceArray, clear,
+    mix::Formula,
+    statistics::Quantiles,
+    warp::{Blend, Regrid},
+};
+
+use super::{Form, Node, Recorder};
+use crate::{DataType, Result, image::element_type};
+
+impl Recorder<'_> {
+    /// An `f32` array of zeros.
+    pub(in crate::pipeline) fn zeros(&mut self, form: Form) -> Result<Node> {
+        let form = form.with_data_type(DataType::F32);
+        let [zeros] = self.launch("zeros", &[], [form], move |client, _| {
+            let zeros = DeviceArray::empty(client, element_type(form.data_type)?, form.axes)?;
+            clear(&zeros);
+            Ok([zeros])
+        })?;
+        Ok(zeros)
+    }
+
+    /// `count` numbers for each channel of `form`, as statistics: `row(sample, channel)`, then zeros.
+    pub(in crate::pipeline) fn constants<R: IntoIterator<Item = f64>>(
+        &mut self,
+        form: Form,
+        count: usize,
+        row: impl Fn(usize, usize) -> R,
+    ) -> Result<Node> {
+        let form = form.statistics(count);
+        let mut values = vec![0.0; DeviceArray::checked_len(form.axes)?];
+        for (number, values) in values.chunks_mut(count.max(1)).enumerate() {
+            let own = row(number / form.channels(), number % form.channels());
+            values.iter_mut().zip(own).for_each(|(value, own)| *value = own as f32);
+        }
+        let [constants] = self.launch("upload", &[], [form], move |client, _| {
+            let element = element_type(form.data_type)?;
+            Ok([DeviceArray::upload(client, element, form.axes, cast_slice(&values))?])
+        })?;
+        Ok(constants)
+    }
+
+    /// The quantiles of each channel at its sample's `fractions`, as statistics. NaNs are left out.
+    pub(in crate::pipeline) fn quantiles<const COUNT: usize>(
+        &mut self,
+        x: Node,
+        fractions: &[[f64; COUNT]],
+        skips_zeros: bool,
+    ) -> Result<Node> {
+        let quantiles = Quantiles::new(self.table(), fractions, skips_zeros);
+        let form = self.form(x).statistics(COUNT);
+        self.kernel("quantiles", &[x], form, move |x| quantiles.launch(&x[0]))
+    }
+
+    /// The same voxels in another `form`, without a copy.
+    pub(in crate::pipeline) fn reshape(&mut self, x: Node, form: Form) -> Result<Node> {
+        self.kernel("reshape", &[x], form, move |x| x[0].prefix(form.axes))
+    }
+
+    /// The sum over the channels of `x`.
+    pub(in crate::pipeline) fn sum_channels(&mut self, x: Node) -> Result<Node> {
+        match self.form(x).channels() {
+            1 => self.floats(x),
+            channels => self.mix(Formula::Sum, &[x]).group(channels).floats(),
+        }
+    }
+
+    /// One channel of `f32`, which is 0 just where all channels of `x` are.
+    pub(in crate::pipeline) fn foreground(&mut self, x: Node) -> Result<Node> {
+        let ones = self.mix(Formula::NonZero, &[x]).floats()?;
+        self.sum_channels(ones)
+    }
+
+    /// `x` at other ZYX `lengths`, trilinearly, with the corner voxels kept in place.
+    pub(in crate::pipeline) fn stretch(&mut self, x: Node, lengths: [usize; 3]) -> Result<Node> {
+        let form = self.form(x);
+        let last = |length: usize| length.saturating_sub(1) as f64;
+        let blend = |(): &(), axis: usize, index: usize| {
+            blend_at(index as f64 * last(form.lengths()[axis]) / last(lengths[axis]).max(1.0))
+        };
+        let all = vec![Some(()); form.samples()];
+        let regrid = Regrid::new(self.table(), [form.lengths(), lengths], &all, blend);
+        self.kernel("regrid", &[x], form.with_lengths(lengths), move |x| regrid.launch(&x[0]))
+    }
+}
+
+/// Linear interpolation at `place`, with a `nearest` border.
+pub(in crate::pipeline) fn blend_at(place: f64) -> Blend {
+    let place = place.max(0.0);
+    (place as usize, place as usize + 1, place.fract())
+}

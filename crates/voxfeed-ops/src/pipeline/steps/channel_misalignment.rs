@@ -1,0 +1,52 @@
+use voxfeed_kernels::warp::{Resampling, Route};
+
+use super::{
+    affine::{check_angles, source},
+    channels::only_channels,
+};
+use crate::pipeline::custom::*;
+
+step! {
+    /// Applies `affine` to some channels of each image, as if they were badly registered.
+    ///
+    /// The other channels and all other arrays stay in place.
+    pub struct ChannelMisalignment as "channel_misalignment" {
+        required {
+            /// The channels that move together, counted from 0.
+            channels: Vec<usize>,
+        }
+        optional {
+            /// In degrees, as for `affine`.
+            rotation: EachAxis [-360.0..=360.0] = 0.0,
+            /// Above 1 the content grows.
+            scale: PerAxis [0.02..=50.0] = 1.0,
+            /// In degrees, as for `affine`.
+            shear: EachAxis [-75.0..=75.0] = 0.0,
+            /// In voxels.
+            shift: EachAxis [-1e5..=1e5] = 0.0,
+            /// What lies beyond the edge. A constant border is 0.
+            border: Border = Border::Reflect,
+        }
+    }
+}
+
+impl Operation for ChannelMisalignment {
+    fn check(&self) -> Result<(), String> {
+        if self.channels.is_empty() {
+            return Err("it needs a channel".into());
+        }
+        check_angles([&self.rotation, &self.shear])
+    }
+
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        step.each_image(|step, x| {
+            let form = step.form(x);
+            let sources = maps(draws, |it| source(form, it.rotation, it.scale, it.shear, it.shift));
+            let stage = Stage::affine(sources, form.lengths(), form.lengths());
+            let route = Route::new(step.table(), [stage.border(Some(self.border))])?;
+            let moved =
+                step.filter("resample", x, move |x| route.resample(x, &[], Resampling::Linear))?;
+            only_channels(step, draws, &self.channels, [x, moved])
+        })
+    }
+}

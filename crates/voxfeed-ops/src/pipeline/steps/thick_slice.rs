@@ -1,0 +1,41 @@
+use voxfeed_kernels::warp::Regrid;
+
+use super::{
+    GRIDS,
+    low_resolution::{nearest, scaled},
+};
+use crate::pipeline::custom::*;
+
+step! {
+    /// Keeps only some slices along one axis, and repeats each to fill the gaps.
+    ///
+    /// The axis shrinks as in `low_resolution`, and grows again by the nearest slice. Labels, masks
+    /// and fields follow, and points stay.
+    pub struct ThickSlice as "thick_slice" {
+        required {
+            /// The share of the slices that are kept.
+            scale: Parameter [0.0..=1.0],
+        }
+        optional {
+            /// Without it, the first.
+            axis: Option<Axis> = None,
+        }
+    }
+}
+
+impl Operation for ThickSlice {
+    fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
+        step.each(GRIDS, |step, x, role| {
+            // All arrays take the axis and the slices of the largest.
+            let grid = step.grid()?;
+            let (along, lengths) =
+                (Axis::or_first(self.axis, grid.rank())?, step.form(x).lengths());
+            let cells = each_drawn(draws, |draw| scaled(grid.lengths(), [draw.scale; 3])[along]);
+            let regrid = Regrid::new(step.table(), [lengths; 2], &cells, |&cells, axis, index| {
+                let kept = nearest(lengths[axis], cells, nearest(cells, lengths[axis], index));
+                (if axis == along { kept } else { index }, 0, 0.0)
+            });
+            Ok((step.filter("regrid", x, move |x| regrid.launch_near(x))?, role))
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! The catalogue of transforms: what holds for all, and each one against its definition.
+
+mod dropout;
+mod every_step;
+mod filters;
+mod geometry;
+mod intensity;
+mod labels;
+mod noise;
+mod refusals;
+
+use std::array::from_fn;
+
+use itertools::Itertools;
+
+use super::*;
+use crate::reference::indices;
+
+/// With a seed for each sample, from 0 on.
+fn run(step: impl Into<Step>, arrays: Arrays) -> Arrays {
+    let samples = arrays.iter().next().unwrap().2.shape()[0];
+    only(step).apply(arrays, &seeds(0..samples as u64)).unwrap()
+}
+
+fn labelled<T: Element>(shape: &[usize], ids: &[T]) -> Arrays {
+    image(shape, &noise(shape)).with("label", Role::Label, upload(shape, ids))
+}
+
+/// What `step` makes of each channel of an image that is `value` everywhere.
+fn of_level(step: impl Into<Step>, shape: &[usize], value: f32) -> Vec<Cube> {
+    Cube::split(shape, &apply(&only(step), shape, &vec![value; shape.iter().product()]))
+}
+
+/// Within four standard errors.
+#[track_caller]
+fn assert_often(outcomes: impl IntoIterator<Item = bool>, expected: f64) {
+    let outcomes = outcomes.into_iter().collect_vec();
+    let share = outcomes.iter().filter(|&&it| it).count() as f64 / outcomes.len() as f64;
+    let error = (expected * (1.0 - expected) / outcomes.len() as f64).sqrt();
+    assert!((share - expected).abs() <= 4.0 * error + 1e-12, "{share} is not {expected}");
+}
+
+impl Cube {
+    fn places(&self) -> impl Iterator<Item = [i64; 3]> + use<> {
+        indices(self.lengths).map(|index| index.map(|at| at as i64))
+    }
+
+    fn extremes(&self) -> (f64, f64) {
+        (self.quantile(0.0), self.quantile(1.0))
+    }
+
+    /// Every offset of at most `radius` along each of its axes.
+    fn offsets(&self, radius: i64) -> Vec<[i64; 3]> {
+        let depth = if self.rank == 3 { radius } else { 0 };
+        itertools::iproduct!(-depth..=depth, -radius..=radius, -radius..=radius)
+            .map_into()
+            .collect()
+    }
+}
+
+fn plus(a: [i64; 3], b: [i64; 3]) -> [i64; 3] {
+    from_fn(|axis| a[axis] + b[axis])
+}
+
+fn squared(offset: [i64; 3]) -> i64 {
+    offset.iter().map(|it| it * it).sum()
+}
