@@ -54,7 +54,7 @@ pub struct SampledInput {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Place {
-    /// Wherever it was measured to be faster
+    /// On the host, which was measured to be faster on a CPU
     Auto,
     /// On the host's threads
     Host,

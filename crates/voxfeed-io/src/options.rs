@@ -8,7 +8,7 @@ use crate::{Error, RemoteOptions, Result, Volume, store::Location};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Decode {
-    /// Wherever it was measured to be faster, which is the host.
+    /// On the host, which was measured to be faster on a CPU. A GPU is not yet measured.
     #[default]
     Auto,
     /// On the reader's workers.

@@ -126,7 +126,8 @@ pub fn place(bytes: &DeviceArray, patches: &[Patch], fill: &[u8], target: &Targe
             voxel,
         );
     }
-    Ok(())
+    // A launch that failed must not leave its bricks in the cache.
+    Ok(client.check([&target.handle])?)
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]

@@ -89,7 +89,7 @@ fn gather(
         let plane = block + rank * elements;
 
         let byte = if comptime!(is_by_bits) {
-            if element < elements && elements % 8 == 0 {
+            if element < elements && elements.is_multiple_of(8) {
                 byte_from_bits(&*bytes, plane, elements / 8, element)
             } else {
                 bytes[(block + in_block) as usize]

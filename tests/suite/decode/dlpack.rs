@@ -1,7 +1,8 @@
 use voxfeed::{
-    DataType, Image,
+    DataType, Image, analysis,
     dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice},
     kernels::Claim,
+    pipeline::steps::ToFloat,
 };
 
 use crate::support::*;
@@ -39,17 +40,23 @@ fn an_export_describes_the_images_own_buffer() {
 fn an_export_is_ready_and_outlives_its_image() {
     let known = Known::noise([40, 50, 60], 1);
     let image = sampler(TINY_CACHE).read(&known.volume, [0; 3], known.shape).unwrap();
-    let export = image.into_dlpack().unwrap();
+    // Nothing else waits for this launch.
+    let export = analysis::apply(ToFloat::new(), &image).unwrap().into_dlpack().unwrap();
     let tensor = export.validate_export().unwrap();
+    let check = || {
+        if device().cuda_index().is_none() {
+            // SAFETY: the export lives, and nothing writes to its buffer.
+            let floats = unsafe { tensor.cpu_slice::<f32>() }.unwrap();
+            assert!(floats.iter().copied().eq(known.voxels.iter().map(|&it| f32::from(it))));
+        }
+    };
+    check();
 
     // These would take its memory, if that were free.
-    let others = [(); 20].map(|()| Image::zeros(&device(), &[1, 1, 40, 50, 60], DataType::U8));
+    let others = [(); 20].map(|()| Image::zeros(&device(), &[1, 1, 40, 50, 60], DataType::F32));
     for other in others {
         let other = other.unwrap().into_dlpack().unwrap();
         assert_ne!(other.validate_export().unwrap().data_ptr(), tensor.data_ptr());
     }
-    if device().cuda_index().is_none() {
-        // SAFETY: the export lives, and nothing writes to its buffer.
-        assert!(unsafe { tensor.cpu_slice::<u8>() }.unwrap() == known.voxels);
-    }
+    check();
 }

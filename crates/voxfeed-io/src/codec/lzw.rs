@@ -1,7 +1,7 @@
 //! TIFF's LZW.
 //!
 //! Each entry of the dictionary already lies in the output: it is one code's string and the byte
-//! after it. So a code is a short copy, as in LZ4, and takes no branch that depends on the data.
+//! after it. So a code is a short copy, as in LZ4, and no chain of prefixes is followed.
 
 const CLEAR: usize = 256;
 const END: usize = 257;

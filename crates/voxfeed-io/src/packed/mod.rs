@@ -69,10 +69,15 @@ impl Label {
         &self.job.blocks
     }
 
-    /// Notes that the chunk is of no use, and gives the error that names it.
+    /// An error that names the chunk.
+    pub fn error(&self, reason: String) -> Error {
+        self.job.error(reason)
+    }
+
+    /// The same, for a chunk that is of no use.
     pub fn reject(&self, reason: String) -> Error {
         self.kept.iter().for_each(Entry::forget);
-        self.job.error(reason)
+        self.error(reason)
     }
 }
 

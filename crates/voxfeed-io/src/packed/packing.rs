@@ -42,7 +42,7 @@ impl Packing {
         Ok(is_compressed)
     }
 
-    pub(super) fn of(codecs: &[Codec]) -> Result<Self, String> {
+    pub(crate) fn of(codecs: &[Codec]) -> Result<Self, String> {
         let checksums = codecs.iter().rev().take_while(|&&codec| codec == Codec::Crc32c).count();
         let (predictor, compressions) = match &codecs[..codecs.len() - checksums] {
             [Codec::Predictor(predictor), rest @ ..] => (Some(*predictor), rest),

@@ -138,7 +138,7 @@ impl Queue {
 
     /// Waits for the oldest plan's bricks and launches its sampling. `None` if there is no plan.
     ///
-    /// It does not wait for the device: call [`Image::wait`] before another thread uses the image.
+    /// It does not wait for that launch: call [`Image::wait`] before another thread uses the image.
     pub fn pop(&mut self) -> Option<Result<Image, Failure>> {
         let (output, mut parts) = self.plans.pop_front()?;
         let mut image = Image::allocate(&self.stream.client, output).map_err(Failure::Whole);

@@ -21,6 +21,7 @@ use crate::{
     ArrayInfo, Axes, OpenOptions, Placement,
     axes::check_lengths,
     codec::{Codec, Encoded},
+    packed::Packing,
     source::{ChunkIndex, Source},
     store::Location,
 };
@@ -167,8 +168,10 @@ impl Source for Stack {
     }
 
     fn encoding(&self) -> Option<(&[Codec], usize)> {
-        let (_, page) = self.pages.iter().find(|(_, page)| !page.codecs.is_empty())?;
-        Some((&page.codecs, self.info.chunk_bytes()))
+        // Pages may differ, and one without a kernel decides for all.
+        let codecs = self.pages.iter().map(|(_, page)| &page.codecs[..]);
+        let codecs = codecs.max_by_key(|codecs| (Packing::of(codecs).is_err(), codecs.len()))?;
+        Some((codecs, self.info.chunk_bytes()))
     }
 
     fn chunk_name(&self, index: ChunkIndex) -> String {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use voxfeed_io::packed::{Frame, Packing};
+use voxfeed_io::packed::Frame;
 use voxfeed_kernels::decode::{Method, Shuffle, Stream};
 
 /// Stored bytes are cut into streams of this size, so that many teams copy them.
@@ -25,6 +25,19 @@ mod blosc {
     pub const MIN_SPLIT_BYTES: usize = 128;
 }
 
+/// Why a chunk has no streams.
+pub(super) enum Refusal {
+    Corrupt(&'static str),
+    /// The codec within Blosc.
+    NoKernel(&'static str),
+}
+
+impl From<&'static str> for Refusal {
+    fn from(reason: &'static str) -> Self {
+        Self::Corrupt(reason)
+    }
+}
+
 /// The streams of one chunk, whose outputs follow each other.
 pub(super) struct Streams {
     /// Each one's method, its input within the chunk, and its room.
@@ -35,7 +48,7 @@ pub(super) struct Streams {
 
 impl Streams {
     /// Their outputs take at most `room` bytes together.
-    pub fn find(frame: Frame, bytes: &[u8], room: usize) -> Result<Self, String> {
+    pub fn find(frame: Frame, bytes: &[u8], room: usize) -> Result<Self, Refusal> {
         let one = |method, start, room| Self {
             list: vec![(method, start..bytes.len(), room)],
             shuffle: None,
@@ -48,7 +61,7 @@ impl Streams {
         }
     }
 
-    fn stored(input: Range<usize>, room: usize) -> Result<Self, String> {
+    fn stored(input: Range<usize>, room: usize) -> Result<Self, Refusal> {
         if input.len() > room {
             return Err(TOO_LONG.into());
         }
@@ -60,7 +73,7 @@ impl Streams {
         Ok(Self { list, shuffle: None })
     }
 
-    fn of_blosc(bytes: &[u8], room: usize) -> Result<Self, String> {
+    fn of_blosc(bytes: &[u8], room: usize) -> Result<Self, Refusal> {
         let &[version, _, flags, element_bytes] = bytes.first_chunk().ok_or(CUT)?;
         let (has, element_bytes) = (|flag: u8| flags & flag != 0, usize::from(element_bytes));
         let (len, block_bytes) = (size_at(bytes, 4, room)?, field_at(bytes, 8)?);
@@ -77,7 +90,7 @@ impl Streams {
         }
         match blosc::CODECS.get(usize::from(flags >> 5)).ok_or(CUT)? {
             &"lz4" => {}
-            other => return Err(Packing::no_kernel(&format!("{other} within Blosc"))),
+            other => return Err(Refusal::NoKernel(other)),
         }
         // Blosc makes no block under 128 bytes. Smaller ones would cost more as streams than as voxels.
         if len.div_ceil(block_bytes) > len / 64 + 256 {

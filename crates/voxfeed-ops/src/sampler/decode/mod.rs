@@ -167,7 +167,7 @@ fn place_voxels(
                     patches.push(slot.patch(part, Origin::Chunk { first, strides, big_endian }));
                 }
                 Outcome::Failed(error) => {
-                    failures[number].get_or_insert_with(|| error.clone().into());
+                    failures[number].get_or_insert_with(|| error.clone());
                 }
             }
         }

@@ -6,15 +6,15 @@ use cubecl::{bytes::Bytes, prelude::Client};
 use rustc_hash::FxHashMap;
 use voxfeed_io::{
     DataType,
-    packed::{Label, Layout, Packed, Parcel, Predictor, Whereabouts, check_decoded_len},
+    packed::{Label, Layout, Packed, Packing, Parcel, Predictor, Whereabouts, check_decoded_len},
 };
 use voxfeed_kernels::{
     DeviceArray,
     decode::{self, CORRUPT, Differences, Shuffle, Stream},
 };
 
-use super::frame::Streams;
-use crate::{Result, image::element_type, sampler::ring::Lease};
+use super::frame::{Refusal, Streams};
+use crate::{Error, Result, image::element_type, sampler::ring::Lease};
 
 pub(super) struct Unpacked {
     pub bytes: DeviceArray,
@@ -25,7 +25,7 @@ pub(super) enum Outcome {
     Absent,
     /// Its `skip` counts from the start of the parcel's bytes.
     Decoded(Layout),
-    Failed(voxfeed_io::Error),
+    Failed(Error),
 }
 
 /// What follows the decompression of a chunk of `len` bytes. Equal ones share their launches.
@@ -67,7 +67,7 @@ impl Unpacked {
             match packed {
                 Ok(Some(packed)) => chunks.extend(batch.add(label, packed, buffer.as_ref())),
                 Ok(None) => chunks.push((label, Outcome::Absent)),
-                Err(error) => chunks.push((label, Outcome::Failed(error))),
+                Err(error) => chunks.push((label, Outcome::Failed(error.into()))),
             }
         }
 
@@ -83,7 +83,7 @@ impl Unpacked {
                     layout.skip += start + filters.shuffle.map_or(0, |_| batch.len);
                     Outcome::Decoded(layout)
                 }
-                Err(reason) => Outcome::Failed(label.reject(reason)),
+                Err(reason) => Outcome::Failed(label.reject(reason).into()),
             };
             chunks.push((label, outcome));
         }
@@ -110,8 +110,15 @@ impl Batch {
         let (start, len) = (self.len, *decoded_len.end());
         let streams = match Streams::find(packing.frame, stored, len) {
             Ok(streams) => streams,
-            Err(reason) => {
-                let error = label.reject(reason);
+            Err(refusal) => {
+                let error = match refusal {
+                    Refusal::Corrupt(reason) => label.reject(reason.into()).into(),
+                    // The chunk is sound, so no cache forgets it and no loader skips it.
+                    Refusal::NoKernel(codec) => {
+                        let reason = Packing::no_kernel(&format!("{codec} within Blosc"));
+                        Error::Invalid(label.error(reason).to_string())
+                    }
+                };
                 return Some((label, Outcome::Failed(error)));
             }
         };
