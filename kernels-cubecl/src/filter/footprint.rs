@@ -139,7 +139,9 @@ fn combine<N: Size>(
                     } else {
                         f32::cast_from(words[own + 2] >= comptime!(tap.abs_diff(reach) as u32))
                     };
-                    let value = select(is_row, window[tap], Vector::new(0.0f32));
+                    // A NaN must not spread through the zeros that pad a row.
+                    let counts = if is_weighted { is_row && weight != 0.0 } else { is_row };
+                    let value = select(counts, window[tap], Vector::new(0.0f32));
                     result = accumulate::<N>(result, value, Vector::new(weight), algebra);
                 }
             }

@@ -72,7 +72,7 @@ impl Trial<'_> {
         assert_eq!(reread.to_toml(), pipeline.to_toml());
         assert!(self.run(&reread) == results, "{name} differs from one run to the next");
         self.check_alone(&pipeline, &results);
-        self.check_idle();
+        self.check_chance();
     }
 
     /// Each sample is what the CPU makes of it alone. Lists have a test of their own, in `analysis`.
@@ -88,8 +88,9 @@ impl Trial<'_> {
         }
     }
 
-    /// With `p = 0` nothing changes, unless the step says that it must fire.
-    fn check_idle(&self) {
+    /// With `p = 0` nothing changes, and idle samples can share a batch with others, unless the step
+    /// says that it must fire.
+    fn check_chance(&self) {
         match self.try_on(&device(), &self.pipeline("p = 0"), 0..self.shape[0]) {
             Err(error) if error.to_string().contains("must fire for every sample") => {}
             Err(error) => self.fail(error),
@@ -101,6 +102,8 @@ impl Trial<'_> {
                     "{} changes a sample at p = 0",
                     self.case.name
                 );
+                let sometimes = self.pipeline("p = 0.5");
+                self.check_alone(&sometimes, &self.run(&sometimes));
             }
         }
     }
@@ -137,6 +140,25 @@ fn images_of_whole_vectors() {
 #[test]
 fn single_voxels() {
     check_all(&[2, 1, 1, 1, 1]);
+}
+
+#[test]
+fn nan_and_infinity_never_reach_another_sample() {
+    for case in cases() {
+        let shape: &[usize] = if case.is_2d { &[3, 1, 11, 32] } else { &[3, 1, 5, 7, 9] };
+        let (clean, len) = (noise(shape), shape[1..].iter().product::<usize>());
+        let mut spoilt = clean.clone();
+        // The middle sample's first and last voxels lie beside its neighbours'.
+        (spoilt[len], spoilt[len + 99], spoilt[2 * len - 1]) =
+            (f32::NAN, f32::NEG_INFINITY, f32::INFINITY);
+        let outer_samples = |voxels| {
+            let trial = Trial { case: &case, shape, voxels };
+            let arrays = trial.run(&trial.pipeline("")).into_iter().filter(|it| it.1 != Role::List);
+            let outer = |all: Vec<f64>| [&all[..all.len() / 3], &all[all.len() / 3 * 2..]].concat();
+            arrays.map(|(.., values)| outer(values)).collect_vec()
+        };
+        assert!(outer_samples(&spoilt) == outer_samples(&clean), "{}", case.name);
+    }
 }
 
 #[test]

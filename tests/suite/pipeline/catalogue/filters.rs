@@ -176,6 +176,26 @@ fn fourier_domain_adaptation() {
 }
 
 #[test]
+fn fda_takes_no_phase_from_rounding_errors() {
+    let shape = &[1, 1, 5, 7, 9];
+    let adapt = |level: f32| {
+        let style = upload(shape, &noise(shape));
+        let arrays = image(shape, &[level; 315]).with("reference", Role::Auxiliary, style);
+        get::<f32>(&run(Fda::new().fraction(0.5), arrays), "image")
+    };
+    assert_agrees(&adapt(0.7), &adapt(0.0).into_iter().map_into().collect_vec(), "fda");
+}
+
+#[test]
+fn a_nan_spreads_only_along_a_motion() {
+    let (shape, mut voxels) = (&[1, 1, 15, 15], vec![1.0; 225]);
+    voxels[112] = f32::NAN;
+    let blurred = apply(&only(MotionBlur::new(8.0).direction([1.0, 1.0])), shape, &voxels);
+    let from_diagonal = |at: usize| (at / 15).abs_diff(at % 15);
+    assert_eq!(blurred.iter().positions(|it| it.is_nan()).map(from_diagonal).max(), Some(1));
+}
+
+#[test]
 fn a_ridge_is_traced_along_its_crest() {
     for shape in [&[1, 1, 24, 40][..], &[1, 1, 12, 24, 40]] {
         let level = Cube::split(shape, &noise(shape)).remove(0);

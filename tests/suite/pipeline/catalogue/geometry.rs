@@ -83,6 +83,34 @@ fn sheets_are_compressed_by_the_running_sum_of_darkness() {
 }
 
 #[test]
+fn a_nan_does_not_move_the_rest_of_its_line() {
+    let (shape, mut voxels) = (&[1, 1, 40, 3], noise(&[1, 1, 40, 3]));
+    voxels[4] = f32::NAN;
+    let compressed = apply(&only(SheetCompression::new(0.4).axis(Axis::Y)), shape, &voxels);
+    assert!(compressed[30..].iter().all(|&it| it.is_finite() && it != 0.0), "{compressed:?}");
+}
+
+#[test]
+fn a_strip_is_undone_where_its_border_played_no_part() {
+    let (shape, rows) = (&[1, 1, 31, 9], (0..279).map(|at| (at / 9) as f32).collect_vec());
+    let plan = only(StripGeometry::new().rotation(10.0).offset(2.0)).plan(&seeds(0..1)).unwrap();
+    let moved = plan.apply(image(shape, &rows)).unwrap();
+    assert_ne!(get::<f32>(&moved, "image"), rows);
+    let undone = get::<f32>(&plan.invert(moved, &shape[2..]).unwrap(), "image");
+    // Between two columns the offset is taken to be straight, which it is to a fiftieth of a voxel.
+    assert!((12..19).all(|y| (undone[y * 9 + 4] - y as f32).abs() < 0.02), "{undone:?}");
+}
+
+#[test]
+fn coarse_copies_keep_their_own_depth_through_pseudo_2d() {
+    let pipeline = only(DeepSupervision::new([vec![0.5]]));
+    let pipeline = pipeline.then(ToPseudo2d::new()).then(FromPseudo2d::new());
+    let results = pipeline.apply(numbered(&[1, 1, 4, 6, 8]), &seeds(0..1)).unwrap();
+    let depths = results.iter().map(|(name, _, image)| (name, image.shape()[2])).collect_vec();
+    assert_eq!(depths, [("image", 4), ("label", 4), ("label.1", 2)]);
+}
+
+#[test]
 fn a_strip_wanders_smoothly_between_uniform_knots_and_is_turned_as_by_affine() {
     let (shape, rows) = (&[500, 1, 7, 9], (0..63).map(|at| (at / 9) as f32 - 3.0).collect_vec());
     let step = StripGeometry::new().offset(2.0).stride(4.0);

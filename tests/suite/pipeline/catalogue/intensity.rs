@@ -55,7 +55,8 @@ fn windowed_steps() {
 
 #[test]
 fn illumination() {
-    let lit = |cube: Cube, light: &dyn Fn(&[(usize, f64)]) -> f64| {
+    type Lamp<'a> = &'a dyn Fn(&[(usize, f64)]) -> f64;
+    let lit = |cube: Cube, light: Lamp| {
         cube.with(|i| cube.at(i) * (1.0 + 0.4 * light(&unit_places(&cube, i))))
     };
     let step = |mode| Illumination::new(0.4).mode(mode);

@@ -28,6 +28,7 @@ fn settings_that_make_no_sense() {
         ("op = 'defocus', radius = 17", "between 0 and 16"),
         ("op = 'multiplicative_noise', low = 2, high = 1", "above high"),
         ("op = 'random_binary_operator', operations = []", "needs an operation"),
+        ("op = 'replace_label', from = [], to = [2]", "needs an id"),
         ("op = 'replace_label', from = [1, 1], to = [2]", "has 1 twice"),
         ("op = 'replace_label', from = [1, 2, 3], to = [2, 3]", "1 id or 3"),
         ("op = 'smear', alpha = 0.5, shift = 1, axis = 'w'", "\"z\", \"y\" or \"x\""),

@@ -55,7 +55,7 @@ pub(super) struct Graph {
     motions: Vec<(&'static str, Motion)>,
     /// Intermediates that later steps may share: each one's source, recipe and results.
     shared: Vec<(Node, Box<dyn Any + Send + Sync>, Vec<Node>)>,
-    /// The form that each array had before `to_pseudo_2d`, by the name of its origin.
+    /// The form that each array had before `to_pseudo_2d`, by its name.
     volumes: Vec<(Arc<str>, Form)>,
 }
 
@@ -159,6 +159,11 @@ impl Graph {
 
     fn origin(&self, node: Node) -> Arc<str> {
         Arc::clone(&self.nodes[node.0].origin)
+    }
+
+    fn current_name(&self, node: Node) -> Arc<str> {
+        let named = self.named.iter().find(|named| named.node == node);
+        named.map_or_else(|| self.origin(node), |named| Arc::clone(&named.name))
     }
 
     fn name(&mut self, name: &str, role: Role, node: Node) {

@@ -114,13 +114,13 @@ impl<'a> Recorder<'a> {
 
     /// Notes the form of `x`, for the arrays that will stem from it.
     pub(in crate::pipeline) fn remember_form(&mut self, x: Node) {
-        self.graph.volumes.push((self.graph.origin(x), self.form(x)));
+        self.graph.volumes.push((self.graph.current_name(x), self.form(x)));
     }
 
-    /// The latest such note for `x`.
+    /// The latest such note for `x`, or else for the array that it stems from.
     pub(in crate::pipeline) fn remembered_form(&self, x: Node) -> Option<Form> {
-        let origin = self.graph.origin(x);
-        self.graph.volumes.iter().rfind(|(name, _)| *name == origin).map(|&(_, form)| form)
+        let note = |wanted| self.graph.volumes.iter().rfind(|(name, _)| *name == wanted);
+        note(self.graph.current_name(x)).or(note(self.graph.origin(x))).map(|&(_, form)| form)
     }
 
     /// Gives `x` a name and a role, in place of any array that has that name.

@@ -22,7 +22,8 @@ pub(super) fn reference_for(step: &mut Recorder, x: Node, name: &str) -> Result<
 step! {
     /// scikit-image's `match_histograms`, channel by channel: `x + blend·(matched − x)`.
     ///
-    /// Both histograms have the bins of `equalize`, so whole numbers are matched exactly.
+    /// Both histograms have the bins of `equalize`, so whole numbers are matched exactly. Other values
+    /// share 256 bins between their extremes, so `clip_outliers` belongs before it.
     pub struct HistogramMatching as "histogram_matching" {
         optional {
             /// An auxiliary array with the image's channels, and any lengths.

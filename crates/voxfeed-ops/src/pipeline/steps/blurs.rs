@@ -109,7 +109,8 @@ step! {
     /// A Gaussian blur with one width along a direction, and another across it.
     ///
     /// A voxel's weight is `exp(−d²/2)`, with `d² = (a / along)² + (b / across)²` for its offsets a
-    /// along the direction and b across it. The filter ends at `d = 3`.
+    /// along the direction and b across it. The filter ends at `d = 3`. With `across` under 0.3 an
+    /// oblique line misses most voxels' centres, and `motion_blur` suits better.
     pub struct OrientedBlur as "oriented_blur" {
         required {
             /// The standard deviation along the direction, in voxels.

@@ -66,6 +66,8 @@ fn draw_lots<D: PartialEq>(
 
 step! {
     /// Deletes whole objects from images and labels. An object is a connected component of one id.
+    ///
+    /// A mask stays, even if it has the objects, unless `on` names it.
     pub struct ObjectDropout as "object_dropout" {
         optional {
             /// The chance that an object goes.
@@ -142,7 +144,8 @@ pub(super) fn pick(
 step! {
     /// Blanks the foreground of images and labels within boxes that are centred on foreground voxels.
     ///
-    /// Each centre is drawn evenly from the voxels where the label is not 0. The background stays.
+    /// Each centre is drawn evenly from the voxels where the label is not 0. The background stays, and so
+    /// does a mask, unless `on` names it.
     pub struct ForegroundDropout as "foreground_dropout" {
         required {
             /// How many boxes a sample gets.

@@ -79,7 +79,8 @@ step! {
     /// Fourier domain adaptation (Yang and Soatto, 2020): low frequencies take a reference's
     /// amplitudes, and keep their own phases.
     ///
-    /// A frequency is low if along each axis of n voxels it has at most `fraction·n` cycles.
+    /// A frequency is low if along each axis of n voxels it has at most `fraction·n` cycles. One whose
+    /// amplitude is under a millionth of the largest voxel has a phase of 0.
     pub struct Fda as "fda" {
         optional {
             /// An auxiliary array of the image's shape.
@@ -107,11 +108,16 @@ impl Operation for Fda {
                 )
             };
             let (own, wanted) = (spectrum(step, x)?, spectrum(step, reference)?);
+            let extremes = step.extremes(x)?;
             let [real, imaginary] = [0, 1].map(|part| {
                 let numbers =
                     |draw: &Self::Drawn| [draw.blend, per_voxel(lengths), f64::from(part == 0)];
                 let call = step.pointwise(self, draws, numbers).profiles(lengths, draws, is_low);
-                call.field(own[1 - part]).field(wanted[0]).field(wanted[1]).on(own[part])
+                call.statistics(extremes)
+                    .field(own[1 - part])
+                    .field(wanted[0])
+                    .field(wanted[1])
+                    .on(own[part])
             });
             image(step, [real?, imaginary?])
         })
@@ -126,8 +132,9 @@ impl Pointwise for Fda {
         let own = amplitude(x * scale, site.field(0usize) * scale);
         let wanted = amplitude(site.field(1usize) * scale, site.field(2usize) * scale);
         let is_low = site.profile(0usize) * site.profile(1usize) * site.profile(2usize);
-        // What has no amplitude has a phase of 0.
-        let direction = select_many(own.equal(&all(0.0f32)), site.number(2usize), x * scale / own);
+        // Below this the phase is that of rounding errors, as in the mean of a z-scored image.
+        let noise = all(1e-6f32) * site.minimum().abs().max(site.maximum().abs());
+        let direction = select_many(own.greater_than(&noise), x * scale / own, site.number(2usize));
         x * scale + is_low * site.number(0usize) * (wanted - own) * direction
     }
 }

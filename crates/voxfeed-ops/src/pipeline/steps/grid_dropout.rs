@@ -3,11 +3,11 @@
 use super::MAX_VALUE;
 use crate::pipeline::custom::*;
 
-/// 1 in the first `round(ratio·period)` voxels of each period, and else 0.
+/// 1 in the first `round(ratio·period)` voxels of each period, and else 0. Only a ratio of 0 has none.
 fn is_hole(period: i32, ratio: f64, phase: f64, index: usize) -> f64 {
     let period = f64::from(period);
     let place = (index as f64 - (phase * period).floor()).rem_euclid(period);
-    f64::from(place < (ratio * period).round())
+    f64::from(ratio > 0.0 && place < (ratio * period).round().max(1.0))
 }
 
 step! {
@@ -16,7 +16,7 @@ step! {
         required {
             /// A cell's lengths, in voxels.
             unit: PerAxis<Count> [1.0..=1e6],
-            /// A box's share of each length.
+            /// A box's share of each length, rounded to at least one voxel.
             ratio: Parameter [0.0..=1.0],
         }
         optional {
@@ -49,7 +49,7 @@ step! {
         required {
             /// The distance from one slab's start to the next, in voxels.
             unit: Count [1.0..=1e6],
-            /// A slab's share of that.
+            /// A slab's share of that, rounded to at least one voxel.
             ratio: Parameter [0.0..=1.0],
         }
         optional {

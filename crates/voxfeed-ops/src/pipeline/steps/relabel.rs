@@ -22,6 +22,9 @@ step! {
 
 impl Operation for ReplaceLabel {
     fn check(&self) -> Result<(), String> {
+        if self.from.is_empty() {
+            return Err("from needs an id".into());
+        }
         if let Some(id) = self.from.iter().duplicates().next() {
             return Err(format!("from has {id} twice"));
         }

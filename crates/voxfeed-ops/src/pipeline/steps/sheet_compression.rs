@@ -74,6 +74,8 @@ impl Operation for SheetCompression {
 #[cube]
 impl Pointwise for SheetCompression {
     fn apply(x: Voxels, site: &Site) -> Voxels {
-        all(1.0f32) - share(x, site.minimum(), site.maximum())
+        let darkness = all(1.0f32) - share(x, site.minimum(), site.maximum());
+        // A NaN would spoil the rest of its line's running sum.
+        select_many(darkness.greater_than(&all(0.0f32)), darkness, all(0.0f32))
     }
 }
