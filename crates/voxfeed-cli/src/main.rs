@@ -17,9 +17,13 @@ mod read;
 mod regions;
 mod state_file;
 
-use std::{io, process::ExitCode};
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use tracing_subscriber::{
     filter::{LevelFilter, Targets},
     layer::SubscriberExt,
@@ -59,6 +63,12 @@ enum Command {
     Mesh(mesh::Arguments),
     /// Run the loader over random crops, and report its rates
     Feed(feed::Arguments),
+    /// Print a script that completes commands and flags in a shell
+    Completions {
+        /// The shell that will source it
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -104,5 +114,13 @@ fn run(arguments: &Arguments) -> anyhow::Result<()> {
         Command::Mesh(arguments) => mesh::run(arguments, named),
         Command::Feed(arguments) => feed::run(arguments, named),
         Command::Convert(arguments) => convert::run(arguments, named),
+        Command::Completions { shell } => print_completions(*shell),
     }
+}
+
+fn print_completions(shell: Shell) -> anyhow::Result<()> {
+    // `generate` panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "voxfeed", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }

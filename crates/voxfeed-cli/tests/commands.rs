@@ -220,3 +220,11 @@ fn label_and_mesh_name_what_they_refuse() {
     folder.refuses("label in.zarr -o out.zarr --sparse", "chunk c/0/0/0");
     folder.refuses("mesh in.zarr --iso 1 -o out.obj", "chunk c/0/0/0");
 }
+
+#[test]
+fn completions_know_the_commands_and_their_flags() {
+    for shell in ["bash", "Zsh", "fish"] {
+        let script = Folder::new().run(&format!("completions {shell}")).unwrap();
+        assert!(script.contains("preview") && script.contains("skip-failures"), "{shell}");
+    }
+}
