@@ -3,6 +3,7 @@
 mod catalogue;
 mod contest;
 mod peer;
+mod process;
 mod report;
 mod settings;
 mod volume;
@@ -11,6 +12,7 @@ mod workload;
 pub use catalogue::{Case, Input};
 pub use contest::{Contender, Contest};
 pub use peer::Peer;
+pub use process::Holdings;
 pub use report::{Report, copy_rate};
 pub use settings::Settings;
 pub use volume::{Codec, NoiseVolume};

@@ -1,10 +1,10 @@
 //! What a loader takes beyond the idle process, under tight budgets and with a consumer that lags.
 
-use std::{fs, process::Command, thread, time::Duration};
+use std::{process::Command, thread, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use voxfeed::{burn_device, datasets::Case};
-use voxfeed_benches::Report;
+use voxfeed_benches::{Holdings, Report};
 
 use crate::{Workload, ours};
 
@@ -20,7 +20,7 @@ pub fn measure(workload: &Workload, report: &mut Report) -> Result<()> {
     warm_up.iter().try_for_each(|batch| ours::take(batch).map(drop))?;
     device.sync()?;
     drop(warm_up);
-    let idle = [host_mib()?, gpu_mib(workload)?];
+    let idle = [Holdings::now()?.mib, gpu_mib(workload)?];
 
     let loader = ours::builder(case, workload.side, workload.batches)?
         .prefetch(64)
@@ -37,7 +37,7 @@ pub fn measure(workload: &Workload, report: &mut Report) -> Result<()> {
             thread::sleep(Duration::from_millis(200));
             peak[1] = peak[1].max(gpu_mib(workload)?);
         }
-        peak[0] = peak[0].max(host_mib()?);
+        peak[0] = peak[0].max(Holdings::now()?.mib);
     }
     report.note("budgets, MiB", (DEVICE_CACHE_MIB + PREFETCH_MIB + HOST_CACHE_MIB) as f64);
     report.note("peak on the host, MiB", peak[0] - idle[0]);
@@ -46,12 +46,6 @@ pub fn measure(workload: &Workload, report: &mut Report) -> Result<()> {
     device.sync()?;
     report.note("left on the GPU after the drop, MiB", gpu_mib(workload)? - idle[1]);
     Ok(())
-}
-
-fn host_mib() -> Result<f64> {
-    let status = fs::read_to_string("/proc/self/status")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("no VmRSS")?;
-    Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
 }
 
 fn gpu_mib(workload: &Workload) -> Result<f64> {
