@@ -95,7 +95,7 @@ impl Blueprint {
 
 #[derive(Clone, Debug)]
 pub(super) struct Bank {
-    pub blueprint: Blueprint,
+    blueprint: Blueprint,
     taps: Records,
 }
 

@@ -17,7 +17,7 @@ mod tensor;
 pub use algebra::Algebra;
 pub use downsample::{Reduction, downsample};
 pub use footprint::Footprint;
-pub use gaussian::gaussian_taps;
+pub use gaussian::{gaussian_radius, gaussian_taps};
 pub use median::Median;
 pub use recurrence::Recurrence;
 pub use separable::Pass;

@@ -4,7 +4,7 @@ use super::{
     mean::{add_term, finish_mean, new_mean},
     sites::{Lattice, Sites},
 };
-use crate::{DeviceArray, Error, Result, pointwise::Width, walk::crew};
+use crate::{DeviceArray, Error, Result, filter::gaussian_radius, pointwise::Width, walk::crew};
 
 /// The structure tensor's upper triangle at the voxel nearest to each point, or NaN outside the image.
 ///
@@ -26,7 +26,7 @@ pub fn structure_tensor_at(
              not {sigma}, {rho} and {truncate}"
         )));
     }
-    let [margin, half] = [sigma, rho].map(|scale| (truncate * scale + 0.5) as usize);
+    let [margin, half] = [sigma, rho].map(|scale| gaussian_radius(scale, truncate));
     let (client, lattice) = (image.client(), Lattice { image, points, half, spacing: 1, margin });
     let tensors = lattice.results(if lattice.rank() == 3 { 6 } else { 3 })?;
     for group in lattice.groups()? {

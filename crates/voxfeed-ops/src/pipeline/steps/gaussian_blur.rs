@@ -1,6 +1,6 @@
 use std::array::from_fn;
 
-use voxfeed_kernels::filter::gaussian_taps;
+use voxfeed_kernels::filter::{gaussian_radius, gaussian_taps};
 
 use super::separable::{Filters, Separable};
 use crate::pipeline::custom::*;
@@ -54,7 +54,7 @@ impl Bell {
 impl Separable for Bell {
     fn radius(&self, axis: usize) -> usize {
         // A derivative's single tap is not 1, so it must be launched.
-        ((self.truncate * self.sigma[axis] + 0.5) as usize).max(self.order[axis].min(1))
+        gaussian_radius(self.sigma[axis], self.truncate).max(self.order[axis].min(1))
     }
 
     fn taps(&self, axis: usize) -> Vec<f64> {
