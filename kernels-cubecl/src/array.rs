@@ -12,10 +12,12 @@ use cubecl::{
 };
 use futures_lite::future::yield_now;
 
-use crate::{Error, Result};
+use crate::{Error, Result, walk::is_cpu};
 
 /// Half of what 32 bits index, so that an index plus a stride never wraps.
 pub(crate) const MAX_ELEMENTS: usize = 1 << 31;
+/// Asking whether an allocation succeeded waits for the device's thread, which slows small batches.
+const CHECKED_BYTES: usize = 16 << 20;
 pub(crate) const U8: ElemType = ElemType::UInt(UIntKind::U8);
 pub(crate) const U32: ElemType = ElemType::UInt(UIntKind::U32);
 pub(crate) const U64: ElemType = ElemType::UInt(UIntKind::U64);
@@ -216,7 +218,12 @@ pub(crate) fn allocate(client: &Client, bytes: usize) -> Result<Handle> {
     if bytes as u64 > limit {
         return Err(Error::TooManyBytes { bytes, limit });
     }
-    Ok(client.empty(bytes))
+    let handle = client.empty(bytes);
+    // CUDA reports a failed allocation with the results. The CPU runtime panics in the next launch.
+    if is_cpu(client) && bytes >= CHECKED_BYTES && client.check([&handle]).is_err() {
+        return Err(Error::OutOfMemory { bytes });
+    }
+    Ok(handle)
 }
 
 /// Uploads a few values, without the extra copies of `create_from_slice`.

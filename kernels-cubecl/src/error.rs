@@ -16,6 +16,9 @@ pub enum Error {
         "a buffer of {bytes} bytes is larger than the {limit} that the device allocates at once"
     )]
     TooManyBytes { bytes: usize, limit: u64 },
+    /// The CPU device could not allocate a buffer.
+    #[error("out of memory: there is no room for a buffer of {bytes} bytes")]
+    OutOfMemory { bytes: usize },
     /// A kernel was given a type that it does not take.
     #[error("{kernel} does not take an array of {found}")]
     WrongType { kernel: &'static str, found: ElemType },

@@ -75,7 +75,7 @@ def test_a_bad_chunk(codec, fault):
     ("changes", "cause"),
     [
         ({"shape": [1 << 40] * 3}, "limit"),
-        ({"shape": [1 << 70] * 3}, ".zarray"),
+        ({"shape": [1 << 70] * 3}, "expected u64"),
         ({"shape": [1 << 30] * 3}, "limit"),
         ({"chunks": [1 << 30] * 3}, "chunk"),
         ({"shape": [10_000] * 3, "chunks": [10_000] * 3}, "2 GiB"),
@@ -155,3 +155,14 @@ def test_a_disk_that_takes_no_more(line):
     write_zarr()
     # With SIGXFSZ still ignored, as in Python, a write past the limit fails as on a full disk.
     refuse(line, "File too large", preexec_fn=fill_disk, restore_signals=False)
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="the limit is on the host's memory")
+def test_a_batch_that_does_not_fit_in_memory():
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
+
+    write_zarr()
+    refuse(
+        "feed in.zarr --shape 1000,1000,1000 --batch 1", "out of memory", preexec_fn=limit_memory
+    )
