@@ -38,7 +38,9 @@ impl Mistake {
             let is_part = typed.len() > 2 && (name.contains(typed) || typed.contains(name));
             strsim::normalized_damerau_levenshtein(typed, name) + f64::from(is_part) / 2.0
         };
+        let family = known.iter().filter(|name| name.split('_').contains(&typed)).join("` or `");
         let hint = match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+            _ if !family.is_empty() => format!("; did you mean `{family}`?"),
             Some(name) if likeness(name) > MIN_LIKENESS => format!("; did you mean `{name}`?"),
             _ => format!(", only {}", known.iter().join(", ")),
         };
