@@ -134,8 +134,8 @@ fn a_bad_chunk_is_named_and_never_cached() {
     zarr.put("0.0.1", &sound);
     let both = sampler.sample(&[crop(0), crop(32)], Values::Stored).unwrap();
     assert!(both.to_vec::<u8>().unwrap() == voxels.repeat(2));
-    // The sound neighbour was loaded once, and the other each time.
-    assert_eq!(sampler.statistics().brick_misses, 1 + 2 * 5 + 1);
+    // The sound neighbour and the brick of fill values were loaded once, and the other each time.
+    assert_eq!(sampler.statistics().brick_misses, 2 + 2 * 5 + 1);
 }
 
 #[test]

@@ -160,6 +160,7 @@ mod tests {
     use std::{fs, io::Write};
 
     use tempfile::TempDir;
+    use voxfeed::{Seed, rand::RngExt};
     use zip::{ZipWriter, write::SimpleFileOptions};
 
     use super::*;
@@ -204,5 +205,37 @@ mod tests {
         assert!(cause("notes.txt").contains(".nml, .json, .swc or .zip"));
         fs::write(folder.join("d.json"), "{").unwrap();
         assert!(cause("").contains("d.json: not a valid VC3D fiber"));
+    }
+
+    #[test]
+    fn a_mangled_file_gives_an_error_or_sound_trees() {
+        let nml = "<things><thing><node id='1' x='1' y='2' z='3'/><node id='2' x='4' y='2' z='3'/>\
+            <edge source='1' target='2'/></thing></things>";
+        let json = r#"{"type": "vc3d_fiber", "line_points": [[0, 0, 1], [4, 0, 1], [8, 0, 1]],
+            "control_points": [[1, 0, 1], [7, 0, 1]]}"#;
+        let swc = "id type x y z radius parent\n1 0 4 5 6 1 -1\n2 0 5 5 6 1 1\n3 0 6 5 6 1 2\n";
+        let splinters = ["", "0", "1", "-", "nan", "e99", "e-300", ",", ";", "\n", "é", "\0"];
+        let mut rng = Seed::new(0).rng();
+        for (format, text) in [(Format::Nml, nml), (Format::Vc3d, json), (Format::Swc, swc)] {
+            let mut nodes = 0;
+            for _ in 0..20_000 {
+                let mut bytes = text.as_bytes().to_vec();
+                for _ in 0..rng.random_range(1..4) {
+                    let start = rng.random_range(0..bytes.len());
+                    let end = bytes.len().min(start + rng.random_range(0..3));
+                    bytes.splice(
+                        start..end,
+                        splinters[rng.random_range(0..splinters.len())].bytes(),
+                    );
+                }
+                for tree in format.read(&bytes[..], 0).into_iter().flatten() {
+                    let is_sound = tree.nodes.iter().all(|node| node.is_finite())
+                        && tree.edges.iter().flatten().all(|&end| end < tree.nodes.len());
+                    assert!(is_sound, "{}", bytes.escape_ascii());
+                    nodes += tree.nodes.len();
+                }
+            }
+            assert!(nodes > 0);
+        }
     }
 }

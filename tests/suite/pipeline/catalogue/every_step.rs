@@ -1,5 +1,6 @@
 //! What holds for every registered step.
 
+use itertools::iproduct;
 use voxfeed::{DataType, Device, analysis, pipeline::Catalogue};
 use voxfeed_benches::Case;
 
@@ -140,6 +141,42 @@ fn images_of_whole_vectors() {
 #[test]
 fn single_voxels() {
     check_all(&[2, 1, 1, 1, 1]);
+}
+
+/// `text` with each of its numbers in turn replaced by `value`.
+fn with_each_number(text: &str, value: &str) -> Vec<String> {
+    let words = text.split_inclusive([' ', ',', '[', ']']).collect_vec();
+    let replace = |(at, word): (usize, &&str)| {
+        let number = word.trim_end_matches([' ', ',', ']']);
+        number.parse::<f64>().ok()?;
+        Some([&words[..at], &[value, &word[number.len()..]], &words[at + 1..]].concat().concat())
+    };
+    words.iter().enumerate().filter_map(replace).collect()
+}
+
+#[test]
+fn an_extreme_parameter_is_refused_by_name_or_gives_finite_voxels() {
+    let mut faults = Vec::new();
+    for (case, value) in iproduct!(cases(), ["nan", "-inf", "-1", "0", "1e300", "4294967296"]) {
+        let shape: &[usize] = if case.is_2d { &[1, 1, 11, 32] } else { &[1, 1, 5, 7, 9] };
+        for with in with_each_number(&case.with, value) {
+            let case = Case { with, in_2d: None, ..case.clone() };
+            let trial = Trial { case: &case, shape, voxels: &noise(shape) };
+            let pipeline = case.pipeline(shape.len() - 2, "");
+            let is_its_step =
+                |name: &str| name == case.name || case.with.contains(&format!("op = '{name}'"));
+            let fault = match pipeline.and_then(|it| Ok(trial.try_on(&device(), &it, 0..1)?)) {
+                Ok(results) if results.iter().flat_map(|it| &it.3).all(|it| it.is_finite()) => {
+                    continue;
+                }
+                Ok(_) => "not finite".into(),
+                Err(error) if error.to_string().split(": ").any(is_its_step) => continue,
+                Err(error) => error.to_string(),
+            };
+            faults.push(format!("{} with {}: {fault}", case.name, case.with));
+        }
+    }
+    assert!(faults.is_empty(), "{faults:#?}");
 }
 
 #[test]
