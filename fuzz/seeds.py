@@ -1,0 +1,96 @@
+"""Writes small valid files into fuzz/corpus, for the fuzzer to start from."""
+
+import io
+import itertools
+import json
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numcodecs
+import numpy as np
+import tifffile
+import zarr
+from zarr.codecs import BloscCodec, Crc32cCodec, GzipCodec, TransposeCodec, ZstdCodec
+
+# As in zarr.rs.
+FILES = ["zarr.json", "c/0/0/0", ".zarray", "0.0.0", ".zattrs", "0/.zarray", "0/zarr.json"]
+SEPARATOR = b"\xf7"
+
+VOXELS = (np.arange(2 * 6 * 18) % 23).reshape(2, 6, 18)
+GEOTIFF = [
+    (33550, "d", 3, (1, 1, 0), True),
+    (33922, "d", 6, (0, 0, 0, 5, 5, 0), True),
+    (34735, "H", 8, (1, 1, 0, 1, 1025, 0, 1, 2), True),
+    (42113, "s", 0, "7", True),
+]
+
+
+def tiff(dtype: str, **options: Any) -> bytes:
+    file = io.BytesIO()
+    tifffile.imwrite(file, VOXELS.astype(dtype), photometric="minisblack", **options)
+    return file.getvalue()
+
+
+def pyramid(ome: bool) -> bytes:
+    file = io.BytesIO()
+    with tifffile.TiffWriter(file, ome=ome) as writer:
+        writer.write(VOXELS[0].astype("u1"), subifds=1 if ome else None, extratags=GEOTIFF)
+        writer.write(VOXELS[0, ::2, ::2].astype("u1"), subfiletype=1)
+    return file.getvalue()
+
+
+def tiffs() -> Iterator[bytes]:
+    codecs = [None, "lzw", "zlib", "zstd", "packbits"]
+    for compression, tile in itertools.product(codecs, [None, (16, 16)]):
+        yield tiff("u1", compression=compression, tile=tile)
+    for dtype, order in itertools.product(["u2", "f4"], "<>"):
+        yield tiff(dtype, compression="lzw", predictor=True, byteorder=order, rowsperstrip=4)
+    yield tiff("i2", bigtiff=True, planarconfig="separate")
+    yield tiff("u1", planarconfig="contig")
+    yield tiff("u1", truncate=True)
+    yield tiff("u2", imagej=True, resolution=(2, 2), metadata={"axes": "ZYX", "spacing": 3})
+    yield tiff("u2", ome=True, metadata={"axes": "CYX", "PhysicalSizeX": 2})
+    yield from map(pyramid, [False, True])
+
+
+def array(dtype: str, **options: Any) -> dict[str, bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        zarr.create_array(folder, data=VOXELS.astype(dtype), chunks=(2, 3, 9), **options)
+        paths = {name: Path(folder, name) for name in FILES}
+        return {name: path.read_bytes() for name, path in paths.items() if path.exists()}
+
+
+def zarrs() -> Iterator[dict[str, bytes]]:
+    for codec in [None, numcodecs.Zlib(), numcodecs.LZ4(), numcodecs.Blosc(), numcodecs.Zstd()]:
+        yield array(">u2", zarr_format=2, compressors=codec, order="F")
+    for codecs in [[], [BloscCodec()], [GzipCodec(), Crc32cCodec()], [ZstdCodec()]]:
+        yield array("f4", compressors=codecs, filters=[TransposeCodec(order=(2, 0, 1))])
+        for location in ["start", "end"]:
+            shards = {"shape": VOXELS.shape, "index_location": location}
+            yield array("u1", compressors=codecs, shards=shards, dimension_names=list("zyx"))
+
+    moves = [{"type": kind, kind: [1, 2, 2]} for kind in ["scale", "translation"]]
+    levels = [{"path": "0", "coordinateTransformations": moves}] * 2
+    axes = [{"name": name, "type": "space", "unit": "micrometer"} for name in "zyx"]
+    image = {"multiscales": [{"version": "0.4", "axes": axes, "datasets": levels}]}
+    group = {"zarr_format": 3, "node_type": "group", "attributes": {"ome": image}}
+    yield {
+        ".zattrs": json.dumps(image).encode(),
+        "0/.zarray": array("u1", zarr_format=2)[".zarray"],
+    }
+    yield {"zarr.json": json.dumps(group).encode(), "0/zarr.json": array("u1")["zarr.json"]}
+
+
+def main() -> None:
+    folders = (SEPARATOR.join(files.get(name, b"") for name in FILES) for files in zarrs())
+    for target, seeds in [("tiff", tiffs()), ("zarr", folders)]:
+        corpus = Path(__file__).parent / "corpus" / target
+        corpus.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds):
+            (corpus / f"seed-{number}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main()
