@@ -1,5 +1,6 @@
-//! `cargo xtask`: set-up, demo, gallery and tests, each in one command.
+//! `cargo xtask`: set-up, demo, gallery, tests and packages, each in one command.
 
+mod package;
 mod setup;
 mod shell;
 
@@ -12,6 +13,7 @@ const USAGE: &str = "usage: cargo xtask <command>
   demo            train the fiber tracer on a synthetic scroll
   gallery         time each transform on that scroll, and write docs/gallery.md
   test [FILTER]   run every test and doctest
+  package         package the crates, and use them from outside the checkout
   setup [--undo]  make sure that CubeCL finds an LLVM (the others do this too)";
 
 fn main() -> ExitCode {
@@ -20,6 +22,7 @@ fn main() -> ExitCode {
         ["demo"] => setup::ensure_llvm().and_then(|()| demo()),
         ["gallery"] => setup::ensure_llvm().and_then(|()| gallery()),
         ["test", ref filters @ ..] => setup::ensure_llvm().and_then(|()| test(filters)),
+        ["package"] => setup::ensure_llvm().and_then(|()| package::check()),
         ["setup"] => setup::ensure_llvm(),
         ["setup", "--undo"] => setup::undo(),
         [] | ["help" | "--help" | "-h"] => {
