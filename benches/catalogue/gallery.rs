@@ -26,34 +26,55 @@ struct Entry {
     milliseconds: f64,
 }
 
-/// The last channel of an array. Of a volume it has the middle plane across y, with z downwards.
+/// The last channel of an array.
+struct Channel {
+    role: Role,
+    lengths: [usize; 3],
+    voxels: Vec<f32>,
+}
+
 #[derive(PartialEq)]
 struct Panel {
     width: usize,
     pixels: Vec<u8>,
 }
 
-impl Panel {
+impl Channel {
     fn new((name, role, image): (&str, Role, &Image)) -> Result<Self> {
-        let [_, channels, depth, height, width] = image.array().shape();
+        let [_, channels, lengths @ ..] = image.array().shape();
         let voxels = apply(ToFloat::new(), image)?.to_vec::<f32>()?;
+        let len = voxels.len() / channels;
         // A flat surface shows its bumps in z.
         let channel = if name == "surface" { 0 } else { channels - 1 };
-        let rows = voxels.chunks(width).skip(channel * depth * height).take(depth * height);
-        let (first, step) = if depth > 1 { (height / 2, height) } else { (0, 1) };
-        let values = rows.skip(first).step_by(step).flatten().copied().collect_vec();
+        Ok(Self { role, lengths, voxels: voxels[channel * len..][..len].into() })
+    }
 
+    /// The plane at `share` of a volume's width, or the whole of an image. Returns its width too.
+    fn plane(&self, share: f32) -> (usize, Vec<f32>) {
+        match self.lengths {
+            [1, _, width] => (width, self.voxels.clone()),
+            [_, height, width] => {
+                let from_first = &self.voxels[(share * width as f32) as usize..];
+                (height, from_first.iter().step_by(width).copied().collect())
+            }
+        }
+    }
+
+    fn difference(&self, other: &Self, share: f32) -> f32 {
+        self.plane(share).1.iter().zip(other.plane(share).1).map(|(a, b)| (a - b).abs()).sum()
+    }
+
+    fn panel(&self, share: f32) -> Result<Panel> {
+        let (width, values) = self.plane(share);
         let (least, most) = values.iter().copied().minmax().into_option().context("no voxel")?;
-        let (black, white) = match role {
-            Role::Image | Role::Auxiliary if least > -0.5 && most < 1.5 => (0.0, 1.0),
-            Role::Label => (0.0, most.max(3.0)),
-            _ => (least.min(0.0), most),
+        let brightness = |value: f32| match self.role {
+            Role::Image | Role::Auxiliary if least > -0.5 && most < 1.5 => value,
+            // Neighbouring ids get unlike greys, and none is as dark as the background.
+            Role::Label if value > 0.0 => 1.0 - 0.7 * (0.38 * value).fract(),
+            _ => (value - least.min(0.0)) / (most - least.min(0.0)),
         };
-        let level = |value: &f32| ((value - black) / (white - black) * GREYS).round();
-        Ok(Self {
-            width,
-            pixels: values.iter().map(|it| (level(it) * 255.0 / GREYS) as u8).collect(),
-        })
+        let grey = |value| ((brightness(value) * GREYS).round() * 255.0 / GREYS) as u8;
+        Ok(Panel { width, pixels: values.into_iter().map(grey).collect() })
     }
 }
 
@@ -66,10 +87,17 @@ impl Gallery {
         after: &Arrays,
         milliseconds: f64,
     ) -> Result<()> {
-        let mut panels: Vec<Panel> = before.iter().map(Panel::new).try_collect()?;
-        for (number, array) in after.iter().enumerate() {
-            let panel = Panel::new(array)?;
-            if after.iter().count() == 1 || panels.get(number) != Some(&panel) {
+        let before: Vec<Channel> = before.iter().map(Channel::new).try_collect()?;
+        let after: Vec<Channel> = after.iter().map(Channel::new).try_collect()?;
+        // Some steps leave most planes as they were.
+        let change = |&share: &f32| before[0].difference(&after[0], share);
+        let shares = (16..48).map(|plane| plane as f32 / 64.0);
+        let share = shares.max_by(|a, b| change(a).total_cmp(&change(b))).context("no plane")?;
+
+        let mut panels: Vec<Panel> = before.iter().map(|it| it.panel(share)).try_collect()?;
+        for (number, channel) in after.iter().enumerate() {
+            let panel = channel.panel(share)?;
+            if after.len() == 1 || panels.get(number) != Some(&panel) {
                 panels.push(panel);
             }
         }

@@ -1,0 +1,57 @@
+//! The time and the peak memory of an epoch, with ten times the volume and ten times the samples.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use burn::Tensor;
+use voxfeed::{burn_device, prelude::*};
+use voxfeed_benches::{Codec, Holdings, NoiseVolume, Settings};
+
+/// 13³ is 10.2 times 6³.
+const CHUNKS: [u64; 2] = [6, 13];
+/// Far less than the smaller volume, so that neither fits.
+const CACHE_BYTES: usize = 16 << 20;
+const ROUNDS: usize = 3;
+
+fn main() -> Result<()> {
+    let settings = Settings::read()?;
+    let (chunk_length, samples) = if settings.is_tiny { (4, 8) } else { (128, 4000) };
+    let case = |chunks| -> Result<Case> {
+        let volume = NoiseVolume { chunks, chunk_length, codec: Codec::Raw };
+        Ok(Case::new("ct", Volume::open(volume.path_in(&settings.folder)?)?))
+    };
+    let (small, large) = (case(CHUNKS[0])?, case(CHUNKS[1])?);
+    let shape = [chunk_length as usize / 2; 3];
+    let crops = |case: &Case, samples| RandomCrops::new([case.clone()], shape, samples);
+
+    // The runs share a process, so memory that one of them gains also shows in all later ones.
+    measure(&settings, "random crops", crops(&small, samples)?)?;
+    measure(&settings, "ten times the samples", crops(&small, 10 * samples)?)?;
+    measure(&settings, "ten times the volume", crops(&large, samples)?)?;
+    measure(&settings, "a grid", Grid::new(small, shape, [0; 3])?)?;
+    measure(&settings, "a grid over ten times the volume", Grid::new(large, shape, [0; 3])?)
+}
+
+fn measure(settings: &Settings, name: &str, dataset: impl Dataset<Data = Place>) -> Result<()> {
+    let device = burn_device(&settings.device);
+    let loader = DataLoader::builder(dataset)
+        .batch_size(8)
+        .pipeline(Pipeline::new().then(Normalize::z_score()))
+        .device_cache_bytes(CACHE_BYTES)
+        .host_cache_bytes(CACHE_BYTES)
+        .build(&device)?;
+    let (mut times_ms, mut peak_mib) = ([0.0; ROUNDS], 0.0f64);
+    for time_ms in &mut times_ms {
+        let start = Instant::now();
+        for batch in loader.iter() {
+            let _held: Tensor<5> = batch?.tensor("ct")?;
+            // As a training step would. An idle Burn puts off freeing the tensors that were dropped.
+            device.sync()?;
+            peak_mib = peak_mib.max(Holdings::now()?.mib);
+        }
+        *time_ms = 1e3 * start.elapsed().as_secs_f64();
+    }
+    times_ms.sort_by(f64::total_cmp);
+    println!("{name}: {:.0} ms, and at most {peak_mib:.0} MiB", times_ms[ROUNDS / 2]);
+    Ok(())
+}
