@@ -81,7 +81,7 @@ impl Outside {
     fn make_volumes(&self) -> Result {
         write_ramp(&self.folder.join("scan.npy"))?;
         self.voxfeed(&["convert", "scan.npy", "scan.zarr", "--levels", "3"])?;
-        self.voxfeed(&["read", "scan.zarr", "--level", "2", "-o", "ink.zarr"])
+        self.voxfeed(&["read", "scan.zarr", "-o", "ink.zarr"])
     }
 
     fn write_example(&self, voxfeed: &str) -> Result {
