@@ -114,7 +114,7 @@ fn readme_example() -> Result<String> {
     let mut program = block.ok_or("the README has no Rust example")?.to_owned();
     for (shown, used) in [("s3://bucket/", ""), ("100_000", "16")] {
         if !program.contains(shown) {
-            return Err(format!("the README's example no longer has `{shown}`").into());
+            return Err(format!("the README's example lacks `{shown}`").into());
         }
         program = program.replace(shown, used);
     }
