@@ -66,7 +66,11 @@ fn a_mistake_is_named_with_its_line_and_a_suggestion() {
             "gausian_blur",
             "line 7: there is no operation `gausian_blur`; did you mean `gaussian_blur`?",
         ),
-        ("gaussian_blur", "blur", "`gaussian_blur` or `"),
+        (
+            "gaussian_blur",
+            "blur",
+            "did you mean `gaussian_blur` or `motion_blur` or `oriented_blur` or `zoom_blur`?",
+        ),
         ("gaussian_blur", "qq", "there is no operation `qq`, only additive_noise, affine, "),
         (
             "sigma",
