@@ -54,13 +54,13 @@ def along_all_axes(matrix: Any, cubes: Any) -> Any:
 
 def philox_normal(count: int, key: int) -> Any:
     """The numbers that voxfeed draws on the device: Philox 2x32-10, then Box and Muller."""
-    left, right = np.arange(count, dtype="uint64"), np.full(count, key >> 32, dtype="uint64")
+    left, right = np.arange(count, dtype="uint64") // 2, np.full(count, key >> 32, dtype="uint64")
     for number in range(10):
         product = left * 0xD256D193
         left = (product >> 32) ^ ((key + number * 0x9E3779B9) % 2**32) ^ right
         right = product % 2**32
     u, v = (((bits >> 9) + 0.5) / 2**23 for bits in (left, right))
-    return np.sqrt(-2 * np.log(u)) * np.cos(2 * np.pi * v)
+    return np.sqrt(-2 * np.log(u)) * np.cos(2 * np.pi * (v - np.arange(count) % 2 / 4))
 
 
 def statistic(name: str, x: Any) -> Any:

@@ -1,4 +1,7 @@
 //! Random numbers that are a pure function of a key and an index, so no unit holds any state.
+//!
+//! The bits come from Philox 2×32-10, with the key's high half as the counter's second word. It
+//! gives two words, so indices `2n` and `2n + 1` share the counter `n`.
 
 #![allow(missing_docs, reason = "CubeCL's macros add undocumented public items")]
 
@@ -11,25 +14,48 @@ const UNIFORM_STEP: f32 = 1.0 / (1 << 23) as f32;
 
 /// Standard normal numbers for the indices `first`, `first + 1` and so on, under a 64-bit key.
 ///
-/// The bits come from Philox 2×32-10, with the key's high half as the counter's second word.
+/// `first` must be a multiple of `N`.
 #[cube]
 pub fn normal<N: Size>(first: u32, key_low: u32, key_high: u32) -> Vector<f32, N> {
-    let (left, right) = philox::<N>(first, key_low, key_high);
+    let lanes = N::value();
+    let size!(Pairs) = comptime!(lanes.div_ceil(2));
+    let (left, right) = philox::<Pairs>(first / 2, key_low, key_high);
     // Box and Muller. An approximate logarithm may be just above 0 near 1, hence the `abs`.
-    let radius = (fraction(left).ln() * Vector::new(2.0f32)).abs().sqrt();
-    radius * (fraction(right) * Vector::new(core::f32::consts::TAU)).cos()
+    let radius = (fraction::<Pairs>(left).ln() * Vector::new(2.0f32)).abs().sqrt();
+    let angle = fraction::<Pairs>(right) * Vector::new(core::f32::consts::TAU);
+    interleave::<Pairs, N>(first, radius * angle.cos(), radius * angle.sin())
 }
 
 /// The same for uniform numbers, strictly between 0 and 1.
 #[cube]
 pub fn uniform<N: Size>(first: u32, key_low: u32, key_high: u32) -> Vector<f32, N> {
-    let (left, _) = philox::<N>(first, key_low, key_high);
-    fraction(left)
+    let lanes = N::value();
+    let size!(Pairs) = comptime!(lanes.div_ceil(2));
+    let (left, right) = philox::<Pairs>(first / 2, key_low, key_high);
+    interleave::<Pairs, N>(first, fraction::<Pairs>(left), fraction::<Pairs>(right))
 }
 
 #[cube]
 pub(crate) fn uniform_at(index: u32, key_low: u32, key_high: u32) -> f32 {
     uniform::<Const<1>>(index, key_low, key_high).extract(0usize)
+}
+
+/// The values for the indices from `first` on, out of those for the even and the odd ones.
+#[cube]
+fn interleave<Pairs: Size, N: Size>(
+    first: u32,
+    even: Vector<f32, Pairs>,
+    odd: Vector<f32, Pairs>,
+) -> Vector<f32, N> {
+    let lanes = N::value();
+    let alone = select(first & 1 == 0, even.extract(0usize), odd.extract(0usize));
+    let mut values = Vector::<f32, N>::new(alone);
+    #[unroll]
+    for pair in 0..comptime!(lanes / 2) {
+        values.insert(comptime!(2 * pair), even.extract(pair));
+        values.insert(comptime!(2 * pair + 1), odd.extract(pair));
+    }
+    values
 }
 
 #[cube]

@@ -52,14 +52,14 @@ pub fn z_score(values: &[f32]) -> Vec<f64> {
 
 /// Philox 2×32-10, then Box and Muller.
 pub fn normal(index: u32, key: u64) -> f64 {
-    let mut counter = [index, (key >> 32) as u32];
+    let mut counter = [index / 2, (key >> 32) as u32];
     for round in 0..10u32 {
         let product = u64::from(counter[0]) * 0xD256_D193;
         let round_key = (key as u32).wrapping_add(round.wrapping_mul(0x9E37_79B9));
         counter = [(product >> 32) as u32 ^ round_key ^ counter[1], product as u32];
     }
     let [u, v] = counter.map(|bits| (f64::from(bits >> 9) + 0.5) / f64::from(1 << 23));
-    (-2.0 * u.ln()).sqrt() * (TAU * v).cos()
+    (-2.0 * u.ln()).sqrt() * [(TAU * v).cos(), (TAU * v).sin()][index as usize % 2]
 }
 
 #[test]

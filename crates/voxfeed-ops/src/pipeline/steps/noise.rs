@@ -262,11 +262,15 @@ fn small_count(mean: Voxels, lot: Voxels) -> Voxels {
 impl Pointwise for ShotNoise {
     fn apply(x: Voxels, site: &Site) -> Voxels {
         let mean = limit(x, all(0.0f32), x.abs()) * site.number(0usize);
-        let small = small_count(mean.min(all(LARGE_MEAN)), site.uniform(0u32));
         // Cornish and Fisher's expansion, as Giles (2016) gives it.
         let (w, root) = (site.normal(1u32), mean.sqrt());
         let skew = (all(2.0f32) + w * w) * (all(1.0f32 / 6.0f32) - w / (all(72.0f32) * root));
-        let large = limit((mean + root * w + skew).floor(), all(0.0f32), all(f32::INFINITY));
-        select_many(mean.less_than(&all(LARGE_MEAN)), small, large) / site.number(0usize)
+        let mut count = limit((mean + root * w + skew).floor(), all(0.0f32), all(f32::INFINITY));
+        let is_small = mean.less_than(&all(LARGE_MEAN));
+        if select_many(is_small, all(1.0f32), all(0.0f32)).vector_sum() > 0.0 {
+            let small = small_count(mean.min(all(LARGE_MEAN)), site.uniform(0u32));
+            count = select_many(is_small, small, count);
+        }
+        count / site.number(0usize)
     }
 }
