@@ -4,6 +4,7 @@
 //! then resampled once.
 
 mod affine;
+mod cell;
 mod elastic;
 mod orient;
 mod points;

@@ -1,6 +1,6 @@
 use cubecl::prelude::*;
 
-use super::trace::lerp;
+use super::cell::lerp;
 use crate::{
     DeviceArray, Error, Result, Table,
     table::{Records, along_axes, float_at, record_of, word},

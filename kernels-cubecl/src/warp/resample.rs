@@ -2,7 +2,8 @@ use cubecl::prelude::*;
 
 use super::{
     Route,
-    trace::{Cell, Path, position_of},
+    cell::Cell,
+    trace::{Path, position_of},
 };
 use crate::{
     DeviceArray, Error, Result,

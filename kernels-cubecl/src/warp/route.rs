@@ -1,6 +1,7 @@
 //! The host's side of following voxels back through geometric steps.
 
 use cubecl::prelude::*;
+use itertools::iproduct;
 
 use super::{
     Affine,
@@ -94,7 +95,7 @@ impl Stage {
     }
 
     /// Whether it takes voxel centres to voxel centres.
-    pub fn is_exact(&self) -> bool {
+    fn is_exact(&self) -> bool {
         matches!(self.map, Map::Affine { is_exact: true, .. })
     }
 
@@ -114,6 +115,16 @@ impl Stage {
             Map::Affine { sources, .. } => (sources[sample], 0.0),
             Map::Displacement { reaches, .. } => (Affine::IDENTITY, reaches[sample]),
         }
+    }
+
+    fn may_cross_border(&self) -> bool {
+        let Map::Affine { sources, .. } = &self.map else { return self.border.is_some() };
+        let is_inside = |at: [f64; 3]| {
+            at.into_iter().zip(self.input).all(|(at, length)| (0.0..length as f64).contains(&at))
+        };
+        let [z, y, x] = self.output.map(|length| [0.0, length as f64 - 1.0]);
+        let mut corners = iproduct!(sources, z, y, x).map(|(it, z, y, x)| it.apply([z, y, x]));
+        self.border.is_some() && !corners.all(is_inside)
     }
 
     fn records(&self, table: &Table) -> Result<Records> {
@@ -183,7 +194,7 @@ impl Route {
 
     /// Whether each row of its output is a straight line of its input's voxels.
     pub(super) fn is_straight(&self) -> bool {
-        self.stages.iter().all(|(stage, _)| stage.is_exact() && stage.border.is_none())
+        self.stages.iter().all(|(stage, _)| stage.is_exact() && !stage.may_cross_border())
     }
 
     /// Checks the records and fields, for a batch that is not empty.

@@ -5,6 +5,7 @@
 
 use cubecl::prelude::*;
 
+use super::cell::Cell;
 use crate::{
     Border,
     border::modulo,
@@ -13,7 +14,7 @@ use crate::{
 
 pub(super) const ONE: i64 = 1 << 32;
 const HALF: i64 = ONE / 2;
-const FRACTION_STEP: f32 = 1.0 / ONE as f32;
+pub(super) const FRACTION_STEP: f32 = 1.0 / ONE as f32;
 /// A record is a fill value, and then a reach or an affine map's four columns.
 pub(super) const AFFINE_WORDS: usize = 24;
 /// Inverting a field whose slope is at most 0.8 leaves an error of 0.8 to this power.
@@ -289,83 +290,4 @@ impl Field {
         }
         shift
     }
-}
-
-/// The voxels around a position: for each axis two offsets, and the second one's weight.
-#[derive(CubeType)]
-pub(super) struct Cell {
-    offsets: Sequence<u32>,
-    weights: Sequence<f32>,
-    nearest: u32,
-}
-
-#[cube]
-impl Cell {
-    /// If it `wraps`, the voxel after the last is the first. A voxel of weight 0 is never named.
-    pub fn new(position: &Array<i64>, lengths: &Sequence<u32>, #[comptime] wraps: bool) -> Cell {
-        let mut offsets = Sequence::<u32>::new();
-        let mut weights = Sequence::<f32>::new();
-        let mut nearest = 0u32;
-        #[unroll]
-        for axis in 0..3usize {
-            let mut stride = 1u32;
-            #[unroll]
-            for later in comptime!(axis + 1)..3usize {
-                stride *= lengths[later];
-            }
-            let top = on_voxel(lengths[axis] - 1) + comptime!(if wraps { ONE - 1 } else { 0 });
-            let place = position[axis].clamp(0, top);
-            let (low, fraction) = ((place >> 32) as u32, place as u32);
-            let mut high = low + u32::cast_from(fraction != 0);
-            if wraps {
-                high = select(high == lengths[axis], 0u32, high);
-            }
-            offsets.push(low * stride);
-            offsets.push(high * stride);
-            weights.push(fraction as f32 * FRACTION_STEP);
-            nearest += select(fraction >> 31 == 0, low, high) * stride;
-        }
-        Cell { offsets, weights, nearest }
-    }
-
-    /// Of two equally near voxels, the later.
-    pub fn nearest(&self) -> u32 {
-        self.nearest
-    }
-
-    /// The bits of `number` pick the side along z, y and x.
-    pub fn corner(&self, #[comptime] number: usize) -> u32 {
-        self.offsets[comptime!(number >> 2)]
-            + self.offsets[comptime!(2 + (number >> 1 & 1))]
-            + self.offsets[comptime!(4 + (number & 1))]
-    }
-
-    pub fn weight(&self, #[comptime] number: usize) -> f32 {
-        let mut weight = 1.0f32;
-        #[unroll]
-        for axis in 0..3usize {
-            let far = self.weights[axis];
-            weight *= if comptime!(number >> (2 - axis) & 1 == 1) { far } else { 1.0 - far };
-        }
-        weight
-    }
-
-    pub fn blend(&self, values: &[f32], base: u32) -> f32 {
-        let mut rows = Sequence::<f32>::new();
-        #[unroll]
-        for row in 0..4usize {
-            let near = values[(base + self.corner(comptime!(2 * row))) as usize];
-            let far = values[(base + self.corner(comptime!(2 * row + 1))) as usize];
-            rows.push(lerp(near, far, self.weights[2usize]));
-        }
-        let near = lerp(rows[0usize], rows[1usize], self.weights[1usize]);
-        let far = lerp(rows[2usize], rows[3usize], self.weights[1usize]);
-        lerp(near, far, self.weights[0usize])
-    }
-}
-
-/// At a weight of 0 it is `near`, even if that is infinite.
-#[cube]
-pub(super) fn lerp(near: f32, far: f32, weight: f32) -> f32 {
-    select(weight == 0.0, near, fma(far - near, weight, near))
 }
