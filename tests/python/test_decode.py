@@ -4,6 +4,7 @@ import functools
 import http.server
 import os
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -160,3 +161,11 @@ def test_the_example_takes_a_geotiff_to_tensors(geotiff):
     scene, crops = lines.splitlines()[:2]
     assert scene == f"a tensor of [1, 3, 700, 600], whose mean is {data.mean():.1f}"
     assert crops == "8 batches of [8, 3, 256, 256]"
+
+
+def test_the_example_hands_a_geotiff_to_another_framework(geotiff):
+    path, data = geotiff
+    library = Path(os.environ["VOXFEED_BINARY"]).parent / "examples" / "libdlpack.so"
+    script = Path(__file__).parents[2] / "examples" / "dlpack" / "take.py"
+    subprocess.run([sys.executable, script, library, path, DEVICE, "taken.npy"], check=True)
+    np.testing.assert_array_equal(np.load("taken.npy"), data[None], strict=True)
