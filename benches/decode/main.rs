@@ -5,10 +5,14 @@ mod scene;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use rand::RngExt;
 use serde_json::json;
 use voxfeed_benches::{Contest, Settings};
 use voxfeed_io::{Decode, OpenOptions};
-use voxfeed_ops::{Image, sampler::Sampler};
+use voxfeed_ops::{
+    Crop, Image, Seed,
+    sampler::{Sampler, Values},
+};
 
 use crate::scene::Scene;
 
@@ -65,5 +69,33 @@ fn compare(
         &format!("{name}, {:.0} MB", stored_bytes as f64 / 1e6),
         stored_bytes + scene.voxels.len(),
         &mut [("device", &mut || on_device().map(drop)), ("host", &mut || on_host().map(drop))],
-    )
+    )?;
+    compare_parts(contest, name, scene, path)
+}
+
+/// What `Decode::Auto` rests on: boxes, and crops that go through the brick cache.
+fn compare_parts(contest: &mut Contest, name: &str, scene: &Scene, path: &Path) -> Result<()> {
+    for (count, share) in [(1, 16), (1, 5), (8, 37), (64, 37)] {
+        let side = scene.side / share;
+        let reading = |decode| -> Result<_> {
+            let mut sampler = Sampler::with_cache(&contest.settings.device, 128 << 20)?;
+            let mut rng = Seed::new(0).rng();
+            Ok(move || -> Result<()> {
+                let volume = OpenOptions::default().decode(decode).open(path)?;
+                let mut origin = || [(); 2].map(|()| rng.random_range(0..scene.side - side) as i64);
+                if count == 1 {
+                    return Ok(sampler.read(&volume, origin(), [side; 2]).map(drop)?);
+                }
+                let crops = (0..count).map(|_| Crop::aligned(&volume, origin(), [side; 2]));
+                Ok(sampler.sample(&Vec::from_iter(crops), Values::Stored).map(drop)?)
+            })
+        };
+        let (mut on_host, mut on_device) = (reading(Decode::Host)?, reading(Decode::Device)?);
+        contest.compare(
+            &format!("{name}: {count} × {side}²"),
+            count * scene.voxels.len() / share.pow(2),
+            &mut [("device", &mut on_device), ("host", &mut on_host)],
+        )?;
+    }
+    Ok(())
 }

@@ -3,6 +3,7 @@
 import ctypes
 import os
 from importlib.metadata import distribution, version
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,7 @@ def with_nvtiff(file: str, scene: Array, device: str) -> Contender:
 
 def contender_for(question: dict[str, Any], batch: Array, device: str) -> Contender | None:
     if question["library"] == "GDAL":
-        return with_gdal(question["file"], batch[0], device)
+        return with_gdal(question["file"], batch[0], device) if find_spec("rasterio") else None
     return None if device == "cpu" else with_nvtiff(question["file"], batch[0], device)
 
 

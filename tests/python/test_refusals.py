@@ -69,6 +69,8 @@ def write_zarr(codec=None, damage=lambda stored: stored, contents=VOXELS, **chan
 def test_a_bad_chunk(codec, fault):
     write_zarr(codec, **fault)
     refuse(READ, "chunk 0.0.0")
+    if codec in (CODECS["lz4"], CODECS["blosc"]):
+        refuse(f"{READ} --decode device", "chunk 0.0.0")
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ pub struct SampledInput {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Place {
-    /// On the host, which was measured to be faster on a CPU
+    /// Wherever it is faster
     Auto,
     /// On the host's threads
     Host,

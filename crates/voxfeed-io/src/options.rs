@@ -8,7 +8,7 @@ use crate::{Error, RemoteOptions, Result, Volume, store::Location};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Decode {
-    /// On the host, which was measured to be faster on a CPU. A GPU is not yet measured.
+    /// Wherever it is faster: in kernels for a large box of LZW that a GPU reads, and otherwise on the host.
     #[default]
     Auto,
     /// On the reader's workers.
@@ -21,7 +21,8 @@ pub enum Decode {
 /// Chooses a part of a file, and says what its metadata leaves open.
 ///
 /// ```no_run
-/// use voxfeed_io::OpenOptions;
+/// # mod voxfeed { pub use voxfeed_io as io; }
+/// use voxfeed::io::OpenOptions;
 ///
 /// let nuclei = OpenOptions::default().level(2).time(10).channels([1]).open("s3://bucket/embryo.zarr")?;
 /// # Ok::<(), voxfeed_io::Error>(())

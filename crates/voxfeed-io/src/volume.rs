@@ -111,9 +111,16 @@ impl Volume {
             && self.source.resident().is_none()
     }
 
-    /// Whether its chunks go to a device compressed. See [`Decode`].
+    /// Whether its chunks always go to a device compressed. See [`Decode`].
     pub fn decodes_on_device(&self) -> bool {
         self.decodes_on_device
+    }
+
+    /// Whether it is left to us where its chunks are decompressed, and a GPU would be faster.
+    #[doc(hidden)]
+    pub fn prefers_gpu(&self) -> bool {
+        self.origin.as_deref().is_some_and(|(_, options)| options.decode == Decode::Auto)
+            && Packing::is_faster_on_gpu(&*self.source)
     }
 
     /// The array's shape, type and storage.

@@ -190,6 +190,17 @@ fn only_a_compression_with_a_kernel_goes_to_the_device() {
 }
 
 #[test]
+fn auto_gives_a_gpu_the_large_boxes_of_lzw() {
+    let (tiff, voxels) = striped_tiff([4096, 2048], 64);
+    let (volume, mut sampler) = (tiff.open(Decode::Auto).unwrap(), sampler(ROOMY_CACHE));
+    // Only the host's voxels go through the cache.
+    assert!(read(&mut sampler, &volume, [0; 2], [4096, 2048]).unwrap() == voxels);
+    assert_eq!(sampler.statistics().brick_misses == 0, device().cuda_index().is_some());
+    assert_eq!(read(&mut sampler, &volume, [0; 2], [1, 9]).unwrap(), voxels[..9]);
+    assert!(sampler.statistics().brick_misses > 0);
+}
+
+#[test]
 fn the_loader_draws_the_same_crops_either_way() {
     let (tiff, _) = striped_tiff([700, 900], 16);
     let batches = |decode| {

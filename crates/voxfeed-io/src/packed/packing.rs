@@ -1,3 +1,4 @@
+use super::PARCEL_BYTES;
 use crate::{
     codec::{Codec, Compression, Predictor},
     source::Source,
@@ -40,6 +41,13 @@ impl Packing {
             ));
         }
         Ok(is_compressed)
+    }
+
+    /// Whether a GPU decodes `source` faster than the host does.
+    pub(crate) fn is_faster_on_gpu(source: &dyn Source) -> bool {
+        source.encoding().is_some_and(|(codecs, chunk_bytes)| {
+            chunk_bytes <= PARCEL_BYTES && Self::of(codecs).is_ok_and(|it| it.frame == Frame::Lzw)
+        })
     }
 
     pub(crate) fn of(codecs: &[Codec]) -> Result<Self, String> {

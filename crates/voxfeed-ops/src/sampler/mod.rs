@@ -24,12 +24,14 @@ use crate::{Crop, Device, Error, Image, Result};
 
 /// The default budget of a brick cache.
 pub const DEFAULT_CACHE_BYTES: usize = 1 << 30;
+/// From this size on, `Decode::Auto` lets a GPU decode a box.
+const LARGE_BOX_BYTES: usize = 8 << 20;
 
 /// Samples crops on demand. It stays on the thread that made it, which owns its device stream.
 ///
 /// ```
-/// use voxfeed_io::Volume;
-/// use voxfeed_ops::{Crop, Device, sampler::{Sampler, Values}};
+/// # mod voxfeed { pub use {voxfeed_io::Volume, voxfeed_ops::{*, sampler::*}}; }
+/// use voxfeed::{Crop, Device, Sampler, Values, Volume};
 ///
 /// let volume = Volume::from_vec(&[2, 2], vec![0u8, 10, 20, 30])?;
 /// let middle = Crop::oriented(&volume, [0.5, 0.5], [[1.0, 0.0], [0.0, 1.0]], [1, 1]);
@@ -88,10 +90,11 @@ impl Sampler {
         shape: [usize; D],
     ) -> Result<Image> {
         let crops = [Crop::aligned(volume, origin, shape)];
-        if !volume.decodes_on_device() {
+        let form = describe_output(&crops, Values::Stored)?;
+        let gains = self.0.is_on_gpu() && form.bytes() >= LARGE_BOX_BYTES && volume.prefers_gpu();
+        if !gains && !volume.decodes_on_device() {
             return self.sample(&crops, Values::Stored);
         }
-        let form = describe_output(&crops, Values::Stored)?;
         let [_, lengths @ ..] = form.axes;
         let mut block = Block::new([0; 4], lengths);
         block.origin[4 - D..].copy_from_slice(&origin);

@@ -169,6 +169,10 @@ impl Queue {
         let _ = self.stream.client.memory_cleanup();
     }
 
+    pub(super) fn is_on_gpu(&self) -> bool {
+        !self.pool.is_on_host()
+    }
+
     /// Empties the brick cache. No plan may be under way.
     pub(super) fn clear(&mut self) -> Result<()> {
         block_on(self.stream.client.sync())?;
