@@ -103,8 +103,10 @@ impl Tips {
                 HEADING_ARC + LEAST_ARC_AHEAD
             );
         }
-        let index =
-            |scan: &Scan| (scan.volume.clone(), Neighbours::new(&scan.fibers, &scan.volume));
+        let index = |Scan { volume, .. }: &Scan| {
+            let alike = scans.iter().filter(|other| other.volume.id() == volume.id());
+            (volume.clone(), Neighbours::new(alike.flat_map(|scan| &scan.fibers), volume))
+        };
         let scans = scans.iter().map(index).collect();
         Ok(Self {
             preset: preset.clone(),

@@ -8,6 +8,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    thread,
     time::{Duration, Instant},
 };
 
@@ -218,6 +219,12 @@ fn fit(
     let progress =
         ProgressBar::new(steps.into()).with_style(style).with_position((first - 1).into());
 
+    // The checkpoint comes last: a run that is resumed from it may have no step left to save at.
+    let save_progress = |checkpoint: &Checkpoint| {
+        checkpoint.metrics.save(&arguments.output)?;
+        checkpoint.save(&arguments.output)
+    };
+
     for step in first..=steps {
         let (started, mut waited) = (Instant::now(), Duration::ZERO);
         let timed = iter::from_fn(|| {
@@ -226,7 +233,12 @@ fn fit(
             waited += asked.elapsed();
             inputs
         });
-        let update = checkpoint.learner.step(timed.take(accumulate as usize), steps)?;
+        let update = checkpoint.learner.step(timed.take(accumulate as usize), steps);
+        // A batch that fails leaves the weights as they were, so no step need be lost.
+        if step > first && update.as_ref().is_err_and(|error| error.is::<voxfeed::Error>()) {
+            save_progress(checkpoint)?;
+        }
+        let update = update?;
         ensure!(
             (update.loss() + update.gradient_norm).is_finite(),
             "the loss is {} at step {step}; does a volume hold NaN or infinity?",
@@ -240,10 +252,9 @@ fn fit(
         }
 
         let stops = is_interrupted.load(Ordering::Relaxed);
+        checkpoint.run.loader = Some(loader.state());
         if stops || step % arguments.checkpoint_every == 0 || step == steps {
-            checkpoint.run.loader = Some(loader.state());
-            checkpoint.save(&arguments.output)?;
-            checkpoint.metrics.save(&arguments.output)?;
+            save_progress(checkpoint)?;
         }
         if stops {
             break;
@@ -255,14 +266,25 @@ fn fit(
     Ok(())
 }
 
-/// The first signal sets the flag. One that finds it set ends the program.
+/// The first signal sets the flag. Once that has been set for a moment, a signal ends the program.
 fn catch_signals() -> Result<Arc<AtomicBool>> {
-    let is_set = Arc::new(AtomicBool::new(false));
+    /// `timeout` signals a process and then its group, which counts as one signal.
+    const ECHO: Duration = Duration::from_millis(100);
+
+    let (is_set, kills) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
     for signal in [SIGINT, SIGTERM] {
-        flag::register_conditional_default(signal, Arc::clone(&is_set))
+        flag::register_conditional_default(signal, Arc::clone(&kills))
             .and_then(|_| flag::register(signal, Arc::clone(&is_set)))
             .context("cannot catch Ctrl-C")?;
     }
+    let first = Arc::clone(&is_set);
+    thread::spawn(move || {
+        while !first.load(Ordering::Relaxed) {
+            thread::sleep(ECHO);
+        }
+        thread::sleep(ECHO);
+        kills.store(true, Ordering::Relaxed);
+    });
     Ok(is_set)
 }
 

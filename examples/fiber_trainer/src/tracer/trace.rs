@@ -105,13 +105,13 @@ pub fn run(arguments: &Arguments, device: &Device) -> Result<()> {
         back.points.iter().rev().chain(&forth.points[1..]).copied().collect()
     };
     let lines: Vec<Vec<Zyx>> = traces.as_chunks().0.iter().map(join).collect();
-    let picture = map::draw(&lines, &seeds, &volume, sampler)?;
     let in_level_0 =
         |line: &Vec<Zyx>| line.iter().map(|&point| to_level_0(&volume, point)).collect();
     save_with(&output.join("traces.nml"), |file| {
         nml::write(file, &lines.iter().map(in_level_0).collect_vec())
     })?;
-    save(&output.join("traces.png"), &picture)?;
+    // The picture reads chunks that no trace has touched, and their failure must not cost the traces.
+    save(&output.join("traces.png"), &map::draw(&lines, &seeds, &volume, sampler)?)?;
     println!(
         "Wrote {} traces of {:.0} voxels on average to {}. The hazard stopped {stopped} of their {} ends.",
         lines.len(),
