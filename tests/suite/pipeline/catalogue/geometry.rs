@@ -156,6 +156,19 @@ fn a_bump_is_a_gaussian_along_the_normal() {
 }
 
 #[test]
+fn a_hole_in_a_surface_does_not_grow() {
+    let place = |at: usize| match [at / 25, at % 25] {
+        [_, 12] => f32::NAN,
+        [axis, point] => [0, point / 5, point % 5][axis] as f32,
+    };
+    let plane = upload(&[1, 3, 5, 5], &(0..75).map(place).collect_vec());
+    let arrays = Arrays::default().with("surface", Role::ScalarField, plane);
+    let bumped = get::<f32>(&run(SurfacePerturb::new(1, 2.0), arrays), "surface");
+    assert_eq!(bumped.iter().positions(|it| it.is_nan()).collect_vec(), [12, 37, 62]);
+    assert_eq!(bumped[..25].iter().positions(|&z| z == 0.0).collect_vec(), [7, 11, 13, 17]);
+}
+
+#[test]
 fn in_pseudo_2d_all_slices_move_alike() {
     let (shape, flat) = (&[2, 2, 3, 5, 7], &[2, 6, 5, 7]);
     let turn = || Affine::new().rotation(30.0);

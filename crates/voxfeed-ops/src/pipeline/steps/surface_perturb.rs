@@ -12,7 +12,7 @@ step! {
     ///
     /// The surface is a 2D scalar field whose three channels are the ZYX place of each of its points.
     /// Each bump has a uniformly drawn centre on the grid, and a height from `U(−amplitude, amplitude)`.
-    /// Normals come from central differences.
+    /// Normals come from central differences. A hole is NaN, and the points beside it stay.
     pub struct SurfacePerturb as "surface_perturb" {
         required {
             /// How many bumps a sample gets.
@@ -74,6 +74,8 @@ impl Pointwise for SurfacePerturb {
             let exponent = (all(-0.5f32) * (down * down + along * along)).max(all(-40.0f32));
             height += site.statistic(comptime!(first + 3)) * exponent.exp();
         }
-        x + height * site.field(0usize)
+        let normal = site.field(0usize);
+        // This is false for NaN.
+        select_many(normal.abs().less_than(&all(2.0f32)), x + height * normal, x)
     }
 }
