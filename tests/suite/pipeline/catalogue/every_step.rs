@@ -11,10 +11,10 @@ type Results = Vec<(String, Role, Vec<usize>, Vec<f64>)>;
 
 fn cases() -> Vec<Case> {
     let all = [Case::all().unwrap(), Case::read(include_str!("analysis.toml")).unwrap()].concat();
-    // At the benchmark's size, a crop would be nearly all padding.
-    all.into_iter()
-        .map(|it| Case { with: it.with.replace("112, 112, 112", "4, 12, 7"), ..it })
-        .collect()
+    // At the benchmark's sizes, a crop would be nearly all padding, and a box would blank everything.
+    let shrink =
+        |with: &str| with.replace("112, 112, 112", "4, 12, 7").replace("size = 16", "size = 3");
+    all.into_iter().map(|it| Case { with: shrink(&it.with), ..it }).collect()
 }
 
 fn download(arrays: &Arrays) -> Results {
@@ -143,15 +143,37 @@ fn single_voxels() {
     check_all(&[2, 1, 1, 1, 1]);
 }
 
-/// `text` with each of its numbers in turn replaced by `value`.
-fn with_each_number(text: &str, value: &str) -> Vec<String> {
+/// `text` with each of its numbers in turn replaced.
+fn with_each_number(text: &str, value: impl Fn(f64) -> String) -> Vec<String> {
     let words = text.split_inclusive([' ', ',', '[', ']']).collect_vec();
     let replace = |(at, word): (usize, &&str)| {
         let number = word.trim_end_matches([' ', ',', ']']);
-        number.parse::<f64>().ok()?;
+        let value = &*value(number.parse().ok()?);
         Some([&words[..at], &[value, &word[number.len()..]], &words[at + 1..]].concat().concat())
     };
     words.iter().enumerate().filter_map(replace).collect()
+}
+
+#[test]
+fn each_sample_has_its_own_draw_of_each_number() {
+    let either = |number: f64| {
+        let other = if number.fract() == 0.0 { number - 1.0 } else { number / 2.0 };
+        format!("{{ choice = [{number}, {other}] }}")
+    };
+    let mut drawn = 0;
+    for case in cases() {
+        let shape: &[usize] = if case.is_2d { &[6, 1, 11, 32] } else { &[6, 1, 5, 7, 9] };
+        for with in with_each_number(&case.with, either) {
+            let case = Case { with, in_2d: None, ..case.clone() };
+            let trial = Trial { case: &case, shape, voxels: &noise(shape) };
+            // Some numbers, such as a shape, cannot be drawn.
+            let Ok(pipeline) = case.pipeline(shape.len() - 2, "") else { continue };
+            let Ok(batch) = trial.try_on(&device(), &pipeline, 0..shape[0]) else { continue };
+            trial.check_alone(&pipeline, &batch);
+            drawn += 1;
+        }
+    }
+    assert!(drawn > 70, "{drawn}");
 }
 
 #[test]
@@ -159,7 +181,7 @@ fn an_extreme_parameter_is_refused_by_name_or_gives_finite_voxels() {
     let mut faults = Vec::new();
     for (case, value) in iproduct!(cases(), ["nan", "-inf", "-1", "0", "1e300", "4294967296"]) {
         let shape: &[usize] = if case.is_2d { &[1, 1, 11, 32] } else { &[1, 1, 5, 7, 9] };
-        for with in with_each_number(&case.with, value) {
+        for with in with_each_number(&case.with, |_| value.into()) {
             let case = Case { with, in_2d: None, ..case.clone() };
             let trial = Trial { case: &case, shape, voxels: &noise(shape) };
             let pipeline = case.pipeline(shape.len() - 2, "");
