@@ -12,6 +12,8 @@ const CHUNKS: [u64; 2] = [6, 13];
 /// Far less than the smaller volume, so that neither fits.
 const CACHE_BYTES: usize = 16 << 20;
 const ROUNDS: usize = 3;
+/// Looking at the memory takes time too.
+const BATCHES_PER_LOOK: usize = 32;
 
 fn main() -> Result<()> {
     let settings = Settings::read()?;
@@ -43,15 +45,18 @@ fn measure(settings: &Settings, name: &str, dataset: impl Dataset<Data = Place>)
     let (mut times_ms, mut peak_mib) = ([0.0; ROUNDS], 0.0f64);
     for time_ms in &mut times_ms {
         let start = Instant::now();
-        for batch in loader.iter() {
+        for (number, batch) in loader.iter().enumerate() {
             let _held: Tensor<5> = batch?.tensor("ct")?;
             // As a training step would. An idle Burn puts off freeing the tensors that were dropped.
             device.sync()?;
-            peak_mib = peak_mib.max(Holdings::now()?.mib);
+            if number % BATCHES_PER_LOOK == 0 {
+                peak_mib = peak_mib.max(Holdings::now()?.mib);
+            }
         }
         *time_ms = 1e3 * start.elapsed().as_secs_f64();
     }
     times_ms.sort_by(f64::total_cmp);
     println!("{name}: {:.0} ms, and at most {peak_mib:.0} MiB", times_ms[ROUNDS / 2]);
+    println!("{}\n", loader.statistics());
     Ok(())
 }

@@ -90,9 +90,9 @@ impl Gallery {
         let before: Vec<Channel> = before.iter().map(Channel::new).try_collect()?;
         let after: Vec<Channel> = after.iter().map(Channel::new).try_collect()?;
         // Some steps leave most planes as they were.
-        let change = |&share: &f32| before[0].difference(&after[0], share);
         let shares = (16..48).map(|plane| plane as f32 / 64.0);
-        let share = shares.max_by(|a, b| change(a).total_cmp(&change(b))).context("no plane")?;
+        let changes = shares.map(|share| (before[0].difference(&after[0], share), share));
+        let (_, share) = changes.max_by(|a, b| a.0.total_cmp(&b.0)).context("no plane")?;
 
         let mut panels: Vec<Panel> = before.iter().map(|it| it.panel(share)).try_collect()?;
         for (number, channel) in after.iter().enumerate() {
@@ -121,7 +121,7 @@ impl Gallery {
             });
             page += &format!(
                 "\n## {name}\n\n{}\n\n![{name}](gallery/{name}.png)\n\n```toml\n{recipe}```\n\n\
-                 {milliseconds:.1} ms.{}\n",
+                 {milliseconds:.2} ms.{}\n",
                 operation.summary,
                 published.unwrap_or_default(),
             );

@@ -43,7 +43,7 @@ pub enum Input {
     Binary,
     /// Their foreground, as `mask`.
     Mask,
-    /// Their foreground as `label`, in `int16`, with the ids 1 to 3 in bands along x.
+    /// Their foreground as `label`, in `int16`, with the ids 1 to 3 in bands along y.
     Label,
     /// The voxels backwards and with other values, as `reference`.
     Reference,
@@ -86,7 +86,7 @@ impl Case {
         // Each channel has some background, so that distances to it are finite.
         let foreground = || {
             let each = channels().flat_map(|channel| channel.iter().enumerate());
-            each.map(|(at, &value)| (at % width, at > 0 && value > THRESHOLD))
+            each.map(|(at, &value)| (at / width % height, at > 0 && value > THRESHOLD))
         };
         let floats = |shape: &[usize], voxels: Vec<f32>| Image::upload(device, shape, &voxels);
         self.arrays.iter().try_fold(Arrays::default(), |arrays, input| {
@@ -106,7 +106,7 @@ impl Case {
                     arrays.with("mask", Role::Mask, Image::upload(device, shape, &ones)?)
                 }
                 Input::Label => {
-                    let id = |(x, is_set)| i16::from(is_set) * (1 + 3 * x / width) as i16;
+                    let id = |(y, is_set)| i16::from(is_set) * (1 + 3 * y / height) as i16;
                     let ids = foreground().map(id).collect_vec();
                     arrays.with("label", Role::Label, Image::upload(device, shape, &ids)?)
                 }
