@@ -17,15 +17,21 @@ mod border;
 mod claim;
 mod clear;
 pub mod components;
+#[doc(hidden)]
 pub mod decode;
 mod error;
+#[doc(hidden)]
 pub mod features;
 pub mod filter;
+#[doc(hidden)]
 pub mod fourier;
 pub mod histopyramid;
+#[doc(hidden)]
 pub mod intensity;
+#[doc(hidden)]
 pub mod labels;
 pub mod mesh;
+#[doc(hidden)]
 pub mod mix;
 pub mod morphology;
 mod order;
@@ -40,6 +46,7 @@ pub mod skeleton;
 pub mod sparse;
 pub mod statistics;
 mod table;
+#[doc(hidden)]
 pub mod tensor;
 mod total;
 pub mod walk;

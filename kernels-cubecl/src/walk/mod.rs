@@ -5,17 +5,29 @@
 //! takes a long stretch of runs. A kernel is the same for both:
 //!
 //! ```
+//! # mod voxfeed { pub use voxfeed_kernels as kernels; }
 //! use cubecl::prelude::*;
-//! use voxfeed_kernels::walk::Walk;
+//! use voxfeed::kernels::{DeviceArray, walk::{Access, Walk, WalkPlan}};
 //!
-//! #[cube(launch)]
-//! fn double(voxels: &mut [f32], walk: Walk) {
+//! #[cube(launch_unchecked)]
+//! fn double(input: &[f32], output: &mut [f32], walk: Walk) {
 //!     for index in walk.first_run()..walk.end_run() {
 //!         let run = walk.run(index);
 //!         for column in range_stepped(run.first, run.end, walk.lanes()) {
-//!             voxels[(run.offset + column) as usize] *= 2.0;
+//!             let at = (run.offset + column) as usize;
+//!             output[at] = 2.0 * input[at];
 //!         }
 //!     }
+//! }
+//!
+//! /// `input` is `f32`.
+//! fn doubled(input: &DeviceArray) -> voxfeed::kernels::Result<DeviceArray> {
+//!     let (client, output) = (input.client(), input.empty_like()?);
+//!     let walk = WalkPlan::new(client, Access::Stream, 1, input.len());
+//!     let (cubes, units) = (walk.cube_count(), walk.cube_dim());
+//!     // SAFETY: the walk covers both arrays, and no more.
+//!     unsafe { double::launch_unchecked(client, cubes, units, input.arg(), output.arg(), walk.arg()) };
+//!     Ok(output)
 //! }
 //! # fn main() {}
 //! ```
@@ -231,16 +243,26 @@ impl Walk {
 
     /// The least `value` in the team, on the same terms as `team_sum`.
     pub fn team_min(&self, value: f32) -> f32 {
+        self.gather();
         if comptime!(self.team_size > 1) { plane_min(value) } else { value }
     }
 
     /// The greatest `value` in the team, on the same terms.
     pub fn team_max(&self, value: f32) -> f32 {
+        self.gather();
         if comptime!(self.team_size > 1) { plane_max(value) } else { value }
     }
 
     /// The sum of `value` over the team. Not for [`Access::Gather`], whose teams are not planes.
     pub fn team_sum<T: Numeric + PlaneNumeric>(&self, value: T) -> T {
+        self.gather();
         if comptime!(self.team_size > 1) { plane_sum(value) } else { value }
+    }
+
+    /// CubeCL combines only the lanes that arrive together, and a loop may have held some up.
+    fn gather(&self) {
+        if comptime!(self.team_size > 1) {
+            sync_plane();
+        }
     }
 }
