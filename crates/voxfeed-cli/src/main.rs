@@ -48,20 +48,33 @@ enum Command {
     /// Show an array's shape, type and storage
     Info(info::Arguments),
     /// Copy an array or a box of it, or sample an affine frame or a curved surface
+    #[command(
+        after_help = "Example: voxfeed read scan.zarr -o box.npy --origin 100,200,300 --shape 64,64,64"
+    )]
     Read(read::Arguments),
     /// Stream an array into sharded OME-Zarr with a pyramid
+    #[command(after_help = "Example: voxfeed convert slices/ scan.zarr")]
     Convert(convert::Arguments),
     /// Run a recipe on one array
+    #[command(after_help = "Example: voxfeed apply mild.toml crop.tif -o augmented.tif --seed 7")]
     Apply(apply::Arguments),
     /// Draw slices of an array beside several random draws of a recipe
+    #[command(after_help = "Example: voxfeed preview mild.toml scan.zarr -o sheet.png")]
     Preview(preview::Arguments),
     /// List the operations that a recipe may name
     Ops(ops::Arguments),
     /// Number the connected components of the voxels above a threshold
+    #[command(
+        after_help = "Example: voxfeed label mask.zarr -o ids.zarr --min-size 100 --stats ids.csv"
+    )]
     Label(label::Arguments),
     /// Extract an isosurface as a triangle mesh
+    #[command(after_help = "Example: voxfeed mesh mask.zarr --iso 127.5 -o surface.ply")]
     Mesh(mesh::Arguments),
     /// Run the loader over random crops, and report its rates
+    #[command(
+        after_help = "Example: voxfeed feed scan.zarr --shape 128,128,128 --recipe mild.toml"
+    )]
     Feed(feed::Arguments),
     /// Print a script that completes commands and flags in a shell
     Completions {

@@ -3,7 +3,8 @@
 //! This crate knows no device. Most programs use it through the `voxfeed` crate.
 //!
 //! ```
-//! use voxfeed_io::{Block, Reader, Volume};
+//! # mod voxfeed { pub use voxfeed_io as io; }
+//! use voxfeed::io::{Block, Reader, Volume};
 //!
 //! let volume = Volume::from_vec(&[2, 3], vec![1u8, 2, 3, 4, 5, 6])?;
 //! let over_the_edge = Block::new([0, 0, 1, 1], [1, 1, 1, 3]);

@@ -39,7 +39,7 @@ impl Context {
     }
 
     /// A generator that is the same for all of the epoch's samples that ask with `key`.
-    pub fn shared_rng(&self, key: u64) -> SampleRng {
+    pub(crate) fn shared_rng(&self, key: u64) -> SampleRng {
         self.order.shared_seed(key).child(self.part.bits()).rng()
     }
 
@@ -49,7 +49,7 @@ impl Context {
     }
 
     /// How many samples of the epoch come before this one, on all ranks together.
-    pub fn position(&self) -> u64 {
+    pub(crate) fn position(&self) -> u64 {
         self.position
     }
 

@@ -9,10 +9,8 @@ use crate::{BoxError, Context, Fingerprint};
 /// Describes samples. The loader does the reading, so it can look ahead and batch the work.
 ///
 /// ```
-/// use rand::RngExt;
-/// use voxfeed_io::Volume;
-/// use voxfeed_loader::{BoxError, Context, Dataset, Sample};
-/// use voxfeed_ops::Crop;
+/// # mod voxfeed { pub use {rand, voxfeed_io::Volume, voxfeed_loader::*, voxfeed_ops::Crop}; }
+/// use voxfeed::{BoxError, Context, Crop, Dataset, Sample, Volume, rand::RngExt};
 ///
 /// struct RandomBoxes(Volume);
 ///

@@ -11,8 +11,8 @@ use crate::{Device, Error, Result, image::element_type};
 /// Streams a volume of any size into sharded OME-Zarr with a pyramid, or into a single file.
 ///
 /// ```
-/// use voxfeed_io::{Reader, Volume};
-/// use voxfeed_ops::Conversion;
+/// # mod voxfeed { pub use {voxfeed_io::{self as io, Volume}, voxfeed_ops::Conversion}; }
+/// use voxfeed::{Conversion, Volume, io::Reader};
 ///
 /// # let path = std::env::temp_dir().join(format!("conversion-{}.zarr", std::process::id()));
 /// let ids = Volume::from_vec(&[2, 2], vec![7u8, 7, 0, 9])?;

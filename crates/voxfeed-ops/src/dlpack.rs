@@ -17,7 +17,8 @@ impl Image {
     /// own kernels on it before they drop it.
     ///
     /// ```
-    /// use voxfeed_ops::{Device, Image};
+    /// # use voxfeed_ops as voxfeed;
+    /// use voxfeed::{Device, Image};
     ///
     /// let tensor = Image::upload(&Device::best()?, &[1, 1, 2, 3], &[0u16; 6])?.into_dlpack()?;
     /// assert_eq!(tensor.validate().unwrap().shape(), [1, 1, 2, 3]);

@@ -7,7 +7,8 @@ pub type SampleRng = rand::rngs::Xoshiro256PlusPlus;
 /// A node in a tree of seeds. Everything random is a pure function of its path in that tree.
 ///
 /// ```
-/// use voxfeed_ops::Seed;
+/// # use voxfeed_ops as voxfeed;
+/// use voxfeed::Seed;
 ///
 /// let (epoch, index) = (3, 41);
 /// let sample = Seed::new(7).child(epoch).child(index);

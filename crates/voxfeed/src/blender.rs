@@ -19,6 +19,21 @@ const SIGMA_PER_SIDE: f64 = 0.125;
 ///
 /// Where tiles overlap, the one whose centre is nearer counts for more, and the weights add up
 /// to 1. Only a band as deep as one tile is on the device, so a file may be larger than memory.
+///
+/// ```
+/// use voxfeed::{Blender, Device, burn_device, prelude::*};
+///
+/// let scan = Volume::from_vec(&[20, 30], vec![7u8; 600])?;
+/// let grid = Grid::new(Case::new("ct", scan), [16; 2], [4; 2])?;
+/// let mut blender = Blender::in_memory(&grid, 1)?;
+/// for batch in DataLoader::builder(grid).build(&burn_device(&Device::best()?))?.iter() {
+///     let batch = batch?;
+///     let prediction = batch.tensor::<4>("ct")? / 255.0;
+///     blender.add(batch.data(), prediction)?;
+/// }
+/// assert_eq!(blender.finish()?.info().shape, [1, 1, 20, 30]);
+/// # Ok::<(), voxfeed::Error>(())
+/// ```
 pub struct Blender {
     grid: Grid,
     axes: [Axis; 3],

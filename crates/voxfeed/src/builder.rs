@@ -173,6 +173,15 @@ impl<B> DataLoaderBuilder<B> {
     }
 
     /// Without a state to resume from, starts at the beginning of `epoch`. The default is 0.
+    ///
+    /// ```
+    /// # use voxfeed::prelude::*;
+    /// # let crops = RandomCrops::new([Case::new("ct", Volume::from_vec(&[2, 2], vec![0u8; 4])?)], [1; 2], 4)?;
+    /// # let device = voxfeed::burn_device(&voxfeed::Device::best()?);
+    /// let loader = DataLoader::builder(crops).first_epoch(3).build(&device)?;
+    /// assert_eq!(loader.next_epoch(), 3);
+    /// # Ok::<(), voxfeed::Error>(())
+    /// ```
     pub fn first_epoch(self, epoch: u64) -> Self {
         self.set(|options| options.first_epoch = epoch)
     }

@@ -46,8 +46,8 @@ pub use voxfeed_loader::{
     Shard, State, Statistics, Tail, datasets,
 };
 pub use voxfeed_ops::{
-    Arrays, Conversion, Crop, Device, Image, Interpolation, Layers, Role, SampleRng, Seed, Space,
-    analysis, dlpark, pipeline,
+    Arrays, Conversion, Crop, Device, Error as OpsError, Image, Interpolation, Layers, Role,
+    SampleRng, Seed, Space, analysis, dlpark, pipeline,
     sampler::{Sampler, Statistics as SamplerStatistics, Values},
 };
 pub use {cubecl, rand, voxfeed_kernels as kernels};

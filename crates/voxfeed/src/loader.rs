@@ -46,6 +46,19 @@ impl<B: Send + 'static> DataLoader<B> {
     /// Where to [resume](crate::DataLoaderBuilder::resume) after the batches delivered so far.
     ///
     /// The first call reads a few voxels, by which the dataset is recognised later.
+    ///
+    /// ```
+    /// # use voxfeed::prelude::*;
+    /// # let case = Case::new("ct", Volume::from_vec(&[2, 2], vec![0u8; 4])?);
+    /// # let device = voxfeed::burn_device(&voxfeed::Device::best()?);
+    /// let crops = || RandomCrops::new([case.clone()], [1; 2], 5);
+    /// let loader = DataLoader::builder(crops()?).build(&device)?;
+    /// assert_eq!(loader.iter().take(2).count(), 2);
+    ///
+    /// let resumed = DataLoader::builder(crops()?).resume(loader.state()).build(&device)?;
+    /// assert_eq!(resumed.iter().count(), 3);
+    /// # Ok::<(), voxfeed::Error>(())
+    /// ```
     pub fn state(&self) -> State {
         self.loader.state()
     }

@@ -32,6 +32,15 @@ pub fn burn_device(device: &Device) -> BurnDevice {
 /// A float image as a tensor on `device`, for images that come from no loader.
 ///
 /// If the image is on that very GPU, the tensor is its buffer. It waits for this thread's kernels.
+///
+/// ```
+/// use voxfeed::{Device, Image, burn_device, to_tensor};
+///
+/// let device = Device::best()?;
+/// let image = Image::upload(&device, &[1, 1, 2, 2], &[1f32, 2.0, 3.0, 4.0])?;
+/// assert_eq!(to_tensor::<4>(image, &burn_device(&device))?.sum().into_scalar::<f32>(), 10.0);
+/// # Ok::<(), voxfeed::Error>(())
+/// ```
 pub fn to_tensor<const D: usize>(image: Image, device: &BurnDevice) -> Result<Tensor<D>> {
     let (data_type, shape) = (image.data_type(), image.shape());
     if !data_type.is_float() || shape.len() != D {

@@ -48,7 +48,8 @@ trait Sink: Send {
 /// An array being written. Dropping it before [`finish`](Self::finish) leaves nothing behind.
 ///
 /// ```
-/// use voxfeed_io::{Axes, Block, DataType, Volume, Writer};
+/// # mod voxfeed { pub use voxfeed_io as io; }
+/// use voxfeed::io::{Axes, Block, DataType, Volume, Writer};
 ///
 /// # let folder = tempfile::tempdir()?;
 /// let path = folder.path().join("image.zarr");

@@ -1,8 +1,8 @@
 //! Ready datasets, and ways to combine datasets.
 //!
 //! ```
-//! use voxfeed_io::Volume;
-//! use voxfeed_loader::{Dataset, datasets::{Case, Grid, RandomCrops}};
+//! # mod voxfeed { pub use {voxfeed_io::Volume, voxfeed_loader::*}; }
+//! use voxfeed::{Dataset, Volume, datasets::{Case, Grid, RandomCrops}};
 //!
 //! let scan = Volume::from_vec(&[64; 3], vec![7u8; 64 * 64 * 64])?;
 //! let ink = Volume::from_vec(&[64; 3], vec![1u8; 64 * 64 * 64])?;

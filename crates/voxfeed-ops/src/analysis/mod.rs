@@ -5,7 +5,8 @@
 //! one scratch between calls, use the primitives of `voxfeed_kernels`.
 //!
 //! ```
-//! use voxfeed_ops::{Device, Image, analysis::{self, Connectivity, Labelling}};
+//! # use voxfeed_ops as voxfeed;
+//! use voxfeed::{Device, Image, analysis::{self, Connectivity, Labelling}};
 //!
 //! let mask = Image::upload(&Device::best()?, &[1, 1, 2, 3], &[1u8, 0, 1, 0, 0, 1])?;
 //! let components = analysis::label(&mask, Labelling::new(Connectivity::Faces))?;
@@ -42,7 +43,8 @@ use crate::{
 /// Runs one step on `image`. Several steps share their work in a [`Pipeline`].
 ///
 /// ```
-/// use voxfeed_ops::{Device, Image, analysis, pipeline::steps::DistanceTransform};
+/// # use voxfeed_ops as voxfeed;
+/// use voxfeed::{Device, Image, analysis, pipeline::steps::DistanceTransform};
 ///
 /// let mask = Image::upload(&Device::best()?, &[1, 1, 1, 4], &[0u8, 1, 1, 1])?;
 /// let distances = analysis::apply(DistanceTransform::new().spacing(0.5), &mask)?;

@@ -4,7 +4,8 @@
 //! [`Pointwise`] function fuses with its neighbours.
 //!
 //! ```
-//! use voxfeed_ops::pipeline::{Catalogue, custom::*};
+//! # use voxfeed_ops as voxfeed;
+//! use voxfeed::pipeline::{Catalogue, custom::*};
 //!
 //! step! {
 //!     /// `max(x, floor)`.

@@ -4,7 +4,8 @@
 //! plan's steps are recorded, fused into few launches, and then run. [`custom`] is for writing steps.
 //!
 //! ```
-//! use voxfeed_ops::pipeline::{steps::*, *};
+//! # use voxfeed_ops as voxfeed;
+//! use voxfeed::pipeline::{steps::*, *};
 //!
 //! let pipeline = Pipeline::new()
 //!     .then(Affine::new().rotation(-20.0..20.0).scale(0.8..1.25))

@@ -80,6 +80,7 @@ impl Plan {
     /// The launches for arrays that are still to be read, and the reads that are their inputs.
     ///
     /// Each array has a crop for each sample. Leading geometric steps become part of the reads.
+    #[doc(hidden)]
     pub fn compile_reads<'a>(
         &self,
         arrays: impl IntoIterator<Item = (&'a str, Role, Vec<Crop>)>,

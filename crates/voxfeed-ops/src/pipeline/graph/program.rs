@@ -106,6 +106,7 @@ impl Program {
     }
 
     /// The size of the arrays that it makes.
+    #[doc(hidden)]
     pub fn output_bytes(&self) -> usize {
         self.bytes(self.outputs.iter().map(|output| output.node))
     }

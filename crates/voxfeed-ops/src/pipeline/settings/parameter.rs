@@ -80,6 +80,8 @@ impl Parameter {
     ) -> Result<(), String> {
         let ([low, high], (least, most)) = (self.bounds(), allowed.clone().into_inner());
         let outlier = [low, high].into_iter().find(|value| !allowed.contains(value));
+        let outlier =
+            outlier.map(|it| if it.abs() < 1e16 { it.to_string() } else { format!("{it:e}") });
         Err(match (&self.0, outlier) {
             (Law::Choice(values), _) if values.is_empty() => {
                 format!("{name} has nothing to choose from")

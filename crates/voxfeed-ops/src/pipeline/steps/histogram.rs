@@ -36,7 +36,8 @@ impl Operation for Equalize {
 step! {
     /// OpenCV's CLAHE: it equalises each tile's clipped histogram, and blends between the tiles.
     ///
-    /// Values are rounded to 256 levels from `low` to `high`, and come back in that range.
+    /// Values are rounded to 256 levels from `low` to `high`, and come back in that range. The
+    /// defaults suit bytes, so set both after a `normalize`.
     pub struct Clahe as "clahe" {
         optional {
             /// The highest bin, as a multiple of a flat histogram's. 0 clips nothing.

@@ -1,4 +1,7 @@
-//! voxfeed's own steps. docs/recipes.md says what they all share.
+//! voxfeed's own steps.
+//!
+//! A step's number may be a distribution, such as a range, and is then drawn for each sample.
+//! [`Transform`](super::Transform) gives every step its chance, and the arrays that it acts on.
 
 mod adaptation;
 mod affine;
