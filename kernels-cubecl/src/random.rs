@@ -7,7 +7,7 @@
 
 use cubecl::prelude::*;
 
-const PHILOX_MULTIPLIER: u32 = 0xD256_D193;
+const PHILOX_MULTIPLIER: u64 = 0xD256_D193;
 const PHILOX_KEY_STEP: u32 = 0x9E37_79B9;
 /// One over the number of values that 23 bits take.
 const UNIFORM_STEP: f32 = 1.0 / (1 << 23) as f32;
@@ -22,8 +22,8 @@ pub fn normal<N: Size>(first: u32, key_low: u32, key_high: u32) -> Vector<f32, N
     let (left, right) = philox::<Pairs>(first / 2, key_low, key_high);
     // Box and Muller. An approximate logarithm may be just above 0 near 1, hence the `abs`.
     let radius = (fraction::<Pairs>(left).ln() * Vector::new(2.0f32)).abs().sqrt();
-    let angle = fraction::<Pairs>(right) * Vector::new(core::f32::consts::TAU);
-    interleave::<Pairs, N>(first, radius * angle.cos(), radius * angle.sin())
+    let (cos, sin) = on_circle::<Pairs>(fraction::<Pairs>(right));
+    interleave::<Pairs, N>(first, radius * cos, radius * sin)
 }
 
 /// The same for uniform numbers, strictly between 0 and 1.
@@ -67,15 +67,41 @@ fn philox<N: Size>(first: u32, key_low: u32, key_high: u32) -> (Vector<u32, N>, 
     }
     let mut right = Vector::<u32, N>::new(key_high);
     let mut key = key_low;
-    let multiplier = Vector::<u32, N>::new(PHILOX_MULTIPLIER);
+    let multiplier = Vector::<u64, N>::new(PHILOX_MULTIPLIER);
     #[unroll]
     for _ in 0..10 {
-        let mixed = left.mul_hi(multiplier) ^ Vector::new(key) ^ right;
-        right = left * multiplier;
-        left = mixed;
+        // One instruction on a GPU, where CubeCL's `mul_hi` takes a dozen.
+        let product = Vector::<u64, N>::cast_from(left) * multiplier;
+        left =
+            Vector::<u32, N>::cast_from(product >> Vector::new(32u64)) ^ Vector::new(key) ^ right;
+        right = Vector::<u32, N>::cast_from(product);
         key += PHILOX_KEY_STEP;
     }
     (left, right)
+}
+
+/// The cosine and the sine of 0 to 1 `turns`, to 10⁻⁶. The library's, which serve any angle, take
+/// three times as long.
+#[cube]
+fn on_circle<N: Size>(turns: Vector<f32, N>) -> (Vector<f32, N>, Vector<f32, N>) {
+    // Taylor's series, for half of the angle from the half turn.
+    let half = (turns - Vector::new(0.5f32)) * Vector::new(core::f32::consts::PI);
+    let square = half * half;
+    let mut cos = Vector::<f32, N>::new(comptime!(taylor_coefficient(12)));
+    let mut sin = Vector::<f32, N>::new(comptime!(taylor_coefficient(13)));
+    #[unroll]
+    for term in 0..6usize {
+        cos = cos * square + Vector::new(comptime!(taylor_coefficient(10 - 2 * term)));
+        sin = sin * square + Vector::new(comptime!(taylor_coefficient(11 - 2 * term)));
+    }
+    sin *= half;
+    (sin * sin - cos * cos, sin * cos * Vector::new(-2.0f32))
+}
+
+/// Of that `power` in the series of the cosine, or if it is odd of the sine.
+fn taylor_coefficient(power: usize) -> f32 {
+    let factorial: f64 = (1..=power).map(|factor| factor as f64).product();
+    ([1.0, -1.0][power / 2 % 2] / factorial) as f32
 }
 
 /// Strictly between 0 and 1.
