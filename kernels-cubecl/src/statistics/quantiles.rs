@@ -4,16 +4,16 @@
 use cubecl::{ir::UIntKind, prelude::*};
 
 use crate::{
-    DeviceArray, Result, Table,
+    DeviceArray, Result, Table, clear,
     order::{key_of, value_of},
     table::{Records, record_of},
-    walk::{Access, Walk, WalkPlan},
+    walk::{Access, Walk, WalkPlan, crew},
 };
 
 const BINS: u32 = 256;
-/// Runs spread their counts over copies of a histogram, so that fewer contend for a bin.
-const MAX_COPIES: usize = 32;
-const VOXELS_PER_COPY: usize = 1 << 16;
+/// Runs spread their counts over copies of a histogram, since atomic adds to one cache line take turns.
+const MAX_COPIES: usize = 64;
+const VOXELS_PER_COPY: usize = 1 << 15;
 const SIGN: u32 = 1 << 31;
 // The search for one order statistic.
 const PREFIX: usize = 0;
@@ -54,21 +54,19 @@ impl Quantiles {
         let len = voxels.len() / rows;
         let copies = (len / VOXELS_PER_COPY).clamp(1, MAX_COPIES);
         let words = |shape| DeviceArray::empty(client, ElemType::UInt(UIntKind::U32), shape);
-        let histograms = words([1, rows, searches, BINS as usize, copies])?;
+        let histograms = words([1, rows, searches, copies, BINS as usize])?;
         let state = words([1, 1, rows, searches, SEARCH_LEN])?;
         let each_voxel = WalkPlan::new(client, Access::Reduce, rows, len);
-        let each_search = WalkPlan::new(client, Access::Reduce, rows * searches, 1);
-        let each_bin = WalkPlan::new(client, Access::Stream, 1, histograms.len());
+        let (crews, members) = crew::muster(client, rows * searches);
         let each_output = WalkPlan::new(client, Access::Stream, 1, output.len());
         let sizes = || SizesLaunch::new(channels as u32, copies as u32, searches as u32);
 
         for shift in [24, 16, 8, 0] {
             let fractions = self.fractions.arg(client, samples)?;
+            clear(&histograms);
             // SAFETY: each walk covers just the array that it is named for, a byte is less than
             // `BINS`, and every sample has a record with a fraction for each pair of searches.
             unsafe {
-                let (count, dim) = (each_bin.cube_count(), each_bin.cube_dim());
-                clear::launch_unchecked(client, count, dim, histograms.arg(), each_bin.arg());
                 count_bytes::launch_unchecked(
                     client,
                     each_voxel.cube_count(),
@@ -83,15 +81,14 @@ impl Quantiles {
                 );
                 choose_byte::launch_unchecked(
                     client,
-                    each_search.cube_count(),
-                    each_search.cube_dim(),
+                    crews.clone(),
+                    members,
                     histograms.arg(),
                     fractions,
                     self.fractions.start,
                     state.arg(),
                     sizes(),
                     shift,
-                    each_search.arg(),
                 );
             }
         }
@@ -119,16 +116,6 @@ struct Sizes {
     searches: u32,
 }
 
-#[cube(launch_unchecked)]
-fn clear(bins: &mut [u32], walk: Walk) {
-    for index in walk.first_run()..walk.end_run() {
-        let run = walk.run(index);
-        for bin in range_stepped(run.first, run.end, walk.lanes()) {
-            bins[bin as usize] = 0;
-        }
-    }
-}
-
 /// No search has a prefix before the first byte, so they then share the first one's histogram.
 #[cube(launch_unchecked)]
 fn count_bytes(
@@ -152,7 +139,7 @@ fn count_bytes(
                     let search = run.row * sizes.searches + number;
                     let prefix = state[search as usize * SEARCH_LEN + PREFIX];
                     if select(shift == 24, number == 0, bits / BINS == prefix) {
-                        let bin = (search * BINS + bits % BINS) * sizes.copies + copy;
+                        let bin = (search * sizes.copies + copy) * BINS + bits % BINS;
                         histograms[bin as usize].fetch_add(1);
                     }
                 }
@@ -161,6 +148,7 @@ fn count_bytes(
     }
 }
 
+/// A crew takes a search, and each member a stretch of its bins.
 #[cube(launch_unchecked)]
 fn choose_byte(
     histograms: &[u32],
@@ -169,23 +157,25 @@ fn choose_byte(
     state: &mut [u32],
     sizes: Sizes,
     shift: u32,
-    walk: Walk,
 ) {
-    for search in walk.first_run()..walk.end_run() {
-        let lane = walk.run(search).first;
+    for search in crew::tasks((state.len() / SEARCH_LEN) as u32) {
         let (row, number) = (search / sizes.searches, search % sizes.searches);
         let at = search as usize * SEARCH_LEN;
-        let first_bin = select(shift == 24, search - number, search) * BINS;
-
+        let histogram = select(shift == 24, search - number, search);
         let mut prefix = state[at + PREFIX];
         let mut rank = state[at + RANK];
         let mut weight = state[at + WEIGHT];
+
+        let stretch = BINS.runtime().div_ceil(crew::members());
+        let first = (crew::member() * stretch).min(BINS);
+        let end = (first + stretch).min(BINS);
+        let mut own = 0u32;
+        for bin in first..end {
+            own += count_in(histograms, &sizes, histogram, bin);
+        }
+        let mut before = crew::sum_before::<u32>(own);
+        let total = crew::sum::<u32>(own);
         if shift == 24 {
-            let mut total = 0u32;
-            for bin in range_stepped(lane, BINS * sizes.copies, walk.lanes()) {
-                total += histograms[(first_bin * sizes.copies + bin) as usize];
-            }
-            let total = walk.team_sum::<u32>(total);
             let record = record_of(words, fractions, row / sizes.channels);
             let place = words[record + number as usize / 2] as u64 * (total.max(1) - 1) as u64;
             weight = place as u32 % SIGN;
@@ -193,28 +183,35 @@ fn choose_byte(
             prefix = 0;
         }
 
-        let mut byte = 0u32;
-        let mut before = 0u32;
-        let mut seen = 0u32;
-        for bin in 0..BINS {
-            let mut count = 0u32;
-            for copy in range_stepped(lane, sizes.copies, walk.lanes()) {
-                count += histograms[((first_bin + bin) * sizes.copies + copy) as usize];
-            }
-            seen += walk.team_sum::<u32>(count);
-            if seen <= rank {
-                byte = bin + 1;
-                before = seen;
+        // With no voxel at all, the bytes spell zero.
+        let mut byte = select(shift == 24, 0x80u32, 0u32);
+        let holds_rank = before <= rank && rank - before < own;
+        if holds_rank {
+            byte = first;
+            while byte + 1 < end {
+                let count = count_in(histograms, &sizes, histogram, byte);
+                if rank - before < count {
+                    break;
+                }
+                before += count;
+                byte += 1;
             }
         }
-        if lane == 0 {
-            // With no voxel at all, the bytes spell zero.
-            let zero = select(shift == 24, 0x80u32, 0u32);
-            state[at + PREFIX] = prefix * BINS + select(seen == 0, zero, byte);
+        if holds_rank || (total == 0 && first == 0) {
+            state[at + PREFIX] = prefix * BINS + byte;
             state[at + RANK] = rank - before;
             state[at + WEIGHT] = weight;
         }
     }
+}
+
+#[cube]
+fn count_in(histograms: &[u32], sizes: &Sizes, histogram: u32, bin: u32) -> u32 {
+    let mut count = 0u32;
+    for copy in 0..sizes.copies {
+        count += histograms[((histogram * sizes.copies + copy) * BINS + bin) as usize];
+    }
+    count
 }
 
 #[cube(launch_unchecked)]
