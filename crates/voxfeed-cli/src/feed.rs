@@ -65,7 +65,7 @@ pub struct Arguments {
     /// Leave out up to this many samples that fail
     #[arg(long, value_name = "SAMPLES", default_value_t = 0)]
     skip_failures: u64,
-    /// Threads that read and decode [default: the number of cores]
+    /// Threads that read and decode [default: the cores, less a quarter beside a GPU]
     #[arg(long, help_heading = "Budgets")]
     workers: Option<usize>,
     /// Batches under way or ready [default: 4]
@@ -87,7 +87,7 @@ impl Arguments {
         let mut options = Options::default();
         (options.batch_size, options.seed) = (self.batch, self.seed);
         options.skip_failures = self.skip_failures;
-        options.workers = self.workers.unwrap_or(options.workers);
+        options.workers = self.workers;
         options.prefetch = self.prefetch.unwrap_or(options.prefetch);
         for (bytes, given) in [
             (&mut options.prefetch_bytes, self.prefetch_size),

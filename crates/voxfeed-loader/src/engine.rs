@@ -63,7 +63,7 @@ impl Engine {
     pub fn new(device: &Device, options: &Options) -> Result<Self> {
         options.check()?;
         let reader = Reader::builder()
-            .workers(options.workers)
+            .workers(options.workers(device.cuda_index().is_some()))
             .cache_bytes(options.host_cache_bytes)
             .build()?;
         let work = Arc::<Mutex<Work>>::default();

@@ -20,7 +20,8 @@ pub struct Options {
     pub skip_failures: u64,
     pub prefetch: usize,
     pub prefetch_bytes: usize,
-    pub workers: usize,
+    /// `None` follows the cores.
+    pub workers: Option<usize>,
     pub device_cache_bytes: usize,
     pub host_cache_bytes: usize,
 }
@@ -38,7 +39,7 @@ impl Default for Options {
             skip_failures: 0,
             prefetch: 4,
             prefetch_bytes: 1 << 30,
-            workers: thread::available_parallelism().map_or(1, NonZero::get),
+            workers: None,
             device_cache_bytes: DEFAULT_CACHE_BYTES,
             host_cache_bytes: 512 << 20,
         }
@@ -46,11 +47,18 @@ impl Default for Options {
 }
 
 impl Options {
+    /// Beside a GPU, a quarter of the cores stay free. The threads that feed it lose their turns to
+    /// workers otherwise, and it idles.
+    pub(crate) fn workers(&self, feed_a_gpu: bool) -> usize {
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        self.workers.unwrap_or(if feed_a_gpu { cores - cores / 4 } else { cores })
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let ranges = [
             ("batch_size", self.batch_size, 1 << 16),
             ("prefetch", self.prefetch, 1 << 10),
-            ("workers", self.workers, 1 << 10),
+            ("workers", self.workers.unwrap_or(1), 1 << 10),
         ];
         ranges.into_iter().try_for_each(|(name, value, most)| {
             let reason = || format!("{name}: {value} is not between 1 and {most}");

@@ -197,9 +197,10 @@ impl<B> DataLoaderBuilder<B> {
         self.set(|options| options.prefetch = batches)
     }
 
-    /// How many threads read and decode, from 1 to 1,024. The default is the number of cores.
+    /// How many threads read and decode, from 1 to 1,024. The default is the number of cores, less a
+    /// quarter where kernels run on a GPU.
     pub fn workers(self, workers: usize) -> Self {
-        self.set(|options| options.workers = workers)
+        self.set(|options| options.workers = Some(workers))
     }
 
     /// Starts the loader, which will deliver tensors on `device`.

@@ -37,8 +37,8 @@ impl<B: Send + 'static> Feed<B> {
             len,
             get: Arc::new(get),
             collate: Arc::new(collate),
-            workers: options.workers,
-            idle_workers: Arc::new(Semaphore::new(options.workers)),
+            workers: options.workers(false),
+            idle_workers: Arc::new(Semaphore::new(options.workers(false))),
         };
         let reader = Reader::builder().workers(1).cache_bytes(0).build()?;
         Ok(Self { source: Arc::new(source), reader, engine: None })
