@@ -17,6 +17,8 @@ use crate::{
 
 /// A baseline is judged as often as the network is.
 const STEP: f64 = PLANE_PITCH;
+/// A failure further ahead is no reason to stop, since the trace looks again before it gets there.
+const HAZARD_PLANES: usize = 5;
 
 pub struct Straight;
 
@@ -107,7 +109,7 @@ impl Learned<'_> {
                 frame.point(ahead, DVec2::new(v.into(), u.into()))
             };
             let survival: f32 =
-                planes[..planes.len() / 2].iter().map(|[.., hazard]| 1.0 - hazard).product();
+                planes.iter().take(HAZARD_PLANES).map(|[.., hazard]| 1.0 - hazard).product();
             Advance {
                 points: izip!(&preset.planes, planes)
                     .take(preset.committed_planes)

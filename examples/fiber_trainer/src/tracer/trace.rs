@@ -23,7 +23,7 @@ pub struct Model {
     /// A training run's folder, or its checkpoint.zip
     #[arg(long, value_name = "PATH")]
     pub checkpoint: PathBuf,
-    /// A trace stops once its chance to fail in the nearer half of the planes is above this
+    /// A trace stops once its chance to fail within the next 10 voxels is above this
     #[arg(long, value_name = "CHANCE", default_value_t = 0.5, value_parser = chance)]
     pub max_hazard: f64,
 }
