@@ -1,5 +1,6 @@
 //! From a compressed file in the operating system's cache to an image on the device.
 
+mod lzw;
 mod scene;
 
 use std::path::Path;

@@ -14,8 +14,9 @@ use rayon::prelude::*;
 use serde_json::json;
 use tiff::{encoder::TiffEncoder, tags::Tag};
 use voxfeed_ops::Seed;
-use weezl::{BitOrder, encode::Encoder};
 use zarrs::{array::Array, filesystem::FilesystemStore};
+
+use crate::lzw;
 
 const CHANNELS: usize = 3;
 /// The spacing of each layer's random values in pixels, and their range.
@@ -73,10 +74,9 @@ impl Scene {
                 own => own,
             };
             let samples = iproduct!(top..top + tile, left..left + tile, 0..CHANNELS).map(sample);
-            Encoder::with_tiff_size_switch(BitOrder::Msb, 8).encode(&Vec::from_iter(samples))
+            lzw::encode(&Vec::from_iter(samples))
         };
-        let tiles: Vec<_> =
-            self.corners(tile).into_par_iter().map(encode).collect::<Result<_, _>>()?;
+        let tiles: Vec<_> = self.corners(tile).into_par_iter().map(encode).collect();
 
         let mut tiff = TiffEncoder::new(BufWriter::new(File::create(path)?))?;
         let mut tags = tiff.image_directory()?;
