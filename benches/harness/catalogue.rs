@@ -47,6 +47,8 @@ pub enum Input {
     Label,
     /// The voxels backwards and with other values, as `reference`.
     Reference,
+    /// A tensor for each voxel, as `image`. Its eigenvalues lie apart, so rounding cannot turn its vectors.
+    Tensor,
     /// A plane with a point for each voxel of a slice, as `surface`.
     Surface,
 }
@@ -114,6 +116,18 @@ impl Case {
                     let backwards = channels().flat_map(|channel| channel.iter().rev());
                     let other = backwards.map(|value| 0.3 + 0.6 * value * value).collect();
                     arrays.with("reference", Role::Auxiliary, floats(shape, other)?)
+                }
+                Input::Tensor => {
+                    // The diagonal's entries differ by more than the others can move them.
+                    let offsets: &[f32] = if shape.len() == 4 {
+                        &[4.0, 0.0, -4.0]
+                    } else {
+                        &[6.0, 0.0, 0.0, 0.0, 0.0, -6.0]
+                    };
+                    let entries = iproduct!(channels(), offsets)
+                        .flat_map(|(channel, offset)| channel.iter().map(move |it| it + offset));
+                    let shape = [&[shape[0], offsets.len() * shape[1]], &shape[2..]].concat();
+                    arrays.with("image", Role::ScalarField, floats(&shape, entries.collect())?)
                 }
                 Input::Surface => {
                     let places = iproduct!(0..shape[0], 0..3, 0..height, 0..width);
