@@ -64,10 +64,21 @@ impl DeviceArray {
 
     /// `[1, 1, 1, 1, len]` of `u32`, in `handle` from byte `start` on.
     pub(crate) fn list_in(client: &Client, handle: &Handle, start: usize, len: usize) -> Self {
-        let rest = handle.size_in_used().checked_sub((start + len * U32.size()) as u64);
-        let rest = rest.expect("the list lies in the buffer");
+        Self::within(client, handle, start, U32, [1, 1, 1, 1, len])
+    }
+
+    /// The same for any type and shape.
+    pub(crate) fn within(
+        client: &Client,
+        handle: &Handle,
+        start: usize,
+        element: ElemType,
+        shape: [usize; 5],
+    ) -> Self {
+        let end = start + shape.iter().product::<usize>() * element.size();
+        let rest = handle.size_in_used().checked_sub(end as u64).expect("it lies in the buffer");
         let handle = handle.clone().offset_start(start as u64).offset_end(rest);
-        Self { client: client.clone(), handle, element: U32, shape: [1, 1, 1, 1, len] }
+        Self { client: client.clone(), handle, element, shape }
     }
 
     /// Its first elements, as an array of `shape` that shares the buffer.

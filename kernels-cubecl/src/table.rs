@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use cubecl::{prelude::*, server::Handle};
 
 use crate::{
-    Error, Result,
-    array::{upload, whole_buffer},
+    DeviceArray, Error, Result,
+    array::{F32, upload, whole_buffer},
+    walk::WIDEST_VECTOR,
 };
 
 /// Collects the parameters of launches. The first launch uploads them all.
@@ -71,7 +72,30 @@ impl Table {
         self.records(&keys, |&&key| [key as u32, (key >> 32) as u32])
     }
 
+    /// Adds an `f32` array that needs no upload of its own. The result gives it to a launch.
+    pub fn array(
+        &self,
+        shape: [usize; 5],
+        values: &[f32],
+    ) -> Result<impl Fn(&Client) -> DeviceArray + use<>> {
+        if values.len() != DeviceArray::checked_len(shape)? {
+            return Err(Error::Mismatch(format!("{} values are not {shape:?}", values.len())));
+        }
+        let Contents { words, uploaded, .. } = &mut *self.contents();
+        let (table, start) = (self.clone(), words.len().next_multiple_of(WIDEST_VECTOR));
+        words.resize(start, 0);
+        words.extend(values.iter().map(|value| value.to_bits()));
+        *uploaded = None;
+        Ok(move |client: &Client| {
+            DeviceArray::within(client, &table.handle(client), start * size_of::<u32>(), F32, shape)
+        })
+    }
+
     pub(crate) fn arg(&self, client: &Client) -> BufferArg {
+        whole_buffer(self.handle(client), size_of::<u32>())
+    }
+
+    fn handle(&self, client: &Client) -> Handle {
         let Contents { words, uploaded, latest } = &mut *self.contents();
         let is_here = |handle: &Handle| handle.service == client.service_id();
         uploaded.take_if(|handle| !is_here(handle));
@@ -82,7 +106,7 @@ impl Table {
             let anew = || (words.clone(), upload(client, [words, &[0][..]].concat()));
             latest.get_or_insert_with(anew).1.clone()
         });
-        whole_buffer(handle.clone(), size_of::<u32>())
+        handle.clone()
     }
 }
 

@@ -51,6 +51,8 @@ const GPU_CUBE_UNITS: u32 = 256;
 /// A march needs many registers, and small cubes share those out best.
 const GPU_MARCH_UNITS: u32 = 64;
 const GPU_PLANE_UNITS: u32 = 32;
+/// In lanes of `f32`, on any device.
+pub(crate) const WIDEST_VECTOR: usize = 16;
 
 /// How a kernel touches memory, which decides the shape of a GPU's teams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,7 +139,7 @@ impl WalkPlan {
 
 /// The widest vector of `f32` that suits the device and divides a row of `len` elements.
 pub fn vector_size(client: &Client, len: usize) -> VectorSize {
-    let widest = if is_cpu(client) { 16 } else { 4 };
+    let widest = if is_cpu(client) { WIDEST_VECTOR } else { 4 };
     1 << (len | widest).trailing_zeros()
 }
 

@@ -1,6 +1,5 @@
 //! What the steps of the catalogue share: arrays made of numbers, and views of other arrays.
 
-use bytemuck::cast_slice;
 use voxfeed_kernels::{
     DeviceArray, clear,
     mix::Formula,
@@ -36,10 +35,9 @@ impl Recorder<'_> {
             let own = row(number / form.channels(), number % form.channels());
             values.iter_mut().zip(own).for_each(|(value, own)| *value = own as f32);
         }
-        let [constants] = self.launch("upload", &[], [form], move |client, _| {
-            let element = element_type(form.data_type)?;
-            Ok([DeviceArray::upload(client, element, form.axes, cast_slice(&values))?])
-        })?;
+        let array = self.table().array(form.axes, &values)?;
+        let [constants] =
+            self.launch("upload", &[], [form], move |client, _| Ok([array(client)]))?;
         Ok(constants)
     }
 

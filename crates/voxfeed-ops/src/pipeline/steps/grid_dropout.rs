@@ -5,9 +5,10 @@ use crate::pipeline::custom::*;
 
 /// 1 in the first `round(ratio·period)` voxels of each period, and else 0. Only a ratio of 0 has none.
 fn is_hole(period: i32, ratio: f64, phase: f64, index: usize) -> f64 {
-    let period = f64::from(period);
-    let place = (index as f64 - (phase * period).floor()).rem_euclid(period);
-    f64::from(ratio > 0.0 && place < (ratio * period).round().max(1.0))
+    // In integers, since rounding a float is a call, and this runs for each index of each sample.
+    let [start, length] =
+        [phase * f64::from(period), ratio * f64::from(period) + 0.5].map(|it| it as i32);
+    f64::from(ratio > 0.0 && (index as i32 - start).rem_euclid(period) < length.max(1))
 }
 
 step! {

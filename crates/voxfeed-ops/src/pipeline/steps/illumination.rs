@@ -185,7 +185,11 @@ impl Operation for SliceIllumination {
                 (step.form(x).lengths(), Axis::or_first(self.axis, step.form(x).rank())?);
             let gain = |(draw, places): &(Self::Drawn, Vec<f64>), axis: usize, index: usize| {
                 let band = |place: &f64| {
-                    let offset = index as f64 - (place * lengths[axis] as f64).floor();
+                    let offset = index.abs_diff((place * lengths[axis] as f64) as usize) as f64;
+                    // From three widths on, the loss is below what `f32` can show.
+                    if offset >= 3.0 * draw.width {
+                        return 1.0;
+                    }
                     1.0 - draw.strength * libm::exp2(-(2.0 * offset / draw.width).powi(2))
                 };
                 if axis == banded { places.iter().map(band).product() } else { 0.0 }
