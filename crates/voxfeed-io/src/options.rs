@@ -8,7 +8,7 @@ use crate::{Error, RemoteOptions, Result, Volume, store::Location};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Decode {
-    /// Wherever it is faster: in kernels for a large box of LZW that a GPU reads, and otherwise on the host.
+    /// Wherever it is faster: a GPU takes LZW in large boxes or small local tiles, and the host all else.
     #[default]
     Auto,
     /// On the reader's workers.

@@ -20,6 +20,8 @@ use crate::{
     store::Location,
 };
 
+/// The largest that was measured.
+const MAX_GPU_TILE_SIDE: usize = 512;
 const IN_MEMORY: &str = "array in memory";
 
 /// A 2D or 3D array, with or without channels, that is read on demand.
@@ -116,11 +118,18 @@ impl Volume {
         self.decodes_on_device
     }
 
-    /// Whether it is left to us where its chunks are decompressed, and a GPU would be faster.
+    /// Whether it is left to us where its chunks are decompressed, and a GPU is faster on a large box.
     #[doc(hidden)]
-    pub fn prefers_gpu(&self) -> bool {
+    pub fn boxes_prefer_gpu(&self) -> bool {
         self.origin.as_deref().is_some_and(|(_, options)| options.decode == Decode::Auto)
             && Packing::is_faster_on_gpu(&*self.source)
+    }
+
+    /// The same for bricks. Each costs its whole chunk there, which must be small and near.
+    #[doc(hidden)]
+    pub fn bricks_prefer_gpu(&self) -> bool {
+        let [.., height, width] = self.info().chunk_shape;
+        height.max(width) <= MAX_GPU_TILE_SIDE && !self.is_remote() && self.boxes_prefer_gpu()
     }
 
     /// The array's shape, type and storage.

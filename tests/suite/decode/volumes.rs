@@ -201,6 +201,17 @@ fn auto_gives_a_gpu_the_large_boxes_of_lzw() {
 }
 
 #[test]
+fn auto_gives_a_gpu_the_bricks_of_small_chunks() {
+    for (width, is_small) in [(512, true), (513, false)] {
+        let (tiff, voxels) = striped_tiff([40, width], 16);
+        let (volume, mut sampler) = (tiff.open(Decode::Auto).unwrap(), sampler(TINY_CACHE));
+        assert!(read(&mut sampler, &volume, [0; 2], [40, width]).unwrap() == voxels);
+        let on_host = sampler.statistics().chunks.misses > 0;
+        assert_eq!(on_host, !is_small || device().cuda_index().is_none());
+    }
+}
+
+#[test]
 fn the_loader_draws_the_same_crops_either_way() {
     let (tiff, _) = striped_tiff([700, 900], 16);
     let batches = |decode| {

@@ -204,8 +204,13 @@ impl Queue {
                 // A launch that failed reads nothing, and its own image reports it.
                 let _ = block_on(self.stream.client.sync());
             }
+            let stays_packed = |(id, volume): (&u64, &Volume)| {
+                let gains = self.is_on_gpu() && volume.bricks_prefer_gpu();
+                (gains || volume.decodes_on_device()).then_some(*id)
+            };
+            let ids = Vec::from_iter(part.volumes.iter().filter_map(stays_packed));
             let (packed, missing): (Vec<_>, Vec<_>) =
-                missing.iter().partition(|(key, _)| part.volumes[&key.volume].decodes_on_device());
+                missing.iter().partition(|(key, _)| ids.contains(&key.volume));
             let deliveries = self.order_bricks(packed, &part);
             // SAFETY: launches that read the pages' old bricks have just ended. Parts are served in
             // order, so none that pins the new bricks is launched before these uploads have landed.
