@@ -10,6 +10,9 @@ use crate::{
     walk::{Access, Rows, Walk, WalkPlan},
 };
 
+/// A GPU has a lane for each of so many.
+const FEW_VOXELS: usize = 1 << 17;
+
 /// How a position between voxel centres gets its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -48,8 +51,12 @@ impl Route {
             )));
         }
         let path = self.path(client, samples, fields)?;
-        // The smaller a team, the more voxels share the cost of tracing a line.
-        let access = if self.is_straight() { Access::Gather } else { Access::Stream };
+        let access = match output.len() {
+            // The smaller a team, the more voxels share the cost of tracing a line.
+            _ if self.is_straight() => Access::Gather,
+            ..=FEW_VOXELS => Access::March,
+            _ => Access::Stream,
+        };
         let walk = WalkPlan::new(client, access, output.len() / width, width);
         let lengths = lengths.into_iter().map(|length| length as u32).collect();
         let (count, dim, rows) = (walk.cube_count(), walk.cube_dim(), Rows::arg(output.shape()));

@@ -3,12 +3,30 @@
 use super::MAX_VALUE;
 use crate::pipeline::custom::*;
 
-/// 1 in the first `round(ratio·period)` voxels of each period, and else 0. Only a ratio of 0 has none.
-fn is_hole(period: i32, ratio: f64, phase: f64, index: usize) -> f64 {
-    // In integers, since rounding a float is a call, and this runs for each index of each sample.
-    let [start, length] =
-        [phase * f64::from(period), ratio * f64::from(period) + 0.5].map(|it| it as i32);
-    f64::from(ratio > 0.0 && (index as i32 - start).rem_euclid(period) < length.max(1))
+/// The holes along one axis: the first `round(ratio·period)` voxels of each period.
+#[derive(Clone, Copy, PartialEq)]
+struct Comb {
+    period: u32,
+    /// How far index 0 lies into a period.
+    lead: u32,
+    length: u32,
+}
+
+impl Comb {
+    const ALL_HOLES: Self = Self { period: 1, lead: 0, length: 1 };
+
+    /// Only a ratio of 0 has no hole.
+    fn new(period: i32, ratio: f64, phase: f64) -> Self {
+        let [start, length] = [phase, ratio].map(|share| share * f64::from(period));
+        let (period, length) = (period as u32, (length.round() as u32).max((ratio > 0.0).into()));
+        Self { period, lead: period - start as u32, length }
+    }
+
+    /// A profile, which is 1 in a hole and else 0.
+    fn profile(combs: &[Self; 3], axis: usize, index: usize) -> f64 {
+        let Self { period, lead, length } = combs[axis];
+        f64::from(length >= period || (index as u32 + lead) % period < length)
+    }
 }
 
 step! {
@@ -33,12 +51,13 @@ impl Operation for GridDropout {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let form = step.form(x);
-            let hole = |it: &Self::Drawn, axis: usize, index| match axis + form.rank() {
-                2 => 1.0,
-                _ => is_hole(it.unit[axis], it.ratio, it.phase[axis], index),
+            let comb = |it: &Self::Drawn, axis: usize| match axis + form.rank() {
+                2 => Comb::ALL_HOLES,
+                _ => Comb::new(it.unit[axis], it.ratio, it.phase[axis]),
             };
+            let combs = each_drawn(draws, |it| [0, 1, 2].map(|axis| comb(it, axis)));
             step.pointwise(&Holes, draws, |it| [it.fill])
-                .profiles(form.lengths(), draws, hole)
+                .profiles(form.lengths(), &combs, Comb::profile)
                 .on(x)
         })
     }
@@ -68,11 +87,13 @@ impl Operation for StripeMasking {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let (form, along) = (step.form(x), Axis::or_first(self.axis, step.form(x).rank())?);
-            let hole = |it: &Self::Drawn, axis: usize, index| {
-                if axis == along { is_hole(it.unit, it.ratio, it.phase, index) } else { 1.0 }
-            };
+            let combs = each_drawn(draws, |it| {
+                let mut combs = [Comb::ALL_HOLES; 3];
+                combs[along] = Comb::new(it.unit, it.ratio, it.phase);
+                combs
+            });
             step.pointwise(&Holes, draws, |it| [it.fill])
-                .profiles(form.lengths(), draws, hole)
+                .profiles(form.lengths(), &combs, Comb::profile)
                 .on(x)
         })
     }

@@ -68,13 +68,15 @@ impl Operation for Illumination {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let (lengths, rank) = (step.form(x).lengths(), step.form(x).rank());
-            let lights = each_drawn(draws, |it| (it.clone(), unit(it.direction, rank)));
+            let lights = each_drawn(draws, |it| {
+                // At this length it is the ramp's slope.
+                let direction = unit(it.direction, rank);
+                (it.clone(), direction * 2.0 / direction.abs().element_sum())
+            });
             let term = |(draw, direction): &(Self::Drawn, glam::DVec3), axis: usize, index| {
                 let from = |place: f64| along(lengths[axis], index, place) - place;
                 match self.mode {
-                    Light::Ramp => {
-                        2.0 * from(0.5) * direction[axis] / direction.abs().element_sum()
-                    }
+                    Light::Ramp => from(0.5) * direction[axis],
                     Light::Corner => {
                         from(f64::from(direction[axis] > 0.0)).powi(2) / long_axes(lengths)
                     }
@@ -183,20 +185,29 @@ impl Operation for SliceIllumination {
         step.each_image(|step, x| {
             let (lengths, banded) =
                 (step.form(x).lengths(), Axis::or_first(self.axis, step.form(x).rank())?);
-            let gain = |(draw, places): &(Self::Drawn, Vec<f64>), axis: usize, index: usize| {
-                let band = |place: &f64| {
-                    let offset = index.abs_diff((place * lengths[axis] as f64) as usize) as f64;
-                    // From three widths on, the loss is below what `f32` can show.
-                    if offset >= 3.0 * draw.width {
-                        return 1.0;
-                    }
-                    1.0 - draw.strength * libm::exp2(-(2.0 * offset / draw.width).powi(2))
-                };
-                if axis == banded { places.iter().map(band).product() } else { 0.0 }
+            let gains = each_drawn(&bands, |(draw, places)| {
+                band_gains(lengths[banded], places, draw.width, draw.strength)
+            });
+            let gain = |gains: &Vec<f64>, axis, index: usize| {
+                if axis == banded { gains[index] } else { 0.0 }
             };
-            step.pointwise(self, draws, |_| [1.0]).profiles(lengths, &bands, gain).on(x)
+            step.pointwise(self, draws, |_| [1.0]).profiles(lengths, &gains, gain).on(x)
         })
     }
+}
+
+/// The gain of each of `len` slices, under bands at the `places` from 0 to 1.
+fn band_gains(len: usize, places: &[f64], width: f64, strength: f64) -> Vec<f64> {
+    // Beyond three widths, the loss is below what `f32` can show.
+    let reach = len.min((3.0 * width) as usize);
+    let gain_at = |offset| 1.0 - strength * libm::exp2(-(2.0 * offset as f64 / width).powi(2));
+    let (band, mut gains) = (Vec::from_iter((0..=reach).map(gain_at)), vec![1.0; len]);
+    for centre in places.iter().map(|place| (place * len as f64) as usize) {
+        for slice in centre.saturating_sub(reach)..len.min(centre + reach + 1) {
+            gains[slice] *= band[slice.abs_diff(centre)];
+        }
+    }
+    gains
 }
 
 #[cube]
