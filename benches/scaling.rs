@@ -1,8 +1,8 @@
 //! The time and the peak memory of an epoch, with ten times the volume and ten times the samples.
 
-use std::time::Instant;
+use std::{env, process::Command, time::Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use burn::Tensor;
 use voxfeed::{burn_device, prelude::*};
 use voxfeed_benches::{Codec, Holdings, NoiseVolume, Settings};
@@ -11,6 +11,15 @@ use voxfeed_benches::{Codec, Holdings, NoiseVolume, Settings};
 const CHUNKS: [u64; 2] = [6, 13];
 /// Far less than the smaller volume, so that neither fits.
 const CACHE_BYTES: usize = 16 << 20;
+const EPOCHS: [&str; 5] = [
+    "random crops",
+    "ten times the samples",
+    "ten times the volume",
+    "a grid",
+    "a grid over ten times the volume",
+];
+/// The variable that tells a child which of them to run.
+const EPOCH: &str = "VOXFEED_BENCH_EPOCH";
 const ROUNDS: usize = 3;
 /// Looking at the memory takes time too.
 const BATCHES_PER_LOOK: usize = 32;
@@ -25,16 +34,28 @@ fn main() -> Result<()> {
     let (small, large) = (case(CHUNKS[0])?, case(CHUNKS[1])?);
     let shape = [chunk_length as usize / 2; 3];
     let crops = |case: &Case, samples| RandomCrops::new([case.clone()], shape, samples);
+    let grid = |case| Grid::new(case, shape, [0; 3]);
 
-    // The runs share a process, so memory that one of them gains also shows in all later ones.
-    measure(&settings, "random crops", crops(&small, samples)?)?;
-    measure(&settings, "ten times the samples", crops(&small, 10 * samples)?)?;
-    measure(&settings, "ten times the volume", crops(&large, samples)?)?;
-    measure(&settings, "a grid", Grid::new(small, shape, [0; 3])?)?;
-    measure(&settings, "a grid over ten times the volume", Grid::new(large, shape, [0; 3])?)
+    match env::var(EPOCH).as_deref() {
+        Ok("random crops") => measure(&settings, crops(&small, samples)?),
+        Ok("ten times the samples") => measure(&settings, crops(&small, 10 * samples)?),
+        Ok("ten times the volume") => measure(&settings, crops(&large, samples)?),
+        Ok("a grid") => measure(&settings, grid(small)?),
+        Ok(_) => measure(&settings, grid(large)?),
+        Err(_) => EPOCHS.into_iter().try_for_each(|name| start(&settings, name)),
+    }
 }
 
-fn measure(settings: &Settings, name: &str, dataset: impl Dataset<Data = Place>) -> Result<()> {
+/// In a process of its own, which holds nothing that the allocator has kept from another epoch.
+fn start(settings: &Settings, name: &str) -> Result<()> {
+    println!("{name}:");
+    let mut child = Command::new(env::current_exe()?);
+    child.args(env::args().skip(1)).env(EPOCH, name).env("VOXFEED_BENCH_DIR", &settings.folder);
+    ensure!(child.status()?.success(), "{name} has failed");
+    Ok(())
+}
+
+fn measure(settings: &Settings, dataset: impl Dataset<Data = Place>) -> Result<()> {
     let device = burn_device(&settings.device);
     let loader = DataLoader::builder(dataset)
         .batch_size(8)
@@ -56,7 +77,7 @@ fn measure(settings: &Settings, name: &str, dataset: impl Dataset<Data = Place>)
         *time_ms = 1e3 * start.elapsed().as_secs_f64();
     }
     times_ms.sort_by(f64::total_cmp);
-    println!("{name}: {:.0} ms, and at most {peak_mib:.0} MiB", times_ms[ROUNDS / 2]);
+    println!("{:.0} ms, and at most {peak_mib:.0} MiB", times_ms[ROUNDS / 2]);
     println!("{}\n", loader.statistics());
     Ok(())
 }
