@@ -1,4 +1,4 @@
-//! What every target checks: any file gives an error or whole boxes, and never a panic or a hang.
+//! What the targets for volumes check: any file gives an error or whole boxes, and never a panic or a hang.
 
 use std::{fs, path::Path, sync::LazyLock};
 

@@ -4,6 +4,8 @@ import io
 import itertools
 import json
 import tempfile
+import tomllib
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,8 @@ import numpy as np
 import tifffile
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec, GzipCodec, TransposeCodec, ZstdCodec
+
+ROOT = Path(__file__).parent.parent
 
 # As in zarr.rs.
 FILES = ["zarr.json", "c/0/0/0", ".zarray", "0.0.0", ".zattrs", "0/.zarray", "0/zarr.json"]
@@ -83,10 +87,51 @@ def zarrs() -> Iterator[dict[str, bytes]]:
     yield {"zarr.json": json.dumps(group).encode(), "0/zarr.json": array("u1")["zarr.json"]}
 
 
+def bloscs() -> Iterator[bytes]:
+    voxels = np.tile(VOXELS, 8)
+    for dtype, shuffle, level in itertools.product(["u1", "f4"], [0, 1, 2], [0, 5]):
+        yield numcodecs.Blosc("lz4", level, shuffle, blocksize=1024).encode(voxels.astype(dtype))
+
+
+def recipes() -> Iterator[bytes]:
+    yield from (path.read_bytes() for path in ROOT.glob("crates/voxfeed-ops/recipes/*.toml"))
+    for cases in ["benches/catalogue/cases.toml", "tests/suite/pipeline/catalogue/analysis.toml"]:
+        for name, case in tomllib.loads((ROOT / cases).read_text()).items():
+            settings = f", {case['with']}" if "with" in case else ""
+            yield f"step = [{{ op = '{name}'{settings} }}]".encode()
+    yield b"""version = 1
+        step = [{ op = "gamma", gamma = [0.5, 2] }, { op = "flip", p = 0.5 }]
+        sample = [{ seed = "1f", drawn = [[1.5], false] }]"""
+
+
+def fibers() -> Iterator[bytes]:
+    """In the order of fibers.rs."""
+    line = [[0, 0, 1], [4, 0, 1], [8, 1, 1]]
+    nodes = "".join(f'<node id="{x}" x="{x}" y="{y}" z="{z}"/>' for x, y, z in line)
+    files = {
+        "a.nml": f'<things><thing>{nodes}<edge source="0" target="4"/></thing></things>',
+        "a.json": json.dumps({"type": "vc3d_fiber", "line_points": line, "control_points": line}),
+        "a.swc": "id type x y z radius parent\n1 0 4 5 6 1 -1\n2 0 5 5 6 1 1\n3 0 6 5 7 1 2\n",
+    }
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as writer:
+        for choice, (name, text) in enumerate(files.items()):
+            writer.writestr(f"export/{name}", text)
+            yield bytes([choice]) + text.encode()
+    yield bytes([len(files)]) + archive.getvalue()
+
+
 def main() -> None:
     folders = (SEPARATOR.join(files.get(name, b"") for name in FILES) for files in zarrs())
-    for target, seeds in [("tiff", tiffs()), ("zarr", folders)]:
-        corpus = Path(__file__).parent / "corpus" / target
+    targets = {
+        "tiff": tiffs(),
+        "zarr": folders,
+        "blosc": bloscs(),
+        "recipe": recipes(),
+        "fibers": fibers(),
+    }
+    for target, seeds in targets.items():
+        corpus = ROOT / "fuzz/corpus" / target
         corpus.mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(seeds):
             (corpus / f"seed-{number}").write_bytes(seed)

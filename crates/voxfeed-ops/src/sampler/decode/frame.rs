@@ -41,7 +41,7 @@ impl From<&'static str> for Refusal {
 /// The streams of one chunk, whose outputs follow each other.
 pub(super) struct Streams {
     /// Each one's method, its input within the chunk, and its room.
-    list: Vec<(Method, Range<usize>, usize)>,
+    pub list: Vec<(Method, Range<usize>, usize)>,
     /// What is left to undo after them.
     pub shuffle: Option<Shuffle>,
 }
