@@ -3,7 +3,7 @@
 use voxfeed::{
     cubecl::prelude::*,
     kernels::{
-        DeviceArray, Table,
+        Border, DeviceArray, Table,
         filter::Sharpen,
         warp::{Affine, Resampling, Route, Stage},
     },
@@ -40,6 +40,16 @@ fn launchers_refuse_arguments_that_do_not_fit() {
         route(Stage::affine(vec![Affine::scale([f64::NAN; 3])], [1; 3], [1; 3])),
         "finite",
     );
+}
+
+#[test]
+fn a_border_holds_for_positions_that_a_later_stage_passes_on() {
+    let shift = |x| Stage::exact(vec![Affine::shift([0.0, 0.0, x])], [1, 1, 4], [1, 1, 4]);
+    let stages = [shift(0.0).border(Some(Border::Constant)), shift(2.0)];
+    let (route, row) =
+        (Route::new(&Table::default(), stages), upload([1, 1, 1, 1, 4], &[1u8, 2, 3, 4]));
+    let moved = route.unwrap().resample(&row, &[], Resampling::Nearest).unwrap();
+    assert_eq!(moved.download().unwrap()[..], [3, 4, 0, 0]);
 }
 
 #[test]

@@ -117,14 +117,15 @@ impl Stage {
         }
     }
 
-    fn may_cross_border(&self) -> bool {
-        let Map::Affine { sources, .. } = &self.map else { return self.border.is_some() };
+    /// Whether all of its output is known to come from within its input.
+    fn stays_inside(&self) -> bool {
+        let Map::Affine { sources, .. } = &self.map else { return false };
         let is_inside = |at: [f64; 3]| {
             at.into_iter().zip(self.input).all(|(at, length)| (0.0..length as f64).contains(&at))
         };
         let [z, y, x] = self.output.map(|length| [0.0, length as f64 - 1.0]);
         let mut corners = iproduct!(sources, z, y, x).map(|(it, z, y, x)| it.apply([z, y, x]));
-        self.border.is_some() && !corners.all(is_inside)
+        corners.all(is_inside)
     }
 
     fn records(&self, table: &Table) -> Result<Records> {
@@ -194,7 +195,9 @@ impl Route {
 
     /// Whether each row of its output is a straight line of its input's voxels.
     pub(super) fn is_straight(&self) -> bool {
-        self.stages.iter().all(|(stage, _)| stage.is_exact() && !stage.may_cross_border())
+        // A border also meets the positions that later stages pass on.
+        let stages = self.stages.iter().map(|(stage, _)| stage);
+        self.is_exact() && stages.skip_while(|it| it.border.is_none()).all(Stage::stays_inside)
     }
 
     /// Checks the records and fields, for a batch that is not empty.
