@@ -8,7 +8,7 @@ use crate::{Error, RemoteOptions, Result, Volume, store::Location};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Decode {
-    /// Wherever it is faster: a GPU takes LZW in large boxes or small local tiles, and the host all else.
+    /// Wherever it is faster: a GPU takes LZW in large boxes or small local 2D tiles, and the host all else.
     #[default]
     Auto,
     /// On the reader's workers.

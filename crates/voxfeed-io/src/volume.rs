@@ -34,6 +34,8 @@ pub struct Volume {
     /// What it was opened from, unless it is in memory.
     origin: Option<Arc<(Location, OpenOptions)>>,
     decodes_on_device: bool,
+    /// Kept, since finding it out looks at every page of a stack.
+    prefers_gpu: bool,
 }
 
 impl Volume {
@@ -49,7 +51,9 @@ impl Volume {
         let source = formats::open(&location, &options).map_err(invalid)?;
         let decodes_on_device = options.decode == Decode::Device
             && Packing::is_compressed(&*source).map_err(invalid)?;
-        Ok(Self { decodes_on_device, ..Self::new(source, Some(Arc::new((location, options)))) })
+        let prefers_gpu = options.decode == Decode::Auto && Packing::is_faster_on_gpu(&*source);
+        let origin = Some(Arc::new((location, options)));
+        Ok(Self { decodes_on_device, prefers_gpu, ..Self::new(source, origin) })
     }
 
     /// Wraps voxels in C order. Two, three and four axes mean YX, ZYX and CZYX.
@@ -87,7 +91,7 @@ impl Volume {
     fn new(source: Arc<dyn Source>, origin: Option<Arc<(Location, OpenOptions)>>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Self { id, source, origin, decodes_on_device: false }
+        Self { id, source, origin, decodes_on_device: false, prefers_gpu: false }
     }
 
     /// Opens another level of the same pyramid. Level 0 is the finest.
@@ -121,15 +125,19 @@ impl Volume {
     /// Whether it is left to us where its chunks are decompressed, and a GPU is faster on a large box.
     #[doc(hidden)]
     pub fn boxes_prefer_gpu(&self) -> bool {
-        self.origin.as_deref().is_some_and(|(_, options)| options.decode == Decode::Auto)
-            && Packing::is_faster_on_gpu(&*self.source)
+        self.prefers_gpu
     }
 
     /// The same for bricks. Each costs its whole chunk there, which must be small and near.
+    /// A brick of a stack would cost a chunk of each of its slices.
     #[doc(hidden)]
     pub fn bricks_prefer_gpu(&self) -> bool {
-        let [.., height, width] = self.info().chunk_shape;
-        height.max(width) <= MAX_GPU_TILE_SIDE && !self.is_remote() && self.boxes_prefer_gpu()
+        let ArrayInfo { shape: [_, depth, ..], chunk_shape: [.., height, width], .. } =
+            *self.info();
+        self.prefers_gpu
+            && depth == 1
+            && height.max(width) <= MAX_GPU_TILE_SIDE
+            && !self.is_remote()
     }
 
     /// The array's shape, type and storage.

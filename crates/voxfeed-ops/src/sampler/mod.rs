@@ -20,7 +20,7 @@ pub use plan::{Plan, Planner, Values};
 pub use queue::{Queue, Statistics};
 use voxfeed_io::{Block, Reader, Volume};
 
-use crate::{Crop, Device, Error, Image, Result};
+use crate::{Crop, Device, Error, Image, Interpolation, Result};
 
 /// The default budget of a brick cache.
 pub const DEFAULT_CACHE_BYTES: usize = 1 << 30;
@@ -96,6 +96,8 @@ impl Sampler {
         if !gains && !volume.decodes_on_device() {
             return self.sample(&crops, Values::Stored);
         }
+        // Refuses the boxes that sampling would.
+        crops[0].lattice(Interpolation::Nearest)?;
         let [_, lengths @ ..] = form.axes;
         let mut block = Block::new([0; 4], lengths);
         block.origin[4 - D..].copy_from_slice(&origin);

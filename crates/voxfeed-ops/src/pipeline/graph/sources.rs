@@ -37,7 +37,7 @@ impl Recorder<'_> {
         }
         let array = self.table().array(form.axes, &values)?;
         let [constants] =
-            self.launch("upload", &[], [form], move |client, _| Ok([array(client)]))?;
+            self.launch("constants", &[], [form], move |client, _| Ok([array(client)]))?;
         Ok(constants)
     }
 
