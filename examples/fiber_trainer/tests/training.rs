@@ -173,6 +173,28 @@ fn a_run_that_is_killed_interrupted_and_resumed_ends_as_an_unbroken_one() {
 }
 
 #[test]
+fn a_run_that_meets_a_broken_chunk_goes_on_once_that_is_mended() {
+    let folder = Folder::with_phantom(48);
+    folder.run("phantom --size 48 --seed 1 --output other");
+    // So short that the first batches have no tip on it.
+    fs::write(folder.0.path().join("rare.swc"), "1 0 9 24 24 1 -1\n2 0 39 24 24 1 1").unwrap();
+    let train = format!(
+        "train {PHANTOM} --volume other/scroll.zarr --fibers rare.swc --volume ./scroll.zarr \
+         --fibers other/fibers.nml --device cpu --steps 90 --batch-size 4 --val-tips 4"
+    );
+    folder.run(&format!("{train} --output whole"));
+
+    let chunk = folder.0.path().join("other/scroll.zarr/c/0/0/0");
+    let voxels = fs::read(&chunk).unwrap();
+    fs::write(&chunk, &voxels[..9]).unwrap();
+    folder.refuses(&format!("{train} --output broken"), "cannot read chunk");
+    assert!(folder.0.path().join("broken/checkpoint.zip").exists());
+    fs::write(&chunk, voxels).unwrap();
+    folder.run(&format!("{train} --output broken --resume"));
+    assert!(folder.read("broken/model.bpk") == folder.read("whole/model.bpk"));
+}
+
+#[test]
 fn the_benchmark_runs_the_full_preset_behind_pipelines_that_agree() {
     let folder = Folder::new();
     folder.run("bench --device cpu --output . --phantom-size 130 --batch-size 1 --steps 1 --warm-up 0 --workers 1");

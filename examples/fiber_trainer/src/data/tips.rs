@@ -1,6 +1,7 @@
 //! The dataset: crops around tips on annotated fibers, each with its targets.
 
 use std::{
+    collections::HashMap,
     f64::consts::{GOLDEN_RATIO, PI, TAU},
     ops::Range,
     sync::Arc,
@@ -45,7 +46,7 @@ pub struct Tips {
     pub spacing: Spacing,
     /// Without one, headings come from the annotation.
     compass: Option<(Compass, Reduction)>,
-    scans: Arc<[(Volume, Neighbours)]>,
+    scans: Arc<[(Volume, Arc<Neighbours>)]>,
     /// Every curve in both directions.
     paths: Arc<[Path]>,
     stretches: Arc<[Stretch]>,
@@ -103,9 +104,11 @@ impl Tips {
                 HEADING_ARC + LEAST_ARC_AHEAD
             );
         }
+        let mut indexes = HashMap::new();
         let index = |Scan { volume, .. }: &Scan| {
             let alike = scans.iter().filter(|other| other.volume.id() == volume.id());
-            (volume.clone(), Neighbours::new(alike.flat_map(|scan| &scan.fibers), volume))
+            let new = || Arc::new(Neighbours::new(alike.flat_map(|scan| &scan.fibers), volume));
+            (volume.clone(), Arc::clone(indexes.entry(volume.id()).or_insert_with(new)))
         };
         let scans = scans.iter().map(index).collect();
         Ok(Self {

@@ -221,8 +221,8 @@ fn fit(
 
     // The checkpoint comes last: a run that is resumed from it may have no step left to save at.
     let save_progress = |checkpoint: &Checkpoint| {
-        checkpoint.metrics.save(&arguments.output)?;
-        checkpoint.save(&arguments.output)
+        let metrics = checkpoint.metrics.save(&arguments.output);
+        checkpoint.save(&arguments.output).and(metrics)
     };
 
     for step in first..=steps {
@@ -235,8 +235,11 @@ fn fit(
         });
         let update = checkpoint.learner.step(timed.take(accumulate as usize), steps);
         // A batch that fails leaves the weights as they were, so no step need be lost.
-        if step > first && update.as_ref().is_err_and(|error| error.is::<voxfeed::Error>()) {
-            save_progress(checkpoint)?;
+        if let Err(error) = &update
+            && error.is::<voxfeed::Error>()
+            && step > first
+        {
+            save_progress(checkpoint).with_context(|| format!("{error}, and then"))?;
         }
         let update = update?;
         ensure!(
@@ -261,7 +264,7 @@ fn fit(
         }
     }
     progress.finish_and_clear();
-    // Nothing is left to save, so the next signal may end the program at once.
+    // Nothing is left to save, so a signal may now end the program.
     is_interrupted.store(true, Ordering::Relaxed);
     Ok(())
 }
