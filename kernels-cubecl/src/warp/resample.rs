@@ -50,10 +50,10 @@ impl Route {
                 "cannot resample {shape:?} as voxels of {needed:?}"
             )));
         }
-        let path = self.path(client, samples, fields)?;
+        let (path, is_straight) = (self.path(client, samples, fields)?, self.is_straight());
         let access = match output.len() {
             // The smaller a team, the more voxels share the cost of tracing a line.
-            _ if self.is_straight() => Access::Gather,
+            _ if is_straight => Access::Gather,
             ..=FEW_VOXELS => Access::March,
             _ => Access::Stream,
         };
@@ -63,7 +63,7 @@ impl Route {
         let (from, to, wraps) = (input.arg(), output.arg(), self.first().wraps());
         // SAFETY: the walk covers `output`, `path` is checked, and a cell lies within `lengths`.
         unsafe {
-            if self.is_straight() {
+            if is_straight {
                 let element = input.element();
                 copy_lines::launch_unchecked(
                     client,
