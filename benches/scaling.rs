@@ -2,7 +2,7 @@
 
 use std::{env, process::Command, time::Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use burn::Tensor;
 use voxfeed::{burn_device, prelude::*};
 use voxfeed_benches::{Codec, Holdings, NoiseVolume, Settings};
@@ -11,14 +11,7 @@ use voxfeed_benches::{Codec, Holdings, NoiseVolume, Settings};
 const CHUNKS: [u64; 2] = [6, 13];
 /// Far less than the smaller volume, so that neither fits.
 const CACHE_BYTES: usize = 16 << 20;
-const EPOCHS: [&str; 5] = [
-    "random crops",
-    "ten times the samples",
-    "ten times the volume",
-    "a grid",
-    "a grid over ten times the volume",
-];
-/// The variable that tells a child which of them to run.
+/// The variable that tells a child which epoch to run.
 const EPOCH: &str = "VOXFEED_BENCH_EPOCH";
 const ROUNDS: usize = 3;
 /// Looking at the memory takes time too.
@@ -34,16 +27,20 @@ fn main() -> Result<()> {
     let (small, large) = (case(CHUNKS[0])?, case(CHUNKS[1])?);
     let shape = [chunk_length as usize / 2; 3];
     let crops = |case: &Case, samples| RandomCrops::new([case.clone()], shape, samples);
-    let grid = |case| Grid::new(case, shape, [0; 3]);
+    let grid = |case: &Case| Grid::new(case.clone(), shape, [0; 3]);
+    let epochs: [(_, &dyn Fn() -> Result<()>); 5] = [
+        ("random crops", &|| measure(&settings, crops(&small, samples)?)),
+        ("ten times the samples", &|| measure(&settings, crops(&small, 10 * samples)?)),
+        ("ten times the volume", &|| measure(&settings, crops(&large, samples)?)),
+        ("a grid", &|| measure(&settings, grid(&small)?)),
+        ("a grid over ten times the volume", &|| measure(&settings, grid(&large)?)),
+    ];
 
-    match env::var(EPOCH).as_deref() {
-        Ok("random crops") => measure(&settings, crops(&small, samples)?),
-        Ok("ten times the samples") => measure(&settings, crops(&small, 10 * samples)?),
-        Ok("ten times the volume") => measure(&settings, crops(&large, samples)?),
-        Ok("a grid") => measure(&settings, grid(small)?),
-        Ok(_) => measure(&settings, grid(large)?),
-        Err(_) => EPOCHS.into_iter().try_for_each(|name| start(&settings, name)),
-    }
+    let Ok(wanted) = env::var(EPOCH) else {
+        return epochs.iter().try_for_each(|(name, _)| start(&settings, name));
+    };
+    let (_, run) = epochs.iter().find(|(name, _)| *name == wanted).context("no such epoch")?;
+    run()
 }
 
 /// In a process of its own, which holds nothing that the allocator has kept from another epoch.
