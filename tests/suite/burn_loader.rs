@@ -43,6 +43,31 @@ fn slices_for_several_devices_share_each_epoch() {
 }
 
 #[test]
+fn slices_of_a_dropped_or_padded_tail_have_as_many_whole_batches() {
+    for (tail, batches) in [(Tail::Drop, 12), (Tail::Pad, 14)] {
+        let builder = DataLoader::builder(dataset(102, |_, _| Ok(Sample::new(())))).batch_size(2);
+        let loader =
+            builder.tail(tail).device_cache_bytes(TINY_CACHE).build(&burn_device()).unwrap();
+        let mut real = Vec::new();
+        for part in split_dataloader(Arc::new(loader), &[(); 4].map(|()| burn_device())) {
+            let own = Vec::from_iter(part.iter().map(Result::unwrap));
+            assert!(
+                own.len() == batches && own.iter().all(|batch| batch.indices().len() == 2),
+                "{tail:?}: {}",
+                own.len()
+            );
+            real.extend(
+                own.iter().flat_map(|batch| batch.indices()[..2 - batch.padding()].to_vec()),
+            );
+        }
+        assert!(
+            real.is_sorted_by(|a, b| a < b)
+                && real.len() == if tail == Tail::Drop { 96 } else { 102 }
+        );
+    }
+}
+
+#[test]
 fn a_moved_loader_reports_progress_and_keeps_the_state() {
     let volume = Known::noise([4; 3], 1).volume;
     let crops = RandomCrops::new([Case::new("ct", volume)], [2; 3], 10).unwrap();

@@ -1,6 +1,5 @@
 use std::{
     collections::VecDeque,
-    ops::Range,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -12,6 +11,7 @@ use tokio::{sync::OwnedSemaphorePermit, task::AbortHandle};
 
 use crate::{
     Error, Loader, Result, budget::Budget, feed::Ticket, lock, order::Order, schedule::Schedule,
+    window::Portion,
 };
 
 /// One pass over a dataset, in order. A batch that fails is an `Err`, and the next one follows it.
@@ -24,8 +24,8 @@ pub struct Epoch<B> {
     order: Order,
     schedule: Schedule,
     budget: Budget,
-    /// The numbers, among this rank's samples, of those that it delivers.
-    window: Range<u64>,
+    portion: Portion,
+    /// Both count samples from the start of the portion.
     requested: u64,
     consumed: u64,
     /// When the consumer last took a batch, or asked for one.
@@ -50,7 +50,7 @@ impl<B: Send + 'static> Epoch<B> {
         loader: Loader<B>,
         order: Order,
         schedule: Schedule,
-        window: Range<u64>,
+        portion: Portion,
     ) -> Self {
         loader.feed.engine.iter().for_each(|engine| engine.add_consumer());
         let prefetch = loader.options.prefetch;
@@ -60,9 +60,9 @@ impl<B: Send + 'static> Epoch<B> {
             loader,
             order,
             schedule,
-            requested: window.start,
-            consumed: window.start,
-            window,
+            requested: 0,
+            consumed: 0,
+            portion,
             turned: Instant::now(),
             is_consumer_waiting: false,
         };
@@ -72,12 +72,12 @@ impl<B: Send + 'static> Epoch<B> {
 
     /// How many samples it has gone through, and how many it has in all.
     pub fn progress(&self) -> (u64, u64) {
-        (self.consumed - self.window.start, self.window.end - self.window.start)
+        (self.consumed, self.portion.len())
     }
 
     /// How many batches are left, unless all samples of one are skipped.
     pub fn batches_left(&self) -> usize {
-        (self.window.end - self.consumed).div_ceil(self.schedule.batch) as usize
+        (self.portion.len() - self.consumed).div_ceil(self.schedule.batch) as usize
     }
 
     /// The same batches for async code, on any executor.
@@ -85,8 +85,17 @@ impl<B: Send + 'static> Epoch<B> {
         BatchStream(self)
     }
 
+    /// The position in the epoch's order of the portion's sample `number`. Padding lies past the end.
+    fn position_of(&self, number: u64) -> u64 {
+        let number = self.portion.numbers.start + number;
+        match number.checked_sub(self.portion.numbers.end) {
+            Some(padding) => self.schedule.len + padding,
+            None => self.schedule.position(number),
+        }
+    }
+
     fn request_batch(&mut self) {
-        let numbers = self.requested..self.window.end.min(self.requested + self.schedule.batch);
+        let numbers = self.requested..self.portion.len().min(self.requested + self.schedule.batch);
         if numbers.is_empty() {
             return;
         }
@@ -94,9 +103,10 @@ impl<B: Send + 'static> Epoch<B> {
         self.requested = numbers.end;
         let mut ticket = Ticket {
             order: self.order,
-            positions: numbers.map(|number| self.schedule.position(number)).collect(),
+            positions: numbers.map(|number| self.position_of(number)).collect(),
             claim: self.budget.claim(),
             may_skip: self.loader.options.skip_failures > 0,
+            valid_masks: self.loader.options.valid_masks,
             skipped: Vec::new(),
             statistics: Arc::clone(&self.loader.statistics),
         };
@@ -146,7 +156,7 @@ impl<B: Send + 'static> Epoch<B> {
         statistics.skipped += skipped.len() as u64;
         statistics.samples += samples - skipped.len() as u64;
         statistics.batches += u64::from(batch.is_some());
-        self.note_cursor(self.schedule.cursor_after(self.consumed));
+        self.note_cursor(self.schedule.cursor_after(self.portion.numbers.start + self.consumed));
         Ok(batch)
     }
 

@@ -19,9 +19,11 @@ mod order;
 mod probe;
 mod schedule;
 mod shard;
+mod slurm;
 mod state;
 mod statistics;
 mod stored;
+mod window;
 
 pub use context::Context;
 pub use dataset::{Dataset, Sample};

@@ -5,7 +5,7 @@ use std::{
 
 use crate::{
     Epoch, Feed, Options, Result, Shard, State, Statistics, engine::Work, error::ensure, lock,
-    order::Order, schedule::Schedule, state::Run,
+    order::Order, schedule::Schedule, state::Run, window::Window,
 };
 
 /// Leaves room to count padding without overflow.
@@ -20,8 +20,9 @@ pub struct Loader<B> {
     pub(crate) progress: Arc<Mutex<Progress>>,
     pub(crate) statistics: Arc<Mutex<Statistics>>,
     shard: Shard,
-    /// The part of this rank's samples that it delivers, counted in a whole epoch.
-    window: Range<u64>,
+    window: Window,
+    /// The range of its latest slice, which tells the last slice of a split how long the others are.
+    latest_slice: Mutex<Option<Range<u64>>>,
     /// Found at first need, because it reads voxels.
     run: Arc<OnceLock<Run>>,
 }
@@ -56,10 +57,11 @@ impl<B: Send + 'static> Loader<B> {
             statistics: Arc::default(),
             shard: options.shard.map_or_else(Shard::from_env, Ok)?,
             options: Arc::new(options),
-            window: 0..0,
+            window: Window::whole(0),
+            latest_slice: Mutex::default(),
             run: Arc::default(),
         };
-        loader.window.end = loader.schedule(0).samples();
+        loader.window = Window::whole(loader.schedule(0).samples());
         if let Some(state) = &loader.options.resume {
             state.check_belongs_to(loader.run())?;
         }
@@ -81,18 +83,14 @@ impl<B: Send + 'static> Loader<B> {
             start
         };
         let Options { seed, shuffle, .. } = *self.options;
-        let (schedule, whole) = (self.schedule(cursor), self.schedule(0).samples().max(1));
-        // The rest of a resumed epoch is shared among slices as a whole one is.
-        let scale = |number: u64| {
-            (u128::from(number) * u128::from(schedule.samples()) / u128::from(whole)) as u64
-        };
+        let schedule = self.schedule(cursor);
         let order = Order::new(schedule.len, seed, epoch, shuffle);
-        Epoch::new(self.share(), order, schedule, scale(self.window.start)..scale(self.window.end))
+        Epoch::new(self.share(), order, schedule, self.window.portion(schedule))
     }
 
     /// The samples that it delivers in a whole epoch.
     pub fn samples(&self) -> u64 {
-        self.window.end - self.window.start
+        self.window.portion(self.schedule(0)).len()
     }
 
     /// The epoch that the next [`iter`](Self::iter) is in, counted from 0.
@@ -115,12 +113,14 @@ impl<B: Send + 'static> Loader<B> {
     }
 
     /// A loader of `range` of its samples in each epoch's order, which counts epochs on its own.
+    ///
+    /// Unless the tail is uneven, the slices of Burn's split have equally many whole batches.
     #[must_use]
     pub fn slice(&self, range: Range<u64>) -> Self {
-        let [start, end] = [range.start, range.end.max(range.start)]
-            .map(|number| self.window.start + number.min(self.samples()));
+        let previous = lock(&self.latest_slice).replace(range.clone());
+        let window = self.window.slice(self.schedule(0), range, previous);
         let progress = Arc::new(Mutex::new(lock(&self.progress).clone()));
-        Self { window: start..end, progress, statistics: Arc::default(), ..self.share() }
+        Self { window, progress, statistics: Arc::default(), ..self.share() }
     }
 
     /// The same loader, with its progress and statistics, but with batches from `feed`.
@@ -137,6 +137,7 @@ impl<B: Send + 'static> Loader<B> {
             statistics: Arc::clone(&self.statistics),
             shard: self.shard,
             window: self.window.clone(),
+            latest_slice: Mutex::default(),
             run: Arc::clone(&self.run),
         }
     }

@@ -18,6 +18,7 @@ pub struct Options {
     pub first_epoch: u64,
     pub resume: Option<State>,
     pub skip_failures: u64,
+    pub valid_masks: bool,
     pub prefetch: usize,
     pub prefetch_bytes: usize,
     /// `None` follows the cores.
@@ -37,6 +38,7 @@ impl Default for Options {
             first_epoch: 0,
             resume: None,
             skip_failures: 0,
+            valid_masks: false,
             prefetch: 4,
             prefetch_bytes: 1 << 30,
             workers: None,

@@ -1,6 +1,10 @@
 use std::env;
 
-use crate::{Error, Result, error::ensure};
+use crate::{
+    Error, Result,
+    error::ensure,
+    slurm::{self, Task},
+};
 
 const MAX_WORLD: u32 = 1 << 20;
 
@@ -35,11 +39,17 @@ impl Shard {
     }
 
     /// The place that torchrun, Open MPI or Slurm's `srun` gave this process, or else [`WHOLE`](Self::WHOLE).
+    ///
+    /// A Slurm batch script, and a program that is typed into the shell of `srun --pty`, run alone.
     pub fn from_env() -> Result<Self> {
-        Self::from_variables(|name| env::var(name).ok().filter(|value| !value.trim().is_empty()))
+        let variable = |name: &str| env::var(name).ok().filter(|value| !value.trim().is_empty());
+        Self::from_variables(variable, Task::find)
     }
 
-    fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+    fn from_variables(
+        variable: impl Fn(&str) -> Option<String>,
+        find_task: impl Fn(&str) -> Option<Task>,
+    ) -> Result<Self> {
         let number = |name: &str| {
             let parse = |text: String| {
                 let invalid = || Error::Invalid(format!("{name} is `{text}`, not a whole number"));
@@ -47,9 +57,6 @@ impl Shard {
             };
             variable(name).map(parse).transpose()
         };
-        // A batch script has the variables of rank 0 of the whole job, but runs alone.
-        let is_outside_step =
-            variable("SLURM_JOB_ID").is_some() && variable("SLURM_STEP_ID").is_none();
         for (rank_name, world_names) in LAUNCHERS {
             let Some(world_name) = world_names.iter().find(|name| variable(name).is_some()) else {
                 continue;
@@ -57,7 +64,8 @@ impl Shard {
             let (Some(rank), Some(world)) = (number(rank_name)?, number(world_name)?) else {
                 continue;
             };
-            if rank_name == "SLURM_PROCID" && rank == 0 && is_outside_step {
+            if rank_name == "SLURM_PROCID" && rank == 0 && slurm::runs_alone(&variable, &find_task)
+            {
                 break;
             }
             return Self::new(rank, world)
@@ -88,11 +96,15 @@ mod tests {
     use super::*;
 
     fn shard(environment: &str) -> Result<(u32, u32), String> {
+        shard_under(None, environment)
+    }
+
+    fn shard_under(task: Option<Task>, environment: &str) -> Result<(u32, u32), String> {
         let variable = |name: &str| {
             let mut pairs = environment.split(' ').filter_map(|pair| pair.split_once('='));
             pairs.find(|(other, _)| *other == name).map(|(_, value)| value.into())
         };
-        let shard = Shard::from_variables(variable).map_err(|error| error.to_string())?;
+        let shard = Shard::from_variables(variable, |_| task).map_err(|error| error.to_string())?;
         Ok((shard.rank, shard.world))
     }
 
@@ -110,6 +122,28 @@ mod tests {
     #[test]
     fn a_batch_script_without_srun_takes_everything() {
         assert_eq!(shard("SLURM_JOB_ID=9 SLURM_PROCID=0 SLURM_NTASKS=4"), Ok((0, 1)));
+    }
+
+    /// Each row is what Slurm 22.05 gave a program that was started that way.
+    #[test]
+    fn a_program_in_a_slurm_shell_takes_everything_and_an_srun_from_there_shards() {
+        let task = |has_terminal, shares_our_group| Some(Task { has_terminal, shares_our_group });
+        for (how, task, step, rank, world) in [
+            ("typed into `srun --pty bash`", task(true, false), "0", 0, 1),
+            ("typed into a later such step", task(true, false), "3", 0, 1),
+            ("by `srun` from that shell", task(false, true), "1", 0, 4),
+            ("the same, as a later rank", task(false, false), "1", 2, 4),
+            ("by `srun --pty` itself", task(true, true), "0", 0, 4),
+            ("by `srun` from the shell of `salloc`", task(false, true), "0", 0, 4),
+            ("typed into the shell, in a container", None, "0", 0, 1),
+            ("by `srun` from the shell, in a container", None, "1", 0, 4),
+        ] {
+            let environment = format!(
+                "SLURM_JOB_ID=9 SLURM_STEP_ID={step} SLURM_PROCID={rank} SLURM_STEP_NUM_TASKS=4 \
+                 SLURM_PTY_PORT=44119 SLURM_TASK_PID=77"
+            );
+            assert_eq!(shard_under(task, &environment), Ok((rank, world)), "{how}");
+        }
     }
 
     #[test]

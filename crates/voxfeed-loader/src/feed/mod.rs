@@ -40,6 +40,7 @@ pub(crate) struct Ticket {
     pub positions: Vec<u64>,
     pub claim: Claim,
     pub may_skip: bool,
+    pub valid_masks: bool,
     pub skipped: Vec<Error>,
     pub statistics: Arc<Mutex<Statistics>>,
 }
