@@ -30,7 +30,10 @@ pub mod histopyramid;
 pub mod intensity;
 #[doc(hidden)]
 pub mod labels;
+mod lines;
 pub mod mesh;
+#[doc(hidden)]
+pub mod missing;
 #[doc(hidden)]
 pub mod mix;
 pub mod morphology;

@@ -158,3 +158,14 @@ pub(crate) fn record_of(words: &[u32], start: u32, sample: u32) -> usize {
 pub(crate) fn float_at(words: &[u32], at: usize) -> f32 {
     f32::reinterpret(words[at])
 }
+
+pub(crate) fn id_words(id: i64) -> [u32; 2] {
+    [id as u32, (id >> 32) as u32]
+}
+
+/// What [`id_words`] wrote.
+#[cube]
+pub(crate) fn id_at(words: &[u32], at: usize) -> i64 {
+    // After `as i64`, CubeCL would still shift it right as an unsigned number.
+    i64::reinterpret(words[at] as u64 | (words[at + 1] as u64) << 32)
+}

@@ -12,7 +12,11 @@ use voxfeed_ops::{
     sampler::Values,
 };
 
-use crate::{input::Input, job::Job, load::load_whole};
+use crate::{
+    input::{Input, Nodata},
+    job::Job,
+    load::{image_values, load_whole},
+};
 
 const INPUT: &str = "image";
 
@@ -23,6 +27,8 @@ pub struct Arguments {
     recipe: PathBuf,
     #[command(flatten)]
     input: Input,
+    #[command(flatten)]
+    nodata: Nodata,
     /// What to write: .npy, .zarr or .tif, and for masks and labels also .png
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -54,9 +60,12 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
     } else {
         Pipeline::load(recipe)?.plan(&[Seed::new(*seed)])?
     };
-    let (role, values) =
-        if arguments.labels { (Role::Label, Values::Stored) } else { (Role::Image, Values::Float) };
-    let volume = input.open()?;
+    let volume = arguments.nodata.declare(input.open()?)?;
+    let (role, values) = if arguments.labels {
+        (Role::Label, Values::Stored)
+    } else {
+        (Role::Image, image_values(&volume, &plan))
+    };
     Job::run(|job| {
         let image = load_whole(&volume, values, device)?;
         let stored = image.data_type();

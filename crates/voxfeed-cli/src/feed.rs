@@ -13,16 +13,18 @@ use voxfeed_loader::{
     datasets::{Case, Place, RandomCrops},
 };
 use voxfeed_ops::{Device, pipeline::Pipeline};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::{
-    input::{SampledInput, parse_size},
+    batch_files::BatchFiles,
+    input::{Nodata, SampledInput, parse_size},
     job::Job,
     list::List,
     state_file::StateFile,
 };
 
-const ARRAY: &str = "image";
+const IMAGE: &str = "image";
+const LABEL: &str = "label";
 /// The most work that `kill -9` makes a resumed run repeat.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
 /// In a shorter run, batches that were prefetched beside the first would flatter the rate.
@@ -32,6 +34,20 @@ const LONG_RUN_BATCHES: u64 = 64;
 pub struct Arguments {
     #[command(flatten)]
     input: SampledInput,
+    #[command(flatten)]
+    nodata: Nodata,
+    /// Labels to crop with the image
+    #[arg(long, value_name = "IN2")]
+    label: Option<PathBuf>,
+    /// The label's id in padding and missing voxels [default: its nodata or fill value]
+    #[arg(long, value_name = "ID", requires = "label", allow_hyphen_values = true)]
+    label_fill: Option<i64>,
+    /// Write each batch as DIR/000000.image.npy, DIR/000000.label.npy and so on
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// Add the mask `image.valid`, which is 0 where a voxel is missing
+    #[arg(long)]
+    valid_masks: bool,
     /// The shape of a crop
     #[arg(long, value_name = "Z,Y,X", allow_hyphen_values = true)]
     shape: List<usize>,
@@ -87,7 +103,7 @@ impl Arguments {
         let mut options = Options::default();
         (options.batch_size, options.seed) = (self.batch, self.seed);
         options.skip_failures = self.skip_failures;
-        options.workers = self.workers;
+        (options.workers, options.valid_masks) = (self.workers, self.valid_masks);
         options.prefetch = self.prefetch.unwrap_or(options.prefetch);
         for (bytes, given) in [
             (&mut options.prefetch_bytes, self.prefetch_size),
@@ -98,18 +114,30 @@ impl Arguments {
         }
         Ok(options)
     }
+
+    fn case(&self) -> Result<Case> {
+        let case = Case::new(IMAGE, self.nodata.declare(self.input.open()?)?);
+        let Some(path) = &self.label else { return Ok(case) };
+        let label = self.input.open_beside(path)?;
+        Ok(case
+            .label(LABEL, self.label_fill.map(|id| label.with_fill_id(id)).unwrap_or(Ok(label))?)?)
+    }
 }
 
 pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
     let given = arguments.rank.zip(arguments.world);
     let shard = given.map_or_else(Shard::from_env, |(rank, world)| Shard::new(rank, world))?;
-    let file = arguments.state.as_ref().map(|path| StateFile::new(path, shard)).transpose()?;
+    let file = arguments
+        .state
+        .as_ref()
+        .map(|path| StateFile::new(path, shard, arguments.batch))
+        .transpose()?;
     let mut options = arguments.options()?;
     options.shard = Some(shard);
     options.resume = file.as_ref().map(StateFile::load).transpose()?.flatten();
     let pipeline = arguments.recipe.as_ref().map(Pipeline::load).transpose()?.unwrap_or_default();
-    let case = Case::new(ARRAY, arguments.input.open()?);
-    let crops = RandomCrops::new([case], &*arguments.shape, arguments.samples)?;
+    let is_resumed = options.resume.as_ref().is_some_and(|state| state.cursor() > 0);
+    let crops = RandomCrops::new([arguments.case()?], &*arguments.shape, arguments.samples)?;
     let engine = Arc::new(Engine::new(&device.map_or_else(Device::best, Ok)?, &options)?);
     let loader = Loader::new(Feed::of_crops(crops, engine, pipeline, Ok)?, options)?;
 
@@ -120,12 +148,18 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
         eprintln!("The saved run is complete.");
         return Ok(());
     }
-    Job::run(|job| consume(&loader, arguments, job, save))
+    let files = arguments
+        .output
+        .as_ref()
+        .map(|folder| BatchFiles::create(folder, is_resumed))
+        .transpose()?;
+    Job::run(|job| consume(&loader, arguments, files.as_ref(), job, save))
 }
 
 fn consume(
     loader: &Loader<DeviceBatch<Place>>,
     arguments: &Arguments,
+    files: Option<&BatchFiles>,
     job: &Job,
     save: impl Fn() -> Result<()>,
 ) -> Result<()> {
@@ -136,10 +170,16 @@ fn consume(
         let Some(batch) = epoch.next() else { break };
         // What was delivered before a failure is not delivered again.
         let batch = batch.or_else(|error| save().and(Err(error.into())))?;
-        if arguments.digest {
-            print_digests(&batch)?;
+        if let Some(files) = files {
+            files.write(batch.indices[0] / arguments.batch as u64, &batch.arrays)?;
         }
-        voxels = batch.arrays.iter().flat_map(|(.., image)| image.shape().split_off(1)).product();
+        if arguments.digest {
+            print_digests(
+                &batch,
+                if arguments.label.is_some() { &[IMAGE, LABEL] } else { &[IMAGE] },
+            )?;
+        }
+        voxels = batch.arrays.get(IMAGE).map_or(0, |image| image.shape()[1..].iter().product());
         warm.get_or_insert((Instant::now(), batch.indices.len() as u64));
         if saved.elapsed() > SAVE_EVERY {
             save()?;
@@ -165,11 +205,19 @@ fn consume(
     Ok(())
 }
 
-fn print_digests(batch: &DeviceBatch<Place>) -> Result<()> {
-    let bytes = batch.arrays.get(ARRAY).context("the batch has no image")?.download()?;
-    let samples = bytes.chunks(bytes.len() / batch.indices.len());
-    let line = |(index, sample)| format!("{index} {:016x}\n", xxh3_64(sample));
+fn print_digests(batch: &DeviceBatch<Place>, names: &[&str]) -> Result<()> {
+    let mut hashes = vec![Xxh3::new(); batch.indices.len()];
+    for name in names {
+        let bytes = batch
+            .arrays
+            .get(name)
+            .with_context(|| format!("the batch has no {name}"))?
+            .download()?;
+        let samples = bytes.chunks((bytes.len() / hashes.len()).max(1));
+        hashes.iter_mut().zip(samples).for_each(|(hash, sample)| hash.update(sample));
+    }
+    let line = |(index, hash): (_, Xxh3)| format!("{index} {:016x}\n", hash.digest());
     // In one write, so that the lines of several ranks do not tear each other.
-    let lines: String = batch.indices.iter().zip(samples).map(line).collect();
+    let lines: String = batch.indices.iter().zip(hashes).map(line).collect();
     Ok(io::stdout().write_all(lines.as_bytes())?)
 }

@@ -17,7 +17,9 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let volume = arguments.input.open()?;
     let info = volume.info();
-    let spatial = |zyx: [f64; 3]| zyx[3 - info.axes.spatial_rank()..].to_vec();
+    let first_axis = 3 - info.axes.spatial_rank();
+    let spatial = |zyx: [f64; 3]| zyx[first_axis..].to_vec();
+    let turned = info.in_space.filter(|place| !place.is_upright());
     let fields = [
         ("format", json!(info.format)),
         ("axes", json!(info.axes.letters())),
@@ -26,11 +28,19 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         ("chunks", json!(info.axes.select(info.chunk_shape))),
         ("codecs", json!(info.codecs)),
         ("fill", info.fill_value()),
+        ("nodata", json!(info.nodata_value())),
         ("levels", json!(info.levels)),
         ("time_points", json!(info.time_points)),
         ("voxel_size", json!(info.in_space.map(|place| spatial(place.step)))),
         ("offset", json!(info.in_space.map(|place| spatial(place.offset)))),
+        (
+            "directions",
+            json!(turned.map(|place| Vec::from_iter(
+                place.directions[first_axis..].iter().copied().map(spatial)
+            ))),
+        ),
         ("unit", json!(info.unit)),
+        ("crs", json!(info.crs)),
         ("geotransform", json!(info.geotransform)),
     ];
 

@@ -1,6 +1,6 @@
 //! The arguments that name an array, which every command with an IN shares.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use voxfeed_io::{Decode, DiskCache, OpenOptions, RemoteOptions, Volume};
@@ -52,6 +52,20 @@ pub struct SampledInput {
     decode: Place,
 }
 
+/// For commands that compute with IN's values.
+#[derive(clap::Args)]
+pub struct Nodata {
+    /// Voxels of IN with this value are missing [default: the file's own nodata]
+    #[arg(long, value_name = "V", allow_hyphen_values = true, help_heading = "Input")]
+    nodata: Option<String>,
+}
+
+impl Nodata {
+    pub fn declare(&self, volume: Volume) -> Result<Volume> {
+        Ok(self.nodata.as_ref().map(|nodata| volume.with_nodata(nodata)).unwrap_or(Ok(volume))?)
+    }
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Place {
     /// Wherever it is faster
@@ -64,11 +78,28 @@ enum Place {
 
 impl SampledInput {
     pub fn open(&self) -> Result<Volume> {
-        self.array.open_for(match self.decode {
+        self.array.open_for(self.decode())
+    }
+
+    /// Another array of the same scene, at IN's level and time point if it has several.
+    pub fn open_beside(&self, path: &Path) -> Result<Volume> {
+        let options = self.array.reach()?.decode(self.decode());
+        let first = options.open(path)?;
+        let level = self.array.level.min(first.info().levels - 1);
+        let time = if first.info().time_points > 1 { self.array.time } else { 0 };
+        Ok(if (level, time) == (0, 0) {
+            first
+        } else {
+            options.level(level).time(time).open(path)?
+        })
+    }
+
+    fn decode(&self) -> Decode {
+        match self.decode {
             Place::Auto => Decode::Auto,
             Place::Host => Decode::Host,
             Place::Device => Decode::Device,
-        })
+        }
     }
 }
 

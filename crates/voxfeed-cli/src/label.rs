@@ -12,7 +12,12 @@ use voxfeed_ops::{
     sampler::Values,
 };
 
-use crate::{input::Input, job::Job, load::load_whole, regions};
+use crate::{
+    input::{Input, Nodata},
+    job::Job,
+    load::load_whole,
+    regions,
+};
 
 /// A dense volume of this size takes about 2.5 GB.
 const MAX_DENSE_VOXELS: usize = 1 << 28;
@@ -21,6 +26,8 @@ const MAX_DENSE_VOXELS: usize = 1 << 28;
 pub struct Arguments {
     #[command(flatten)]
     input: Input,
+    #[command(flatten)]
+    nodata: Nodata,
     /// What to write: .npy, .zarr or .tif with uint32 ids, or .png with uint16
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -45,7 +52,7 @@ pub struct Arguments {
     /// Of those that remain, keep the K largest
     #[arg(long, value_name = "K")]
     largest: Option<usize>,
-    /// Write each component's size, bounding box and centroid
+    /// Write each component's size, bounding box and centroid, and with --multi-label its id in IN
     #[arg(long, value_name = "F.csv")]
     stats: Option<PathBuf>,
 }
@@ -56,7 +63,7 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
         let is_apart = resolved(&arguments.output).is_none_or(|output| !stats.starts_with(output));
         ensure!(is_apart, "--stats must lie apart from OUT");
     }
-    let volume = arguments.input.open()?;
+    let volume = arguments.nodata.declare(arguments.input.open()?)?;
     let (info, rank) = (volume.info(), volume.info().axes.spatial_rank());
     let connectivity =
         Connectivity::with_neighbours(arguments.connectivity.unwrap_or(2 * rank), rank)?;
@@ -69,6 +76,7 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
         let mut output = Output::create(arguments, &volume)?;
         let stats = arguments.stats.as_ref().map(|path| OutputFile::derived(path, &volume));
         let mut stats = stats.transpose()?;
+        let mut original_ids = None;
         let components = if is_sparse {
             let progress = |done| job.report(done / 2.0);
             let mask = SparseMask::from_volume(&device, &volume, selection, progress)?;
@@ -82,11 +90,14 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
             let labelling = labelling.multi_label(arguments.multi_label);
             let components = arguments.filter(analysis::label(&image, labelling)?)?;
             output.write(info.bounds(), components.labels())?;
+            if arguments.multi_label && stats.is_some() {
+                original_ids = Some(regions::spell(&components.source_values(&image)?)?);
+            }
             components
         };
         if let Some(file) = &mut stats {
             let regions = components.regions()?;
-            file.append(|file| regions::write_csv(file, &regions, rank))?;
+            file.append(|file| regions::write_csv(file, &regions, original_ids.as_deref(), rank))?;
         }
         job.check(1.0)?;
         output.writer.finish()?;

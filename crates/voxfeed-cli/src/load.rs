@@ -4,11 +4,21 @@ use anyhow::{Result, ensure};
 use voxfeed_io::Volume;
 use voxfeed_ops::{
     Crop, Device, Image, Interpolation,
+    pipeline::Plan,
     sampler::{Sampler, Values},
 };
 
 const DEVICE_CACHE_BYTES: usize = 128 << 20;
 const MAX_VOXELS: usize = 1 << 31;
+
+/// How to sample an image that `plan` will transform.
+pub fn image_values(volume: &Volume, plan: &Plan) -> Values {
+    if volume.info().data_type.is_wider_than_f32() && plan.wants_detail() {
+        Values::Wide
+    } else {
+        Values::Float
+    }
+}
 
 pub fn load_whole(volume: &Volume, values: Values, device: Option<Device>) -> Result<Image> {
     let (location, shape @ [_, lengths @ ..]) = (&volume.info().location, volume.info().shape);

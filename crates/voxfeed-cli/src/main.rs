@@ -1,6 +1,7 @@
 //! The `voxfeed` command line.
 
 mod apply;
+mod batch_files;
 mod convert;
 mod doctor;
 mod feed;

@@ -7,12 +7,18 @@ use anyhow::{Result, ensure};
 use voxfeed_io::MeshWriter;
 use voxfeed_ops::{Device, analysis::isosurface, sampler::Values};
 
-use crate::{input::Input, job::Job, load::load_whole};
+use crate::{
+    input::{Input, Nodata},
+    job::Job,
+    load::load_whole,
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     input: Input,
+    #[command(flatten)]
+    nodata: Nodata,
     /// The surface encloses the voxels above this value
     #[arg(long, value_name = "V", allow_hyphen_values = true)]
     iso: f64,
@@ -23,7 +29,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
     ensure!(arguments.iso.is_finite(), "--iso must be finite, not {}", arguments.iso);
-    let volume = arguments.input.open()?;
+    let volume = arguments.nodata.declare(arguments.input.open()?)?;
     let (info, location) = (volume.info(), &volume.info().location);
     ensure!(info.axes.spatial_rank() == 3, "{location}: a mesh needs a 3D array, not a 2D one");
     ensure!(

@@ -10,7 +10,11 @@ use anyhow::{Result, ensure};
 use voxfeed_io::{Block, DataType, Writer};
 use voxfeed_ops::{Device, Image, Role, Seed, pipeline::Pipeline, sampler::Values};
 
-use crate::{input::Input, list::List, load::load_middle};
+use crate::{
+    input::{Input, Nodata},
+    list::List,
+    load::{image_values, load_middle},
+};
 
 /// The pixels between slices.
 const GAP: usize = 4;
@@ -25,6 +29,8 @@ pub struct Arguments {
     recipe: PathBuf,
     #[command(flatten)]
     input: Input,
+    #[command(flatten)]
+    nodata: Nodata,
     /// The picture to write
     #[arg(short, long, value_name = "SHEET.png")]
     output: PathBuf,
@@ -46,10 +52,10 @@ struct Slice {
 }
 
 pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
-    let Arguments { recipe, input, output, draws, seed, shape } = arguments;
+    let Arguments { recipe, input, nodata, output, draws, seed, shape } = arguments;
     let seeds = Vec::from_iter((0..*draws).map(|draw| Seed::new(seed.wrapping_add(draw.into()))));
     let plan = Pipeline::load(recipe)?.plan(&seeds)?;
-    let volume = input.open()?;
+    let volume = nodata.declare(input.open()?)?;
     let (rank, [_, whole @ ..]) = (volume.info().axes.spatial_rank(), volume.info().shape);
     let mut wanted = [if rank == 2 { 384 } else { 128 }; 3];
     if let Some(shape) = shape {
@@ -59,9 +65,10 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
     let lengths: [usize; 3] = from_fn(|axis| wanted[axis].min(whole[axis]));
     ensure!(!lengths.contains(&0), "a box of {:?} has nothing to show", &lengths[3 - rank..]);
 
-    let before = load_middle(&volume, lengths, seeds.len(), Values::Float, device)?;
-    let after = plan.apply_to(before.clone(), Role::Image)?;
-    let (height, width, pixels) = sheet(&slices(&before)?[..1], &slices(&after)?);
+    let before = load_middle(&volume, lengths, 1, Values::Float, device.clone())?;
+    let copies = load_middle(&volume, lengths, seeds.len(), image_values(&volume, &plan), device)?;
+    let after = plan.apply_to(copies, Role::Image)?;
+    let (height, width, pixels) = sheet(&slices(&before)?, &slices(&after)?);
     let shape = [1, 1, height, width];
     let mut writer = Writer::derived(output, &volume, shape, DataType::U8)?;
     writer.write(Block::new([0; 4], shape), &pixels)?;

@@ -1,7 +1,8 @@
 //! `feed --state`, which the ranks of a run may share.
 //!
 //! A launcher gives all ranks the same arguments, and they start and stop at their own pace. So
-//! beside the state, the file notes where the ranks set out and how far each has come.
+//! beside the state, the file notes how batches were dealt, where the ranks set out, and how far
+//! each has come. Another deal is possible only once all have come equally far.
 
 use std::{
     collections::BTreeMap,
@@ -14,9 +15,13 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use voxfeed_loader::{Shard, State};
 
+/// Far more than a state and its recipe take.
+const MAX_OWN_FILE_BYTES: u64 = 1 << 20;
+
 pub struct StateFile {
     path: PathBuf,
     shard: Shard,
+    batch: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -31,14 +36,28 @@ struct Contents {
 #[derive(Serialize, Deserialize)]
 struct Ranks {
     world: u32,
-    /// A copy under another name is a plain state, for any rank to start from.
-    path: PathBuf,
+    /// Older files of version 1 do not have it.
+    batch: Option<u64>,
     start: State,
     saved: BTreeMap<String, State>,
 }
 
+impl Ranks {
+    fn of(&self, rank: u32) -> &State {
+        self.saved.get(&rank.to_string()).unwrap_or(&self.start)
+    }
+
+    fn are_dealt(&self, world: u32, batch: u64) -> bool {
+        let fits = |state: &State| {
+            let taken = state.cursor().saturating_sub(self.start.cursor());
+            taken.is_multiple_of(batch * u64::from(world))
+        };
+        self.world == world && self.batch.map_or(self.saved.values().all(fits), |own| own == batch)
+    }
+}
+
 impl StateFile {
-    pub fn new(path: &Path, shard: Shard) -> Result<Self> {
+    pub fn new(path: &Path, shard: Shard, batch: usize) -> Result<Self> {
         // A link is followed, not replaced.
         let path = fs::canonicalize(path)
             .or_else(|_| {
@@ -47,22 +66,13 @@ impl StateFile {
                 std::io::Result::Ok(folder.join(path.file_name().unwrap_or_default()))
             })
             .with_context(|| path.display().to_string())?;
-        Ok(Self { path, shard })
+        Ok(Self { path, shard, batch: batch as u64 })
     }
 
     /// This rank's state, if the file exists.
     pub fn load(&self) -> Result<Option<State>> {
-        let Some(Contents { state, ranks }) = self.read()? else { return Ok(None) };
-        let Some(Ranks { world, start, mut saved, .. }) = ranks else { return Ok(Some(state)) };
-        if world == self.shard.world() {
-            return Ok(Some(saved.remove(&self.shard.rank().to_string()).unwrap_or(start)));
-        }
-        ensure!(
-            saved.values().all(|other| *other == state),
-            "{}: its {world} ranks stopped at different batches, so it resumes only on {world}",
-            self.path.display()
-        );
-        Ok(Some(state))
+        let ranks = self.ranks().with_context(|| self.path.display().to_string())?;
+        Ok(ranks.map(|ranks| ranks.of(self.shard.rank()).clone()))
     }
 
     /// A run saves once before its first batch, which tells later ranks where to start.
@@ -73,15 +83,8 @@ impl StateFile {
         let update = || -> Result<()> {
             let lock = File::create(self.path.with_added_extension("lock"))?;
             lock.lock()?;
-            let (world, path) = (self.shard.world(), self.path.clone());
-            let ranks =
-                self.read()?.and_then(|contents| contents.ranks).filter(|it| it.world == world);
-            let mut ranks = ranks.unwrap_or(Ranks {
-                world,
-                path,
-                start: state.clone(),
-                saved: BTreeMap::new(),
-            });
+            let mut ranks = self.ranks()?.unwrap_or_else(|| self.setting_out(state.clone()));
+            ranks.batch = Some(self.batch);
             ranks.saved.insert(self.shard.rank().to_string(), state.clone());
             let text = serde_json::to_string(&Contents { state, ranks: Some(ranks) })?;
             // The lock makes this name ours.
@@ -93,17 +96,50 @@ impl StateFile {
         update().with_context(|| self.path.display().to_string())
     }
 
-    fn read(&self) -> Result<Option<Contents>> {
+    fn setting_out(&self, start: State) -> Ranks {
+        Ranks { world: self.shard.world(), batch: Some(self.batch), start, saved: BTreeMap::new() }
+    }
+
+    /// How far the ranks of this run have come, if the file exists.
+    fn ranks(&self) -> Result<Option<Ranks>> {
         if !self.path.exists() {
             return Ok(None);
         }
-        let read = || -> Result<Contents> {
-            Ok(serde_json::from_str(
-                fs::read_to_string(&self.path)?.trim_start_matches('\u{feff}'),
-            )?)
+        let contents = read(&self.path).context("cannot read it as a loader's state")?;
+        let Some(mut ranks) = contents.ranks else {
+            return Ok(Some(self.setting_out(contents.state)));
         };
-        let context = || format!("{}: cannot read it as a loader's state", self.path.display());
-        let Contents { state, ranks } = read().with_context(context)?;
-        Ok(Some(Contents { state, ranks: ranks.filter(|ranks| ranks.path == self.path) }))
+        if ranks.are_dealt(self.shard.world(), self.batch) {
+            return Ok(Some(ranks));
+        }
+        let others =
+            if ranks.saved.len() == 1 { self.own_files_beside(&ranks) } else { Vec::new() };
+        let others_agree = others.iter().all(|(_, state)| *state == contents.state);
+        ranks.saved.extend(others);
+        let (world, batch) = (ranks.world, ranks.batch.map(|batch| format!("--batch {batch}")));
+        ensure!(
+            others_agree && (0..world).all(|rank| *ranks.of(rank) == contents.state),
+            "its {world} ranks stopped at different batches, or some never started, \
+             so it resumes only on {world} ranks and with {}",
+            batch.as_deref().unwrap_or("the same --batch")
+        );
+        Ok(Some(self.setting_out(contents.state)))
     }
+
+    /// Where each rank has a file of its own, the other ranks' states in this folder.
+    fn own_files_beside(&self, ours: &Ranks) -> Vec<(String, State)> {
+        let files = self.path.parent().into_iter().flat_map(fs::read_dir).flatten().flatten();
+        let is_small = |it: fs::Metadata| it.is_file() && it.len() <= MAX_OWN_FILE_BYTES;
+        files
+            .filter(|file| file.metadata().is_ok_and(is_small))
+            .filter_map(|file| read(&file.path()).ok()?.ranks)
+            .filter(|it| (it.world, it.batch, &it.start) == (ours.world, ours.batch, &ours.start))
+            .filter(|it| it.saved.len() == 1)
+            .flat_map(|it| it.saved)
+            .collect()
+    }
+}
+
+fn read(path: &Path) -> Result<Contents> {
+    Ok(serde_json::from_str(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?)
 }

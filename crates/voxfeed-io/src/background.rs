@@ -44,7 +44,8 @@ impl Drop for Interruption {
     }
 }
 
-type Gathered<B> = (B, Vec<Result<()>>);
+/// The buffers, and for each block whether it has a NaN or an infinity.
+type Gathered<B> = (B, Vec<Result<bool>>);
 
 /// A request under way.
 struct Gathering<B> {
@@ -65,7 +66,10 @@ pub(crate) fn start<B: Buffers>(
     let (request, (reply, gathered)) = (Request::new(blocks), oneshot::channel());
     // SAFETY: the memory stays where it is, and the gathering drops the canvases before the buffers.
     let unbound = |buffer: &mut [u8]| unsafe { &mut *std::ptr::from_mut(buffer) };
-    let canvases = request.canvases(buffers.buffers().map(unbound));
+    let mut canvases = request.canvases(buffers.buffers().map(unbound));
+    for (canvas, (volume, _)) in canvases.iter_mut().zip(&request.blocks) {
+        canvas.watch(volume.info().data_type);
+    }
     let gathering = Gathering { gatherer, request, canvases, buffers: Mutex::new(buffers), reply };
     if gathering.request.is_remote() {
         gathering.gatherer.runtime.clone().spawn(gathering.copy_remote());
@@ -126,9 +130,11 @@ impl<B: Buffers> Gathering<B> {
         let Some(Self { mut request, canvases, buffers, reply, .. }) = Arc::into_inner(self) else {
             return;
         };
-        drop(canvases);
+        let outcomes = request.outcomes().into_iter().zip(canvases);
+        let outcomes =
+            outcomes.map(|(outcome, canvas)| outcome.map(|()| canvas.has_nan())).collect();
         let buffers = buffers.into_inner().expect("it is never locked");
         // This fails only if no one waits any more.
-        let _ = reply.send((buffers, request.outcomes()));
+        let _ = reply.send((buffers, outcomes));
     }
 }

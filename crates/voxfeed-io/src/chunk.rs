@@ -2,11 +2,16 @@
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
-use std::{marker::PhantomData, ptr::NonNull, slice};
+use std::{
+    marker::PhantomData,
+    ptr::NonNull,
+    slice,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use bytes::Bytes;
 
-use crate::Block;
+use crate::{Block, DataType};
 
 /// The width of a brick of bytes, which is the most common row by far.
 const SHORT_ROW_BYTES: usize = 32;
@@ -52,6 +57,9 @@ pub(crate) struct Canvas<'a> {
     block: Block,
     voxel_size: usize,
     start: NonNull<u8>,
+    /// The type of floats, if NaNs are to be noticed. They are while a row is still in the core's cache.
+    watched: Option<DataType>,
+    has_nan: AtomicBool,
     _buffer: PhantomData<&'a mut [u8]>,
 }
 
@@ -66,7 +74,18 @@ impl<'a> Canvas<'a> {
     /// If `buffer` is shorter than the block.
     pub fn new(block: Block, voxel_size: usize, buffer: &'a mut [u8]) -> Self {
         let buffer = &mut buffer[..block.voxels().saturating_mul(voxel_size)];
-        Self { block, voxel_size, start: NonNull::from(buffer).cast(), _buffer: PhantomData }
+        let (start, has_nan) = (NonNull::from(buffer).cast(), AtomicBool::new(false));
+        Self { block, voxel_size, start, watched: None, has_nan, _buffer: PhantomData }
+    }
+
+    /// From now on, [`has_nan`](Self::has_nan) follows what is written.
+    pub fn watch(&mut self, data_type: DataType) {
+        self.watched = Some(data_type).filter(|it| it.is_float());
+    }
+
+    /// Whether a NaN or an infinity was written.
+    pub fn has_nan(&self) -> bool {
+        self.has_nan.load(Relaxed)
     }
 
     /// # Safety
@@ -76,11 +95,14 @@ impl<'a> Canvas<'a> {
         Some(Patch { canvas: self, part: part.intersect(&self.block)? })
     }
 
+    /// What it writes is not watched: it is overwritten, or lies outside the array.
     pub fn fill(&mut self, voxel: &[u8]) {
+        let watched = self.watched.take();
         // SAFETY: no other patch can be alive during an exclusive borrow.
         if let Some(mut whole) = unsafe { self.patch(self.block) } {
             whole.copy(voxel, Layout::CONSTANT, &self.block);
         }
+        self.watched = watched;
     }
 }
 
@@ -146,6 +168,13 @@ impl Patch<'_> {
             self.each_row::<SIZE>(part, strides, |_, row| {
                 row.iter_mut().for_each(|voxel| voxel.reverse());
             });
+        }
+        if let Some(data_type) = self.canvas.watched {
+            let mut found = false;
+            self.each_row::<SIZE>(part, strides, |_, row| {
+                found |= data_type.any_not_finite(row.as_flattened());
+            });
+            self.canvas.has_nan.fetch_or(found, Relaxed);
         }
     }
 

@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{fmt, ops::RangeInclusive};
 
 /// A Rust type that voxels are stored as.
 pub trait Element: bytemuck::Pod + Send + Sync {
@@ -58,6 +58,80 @@ impl DataType {
     /// Whether this is a floating-point type.
     pub const fn is_float(self) -> bool {
         self.kind() == 'f'
+    }
+
+    /// The whole numbers that an integer type holds.
+    pub fn integers(self) -> RangeInclusive<i128> {
+        let bits = 8 * self.size();
+        match self.kind() {
+            'b' => 0..=1,
+            'i' => -1 << (bits - 1)..=(1 << (bits - 1)) - 1,
+            _ => 0..=(1 << bits) - 1,
+        }
+    }
+
+    /// The integer whose bytes are `voxel`. A `uint64` keeps its bits.
+    pub fn integer_of(self, voxel: &[u8]) -> i64 {
+        let is_negative = self.kind() == 'i' && voxel.last().is_some_and(|&top| top >= 0x80);
+        let mut bytes = [if is_negative { u8::MAX } else { 0 }; 8];
+        bytes.iter_mut().zip(voxel).for_each(|(byte, own)| *byte = *own);
+        i64::from_le_bytes(bytes)
+    }
+
+    /// The number whose bytes are `voxel`.
+    pub fn float_of(self, voxel: &[u8]) -> f64 {
+        let bits = self.integer_of(voxel);
+        match self {
+            Self::F16 => half::f16::from_bits(bits as u16).into(),
+            Self::F32 => f32::from_bits(bits as u32).into(),
+            Self::F64 => f64::from_bits(bits.cast_unsigned()),
+            Self::U64 => bits.cast_unsigned() as f64,
+            _ => bits as f64,
+        }
+    }
+
+    /// `voxel` as kernels take a value of any type: an integer itself, or the bits of an `f64`.
+    #[doc(hidden)]
+    pub fn word_of(self, voxel: &[u8]) -> i64 {
+        if self.is_float() {
+            self.float_of(voxel).to_bits().cast_signed()
+        } else {
+            self.integer_of(voxel)
+        }
+    }
+
+    /// Whether `f32` rounds some of its values.
+    pub const fn is_wider_than_f32(self) -> bool {
+        self.size() >= 4 && !matches!(self, Self::F32)
+    }
+
+    /// The bytes of the number that `text` spells, if this type holds it. Floats are rounded.
+    pub(crate) fn voxel_of(self, text: &str) -> Option<Vec<u8>> {
+        let value: f64 = text.parse().ok()?;
+        Some(match self {
+            Self::F16 => half::f16::from_f64(value).to_le_bytes().into(),
+            Self::F32 => (value as f32).to_le_bytes().into(),
+            Self::F64 => value.to_le_bytes().into(),
+            _ => {
+                let whole = text.parse().ok().or((value.fract() == 0.0).then_some(value as i128));
+                whole.filter(|it| self.integers().contains(it))?.to_le_bytes()[..self.size()].into()
+            }
+        })
+    }
+
+    /// Whether any of `voxels` is a NaN, or infinite as `f32`. Such a voxel is missing.
+    #[inline]
+    pub fn any_not_finite(self, voxels: &[u8]) -> bool {
+        // Without an early exit, these loops become vectors.
+        fn any<const SIZE: usize>(voxels: &[u8], is_finite: impl Fn([u8; SIZE]) -> bool) -> bool {
+            !voxels.as_chunks().0.iter().fold(true, |all, &voxel| all & is_finite(voxel))
+        }
+        match self {
+            Self::F16 => any(voxels, |voxel| half::f16::from_le_bytes(voxel).is_finite()),
+            Self::F32 => any(voxels, |voxel| f32::from_le_bytes(voxel).is_finite()),
+            Self::F64 => any(voxels, |voxel| (f64::from_le_bytes(voxel) as f32).is_finite()),
+            _ => false,
+        }
     }
 
     /// NumPy's code without its byte order, such as `u2`.

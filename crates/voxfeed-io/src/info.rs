@@ -1,6 +1,4 @@
-use std::array::from_fn;
-
-use crate::{Axes, Block, DataType};
+use crate::{Axes, Block, DataType, Placement};
 
 /// What an array's metadata says. Shapes are CZYX, with 1 for an axis that the array lacks.
 #[derive(Clone, Debug)]
@@ -20,6 +18,10 @@ pub struct ArrayInfo {
     pub data_type: DataType,
     /// The bytes of the voxel that stands outside the array and in absent chunks.
     pub fill: Vec<u8>,
+    /// The bytes of the voxel that marks a missing one. A NaN or an infinity is missing anyway.
+    pub nodata: Option<Vec<u8>>,
+    /// The id that the user wants in a label's padding and missing voxels.
+    pub fill_id: Option<i64>,
     /// The names of its codecs, in the order of encoding.
     pub codecs: Vec<String>,
     /// How many levels its pyramid lists, this one included.
@@ -32,6 +34,8 @@ pub struct ArrayInfo {
     pub in_space: Option<Placement>,
     /// The unit of physical space, as the metadata spells it.
     pub unit: Option<String>,
+    /// A map's coordinate reference system, such as `"EPSG:32633"`.
+    pub crs: Option<String>,
     /// A GeoTIFF's geotransform for this level, in GDAL's order.
     pub geotransform: Option<[f64; 6]>,
 }
@@ -54,12 +58,15 @@ impl ArrayInfo {
             chunk_shape,
             data_type,
             fill: vec![0; data_type.size()],
+            nodata: None,
+            fill_id: None,
             codecs: Vec::new(),
             levels: 1,
             time_points: 1,
             in_level_0: Placement::IDENTITY,
             in_space: None,
             unit: None,
+            crs: None,
             geotransform: None,
         }
     }
@@ -69,36 +76,19 @@ impl ArrayInfo {
         Block::new([0; 4], self.shape)
     }
 
+    /// The id that stands for "no label here": the one that the user has set, or else the nodata.
+    pub fn ignored_id(&self) -> Option<i64> {
+        self.fill_id.or_else(|| Some(self.data_type.integer_of(self.nodata.as_ref()?)))
+    }
+
+    /// The id of a label's padding and missing voxels: the [ignored one](Self::ignored_id), or else
+    /// the fill value. A `uint64` id keeps its bits.
+    pub fn padding_id(&self) -> i64 {
+        self.ignored_id().unwrap_or_else(|| self.data_type.integer_of(&self.fill))
+    }
+
     /// The size of a decoded chunk, saturating at `usize::MAX`.
     pub(crate) fn chunk_bytes(&self) -> usize {
         Block::new([0; 4], self.chunk_shape).voxels().saturating_mul(self.data_type.size())
-    }
-}
-
-/// Puts the centre of voxel `i` at `offset + i · step`, along each of Z, Y and X.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Placement {
-    /// A voxel's size. It is negative where an axis runs backwards, as a map's rows do.
-    pub step: [f64; 3],
-    /// The centre of the first voxel.
-    pub offset: [f64; 3],
-}
-
-impl Placement {
-    /// Voxel `i` at `i`.
-    pub const IDENTITY: Self = Self { step: [1.0; 3], offset: [0.0; 3] };
-
-    /// The fractional voxel index of a position.
-    pub fn index_of(&self, position: [f64; 3]) -> [f64; 3] {
-        from_fn(|axis| (position[axis] - self.offset[axis]) / self.step[axis])
-    }
-
-    /// The same voxels, in the indices of `other`.
-    pub(crate) fn relative_to(self, other: Self) -> Self {
-        Self {
-            step: from_fn(|axis| self.step[axis] / other.step[axis]),
-            offset: other.index_of(self.offset),
-        }
     }
 }

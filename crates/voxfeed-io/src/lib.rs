@@ -19,6 +19,7 @@ mod cache;
 mod chunk;
 mod codec;
 mod data_type;
+mod declared;
 mod error;
 mod formats;
 mod gather;
@@ -28,6 +29,7 @@ mod json;
 mod options;
 #[doc(hidden)]
 pub mod packed;
+mod place;
 mod ranged;
 mod reader;
 mod request;
@@ -44,12 +46,15 @@ pub use block::Block;
 pub use cache::CacheCounts;
 pub use data_type::{DataType, Element};
 pub use error::{Error, Result};
-pub use info::{ArrayInfo, Placement};
+pub use info::ArrayInfo;
 pub use options::{Decode, OpenOptions};
+pub use place::{Placement, unit_ratio};
 pub use reader::{Reader, ReaderBuilder};
 pub use store::{DiskCache, RemoteOptions};
 pub use surface::Surface;
 pub use volume::Volume;
+#[doc(hidden)]
+pub use write::npy_header;
 pub use write::{MeshWriter, OutputFile, PyramidWriter, Writer};
 
 #[cfg(target_endian = "big")]

@@ -136,14 +136,14 @@ impl Reader {
         Interruption::new(Arc::clone(&self.gatherer))
     }
 
-    /// Starts to copy each block into its buffer, and yields the buffers with how each block fared.
-    /// It yields `None` if the reader is dropped first.
+    /// Starts to copy each block into its buffer, and yields the buffers with how each block fared:
+    /// an error, or whether it has a NaN or an infinity. It yields `None` if the reader is dropped first.
     #[doc(hidden)]
     pub fn start<B: Buffers>(
         &self,
         blocks: Vec<(Volume, Block)>,
         buffers: B,
-    ) -> impl Future<Output = Option<(B, Vec<Result<()>>)>> + Send + use<B> {
+    ) -> impl Future<Output = Option<(B, Vec<Result<bool>>)>> + Send + use<B> {
         background::start(Arc::clone(&self.gatherer), blocks, buffers).map(Result::ok)
     }
 

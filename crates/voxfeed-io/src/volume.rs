@@ -11,6 +11,7 @@ use bytes::Bytes;
 
 use crate::{
     ArrayInfo, Decode, Element, Error, OpenOptions, Result,
+    declared::Declared,
     formats::{
         self,
         whole::{self, Arrangement},
@@ -33,6 +34,8 @@ pub struct Volume {
     pub(crate) source: Arc<dyn Source>,
     /// What it was opened from, unless it is in memory.
     origin: Option<Arc<(Location, OpenOptions)>>,
+    /// What the user has declared, and the source's description with that.
+    pub(crate) declared: Option<Arc<(Declared, ArrayInfo)>>,
     decodes_on_device: bool,
     /// Kept, since finding it out looks at every page of a stack.
     prefers_gpu: bool,
@@ -91,13 +94,13 @@ impl Volume {
     fn new(source: Arc<dyn Source>, origin: Option<Arc<(Location, OpenOptions)>>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Self { id, source, origin, decodes_on_device: false, prefers_gpu: false }
+        Self { id, source, origin, declared: None, decodes_on_device: false, prefers_gpu: false }
     }
 
     /// Opens another level of the same pyramid. Level 0 is the finest.
     pub fn level(&self, level: usize) -> Result<Self> {
         let (location, options) = self.origin()?;
-        Self::open_at(location.clone(), options.clone().level(level))
+        Self::open_at(location.clone(), options.clone().level(level))?.declared_as(self)
     }
 
     /// Opens the labels called `name` of an OME-Zarr image, at the same level and time point.
@@ -140,9 +143,9 @@ impl Volume {
             && !self.is_remote()
     }
 
-    /// The array's shape, type and storage.
+    /// The array's shape, type and storage, its place, and its missing voxels.
     pub fn info(&self) -> &ArrayInfo {
-        self.source.info()
+        self.declared.as_ref().map_or_else(|| self.source.info(), |declared| &declared.1)
     }
 
     /// Tells this volume and its clones from every other in the process. Caches key on it.

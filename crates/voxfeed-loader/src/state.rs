@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use voxfeed_ops::pipeline::Pipeline;
+use voxfeed_ops::pipeline::is_same_recipe;
 
 use crate::{
     Error, Result,
@@ -60,8 +60,7 @@ impl State {
 
     pub(crate) fn check_belongs_to(&self, run: &Run) -> Result<()> {
         let saved = &self.run;
-        let is_same_recipe = Pipeline::from_toml(&saved.recipe)
-            .is_ok_and(|pipeline| pipeline.to_toml() == run.recipe);
+        let is_same_recipe = is_same_recipe(&saved.recipe, &run.recipe);
         let difference = if saved.seed != run.seed {
             format!("seed {}, not {}", saved.seed, run.seed)
         } else if saved.shuffle != run.shuffle {

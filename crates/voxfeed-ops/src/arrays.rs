@@ -3,7 +3,7 @@ use cubecl::{
     server::ServerError,
 };
 
-use crate::{Device, Image, Result};
+use crate::{Device, Image, Result, form::Form};
 
 /// What an array stands for, which decides what each step does to it.
 // Loaders' states depend on the order, so a new role goes last.
@@ -12,7 +12,7 @@ use crate::{Device, Image, Result};
 pub enum Role {
     /// Intensities, as `f32`. Every step acts on them.
     Image,
-    /// Integer ids. They follow the geometry, and are never blended or changed.
+    /// Integer ids. They follow the geometry, and are never blended. Each id is an object of its own.
     Label,
     /// Integers that say where something holds, such as valid data. They move as labels do.
     Mask,
@@ -41,6 +41,16 @@ impl Role {
 
     pub(crate) fn follows_geometry(self) -> bool {
         !matches!(self, Self::Auxiliary | Self::List)
+    }
+
+    /// Whether it is a grid of voxels that geometry moves.
+    pub(crate) fn is_grid(self) -> bool {
+        self.follows_geometry() && self != Self::Points
+    }
+
+    /// Geometry is measured in the array whose claim is greatest: the largest, and then an image.
+    pub(crate) fn claim_to_be_the_grid(self, form: Form) -> impl Ord + use<> {
+        (form.rank(), form.lengths().iter().product::<usize>(), self == Self::Image)
     }
 }
 

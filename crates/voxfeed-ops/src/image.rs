@@ -6,15 +6,23 @@ use cubecl::{
 use voxfeed_io::{DataType, Element};
 use voxfeed_kernels::DeviceArray;
 
-use crate::{Device, Error, Result, form::Form};
+use crate::{Device, Error, Result, form::Form, meaning::Meaning, voxel_shape::VoxelShape};
 
 /// A batch of equally shaped images on a device: `[N, C, Z, Y, X]`, or `[N, C, Y, X]`.
 ///
-/// A clone shares the buffer.
+/// A NaN or an infinity is a missing voxel. An image from a [`Sampler`](crate::sampler::Sampler) also
+/// knows its volumes' voxel sizes, nodata and fill ids, which a pipeline obeys. A clone shares the buffer.
 #[derive(Clone, Debug)]
 pub struct Image {
     pub(crate) array: DeviceArray,
     form: Form,
+    pub(crate) meaning: Meaning,
+    /// Whether any voxel may be missing. If none can be, steps do not look for them.
+    pub(crate) has_missing: bool,
+    /// Whether it is `f64` only until a pipeline can round it without loss.
+    pub(crate) is_wide: bool,
+    /// What a pipeline reads in place of `array`, where that hides a surface's holes under a fill value.
+    pub(crate) with_holes: Option<DeviceArray>,
 }
 
 impl Image {
@@ -30,16 +38,27 @@ impl Image {
 
     pub(crate) fn allocate(client: &Client, form: Form) -> Result<Self> {
         let array = DeviceArray::empty(client, element_type(form.data_type)?, form.axes)?;
-        Ok(Self { array, form })
+        Ok(Self::new(array, form))
+    }
+
+    /// Any kernel may write to it, so floats may be missing.
+    fn new(array: DeviceArray, form: Form) -> Self {
+        let (meaning, has_missing) = (Meaning::default(), form.data_type.is_float());
+        Self { array, form, meaning, has_missing, is_wide: false, with_holes: None }
     }
 
     pub(crate) fn from_array(array: DeviceArray, form: Form) -> Result<Self> {
+        Self::check_array(&array, form).map(|form| Self::new(array, form))
+    }
+
+    /// Refuses an array that does not have `form`. A list's form is returned with its lengths.
+    pub(crate) fn check_array(array: &DeviceArray, form: Form) -> Result<Form> {
         let form = form.settled(array.shape());
         if (array.shape(), array.element()) != (form.axes, element_type(form.data_type)?) {
             let Form { axes, data_type, .. } = form;
             return Err(Error::Invalid(format!("{array:?} is not {axes:?} of {data_type}")));
         }
-        Ok(Self { array, form })
+        Ok(form)
     }
 
     /// Copies `voxels`, in C order, to the device.
@@ -56,8 +75,38 @@ impl Image {
 
     fn send<T: Element>(client: &Client, shape: &[usize], voxels: &[T]) -> Result<Self> {
         let (element, form) = (element_type(T::DATA_TYPE)?, Form::new(shape, T::DATA_TYPE)?);
-        let array = DeviceArray::upload(client, element, form.axes, bytemuck::cast_slice(voxels))?;
-        Ok(Self { array, form })
+        let bytes = bytemuck::cast_slice(voxels);
+        let array = DeviceArray::upload(client, element, form.axes, bytes)?;
+        Ok(Self { has_missing: T::DATA_TYPE.any_not_finite(bytes), ..Self::new(array, form) })
+    }
+
+    /// The same image with voxels of this ZYX or YX size, in any unit.
+    pub fn with_voxel_size(mut self, size: impl AsRef<[f64]>) -> Result<Self> {
+        let (size, rank) = (size.as_ref(), self.form.rank);
+        if size.len() != rank || !size.iter().all(|side| side.is_normal() && *side > 0.0) {
+            return Err(Error::Invalid(format!(
+                "a voxel size is {rank} positive numbers, not {size:?}"
+            )));
+        }
+        let mut sides = [[0.0; 3]; 3];
+        (3 - rank..).zip(size).for_each(|(axis, &side)| sides[axis][axis] = side);
+        let voxel = VoxelShape::of_sides(sides);
+        self.meaning = self.meaning.changed(self.form.samples(), |_, sample| sample.voxel = voxel);
+        Ok(self)
+    }
+
+    /// The same labels, with a fill id as [`Volume::with_fill_id`](voxfeed_io::Volume::with_fill_id) gives it.
+    pub fn with_fill_id(mut self, id: i64) -> Result<Self> {
+        let data_type = self.data_type();
+        if data_type.is_float() || !data_type.integers().contains(&id.into()) {
+            return Err(Error::Invalid(format!(
+                "labels of {data_type} cannot have the fill id {id}"
+            )));
+        }
+        self.meaning = self.meaning.changed(self.form.samples(), |_, sample| {
+            (sample.fill_id, sample.ignores_fill) = (id, true);
+        });
+        Ok(self)
     }
 
     pub(crate) fn form(&self) -> Form {

@@ -12,10 +12,12 @@ mod dlpack;
 mod error;
 mod form;
 mod image;
+mod meaning;
 pub mod pipeline;
 pub mod sampler;
 mod seed;
 mod surface;
+mod voxel_shape;
 
 pub use arrays::{Arrays, Fence, Role};
 pub use convert::Conversion;

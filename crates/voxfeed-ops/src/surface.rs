@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use glam::{DVec3, Vec3};
+use glam::{DMat3, DVec3, Vec3};
 use itertools::iproduct;
 use voxfeed_io::{Placement, Surface};
 use voxfeed_kernels::sample::{Ray, Rays};
@@ -14,7 +14,7 @@ use crate::Result;
 pub struct Layers {
     pub(crate) count: usize,
     first: f64,
-    step: f64,
+    pub(crate) step: f64,
 }
 
 impl Layers {
@@ -68,6 +68,10 @@ impl Window {
             if has_normals { grid(&|row, column| self.normal(row, column)) } else { Vec::new() };
         let (offset, per_voxel) =
             (DVec3::from(placement.offset), DVec3::from(placement.step).recip());
+        let turn = DMat3::from_cols_array_2d(&placement.directions).inverse();
+        let is_upright = placement.is_upright();
+        let in_voxels =
+            |way: DVec3| <[f64; 3]>::from(if is_upright { way } else { turn * way } * per_voxel);
 
         let (mut row_points, mut row_normals) = (Vec::new(), Vec::new());
         let mut add_row = |row: Option<Between>, rays: &mut Rays| {
@@ -84,14 +88,11 @@ impl Window {
                 let along = |line: &[DVec3]| line[left].lerp(line[right], weight);
                 let point = Some(along(&row_points)).filter(|point| !point.x.is_nan())?;
                 if !has_normals {
-                    return Some(Ray {
-                        start: ((point - offset) * per_voxel).into(),
-                        step: [0.0; 3],
-                    });
+                    return Some(Ray { start: in_voxels(point - offset), step: [0.0; 3] });
                 }
                 let normal = along(&row_normals).try_normalize()?;
-                let start = (point + normal * first - offset) * per_voxel;
-                Some(Ray { start: start.into(), step: (normal * step * per_voxel).into() })
+                let start = in_voxels(point + normal * first - offset);
+                Some(Ray { start, step: in_voxels(normal * step) })
             }))
         };
         for (number, band) in rows.chunks(Rays::BAND_ROWS).enumerate() {

@@ -106,10 +106,29 @@ impl<T> DataLoaderBuilder<Batch<T>> {
 
     /// The type of images: `F32`, `F16` or `BF16`. The default is the device's type of floats.
     ///
-    /// The pipeline always works in `f32`, and its result is rounded once.
+    /// The pipeline always works in `f32`, and its result is rounded once. `F16` stops at ±65,504.
     pub fn precision(mut self, precision: FloatDType) -> Self {
         self.settings.precision = Some(precision);
         self
+    }
+
+    /// Whether each array of floats comes with a `uint8` mask, `NAME.valid`, of the same shape. It is 0
+    /// where a voxel is missing, and the array itself is 0 there. By default there are no such masks.
+    ///
+    /// ```
+    /// # use voxfeed::prelude::*;
+    /// # let device = voxfeed::burn_device(&voxfeed::Device::best()?);
+    /// let heights = Volume::from_vec(&[1, 3], vec![120i16, -9999, 140])?.with_nodata(-9999)?;
+    /// let crops = RandomCrops::new([Case::new("heights", heights)], [1, 3], 1)?;
+    /// let loader = DataLoader::builder(crops).valid_masks(true).build(&device)?;
+    /// for batch in loader.iter() {
+    ///     let valid = batch?.labels::<4>("heights.valid")?;
+    ///     assert_eq!(valid.into_data().as_bytes(), [1, 0, 1]);
+    /// }
+    /// # Ok::<(), voxfeed::Error>(())
+    /// ```
+    pub fn valid_masks(self, valid_masks: bool) -> Self {
+        self.set(|options| options.valid_masks = valid_masks)
     }
 
     /// The budget for batches that are under way or ready, with images counted as `f32`. The

@@ -86,7 +86,7 @@ impl Target {
     pub fn new(tensors: &BurnDevice, precision: Option<FloatDType>) -> Result<Self> {
         let half = match precision.unwrap_or_else(|| tensors.settings().float_dtype) {
             FloatDType::F32 | FloatDType::Flex32 => None,
-            FloatDType::F16 => Some(Half::F16),
+            FloatDType::F16 => Some(Half::ClampedF16),
             FloatDType::BF16 => Some(Half::BF16),
             other => {
                 return Err(Error::Invalid(format!(
@@ -118,7 +118,7 @@ impl Target {
             let (shape, dtype) = (image.shape(), dtype(&image));
             Ok(match self.half.filter(|_| role == Role::Image && dtype == DType::F32) {
                 Some(half) => {
-                    let dtype = if half == Half::F16 { DType::F16 } else { DType::BF16 };
+                    let dtype = if half == Half::BF16 { DType::BF16 } else { DType::F16 };
                     (narrow(image.array(), half)?, shape, dtype)
                 }
                 None => (image.into_array(), shape, dtype),

@@ -37,6 +37,11 @@ impl Labelling {
         Self { selection, ..self }
     }
 
+    /// Takes the voxels that equal `nodata` for background. See [`Selection::without`].
+    pub fn without(self, nodata: i64) -> Self {
+        self.selection(self.selection.without(nodata))
+    }
+
     /// Joins neighbours only if their values are equal.
     pub fn multi_label(self, is_multi_label: bool) -> Self {
         Self { is_multi_label, ..self }

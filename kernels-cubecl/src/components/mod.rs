@@ -10,11 +10,13 @@ mod largest;
 mod regions;
 pub(crate) mod seeded;
 mod segments;
+mod sources;
 pub(crate) mod tally;
 
 pub use dense::Labelling;
 pub use filter::Filter;
 pub use regions::{Region, Regions, list_regions};
+pub use sources::list_objects;
 
 use crate::{DeviceArray, Error, Result, sparse::SparseGrid, total::OVERFLOW};
 

@@ -7,6 +7,7 @@ use super::{
 use crate::{
     DeviceArray, Result,
     array::{U8, U64},
+    intensity::{OFFSET_LEN, offset_of},
     order::key_of,
     search::count_less,
     statistics::{MAXIMUM, MINIMUM, SUMMARY_LEN},
@@ -47,27 +48,27 @@ impl Peaks {
     /// A list of sample, channel, position and value, with each channel's highest first.
     ///
     /// `greatest` is the maximum filter of the `f32` `image` over `2·distance + 1`, and `summary`
-    /// has its extremes.
+    /// has its extremes. All are relative to `offsets`, as [`centre`](crate::intensity::centre) gives them.
     pub fn launch(
         self,
-        [image, greatest, summary]: [&DeviceArray; 3],
+        [image, greatest, summary, offsets]: [&DeviceArray; 4],
         rank: usize,
     ) -> Result<DeviceArray> {
         let (client, shape, columns) = (image.client(), image.shape(), rank + 3);
-        [image, greatest, summary]
+        [image, greatest, summary, offsets]
             .iter()
             .try_for_each(|array| array.expect_f32("finding peaks"))?;
         greatest.expect_shape("finding peaks", shape)?;
         summary.expect_shape("finding peaks", [shape[0], shape[1], 1, 1, SUMMARY_LEN])?;
+        offsets.expect_shape("finding peaks", [shape[0], shape[1], 1, 1, OFFSET_LEN])?;
         if image.is_empty() {
             return lists::table(client, [0, columns]);
         }
         let (states, grid) = (image.empty_of(U8)?, || Grid::arg(image, rank));
         let walk =
             WalkPlan::new(client, Access::Stream, image.channels(), image.len() / image.channels());
-        let [absolute, relative] =
-            [self.absolute, self.relative].map(|it| it.unwrap_or(f64::NAN) as f32);
-        // SAFETY: the walk covers the arrays, and each channel has a summary.
+        let [absolute, relative] = [self.absolute, self.relative].map(|it| it.unwrap_or(f64::NAN));
+        // SAFETY: the walk covers the arrays, and each channel has a summary and an offset.
         unsafe {
             nominate::launch_unchecked(
                 client,
@@ -76,6 +77,7 @@ impl Peaks {
                 image.arg(),
                 greatest.arg(),
                 summary.arg(),
+                offsets.arg(),
                 states.arg(),
                 BarLaunch::new(absolute, relative, self.margin.into()),
                 grid(),
@@ -124,6 +126,7 @@ impl Peaks {
                 image.arg(),
                 candidates.arg(),
                 chosen.arg(),
+                offsets.arg(),
                 list.arg(),
                 grid(),
             )
@@ -135,8 +138,8 @@ impl Peaks {
 /// A threshold that is not given is NaN.
 #[derive(CubeType, CubeLaunch)]
 struct Bar {
-    absolute: f32,
-    relative: f32,
+    absolute: f64,
+    relative: f64,
     margin: u32,
 }
 
@@ -145,6 +148,7 @@ fn nominate(
     image: &[f32],
     greatest: &[f32],
     summary: &[f32],
+    offsets: &[f32],
     states: &mut [u8],
     bar: Bar,
     grid: Grid,
@@ -154,8 +158,10 @@ fn nominate(
         let run = walk.run(index);
         let own = run.row as usize * SUMMARY_LEN;
         let (least, most) = (summary[own + MINIMUM], summary[own + MAXIMUM]);
-        let absolute = select(bar.absolute.is_nan(), least, bar.absolute);
-        let threshold = select(bar.relative * most > absolute, bar.relative * most, absolute);
+        let offset = offset_of(offsets, run.row);
+        let relative = (bar.relative * (most as f64 + offset) - offset) as f32;
+        let absolute = select(bar.absolute.is_nan(), least, (bar.absolute - offset) as f32);
+        let threshold = select(relative > absolute, relative, absolute);
         for column in range_stepped(run.first, run.end, walk.lanes()) {
             let at = run.offset + column;
             let mut is_peak = false;
@@ -220,12 +226,20 @@ fn score(image: &[f32], candidates: &[u32], states: &[u8], keys: &mut [u64], gri
 }
 
 #[cube(launch_unchecked)]
-fn describe(image: &[f32], candidates: &[u32], chosen: &[u32], list: &mut [f64], grid: Grid) {
+fn describe(
+    image: &[f32],
+    candidates: &[u32],
+    chosen: &[u32],
+    offsets: &[f32],
+    list: &mut [f64],
+    grid: Grid,
+) {
     for number in items(chosen.len() as u32) {
         let at = candidates[chosen[number as usize] as usize];
         let (place, row) = (grid.locate(at), number as usize * comptime!(grid.rank + 3));
         grid.write_channel(&place, list, row);
         grid.write_position(&place, list, row + 2);
-        list[row + comptime!(grid.rank + 2)] = image[at as usize] as f64;
+        list[row + comptime!(grid.rank + 2)] =
+            image[at as usize] as f64 + offset_of(offsets, place.channel);
     }
 }

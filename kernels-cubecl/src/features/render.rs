@@ -65,7 +65,8 @@ fn tint<T: Numeric>(ids: &[T], colours: &mut [f32], grid: Grid, #[define(T)] _el
     for at in items(grid.len) {
         let (id, first) = (ids[at as usize], at + 2 * (at / grid.channel_len) * grid.channel_len);
         // Steps of the golden ratio leave the widest gaps.
-        let hue = i64::cast_from(id) as u32 * 0x9E37_79B9u32;
+        let bits = u64::reinterpret(i64::cast_from(id));
+        let hue = (bits as u32 + (bits >> 32) as u32 * 0x85EB_CA6Bu32) * 0x9E37_79B9u32;
         #[unroll]
         for channel in 0..3u32 {
             let turn = i32::reinterpret(hue - comptime!(channel * (u32::MAX / 3)));

@@ -5,6 +5,7 @@ use cubecl::{
 
 use crate::{
     DeviceArray, Error, Result,
+    missing::{is_present, mean_of_present},
     walk::{Access, Walk, WalkPlan},
 };
 
@@ -13,6 +14,7 @@ use crate::{
 #[non_exhaustive]
 pub enum Reduction {
     /// Their mean. That of integers is exact, and rounded to the nearest with halves going up.
+    /// That of floats leaves out NaNs and infinities.
     Mean,
     /// The most frequent of them, and the least such. Only for integers.
     Mode,
@@ -128,7 +130,23 @@ fn integer_mean<T: Numeric, Whole: Int>(cell: &Array<T>) -> T {
 fn float_mean<T: Numeric, Real: Float>(cell: &Array<T>) -> T {
     let near = midpoint::<Real>(pair::<T, Real>(cell, 0usize), pair::<T, Real>(cell, 2usize));
     let far = midpoint::<Real>(pair::<T, Real>(cell, 4usize), pair::<T, Real>(cell, 6usize));
-    T::cast_from(midpoint::<Real>(near, far))
+    let mut mean = midpoint::<Real>(near, far);
+    if !is_present::<Real>(mean) {
+        let mut corners = Array::<Real>::new(8usize);
+        #[unroll]
+        for corner in 0..8usize {
+            corners[corner] = Real::cast_from(cell[corner]);
+        }
+        let mut middle = Sequence::<f32>::new();
+        #[unroll]
+        for _ in 0..3usize {
+            middle.push(0.5f32.runtime());
+        }
+        let of_present = mean_of_present::<Real>(&corners, &middle);
+        // A cell of nothing but the fill value keeps it, also if that is infinite.
+        mean = select(is_present::<Real>(of_present), of_present, corners[0]);
+    }
+    T::cast_from(mean)
 }
 
 #[cube]

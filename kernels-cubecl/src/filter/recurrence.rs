@@ -118,12 +118,16 @@ fn carry(input: &[f32], output: &mut [f32], words: &[u32], records: u32, lines: 
                 }
             } else {
                 let (own, carried) = (float_at(words, record), float_at(words, record + 1));
+                let is_mean = (own + carried - 1.0).abs() < 1e-6;
                 let next_rows = lines.wrapped(rows, words[record + 2], 1usize);
                 let next_columns = lines.wrapped(columns, words[record + 3], 2usize);
                 for line in range_stepped(run.first, run.end, walk.lanes()) {
                     let before = slice - lines.strides[0usize] + lines.place(line, rows, columns);
                     let at = (slice + lines.place(line, next_rows, next_columns)) as usize;
-                    output[at] = own * input[at] + carried * output[before as usize];
+                    let (value, earlier) = (input[at], output[before as usize]);
+                    // Rounding must not give a mean of equal values a slope.
+                    let is_level = is_mean && value == earlier;
+                    output[at] = select(is_level, value, own * value + carried * earlier);
                 }
                 rows = next_rows;
                 columns = next_columns;

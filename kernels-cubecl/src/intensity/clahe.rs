@@ -4,13 +4,19 @@ use crate::{
     Border, DeviceArray, Result, Table,
     array::U32,
     border::fold,
+    missing::{is_present, mean_of_present},
+    statistics::{MAXIMUM, MINIMUM, SUMMARY_LEN},
     table::{Records, record_of},
     walk::{Access, Grid, Walk, WalkPlan, crew},
 };
 
 const LEVELS: u32 = 256;
+/// The curve of a tile whose voxels are all missing.
+const NO_CURVE: u32 = u32::MAX;
 
 /// OpenCV's CLAHE for 8 bits, and the same in 3D. Values are rounded to 256 levels within a range.
+///
+/// Missing voxels stay, and are left out of the histograms.
 #[derive(Clone, Debug)]
 pub struct Clahe {
     /// The most voxels that a tile's bin keeps.
@@ -18,19 +24,12 @@ pub struct Clahe {
     lengths: [usize; 3],
     tiles: [usize; 3],
     tile: [usize; 3],
-    range: [f64; 2],
 }
 
 impl Clahe {
     /// For arrays of ZYX `lengths` that are cut into so many `tiles`. Each sample has a clip limit,
     /// as a multiple of a flat histogram's height. A limit of 0 clips nothing.
-    pub fn new(
-        table: &Table,
-        lengths: [usize; 3],
-        tiles: [u8; 3],
-        range: [f64; 2],
-        limits: &[f64],
-    ) -> Self {
+    pub fn new(table: &Table, lengths: [usize; 3], tiles: [u8; 3], limits: &[f64]) -> Self {
         let tiles = tiles.map(|count| usize::from(count.max(1)));
         // If any axis must be padded, OpenCV pads them all.
         let is_padded = (0..3).any(|axis| !lengths[axis].is_multiple_of(tiles[axis]));
@@ -42,15 +41,17 @@ impl Clahe {
         let cap =
             |&limit: &f64| [if limit > 0.0 { ((limit * flat) as u32).max(1) } else { u32::MAX }];
         let limits = Vec::from_iter(limits.iter().copied().map(Some));
-        Self { caps: table.records(&limits, cap), lengths, tiles, tile, range }
+        Self { caps: table.records(&limits, cap), lengths, tiles, tile }
     }
 
-    /// Equalises an `f32` array.
-    pub fn launch(&self, image: &DeviceArray) -> Result<DeviceArray> {
+    /// Equalises an `f32` array. Each channel's range is that of its summary in `ranges`.
+    pub fn launch(&self, image: &DeviceArray, ranges: &DeviceArray) -> Result<DeviceArray> {
         let (client, [samples, channels, ..], [z, y, x]) =
             (image.client(), image.shape(), self.lengths);
         image.expect_f32("CLAHE")?;
         image.expect_shape("CLAHE", [samples, channels, z, y, x])?;
+        ranges.expect_f32("a range")?;
+        ranges.expect_shape("a range", [samples, channels, 1, 1, SUMMARY_LEN])?;
         let (output, words) = (image.empty_like()?, self.caps.arg(client, samples)?);
         if image.is_empty() {
             return Ok(output);
@@ -66,16 +67,7 @@ impl Clahe {
                     (self.tile[axis] as f32).recip(),
                 )
             });
-            let [low, high] = self.range;
-            TilingLaunch::new(
-                z,
-                y,
-                x,
-                low as f32,
-                ((high - low) / 255.0) as f32,
-                (255.0 / (high - low)) as f32,
-                Grid::arg(image, 3),
-            )
+            TilingLaunch::new(z, y, x, ranges.arg(), Grid::arg(image, 3))
         };
         let (cubes, units) = crew::muster(client, tasks);
         let walk = WalkPlan::new(client, Access::Stream, image.len() / x, x);
@@ -145,14 +137,30 @@ struct Tiling {
     z: Side,
     y: Side,
     x: Side,
-    low: f32,
-    step: f32,
-    per_unit: f32,
+    ranges: Box<[f32]>,
     grid: Grid,
 }
 
+/// The values of a channel's lowest and highest level.
+#[derive(CubeType)]
+struct Levels {
+    low: f32,
+    high: f32,
+    per_unit: f32,
+}
+
 #[cube]
-impl Tiling {
+impl Levels {
+    fn of(tiling: &Tiling, channel: u32) -> Levels {
+        let at = channel as usize * SUMMARY_LEN;
+        let (low, high) = (tiling.ranges[at + MINIMUM], tiling.ranges[at + MAXIMUM]);
+        Levels { low, high, per_unit: select(high > low, 255.0 / (high - low), 0.0f32) }
+    }
+
+    fn value(&self, level: f32) -> f32 {
+        (self.low + level * ((self.high - self.low) / 255.0)).min(self.high)
+    }
+
     fn level(&self, value: f32) -> u32 {
         let level = (value - self.low) * self.per_unit;
         // CubeCL rounds halves to the even side, as OpenCV does.
@@ -174,7 +182,7 @@ fn fit(
     curves: &mut [Atomic<u32>],
     words: &[u32],
     caps: u32,
-    tiling: Tiling,
+    tiling: &Tiling,
     tasks: u32,
 ) {
     let grid = &tiling.grid;
@@ -186,6 +194,8 @@ fn fit(
             curves[(first + level) as usize].store(0);
         }
         crew::sync();
+        let levels = Levels::of(tiling, channel);
+        let mut own_count = 0u32;
         for row in crew::share(rows) {
             let z = tiling.z.voxel(slab % tiling.z.tiles, row / tiling.y.length, grid.depth);
             let y = tiling.y.voxel(line % tiling.y.tiles, row % tiling.y.length, grid.height);
@@ -193,12 +203,18 @@ fn fit(
             for step in 0..tiling.x.length {
                 let value = image
                     [(start + tiling.x.voxel(task % tiling.x.tiles, step, grid.width)) as usize];
-                crew::bump(&curves[(first + tiling.level(value)) as usize]);
+                if is_present::<f32>(value) {
+                    crew::bump(&curves[(first + levels.level(value)) as usize]);
+                    own_count += 1;
+                }
             }
         }
         crew::sync();
 
-        let cap = words[record_of(words, caps, channel / grid.channels)];
+        let count = crew::sum::<u32>(own_count);
+        let whole_cap = words[record_of(words, caps, channel / grid.channels)];
+        let cap =
+            ((whole_cap as u64 * count as u64 / (rows * tiling.x.length) as u64) as u32).max(1);
         let mut own = 0u32;
         for level in crew::share(LEVELS) {
             own += curves[(first + level) as usize].load().max(cap) - cap;
@@ -216,10 +232,14 @@ fn fit(
         crew::sync();
         crew::cumulate(&*curves, first, LEVELS);
         crew::sync();
-        let scale = 255.0 / (rows * tiling.x.length) as f32;
+        let scale = 255.0 / count.max(1) as f32;
         for level in crew::share(LEVELS) {
             let bin = &curves[(first + level) as usize];
-            bin.store((bin.load() as f32 * scale).min(255.0).round() as u32);
+            bin.store(select(
+                count == 0,
+                NO_CURVE,
+                (bin.load() as f32 * scale).min(255.0).round() as u32,
+            ));
         }
     }
 }
@@ -234,7 +254,7 @@ fn blend(
     image: &[f32],
     curves: &[u32],
     output: &mut [f32],
-    tiling: Tiling,
+    tiling: &Tiling,
     walk: Walk,
     zero: u32,
     #[comptime] is_flat: bool,
@@ -243,25 +263,47 @@ fn blend(
         let run = walk.run(index);
         let place = tiling.grid.locate(run.offset);
         let (z, y) = (tiling.z.around(place.z, zero), tiling.y.around(place.y, zero));
+        let levels = Levels::of(tiling, place.channel);
         for column in range_stepped(run.first, run.end, walk.lanes()) {
             let (value, x) = (image[(run.offset + column) as usize], tiling.x.around(column, zero));
-            let level = tiling.level(value);
+            let level = levels.level(value);
+            let mut corners = Array::<f32>::new(8usize);
+            #[unroll]
+            for corner in 0..8usize {
+                if comptime!(is_flat && corner >= 4) {
+                    corners[corner] = corners[comptime!(corner % 4)];
+                } else {
+                    let slab = place.channel * tiling.z.tiles + select(corner < 4, z.low, z.high);
+                    let line = slab * tiling.y.tiles + select(corner & 2 == 0, y.low, y.high);
+                    let tile = line * tiling.x.tiles + select(corner & 1 == 0, x.low, x.high);
+                    let mapped = curves[(tile * LEVELS + level) as usize];
+                    corners[corner] = select(mapped == NO_CURVE, f32::NAN, mapped as f32);
+                }
+            }
             let mut rows = Sequence::<f32>::new();
             #[unroll]
-            for corner in 0..comptime!(if is_flat { 2u32 } else { 4u32 }) {
-                let slab = place.channel * tiling.z.tiles + select(corner < 2, z.low, z.high);
-                let line = (slab * tiling.y.tiles + select(corner % 2 == 0, y.low, y.high))
-                    * tiling.x.tiles;
-                let low = curves[((line + x.low) * LEVELS + level) as usize] as f32;
-                let high = curves[((line + x.high) * LEVELS + level) as usize] as f32;
-                rows.push(mixed(low, high, &x, zero));
+            for row in 0..4usize {
+                rows.push(mixed(
+                    corners[comptime!(2 * row)],
+                    corners[comptime!(2 * row + 1)],
+                    &x,
+                    zero,
+                ));
             }
             let mut result = mixed(rows[0usize], rows[1usize], &y, zero);
             if comptime!(!is_flat) {
                 result = mixed(result, mixed(rows[2usize], rows[3usize], &y, zero), &z, zero);
             }
-            let result = tiling.low + result.round() * tiling.step;
-            output[(run.offset + column) as usize] = select(value.is_nan(), value, result);
+            if !is_present::<f32>(result) {
+                let mut fractions = Sequence::<f32>::new();
+                fractions.push(z.weight);
+                fractions.push(y.weight);
+                fractions.push(x.weight);
+                result = mean_of_present::<f32>(&corners, &fractions);
+            }
+            let result = levels.value(result.round());
+            output[(run.offset + column) as usize] =
+                select(is_present::<f32>(value), result, value);
         }
     }
 }

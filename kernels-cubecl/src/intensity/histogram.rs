@@ -1,7 +1,7 @@
 //! Each channel's histogram as scikit-image bins it, and what follows from it.
 //!
 //! A channel of whole numbers that span at most 2^16 values has a bin for each, and any other has
-//! 256 between its extremes. NaNs are left out. Crews count parts of a channel into bins of their own.
+//! 256 between its extremes. Missing voxels are left out. Crews count parts of a channel into bins of their own.
 
 use cubecl::prelude::*;
 
@@ -9,6 +9,7 @@ use crate::{
     DeviceArray, Error, Result,
     array::{F32, U32},
     clear::clear,
+    missing::is_present,
     statistics::{MAXIMUM, MINIMUM, SUMMARY_LEN},
     walk::{Access, Walk, WalkPlan, crew},
 };
@@ -212,7 +213,7 @@ fn count(image: &[f32], histograms: &Histograms) {
         let (first, len) = histograms.part(task);
         for step in crew::share(len) {
             let value = image[(first + step) as usize];
-            if !value.is_nan() {
+            if is_present::<f32>(value) {
                 crew::bump(
                     &histograms.bins[(own + binning.position(value, 0.0f32) as u32) as usize],
                 );
@@ -323,7 +324,7 @@ fn look_up(
                 let low = levels[0usize][(run.row * MAX_BINS + bin) as usize];
                 low + weight * (levels[0usize][(run.row * MAX_BINS + next) as usize] - low)
             };
-            output[(run.offset + column) as usize] = select(value.is_nan(), value, level);
+            output[(run.offset + column) as usize] = select(is_present::<f32>(value), level, value);
         }
     }
 }

@@ -11,6 +11,8 @@ use crate::{
 pub enum Half {
     /// IEEE's, whose largest finite value is 65,504.
     F16,
+    /// The same, where greater values become that one and not infinity.
+    ClampedF16,
     /// The one with the range of `f32`.
     BF16,
 }
@@ -19,36 +21,43 @@ pub enum Half {
 pub fn narrow(voxels: &DeviceArray, half: Half) -> Result<DeviceArray> {
     voxels.expect_f32("narrowing")?;
     let client = voxels.client();
-    let kind = if half == Half::F16 { FloatKind::F16 } else { FloatKind::BF16 };
+    let kind = if half == Half::BF16 { FloatKind::BF16 } else { FloatKind::F16 };
     let output = DeviceArray::empty(client, ElemType::Float(kind), voxels.shape())?;
     if voxels.is_empty() {
         return Ok(output);
     }
     let vector = vector_size(client, voxels.len());
     let walk = WalkPlan::new(client, Access::Stream, 1, voxels.len() / vector);
-    let launch =
-        if half == Half::F16 { to_f16::launch_unchecked } else { to_bf16::launch_unchecked };
+    let (cubes, units, from, to) = (walk.cube_count(), walk.cube_dim(), voxels.arg(), output.arg());
     // SAFETY: the walk covers exactly both arrays.
     unsafe {
-        launch(
-            client,
-            walk.cube_count(),
-            walk.cube_dim(),
-            vector,
-            voxels.arg(),
-            output.arg(),
-            walk.arg(),
-        );
+        if half == Half::BF16 {
+            to_bf16::launch_unchecked(client, cubes, units, vector, from, to, walk.arg());
+        } else {
+            let clamps = half == Half::ClampedF16;
+            to_f16::launch_unchecked(client, cubes, units, vector, from, to, walk.arg(), clamps);
+        }
     }
     Ok(output)
 }
 
 #[cube(launch_unchecked)]
-fn to_f16<N: Size>(voxels: &[Vector<f32, N>], output: &mut [Vector<half::f16, N>], walk: Walk) {
+fn to_f16<N: Size>(
+    voxels: &[Vector<f32, N>],
+    output: &mut [Vector<half::f16, N>],
+    walk: Walk,
+    #[comptime] clamps: bool,
+) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
         for at in range_stepped(run.first, run.end, walk.lanes()) {
-            output[at as usize] = Vector::cast_from(voxels[at as usize]);
+            let mut value = voxels[at as usize];
+            if clamps {
+                let most = Vector::new(comptime!(half::f16::MAX.to_f32()));
+                value = select_many(value.greater_than(&most), most, value);
+                value = select_many(value.less_than(&-most), -most, value);
+            }
+            output[at as usize] = Vector::cast_from(value);
         }
     }
 }

@@ -17,13 +17,16 @@ pub enum Match {
     Only(i64),
     /// Every other.
     AllBut(i64),
+    /// All but these two.
+    Neither(i64, i64),
 }
 
 impl Match {
-    fn words(self) -> [i64; 2] {
+    fn words(self) -> [i64; 3] {
         match self {
-            Self::Only(id) => [id, 0],
-            Self::AllBut(id) => [id, 1],
+            Self::Only(id) => [id, id, 0],
+            Self::AllBut(id) => [id, id, 1],
+            Self::Neither(first, second) => [first, second, 1],
         }
     }
 }
@@ -46,7 +49,7 @@ pub fn count_matches(ids: &DeviceArray, matches: &[Match]) -> Result<DeviceArray
     // One column, so that one team makes each count.
     let walk = WalkPlan::new(client, Access::Reduce, counts.len(), 1);
     // SAFETY: the walk has a row for each count, which belongs to a sample of `len` ids and to
-    // a pair of words.
+    // three words.
     unsafe {
         count::launch_unchecked(
             client,
@@ -76,15 +79,16 @@ fn count<T: Numeric>(
 ) {
     for row in walk.first_run()..walk.end_run() {
         let (lane, first) = (walk.run(row).first, row / matches * len);
-        let pair = 2 * (row % matches) as usize;
-        let wanted = words[pair];
+        let own = 3 * (row % matches) as usize;
+        let (one, other) = (words[own], words[own + 1]);
         let mut equal = 0u32;
         for at in range_stepped(lane, len, walk.lanes()) {
-            equal += u32::cast_from(i64::cast_from(ids[(first + at) as usize]) == wanted);
+            let id = i64::cast_from(ids[(first + at) as usize]);
+            equal += u32::cast_from(id == one || id == other);
         }
         let equal = walk.team_sum::<u32>(equal);
         if lane == 0 {
-            counts[row as usize] = select(words[pair + 1] == 0, equal, len - equal);
+            counts[row as usize] = select(words[own + 2] == 0, equal, len - equal);
         }
     }
 }

@@ -3,7 +3,7 @@ use cubecl::{prelude::*, std::FastDivmod};
 use crate::{
     DeviceArray, Error, Result, Table,
     array::U8,
-    table::{Records, record_of},
+    table::{self, Records, id_words, record_of},
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 
@@ -49,7 +49,7 @@ impl Lookup {
             for (number, pairs) in groups.iter().enumerate() {
                 // An id that the type cannot hold would wrap around to one that it can.
                 let ids = pairs.iter().filter(|[id, _]| fits(*id, element)).flatten();
-                words.extend(ids.flat_map(|&id| [id as u32, (id >> 32) as u32]));
+                words.extend(ids.flat_map(|&id| id_words(id)));
                 words[number + 1] = words.len() as u32;
             }
             words
@@ -104,7 +104,7 @@ fn fits(id: i64, element: ElemType) -> bool {
 
 #[cube]
 fn id_at<T: Numeric, N: Size>(words: &[u32], at: usize) -> Vector<T, N> {
-    Vector::new(T::cast_from(i64::reinterpret(words[at] as u64 | (words[at + 1] as u64) << 32)))
+    Vector::new(T::cast_from(table::id_at(words, at)))
 }
 
 #[cube(launch_unchecked)]

@@ -2,6 +2,7 @@ use cubecl::prelude::*;
 
 use super::{NUMBERS, colour, ridges};
 use crate::{
+    missing::are_present,
     pointwise::{Voxels, all},
     tensor::eigen::{Eigen, rank_of},
 };
@@ -14,8 +15,10 @@ use crate::{
 pub enum Formula {
     /// All of `v`, as channels.
     Stack,
-    /// `v₀` if `n₀` is not 0, and else `v₁`.
-    Choose,
+    /// Whether `v₀` is finite.
+    Present,
+    /// `v₀`, or NaN where that is `n₀` and `n₁` is not 0.
+    Except,
     /// `v₀ ≠ 0`.
     NonZero,
     /// `v₀ > n₀`, plus `v₁` and `s` if there are such.
@@ -44,7 +47,7 @@ pub enum Formula {
     /// The same for Sato's measure, with sigma `n₁`.
     Sato,
     /// Of a gradient and then a Hessian, both times `n₀`: whether the voxel holds the bottom of a
-    /// valley whose curvature is above `n₁`.
+    /// valley whose curvature is above `n₁ + n₂·s`.
     Crest,
     /// The unit vector along the cross product of two vectors, or 0 if there is none.
     Normal,
@@ -65,8 +68,8 @@ impl Formula {
     pub(crate) fn results(self, values: usize) -> Option<usize> {
         match (self, values) {
             (Self::Stack, 1..) | (Self::ToHsv | Self::FromHsv, 3 | 4) => Some(values),
-            (Self::NonZero, 1)
-            | (Self::Choose | Self::Difference, 2)
+            (Self::NonZero | Self::Present | Self::Except, 1)
+            | (Self::Difference, 2)
             | (Self::Above, 1 | 2)
             | (Self::Sum | Self::Length, 1..)
             | (Self::Coherence | Self::Frobenius | Self::Harris, 3 | 6)
@@ -101,7 +104,11 @@ pub(crate) fn evaluate(
                 results.push(v[at]);
             }
         }
-        Formula::Choose => results.push(select_many(n[0usize].equal(&zero), v[1usize], v[0usize])),
+        Formula::Present => results.push(select_many(are_present(v[0usize]), all(1.0f32), zero)),
+        Formula::Except => {
+            let mark = select_many(n[1usize].equal(&zero), v[0usize], all(f32::NAN));
+            results.push(select_many(v[0usize].equal(&n[0usize]), mark, v[0usize]));
+        }
         Formula::NonZero => results.push(select_many(v[0usize].equal(&zero), zero, all(1.0f32))),
         Formula::Above => {
             let average = sum_from(v, 1usize);
@@ -155,7 +162,9 @@ pub(crate) fn evaluate(
         Formula::Harris => results.push(ridges::harris(v, n[0usize])),
         Formula::Frangi => results.push(ridges::frangi(v, n, sum_from(n, NUMBERS))),
         Formula::Sato => results.push(ridges::sato(v, n)),
-        Formula::Crest => results.push(ridges::crest(v, n[0usize], n[1usize])),
+        Formula::Crest => {
+            results.push(ridges::crest(v, n[0usize], n[1usize] + n[2usize] * sum_from(n, NUMBERS)))
+        }
         Formula::Normal => {
             let z = v[1usize] * v[5usize] - v[2usize] * v[4usize];
             let y = v[2usize] * v[3usize] - v[0usize] * v[5usize];

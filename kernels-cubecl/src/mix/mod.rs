@@ -12,7 +12,8 @@ pub(crate) use formula::evaluate;
 
 use crate::{
     DeviceArray, Error, Result, Table,
-    pointwise::{Lanes, Voxels, Width},
+    missing::are_present,
+    pointwise::{Lanes, Voxels, Width, all},
     table::{Records, float_at, record_of, word},
     walk::{Access, Walk, WalkPlan, vector_size},
 };
@@ -26,6 +27,7 @@ pub struct Mix {
     formula: Formula,
     group: usize,
     numbers: Records,
+    keeps_missing: bool,
 }
 
 impl Mix {
@@ -42,7 +44,13 @@ impl Mix {
             let own = draw.as_ref().map_or([0.0; COUNT], &numbers);
             own.into_iter().chain([0.0; NUMBERS]).take(NUMBERS).map(word)
         };
-        Self { formula, group, numbers: table.records(&draws, record) }
+        Self { formula, group, numbers: table.records(&draws, record), keeps_missing: false }
+    }
+
+    /// Whether the results are NaN, or for integers 0, where any of the values is missing.
+    #[must_use]
+    pub fn keep_missing(self, keeps_missing: bool) -> Self {
+        Self { keeps_missing, ..self }
     }
 
     /// The channels of the result, for so many `inputs` of so many `channels` each.
@@ -106,6 +114,7 @@ impl Mix {
                 ),
                 walk.arg(),
                 self.formula,
+                self.keeps_missing.then_some(matches!(element, ElemType::Float(_))),
                 [first.element(), element],
             );
         }
@@ -133,6 +142,7 @@ fn mix<I: Numeric, O: Numeric>(
     layout: Layout,
     walk: Walk,
     #[comptime] formula: Formula,
+    #[comptime] missing_is_nan: Option<bool>,
     #[define(I, O)] _elements: [ElemType; 2],
 ) {
     let columns = layout.columns as usize;
@@ -163,7 +173,16 @@ fn mix<I: Numeric, O: Numeric>(
             #[unroll]
             for channel in 0..results.len() {
                 let at = (row * results.len() + channel) * columns + column as usize;
-                output[at] = Vector::cast_from(results[channel]);
+                let mut result = results[channel];
+                if comptime!(missing_is_nan.is_some()) {
+                    let mark =
+                        all(comptime!(if missing_is_nan == Some(true) { f32::NAN } else { 0.0 }));
+                    #[unroll]
+                    for value in 0..values.len() {
+                        result = select_many(are_present(values[value]), result, mark);
+                    }
+                }
+                output[at] = Vector::cast_from(result);
             }
         }
     }

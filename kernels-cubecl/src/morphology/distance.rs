@@ -4,8 +4,10 @@ use cubecl::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    DeviceArray, Result,
+    DeviceArray, Result, Table,
     array::{F32, U32},
+    lines::Lines,
+    table::{Records, float_at, record_of, word},
     walk::{items, spread, team, vector_size},
 };
 
@@ -25,121 +27,204 @@ pub enum Metric {
     Manhattan,
 }
 
-/// Each voxel's distance to the nearest that is zero, or with `is_set` to the nearest that is not.
-///
-/// It is `f32`, and infinite in a channel that has no such voxel. `spacing` is ZYX.
-pub fn distance_to(
-    mask: &DeviceArray,
-    is_set: bool,
+/// The voxels that distances are measured to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Target {
+    /// Those that are zero.
+    Zero,
+    /// Those that are not.
+    NonZero,
+    /// Those that are zero, and those with another id.
+    OtherId,
+}
+
+/// Each voxel's distance to the nearest of a [`Target`], as `f32`. It is at most the array's diagonal.
+#[derive(Clone, Debug)]
+pub struct Distances {
+    /// Each sample's ZYX spacing, and then the diagonal.
+    records: Records,
     metric: Metric,
-    spacing: [f64; 3],
-) -> Result<DeviceArray> {
-    let (client, shape) = (mask.client(), mask.shape());
-    let mut distances = mask.empty_of(F32)?;
-    if mask.is_empty() {
-        return Ok(distances);
+}
+
+impl Distances {
+    /// For arrays whose spatial `shape` has two or three axes, with each sample's ZYX voxel size.
+    pub fn new(table: &Table, metric: Metric, shape: &[usize], spacings: &[[f64; 3]]) -> Self {
+        let records = table.records(&Vec::from_iter(spacings.iter().map(Some)), |spacing| {
+            let sides =
+                shape.iter().rev().zip(spacing.iter().rev()).map(|(&n, side)| n as f64 * side);
+            let diagonal = match metric {
+                Metric::Euclidean => sides.fold(0.0, f64::hypot),
+                Metric::Manhattan => sides.sum(),
+            };
+            [spacing[0], spacing[1], spacing[2], diagonal].map(word)
+        });
+        Self { records, metric }
     }
-    let lines = |axis: usize| {
-        let (length, stride) = (shape[2 + axis], shape[3 + axis..].iter().product::<usize>());
-        let count = mask.len() / length;
-        let lines =
-            LinesLaunch::new(count as u32, length as u32, stride as u32, spacing[axis] as f32);
-        (spread(client, count), lines)
-    };
-    let ((cubes, units), rows) = lines(2);
-    // SAFETY: the lines cover the arrays.
-    unsafe {
-        let (element, source) = (mask.element(), Some(is_set));
-        sweep::launch_unchecked(
-            client,
-            cubes,
-            units,
-            mask.arg(),
-            distances.arg(),
-            rows,
-            source,
-            element,
-        );
-    }
-    for axis in [1, 0].into_iter().filter(|&axis| shape[2 + axis] > 1) {
-        let (((cubes, units), lines), next) = (lines(axis), mask.empty_of(F32)?);
-        let (from, to) = (distances.arg(), next.arg());
-        // SAFETY: the same, and a line's stack has at most an entry for each of its voxels.
-        unsafe {
-            if shape[2 + axis] <= MAX_SEARCHED {
-                let lanes = vector_size(client, shape[3 + axis..].iter().product());
-                let cubes = spread(client, mask.len() / lanes).0;
-                search::launch_unchecked(client, cubes, units, lanes, from, to, lines, metric);
-            } else if metric == Metric::Manhattan {
-                sweep::launch_unchecked(client, cubes, units, from, to, lines, None, F32);
-            } else {
-                let (sites, starts) = (mask.empty_of(U32)?, mask.empty_of(U32)?);
-                envelop::launch_unchecked(
+
+    /// `mask` may be of any type.
+    pub fn launch(&self, mask: &DeviceArray, target: Target) -> Result<DeviceArray> {
+        let (client, shape, metric) = (mask.client(), mask.shape(), self.metric);
+        let mut distances = mask.empty_of(F32)?;
+        self.records.check(self.records.table(), shape[0])?;
+        if mask.is_empty() {
+            return Ok(distances);
+        }
+        let ruler = |axis: usize| {
+            let (words, sample_len) = (self.records.table().arg(client), mask.len() / shape[0]);
+            let lines = Lines::arg(mask, axis).0;
+            RulerLaunch::new(lines, words, self.records.start, sample_len as u32, axis as u32)
+        };
+        let sweep = |input: &DeviceArray, output: &DeviceArray, axis, source| {
+            let (cubes, units) = spread(client, Lines::arg(mask, axis).1);
+            let (from, to, element) = (input.arg(), output.arg(), input.element());
+            // SAFETY: the lines cover the arrays, and each sample has a record.
+            unsafe {
+                sweep::launch_unchecked(
                     client,
                     cubes,
                     units,
                     from,
                     to,
-                    sites.arg(),
-                    starts.arg(),
-                    lines,
-                );
+                    ruler(axis),
+                    source,
+                    element,
+                )
+            };
+        };
+        sweep(mask, &distances, 2, Source::Mask(target));
+        for axis in [1, 0].into_iter().filter(|&axis| shape[2 + axis] > 1) {
+            let ((cubes, units), next) =
+                (spread(client, Lines::arg(mask, axis).1), mask.empty_of(F32)?);
+            let (from, to) = (distances.arg(), next.arg());
+            if shape[2 + axis] <= MAX_SEARCHED {
+                let lanes = vector_size(client, shape[3 + axis..].iter().product());
+                let cubes = spread(client, mask.len() / lanes).0;
+                // SAFETY: as for a sweep.
+                unsafe {
+                    search::launch_unchecked(
+                        client,
+                        cubes,
+                        units,
+                        lanes,
+                        from,
+                        to,
+                        ruler(axis),
+                        metric,
+                    )
+                };
+            } else if metric == Metric::Manhattan {
+                sweep(&distances, &next, axis, Source::Distances);
+            } else {
+                let (sites, starts) = (mask.empty_of(U32)?, mask.empty_of(U32)?);
+                let (sites, starts) = (sites.arg(), starts.arg());
+                // SAFETY: as for a sweep, and a line's stack has at most an entry for each of its voxels.
+                unsafe {
+                    envelop::launch_unchecked(
+                        client,
+                        cubes,
+                        units,
+                        from,
+                        to,
+                        sites,
+                        starts,
+                        ruler(axis),
+                    )
+                };
             }
+            // A way through another id's voxel is never shorter than the way to the line's first such voxel.
+            if target == Target::OtherId {
+                sweep(mask, &next, axis, Source::Contacts);
+            }
+            distances = next;
         }
-        distances = next;
+        Ok(distances)
     }
-    Ok(distances)
 }
 
+/// Lines, and what their samples measure with.
 #[derive(CubeType, CubeLaunch)]
-struct Lines {
-    count: u32,
-    length: u32,
-    stride: u32,
-    spacing: f32,
+struct Ruler {
+    lines: Lines,
+    words: Box<[u32]>,
+    records: u32,
+    sample_len: u32,
+    axis: u32,
 }
 
 #[cube]
-impl Lines {
-    fn first(&self, line: u32) -> u32 {
-        line / self.stride * self.stride * self.length + line % self.stride
+impl Ruler {
+    /// The way from voxel `at` to the next on its line.
+    fn spacing(&self, at: u32) -> f32 {
+        let record = record_of(&self.words, self.records, at / self.sample_len);
+        float_at(&self.words, record + self.axis as usize)
     }
 
-    /// The squared distance from voxel `at` to the nearest source of `site`.
-    fn parabola(&self, at: u32, site: u32, height: f32) -> f32 {
-        let along = (at as i32 - site as i32) as f32 * self.spacing;
-        along * along + height * height
+    fn diagonal(&self, at: u32) -> f32 {
+        float_at(&self.words, record_of(&self.words, self.records, at / self.sample_len) + 3)
     }
 }
 
-/// The Manhattan distance along each line, there and back. With a `source`, the input is a mask.
+/// The squared distance from voxel `at` to the nearest source of `site`.
+#[cube]
+fn parabola(at: u32, site: u32, height: f32, spacing: f32) -> f32 {
+    let along = (at as i32 - site as i32) as f32 * spacing;
+    along * along + height * height
+}
+
+/// What a sweep starts from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Source {
+    Mask(Target),
+    Distances,
+    /// The places where the input's id changes. It only lowers what the output has already.
+    Contacts,
+}
+
+/// The Manhattan distance along each line, there and back.
 #[cube(launch_unchecked)]
 fn sweep<T: Numeric>(
     input: &[T],
     output: &mut [f32],
-    lines: Lines,
-    #[comptime] source: Option<bool>,
+    ruler: &Ruler,
+    #[comptime] source: Source,
     #[define(T)] _element: ElemType,
 ) {
+    let lines = &ruler.lines;
     for line in items(lines.count) {
         let first = lines.first(line);
-        // A sum of many steps would round too often in `f32`.
-        let mut reach = f64::INFINITY.runtime();
-        for step in 0..lines.length {
-            let at = (first + step * lines.stride) as usize;
-            let own = if comptime!(source.is_some()) {
-                let is_zero = input[at] == T::from_int(0);
-                select(is_zero == comptime!(source == Some(true)), f64::INFINITY, 0.0f64)
-            } else {
-                f64::cast_from(input[at])
-            };
-            reach = nearer(own, reach + lines.spacing as f64);
-            output[at] = reach as f32;
-        }
-        for step in 1..lines.length {
-            let at = (first + (lines.length - 1 - step) * lines.stride) as usize;
-            reach = nearer(output[at] as f64, reach + lines.spacing as f64);
-            output[at] = reach as f32;
+        let (spacing, diagonal) = (ruler.spacing(first) as f64, ruler.diagonal(first) as f64);
+        #[unroll]
+        for way in 0..2usize {
+            // A sum of many steps would round too often in `f32`.
+            let mut reach = f64::INFINITY.runtime();
+            let start = if comptime!(way == 0) { 0u32.runtime() } else { lines.length - 1 };
+            let mut previous = input[(first + start * lines.stride) as usize];
+            for step in 0..lines.length {
+                let index = if comptime!(way == 0) { step } else { lines.length - 1 - step };
+                let at = (first + index * lines.stride) as usize;
+                if comptime!(matches!(source, Source::Mask(Target::OtherId) | Source::Contacts)) {
+                    reach = select(input[at] == previous, reach, 0.0f64);
+                    previous = input[at];
+                }
+                let own = if comptime!(way == 1 || source == Source::Contacts) {
+                    output[at] as f64
+                } else if comptime!(source == Source::Distances) {
+                    f64::cast_from(input[at])
+                } else {
+                    let is_zero = input[at] == T::from_int(0);
+                    select(
+                        is_zero == comptime!(source == Source::Mask(Target::NonZero)),
+                        diagonal,
+                        0.0f64,
+                    )
+                };
+                reach += spacing;
+                output[at] = nearer(own, reach) as f32;
+                if comptime!(source != Source::Contacts) {
+                    reach = nearer(own, reach);
+                }
+            }
         }
     }
 }
@@ -154,11 +239,13 @@ fn nearer(a: f64, b: f64) -> f64 {
 fn search<N: Size>(
     input: &[Vector<f32, N>],
     output: &mut [Vector<f32, N>],
-    lines: Lines,
+    ruler: &Ruler,
     #[comptime] metric: Metric,
 ) {
+    let lines = &ruler.lines;
     let stride = lines.stride / N::value() as u32;
     for at in items(output.len() as u32) {
+        let spacing = ruler.spacing(at * N::value() as u32);
         let back = at / stride % lines.length;
         let ahead = lines.length - 1 - back;
         let mut best = cost::<N>(input[at as usize], metric);
@@ -167,7 +254,7 @@ fn search<N: Size>(
             // A step past the end looks at the last voxel again, from further away.
             let before = input[(at - step.min(back) * stride) as usize];
             let after = input[(at + step.min(ahead) * stride) as usize];
-            let along = cost::<N>(Vector::new(step as f32 * lines.spacing), metric);
+            let along = cost::<N>(Vector::new(step as f32 * spacing), metric);
             best = best.min(along + cost::<N>(before.min(after), metric));
             let open = select_many(
                 best.greater_than(&along),
@@ -193,10 +280,18 @@ fn cost<N: Size>(distance: Vector<f32, N>, #[comptime] metric: Metric) -> Vector
 /// The lower envelope of a parabola on each voxel (Meijster, Roerdink and Hesselink, 2000). A stack
 /// holds the sites of those that are lowest somewhere, and the voxels from which they are.
 #[cube(launch_unchecked)]
-fn envelop(input: &[f32], output: &mut [f32], sites: &mut [u32], starts: &mut [u32], lines: Lines) {
+fn envelop(
+    input: &[f32],
+    output: &mut [f32],
+    sites: &mut [u32],
+    starts: &mut [u32],
+    ruler: &Ruler,
+) {
     let lanes = team::lanes();
+    let lines = &ruler.lines;
     for line in items(lines.count) {
         let first = lines.first(line);
+        let (spacing, diagonal) = (ruler.spacing(first), ruler.diagonal(first));
         // A core reuses one stack, which stays in its cache. A GPU's lie side by side.
         let (bottom, rise) = if comptime!(lanes == 1) {
             (UNIT_POS_X.min(lines.count - 1) * lines.length, 1u32.runtime())
@@ -209,9 +304,9 @@ fn envelop(input: &[f32], output: &mut [f32], sites: &mut [u32], starts: &mut [u
         let mut height = f32::INFINITY.runtime();
         for at in 0..lines.length {
             let own = input[(first + at * lines.stride) as usize];
-            if own < f32::INFINITY {
+            if own < diagonal {
                 while depth > 0
-                    && lines.parabola(start, site, height) >= lines.parabola(start, at, own)
+                    && parabola(start, site, height, spacing) >= parabola(start, at, own, spacing)
                 {
                     depth -= 1;
                     let top = (bottom + (depth.max(1) - 1) * rise) as usize;
@@ -222,8 +317,7 @@ fn envelop(input: &[f32], output: &mut [f32], sites: &mut [u32], starts: &mut [u
                 let mut from = 0u32;
                 if depth > 0 {
                     let gap = (at - site) as f32;
-                    let lead =
-                        (own - height) * (own + height) / (lines.spacing * lines.spacing * gap);
+                    let lead = (own - height) * (own + height) / (spacing * spacing * gap);
                     let past_site = (0.5 * (lead + gap)).floor() + 1.0;
                     let room = (lines.length - site) as f32;
                     from = ((site as i32 + past_site.clamp(-(site as f32), room) as i32) as u32)
@@ -248,7 +342,8 @@ fn envelop(input: &[f32], output: &mut [f32], sites: &mut [u32], starts: &mut [u
                 start = starts[top];
                 height = input[(first + site * lines.stride) as usize];
             }
-            output[(first + at * lines.stride) as usize] = lines.parabola(at, site, height).sqrt();
+            output[(first + at * lines.stride) as usize] =
+                parabola(at, site, height, spacing).sqrt().min(diagonal);
         }
     }
 }

@@ -3,7 +3,7 @@
 
 mod distance;
 
-pub use distance::{Metric, distance_to};
+pub use distance::{Distances, Metric, Target};
 
 use crate::{
     DeviceArray, Result, Selection,

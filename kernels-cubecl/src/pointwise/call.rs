@@ -22,6 +22,7 @@ pub struct Call {
     pub(super) keys: Records,
     /// With the ZYX lengths that they were made for.
     pub(super) profiles: Option<(Records, [usize; 3])>,
+    pub(super) keeps_missing: bool,
 }
 
 impl Call {
@@ -36,7 +37,13 @@ impl Call {
         let function =
             Function { name: type_name::<F>(), id: TypeId::of::<F>(), expand: F::__expand_apply };
         let numbers = table.records(draws, |draw| numbers(draw).map(word));
-        Self { function, count: COUNT, numbers, keys: table.keys(keys), profiles: None }
+        let keys = table.keys(keys);
+        Self { function, count: COUNT, numbers, keys, profiles: None, keeps_missing: false }
+    }
+
+    /// Whether a NaN or an infinity stays as it is, whatever the function makes of it.
+    pub fn keep_missing(self, keeps_missing: bool) -> Self {
+        Self { keeps_missing, ..self }
     }
 
     /// Adds a value for each index along each axis of `shape`: `value(draw, axis, index)`.

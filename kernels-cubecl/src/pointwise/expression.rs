@@ -3,6 +3,7 @@ use cubecl::{intrinsic, prelude::*, std::FastDivmod};
 use super::{Call, Lanes, Site, Voxels, Width, call::Function};
 use crate::{
     DeviceArray, Error, Result, Table,
+    missing::are_present,
     table::{float_at, record_of},
     walk::{Access, Walk, WalkPlan, vector_size},
 };
@@ -113,6 +114,7 @@ impl<'a> Expression<'a> {
             fields.collect::<Result<_>>()?,
             call.count,
             call.function,
+            call.keeps_missing,
         ))
     }
 }
@@ -143,6 +145,8 @@ struct Link {
     count: usize,
     #[cube(comptime)]
     function: Function,
+    #[cube(comptime)]
+    keeps_missing: bool,
 }
 
 #[derive(CubeType, CubeLaunch)]
@@ -169,7 +173,12 @@ impl Formula {
             let link = &self.links[number];
             let record = record_of(&self.words[0usize], link.numbers, self.channels.div(row));
             if record != 0 {
-                value = invoke(value, &self.site(link, record, row, column), link.function);
+                let result = invoke(value, &self.site(link, record, row, column), link.function);
+                value = if link.keeps_missing {
+                    select_many(are_present(value), result, value)
+                } else {
+                    result
+                };
             }
         }
         value

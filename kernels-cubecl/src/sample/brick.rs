@@ -37,6 +37,18 @@ pub struct BrickRange {
 }
 
 impl BrickRange {
+    /// The bricks that hold the box from the `first` voxel to the `last`.
+    pub fn around(brick: BrickShape, [first, last]: [[i64; 3]; 2]) -> Self {
+        let [first, last] =
+            [first, last].map(|voxel| [0, 1, 2].map(|dim| voxel[dim] >> brick.log2[dim]));
+        Self { first, count: [0, 1, 2].map(|dim| (last[dim] - first[dim] + 1).max(0) as usize) }
+    }
+
+    /// The first voxel of its first brick.
+    pub fn origin(&self, brick: BrickShape) -> [i64; 3] {
+        [0, 1, 2].map(|dim| self.first[dim] << brick.log2[dim])
+    }
+
     /// The number of bricks, saturating at `usize::MAX`.
     pub fn bricks(&self) -> usize {
         self.count.iter().fold(1, |bricks, &count| bricks.saturating_mul(count))

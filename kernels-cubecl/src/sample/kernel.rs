@@ -3,8 +3,8 @@
 use cubecl::{prelude::*, std::FastDivmod};
 
 use super::{
-    BrickShape,
-    lookup::{Position, Table, copy_row, nearest, trilinear},
+    Checks,
+    lookup::{Mode, Position, Table, copy_row, nearest, trilinear},
 };
 use crate::walk::Walk;
 
@@ -28,18 +28,17 @@ pub(super) struct Layout {
     row_stride: u32,
 }
 
-/// A row of the walk is a row of a tile.
+/// A row of the walk is a row of a tile. The record of a tile's validity lies before its page table.
 #[cube(launch_unchecked, address_type = "dynamic")]
-pub(super) fn sample_tiles<Stored: Numeric, Out: Numeric>(
+pub(super) fn sample_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
     pool: &[Stored],
     records: &[u64],
     pages: &[u32],
     output: &mut [Out],
     layout: Layout,
     walk: Walk,
-    #[comptime] brick: BrickShape,
-    #[comptime] may_blend: bool,
-    #[define(Stored, Out)] _types: [ElemType; 2],
+    #[comptime] mode: Mode,
+    #[define(Stored, Out, Real)] _types: [ElemType; 3],
 ) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
@@ -48,12 +47,14 @@ pub(super) fn sample_tiles<Stored: Numeric, Out: Numeric>(
         let record = tile as usize * RECORD_WORDS;
         if k < records[record + SHAPE] as u32 && j < records[record + SHAPE + 1] as u32 {
             let end = run.end.min(records[record + SHAPE + 2] as u32);
-            let table = Table {
-                start: records[record + TABLE_START] as u32,
-                slice_stride: records[record + TABLE_STRIDES] as u32,
-                row_stride: records[record + TABLE_STRIDES + 1] as u32,
-                brick,
-            };
+            let first_entry = records[record + TABLE_START] as u32;
+            let table = Table::new(
+                first_entry,
+                records[record + TABLE_STRIDES] as u32,
+                records[record + TABLE_STRIDES + 1] as u32,
+                first_entry as usize - comptime!(mode.checks.words()),
+                mode,
+            );
             let step = Position::load(records, record + AXES + 6);
             let start = Position::load(records, record + ORIGIN)
                 .moved(&Position::load(records, record + AXES), k)
@@ -62,17 +63,19 @@ pub(super) fn sample_tiles<Stored: Numeric, Out: Numeric>(
                 + k * layout.slice_stride
                 + j * layout.row_stride;
 
-            if walk.is_alone() && records[record + BLENDS] == 0 && step.is_next_column() {
+            let may_copy = walk.is_alone() && comptime!(mode.checks == Checks::None);
+            if may_copy && records[record + BLENDS] == 0 && step.is_next_column() {
                 let (from, to) = (start.moved(&step, run.first), row + run.first);
                 copy_row::<Stored, Out>(pool, pages, &table, &from, output, to, row + end);
             } else if records[record + BLENDS] == 0 {
                 for i in range_stepped(run.first, end, walk.lanes()) {
-                    let voxel = nearest::<Stored>(pool, pages, &table, &start.moved(&step, i));
-                    output[(row + i) as usize] = Out::cast_from(voxel);
+                    let voxel = nearest::<Stored, Out>(pool, pages, &table, &start.moved(&step, i));
+                    output[(row + i) as usize] = voxel;
                 }
-            } else if may_blend {
+            } else if comptime!(mode.writes_floats) {
                 for i in range_stepped(run.first, end, walk.lanes()) {
-                    let value = trilinear::<Stored>(pool, pages, &table, &start.moved(&step, i));
+                    let value =
+                        trilinear::<Stored, Real>(pool, pages, &table, &start.moved(&step, i));
                     output[(row + i) as usize] = Out::cast_from(value);
                 }
             }

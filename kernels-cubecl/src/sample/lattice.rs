@@ -96,18 +96,21 @@ impl Lattice {
         }
     }
 
-    /// The smallest box of bricks that holds every voxel that sampling reads.
-    pub fn bricks(&self, brick: BrickShape) -> BrickRange {
+    /// Whether any position lies between voxel centres, and is blended.
+    pub fn blends(&self) -> bool {
+        self.blends
+    }
+
+    /// The first and the last voxel of the box that holds every voxel that sampling reads.
+    pub fn voxels(&self) -> [[i64; 3]; 2] {
         let [low, high] = self.bounds();
         let rounding_up = if self.blends { ONE - 1 } else { 0 };
-        let brick_at = |dim: usize, position: i64| position >> (FRACTION_BITS + brick.log2[dim]);
-        let first: [i64; 3] = from_fn(|dim| brick_at(dim, low[dim]));
-        BrickRange {
-            first,
-            count: from_fn(|dim| {
-                (brick_at(dim, high[dim] + rounding_up) - first[dim]) as usize + 1
-            }),
-        }
+        [low.map(|at| at >> FRACTION_BITS), high.map(|at| (at + rounding_up) >> FRACTION_BITS)]
+    }
+
+    /// The smallest box of bricks that holds those voxels.
+    pub fn bricks(&self, brick: BrickShape) -> BrickRange {
+        BrickRange::around(brick, self.voxels())
     }
 
     /// The least and the greatest position in each dimension.

@@ -2,16 +2,17 @@
 
 use std::array::from_fn;
 
-use cubecl::{ir::FloatKind, prelude::*};
+use cubecl::prelude::*;
 
 use super::{
-    BrickPool, BrickShape, Lattice,
+    BrickPool, BrickShape, Checks, Lattice, Validity,
     kernel::{self, LayoutLaunch, sample_tiles},
     lattice::FRACTION_BITS,
+    lookup::Mode,
 };
 use crate::{
     DeviceArray, Error, Result,
-    array::{upload, whole_buffer},
+    array::{F64, upload, whole_buffer},
     walk::{Access, WalkPlan},
 };
 
@@ -21,29 +22,36 @@ pub struct Tile {
     lattice: Lattice,
     position: [usize; 5],
     table: Vec<u32>,
+    validity: Option<Validity>,
 }
 
 impl Tile {
     /// A tile whose first voxel goes to `position` in the output.
     ///
     /// `table` numbers each brick of [`Lattice::bricks`], in C order. [`sample`] is told the page of each number.
-    pub fn new(lattice: Lattice, position: [usize; 5], table: Vec<u32>) -> Self {
-        Self { lattice, position, table }
+    pub fn new(
+        lattice: Lattice,
+        position: [usize; 5],
+        table: Vec<u32>,
+        validity: Option<Validity>,
+    ) -> Self {
+        Self { lattice, position, table, validity }
     }
 }
 
-/// Tiles that one launch samples. Their volumes have one type and one shape of brick.
+/// Tiles that one launch samples. Their volumes have one type, one shape of brick, and the same checks.
 #[derive(Clone, Debug)]
 pub struct TileSet {
     stored: ElemType,
     brick: BrickShape,
+    checks: Checks,
     tiles: Vec<Tile>,
 }
 
 impl TileSet {
     /// An empty set for volumes of `stored` voxels, in the bricks of [`BrickShape::new`].
-    pub fn new(stored: ElemType, is_flat: bool) -> Self {
-        Self { stored, brick: BrickShape::new(stored.size(), is_flat), tiles: Vec::new() }
+    pub fn new(stored: ElemType, is_flat: bool, checks: Checks) -> Self {
+        Self { stored, brick: BrickShape::new(stored.size(), is_flat), checks, tiles: Vec::new() }
     }
 
     /// Adds a tile.
@@ -51,15 +59,23 @@ impl TileSet {
         self.tiles.push(tile);
     }
 
-    /// The records of all tiles, then their page tables, two entries to a word.
+    /// The records of all tiles, then the validity and page table of each, two entries to a word.
     fn pack(&self, pages: &[u32], output: [usize; 5]) -> Result<Vec<u64>> {
         let record_words = self.tiles.len() * kernel::RECORD_WORDS;
-        let entries: usize = self.tiles.iter().map(|tile| tile.table.len()).sum();
+        let entries: usize =
+            self.tiles.iter().map(|tile| self.checks.words() + tile.table.len()).sum();
         let mut words = vec![0; record_words + entries.div_ceil(2)];
         let (records, tables) = words.split_at_mut(record_words);
         let mut tables: &mut [u32] = bytemuck::cast_slice_mut(tables);
         let mut table_start = 2 * record_words;
         for (tile, record) in self.tiles.iter().zip(records.as_chunks_mut().0) {
+            let origin = tile.lattice.bricks(self.brick).origin(self.brick);
+            let validity = validity_record(tile.validity.as_ref(), self.checks, origin)?;
+            tables
+                .split_off_mut(..validity.len())
+                .expect("it was counted")
+                .copy_from_slice(&validity);
+            table_start += validity.len();
             *record = self.record(tile, table_start, output)?;
             let table = tables.split_off_mut(..tile.table.len()).expect("every table was counted");
             for (entry, &brick) in table.iter_mut().zip(&tile.table) {
@@ -76,7 +92,7 @@ impl TileSet {
         table_start: usize,
         output: [usize; 5],
     ) -> Result<[u64; kernel::RECORD_WORDS]> {
-        let Tile { lattice, position, table } = tile;
+        let Tile { lattice, position, table, .. } = tile;
         let bricks = lattice.bricks(self.brick);
         if table.len() != bricks.bricks() || u32::try_from(table_start + table.len()).is_err() {
             return Err(Error::Mismatch(format!(
@@ -105,6 +121,23 @@ impl TileSet {
     }
 }
 
+pub(super) fn validity_record(
+    validity: Option<&Validity>,
+    checks: Checks,
+    origin: [i64; 3],
+) -> Result<Vec<u32>> {
+    if Checks::of(validity) != checks {
+        return Err(Error::Mismatch(format!(
+            "a tile with {validity:?} among those with {checks:?}"
+        )));
+    }
+    Ok(validity.map(|validity| validity.record(origin)).unwrap_or_default())
+}
+
+pub(super) fn expect_blends(output: &DeviceArray) -> Result<()> {
+    if output.element() == F64 { Ok(()) } else { output.expect_f32("linear interpolation") }
+}
+
 pub(super) fn page_of(brick: u32, pages: &[u32]) -> Result<u32> {
     pages
         .get(brick as usize)
@@ -129,7 +162,7 @@ pub(super) fn output_start(
 
 /// Samples all `tiles` into `output` in one launch. Brick number `n` lies in page `pages[n]` of `pool`.
 ///
-/// Voxels are converted to the output's type, which must be `f32` if any tile blends.
+/// Voxels are converted to the output's type, which must be `f32` or `f64` if any tile blends.
 pub fn sample(
     pool: &BrickPool,
     tiles: &TileSet,
@@ -137,7 +170,7 @@ pub fn sample(
     output: &mut DeviceArray,
 ) -> Result<()> {
     if tiles.tiles.iter().any(|tile| tile.lattice.blends) {
-        output.expect_f32("linear interpolation")?;
+        expect_blends(output)?;
     }
     pool.check(pages)?;
     let words = tiles.pack(pages, output.shape())?;
@@ -152,6 +185,7 @@ pub fn sample(
     let [.., output_height, output_width] = output.shape().map(|length| length as u32);
     let walk = WalkPlan::new(client, Access::Gather, tiles.tiles.len() * depth * height, width);
     let words = upload(client, words);
+    let (mode, types) = Mode::new(tiles.brick, tiles.checks, tiles.stored, output.element());
     // SAFETY: every tile lies in the output. Its table covers `Lattice::bricks`, which bounds the
     // kernel's positions by the same integer arithmetic, and names only pages of the pool.
     unsafe {
@@ -171,9 +205,8 @@ pub fn sample(
                 output_width,
             ),
             walk.arg(),
-            tiles.brick,
-            output.element() == ElemType::Float(FloatKind::F32),
-            [tiles.stored, output.element()],
+            mode,
+            types,
         );
     }
     Ok(())

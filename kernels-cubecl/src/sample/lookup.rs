@@ -2,7 +2,11 @@
 
 use cubecl::prelude::*;
 
-use super::{BrickShape, lattice::FRACTION_BITS};
+use super::{BrickShape, Checks, lattice::FRACTION_BITS, validity::Rules};
+use crate::{
+    array::{F32, F64},
+    missing::{blend_present, is_present},
+};
 
 const FRACTION_STEP: f32 = 1.0 / (1u64 << FRACTION_BITS) as f32;
 
@@ -18,6 +22,29 @@ pub(super) struct Position {
 impl Position {
     pub fn load(records: &[u64], at: usize) -> Position {
         Position { z: records[at], y: records[at + 1], x: records[at + 2] }
+    }
+
+    /// How far it lies from its first corner towards the last, along z, y and x.
+    pub fn fractions(&self) -> Sequence<f32> {
+        let mut fractions = Sequence::<f32>::new();
+        fractions.push(fraction(self.z));
+        fractions.push(fraction(self.y));
+        fractions.push(fraction(self.x));
+        fractions
+    }
+
+    pub fn may_read_corner(&self, pages: &[u32], rules: &Rules, #[comptime] corner: usize) -> bool {
+        let z = if comptime!(corner & 4 == 0) { floor(self.z) } else { ceil(self.z) };
+        let y = if comptime!(corner & 2 == 0) { floor(self.y) } else { ceil(self.y) };
+        let x = if comptime!(corner & 1 == 0) { floor(self.x) } else { ceil(self.x) };
+        rules.allow(pages, z, y, x)
+    }
+
+    /// Whether a blend here has nothing to clamp to, as its nearest voxel may not be read.
+    pub fn is_beyond(&self, pages: &[u32], rules: &Rules) -> bool {
+        let half = comptime!(1u64 << (FRACTION_BITS - 1));
+        let (z, y, x) = (floor(self.z + half), floor(self.y + half), floor(self.x + half));
+        rules.clamps(pages) && !rules.allow(pages, z, y, x)
     }
 
     pub fn is_next_column(&self) -> bool {
@@ -58,10 +85,52 @@ pub(super) struct Table {
     pub row_stride: u32,
     #[cube(comptime)]
     pub brick: BrickShape,
+    pub rules: Rules,
+}
+
+/// What a launch's volumes and its output have in common. It specialises the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Mode {
+    pub brick: BrickShape,
+    pub checks: Checks,
+    pub reads_floats: bool,
+    pub writes_floats: bool,
+}
+
+impl Mode {
+    /// Also gives the stored type, the output's, and the one that blends are made in.
+    pub fn new(
+        brick: BrickShape,
+        checks: Checks,
+        stored: ElemType,
+        output: ElemType,
+    ) -> (Self, [ElemType; 3]) {
+        let [reads_floats, writes_floats] =
+            [stored, output].map(|it| matches!(it, ElemType::Float(_)));
+        let real = if output == F64 { F64 } else { F32 };
+        (Self { brick, checks, reads_floats, writes_floats }, [stored, output, real])
+    }
 }
 
 #[cube]
 impl Table {
+    /// `rules` is where the tile's validity has its record, if the launch has checks.
+    pub fn new(
+        start: u32,
+        slice_stride: u32,
+        row_stride: u32,
+        rules: usize,
+        #[comptime] mode: Mode,
+    ) -> Table {
+        let rules = Rules {
+            record: rules,
+            checks: comptime!(mode.checks),
+            reads_floats: comptime!(mode.reads_floats),
+            writes_floats: comptime!(mode.writes_floats),
+        };
+        Table { start, slice_stride, row_stride, brick: comptime!(mode.brick), rules }
+    }
+
     /// The index in the pool of a voxel.
     fn locate(&self, pages: &[u32], z: u32, y: u32, x: u32) -> usize {
         let z_bits = comptime!(self.brick.log2[0]);
@@ -86,13 +155,23 @@ fn low_bits(value: u32, #[comptime] bits: u32) -> u32 {
 
 /// The host has added half a voxel, so the nearest voxel is the one at the floor.
 #[cube]
-pub(super) fn nearest<Stored: Numeric>(
+pub(super) fn nearest<Stored: Numeric, Out: Numeric>(
     pool: &[Stored],
     pages: &[u32],
     table: &Table,
     at: &Position,
-) -> Stored {
-    pool[table.locate(pages, floor(at.z), floor(at.y), floor(at.x))]
+) -> Out {
+    let (z, y, x) = (floor(at.z), floor(at.y), floor(at.x));
+    let (voxel, rules) = (pool[table.locate(pages, z, y, x)], &table.rules);
+    if comptime!(rules.checks == Checks::None) {
+        Out::cast_from(voxel)
+    } else {
+        select(
+            rules.allow(pages, z, y, x),
+            rules.convert::<Stored, Out>(pages, voxel),
+            rules.beyond::<Out>(pages),
+        )
+    }
 }
 
 /// Fills `output[start..end]` with the voxels from `at` on along x, a brick's row at a time.
@@ -133,28 +212,29 @@ pub(super) fn copy_row<Stored: Numeric, Out: Numeric>(
     }
 }
 
+/// The eight voxels around a position. Corner `4·dz + 2·dy + dx` is the one that far from the first.
 #[cube]
-pub(super) fn trilinear<Stored: Numeric>(
+pub(super) fn corners<Stored: Numeric>(
     pool: &[Stored],
     pages: &[u32],
     table: &Table,
     at: &Position,
-) -> f32 {
+) -> Array<Stored> {
     let (z0, y0, x0) = (floor(at.z), floor(at.y), floor(at.x));
     let (z1, y1, x1) = (ceil(at.z), ceil(at.y), ceil(at.x));
     let z_bits = comptime!(table.brick.log2[0]);
     let y_bits = comptime!(table.brick.log2[1]);
     let x_bits = comptime!(table.brick.log2[2]);
 
-    // Corner 4·dz + 2·dy + dx. Nine times in ten all eight share a brick, and one look-up serves.
-    let mut corners = Array::<f32>::new(8usize);
+    // Nine times in ten all eight share a brick, and one look-up serves.
+    let mut corners = Array::<Stored>::new(8usize);
     if ((z0 ^ z1) >> z_bits) | ((y0 ^ y1) >> y_bits) | ((x0 ^ x1) >> x_bits) == 0 {
         let first = table.locate(pages, z0, y0, x0);
         let (dz, dy, dx) = ((z1 - z0) << comptime!(y_bits + x_bits), (y1 - y0) << x_bits, x1 - x0);
         #[unroll]
         for corner in 0..8u32 {
             let offset = (corner >> 2) * dz + ((corner >> 1) & 1) * dy + (corner & 1) * dx;
-            corners[corner as usize] = f32::cast_from(pool[first + offset as usize]);
+            corners[corner as usize] = pool[first + offset as usize];
         }
     } else {
         #[unroll]
@@ -162,17 +242,58 @@ pub(super) fn trilinear<Stored: Numeric>(
             let z = select(corner & 4 == 0, z0, z1);
             let y = select(corner & 2 == 0, y0, y1);
             let x = select(corner & 1 == 0, x0, x1);
-            corners[corner as usize] = f32::cast_from(pool[table.locate(pages, z, y, x)]);
+            corners[corner as usize] = pool[table.locate(pages, z, y, x)];
         }
     }
+    corners
+}
 
-    let (tz, ty, tx) = (fraction(at.z), fraction(at.y), fraction(at.x));
-    let near = lerp(lerp(corners[0], corners[1], tx), lerp(corners[2], corners[3], tx), ty);
-    let far = lerp(lerp(corners[4], corners[5], tx), lerp(corners[6], corners[7], tx), ty);
-    lerp(near, far, tz)
+/// Missing voxels are left out of the blend, which is missing where its nearest voxel is.
+#[cube]
+pub(super) fn trilinear<Stored: Numeric, Real: Float>(
+    pool: &[Stored],
+    pages: &[u32],
+    table: &Table,
+    at: &Position,
+) -> Real {
+    let (voxels, rules) = (corners::<Stored>(pool, pages, table, at), &table.rules);
+    let is_checked = comptime!(rules.checks != Checks::None);
+    let mut values = Array::<Real>::new(8usize);
+    #[unroll]
+    for corner in 0..8usize {
+        values[corner] = if is_checked {
+            let beyond =
+                select(rules.clamps(pages), Real::new(f32::NAN), rules.beyond::<Real>(pages));
+            let value = rules.convert::<Stored, Real>(pages, voxels[corner]);
+            select(at.may_read_corner(pages, rules, corner), value, beyond)
+        } else {
+            Real::cast_from(voxels[corner])
+        };
+    }
+
+    let fractions = at.fractions();
+    let mut rows = Sequence::<Real>::new();
+    #[unroll]
+    for row in 0..4usize {
+        rows.push(lerp::<Real>(
+            values[comptime!(2 * row)],
+            values[comptime!(2 * row + 1)],
+            fractions[2usize],
+        ));
+    }
+    let near = lerp::<Real>(rows[0usize], rows[1usize], fractions[1usize]);
+    let far = lerp::<Real>(rows[2usize], rows[3usize], fractions[1usize]);
+    let mut value = lerp::<Real>(near, far, fractions[0usize]);
+    if comptime!(is_checked || rules.reads_floats) && !is_present::<Real>(value) {
+        value = blend_present::<Real>(&values, &fractions);
+        if is_checked {
+            value = select(at.is_beyond(pages, rules), rules.beyond::<Real>(pages), value);
+        }
+    }
+    value
 }
 
 #[cube]
-fn lerp(from: f32, to: f32, weight: f32) -> f32 {
-    fma(to - from, weight, from)
+fn lerp<Real: Float>(from: Real, to: Real, weight: f32) -> Real {
+    fma(to - from, Real::cast_from(weight), from)
 }

@@ -4,7 +4,9 @@
 //! the volume, and a page table for the bricks around that lattice. The kernel knows nothing of
 //! volumes: outside one, the table names a page of fill values.
 //!
-//! Curved surfaces and point lists are [`Rays`] instead, with a position for each pixel.
+//! Curved surfaces and point lists are [`Rays`] instead, with a position for each pixel. A
+//! [`RouteTile`] finds its positions on the device, by following a [route](crate::warp::Route).
+//! Any tile may have a [`Validity`], which keeps it to a box and marks missing voxels.
 
 mod brick;
 mod kernel;
@@ -15,6 +17,9 @@ mod pool;
 mod ray_kernel;
 mod ray_launch;
 mod rays;
+mod route_kernel;
+mod route_launch;
+mod validity;
 
 pub use brick::{BrickRange, BrickShape, PAGE_BYTES};
 pub use lattice::{Interpolation, Lattice};
@@ -22,3 +27,5 @@ pub use launch::{Tile, TileSet, sample};
 pub use pool::{BrickPool, HostPages};
 pub use ray_launch::{RaySet, sample_rays};
 pub use rays::{Ray, RayTile, Rays};
+pub use route_launch::{RouteSet, RouteTile, sample_routes};
+pub use validity::{Checks, Slab, Validity};

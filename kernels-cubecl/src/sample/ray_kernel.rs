@@ -3,14 +3,15 @@
 use cubecl::prelude::*;
 
 use super::{
-    BrickShape,
+    Checks,
     lattice::FRACTION_BITS,
-    lookup::{Position, Table, nearest, trilinear},
+    lookup::{Mode, Position, Table, nearest, trilinear},
     rays::RAY_FRACTION_BITS,
 };
 use crate::walk::Walk;
 
-// A tile's record, in 32-bit words. It starts with its page table of 2 × 2 × 2 entries.
+// A tile's record, in 32-bit words. It starts with its page table of 2 × 2 × 2 entries, and is
+// followed by the record of its validity.
 pub(super) const FILL_PAGE: usize = 8;
 /// Where its pixels start: three words of position each, then three of step if it has several layers.
 pub(super) const RAYS_START: usize = 9;
@@ -31,27 +32,27 @@ pub(super) struct Layout {
 
 /// A row of the walk is a layer of a tile.
 #[cube(launch_unchecked, address_type = "dynamic")]
-pub(super) fn sample_ray_tiles<Stored: Numeric, Out: Numeric>(
+pub(super) fn sample_ray_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
     pool: &[Stored],
     records: &[u32],
     rays: &[u32],
     output: &mut [Out],
     layout: Layout,
     walk: Walk,
-    #[comptime] brick: BrickShape,
-    #[comptime] may_blend: bool,
-    #[define(Stored, Out)] _types: [ElemType; 2],
+    #[comptime] mode: Mode,
+    #[define(Stored, Out, Real)] _types: [ElemType; 3],
 ) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
         let layer = run.row % layout.tile_layers;
-        let record = (run.row / layout.tile_layers) as usize * RECORD_WORDS;
+        let record =
+            (run.row / layout.tile_layers) as usize * comptime!(RECORD_WORDS + mode.checks.words());
         let (layers, width) = (records[record + SHAPE], records[record + SHAPE + 2]);
 
         if layer < layers {
             let end = run.end.min(records[record + SHAPE + 1] * width);
-            let table = Table { start: record as u32, slice_stride: 4u32, row_stride: 2u32, brick };
-            let fill = records[record + FILL_PAGE] as usize * comptime!(brick.voxels());
+            let table = Table::new(record as u32, 4u32, 2u32, record + RECORD_WORDS, mode);
+            let fill = records[record + FILL_PAGE] as usize * comptime!(mode.brick.voxels());
             let ray_words = select(layers > 1, 6u32, 3u32);
             let first = records[record + OUTPUT_START] + layer * layout.slice_stride;
 
@@ -59,7 +60,11 @@ pub(super) fn sample_ray_tiles<Stored: Numeric, Out: Numeric>(
                 let ray = (records[record + RAYS_START] + pixel * ray_words) as usize;
                 let to = (first + pixel / width * (layout.row_stride - width) + pixel) as usize;
                 if rays[ray] == HOLE {
-                    output[to] = Out::cast_from(pool[fill]);
+                    output[to] = if comptime!(mode.checks == Checks::None) {
+                        Out::cast_from(pool[fill])
+                    } else {
+                        table.rules.missing::<Out>(records)
+                    };
                 } else {
                     let at = Position {
                         z: coordinate(rays, ray, layer),
@@ -67,10 +72,10 @@ pub(super) fn sample_ray_tiles<Stored: Numeric, Out: Numeric>(
                         x: coordinate(rays, ray + 2, layer),
                     };
                     if records[record + BLENDS] == 0 {
-                        output[to] = Out::cast_from(nearest::<Stored>(pool, records, &table, &at));
-                    } else if may_blend {
+                        output[to] = nearest::<Stored, Out>(pool, records, &table, &at);
+                    } else if comptime!(mode.writes_floats) {
                         output[to] =
-                            Out::cast_from(trilinear::<Stored>(pool, records, &table, &at));
+                            Out::cast_from(trilinear::<Stored, Real>(pool, records, &table, &at));
                     }
                 }
             }

@@ -2,11 +2,12 @@
 
 use std::array::from_fn;
 
-use cubecl::{ir::FloatKind, prelude::*};
+use cubecl::prelude::*;
 
 use super::{
-    BrickPool, BrickShape, RayTile,
-    launch::{output_start, page_of},
+    BrickPool, BrickShape, Checks, RayTile, Validity,
+    launch::{expect_blends, output_start, page_of, validity_record},
+    lookup::Mode,
     ray_kernel::{self as kernel, LayoutLaunch, sample_ray_tiles},
     rays::{RAY_FRACTION_BITS, WHOLE},
 };
@@ -19,11 +20,12 @@ use crate::{
 /// Bounds the memory of a set, at 2 GiB, and keeps its indices within 32 bits.
 const MAX_WORDS: usize = 1 << 29;
 
-/// Tiles of rays that one launch samples. Their volumes have one type and one shape of brick.
+/// Tiles of rays that one launch samples. Their volumes have one type, one shape of brick, and the same checks.
 #[derive(Clone, Debug)]
 pub struct RaySet {
     stored: ElemType,
     brick: BrickShape,
+    checks: Checks,
     tiles: Vec<Entry>,
     rays: Vec<u32>,
 }
@@ -36,24 +38,27 @@ struct Entry {
     position: [usize; 5],
     shape: [usize; 3],
     blends: bool,
+    validity: Vec<u32>,
 }
 
 impl RaySet {
     /// An empty set for volumes of `stored` voxels, in the bricks of [`BrickShape::new`].
-    pub fn new(stored: ElemType, is_flat: bool) -> Self {
+    pub fn new(stored: ElemType, is_flat: bool, checks: Checks) -> Self {
         let brick = BrickShape::new(stored.size(), is_flat);
-        Self { stored, brick, tiles: Vec::new(), rays: Vec::new() }
+        Self { stored, brick, checks, tiles: Vec::new(), rays: Vec::new() }
     }
 
     /// Adds a tile of one sample's channel.
     ///
-    /// `table` numbers the 2 × 2 × 2 bricks from the first of [`RayTile::bricks`], and holes are read from brick `fill`.
+    /// `table` numbers the 2 × 2 × 2 bricks from the first of [`RayTile::bricks`], and without a
+    /// `validity` holes are read from brick `fill`.
     pub fn push(
         &mut self,
         tile: &RayTile,
         [sample, channel]: [usize; 2],
         table: [u32; 8],
         fill: u32,
+        validity: Option<&Validity>,
     ) -> Result<()> {
         if tile.brick != self.brick {
             return Err(Error::Mismatch(format!(
@@ -73,6 +78,7 @@ impl RaySet {
             position: [sample, channel, layer, row, column],
             shape: tile.shape,
             blends: tile.rays.blends,
+            validity: validity_record(validity, self.checks, tile.bricks().origin(self.brick))?,
         });
 
         let first_brick = tile.bricks().first;
@@ -121,11 +127,15 @@ pub fn sample_rays(
     output: &mut DeviceArray,
 ) -> Result<()> {
     if set.tiles.iter().any(|tile| tile.blends) {
-        output.expect_f32("linear interpolation")?;
+        expect_blends(output)?;
     }
     pool.check(pages)?;
-    let records =
-        set.tiles.iter().map(|tile| tile.record(pages, output)).collect::<Result<Vec<_>>>()?;
+    let mut records =
+        Vec::with_capacity(set.tiles.len() * (kernel::RECORD_WORDS + set.checks.words()));
+    for tile in &set.tiles {
+        records.extend(tile.record(pages, output)?);
+        records.extend(&tile.validity);
+    }
     let most = |size: fn([usize; 3]) -> usize| {
         set.tiles.iter().map(|tile| size(tile.shape)).max().unwrap_or(0)
     };
@@ -133,11 +143,12 @@ pub fn sample_rays(
     if records.is_empty() {
         return Ok(());
     }
-    DeviceArray::checked_len([records.len(), 1, layers, 1, 1])?;
+    DeviceArray::checked_len([set.tiles.len(), 1, layers, 1, 1])?;
 
     let client = output.client();
     let [.., height, width] = output.shape().map(|length| length as u32);
-    let walk = WalkPlan::new(client, Access::Gather, records.len() * layers, pixels);
+    let walk = WalkPlan::new(client, Access::Gather, set.tiles.len() * layers, pixels);
+    let (mode, types) = Mode::new(set.brick, set.checks, set.stored, output.element());
     // SAFETY: every tile lies in the output. Its rays stay within the two bricks along each axis
     // that `RayTile` measured by the same integer arithmetic, and its table names only pages of the pool.
     unsafe {
@@ -147,14 +158,13 @@ pub fn sample_rays(
             walk.cube_dim(),
             pool.address_type(set.stored.size()),
             whole_buffer(pool.handle.clone(), set.stored.size()),
-            whole_buffer(upload(client, records.into_flattened()), size_of::<u32>()),
+            whole_buffer(upload(client, records), size_of::<u32>()),
             whole_buffer(upload(client, set.rays), size_of::<u32>()),
             output.arg(),
             LayoutLaunch::new(layers as u32, height * width, width),
             walk.arg(),
-            set.brick,
-            output.element() == ElemType::Float(FloatKind::F32),
-            [set.stored, output.element()],
+            mode,
+            types,
         );
     }
     Ok(())

@@ -53,6 +53,11 @@ impl Rays {
         Self { layers, top: 0, columns, starts: Vec::new(), steps: Vec::new(), blends }
     }
 
+    /// Whether any of its pixels has no ray.
+    pub fn has_holes(&self) -> bool {
+        self.starts.iter().any(|start| start[0].is_nan())
+    }
+
     /// Empties it for the band that starts at row `top`.
     pub fn restart(&mut self, top: usize) {
         self.top = top;

@@ -5,6 +5,7 @@ use cubecl::{ir::UIntKind, prelude::*};
 
 use crate::{
     DeviceArray, Result, Table, clear,
+    missing::is_present,
     order::{key_of, value_of},
     table::{Records, record_of},
     walk::{Access, Walk, WalkPlan, crew},
@@ -21,7 +22,7 @@ const RANK: usize = 1;
 const WEIGHT: usize = 2;
 const SEARCH_LEN: usize = 3;
 
-/// The quantiles of each channel, as `numpy.nanquantile` has them.
+/// The quantiles of each channel, as `numpy.quantile` has them. NaNs and infinities are left out.
 #[derive(Clone, Debug)]
 pub struct Quantiles {
     fractions: Records,
@@ -132,7 +133,7 @@ fn count_bytes(
         let copy = index % sizes.copies;
         for column in range_stepped(run.first, run.end, walk.lanes()) {
             let value = voxels[(run.offset + column) as usize];
-            if !value.is_nan() && (comptime!(!skips_zeros) || value != 0.0) {
+            if is_present::<f32>(value) && (comptime!(!skips_zeros) || value != 0.0) {
                 let bits = (key_of(value) as u32 ^ SIGN) >> shift;
                 #[unroll]
                 for number in 0..sizes.searches {

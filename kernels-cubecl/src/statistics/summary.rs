@@ -5,6 +5,7 @@ use cubecl::prelude::*;
 
 use crate::{
     DeviceArray, Result,
+    missing::{are_present, is_present},
     pointwise::{Expression, Formula, Voxels, Width, all},
     walk::{Access, Walk, WalkPlan},
 };
@@ -22,7 +23,9 @@ pub const SUMMARY_LEN: usize = 4;
 // A run's partial result is a summary with the squared deviations in place of STD, and then:
 const COUNT: usize = 4;
 const SHIFT: usize = 5;
-const PARTIAL_LEN: usize = 6;
+/// What its deviations were multiplied by.
+const SCALE: usize = 6;
+const PARTIAL_LEN: usize = 7;
 
 /// What a summary takes in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -30,6 +33,7 @@ const PARTIAL_LEN: usize = 6;
 pub struct Summary {
     has_std: bool,
     skips_zeros: bool,
+    skips_missing: bool,
 }
 
 impl Summary {
@@ -42,9 +46,14 @@ impl Summary {
     pub fn skip_zeros(self, skips_zeros: bool) -> Self {
         Self { skips_zeros, ..self }
     }
+
+    /// Whether NaNs and infinities are left out. A pipeline asks for this wherever there may be any.
+    pub fn skip_missing(self, skips_missing: bool) -> Self {
+        Self { skips_missing, ..self }
+    }
 }
 
-/// Returns `[N, C, 1, 1, 4]`. A NaN spoils the mean and the deviation, but not the extremes.
+/// Returns `[N, C, 1, 1, 4]`. A channel in which nothing counts has zeros.
 pub fn summarise(voxels: &Expression, wanted: Summary) -> Result<DeviceArray> {
     let (client, element) = (voxels.input.client(), voxels.input.element());
     let [samples, channels, ..] = voxels.input.shape();
@@ -87,11 +96,21 @@ pub fn summarise(voxels: &Expression, wanted: Summary) -> Result<DeviceArray> {
 /// `value` where `x` counts, and `otherwise` elsewhere.
 #[cube]
 fn if_counted(x: Voxels, value: Voxels, otherwise: f32, #[comptime] wanted: Summary) -> Voxels {
+    let mut counted = value;
     if wanted.skips_zeros {
-        select_many(x.equal(&all(0.0f32)), all(otherwise), value)
-    } else {
-        value
+        counted = select_many(x.equal(&all(0.0f32)), all(otherwise), counted);
     }
+    if wanted.skips_missing {
+        counted = select_many(are_present(x), counted, all(otherwise));
+    }
+    counted
+}
+
+/// The power of two that brings `size` near 1. Squares then neither overflow nor vanish, and no bit changes.
+#[cube]
+fn scale_for(size: f32) -> f32 {
+    let exponent = ((u32::reinterpret(size) >> 23) & 0xff).clamp(1, 253);
+    f32::reinterpret((254 - exponent) << 23)
 }
 
 #[cube(launch_unchecked)]
@@ -107,7 +126,20 @@ fn reduce_runs(
         // Small deviations from a large mean survive only relative to one of the values.
         let mut shift = 0.0f32;
         if wanted.has_std {
-            shift = formula.at(run.row, 0u32).extract(0usize);
+            let first = formula.at(run.row, 0u32);
+            shift = if_counted(first, first, f32::INFINITY, wanted).extract(0usize);
+        }
+        if comptime!(wanted.has_std && (wanted.skips_zeros || wanted.skips_missing)) {
+            // If the channel's first voxel does not count, the run's least serves.
+            if !is_present::<f32>(shift) {
+                let mut lows = all(f32::INFINITY);
+                for column in range_stepped(run.first, run.end, walk.lanes()) {
+                    let x = formula.at(run.row, column);
+                    lows = lows.min(if_counted(x, x, f32::INFINITY, wanted));
+                }
+                let low = walk.team_min(least(lows));
+                shift = select(is_present::<f32>(low), low, 0.0f32);
+            }
         }
 
         let mut counts = all(0.0f32);
@@ -129,11 +161,13 @@ fn reduce_runs(
         let high = -walk.team_min(least(-highs));
 
         let mut squares = 0.0f32;
+        let scale = scale_for((high - shift).abs().max((low - shift).abs()));
         if wanted.has_std {
             let mut sums = all(0.0f32);
             for column in range_stepped(run.first, run.end, walk.lanes()) {
                 let x = formula.at(run.row, column);
-                let deviation = if_counted(x, x - all(shift) - all(mean), 0.0f32, wanted);
+                let deviation =
+                    if_counted(x, x - all(shift) - all(mean), 0.0f32, wanted) * all(scale);
                 sums += deviation * deviation;
             }
             squares = walk.team_sum::<f32>(sums.vector_sum());
@@ -147,6 +181,7 @@ fn reduce_runs(
             partials[at + MAXIMUM] = high;
             partials[at + COUNT] = count;
             partials[at + SHIFT] = shift;
+            partials[at + SCALE] = scale;
         }
     }
 }
@@ -174,6 +209,19 @@ fn merge_runs(
         let lane = walk.run(row).first;
         let first = (row * runs) as usize * PARTIAL_LEN;
 
+        // Runs differ in their shifts only if the channel's first voxel does not count.
+        let mut shift = 0.0f32;
+        if has_std {
+            let mut greatest = f32::NEG_INFINITY.runtime();
+            for run in range_stepped(lane, runs, walk.lanes()) {
+                let at = first + run as usize * PARTIAL_LEN;
+                let own = partials[at + SHIFT];
+                greatest = select(partials[at + COUNT] > 0.0, greatest.max(own), greatest);
+            }
+            greatest = walk.team_max(greatest);
+            shift = select(is_present::<f32>(greatest), greatest, 0.0f32);
+        }
+
         let mut count = 0.0f32;
         let mut sum = 0.0f32;
         let mut low = f32::INFINITY.runtime();
@@ -181,32 +229,43 @@ fn merge_runs(
         for run in range_stepped(lane, runs, walk.lanes()) {
             let at = first + run as usize * PARTIAL_LEN;
             count += partials[at + COUNT];
-            sum += partials[at + COUNT] * partials[at + MEAN];
+            sum += partials[at + COUNT] * mean_of_run(partials, at, shift);
             low = low.min(partials[at + MINIMUM]);
             high = high.max(partials[at + MAXIMUM]);
         }
-        let count = walk.team_sum::<f32>(count).max(1.0);
-        let mean = walk.team_sum::<f32>(sum) / count;
-        let low = walk.team_min(low);
-        let high = walk.team_max(high);
+        let count = walk.team_sum::<f32>(count);
+        let mean = walk.team_sum::<f32>(sum) / count.max(1.0);
+        let low = select(count > 0.0, walk.team_min(low), 0.0f32);
+        let high = select(count > 0.0, walk.team_max(high), 0.0f32);
 
         let mut squares = 0.0f32;
+        let scale = scale_for(high - low);
         if has_std {
             for run in range_stepped(lane, runs, walk.lanes()) {
                 let at = first + run as usize * PARTIAL_LEN;
-                let deviation = partials[at + MEAN] - mean;
-                squares += partials[at + STD] + partials[at + COUNT] * deviation * deviation;
+                if partials[at + COUNT] > 0.0 {
+                    let deviation = (mean_of_run(partials, at, shift) - mean) * scale;
+                    let ratio = scale / partials[at + SCALE];
+                    let within = partials[at + STD] * ratio * ratio;
+                    squares += within + partials[at + COUNT] * deviation * deviation;
+                }
             }
             squares = walk.team_sum::<f32>(squares);
         }
 
         if lane == 0 {
             let at = row as usize * SUMMARY_LEN;
-            summaries[at + MEAN] = partials[first + SHIFT] + mean;
+            summaries[at + MEAN] = shift + mean;
             // Rounding must not give a constant channel a deviation.
-            summaries[at + STD] = select(low == high, 0.0f32, (squares / count).sqrt());
+            summaries[at + STD] = select(low == high, 0.0f32, (squares / count).sqrt() / scale);
             summaries[at + MINIMUM] = low;
             summaries[at + MAXIMUM] = high;
         }
     }
+}
+
+/// Relative to `shift`.
+#[cube]
+fn mean_of_run(partials: &[f32], at: usize, shift: f32) -> f32 {
+    partials[at + MEAN] + (partials[at + SHIFT] - shift)
 }

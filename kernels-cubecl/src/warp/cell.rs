@@ -3,12 +3,13 @@
 use cubecl::prelude::*;
 
 use super::trace::{FRACTION_STEP, ONE, on_voxel};
+use crate::missing::{blend_present, is_present};
 
 /// The voxels around a position: for each axis two offsets, and the second one's weight.
 #[derive(CubeType)]
 pub(super) struct Cell {
     offsets: Sequence<u32>,
-    weights: Sequence<f32>,
+    pub weights: Sequence<f32>,
     nearest: u32,
 }
 
@@ -53,16 +54,6 @@ impl Cell {
             + self.offsets[comptime!(4 + (number & 1))]
     }
 
-    pub fn weight(&self, #[comptime] number: usize) -> f32 {
-        let mut weight = 1.0f32;
-        #[unroll]
-        for axis in 0..3usize {
-            let far = self.weights[axis];
-            weight *= if comptime!(number >> (2 - axis) & 1 == 1) { far } else { 1.0 - far };
-        }
-        weight
-    }
-
     pub fn blend(&self, values: &[f32], base: u32) -> f32 {
         let mut rows = Sequence::<f32>::new();
         #[unroll]
@@ -74,6 +65,20 @@ impl Cell {
         let near = lerp(rows[0usize], rows[1usize], self.weights[1usize]);
         let far = lerp(rows[2usize], rows[3usize], self.weights[1usize]);
         lerp(near, far, self.weights[0usize])
+    }
+
+    /// As `blend`, but missing voxels are left out.
+    pub fn blend_present(&self, values: &[f32], base: u32) -> f32 {
+        let mut value = self.blend(values, base);
+        if !is_present::<f32>(value) {
+            let mut corners = Array::<f32>::new(8usize);
+            #[unroll]
+            for corner in 0..8usize {
+                corners[corner] = values[(base + self.corner(corner)) as usize];
+            }
+            value = blend_present::<f32>(&corners, &self.weights);
+        }
+        value
     }
 }
 

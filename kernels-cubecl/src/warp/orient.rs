@@ -1,4 +1,4 @@
-//! Turns resampled vectors by a route's Jacobian. A matrix here is nine numbers, row by row.
+//! Turns resampled vectors and tensors by a route's Jacobian. A matrix here is nine numbers, row by row.
 
 use cubecl::prelude::*;
 
@@ -20,28 +20,41 @@ pub enum Direction {
     Tangent,
     /// Each stays perpendicular to its surface, and keeps its length.
     Normal,
+    /// Each is a symmetric tensor of derivatives, as its upper triangle.
+    Tensor,
+}
+
+impl Direction {
+    /// The channels of one vector or tensor.
+    pub fn components(self, rank: usize) -> usize {
+        if self == Self::Tensor { rank * (rank + 1) / 2 } else { rank }
+    }
 }
 
 impl Route {
-    /// Turns `f32` vectors that the route has resampled. Their channels are ZYX or YX.
+    /// Turns `f32` vectors or tensors in `rank` axes that the route has resampled. A sample may
+    /// have several, one after another.
     pub fn orient(
         &self,
         vectors: &DeviceArray,
         fields: &[DeviceArray],
         direction: Direction,
+        rank: usize,
     ) -> Result<DeviceArray> {
-        let (client, [samples, rank, ..]) = (vectors.client(), vectors.shape());
+        let (client, [samples, channels, ..]) = (vectors.client(), vectors.shape());
         let [depth, height, width] = self.output();
         vectors.expect_f32("turning vectors")?;
-        vectors
-            .expect_shape("turning vectors", [samples, rank.clamp(2, 3), depth, height, width])?;
+        let rank = rank.clamp(2, 3);
+        let groups = channels / direction.components(rank);
+        let channels = groups * direction.components(rank);
+        vectors.expect_shape("turning vectors", [samples, channels, depth, height, width])?;
         let output = vectors.empty_like()?;
         if vectors.is_empty() {
             return Ok(output);
         }
         let path = self.path(client, samples, fields)?;
-        let walk = WalkPlan::new(client, Access::Stream, samples * depth * height, width);
-        // SAFETY: the walk covers one of each sample's `rank` channels, and `path` is checked.
+        let walk = WalkPlan::new(client, Access::Stream, samples * groups * depth * height, width);
+        // SAFETY: the walk covers one channel of each group, and `path` is checked.
         unsafe {
             orient::launch_unchecked(
                 client,
@@ -50,7 +63,7 @@ impl Route {
                 vectors.arg(),
                 output.arg(),
                 path,
-                Rows::arg([samples, 1, depth, height, width]),
+                Rows::arg([samples, groups, depth, height, width]),
                 (depth * height * width) as u32,
                 walk.arg(),
                 rank,
@@ -86,42 +99,117 @@ fn orient(
                 let product = multiply(&slope, &jacobian);
                 #[unroll]
                 for axis in 0..3usize {
-                    let sign = leg.cross_border(&mut position, axis);
+                    let sign = leg.cross_border(&path.words, row.sample, &mut position, axis);
                     #[unroll]
                     for place in comptime!(3 * axis)..comptime!(3 * axis + 3) {
                         jacobian[place] = sign * product[place];
                     }
                 }
             }
-            let is_normal = comptime!(direction == Direction::Normal);
-            let turn = if is_normal { transpose(&jacobian) } else { invert(&jacobian) };
+            let at = run.offset
+                + x
+                + row.channel * comptime!(direction.components(rank) as u32 - 1) * len;
+            let turn = if comptime!(direction == Direction::Tangent) {
+                invert(&jacobian)
+            } else {
+                transpose(&jacobian)
+            };
+            if comptime!(direction == Direction::Tensor) {
+                turn_tensor(vectors, output, at, len, &turn, rank);
+            } else {
+                turn_vector(
+                    vectors,
+                    output,
+                    at,
+                    len,
+                    &turn,
+                    rank,
+                    comptime!(direction == Direction::Normal),
+                );
+            }
+        }
+    }
+}
 
-            let at = run.offset + x + row.sample * comptime!(rank as u32 - 1) * len;
-            let mut turned = Sequence::<f32>::new();
-            let mut square = 0.0f32;
-            let mut turned_square = 0.0f32;
+/// Entry `[i, j]` of the part of `matrix` that concerns the last `rank` axes.
+#[cube]
+fn within_rank(
+    matrix: &Array<f32>,
+    #[comptime] rank: usize,
+    #[comptime] i: usize,
+    #[comptime] j: usize,
+) -> f32 {
+    matrix[comptime!(3 * (3 - rank + i) + 3 - rank + j)]
+}
+
+/// The components lie `len` apart, from `at` on.
+#[cube]
+fn turn_vector(
+    vectors: &[f32],
+    output: &mut [f32],
+    at: u32,
+    len: u32,
+    turn: &Array<f32>,
+    #[comptime] rank: usize,
+    #[comptime] keeps_length: bool,
+) {
+    let mut turned = Sequence::<f32>::new();
+    let mut square = 0.0f32;
+    let mut turned_square = 0.0f32;
+    #[unroll]
+    for i in 0..rank {
+        let mut sum = 0.0f32;
+        #[unroll]
+        for j in 0..rank {
+            let (factor, component) =
+                (within_rank(turn, rank, i, j), vectors[(at + j as u32 * len) as usize]);
+            sum += select(factor == 0.0, 0.0f32, factor * component);
+        }
+        let component = vectors[(at + i as u32 * len) as usize];
+        square += component * component;
+        turned_square += sum * sum;
+        turned.push(sum);
+    }
+    let mut scale = 1.0f32;
+    if keeps_length {
+        scale = select(turned_square > 0.0, (square / turned_square).sqrt(), 1.0f32);
+    }
+    #[unroll]
+    for i in 0..rank {
+        output[(at + i as u32 * len) as usize] = scale * turned[i];
+    }
+}
+
+/// Where the upper triangle has entry `[i, j]`.
+fn in_triangle(rank: usize, i: usize, j: usize) -> u32 {
+    let (row, column) = (i.min(j), i.max(j));
+    (row * rank - row * (row + 1) / 2 + column) as u32
+}
+
+/// `turn · tensor · turnᵀ`, since a tensor is a sum of products of gradients.
+#[cube]
+fn turn_tensor(
+    tensors: &[f32],
+    output: &mut [f32],
+    at: u32,
+    len: u32,
+    turn: &Array<f32>,
+    #[comptime] rank: usize,
+) {
+    #[unroll]
+    for i in 0..rank {
+        #[unroll]
+        for j in i..rank {
+            let mut sum = 0.0f32;
             #[unroll]
-            for i in 0..rank {
-                let mut sum = 0.0f32;
+            for k in 0..rank {
                 #[unroll]
-                for j in 0..rank {
-                    let factor = turn[comptime!(3 * (3 - rank + i) + 3 - rank + j)];
-                    let component = vectors[(at + j as u32 * len) as usize];
-                    sum += select(factor == 0.0, 0.0f32, factor * component);
+                for l in 0..rank {
+                    let entry = tensors[(at + comptime!(in_triangle(rank, k, l)) * len) as usize];
+                    sum += within_rank(turn, rank, i, k) * within_rank(turn, rank, j, l) * entry;
                 }
-                let component = vectors[(at + i as u32 * len) as usize];
-                square += component * component;
-                turned_square += sum * sum;
-                turned.push(sum);
             }
-            let mut scale = 1.0f32;
-            if is_normal {
-                scale = select(turned_square > 0.0, (square / turned_square).sqrt(), 1.0f32);
-            }
-            #[unroll]
-            for i in 0..rank {
-                output[(at + i as u32 * len) as usize] = scale * turned[i];
-            }
+            output[(at + comptime!(in_triangle(rank, i, j)) * len) as usize] = sum;
         }
     }
 }

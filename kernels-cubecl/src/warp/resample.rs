@@ -7,6 +7,8 @@ use super::{
 };
 use crate::{
     DeviceArray, Error, Result,
+    intensity::OFFSET_LEN,
+    missing::corner_weight,
     walk::{Access, Rows, Walk, WalkPlan},
 };
 
@@ -26,11 +28,23 @@ pub enum Resampling {
 }
 
 impl Route {
-    /// Resamples each channel of `input`. An exact route copies voxels of any type.
+    /// Resamples each channel of `input`. An exact route copies voxels of any type. A blend leaves
+    /// out missing voxels, and is missing where its nearest voxel is.
     pub fn resample(
         &self,
         input: &DeviceArray,
         fields: &[DeviceArray],
+        resampling: Resampling,
+    ) -> Result<DeviceArray> {
+        self.resample_centred(input, fields, None, resampling)
+    }
+
+    /// Resamples an input that may be [centred](crate::intensity::centre). Constant borders obey its `offsets`.
+    pub fn resample_centred(
+        &self,
+        input: &DeviceArray,
+        fields: &[DeviceArray],
+        offsets: Option<&DeviceArray>,
         resampling: Resampling,
     ) -> Result<DeviceArray> {
         let resampling = if self.is_exact() { Resampling::Nearest } else { resampling };
@@ -50,6 +64,11 @@ impl Route {
                 "cannot resample {shape:?} as voxels of {needed:?}"
             )));
         }
+        if let Some(offsets) = offsets {
+            offsets.expect_f32("an offset")?;
+            offsets.expect_shape("an offset", [samples, channels, 1, 1, OFFSET_LEN])?;
+        }
+        let offsets = offsets.map(DeviceArray::arg).into_iter().collect();
         let (path, is_straight) = (self.path(client, samples, fields)?, self.is_straight());
         let access = match output.len() {
             // The smaller a team, the more voxels share the cost of tracing a line.
@@ -87,6 +106,7 @@ impl Route {
                     path,
                     lengths,
                     rows,
+                    offsets,
                     walk.arg(),
                     wraps,
                 );
@@ -101,6 +121,7 @@ impl Route {
                     path,
                     lengths,
                     rows,
+                    offsets,
                     walk.arg(),
                     wraps,
                     votes,
@@ -119,6 +140,7 @@ fn blend(
     path: &Path,
     lengths: Sequence<u32>,
     rows: Rows,
+    offsets: &Sequence<Box<[f32]>>,
     walk: Walk,
     #[comptime] wraps: bool,
 ) {
@@ -129,12 +151,21 @@ fn blend(
         for x in range_stepped(run.first, run.end, walk.lanes()) {
             let mut position = position_of(row.z, row.y, x);
             let edge = path.trace(row.sample, &mut position);
-            let value = Cell::new(&position, &lengths, wraps).blend(input, base);
-            let covered = select(edge.coverage == 0.0, 0.0f32, edge.coverage * value);
+            let value = Cell::new(&position, &lengths, wraps).blend_present(input, base);
             output[(run.offset + x) as usize] =
-                select(edge.coverage == 1.0, value, covered + edge.filled);
+                edge.blend::<f32>(value, offset_of(offsets, row.channel));
         }
     }
+}
+
+#[cube]
+fn offset_of(offsets: &Sequence<Box<[f32]>>, channel: u32) -> f32 {
+    let mut offset = 0.0f32;
+    #[unroll]
+    for only in 0..offsets.len() {
+        offset = offsets[only][channel as usize * OFFSET_LEN];
+    }
+    offset
 }
 
 /// Only the ends of a run are traced. What lies between two voxels of the input is in bounds too.
@@ -175,6 +206,7 @@ fn pick<T: Numeric>(
     path: &Path,
     lengths: Sequence<u32>,
     rows: Rows,
+    offsets: &Sequence<Box<[f32]>>,
     walk: Walk,
     #[comptime] wraps: bool,
     #[comptime] votes: bool,
@@ -188,9 +220,18 @@ fn pick<T: Numeric>(
             let mut position = position_of(row.z, row.y, x);
             let edge = path.trace(row.sample, &mut position);
             let cell = Cell::new(&position, &lengths, wraps);
-            let fill = T::cast_from(edge.fill);
+            let fill = path.fill::<T>(row.sample, &edge, offset_of(offsets, row.channel));
             output[(run.offset + x) as usize] = if votes {
-                largest_coverage::<T>(input, base, &cell, edge.coverage, fill)
+                let mut ids = Sequence::<T>::new();
+                let mut weights = Sequence::<f32>::new();
+                #[unroll]
+                for corner in 0..8usize {
+                    ids.push(input[(base + cell.corner(corner)) as usize]);
+                    weights.push(edge.coverage * corner_weight(&cell.weights, corner));
+                }
+                ids.push(fill);
+                weights.push(1.0 - edge.coverage);
+                largest_coverage::<T>(&ids, &weights)
             } else {
                 select(edge.is_outside, fill, input[(base + cell.nearest()) as usize])
             };
@@ -198,19 +239,10 @@ fn pick<T: Numeric>(
     }
 }
 
+/// Of a cell's eight ids and then the border's, the one whose weights add up to most.
 #[cube]
-fn largest_coverage<T: Numeric>(input: &[T], base: u32, cell: &Cell, coverage: f32, fill: T) -> T {
-    let mut ids = Sequence::<T>::new();
-    let mut weights = Sequence::<f32>::new();
-    #[unroll]
-    for corner in 0..8usize {
-        ids.push(input[(base + cell.corner(corner)) as usize]);
-        weights.push(coverage * cell.weight(corner));
-    }
-    ids.push(fill);
-    weights.push(1.0 - coverage);
-
-    let mut best = fill;
+pub(crate) fn largest_coverage<T: Numeric>(ids: &Sequence<T>, weights: &Sequence<f32>) -> T {
+    let mut best = ids[8usize];
     let mut best_weight = 0.0f32;
     #[unroll]
     for candidate in 0..9usize {

@@ -9,10 +9,11 @@ use super::cell::Cell;
 use crate::{
     Border,
     border::modulo,
-    table::{float_at, record_of},
+    missing::is_present,
+    table::{float_at, id_at, record_of},
 };
 
-pub(super) const ONE: i64 = 1 << 32;
+pub(crate) const ONE: i64 = 1 << 32;
 const HALF: i64 = ONE / 2;
 pub(super) const FRACTION_STEP: f32 = 1.0 / ONE as f32;
 /// A record is a fill value, and then a reach or an affine map's four columns.
@@ -22,7 +23,7 @@ const INVERSE_ROUNDS: u32 = 64;
 const INVERSE_TOLERANCE: i64 = ONE >> 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Exact,
     Affine,
     Displace,
@@ -31,26 +32,32 @@ pub(super) enum Kind {
 
 /// The legs run from the output back to the input.
 #[derive(CubeType, CubeLaunch)]
-pub(super) struct Path {
+pub(crate) struct Path {
     pub words: Box<[u32]>,
     pub legs: Sequence<Leg>,
+    /// The records of each sample's id beyond a constant border, if there are any.
+    fill_ids: Sequence<u32>,
 }
 
 #[derive(CubeType, CubeLaunch)]
-pub(super) struct Leg {
+pub(crate) struct Leg {
     pub records: u32,
     /// Of the grid that it leads to.
     lengths: Sequence<u32>,
+    /// The records of each sample's margins around that grid, if it has any.
+    margins: Sequence<u32>,
     /// One for a displacement, or else none.
     pub fields: Sequence<Field>,
     #[cube(comptime)]
     pub kind: Kind,
     #[cube(comptime)]
     border: Option<Border>,
+    #[cube(comptime)]
+    flat_axes: [bool; 3],
 }
 
 #[derive(CubeType, CubeLaunch)]
-pub(super) struct Field {
+pub(crate) struct Field {
     values: Box<[f32]>,
     gains: Box<[f32]>,
     pub lengths: Sequence<u32>,
@@ -60,7 +67,7 @@ pub(super) struct Field {
 
 /// What constant borders on the way have done to a voxel.
 #[derive(CubeType)]
-pub(super) struct Edge {
+pub(crate) struct Edge {
     /// The share of a blend that comes from the input.
     pub coverage: f32,
     /// The rest of that blend.
@@ -86,7 +93,7 @@ pub(super) fn on_voxel(index: u32) -> i64 {
 }
 
 #[cube]
-pub(super) fn position_of(z: u32, y: u32, x: u32) -> Array<i64> {
+pub(crate) fn position_of(z: u32, y: u32, x: u32) -> Array<i64> {
     let mut position = Array::<i64>::new(3usize);
     position[0usize] = on_voxel(z);
     position[1usize] = on_voxel(y);
@@ -112,13 +119,38 @@ pub(super) fn entry(
     #[comptime] row: usize,
     #[comptime] column: usize,
 ) -> i64 {
-    let at = record + comptime!(1 + 2 * (3 * column + row));
-    // After `as i64`, CubeCL would still shift it right as an unsigned number.
-    i64::reinterpret(words[at] as u64 | (words[at + 1] as u64) << 32)
+    id_at(words, record + comptime!(1 + 2 * (3 * column + row)))
+}
+
+#[cube]
+impl Edge {
+    /// The blend of the input's `value` with the borders. The input is relative to `offset`.
+    pub fn blend<F: Float>(&self, value: F, offset: F) -> F {
+        let coverage = F::cast_from(self.coverage);
+        let covered = select(self.coverage == 0.0, F::new(0.0f32), coverage * value);
+        let filled = F::cast_from(self.filled) - (F::new(1.0f32) - coverage) * offset;
+        // As between voxels, the nearest side decides whether the blend is missing.
+        let is_filled = self.is_outside && !is_present::<F>(value);
+        let blend = select(is_filled, F::cast_from(self.fill) - offset, covered + filled);
+        select(self.coverage == 1.0, value, blend)
+    }
 }
 
 #[cube]
 impl Path {
+    /// What a voxel that is not blended gets beyond the constant border of `edge`.
+    pub fn fill<T: Numeric>(&self, sample: u32, edge: &Edge, offset: f32) -> T {
+        let mut fill = T::cast_from(edge.fill - offset);
+        #[unroll]
+        for only in 0..self.fill_ids.len() {
+            fill = T::cast_from(id_at(
+                &self.words,
+                record_of(&self.words, self.fill_ids[only], sample),
+            ));
+        }
+        fill
+    }
+
     /// Takes `position` from a voxel of the output to the input, through every border.
     pub fn trace(&self, sample: u32, position: &mut Array<i64>) -> Edge {
         let mut coverage = 1.0f32;
@@ -137,14 +169,14 @@ impl Path {
             let mut leaves = false;
             #[unroll]
             for axis in 0..3usize {
-                let last = on_voxel(leg.lengths[axis] - 1);
-                let place = position[axis];
                 if comptime!(leg.border == Some(Border::Constant)) {
+                    let (lead, last) = leg.extent(&self.words, sample, axis);
+                    let place = position[axis] + lead;
                     let beyond = (-place).max(place - last).clamp(0, ONE);
                     share *= 1.0 - to_float(beyond);
                     leaves = leaves || place < -HALF || place >= last + HALF;
                 }
-                leg.cross_border(position, axis);
+                leg.cross_border(&self.words, sample, position, axis);
             }
             if comptime!(leg.border == Some(Border::Constant)) {
                 let own_fill = float_at(&self.words, record);
@@ -192,12 +224,32 @@ fn fold(place: i64, last: i64, #[comptime] border: Border) -> i64 {
 
 #[cube]
 impl Leg {
+    /// The margin before the grid along `axis`, and the way from its start to the last voxel within the border.
+    fn extent(&self, words: &[u32], sample: u32, #[comptime] axis: usize) -> (i64, i64) {
+        let mut before = 0u32;
+        let mut after = 0u32;
+        #[unroll]
+        for only in 0..self.margins.len() {
+            let record = record_of(words, self.margins[only], sample);
+            before = words[record + axis];
+            after = words[record + comptime!(3 + axis)];
+        }
+        (on_voxel(before), on_voxel(before + self.lengths[axis] - 1 + after))
+    }
+
     /// Takes `position` through the border along `axis`, and returns -1 if that mirrors it, or else 1.
-    pub fn cross_border(&self, position: &mut Array<i64>, #[comptime] axis: usize) -> f32 {
-        let (place, last) = (position[axis], on_voxel(self.lengths[axis] - 1));
+    pub fn cross_border(
+        &self,
+        words: &[u32],
+        sample: u32,
+        position: &mut Array<i64>,
+        #[comptime] axis: usize,
+    ) -> f32 {
+        let (lead, last) = self.extent(words, sample, axis);
+        let place = position[axis] + lead;
         let mut sign = 1.0f32;
         if comptime!(self.border.is_some()) {
-            position[axis] = fold(place, last, comptime!(self.border.unwrap_or_default()));
+            position[axis] = fold(place, last, comptime!(self.border.unwrap_or_default())) - lead;
         }
         if comptime!(overhang_of(self.border).is_some()) {
             let overhang = comptime!(overhang_of(self.border).unwrap_or(0));
@@ -229,7 +281,7 @@ impl Leg {
                         sum += ((factor >> 6) * ((from[column] as u32) >> 8) as i64) >> 18;
                     }
                 }
-                position[row] = sum;
+                position[row] = if comptime!(self.flat_axes[row]) { 0i64.runtime() } else { sum };
             }
         } else {
             let reach = float_at(words, record + 1);

@@ -82,6 +82,11 @@ impl ArrayInfo {
     pub fn fill_value(&self) -> Value {
         Layout::of(self).fill_value()
     }
+
+    /// The nodata, spelt as the [fill value](Self::fill_value) is.
+    pub fn nodata_value(&self) -> Option<Value> {
+        Some(Layout { fill: self.nodata.clone()?, ..Layout::of(self) }.fill_value())
+    }
 }
 
 /// Whether `voxels` is `voxel` over and over.

@@ -18,6 +18,7 @@ use std::{io, ops::ControlFlow, path::Path};
 
 pub use file::OutputFile;
 pub use mesh::MeshWriter;
+pub use npy::header as npy_header;
 pub use pyramid::PyramidWriter;
 
 use self::{draft::Draft, layout::Layout, scan::Scan};

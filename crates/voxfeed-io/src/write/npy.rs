@@ -15,8 +15,9 @@ pub(super) fn create(path: &Path, layout: &Layout) -> io::Result<Box<dyn Sink>> 
     Ok(Box::new(raw))
 }
 
-/// A version 1.0 header, padded to 128 bytes, which four axes within the size limit never exceed.
-fn header(shape: &[usize], data_type: DataType) -> Vec<u8> {
+/// What a `.npy` file has before its voxels. It is padded to 128 bytes, which five axes within the
+/// size limit never exceed.
+pub fn header(shape: &[usize], data_type: DataType) -> Vec<u8> {
     let order = if data_type.size() == 1 { '|' } else { '<' };
     let (code, shape) = (data_type.numpy_code(), shape.iter().join(", "));
     let fields =

@@ -1,9 +1,7 @@
-use std::array::from_fn;
-
-use voxfeed_io::{ArrayInfo, Volume};
+use voxfeed_io::{ArrayInfo, Placement, Volume};
 use voxfeed_ops::{Crop, Role};
 
-use super::ClassIndex;
+use super::{ClassIndex, alignment::Alignment};
 use crate::{Error, Fingerprint, Result, Sample, error::ensure};
 
 /// The longest side of a crop or a tile.
@@ -12,7 +10,8 @@ const MAX_SIDE: usize = 1 << 24;
 /// Volumes that show the same thing, such as a scan and its labels, and are cropped together.
 ///
 /// The first volume's voxels are the grid: positions count in them, and the others are resampled
-/// onto them. They may be other levels of a pyramid, or be placed by physical coordinates.
+/// onto them. They may be other levels of a pyramid, or have their own place in the world: in any
+/// unit of length, flipped or turned. Maps in different reference systems are refused.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Case {
@@ -20,7 +19,7 @@ pub struct Case {
     /// The ZYX box that crops keep to.
     pub(super) origin: [i64; 3],
     pub(super) shape: [usize; 3],
-    pub(super) index: Option<(ClassIndex, Alignment)>,
+    pub(super) index: Option<(ClassIndex, Placement)>,
 }
 
 #[derive(Clone, Debug)]
@@ -29,13 +28,6 @@ struct Member {
     role: Role,
     volume: Volume,
     alignment: Alignment,
-}
-
-/// Voxel `i` of the grid lies at `offset + i · step` in another volume.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Alignment {
-    pub offset: [f64; 3],
-    pub step: [f64; 3],
 }
 
 /// Where a crop was taken.
@@ -51,8 +43,7 @@ pub struct Place {
 impl Case {
     /// A case whose grid is that of the image `volume`.
     pub fn new(name: impl Into<String>, volume: Volume) -> Self {
-        let (shape, alignment) =
-            (zyx(volume.info()), Alignment { offset: [0.0; 3], step: [1.0; 3] });
+        let (shape, alignment) = (zyx(volume.info()), Alignment::given(Placement::IDENTITY));
         let members = vec![Member { name: name.into(), role: Role::Image, volume, alignment }];
         Self { members, origin: [0; 3], shape, index: None }
     }
@@ -69,7 +60,7 @@ impl Case {
 
     /// Adds a mask or a field, on the same terms.
     pub fn array(self, name: impl Into<String>, role: Role, volume: Volume) -> Result<Self> {
-        let alignment = self.align(&volume)?;
+        let alignment = Alignment::between(self.grid(), volume.info())?;
         self.with(Member { name: name.into(), role, volume, alignment })
     }
 
@@ -87,11 +78,14 @@ impl Case {
             format!("the voxel size {:?} is not positive", voxel_size.as_ref())
         })?;
         let step = size.map(f64::recip);
-        let alignment = Alignment { offset: step.map(|step| (step - 1.0) / 2.0), step };
+        let alignment =
+            Alignment::given(Placement::upright(step, step.map(|step| (step - 1.0) / 2.0)));
         self.with(Member { name: name.into(), role, volume, alignment })
     }
 
     /// Keeps crops within a box of the grid, so that training and validation share no voxel.
+    ///
+    /// Nothing beyond it is read, whatever the pipeline does. A step sees its own border there.
     pub fn region(mut self, origin: impl AsRef<[i64]>, shape: impl AsRef<[usize]>) -> Result<Self> {
         let (origin, shape) = (origin.as_ref(), shape.as_ref());
         self.origin = self.with_z("a region's origin", origin, 0)?;
@@ -112,9 +106,11 @@ impl Case {
     /// Says where its classes are, for [`RandomCrops::around`](super::RandomCrops::around).
     pub fn indexed(mut self, index: ClassIndex) -> Result<Self> {
         let member = self.members.iter().find(|member| member.volume.id() == index.labels().id());
-        let alignment =
-            member.map_or_else(|| self.align(index.labels()), |own| Ok(own.alignment))?;
-        self.index = Some((index, alignment));
+        let alignment = member.map_or_else(
+            || Alignment::between(self.grid(), index.labels().info()),
+            |own| Ok(own.alignment),
+        )?;
+        self.index = Some((index, alignment.placement));
         Ok(self)
     }
 
@@ -136,41 +132,6 @@ impl Case {
         })?;
         self.members.push(member);
         Ok(self)
-    }
-
-    fn align(&self, volume: &Volume) -> Result<Alignment> {
-        let (grid, other) = (self.grid(), volume.info());
-        // Unitless scales are often mere defaults, and so are not trusted across files.
-        let is_comparable = grid.unit.is_some() && grid.unit == other.unit
-            || grid.geotransform.is_some() && other.geotransform.is_some();
-        let physical = grid.in_space.zip(other.in_space).filter(|_| is_comparable);
-        let (from, to) = physical.unwrap_or((grid.in_level_0, other.in_level_0));
-        let mut alignment = Alignment {
-            offset: to.index_of(from.offset),
-            step: from_fn(|axis| from.step[axis] / to.step[axis]),
-        };
-        if self.rank() == 2 {
-            (alignment.offset[0], alignment.step[0]) = (0.0, 1.0);
-        }
-        let agrees = |axis: usize| {
-            let (step, len) = (alignment.step[axis], zyx(other)[axis] as f64);
-            let span = zyx(grid)[axis] as f64 * step;
-            let first = alignment.offset[axis] + (1.0 - step) / 2.0;
-            match physical {
-                Some(_) => first.min(first + span) < len && first.max(first + span) > 0.0,
-                // Levels round their shapes, by less than a voxel of the coarser one.
-                None => (span - len).abs() < step.max(1.0),
-            }
-        };
-        ensure((0..3).all(agrees), || {
-            let [ours, theirs] = [grid, other].map(|info| info.axes.select(info.shape));
-            format!(
-                "{} of {theirs:?} does not line up with {} of {ours:?}; \
-                 if its voxels have another size, give that with `Case::scaled`",
-                other.location, grid.location
-            )
-        })?;
-        Ok(alignment)
     }
 
     fn grid(&self) -> &ArrayInfo {
@@ -210,23 +171,20 @@ impl Case {
     }
 
     pub(super) fn sample(&self, place: Place, shape: [usize; 3]) -> Sample<Place> {
-        self.members.iter().fold(Sample::new(place), |sample, member| {
-            let Member { name, role, volume, alignment: Alignment { offset, step } } = member;
-            let [z, y, x] = from_fn(|axis| offset[axis] + place.origin[axis] as f64 * step[axis]);
-            let crop = if self.rank() == 2 {
-                Crop::oriented(
+        let (grid, region) = (&self.members[0].volume, (self.origin, self.shape));
+        self.members.iter().fold(
+            Sample::new(place),
+            |sample, Member { name, role, volume, alignment }| {
+                let crop = Crop::lined_up(
                     volume,
-                    [y, x],
-                    [[step[1], 0.0], [0.0, step[2]]],
-                    [shape[1], shape[2]],
-                )
-            } else {
-                let axes =
-                    from_fn(|axis| from_fn(|dim| if axis == dim { step[axis] } else { 0.0 }));
-                Crop::oriented(volume, [z, y, x], axes, shape)
-            };
-            sample.array(name.clone(), *role, crop)
-        })
+                    grid,
+                    alignment.placement,
+                    region,
+                    (place.origin, shape),
+                );
+                sample.array(name.clone(), *role, crop)
+            },
+        )
     }
 
     pub(super) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
@@ -235,7 +193,7 @@ impl Case {
             .floats(self.shape.map(|len| len as f64));
         for Member { name, role, volume, alignment } in &self.members {
             fingerprint.bytes(name).integer(*role as u64).volume(volume);
-            fingerprint.floats(alignment.offset).floats(alignment.step);
+            alignment.fingerprint(fingerprint);
         }
     }
 }

@@ -28,16 +28,21 @@ const CACHE_BYTES: usize = 128 << 20;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Class {
-    /// Those whose label is not 0.
+    /// Those whose label is not 0, and is neither the volume's nodata nor its [fill id](Volume::with_fill_id).
     Foreground,
     /// Those with this label. A `uint64` id keeps its bits.
     Id(i64),
 }
 
 impl Class {
-    fn matcher(self) -> Match {
+    fn matcher(self, labels: &Volume) -> Match {
+        let info = labels.info();
+        let ignored =
+            info.nodata.as_ref().map(|voxel| info.data_type.integer_of(voxel)).or(info.fill_id);
         match self {
-            Self::Foreground => Match::AllBut(0),
+            Self::Foreground => {
+                ignored.map_or(Match::AllBut(0), |ignored| Match::Neither(0, ignored))
+            }
             Self::Id(id) => Match::Only(id),
         }
     }
@@ -101,7 +106,7 @@ impl ClassIndex {
         ensure((1..=MAX_CLASSES).contains(&classes.len()), || {
             format!("an index takes 1 to {MAX_CLASSES} classes, not {}", classes.len())
         })?;
-        let matchers = classes.iter().map(|class| class.matcher()).collect_vec();
+        let matchers = classes.iter().map(|class| class.matcher(labels)).collect_vec();
         let mut tallies =
             classes.iter().map(|_| (0, Reservoir::new(MAX_CELLS / classes.len()))).collect_vec();
         let reader = Reader::builder().build()?;
@@ -187,8 +192,11 @@ impl ClassIndex {
         random: u32,
         context: &Context,
     ) -> Result<Option<[i64; 3]>> {
-        let found = context.draw(crop(&self.labels, part), class.matcher(), random).await?;
-        ensure(found.is_some() || part != cell.block(), || {
+        let matcher = class.matcher(&self.labels);
+        let found = context.draw(crop(&self.labels, part), matcher, random).await?;
+        // A saved index may have counted an id that is ignored now.
+        let may_be_empty = part != cell.block() || matches!(matcher, Match::Neither(..));
+        ensure(found.is_some() || may_be_empty, || {
             format!("{}: it has changed since its index was built", self.labels.info().location)
         })?;
         let ([_, z, y, x], [.., height, width]) = (part.origin, part.shape.map(|n| n as i64));
@@ -198,7 +206,7 @@ impl ClassIndex {
 }
 
 impl Cell {
-    fn block(self) -> Block {
+    pub fn block(self) -> Block {
         let ([z, y, x], [depth, height, width]) = (self.origin, self.shape.map(usize::from));
         Block::new([0, z, y, x], [1, depth, height, width])
     }

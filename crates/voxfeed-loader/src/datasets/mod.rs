@@ -14,6 +14,7 @@
 //! # Ok::<(), voxfeed_loader::Error>(())
 //! ```
 
+mod alignment;
 mod case;
 mod class_index;
 mod concat;

@@ -1,10 +1,10 @@
-use std::array::from_fn;
+use std::{array::from_fn, ops::Range};
 
 use rand::RngExt;
-use voxfeed_io::Block;
+use voxfeed_io::{Block, Placement};
 use voxfeed_ops::SampleRng;
 
-use super::{Case, Class, Place, case::Alignment, class_index::Cell, weights::Weights};
+use super::{Case, Class, Place, alignment::overlap, class_index::Cell, weights::Weights};
 use crate::{BoxError, Context, Dataset, Error, Fingerprint, Result, Sample, error::ensure};
 
 const MAX_CELLS_TRIED: usize = 1000;
@@ -108,9 +108,12 @@ impl RandomCrops {
             let case = &self.cases[number];
             let (index, alignment) = case.index.as_ref().expect("it has cells");
             let part = part_in_region(case, *alignment, &cell).expect("other cells were left out");
-            if let Some(voxel) = index.draw(target.class, cell, part, rng.random(), context).await?
+            let voxel = index.draw(target.class, cell, part, rng.random(), context).await?;
+            let is_in_region =
+                |at: &[i64; 3]| (0..3).all(|axis| region(case, axis).contains(&at[axis]));
+            if let Some(voxel) = voxel.map(|voxel| on_grid(*alignment, voxel)).filter(is_in_region)
             {
-                return Ok((number, from_fn(|axis| on_grid(*alignment, axis, voxel[axis]))));
+                return Ok((number, voxel));
             }
         }
         Err(Error::Invalid(format!("the cases' regions hold next to no voxel of {}", target.class)))
@@ -148,16 +151,25 @@ impl RandomCrops {
     }
 }
 
-fn on_grid(Alignment { offset, step }: Alignment, axis: usize, at: i64) -> i64 {
-    ((at as f64 - offset[axis]) / step[axis]).round() as i64
+fn on_grid(alignment: Placement, voxel: [i64; 3]) -> [i64; 3] {
+    alignment.index_of(voxel.map(|at| at as f64)).map(|at| at.round() as i64)
 }
 
-/// The voxels of `cell` that lie in the case's region.
-fn part_in_region(case: &Case, alignment: Alignment, cell: &Cell) -> Option<Block> {
+fn region(case: &Case, axis: usize) -> Range<i64> {
+    case.origin[axis]..case.origin[axis] + case.shape[axis] as i64
+}
+
+/// The voxels of `cell` that lie in the case's region. Of a turned cell, that is all or nothing.
+fn part_in_region(case: &Case, alignment: Placement, cell: &Cell) -> Option<Block> {
+    if !alignment.is_upright() {
+        let from = |origin: [i64; 3]| Placement::upright([1.0; 3], origin.map(|at| at as f64));
+        let in_region = from(cell.origin).relative_to(alignment).relative_to(from(case.origin));
+        return overlap(in_region, cell.shape.map(f64::from), case.shape.map(|len| len as f64))
+            .then(|| cell.block());
+    }
     let mut part = Block::new([0; 4], [1; 4]);
     for axis in 0..3 {
-        let region = case.origin[axis]..case.origin[axis] + case.shape[axis] as i64;
-        let is_inside = |&at: &i64| region.contains(&on_grid(alignment, axis, at));
+        let is_inside = |&at: &i64| region(case, axis).contains(&on_grid(alignment, [at; 3])[axis]);
         let along = cell.origin[axis]..cell.origin[axis] + i64::from(cell.shape[axis]);
         let (first, last) = (along.clone().find(is_inside)?, along.rev().find(is_inside)?);
         (part.origin[1 + axis], part.shape[1 + axis]) = (first, (last - first + 1) as usize);

@@ -144,6 +144,7 @@ impl<D: Dataset, F: Send + Sync> Crops<D, F> {
                 &plan,
                 self.engine.planner,
                 &Vec::from_iter(samples.iter().map(|it| &it.sample)),
+                ticket.valid_masks,
             )
         });
         lock(&ticket.statistics).planning += started.elapsed();

@@ -50,9 +50,10 @@ pub(super) fn compile<T>(
     plan: &pipeline::Plan,
     planner: Planner,
     samples: &[&Sample<T>],
+    valid_masks: bool,
 ) -> Result<(Program, Vec<Plan>), Failure> {
     let arrays = samples[0].crops.iter().enumerate().map(|(array, (name, role, _))| {
         (name.as_str(), *role, samples.iter().map(|it| it.crops[array].2.clone()).collect())
     });
-    plan.compile_reads(arrays, planner)
+    plan.compile_reads(arrays, planner, valid_masks)
 }

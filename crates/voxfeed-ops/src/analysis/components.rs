@@ -7,7 +7,10 @@ use voxfeed_kernels::{
 use crate::{Image, Result, form::Form};
 
 /// Labels each channel of each sample on its own, with ids as `scipy.ndimage.label` gives them.
+///
+/// Voxels that equal their volume's nodata are background.
 pub fn label(image: &Image, labelling: Labelling) -> Result<Components> {
+    let labelling = super::nodata(image)?.map_or(labelling, |nodata| labelling.without(nodata));
     // On CubeCL's own thread, the first kernel runs while the others are still being launched.
     let found = image.array.client().exclusive(|| labelling.launch_alone(&image.array))??;
     Components::new(found, image.form())
@@ -43,6 +46,14 @@ impl Components {
     /// Measures each channel's components. Id `i` is at `i − 1`.
     pub fn regions(&self) -> Result<Vec<Vec<Region>>> {
         Ok(self.measure()?.read()?)
+    }
+
+    /// The value that each component of a [`multi_label`](Labelling::multi_label) labelling has in
+    /// `source`, as `[1, 1, 1, components]` of that image's type. The channels follow one another.
+    pub fn source_values(&self, source: &Image) -> Result<Image> {
+        let count = self.counts.iter().sum();
+        let values = self.on_device.source_values(&source.array, count)?;
+        Image::from_array(values, Form::new(&[1, 1, 1, count], source.data_type())?)
     }
 
     /// Those that pass `filter`, in their order and with dense ids.

@@ -23,6 +23,7 @@ pub fn offsets(counts: &Image) -> Result<Image> {
 
 /// The indices of the selected `values`, in ascending order.
 pub fn indices_of(values: &Image, selection: Selection) -> Result<Image> {
+    let selection = super::nodata(values)?.map_or(selection, |nodata| selection.without(nodata));
     // A scan is faster than a pyramid, but needs its room first. Most selections fit this guess.
     let (mut room, mut scratch) = (values.array.len().div_ceil(16), scan_scratch(values)?);
     loop {

@@ -1,7 +1,7 @@
 use voxfeed_io::{DataType, MeshWriter};
 use voxfeed_kernels::{Scratch, mesh::Isosurface};
 
-use super::table;
+use super::{table, with_nans};
 use crate::{Error, Image, Result};
 
 /// Points of a surface. Each array is `[1, 1, vertices, 3]` of `float32`, as ZYX.
@@ -27,8 +27,9 @@ pub struct Mesh {
 
 /// The surface around the voxels above `iso`, by marching cubes. `image` is `[1, 1, Z, Y, X]`.
 ///
-/// It is open only where it meets the image's faces.
+/// It is open only where it meets the image's faces. Missing voxels lie outside it.
 pub fn isosurface(image: &Image, iso: f64) -> Result<Mesh> {
+    let image = &with_nans(image)?;
     let mut scratch = scratch_for(image)?;
     let surface = Isosurface::new(&image.array, iso, &mut scratch)?;
     let vertices = Vertices::allocate(image, surface.vertex_count().read()?)?;
@@ -43,6 +44,7 @@ pub fn isosurface(image: &Image, iso: f64) -> Result<Mesh> {
 
 /// The same triangles as [`isosurface`], each with three vertices of its own.
 pub fn triangle_soup(image: &Image, iso: f64) -> Result<Vertices> {
+    let image = &with_nans(image)?;
     let mut scratch = scratch_for(image)?;
     let surface = Isosurface::new(&image.array, iso, &mut scratch)?;
     let vertices = Vertices::allocate(image, 3 * surface.triangle_count().read()?)?;

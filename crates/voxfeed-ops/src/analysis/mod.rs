@@ -24,6 +24,7 @@ mod tensor;
 
 pub use components::{Components, label};
 use cubecl::prelude::Client;
+use itertools::Itertools;
 pub use lists::{cumulative_sum, expand, indices_of, offsets};
 pub use mesh::{Mesh, Vertices, isosurface, triangle_soup};
 pub use sparse::SparseMask;
@@ -35,12 +36,14 @@ pub use voxfeed_kernels::{
 };
 
 use crate::{
-    Image, Result, Role, Seed,
+    Error, Image, Result, Role, Seed,
     form::Form,
-    pipeline::{Pipeline, Step},
+    pipeline::{Pipeline, Step, steps::ToFloat},
 };
 
 /// Runs one step on `image`. Several steps share their work in a [`Pipeline`].
+///
+/// Integers are taken for labels. To treat them as an image, use [`Plan::apply_to`](crate::pipeline::Plan::apply_to).
 ///
 /// ```
 /// # use voxfeed_ops as voxfeed;
@@ -53,8 +56,32 @@ use crate::{
 /// ```
 pub fn apply(step: impl Into<Step>, image: &Image) -> Result<Image> {
     let seeds = Vec::from_iter((0..image.form().samples() as u64).map(Seed::new));
-    let role = if image.data_type().is_float() { Role::Image } else { Role::Label };
-    Pipeline::new().then(step).plan(&seeds)?.apply_to(image.clone(), role)
+    let is_grey = image.data_type().is_float() || image.meaning.any(|it| it.nodata.is_some());
+    let role = if is_grey { Role::Image } else { Role::Label };
+    Pipeline::new().then(step).plan(&seeds)?.apply_guessing(image.clone(), role)
+}
+
+/// What marks the voxels of `image` that are missing or ignored, as [`Selection::without`] takes it.
+fn nodata(image: &Image) -> Result<Option<i64>> {
+    let marks =
+        image.meaning.each(image.form().samples(), |sample| match image.data_type().is_float() {
+            true => sample.nodata.map(|nodata| nodata.to_bits().cast_signed()),
+            false => sample.ignores_fill.then_some(sample.fill_id),
+        });
+    if !marks.iter().all_equal() {
+        return Err(Error::Invalid(
+            "the samples differ in their nodata, so take them one by one".into(),
+        ));
+    }
+    Ok(marks.first().copied().flatten())
+}
+
+/// `image` as floats with NaN for its nodata, if it has one.
+fn with_nans(image: &Image) -> Result<Image> {
+    match image.meaning.any(|sample| sample.nodata.is_some()) {
+        true => apply(ToFloat::new(), image),
+        false => Ok(image.clone()),
+    }
 }
 
 /// `[1, 1, rows, columns]`, whose contents are unspecified.

@@ -30,6 +30,8 @@ pub(super) fn read_grid(
         return Err(refusal("an axis is longer than a sparse mask's limit of 2^23"));
     }
     let element = element_type(info.data_type)?;
+    let nodata = info.nodata.as_ref().map(|voxel| info.data_type.word_of(voxel));
+    let selection = nodata.map_or(selection, |nodata| selection.without(nodata));
     let upload = |[c, z, y, x]: [usize; 4], voxels: &[u8]| {
         DeviceArray::upload(client, element, [1, c, z, y, x], voxels)
     };

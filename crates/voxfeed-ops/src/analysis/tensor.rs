@@ -1,9 +1,10 @@
 //! Structure tensors at single points, at a cost that does not depend on the image's size.
 //!
 //! They do not wait for the device, so that a loader's probes overlap with its other work.
+//! Only an image with missing voxels costs a pass, which gives those their stand-ins, and a nodata a wait.
 
 use voxfeed_io::DataType;
-use voxfeed_kernels::{DeviceArray, tensor};
+use voxfeed_kernels::{DeviceArray, missing, tensor};
 
 use crate::{Error, Image, Result, form::Form};
 
@@ -45,7 +46,11 @@ fn at_points(
     if image.array.client().service_id() != points.array.client().service_id() {
         return Err(Error::Invalid("the image and the points are on different devices".into()));
     }
-    let array = launch(&image.array, &points.array)?;
+    let image = super::with_nans(image)?;
+    let voxels = image.with_holes.clone().unwrap_or(image.array.clone());
+    let is_holed = image.has_missing && image.data_type() == DataType::F32;
+    let array =
+        launch(&if is_holed { missing::stand_in(&voxels)? } else { voxels }, &points.array)?;
     let [samples, .., count, columns] = array.shape();
     Image::from_array(array, Form::new(&[samples, 1, count, columns], DataType::F32)?)
 }

@@ -38,14 +38,15 @@
 
 pub use cubecl::{self, prelude::*};
 pub use voxfeed_kernels::{
+    missing::are_present,
     pointwise::{Pointwise, Site, SiteExpand, Voxels, all, limit},
     statistics::Summary,
     warp::{Affine as Map, Stage},
 };
 
 pub use super::{
-    Axes, Axis, Border, Count, EachAxis, Labels, Parameter, PerAxis,
-    graph::{Mapping, Motion, Node, Recorder},
+    Auto, Axes, Axis, Border, Count, EachAxis, Labels, Parameter, PerAxis,
+    graph::{Mapping, Motion, Node, Offset, Recorder},
     operation::{Draws, Operation, each_drawn, maps, or_zero},
     settings::{Constant, Setting, Settings},
 };

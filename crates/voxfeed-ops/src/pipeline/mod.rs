@@ -25,6 +25,7 @@ mod plan;
 mod ready;
 mod recipe;
 mod saved_plan;
+mod saved_recipe;
 mod settings;
 mod step;
 pub mod steps;
@@ -34,8 +35,9 @@ use std::sync::Arc;
 pub use catalogue::{Catalogue, Description};
 pub use graph::{Labels, Launch, Program};
 pub use plan::Plan;
+pub use saved_recipe::is_same_recipe;
 use serde::{Deserialize, Serialize};
-pub use settings::{Axes, Axis, Count, EachAxis, Parameter, PerAxis, SettingDescription};
+pub use settings::{Auto, Axes, Axis, Count, EachAxis, Parameter, PerAxis, SettingDescription};
 pub use step::{OneOf, Step, Transform};
 pub use voxfeed_kernels::Border;
 use voxfeed_kernels::Table;
@@ -96,7 +98,8 @@ impl Pipeline {
 
     /// Transforms a batch, and waits for the device once, at the end.
     ///
-    /// There is a seed for each sample, and a sample's result depends on no other sample.
+    /// There is a seed for each sample, and a sample's result depends on no other sample. Missing
+    /// voxels stay NaN; only a loader makes them 0.
     pub fn apply(&self, arrays: Arrays, seeds: &[Seed]) -> Result<Arrays> {
         self.plan(seeds)?.apply(arrays)
     }

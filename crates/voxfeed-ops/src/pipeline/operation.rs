@@ -3,7 +3,12 @@ use std::fmt::Debug;
 use toml::Value;
 use voxfeed_kernels::warp::Affine;
 
-use super::{Parameter, graph::Recorder, mistake::Mistake, settings::Settings};
+use super::{
+    Parameter,
+    graph::{Offset, Recorder},
+    mistake::Mistake,
+    settings::Settings,
+};
 use crate::{Error, Result};
 
 /// What each sample of a batch has drawn, or `None` where the step does not fire.
@@ -31,6 +36,12 @@ pub trait Operation: Settings {
         Ok(())
     }
 
+    /// What becomes of a constant that is added to its input. Unless that counts, an image of a wide
+    /// type comes relative to one of its values, and keeps detail that `f32` would round away.
+    fn offset(&self) -> Offset {
+        Offset::Counts
+    }
+
     /// Says what to launch. Nothing runs yet, so that neighbouring steps can share launches.
     ///
     /// Record the same launches whatever was drawn, and a run stops compiling kernels.
@@ -47,6 +58,7 @@ pub(super) struct Configured {
     /// changes no recipe, and no loader's state.
     pub written: Vec<(&'static str, Value)>,
     pub mistake: Option<Mistake>,
+    pub offset: Offset,
     listed_axes: Vec<(&'static str, usize)>,
     operation: Box<dyn Record>,
 }
@@ -91,6 +103,7 @@ impl Configured {
             random,
             written,
             mistake,
+            offset: operation.offset(),
             listed_axes,
             operation: Box::new(operation),
         }

@@ -1,15 +1,19 @@
-use std::fmt;
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use itertools::Itertools;
 
 use super::{
     Fusion, Pipeline, Step,
-    graph::{Graph, Program, Recorder, Scope},
+    graph::{Graph, Input, Offset, Program, Read, Recorder, Scope},
     step::Leaf,
 };
 use crate::{
     Arrays, Crop, Error, Image, Result, Role, Seed,
     sampler::{self, Failure, Planner},
+    voxel_shape::VoxelShape,
 };
 
 /// What [`Plan::apply_to`] calls its array.
@@ -19,11 +23,25 @@ const KERNEL_SEED: u64 = u64::MAX;
 
 /// A pipeline, and all that it has drawn for a batch. It gives the same result each time.
 ///
+/// It also remembers the shape of the first voxels that it meets which are not cubes. So it can be
+/// replayed and undone on arrays that do not know their voxel size, such as predictions.
+///
 /// It prints as a line for each step of each sample, and [`to_toml`](Self::to_toml) saves it.
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub(super) pipeline: Pipeline,
-    pub(super) samples: Vec<Drawn>,
+    pub(super) samples: Arc<[Drawn]>,
+    pub(super) voxels: OnceLock<Vec<VoxelShape>>,
+}
+
+/// Who a program is for.
+#[derive(Clone, Copy)]
+enum Consumer {
+    Caller(Scope),
+    /// It folds geometry into its reads, and its batches have 0 for missing voxels.
+    Loader {
+        adds_masks: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -48,52 +66,78 @@ impl Plan {
             }
             Drawn { seed, numbers }
         };
-        Self { pipeline: pipeline.clone(), samples: seeds.iter().map(draw).collect() }
+        Self {
+            pipeline: pipeline.clone(),
+            samples: seeds.iter().map(draw).collect(),
+            voxels: OnceLock::new(),
+        }
     }
 
-    /// Transforms a batch, and waits for the device once, at the end.
+    /// Transforms a batch, and waits for the device once, at the end. Missing voxels stay NaN.
     pub fn apply(&self, arrays: Arrays) -> Result<Arrays> {
         self.compile(&arrays)?.run(arrays.into_iter().map(|(.., image)| image))
     }
 
     /// Transforms one array. Every step acts on it, whatever arrays it names or usually takes.
     pub fn apply_to(&self, image: Image, role: Role) -> Result<Image> {
-        let outputs = self.compile_for(&image, role)?.run([image])?;
+        self.apply_within(Scope::Everything, image, role)
+    }
+
+    /// The same, where only the array's type has hinted at its `role`.
+    pub(crate) fn apply_guessing(&self, image: Image, role: Role) -> Result<Image> {
+        self.apply_within(Scope::Guessed, image, role)
+    }
+
+    fn apply_within(&self, scope: Scope, image: Image, role: Role) -> Result<Image> {
+        let inputs = vec![Input::of_image(ONLY_NAME, role, &image)];
+        let outputs = self.compile_inputs(inputs, Consumer::Caller(scope))?.0.run([image])?;
         let output = outputs.into_iter().find(|(name, ..)| name == ONLY_NAME);
         Ok(output.expect("a step can replace an array, but not remove it").2)
     }
 
     /// The launches that transform arrays of the names, roles, types and shapes of `arrays`.
     pub fn compile(&self, arrays: &Arrays) -> Result<Program> {
-        let mut graph = Graph::of_images(arrays.iter(), self.samples.len())?;
-        self.record(&mut graph, Scope::Named)?;
-        Ok(graph.finish()?.0)
+        Ok(self.compile_inputs(inputs_of(arrays), Consumer::Caller(Scope::Named))?.0)
     }
 
     /// The launches of [`apply_to`](Self::apply_to).
     pub fn compile_for(&self, image: &Image, role: Role) -> Result<Program> {
-        let mut graph = Graph::of_images([(ONLY_NAME, role, image)], self.samples.len())?;
-        self.record(&mut graph, Scope::Everything)?;
-        Ok(graph.finish()?.0)
+        let inputs = vec![Input::of_image(ONLY_NAME, role, image)];
+        Ok(self.compile_inputs(inputs, Consumer::Caller(Scope::Everything))?.0)
+    }
+
+    /// Whether some step, such as a normalisation, would bring out detail that `f32` rounds away.
+    /// An image of a wide type should then be sampled as [`Values::Wide`](sampler::Values::Wide).
+    pub fn wants_detail(&self) -> bool {
+        self.pipeline.leaves().iter().any(|leaf| leaf.operation.offset == Offset::Cancelled)
     }
 
     /// The launches for arrays that are still to be read, and the reads that are their inputs.
     ///
     /// Each array has a crop for each sample. Leading geometric steps become part of the reads.
+    /// Missing voxels come as 0, and with `adds_masks` each array of floats has a mask of the others.
     #[doc(hidden)]
     pub fn compile_reads<'a>(
         &self,
         arrays: impl IntoIterator<Item = (&'a str, Role, Vec<Crop>)>,
         planner: Planner,
+        adds_masks: bool,
     ) -> Result<(Program, Vec<sampler::Plan>), Failure> {
-        let may_fold = self.pipeline.fusion == Fusion::Full;
-        let mut graph = Graph::of_crops(arrays, self.samples.len(), may_fold)?;
-        self.record(&mut graph, Scope::Named)?;
-        let (program, reads) = graph.finish()?;
-        let reads = reads
-            .iter()
-            .map(|(crops, values)| Failure::blaming(crops, |crops| planner.plan(crops, *values)));
-        Ok((program, reads.try_collect()?))
+        let wants_detail = self.wants_detail();
+        let input = |(name, role, crops)| Input::of_crops(name, role, crops, wants_detail);
+        let inputs = arrays.into_iter().map(input).try_collect()?;
+        let (program, reads) = self.compile_inputs(inputs, Consumer::Loader { adds_masks })?;
+        let plan = |Read { crops, values, fold }: &Read| {
+            planner.plan_folded(crops, *values, fold.as_ref()).map_err(|error| {
+                let unfolded = Failure::blaming(crops, |crops| planner.plan(crops, *values));
+                unfolded.err().unwrap_or(error.into())
+            })
+        };
+        let plans: Vec<_> = reads.iter().map(plan).try_collect()?;
+        Ok((
+            program.for_missing(plans.iter().map(sampler::Plan::has_missing))?.unwrap_or(program),
+            plans,
+        ))
     }
 
     /// Undoes the geometry: takes `arrays` from the plan's output back to its input, which had the
@@ -102,20 +146,61 @@ impl Plan {
     /// What a step has cut off comes back as its border. Steps that only change values are left
     /// out. Geometry that depends on the voxels, or moves only some arrays, is refused.
     pub fn invert(&self, arrays: Arrays, shape: &[usize]) -> Result<Arrays> {
-        let mut graph = Graph::of_grid(shape, self.samples.len())?;
+        let (samples, voxels) = (self.samples.len(), self.voxels.get().map(Vec::as_slice));
+        let mut graph = Graph::new(
+            self.pipeline.tables.successor(),
+            &[Input::of_grid(shape, samples)?],
+            samples,
+            voxels,
+            false,
+        )?;
         self.record(&mut graph, Scope::Geometry)?;
-        graph.undo(arrays.iter(), self.pipeline.fusion == Fusion::Off)?;
+        graph.undo(&inputs_of(&arrays), self.pipeline.fusion == Fusion::Off)?;
+        graph.end_steps()?;
         graph.finish()?.0.run(arrays.into_iter().map(|(.., image)| image))
     }
 
+    fn compile_inputs(
+        &self,
+        inputs: Vec<Input>,
+        consumer: Consumer,
+    ) -> Result<(Program, Vec<Read>)> {
+        let own = Input::voxel_shapes(&inputs).filter(|own| own.len() == self.samples.len());
+        let remembered = own
+            .as_ref()
+            .map_or(self.voxels.get(), |own| Some(self.voxels.get_or_init(|| own.clone())));
+        let (voxels, is_loader) =
+            (own.as_ref().or(remembered), matches!(consumer, Consumer::Loader { .. }));
+        let may_fold = is_loader && self.pipeline.fusion == Fusion::Full;
+        let table = self.pipeline.tables.successor();
+        let mut graph =
+            Graph::new(table, &inputs, self.samples.len(), voxels.map(Vec::as_slice), may_fold)?;
+        graph.wants_detail = self.wants_detail();
+        self.record(
+            &mut graph,
+            if let Consumer::Caller(scope) = consumer { scope } else { Scope::Named },
+        )?;
+        graph.end_steps()?;
+        if let Consumer::Loader { adds_masks } = consumer {
+            graph.fill_missing(adds_masks)?;
+        }
+        let ((program, reads), plan) = (graph.finish()?, self.clone());
+        let recompile = move |with_missing: &[usize]| {
+            let mut inputs = inputs.clone();
+            with_missing.iter().for_each(|&input| inputs[input].has_missing = true);
+            Ok(plan.compile_inputs(inputs, consumer)?.0)
+        };
+        Ok((program.or_recompiled(recompile), reads))
+    }
+
     fn record(&self, graph: &mut Graph, scope: Scope) -> Result<()> {
-        graph.table = self.pipeline.tables.successor();
         for (number, leaf) in self.pipeline.leaves().iter().enumerate() {
             let seed = |sample: &Drawn| sample.seed.child(number as u64).child(KERNEL_SEED);
-            let seeds = self.samples.iter().map(seed).collect();
             let numbers = self.samples.iter().map(|it| it.numbers[number].as_deref()).collect_vec();
-            let recorded =
-                leaf.operation.record(&numbers, &mut Recorder::new(graph, leaf, seeds, scope));
+            let samples = self.samples.iter().map(seed).zip(numbers.iter().map(Option::is_some));
+            let recorded = leaf
+                .operation
+                .record(&numbers, &mut Recorder::new(graph, (number, leaf), samples, scope));
             recorded.map_err(|error| Error::Step {
                 step: leaf.operation.name,
                 reason: error.to_string(),
@@ -126,6 +211,10 @@ impl Plan {
         }
         Ok(())
     }
+}
+
+fn inputs_of(arrays: &Arrays) -> Vec<Input> {
+    arrays.iter().map(|(name, role, image)| Input::of_image(name, role, image)).collect()
 }
 
 impl fmt::Display for Plan {

@@ -1,5 +1,7 @@
 //! Plans as TOML: a recipe, and then a `[[sample]]` for each sample. docs/recipes.md has the format.
 
+use std::sync::OnceLock;
+
 use itertools::{Itertools, chain};
 use toml::Value;
 
@@ -11,7 +13,9 @@ use super::{
     settings::Reader,
     step::Leaf,
 };
-use crate::{Result, Seed};
+use crate::{Result, Seed, voxel_shape::VoxelShape};
+
+const VOXEL_KEY: &str = "voxel";
 
 impl Plan {
     /// Reads what [`to_toml`](Self::to_toml) wrote. For steps of your own, use [`Catalogue::plan`].
@@ -21,13 +25,17 @@ impl Plan {
 
     /// The pipeline's recipe, and each sample's seed and draws.
     pub fn to_toml(&self) -> String {
-        let sample = |Drawn { seed, numbers }: &Drawn| {
+        let sample = |(number, Drawn { seed, numbers }): (usize, &Drawn)| {
             let drawn = numbers.iter().map(|it| it.clone().map_or(false.into(), Value::from));
             let (seed, drawn) = (seed.bits(), Value::Array(drawn.collect()));
-            format!("[[sample]]\nseed = \"{seed:016x}\"\ndrawn = {drawn}\n")
+            let voxel =
+                self.voxels.get().map(|voxels| Value::from(voxels[number].products().concat()));
+            let voxel =
+                voxel.map(|products| format!("{VOXEL_KEY} = {products}\n")).unwrap_or_default();
+            format!("[[sample]]\nseed = \"{seed:016x}\"\ndrawn = {drawn}\n{voxel}")
         };
         let recipe = format!("version = {VERSION}\n{}", self.pipeline.to_toml());
-        chain([recipe], self.samples.iter().map(sample)).join("\n")
+        chain([recipe], self.samples.iter().enumerate().map(sample)).join("\n")
     }
 }
 
@@ -38,14 +46,17 @@ impl Catalogue {
             let pipeline = self.read_pipeline(top, Some(SAMPLES_KEY))?;
             let leaves = pipeline.leaves();
             let samples = top.list(SAMPLES_KEY, |sample| read_sample(sample, &leaves))?;
-            Ok(Plan { pipeline, samples })
+            let (samples, voxels): (Vec<_>, Vec<_>) = samples.into_iter().unzip();
+            let are_cubes = voxels.iter().all(|&voxel| voxel == VoxelShape::CUBE);
+            let voxels = if are_cubes { OnceLock::new() } else { voxels.into() };
+            Ok(Plan { pipeline, samples: samples.into(), voxels })
         })
     }
 }
 
-fn read_sample(sample: Value, leaves: &[Leaf]) -> Result<Drawn, Mistake> {
+fn read_sample(sample: Value, leaves: &[Leaf]) -> Result<(Drawn, VoxelShape), Mistake> {
     let mut table = Reader::new(sample)?;
-    table.allow("key", &["seed", "drawn"])?;
+    table.allow("key", &["seed", "drawn", VOXEL_KEY])?;
     let seed = u64::from_str_radix(&table.required::<String>("seed")?, 16)
         .map_err(|_| Mistake::of_key("seed", "a seed is at most 16 hexadecimal digits"))?;
     let drawn = table.list("drawn", Ok)?;
@@ -54,7 +65,12 @@ fn read_sample(sample: Value, leaves: &[Leaf]) -> Result<Drawn, Mistake> {
         return Err(Mistake::of_key("drawn", reason));
     }
     let numbers = leaves.iter().zip(drawn).map(|(leaf, drawn)| read_numbers(leaf, drawn));
-    Ok(Drawn { seed: Seed::new(seed), numbers: numbers.try_collect()? })
+    let voxel = match table.optional::<Vec<f64>>(VOXEL_KEY)?.as_deref().map(<[_]>::as_chunks) {
+        None => VoxelShape::CUBE,
+        Some((&[z, y, x], [])) => VoxelShape::of_products([z, y, x]),
+        Some(_) => return Err(Mistake::of_key(VOXEL_KEY, "a voxel is nine numbers")),
+    };
+    Ok((Drawn { seed: Seed::new(seed), numbers: numbers.try_collect()? }, voxel))
 }
 
 /// Kernels are specialised for the recipe's bounds, so only what it could have drawn is replayed.

@@ -5,7 +5,9 @@
 
 mod decode;
 mod failure;
+mod fold;
 mod footprint;
+mod holes;
 mod page_table;
 mod parts;
 mod plan;
@@ -15,12 +17,14 @@ mod tiling;
 mod upload;
 
 pub use failure::Failure;
+pub(crate) use fold::{Fields, Fold};
+use itertools::izip;
 pub(crate) use plan::describe_output;
 pub use plan::{Plan, Planner, Values};
 pub use queue::{Queue, Statistics};
 use voxfeed_io::{Block, Reader, Volume};
 
-use crate::{Crop, Device, Error, Image, Interpolation, Result};
+use crate::{Crop, Device, Image, Interpolation, Result};
 
 /// The default budget of a brick cache.
 pub const DEFAULT_CACHE_BYTES: usize = 1 << 30;
@@ -60,23 +64,31 @@ impl Sampler {
     /// Samples `crops` into one batch, and waits for it. They may be of any kinds and volumes, but
     /// must agree in shape and channels.
     pub fn sample(&mut self, crops: &[Crop], values: Values) -> Result<Image> {
-        self.0.push(self.0.planner().plan(crops, values)?);
-        let image = self.0.pop().expect("a plan was just pushed")?;
-        image.wait()?;
-        Ok(image)
+        Ok(self.sample_batches([crops], values)?.remove(0))
     }
 
     /// Samples crops of any shapes, each into an image of its own. Their bricks load together.
     pub fn sample_each(&mut self, crops: &[Crop], values: Values) -> Result<Vec<Image>> {
-        let plan = |crop| self.0.planner().plan(std::slice::from_ref(crop), values);
-        let plans = crops.iter().map(plan).collect::<Result<Vec<_>>>()?;
+        self.sample_batches(crops.chunks(1), values)
+    }
+
+    fn sample_batches<'a>(
+        &mut self,
+        batches: impl IntoIterator<Item = &'a [Crop]>,
+        values: Values,
+    ) -> Result<Vec<Image>> {
+        let batches = Vec::from_iter(batches);
+        let plan = |crops: &&[Crop]| self.0.planner().plan(crops, values);
+        let plans = batches.iter().map(plan).collect::<Result<Vec<_>>>()?;
+        let have_holes = Vec::from_iter(plans.iter().map(|plan| plan.output.has_holes));
         plans.into_iter().for_each(|plan| self.0.push(plan));
         // Every plan is popped, also after a failure, so that the next request finds its own.
         let images: Vec<_> = std::iter::from_fn(|| self.0.pop()).collect();
-        images
-            .into_iter()
-            .map(|image| image.map_err(Error::from).and_then(|image| image.wait().map(|()| image)))
-            .collect()
+        let finish = |(image, crops, has_holes): (Result<Image, Failure>, _, bool)| {
+            let image = if has_holes { holes::fill(image?, crops)? } else { image? };
+            image.wait().map(|()| image)
+        };
+        izip!(images, batches, have_holes).map(finish).collect()
     }
 
     /// The box of `shape` voxels at `origin`, with all channels and in the stored type, as a batch of one.
@@ -101,7 +113,8 @@ impl Sampler {
         let [_, lengths @ ..] = form.axes;
         let mut block = Block::new([0; 4], lengths);
         block.origin[4 - D..].copy_from_slice(&origin);
-        let image = self.0.decode(volume, block, form)?;
+        let mut image = self.0.decode(volume, block, form)?;
+        image.meaning = [crops[0].meaning(Values::Stored)].into_iter().collect();
         image.wait()?;
         Ok(image)
     }

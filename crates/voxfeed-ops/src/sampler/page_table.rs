@@ -26,6 +26,8 @@ struct Page {
     pins: u32,
     /// Used since the clock's hand last passed.
     is_recent: bool,
+    /// Whether its brick may have a NaN or an infinity.
+    has_nan: bool,
     failure: Option<Box<Error>>,
 }
 
@@ -104,6 +106,15 @@ impl PageTable {
             self.page_of.remove(&brick);
         }
         page.failure = Some(Box::new(error));
+    }
+
+    /// Notes what was found in a page's brick while it was loaded.
+    pub fn note_nan(&mut self, page: u32, has_nan: bool) {
+        self.pages[page as usize].has_nan = has_nan;
+    }
+
+    pub fn has_nan(&self, page: u32) -> bool {
+        self.pages[page as usize].has_nan
     }
 
     /// Why a pinned page has no brick.

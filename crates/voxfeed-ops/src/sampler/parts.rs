@@ -5,13 +5,16 @@ use std::{array::from_fn, mem};
 use itertools::iproduct;
 use rustc_hash::FxHashMap;
 use voxfeed_io::{DataType, Volume};
-use voxfeed_kernels::sample::{BrickRange, BrickShape, Lattice, RaySet, RayTile, Tile, TileSet};
+use voxfeed_kernels::sample::{
+    BrickRange, BrickShape, Checks, Lattice, RaySet, RayTile, RouteSet, RouteTile, Tile, TileSet,
+    Validity,
+};
 
-use super::{footprint::Footprint, page_table::BrickKey};
+use super::{fold::Outline, footprint::Footprint, page_table::BrickKey};
 use crate::{Result, image::element_type};
 
-/// Volumes can share a launch if they agree in their stored type, and in being flat.
-type Kind = (DataType, bool);
+/// Volumes can share a launch if they agree in their stored type, in being flat, and in their checks.
+type Kind = (DataType, bool, Checks);
 
 #[derive(Debug, Default)]
 pub(super) struct Part {
@@ -21,14 +24,15 @@ pub(super) struct Part {
     pub volumes: FxHashMap<u64, Volume>,
     pub lattices: FxHashMap<Kind, TileSet>,
     pub rays: FxHashMap<Kind, RaySet>,
+    pub routes: FxHashMap<Kind, RouteSet>,
 }
 
-fn kind(volume: &Volume) -> Kind {
-    (volume.info().data_type, volume.info().shape[1] == 1)
+fn kind(volume: &Volume, validity: Option<&Validity>) -> Kind {
+    (volume.info().data_type, volume.info().shape[1] == 1, Checks::of(validity))
 }
 
 pub(super) fn brick_shape(volume: &Volume) -> BrickShape {
-    let (data_type, is_flat) = kind(volume);
+    let (data_type, is_flat, _) = kind(volume, None);
     BrickShape::new(data_type.size(), is_flat)
 }
 
@@ -53,21 +57,24 @@ impl PartsBuilder {
         volume: &Volume,
         lattice: Lattice,
         position: [usize; 5],
+        validity: Option<Validity>,
     ) -> Result<()> {
         let brick = brick_shape(volume);
         let range = lattice.bricks(brick);
         let footprint = Footprint::new(&lattice, brick, &range);
-        self.touch(volume, position[1], range, range.count, |z, y| footprint.row(z, y));
+        self.touch(volume, validity.as_ref(), position[1], range, range.count, |z, y| {
+            footprint.row(z, y)
+        });
         let mut table = vec![0; range.bricks()];
         self.fill_table(volume, position[0], &mut table);
 
-        let (data_type, is_flat) = kind(volume);
-        let no_tiles = TileSet::new(element_type(data_type)?, is_flat);
+        let kind @ (data_type, is_flat, checks) = kind(volume, validity.as_ref());
+        let no_tiles = TileSet::new(element_type(data_type)?, is_flat, checks);
         self.open
             .lattices
-            .entry(kind(volume))
+            .entry(kind)
             .or_insert(no_tiles)
-            .push(Tile::new(lattice, position, table));
+            .push(Tile::new(lattice, position, table, validity));
         Ok(())
     }
 
@@ -76,19 +83,43 @@ impl PartsBuilder {
         volume: &Volume,
         tile: &RayTile,
         [sample, channel]: [usize; 2],
+        validity: Option<&Validity>,
     ) -> Result<()> {
-        self.touch(volume, channel, tile.bricks(), [2; 3], |_, _| 0..2);
+        self.touch(volume, validity, channel, tile.bricks(), [2; 3], |_, _| 0..2);
         let mut table = [0; 8];
         let fill = self.fill_table(volume, sample, &mut table);
 
-        let (data_type, is_flat) = kind(volume);
-        let no_tiles = RaySet::new(element_type(data_type)?, is_flat);
-        Ok(self.open.rays.entry(kind(volume)).or_insert(no_tiles).push(
-            tile,
-            [sample, channel],
-            table,
-            fill,
-        )?)
+        let kind @ (data_type, is_flat, checks) = kind(volume, validity);
+        let no_tiles = RaySet::new(element_type(data_type)?, is_flat, checks);
+        let tiles = self.open.rays.entry(kind).or_insert(no_tiles);
+        Ok(tiles.push(tile, [sample, channel], table, fill, validity)?)
+    }
+
+    pub fn add_route(&mut self, volume: &Volume, outline: &Outline, channel: usize) -> Result<()> {
+        let (Outline { tile, bricks, read }, validity) = (outline, outline.tile.validity.as_ref());
+        let mut rows = vec![(usize::MAX, 0); bricks.count[0] * bricks.count[1]];
+        for range in read {
+            let [slices, lines, columns] = from_fn(|dim| {
+                let start = (range.first[dim] - bricks.first[dim]) as usize;
+                start..start + range.count[dim]
+            });
+            for (z, y) in iproduct!(slices, lines) {
+                let (start, end) = &mut rows[z * bricks.count[1] + y];
+                (*start, *end) = (columns.start.min(*start), columns.end.max(*end));
+            }
+        }
+        self.touch(volume, validity, channel, *bricks, bricks.count, |z, y| {
+            let (start, end) = rows[z * bricks.count[1] + y];
+            start..end
+        });
+        let mut tile = RouteTile { table: vec![0; bricks.bricks()], ..tile.clone() };
+        tile.position[1] = channel;
+        self.fill_table(volume, tile.position[0], &mut tile.table);
+
+        let kind @ (data_type, is_flat, checks) = kind(volume, validity);
+        let no_tiles = RouteSet::new(element_type(data_type)?, is_flat, checks);
+        self.open.routes.entry(kind).or_insert(no_tiles).push(tile);
+        Ok(())
     }
 
     pub fn finish(mut self) -> Vec<Part> {
@@ -96,21 +127,24 @@ impl PartsBuilder {
         self.closed
     }
 
-    /// Lists the bricks of `range` that lie in the volume and in their `row`.
+    /// Lists the bricks of `range` that lie in their `row`, and have voxels that may be read.
     fn touch(
         &mut self,
         volume: &Volume,
+        validity: Option<&Validity>,
         channel: usize,
         range: BrickRange,
         table_shape: [usize; 3],
         row: impl Fn(usize, usize) -> std::ops::Range<usize>,
     ) {
-        let lengths = brick_shape(volume).lengths();
+        let array = [[0; 3], from_fn(|dim| volume.info().shape[dim + 1] as i64 - 1)];
+        let readable =
+            BrickRange::around(brick_shape(volume), validity.map_or(array, |it| it.bounds));
         let [slices, rows, columns] = from_fn(|dim| {
-            let bricks_in_volume = volume.info().shape[dim + 1].div_ceil(lengths[dim]) as i64;
             let in_range =
                 |index: i64| (index - range.first[dim]).clamp(0, range.count[dim] as i64) as usize;
-            in_range(0)..in_range(bricks_in_volume)
+            in_range(readable.first[dim])
+                ..in_range(readable.first[dim] + readable.count[dim] as i64)
         });
         self.touched.clear();
         for (z, y) in iproduct!(slices, rows) {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use cubecl::{future::block_on, prelude::Client};
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 use voxfeed_io::{Block, CacheCounts, Reader, Volume};
 use voxfeed_kernels::{
     decode::Target,
@@ -17,9 +17,10 @@ use voxfeed_kernels::{
 use super::{
     Failure,
     decode::{Decoder, Delivery, Slot},
+    fold::Routes,
     page_table::{BrickKey, PageTable, Pinned},
     parts::{Part, brick_shape},
-    plan::{Plan, Planner},
+    plan::{Output, Plan, Planner, Values},
     upload::{Uploads, block_of},
 };
 use crate::{Device, Error, Image, Result, form::Form};
@@ -51,7 +52,7 @@ pub struct Statistics {
 /// evictions and sampling must all come from one thread, and a queue is not `Send`.
 pub struct Queue {
     /// Each plan's output, and its number of parts.
-    plans: VecDeque<(Form, usize)>,
+    plans: VecDeque<(Output, usize)>,
     /// The oldest parts, whose pages are pinned.
     admitted: VecDeque<Admitted>,
     /// The other parts, for which there is no room yet.
@@ -141,7 +142,11 @@ impl Queue {
     /// It does not wait for that launch: call [`Image::wait`] before another thread uses the image.
     pub fn pop(&mut self) -> Option<Result<Image, Failure>> {
         let (output, mut parts) = self.plans.pop_front()?;
-        let mut image = Image::allocate(&self.stream.client, output).map_err(Failure::Whole);
+        let mut image = Image::allocate(&self.stream.client, output.form).map_err(Failure::Whole);
+        if let Ok(image) = &mut image {
+            (image.meaning, image.has_missing) = (output.meaning.clone(), output.has_missing);
+            image.is_wide = output.values == Values::Wide;
+        }
         while parts > 0 {
             if image.is_ok() && self.admitted.is_empty() {
                 image = Err(Error::Invalid("the plan was made for a larger cache".into()).into());
@@ -154,7 +159,7 @@ impl Queue {
             }
             if let Some(mut admitted) = self.admitted.pop_front_if(|_| parts > 0) {
                 parts -= 1;
-                image = self.serve(&mut admitted, image);
+                image = self.serve(&mut admitted, &output, image);
                 // The stream runs in order, so whatever overwrites these pages comes after the launch.
                 self.table.unpin(&admitted.pages);
             }
@@ -240,8 +245,11 @@ impl Queue {
             let _ = block_on(self.stream.client.sync());
         }
         for (slot, failure) in delivery.slots.iter().zip(failures) {
+            let page = (slot.first / slot.block.voxels()) as u32;
+            // The host never sees these voxels.
+            self.table.note_nan(page, delivery.volume.info().data_type.is_float());
             if let Some(error) = failure {
-                self.table.fail((slot.first / slot.block.voxels()) as u32, error);
+                self.table.fail(page, error);
             }
         }
     }
@@ -264,6 +272,7 @@ impl Queue {
     fn serve(
         &mut self,
         admitted: &mut Admitted,
+        output: &Output,
         image: Result<Image, Failure>,
     ) -> Result<Image, Failure> {
         for _ in 0..admitted.uploads {
@@ -273,13 +282,19 @@ impl Queue {
         admitted.deliveries.iter().for_each(|delivery| self.decode_bricks(delivery));
         let mut image = image?;
         self.check(admitted)?;
-        let Admitted { part: Part { lattices, rays, .. }, pages, .. } = admitted;
-        self.statistics.launches += (lattices.len() + rays.len()) as u64;
+        let Admitted { part: Part { lattices, rays, routes, .. }, pages, .. } = admitted;
+        image.has_missing |= pages.iter().any(|&page| self.table.has_nan(page));
+        self.statistics.launches += (lattices.len() + rays.len() + routes.len()) as u64;
         for tiles in lattices.values() {
             sample::sample(&self.pool, tiles, pages, &mut image.array).map_err(Error::from)?;
         }
         for (_, tiles) in rays.drain() {
             sample::sample_rays(&self.pool, tiles, pages, &mut image.array).map_err(Error::from)?;
+        }
+        for (tiles, Routes { route, fold, .. }) in iproduct!(routes.values(), &output.routes) {
+            let way = (route, fold.fields.get(&self.stream.client)?, fold.resampling);
+            sample::sample_routes(&self.pool, tiles, way, pages, &mut image.array)
+                .map_err(Error::from)?;
         }
         Ok(image)
     }

@@ -38,17 +38,26 @@ pub(super) fn tile_shape(
     }
 
     let tiles: usize = (0..3).map(|axis| shape[axis].div_ceil(tile[axis])).product();
-    let entries: usize = lattices
-        .iter()
-        .map(|(lattice, brick)| most_bricks(lattice, *brick, tile) + TILE_ENTRIES)
-        .sum();
-    if entries * tiles * channels > MAX_PLAN_ENTRIES {
+    let entries: usize =
+        lattices.iter().map(|(lattice, brick)| most_bricks(lattice, *brick, tile)).sum();
+    check_size(entries.saturating_mul(tiles), lattices.len() * tiles, channels, shape)?;
+    Ok(tile)
+}
+
+/// Refuses a plan for crops of `shape` whose page tables, with so many `entries` for each channel, are too large.
+pub(super) fn check_size(
+    entries: usize,
+    tiles: usize,
+    channels: usize,
+    shape: [usize; 3],
+) -> Result<()> {
+    if entries.saturating_add(tiles * TILE_ENTRIES).saturating_mul(channels) > MAX_PLAN_ENTRIES {
         return Err(Error::Invalid(format!(
             "crops of {shape:?} with these axes span too many bricks for one batch; \
              use smaller crops, shorter steps or a larger device cache"
         )));
     }
-    Ok(tile)
+    Ok(())
 }
 
 /// The most bricks in the bounding box of a `tile` of the lattice, wherever it lies.

@@ -46,7 +46,7 @@ enum Landing {
     InPlace(HostPages),
 }
 
-type Gathering = BoxFuture<'static, Option<(Landing, Vec<voxfeed_io::Result<()>>)>>;
+type Gathering = BoxFuture<'static, Option<(Landing, Vec<voxfeed_io::Result<bool>>)>>;
 
 /// The uploads under way, with their pages.
 #[derive(Default)]
@@ -141,11 +141,12 @@ impl Uploads {
         };
         match outcomes {
             Ok(outcomes) => {
-                let failures = pages
-                    .iter()
-                    .zip(outcomes)
-                    .filter_map(|(&page, outcome)| Some((page, outcome.err()?)));
-                failures.for_each(|(page, error)| table.fail(page, error.into()));
+                for (&page, outcome) in pages.iter().zip(outcomes) {
+                    match outcome {
+                        Ok(has_nan) => table.note_nan(page, has_nan),
+                        Err(error) => table.fail(page, error.into()),
+                    }
+                }
             }
             Err(error) => pages.iter().for_each(|&page| table.fail(page, error.clone())),
         }
@@ -157,7 +158,7 @@ impl Uploads {
         mut gathering: Gathering,
         pages: &[u32],
         pool: &mut BrickPool,
-    ) -> Result<Vec<voxfeed_io::Result<()>>> {
+    ) -> Result<Vec<voxfeed_io::Result<bool>>> {
         let gathered = (&mut gathering).now_or_never().unwrap_or_else(|| {
             // CubeCL holds commands back until it has many. A failed device says so at its next use.
             let _ = self.ring.flush();

@@ -1,10 +1,12 @@
 //! Which page is which channel, slice and time point, according to a TIFF's description.
 
-use std::collections::HashMap;
+use std::{array::from_fn, collections::HashMap};
 
 use itertools::Itertools;
 use roxmltree::{Document, Node};
 use serde_json::Value;
+
+use crate::unit_ratio;
 
 /// Far more than any microscope writes, and few enough to list.
 pub(crate) const MAX_PAGES: usize = 1 << 20;
@@ -25,8 +27,10 @@ pub(super) struct Dimensions {
     /// Whether pages may follow the first with no directories, as ImageJ's do past 4 GB.
     pub may_be_unlisted: bool,
     /// ZYX, as far as the description tells.
-    pub voxel_size: [Option<f64>; 3],
+    sizes: [Option<f64>; 3],
+    /// That of x, and of the other axes unless they have their own.
     pub unit: Option<String>,
+    own_units: [Option<String>; 3],
 }
 
 impl Dimensions {
@@ -56,9 +60,19 @@ impl Dimensions {
             listed: HashMap::new(),
             named_axes: [false; 2],
             may_be_unlisted: false,
-            voxel_size: [None; 3],
+            sizes: [None; 3],
             unit: None,
+            own_units: Default::default(),
         }
+    }
+
+    /// The ZYX size of a voxel in `unit`. `resolution` is what the file's tags say of it.
+    pub fn voxel_size(&self, resolution: [Option<f64>; 3]) -> [f64; 3] {
+        from_fn(|axis| {
+            let units = self.own_units[axis].as_ref().zip(self.unit.as_ref());
+            let ratio = units.and_then(|(own, unit)| unit_ratio(own, unit)).unwrap_or(1.0);
+            self.sizes[axis].or(resolution[axis]).map_or(1.0, |size| size * ratio)
+        })
     }
 
     pub fn page(&self, position: Czt) -> Result<usize, String> {
@@ -115,11 +129,13 @@ impl Dimensions {
             (count("channels")?.unwrap_or(1), count("frames")?.unwrap_or(1));
         let other_images =
             count("images")?.unwrap_or(pages) / channels.saturating_mul(frames).max(1);
+        let unit = |key: &str| fields.get(key).map(|unit| unit.replace("\\u00B5", "µ"));
         Ok(Self {
             format: "ImageJ TIFF",
             may_be_unlisted: true,
-            voxel_size: [fields.get("spacing").and_then(|text| text.parse().ok()), None, None],
-            unit: fields.get("unit").map(|unit| unit.replace("\\u00B5", "µ")),
+            sizes: [fields.get("spacing").and_then(|text| text.parse().ok()), None, None],
+            unit: unit("unit"),
+            own_units: [unit("zunit"), unit("yunit"), None],
             ..Self::plain([channels, count("slices")?.unwrap_or(other_images), frames])
         })
     }
@@ -175,14 +191,17 @@ impl Dimensions {
                 .attribute(format!("PhysicalSize{axis}").as_str())
                 .and_then(|text| text.parse().ok())
         };
-        let unit =
-            size('X').map(|_: f64| pixels.attribute("PhysicalSizeXUnit").unwrap_or("µm").into());
+        let unit = |axis| {
+            let unit = pixels.attribute(format!("PhysicalSize{axis}Unit").as_str());
+            size(axis).map(|_: f64| unit.unwrap_or("µm").into())
+        };
         Ok(Self {
             format: "OME-TIFF",
             order,
             listed,
-            voxel_size: ['Z', 'Y', 'X'].map(size),
-            unit,
+            sizes: ['Z', 'Y', 'X'].map(size),
+            unit: unit('X'),
+            own_units: ['Z', 'Y', 'X'].map(unit),
             ..Self::plain(counts)
         })
     }

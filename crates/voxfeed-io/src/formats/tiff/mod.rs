@@ -65,29 +65,29 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Opened {
     (info.levels, info.time_points) = (file.levels(), time_points);
     let shrink = |axis: usize| first.grid.shape[axis] as f64 / info.shape[axis + 2] as f64;
     let step = [1.0, shrink(0), shrink(1)];
-    info.in_level_0 = Placement { step, offset: step.map(|step| (step - 1.0) / 2.0) };
-    if let Some(nodata) = geo::nodata(&mut file, info.data_type)? {
-        info.fill = nodata;
+    info.in_level_0 = Placement::upright(step, step.map(|step| (step - 1.0) / 2.0));
+    info.nodata = geo::nodata(&mut file, info.data_type)?;
+    if let Some(nodata) = &info.nodata {
+        info.fill.clone_from(nodata);
     }
     if let Some([x, a, b, y, c, d]) = geo::geotransform(&mut file)? {
         let (a, c, b, d) = (a * step[2], c * step[2], b * step[1], d * step[1]);
         (info.format, info.geotransform) = ("GeoTIFF", Some([x, a, b, y, c, d]));
-        let is_upright = b == 0.0 && c == 0.0;
-        info.in_space = is_upright
-            .then_some(Placement { step: [1.0, d, a], offset: [0.0, y + d / 2.0, x + a / 2.0] });
+        let centre = [0.0, y + (c + d) / 2.0, x + (a + b) / 2.0];
+        info.in_space = Some(Placement::new([[1.0, 0.0, 0.0], [0.0, d, b], [0.0, c, a]], centre));
+        (info.crs, info.unit) = (geo::crs(&mut file)?, geo::unit(&mut file)?.map(Into::into));
     } else if dimensions.unit.is_some() {
         let resolution = [
             None,
             pixel_size(&mut file, Tag::YResolution),
             pixel_size(&mut file, Tag::XResolution),
         ];
-        let size: [f64; 3] =
-            from_fn(|axis| dimensions.voxel_size[axis].or(resolution[axis]).unwrap_or(1.0));
-        let Placement { step, offset } = info.in_level_0;
-        info.in_space = Some(Placement {
-            step: from_fn(|axis| step[axis] * size[axis]),
-            offset: from_fn(|axis| offset[axis] * size[axis]),
-        });
+        let size = dimensions.voxel_size(resolution);
+        let Placement { step, offset, .. } = info.in_level_0;
+        info.in_space = Some(Placement::upright(
+            from_fn(|axis| step[axis] * size[axis]),
+            from_fn(|axis| offset[axis] * size[axis]),
+        ));
         info.unit = dimensions.unit;
     }
     Ok(Arc::new(stack))

@@ -5,7 +5,7 @@ use std::array::from_fn;
 use serde_json::Value;
 
 use super::{Node, array::ZarrArray, read_node};
-use crate::{OpenOptions, Placement, axes::StoredAxes, store::Location};
+use crate::{OpenOptions, Placement, axes::StoredAxes, store::Location, unit_ratio};
 
 /// Opens the level that `options` ask for, and no other.
 pub(super) fn open(
@@ -38,12 +38,17 @@ pub(super) fn open(
         ));
     }
     array.info.in_level_0 = this.relative_to(finest);
-    array.info.in_space = Some(this);
-    array.info.unit = axes
-        .iter()
-        .filter(|axis| axis["type"] == "space")
-        .find_map(|axis| axis["unit"].as_str())
-        .map(Into::into);
+    let units = Vec::from_iter(axes.iter().map(|axis| axis["unit"].as_str()));
+    let mut spatial = axes.iter().zip(&units).filter(|(axis, _)| axis["type"] == "space");
+    let unit = spatial.find_map(|(_, unit)| *unit);
+    // Each axis may have a unit of its own.
+    let ratio = |own: &Option<&str>| own.zip(unit).and_then(|(own, unit)| unit_ratio(own, unit));
+    let mut ratios = Vec::from_iter(units.iter().map(|own| ratio(own).unwrap_or(1.0)));
+    ratios.resize(array.stored.rank(), 1.0);
+    let [_, ratios @ ..] = array.stored.to_czyx(&ratios, 1.0);
+    let converted = |values: [f64; 3]| from_fn(|axis| values[axis] * ratios[axis]);
+    array.info.in_space = Some(Placement::upright(converted(this.step), converted(this.offset)));
+    array.info.unit = unit.map(Into::into);
     array.info.levels = levels.len();
     array.info.format =
         if array.info.format == "Zarr v2" { "OME-Zarr (Zarr v2)" } else { "OME-Zarr (Zarr v3)" };

@@ -1,9 +1,18 @@
 //! What the steps of image analysis share: inputs of any type, and intermediates that are made once.
 
-use voxfeed_kernels::{DeviceArray, features::Paths, mix::Formula};
+use voxfeed_kernels::{DeviceArray, features::Paths, labels::ExactOp, mix::Formula};
 
 use super::{Form, Node, Recorder};
 use crate::{DataType, Error, Result, Role};
+
+/// What a step on masks makes of a label's ids.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::pipeline) enum Objects {
+    /// It takes them as they come: it tells them apart itself, or was asked to merge them.
+    AsGiven,
+    /// It cannot tell them apart, so it refuses ids that touch.
+    MustLieApart,
+}
 
 impl Recorder<'_> {
     /// Replaces each array whose role the step `takes` with what `make` returns, in the role that it
@@ -16,7 +25,7 @@ impl Recorder<'_> {
         mut make: impl FnMut(&mut Self, Node) -> Result<Node>,
     ) -> Result<()> {
         let gives = gives.into();
-        self.each(takes, |step, x, role| {
+        self.each_of(takes, true, |step, x, role| {
             let (made, form) = (make(step, x)?, step.form(x));
             let is_blended = role.holds_ids() && step.form(made).data_type.is_float();
             let new_role = gives.unwrap_or(if is_blended { Role::ScalarField } else { role });
@@ -28,8 +37,27 @@ impl Recorder<'_> {
                     "it changes an array's shape, type or role, so it must fire for every sample";
                 return Err(Error::Invalid(reason.into()));
             }
-            let choice = step.mix(Formula::Choose, &[made, x]).numbers(draws, |_| [1.0]);
-            Ok((choice.of_type(form.data_type)?, role))
+            let firing = Vec::from_iter(draws.iter().map(|draw| draw.as_ref().map(|_| [0; 2])));
+            Ok((step.exact(ExactOp::Second, [x, made], &firing)?, role))
+        })
+    }
+
+    /// The same for a step on masks. Missing voxels and a label's ignored id are background to it.
+    pub(in crate::pipeline) fn analyse_masks<D>(
+        &mut self,
+        draws: &[Option<D>],
+        objects: Objects,
+        gives: Role,
+        mut make: impl FnMut(&mut Self, Node) -> Result<Node>,
+    ) -> Result<()> {
+        self.analyse(draws, &[Role::Mask], gives, |step, x| {
+            let mut mask = step.objects(x)?;
+            if objects == Objects::MustLieApart && step.is_at_label() {
+                mask = step.unless_touching(mask)?;
+            }
+            let made = make(step, mask)?;
+            let source = if step.has_missing(x) { step.floats(x)? } else { x };
+            step.restore_missing(made, source)
         })
     }
 
@@ -40,10 +68,7 @@ impl Recorder<'_> {
         recipe: R,
         make: impl FnOnce(&mut Self, &R) -> Result<[Node; COUNT]>,
     ) -> Result<[Node; COUNT]> {
-        let mut known = self.graph.shared.iter();
-        if let Some((.., nodes)) =
-            known.find(|it| it.0 == x && it.1.downcast_ref() == Some(&recipe))
-        {
+        if let Some(nodes) = self.graph.known(x, &recipe) {
             return Ok(std::array::from_fn(|number| nodes[number]));
         }
         let nodes = make(self, &recipe)?;
@@ -51,18 +76,16 @@ impl Recorder<'_> {
         Ok(nodes)
     }
 
-    /// Whether `x` is a label or a mask.
-    pub(in crate::pipeline) fn holds_ids(&self, x: Node) -> bool {
-        self.graph.named.iter().any(|named| named.node == x && named.role.holds_ids())
-    }
-
-    /// `x` as `f32`.
+    /// `x` as `f32`. Ids that this would round are refused.
     pub(in crate::pipeline) fn floats(&mut self, x: Node) -> Result<Node> {
         if self.form(x).data_type == DataType::F32 {
             return Ok(x);
         }
-        Ok(self
-            .shared(x, DataType::F32, |step, _| Ok([step.mix(Formula::Stack, &[x]).floats()?]))?[0])
+        let convert = |step: &mut Self, _: &_| {
+            let exact = step.unless_rounded(x)?;
+            Ok([step.mix(Formula::Stack, &[exact]).floats()?])
+        };
+        Ok(self.shared(x, DataType::F32, convert)?[0])
     }
 
     /// Records a launch that makes one array.

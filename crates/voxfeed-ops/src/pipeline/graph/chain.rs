@@ -3,11 +3,11 @@
 use itertools::{Itertools, chain};
 use voxfeed_kernels::{
     DeviceArray,
-    pointwise::{Call, Expression},
+    pointwise::{Call, Expression, Pointwise},
     statistics::{SUMMARY_LEN, Summary, summarise},
 };
 
-use super::{Graph, MAX_FUSED_STEPS, Node, State, program::Task};
+use super::{Graph, MAX_FUSED_STEPS, Node, State, launches::Task};
 use crate::{DataType, Error, Result};
 
 #[derive(Clone)]
@@ -50,12 +50,13 @@ pub struct Mapping<'a> {
     graph: &'a mut Graph,
     link: Link,
     keeps_order: bool,
+    fills_missing: bool,
 }
 
 impl<'a> Mapping<'a> {
     pub(super) fn new(graph: &'a mut Graph, step: &'static str, call: Call) -> Self {
         let link = Link { step, call, statistics: Vec::new(), fields: Vec::new() };
-        Self { graph, link, keeps_order: false }
+        Self { graph, link, keeps_order: false, fills_missing: false }
     }
 
     /// Adds to the site's statistics, from an array whose form is [`statistics`](super::Form::statistics).
@@ -87,19 +88,38 @@ impl<'a> Mapping<'a> {
         Self { keeps_order: true, ..self }
     }
 
-    /// The function of each voxel of `x`.
+    /// Says that the function is given missing voxels too, and makes a number of each.
+    pub fn fills_missing(self) -> Self {
+        Self { fills_missing: true, ..self }
+    }
+
+    /// The function of each voxel of `x`. Unless it [fills](Self::fills_missing) them, missing voxels stay.
     pub fn on(self, x: Node) -> Result<Node> {
-        let Self { graph, link, keeps_order } = self;
+        let Self { graph, mut link, keeps_order, fills_missing } = self;
+        let keeps_missing = graph.has_missing(x) && !fills_missing;
+        let gains_missing = link.fields.iter().any(|&field| graph.has_missing(field));
+        link.call = link.call.keep_missing(keeps_missing);
         chain(&link.statistics, &link.fields).try_for_each(|&node| graph.store(node))?;
         let extremes = graph.nodes[x.0].extremes.filter(|_| keeps_order);
         let extremes = extremes.map(|summary| graph.map(summary, link.clone())).transpose()?;
         let mapped = graph.map(x, link)?;
         graph.nodes[mapped.0].extremes = extremes;
+        graph.nodes[mapped.0].has_missing = keeps_missing || gains_missing;
         Ok(mapped)
     }
 }
 
 impl Graph {
+    /// Starts a call of `F` that no step has asked for, with the `numbers` of each sample that has any.
+    pub(super) fn pointwise<F: Pointwise>(
+        &mut self,
+        what: &'static str,
+        numbers: &[Option<f64>],
+    ) -> Mapping<'_> {
+        let call = Call::new::<F, _, 1>(&self.table, &vec![0; self.samples], numbers, |&it| [it]);
+        Mapping::new(self, what, call)
+    }
+
     fn map(&mut self, x: Node, link: Link) -> Result<Node> {
         let mut chain = self.chain(x)?;
         chain.links.push(link);
@@ -135,7 +155,9 @@ impl Graph {
     /// The calls are made on the way, and their result is not stored.
     pub(super) fn summary(&mut self, step: &'static str, x: Node, wanted: Summary) -> Result<Node> {
         let chain = self.chain(x)?;
-        let output = self.derive(x, self.form(x).statistics(SUMMARY_LEN), State::Stored);
+        let output = self.add(self.form(x).statistics(SUMMARY_LEN), State::Stored, self.origin(x));
+        let (is_plain, wanted) =
+            (wanted == Summary::default(), wanted.skip_missing(self.has_missing(x)));
         let steps = chain.steps().into_iter().chain([step]).dedup().collect();
         self.tasks.push(Task::new(
             "summary",
@@ -144,7 +166,7 @@ impl Graph {
             vec![output],
             move |_, arrays| Ok(vec![summarise(&chain.expression(arrays), wanted)?]),
         ));
-        if wanted == Summary::default() {
+        if is_plain {
             self.nodes[x.0].extremes = Some(output);
         }
         Ok(output)

@@ -1,81 +1,98 @@
-//! Leading geometry as part of the read, so that what lies beyond a crop is the volume itself.
+//! Leading geometry as part of the read.
+//!
+//! It is as if each step moved all that the crop may read, about the crop's centre, and the crop
+//! were cut out afterwards. So every stage's border lies as far out as the crop's edge does.
 
-use std::array::from_fn;
+use std::{array::from_fn, sync::Arc};
 
-use itertools::Itertools;
-use voxfeed_kernels::{
-    DeviceArray,
-    warp::{Affine, Stage},
+use itertools::iproduct;
+use voxfeed_kernels::warp::{Margins, Stage};
+
+use super::{Given, Graph, Node, Read, launches::Launches};
+use crate::{
+    Result,
+    sampler::{Fields, Fold},
 };
 
-use super::{Graph, Node, State, warp::Warp};
-use crate::Result;
+/// Keeps fixed-point positions far within 64 bits.
+const MAX_MARGIN: f64 = (1 << 24) as f64;
 
-/// Boxes come in few sizes, so that their buffers are used again.
-const BOX_STEP: usize = 16;
+/// For each sample, how far all its crops can go on beyond each face, in multiples of their lengths.
+#[derive(Default)]
+pub(super) struct Surroundings(Option<Vec<[[f64; 3]; 2]>>);
 
 impl Graph {
-    /// Returns whether `output` is read as it is. If not, `warp` now starts from a box around all
-    /// that it reaches.
-    pub(super) fn fold(&mut self, warp: &mut Warp, output: Node) -> Result<bool> {
-        let (crops, values) =
-            self.nodes[warp.input.0].read.clone().expect("a leading warp has crops");
-        let (form, lengths) = (self.form(warp.input), self.form(output).lengths());
-        warp.stages = warp.stages.drain(..).map(|stage| stage.border(None)).collect();
-        let bounds = (0..self.samples).map(|sample| bound(&warp.stages, sample));
-        if warp.stages.iter().all(Stage::is_affine) && !warp.has_coverage {
-            let crops = crops.iter().zip(bounds).map(|(crop, (map, _))| crop.through(map, lengths));
-            self.inputs.push((output, Some((crops.collect(), values))));
-            return Ok(true);
+    /// Makes `node` an input of the program, which `fold` makes of the crops of `source`.
+    pub(super) fn read(&mut self, source: Node, fold: Option<Fold>, [node, promise]: [Node; 2]) {
+        let (input, read) = self.nodes[source.0].read.clone().expect("an unread array has crops");
+        self.given.push(Given { node, input, read: Some(Read { fold, ..read }), promise });
+    }
+
+    /// Each sample's margins around the crops of `source`. They are the least that any of its arrays
+    /// has, or a label would show a border where its image has real voxels.
+    pub(super) fn margins(&mut self, source: Node) -> Result<Vec<Margins>> {
+        let shares = match self.surroundings.0.take() {
+            Some(shares) => shares,
+            None => self.least_surroundings()?,
+        };
+        let lengths = self.form(source).lengths();
+        let voxels =
+            |share: f64, length: usize| (share * length as f64 + 1e-9).min(MAX_MARGIN) as u32;
+        let margins = shares
+            .iter()
+            .map(|sides| sides.map(|side| from_fn(|axis| voxels(side[axis], lengths[axis]))));
+        let margins = margins.collect();
+        self.surroundings.0 = Some(shares);
+        Ok(margins)
+    }
+
+    fn least_surroundings(&self) -> Result<Vec<[[f64; 3]; 2]>> {
+        let role =
+            |origin: &str| self.named.iter().find(|named| *named.name == *origin).map(|it| it.role);
+        let grids =
+            self.nodes.iter().filter(|entry| role(&entry.origin).is_some_and(|it| it.is_grid()));
+        let reads = Vec::from_iter(
+            grids.filter_map(|entry| Some((entry.form.lengths(), &entry.read.as_ref()?.1))),
+        );
+        let mut least = vec![[[f64::INFINITY; 3]; 2]; self.samples];
+        for (lengths, read) in &reads {
+            // A 2D label says nothing of how deep its stack goes.
+            let counts =
+                |axis: usize| lengths[axis] > 1 || reads.iter().all(|other| other.0[axis] <= 1);
+            for (least, crop) in least.iter_mut().zip(read.crops.iter()) {
+                let margins = crop.margins()?;
+                for (side, axis) in iproduct!(0..2, 0..3).filter(|it| counts(it.1)) {
+                    let share = margins[side][axis] / lengths[axis].max(1) as f64;
+                    least[side][axis] = least[side][axis].min(share);
+                }
+            }
         }
+        Ok(least)
+    }
 
-        let boxes =
-            bounds.map(|(map, margins)| enclose(map, margins, lengths, form.rank)).collect_vec();
-        let size = from_fn(|axis| {
-            let longest = boxes.iter().map(|(_, size)| size[axis]).max().unwrap_or(1);
-            if longest > 1 { longest.next_multiple_of(BOX_STEP) } else { longest }
-        });
-        DeviceArray::checked_len(form.with_lengths(size).axes)?;
-        let crops = crops.iter().zip(&boxes).map(|(crop, &(shift, _))| crop.through(shift, size));
-        warp.input = self.derive(warp.input, form.with_lengths(size), State::Stored);
-        self.inputs.push((warp.input, Some((crops.collect(), values))));
-
-        let into_box = boxes.iter().map(|(shift, _)| shift.inverse()).collect();
-        warp.stages.insert(0, Stage::exact(into_box, size, form.lengths()));
-        Ok(false)
+    /// What makes `fields` before the reads. No voxel has entered them, as their steps are leading.
+    pub(super) fn fields_for_reads(&mut self, fields: &[Node]) -> Arc<Fields> {
+        if let Some((_, known)) = self.folded_fields.iter().find(|(nodes, _)| nodes == fields) {
+            return Arc::clone(known);
+        }
+        let (launches, nodes) =
+            (Launches::new(&self.nodes, self.tasks.clone(), fields).0, fields.to_vec());
+        let made = Arc::new(Fields::new(move |client| launches.make(client, &nodes)));
+        self.folded_fields.push((fields.into(), Arc::clone(&made)));
+        made
     }
 }
 
-/// The affine part of `stages`, and how far along each axis their positions may lie from it.
-fn bound(stages: &[Stage], sample: usize) -> (Affine, [f64; 3]) {
-    stages.iter().rev().fold((Affine::IDENTITY, [0.0; 3]), |(map, margins), stage| {
-        let (own, reach) = stage.bound(sample);
-        (own * map, stretched(own, margins).map(|margin| margin + reach))
-    })
-}
-
-/// The half-widths of a box that holds what `map` makes of a box with these.
-fn stretched(map: Affine, half_widths: [f64; 3]) -> [f64; 3] {
-    let columns = map.columns();
-    from_fn(|axis| (0..3).map(|column| columns[column][axis].abs() * half_widths[column]).sum())
-}
-
-/// The shift to the first voxel of a box that holds all positions, and the box's lengths.
-fn enclose(
-    map: Affine,
-    margins: [f64; 3],
-    lengths: [usize; 3],
-    rank: usize,
-) -> (Affine, [usize; 3]) {
-    let middle = lengths.map(|length| length.saturating_sub(1) as f64 / 2.0);
-    let (centre, half_widths) = (map.apply(middle), stretched(map, middle));
-    let end = |axis: usize, sign: f64| match axis + rank {
-        2 => 0.0,
-        _ => centre[axis] + sign * (half_widths[axis] + margins[axis]),
+/// The margins around a stage's output. Where it swaps or reverses axes, they go along.
+pub(super) fn margins_after(stage: &Stage, margins: &[Margins]) -> Vec<Margins> {
+    let moved = |(sample, before): (usize, &Margins)| {
+        let columns = stage.bound(sample).0.columns();
+        from_fn(|side| {
+            from_fn(|axis| {
+                let source = (0..3).find(|&dim| columns[axis][dim] != 0.0).unwrap_or(axis);
+                before[side ^ usize::from(columns[axis][source] < 0.0)][source]
+            })
+        })
     };
-    let first: [f64; 3] = from_fn(|axis| end(axis, -1.0).floor());
-    (
-        Affine::shift(first),
-        from_fn(|axis| (end(axis, 1.0).ceil() - first[axis]) as u32 as usize + 1),
-    )
+    if stage.is_exact() { margins.iter().enumerate().map(moved).collect() } else { margins.into() }
 }

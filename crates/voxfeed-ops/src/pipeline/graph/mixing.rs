@@ -1,13 +1,15 @@
 use itertools::{Itertools, chain};
 use voxfeed_kernels::mix::{Formula, Mix};
 
-use super::{Node, Recorder};
+use super::{Graph, Node, Recorder};
 use crate::{DataType, Result, image::element_type};
 
-/// A formula of several arrays or channels, which is still to be recorded.
+/// A formula of several arrays or channels, which is still to be recorded. Where any of its
+/// values is missing, so are its results.
 #[must_use]
-pub(in crate::pipeline) struct Mixing<'a, 'b> {
-    step: &'a mut Recorder<'b>,
+pub(in crate::pipeline) struct Mixing<'a> {
+    graph: &'a mut Graph,
+    step: &'static str,
     formula: Formula,
     inputs: Vec<Node>,
     group: usize,
@@ -15,14 +17,34 @@ pub(in crate::pipeline) struct Mixing<'a, 'b> {
     statistics: Option<Node>,
 }
 
-impl<'b> Recorder<'b> {
-    pub(in crate::pipeline) fn mix(&mut self, formula: Formula, inputs: &[Node]) -> Mixing<'_, 'b> {
-        let numbers = vec![None; self.graph.samples];
-        Mixing { step: self, formula, inputs: inputs.into(), group: 1, numbers, statistics: None }
+impl Graph {
+    pub(super) fn mix(
+        &mut self,
+        step: &'static str,
+        formula: Formula,
+        inputs: &[Node],
+    ) -> Mixing<'_> {
+        let numbers = vec![None; self.samples];
+        Mixing {
+            graph: self,
+            step,
+            formula,
+            inputs: inputs.into(),
+            group: 1,
+            numbers,
+            statistics: None,
+        }
     }
 }
 
-impl Mixing<'_, '_> {
+impl Recorder<'_> {
+    /// It works in `f32`, so ids must come through [`floats`](Self::floats) unless only their zeros count.
+    pub(in crate::pipeline) fn mix(&mut self, formula: Formula, inputs: &[Node]) -> Mixing<'_> {
+        self.graph.mix(self.name(), formula, inputs)
+    }
+}
+
+impl Mixing<'_> {
     /// How many channels of an input the formula takes at a time.
     pub fn group(self, group: usize) -> Self {
         Self { group, ..self }
@@ -40,6 +62,10 @@ impl Mixing<'_, '_> {
         Self { numbers: draws.iter().map(|draw| draw.as_ref().map(padded)).collect(), ..self }
     }
 
+    pub(super) fn with_numbers(self, numbers: Vec<Option<[f64; 4]>>) -> Self {
+        Self { numbers, ..self }
+    }
+
     pub fn statistics(self, statistics: Node) -> Self {
         Self { statistics: Some(statistics), ..self }
     }
@@ -53,13 +79,18 @@ impl Mixing<'_, '_> {
     }
 
     pub fn of_type(self, data_type: DataType) -> Result<Node> {
-        let Self { step, formula, inputs, group, numbers, statistics } = self;
-        let mix = Mix::new(step.table(), formula, group, &numbers, |&numbers| numbers);
-        let (form, count, element) = (step.form(inputs[0]), inputs.len(), element_type(data_type)?);
+        let Self { graph, step, formula, inputs, group, numbers, statistics } = self;
+        let has_missing = inputs.iter().any(|&input| graph.has_missing(input));
+        let mix = Mix::new(&graph.table, formula, group, &numbers, |&numbers| numbers)
+            .keep_missing(has_missing);
+        let (form, count, element) =
+            (graph.form(inputs[0]), inputs.len(), element_type(data_type)?);
         let form =
             form.with_channels(mix.channels(count, form.channels())?).with_data_type(data_type);
-        step.kernel("mix", &chain(inputs, statistics).collect_vec(), form, move |arrays| {
-            mix.launch(&arrays[..count], arrays.get(count), element)
-        })
+        let inputs = chain(inputs, statistics).collect_vec();
+        let [mixed] = graph.launch([step, "mix"], &inputs, [form], move |_, arrays| {
+            Ok([mix.launch(&arrays[..count], arrays.get(count), element)?])
+        })?;
+        Ok(mixed)
     }
 }

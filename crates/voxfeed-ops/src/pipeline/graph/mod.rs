@@ -7,28 +7,39 @@
 mod analysis;
 mod chain;
 mod fold;
+mod geometry;
+mod ids;
+mod inputs;
+mod launches;
+mod missing;
 mod mixing;
 mod motion;
+mod precision;
 mod program;
 mod recorder;
 mod sources;
+mod targets;
 mod warp;
 
 use std::{any::Any, mem, sync::Arc};
 
+pub(super) use analysis::Objects;
 pub use chain::Mapping;
+pub(super) use inputs::Input;
 pub use motion::{Labels, Motion};
+pub use precision::Offset;
 pub use program::{Launch, Program};
 pub use recorder::Recorder;
-pub(super) use recorder::Scope;
 pub(super) use sources::blend_at;
+pub(super) use targets::Scope;
 use voxfeed_kernels::Table;
 
-use self::{chain::Chain, program::Task, warp::Warp};
+use self::{chain::Chain, fold::Surroundings, launches::Task, precision::Precision, warp::Warp};
 use crate::{
-    Crop, DataType, Error, Image, Result, Role,
+    Crop, Result, Role,
     form::Form,
-    sampler::{Failure, Values, describe_output},
+    meaning::Meaning,
+    sampler::{Fields, Fold, Values},
 };
 
 /// The most steps in one launch. More would outgrow a kernel's arguments.
@@ -38,19 +49,40 @@ const MAX_FUSED_STEPS: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Node(usize);
 
-type Read = (Vec<Crop>, Values);
+/// How a loader's array comes from its volumes.
+#[derive(Clone)]
+pub(super) struct Read {
+    pub crops: Arc<[Crop]>,
+    pub values: Values,
+    pub fold: Option<Fold>,
+}
+
+/// An array that the program is given.
+struct Given {
+    node: Node,
+    /// The number of the [`Input`] that it stems from.
+    input: usize,
+    /// For a loader, how it is read.
+    read: Option<Read>,
+    /// The node that steps knew it as. Unlike `node`, it is the same with and without missing voxels.
+    promise: Node,
+}
 
 #[derive(Default)]
 pub(super) struct Graph {
-    pub table: Table,
+    table: Table,
     samples: usize,
     nodes: Vec<Entry>,
     named: Vec<Named>,
     tasks: Vec<Task>,
-    /// The arrays that the program is given, and for a loader how each is read.
-    inputs: Vec<(Node, Option<Read>)>,
+    given: Vec<Given>,
     /// Whether geometry can still become part of the reads: no step has looked at a voxel yet.
     is_leading: bool,
+    surroundings: Surroundings,
+    /// The fields of folded displacements, by their nodes.
+    folded_fields: Vec<(Vec<Node>, Arc<Fields>)>,
+    /// Whether some step gains if wide types keep their detail.
+    pub wants_detail: bool,
     /// Each step's geometry, for undoing it.
     motions: Vec<(&'static str, Motion)>,
     /// Intermediates that later steps may share: each one's source, recipe and results.
@@ -64,17 +96,23 @@ struct Entry {
     state: State,
     /// Of the named array that it stems from.
     origin: Arc<str>,
-    /// Where it is read from, if it is one of a loader's arrays.
-    read: Option<Read>,
+    /// The number of its [`Input`] and its read, if it is one of a loader's arrays.
+    read: Option<(usize, Read)>,
     /// A summary that has its least and greatest values, if one is known.
     extremes: Option<Node>,
+    /// Whether any of its voxels may be missing.
+    has_missing: bool,
+    /// The same voxels with stand-ins for the missing ones, if that is known.
+    stand_in: Option<Node>,
+    /// An earlier array that is missing just where this one is.
+    holes: Option<Node>,
 }
 
 enum State {
     Stored,
     Unread,
     Mapped(Chain),
-    Warped(Warp),
+    Warped(Box<Warp>),
 }
 
 #[derive(Clone)]
@@ -82,75 +120,34 @@ struct Named {
     name: Arc<str>,
     role: Role,
     node: Node,
+    meaning: Meaning,
+    precision: Precision,
+    /// The number of the latest step that gave it another role.
+    converted_by: Option<usize>,
     is_delivered: bool,
 }
 
 impl Graph {
-    pub fn of_images<'a>(
-        arrays: impl IntoIterator<Item = (&'a str, Role, &'a Image)>,
-        samples: usize,
-    ) -> Result<Self> {
-        let mut graph = Self { samples, ..Self::default() };
-        graph.add_images(arrays)?;
-        Ok(graph)
-    }
-
-    pub fn of_crops<'a>(
-        arrays: impl IntoIterator<Item = (&'a str, Role, Vec<Crop>)>,
-        samples: usize,
-        may_fold: bool,
-    ) -> Result<Self, Failure> {
-        let mut graph = Self { samples, is_leading: may_fold, ..Self::default() };
-        for (name, role, crops) in arrays {
-            let values = if role.holds_ids() { Values::Label } else { Values::Float };
-            let form = Failure::blaming(&crops, |crops| describe_output(crops, values))?;
-            // All arrays fold or none, or they would disagree beyond their crops.
-            graph.is_leading &= crops.iter().all(Crop::is_affine);
-            let node = graph.add_named(name, role, form, State::Unread)?;
-            graph.nodes[node.0].read = Some((crops, values));
-        }
-        Ok(graph)
-    }
-
-    /// With one image that stands for the spatial `shape`, and is never stored.
-    pub fn of_grid(shape: &[usize], samples: usize) -> Result<Self> {
-        let mut graph = Self { samples, ..Self::default() };
-        let form = Form::new(&[&[samples, 1], shape].concat(), DataType::F32)?;
-        graph.add_named("image", Role::Image, form, State::Stored)?;
-        Ok(graph)
-    }
-
-    fn add_images<'a>(
-        &mut self,
-        arrays: impl IntoIterator<Item = (&'a str, Role, &'a Image)>,
-    ) -> Result<()> {
-        for (name, role, image) in arrays {
-            let node = self.add_named(name, role, image.form(), State::Stored)?;
-            self.inputs.push((node, None));
-        }
-        Ok(())
-    }
-
-    fn add_named(&mut self, name: &str, role: Role, form: Form, state: State) -> Result<Node> {
-        if form.samples() != self.samples {
-            let (shape, seeds) = (form.shape(), self.samples);
-            return Err(Error::Invalid(format!(
-                "`{name}` is {shape:?}, but there are {seeds} seeds"
-            )));
-        }
-        let node = self.add(form, state, name.into());
-        self.named.push(Named { name: name.into(), role, node, is_delivered: true });
-        Ok(node)
-    }
-
     fn add(&mut self, form: Form, state: State, origin: Arc<str>) -> Node {
-        self.nodes.push(Entry { form, state, origin, read: None, extremes: None });
+        let (read, extremes, has_missing, stand_in, holes) = Default::default();
+        self.nodes.push(Entry {
+            form,
+            state,
+            origin,
+            read,
+            extremes,
+            has_missing,
+            stand_in,
+            holes,
+        });
         Node(self.nodes.len() - 1)
     }
 
-    /// A node that stems from the same named array as `parent`.
+    /// A node that stems from the same named array as `parent`, and may be missing if that may.
     fn derive(&mut self, parent: Node, form: Form, state: State) -> Node {
-        self.add(form, state, self.origin(parent))
+        let node = self.add(form, state, self.origin(parent));
+        self.nodes[node.0].has_missing = self.has_missing(parent);
+        node
     }
 
     fn form(&self, node: Node) -> Form {
@@ -161,28 +158,43 @@ impl Graph {
         Arc::clone(&self.nodes[node.0].origin)
     }
 
+    fn has_missing(&self, node: Node) -> bool {
+        self.nodes[node.0].has_missing
+    }
+
     fn current_name(&self, node: Node) -> Arc<str> {
         let named = self.named.iter().find(|named| named.node == node);
         named.map_or_else(|| self.origin(node), |named| Arc::clone(&named.name))
     }
 
-    fn name(&mut self, name: &str, role: Role, node: Node) {
+    /// Puts `array` in the place of any that is called `name`.
+    fn name(&mut self, name: &str, array: Named) {
         match self.named.iter_mut().find(|named| *named.name == *name) {
-            Some(named) => (named.role, named.node) = (role, node),
-            None => {
-                let is_delivered = !name.starts_with('_');
-                self.named.push(Named { name: name.into(), role, node, is_delivered });
+            Some(named) => {
+                *named =
+                    Named { name: named.name.clone(), is_delivered: named.is_delivered, ..array }
             }
+            None => self.named.push(Named {
+                name: name.into(),
+                is_delivered: !name.starts_with('_'),
+                ..array
+            }),
         }
+    }
+
+    /// What has been made of `x` by an equal `recipe`, if anything has.
+    fn known<R: PartialEq + 'static>(&self, x: Node, recipe: &R) -> Option<&[Node]> {
+        let known = self.shared.iter().find(|it| it.0 == x && it.1.downcast_ref() == Some(recipe));
+        known.map(|(.., nodes)| &nodes[..])
     }
 
     /// Keeps the promise that `node` is.
     fn store(&mut self, node: Node) -> Result<()> {
         match mem::replace(&mut self.nodes[node.0].state, State::Stored) {
             State::Stored => {}
-            State::Unread => self.inputs.push((node, self.nodes[node.0].read.clone())),
+            State::Unread => self.read(node, None, [node; 2]),
             State::Mapped(chain) => self.store_chain(chain, node),
-            State::Warped(warp) => self.store_warp(warp, node)?,
+            State::Warped(warp) => self.store_warp(*warp, node)?,
         }
         Ok(())
     }
@@ -191,9 +203,17 @@ impl Graph {
         self.named.clone().iter().try_for_each(|named| self.store(named.node))
     }
 
+    /// Drops the arrays that were for later steps alone, and gives the others their true values.
+    pub fn end_steps(&mut self) -> Result<()> {
+        self.named.retain(|named| named.is_delivered);
+        for at in 0..self.named.len() {
+            self.named[at] = self.with_true_values(self.named[at].clone())?;
+        }
+        Ok(())
+    }
+
     /// The program, and the reads that give it its inputs if they are crops.
     pub fn finish(mut self) -> Result<(Program, Vec<Read>)> {
-        self.named.retain(|named| named.is_delivered);
         self.store_named()?;
         Ok(Program::new(self))
     }

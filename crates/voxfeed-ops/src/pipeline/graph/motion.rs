@@ -3,7 +3,7 @@ use std::array::from_fn;
 use serde::{Deserialize, Serialize};
 use voxfeed_kernels::warp::{Affine, Stage};
 
-use super::Node;
+use super::{Form, Node};
 
 /// How labels and masks are resampled. Neither way ever blends two ids.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,24 +53,29 @@ impl Motion {
         Self { stage: self.stage.inverse(), ..self.clone() }
     }
 
-    /// Its stages for an array of other `lengths`, which covers the same space as the grid.
-    pub(super) fn stages(&self, lengths: [usize; 3], samples: usize) -> Vec<Stage> {
-        let (input, output) = (self.stage.input(), self.stage.output());
-        if lengths == input {
+    /// Its stages for an array of another `form`, which covers the same space as the grid of `rank`
+    /// axes. The first has the border.
+    pub(super) fn stages(&self, form: Form, rank: usize) -> Vec<Stage> {
+        let (input, output, lengths) = (self.stage.input(), self.stage.output(), form.lengths());
+        // Along an axis that it lacks, as a 2D label lacks its stack's z, an array stays as it is.
+        let is_flat: [bool; 3] = from_fn(|axis| {
+            axis + form.rank() < 3 && rank == 3 || lengths[axis] == 1 && input[axis] > 1
+        });
+        if lengths == input && is_flat == [false; 3] {
             return vec![self.stage.clone()];
         }
         let ratios: [f64; 3] = from_fn(|axis| lengths[axis] as f64 / input[axis] as f64);
-        let own_output = from_fn(|axis| match lengths[axis] {
-            // A 2D array beside a volume stays 2D.
-            1 => 1,
-            _ => (output[axis] as f64 * ratios[axis]).round().max(1.0) as usize,
-        });
+        let scaled = |axis: usize| (output[axis] as f64 * ratios[axis]).round().max(1.0) as usize;
+        let own_output = from_fn(|axis| if is_flat[axis] { 1 } else { scaled(axis) });
+        let output_ratios =
+            from_fn(|axis| if is_flat[axis] { 1.0 / output[axis] as f64 } else { ratios[axis] });
         let corner = Affine::shift([0.5; 3]);
-        let to_own = corner.inverse() * Affine::scale(ratios) * corner;
+        let to_own = |ratios| corner.inverse() * Affine::scale(ratios) * corner;
+        let each = |map| vec![map; form.samples()];
         vec![
-            Stage::affine(vec![to_own; samples], lengths, input).edge_of(&self.stage),
+            Stage::affine(each(to_own(ratios)), lengths, input).flat(is_flat).edge_of(&self.stage),
             self.stage.clone().border(None),
-            Stage::affine(vec![to_own.inverse(); samples], output, own_output),
+            Stage::affine(each(to_own(output_ratios).inverse()), output, own_output),
         ]
     }
 }

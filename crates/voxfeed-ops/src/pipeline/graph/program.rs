@@ -1,6 +1,5 @@
 use std::{
     fmt,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -8,36 +7,13 @@ use cubecl::{future::block_on, prelude::Client};
 use itertools::{Itertools, chain};
 use voxfeed_kernels::DeviceArray;
 
-use super::{Form, Graph, Named, Node, Read};
+use super::{
+    Graph, Named, Node, Read,
+    launches::{Launches, Task},
+};
 use crate::{Arrays, Error, Image, Result};
 
-type Run = dyn Fn(&Client, &[DeviceArray]) -> Result<Vec<DeviceArray>> + Send + Sync;
-
-pub(super) struct Task {
-    what: &'static str,
-    steps: Vec<&'static str>,
-    inputs: Vec<Node>,
-    outputs: Vec<Node>,
-    /// The inputs that nothing later needs.
-    spent: Vec<Node>,
-    run: Box<Run>,
-}
-
-impl Task {
-    pub fn new(
-        what: &'static str,
-        steps: Vec<&'static str>,
-        inputs: Vec<Node>,
-        outputs: Vec<Node>,
-        run: impl Fn(&Client, &[DeviceArray]) -> Result<Vec<DeviceArray>> + Send + Sync + 'static,
-    ) -> Self {
-        Self { what, steps, inputs, outputs, spent: Vec::new(), run: Box::new(run) }
-    }
-
-    fn blame(&self, error: Error) -> Error {
-        Error::Step { step: self.steps[self.steps.len() - 1], reason: error.to_string() }
-    }
-}
+type Recompile = dyn Fn(&[usize]) -> Result<Program> + Send + Sync;
 
 /// One call of a launcher. Most are one kernel; a summary is two, and an elastic field four.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,33 +41,62 @@ impl fmt::Display for Launch {
 
 /// A plan's launches, for arrays of known shapes. It can be made on one thread and run on another.
 pub struct Program {
-    nodes: Vec<(Form, Arc<str>)>,
-    inputs: Vec<Node>,
-    tasks: Vec<Task>,
-    outputs: Vec<Named>,
+    launches: Launches,
+    inputs: Vec<Port>,
+    /// Each with whether it may have missing voxels.
+    outputs: Vec<(Named, bool)>,
+    /// Makes the same program for missing voxels in these of the plan's inputs. Whether floats have
+    /// any is known only once they are read, and arrays without any must not pay for them.
+    recompile: Option<Box<Recompile>>,
+}
+
+struct Port {
+    node: Node,
+    /// Which of the plan's inputs it stems from.
+    input: usize,
+    takes_missing: bool,
 }
 
 impl Program {
     /// Leaves out the launches and reads that no output needs.
     pub(super) fn new(graph: Graph) -> (Self, Vec<Read>) {
-        let Graph { nodes, named: outputs, mut tasks, mut inputs, .. } = graph;
-        let mut is_needed = vec![false; nodes.len()];
-        outputs.iter().for_each(|output| is_needed[output.node.0] = true);
-        tasks.reverse();
-        tasks.retain_mut(|task| {
-            let is_kept = task.outputs.iter().any(|output| is_needed[output.0]);
-            for &input in task.inputs.iter().filter(|_| is_kept) {
-                task.spent.extend((!is_needed[input.0]).then_some(input));
-                is_needed[input.0] = true;
-            }
-            is_kept
-        });
-        tasks.reverse();
-        inputs.retain(|(node, read)| read.is_none() || is_needed[node.0]);
+        let Graph { nodes, named, tasks, mut given, .. } = graph;
+        let (launches, is_needed) =
+            Launches::new(&nodes, tasks, &named.iter().map(|it| it.node).collect_vec());
+        given.retain(|given| given.read.is_none() || is_needed[given.node.0]);
+        given.sort_by_key(|given| given.promise.0);
 
-        let (inputs, reads): (_, Vec<_>) = inputs.into_iter().unzip();
-        let nodes = nodes.into_iter().map(|entry| (entry.form, entry.origin)).collect();
-        (Self { nodes, inputs, tasks, outputs }, reads.into_iter().flatten().collect())
+        let has_missing = |node: Node| nodes[node.0].has_missing;
+        let inputs = given.iter().map(|it| Port {
+            node: it.node,
+            input: it.input,
+            takes_missing: has_missing(it.node),
+        });
+        let outputs = named.iter().map(|named| (named.clone(), has_missing(named.node))).collect();
+        let program = Self { launches, inputs: inputs.collect(), outputs, recompile: None };
+        (program, given.into_iter().filter_map(|given| given.read).collect())
+    }
+
+    pub(in crate::pipeline) fn or_recompiled(
+        self,
+        recompile: impl Fn(&[usize]) -> Result<Self> + Send + Sync + 'static,
+    ) -> Self {
+        Self { recompile: Some(Box::new(recompile)), ..self }
+    }
+
+    /// The program for inputs of which those that are flagged have missing voxels, unless this one serves.
+    pub(in crate::pipeline) fn for_missing(
+        &self,
+        flags: impl Iterator<Item = bool>,
+    ) -> Result<Option<Self>> {
+        let surprises =
+            self.inputs.iter().zip(flags).filter(|(port, flag)| *flag && !port.takes_missing);
+        let inputs = surprises.map(|(port, _)| port.input).collect_vec();
+        self.recompile
+            .as_ref()
+            .filter(|_| !inputs.is_empty())
+            .map(|recompile| recompile(&inputs))
+            .transpose()
     }
 
     /// Its launches, in order.
@@ -99,32 +104,36 @@ impl Program {
         let describe = |task: &Task| Launch {
             what: task.what,
             steps: task.steps.clone(),
-            array: self.nodes[task.outputs[0].0].1.to_string(),
+            array: self.launches.nodes[task.outputs[0].0].1.to_string(),
             bytes: self.bytes(chain(&task.inputs, &task.outputs).copied()),
         };
-        self.tasks.iter().map(describe).collect()
+        self.launches.tasks.iter().map(describe).collect()
     }
 
     /// The size of the arrays that it makes.
     #[doc(hidden)]
     pub fn output_bytes(&self) -> usize {
-        self.bytes(self.outputs.iter().map(|output| output.node))
+        self.bytes(self.outputs.iter().map(|(output, _)| output.node))
     }
 
     fn bytes(&self, nodes: impl Iterator<Item = Node>) -> usize {
-        nodes.map(|node| self.nodes[node.0].0.bytes()).fold(0, usize::saturating_add)
+        nodes.map(|node| self.launches.nodes[node.0].0.bytes()).fold(0, usize::saturating_add)
     }
 
     /// Transforms `inputs`, and waits for the device once, at the end. They are the arrays or the
     /// reads that it was compiled for, in order.
     pub fn run(&self, inputs: impl IntoIterator<Item = Image>) -> Result<Arrays> {
-        self.run_with(inputs, true, |task, client, arrays| (task.run)(client, arrays))
+        self.run_with(Vec::from_iter(inputs), true, |task, client, arrays| {
+            (task.run)(client, arrays)
+        })
     }
 
     /// The same without the wait, for a loader that waits on another thread.
     #[doc(hidden)]
     pub fn start(&self, inputs: impl IntoIterator<Item = Image>) -> Result<Arrays> {
-        self.run_with(inputs, false, |task, client, arrays| (task.run)(client, arrays))
+        self.run_with(Vec::from_iter(inputs), false, |task, client, arrays| {
+            (task.run)(client, arrays)
+        })
     }
 
     /// The time that each of [`launches`](Self::launches) takes, as the mean of `repeats` in a row.
@@ -134,7 +143,7 @@ impl Program {
         repeats: u32,
     ) -> Result<Vec<Duration>> {
         let mut times = Vec::new();
-        self.run_with(inputs, true, |task, client, arrays| {
+        self.run_with(Vec::from_iter(inputs), true, |task, client, arrays| {
             let outputs = (task.run)(client, arrays)?;
             block_on(client.sync())?;
             let start = Instant::now();
@@ -148,17 +157,19 @@ impl Program {
 
     fn run_with(
         &self,
-        inputs: impl IntoIterator<Item = Image>,
+        inputs: Vec<Image>,
         waits: bool,
         run: impl FnMut(&Task, &Client, &[DeviceArray]) -> Result<Vec<DeviceArray>> + Send,
     ) -> Result<Arrays> {
-        let inputs = inputs.into_iter().collect_vec();
-        let forms = self.inputs.iter().map(|input| self.nodes[input.0].0);
+        let forms = self.inputs.iter().map(|input| self.launches.nodes[input.node.0].0);
         if !inputs.iter().map(Image::form).eq(forms) {
             return Err(Error::Invalid("the program was compiled for other arrays".into()));
         }
         if !inputs.iter().map(|image| image.array.client().service_id()).all_equal() {
             return Err(Error::Invalid("the arrays are on different devices".into()));
+        }
+        if let Some(program) = self.for_missing(inputs.iter().map(|image| image.has_missing))? {
+            return program.run_with(inputs, waits, run);
         }
         let client = match inputs.first() {
             Some(first) => first.array.client().clone(),
@@ -181,30 +192,20 @@ impl Program {
         &self,
         client: &Client,
         inputs: Vec<Image>,
-        mut run: impl FnMut(&Task, &Client, &[DeviceArray]) -> Result<Vec<DeviceArray>>,
+        run: impl FnMut(&Task, &Client, &[DeviceArray]) -> Result<Vec<DeviceArray>>,
     ) -> Result<Arrays> {
-        let mut arrays = vec![None; self.nodes.len()];
-        for (node, image) in self.inputs.iter().zip(inputs) {
-            arrays[node.0] = Some(image.array);
-        }
-        let get = |arrays: &[Option<DeviceArray>], node: Node| {
-            arrays[node.0].clone().expect("an array is made before it is read")
-        };
-
-        for task in &self.tasks {
-            let inputs = task.inputs.iter().map(|&input| get(&arrays, input)).collect_vec();
-            let outputs = run(task, client, &inputs).map_err(|error| task.blame(error))?;
-            task.spent.iter().for_each(|spent| arrays[spent.0] = None);
-            for (node, array) in task.outputs.iter().zip(outputs) {
-                let image = Image::from_array(array, self.nodes[node.0].0);
-                arrays[node.0] = Some(image.map_err(|error| task.blame(error))?.array);
-            }
-        }
+        let arrays = inputs.into_iter().map(|image| image.with_holes.unwrap_or(image.array));
+        let inputs = self.inputs.iter().map(|port| port.node).zip(arrays).collect();
+        let nodes = self.outputs.iter().map(|(named, _)| named.node).collect_vec();
+        let arrays = self.launches.run(client, inputs, &nodes, run)?;
 
         let mut outputs = Arrays::default();
-        for &Named { ref name, role, node, .. } in &self.outputs {
-            let image = Image::from_array(get(&arrays, node), self.nodes[node.0].0)?;
-            outputs = outputs.with(&**name, role, image);
+        for ((Named { name, role, node, meaning, .. }, has_missing), array) in
+            self.outputs.iter().zip(arrays)
+        {
+            let mut image = Image::from_array(array, self.launches.nodes[node.0].0)?;
+            (image.meaning, image.has_missing) = (meaning.clone(), *has_missing);
+            outputs = outputs.with(&**name, *role, image);
         }
         Ok(outputs)
     }

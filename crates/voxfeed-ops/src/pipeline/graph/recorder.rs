@@ -5,44 +5,50 @@ use voxfeed_kernels::{
     DeviceArray, Table,
     pointwise::{Call, Pointwise},
     statistics::Summary,
-    warp::Stage,
+    warp::Direction,
 };
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Form, Graph, Mapping, Motion, Named, Node, State, program::Task};
-use crate::{Error, Result, Role, SampleRng, Seed, pipeline::step::Leaf};
-
-/// Which arrays steps act on.
-#[derive(Clone, Copy, PartialEq)]
-pub(in crate::pipeline) enum Scope {
-    /// Those that a step names, or else those whose role suits it.
-    Named,
-    /// All, whatever the step says.
-    Everything,
-    /// None: only geometry is recorded, to be undone.
-    Geometry,
-}
+use super::{Form, Graph, Mapping, Named, Node, Offset, Precision, Scope};
+use crate::{
+    Error, Result, Role, SampleRng, Seed,
+    meaning::{Meaning, SampleMeaning},
+    pipeline::step::Leaf,
+};
 
 /// A step's view of the batch. It names arrays, and records the launches that make new ones.
 pub struct Recorder<'a> {
     pub(super) graph: &'a mut Graph,
     pub(super) leaf: &'a Leaf<'a>,
+    /// The step's place in the pipeline.
+    number: usize,
     seeds: Vec<Seed>,
-    scope: Scope,
-    /// The name of the array that [`each`](Self::each) is at, as a number.
+    /// For each sample, whether the step fires.
+    pub(super) fires: Vec<bool>,
+    pub(super) scope: Scope,
+    /// The array that [`each`](Self::each) is at, and its name as a number.
+    pub(super) current: Option<Named>,
     salt: Option<u64>,
+    pub(super) minds_missing: bool,
     /// Further results for the array that is being made. Each is named after it, a dot and a suffix.
     pub(in crate::pipeline) companions: Vec<(String, Role, Node)>,
 }
 
 impl<'a> Recorder<'a> {
+    /// `samples` has each one's seed, and whether the step fires for it.
     pub(in crate::pipeline) fn new(
         graph: &'a mut Graph,
-        leaf: &'a Leaf,
-        seeds: Vec<Seed>,
+        (number, leaf): (usize, &'a Leaf),
+        samples: impl Iterator<Item = (Seed, bool)>,
         scope: Scope,
     ) -> Self {
-        Self { graph, leaf, seeds, scope, salt: None, companions: Vec::new() }
+        let ((seeds, fires), (current, salt, minds_missing, companions)) =
+            (samples.unzip(), Default::default());
+        Self { graph, leaf, number, seeds, fires, scope, current, salt, minds_missing, companions }
+    }
+
+    pub(super) fn name(&self) -> &'static str {
+        self.leaf.operation.name
     }
 
     /// Where launchers write their parameters. It is uploaded once for the whole pipeline.
@@ -79,21 +85,30 @@ impl<'a> Recorder<'a> {
 
     /// The array called `name`.
     pub fn get(&mut self, name: &str) -> Result<Node> {
+        let array = self.look_at(name)?;
+        Ok(self.graph.with_true_values(array)?.node)
+    }
+
+    fn look_at(&mut self, name: &str) -> Result<Named> {
         self.forbid_undoing(&format!("it depends on `{name}`"))?;
         self.graph.is_leading = false;
-        Ok(self.find(name)?.node)
+        self.graph.narrowed(self.find(name)?)
     }
 
     /// The array called `name`, or if that is empty the first that has one of the `roles`.
     pub(in crate::pipeline) fn guide(&mut self, name: &str, roles: &[Role]) -> Result<Node> {
-        if !name.is_empty() {
-            return self.get(name);
-        }
-        self.forbid_undoing("it depends on the voxels")?;
-        let suits = |it: &&Named| self.scope == Scope::Everything || roles.contains(&it.role);
-        let first = self.graph.named.iter().find(suits).map(|named| named.name.clone());
-        let roles = roles.iter().map(|role| format!("{role:?}")).join(" or ");
-        self.get(&first.ok_or_else(|| Error::Invalid(format!("no array is a {roles}")))?)
+        let name = match name {
+            "" => {
+                self.forbid_undoing("it depends on the voxels")?;
+                let suits = |it: &&Named| self.takes_everything() || roles.contains(&it.role);
+                let first = self.graph.named.iter().find(suits).map(|named| named.name.clone());
+                let roles = roles.iter().map(|role| format!("{role:?}")).join(" or ");
+                first.ok_or_else(|| Error::Invalid(format!("no array is a {roles}")))?
+            }
+            name => name.into(),
+        };
+        let array = self.look_at(&name)?;
+        self.voxels_of(&array)
     }
 
     pub(in crate::pipeline) fn forbid_undoing(&self, reason: &str) -> Result<()> {
@@ -125,10 +140,28 @@ impl<'a> Recorder<'a> {
 
     /// Gives `x` a name and a role, in place of any array that has that name.
     pub fn set(&mut self, name: &str, role: Role, x: Node) {
-        self.graph.name(name, role, x);
+        let meaning = self
+            .current
+            .as_ref()
+            .map(|array| self.meaning_after(array, x, role))
+            .unwrap_or_default();
+        let (precision, converted_by) = (Precision::Plain, Some(self.number));
+        self.graph.name(
+            name,
+            Named {
+                name: name.into(),
+                role,
+                node: x,
+                meaning,
+                precision,
+                converted_by,
+                is_delivered: true,
+            },
+        );
     }
 
     /// Replaces each image, or each array that the user has named, with what `make` returns.
+    /// If there is no such array, the pipeline is refused.
     pub fn each_image(
         &mut self,
         mut make: impl FnMut(&mut Self, Node) -> Result<Node>,
@@ -143,20 +176,84 @@ impl<'a> Recorder<'a> {
     pub fn each(
         &mut self,
         roles: &[Role],
+        make: impl FnMut(&mut Self, Node, Role) -> Result<(Node, Role)>,
+    ) -> Result<()> {
+        self.each_of(roles, false, make)
+    }
+
+    /// The same. A step that `is_analysis` takes arrays of any type.
+    pub(super) fn each_of(
+        &mut self,
+        roles: &[Role],
+        is_analysis: bool,
         mut make: impl FnMut(&mut Self, Node, Role) -> Result<(Node, Role)>,
     ) -> Result<()> {
         if self.scope == Scope::Geometry {
             return Ok(());
         }
         self.graph.is_leading = false;
-        let targets = self.targets(|role| roles.contains(&role))?;
-        self.replace(&targets, |step, named| {
-            step.leaf.operation.check_rank(step.form(named.node).rank)?;
-            step.salt = Some(xxh3_64(named.name.as_bytes()));
-            let made = make(step, named.node, named.role);
+        self.replace(&self.targets(roles, is_analysis)?, |step, named| {
+            let (mut array, form) = (named.clone(), step.form(named.node));
+            step.leaf.operation.check_rank(form.rank)?;
+            let keeps_detail = is_analysis
+                && step.graph.wants_detail
+                && step.leaf.operation.offset != Offset::Counts;
+            if keeps_detail && array.role == Role::Image && form.data_type.is_wider_than_f32() {
+                array.precision = Precision::Wide;
+            }
+            let array = step.graph.narrowed(array)?;
+            let (x, role) = (step.voxels_of(&array)?, array.role);
+            (step.salt, step.current) = (Some(xxh3_64(array.name.as_bytes())), Some(array));
+            let made = make(step, x, role);
             step.salt = None;
-            made
+            let (array, (node, new_role)) = (step.current.take().expect("it was just set"), made?);
+            Ok(Named {
+                node,
+                role: new_role,
+                meaning: step.meaning_after(&array, node, new_role),
+                precision: step.precision_after(array.precision, node)?,
+                converted_by: if new_role == role { array.converted_by } else { Some(step.number) },
+                ..array
+            })
         })
+    }
+
+    /// Says how geometry must turn the result's channels, where it is a field of tensors or of their axes.
+    pub(in crate::pipeline) fn set_direction(&mut self, direction: Option<Direction>) {
+        self.current.iter_mut().for_each(|array| array.meaning.direction = direction);
+    }
+
+    /// What this step's result `made`, in its `role`, means.
+    fn meaning_after(&self, array: &Named, made: Node, role: Role) -> Meaning {
+        let (from, to) = (self.form(array.node), self.form(made));
+        let keeps_ids = role.holds_ids() && (role, to.data_type) == (array.role, from.data_type);
+        let keeps_range = keeps_ids || self.leaf.operation.offset == Offset::Carried;
+        let mut meaning = array.meaning.changed(self.graph.samples, |number, sample| {
+            let is_idle = !self.fires[number];
+            let voxel = match from.rank == to.rank {
+                true => sample.voxel.regridded(from.lengths(), to.lengths()),
+                false => sample.voxel,
+            };
+            let stored = sample.stored.or(Some(from.data_type).filter(|it| !it.is_float()));
+            let kept = if keeps_ids { *sample } else { SampleMeaning::UNKNOWN };
+            *sample =
+                SampleMeaning { voxel, stored: stored.filter(|_| keeps_range || is_idle), ..kept };
+        });
+        let fits = |it: &Direction| {
+            role == Role::ScalarField && to.channels().is_multiple_of(it.components(to.rank))
+        };
+        meaning.direction = meaning.direction.filter(fits);
+        meaning
+    }
+
+    /// For each sample, the type that the values of the array that [`each`](Self::each) is at were
+    /// stored in, if they still have its range.
+    pub(in crate::pipeline) fn stored_types(&self) -> Vec<Option<crate::DataType>> {
+        let each = |array: &Named| {
+            let own = Some(self.form(array.node).data_type).filter(|it| !it.is_float());
+            array.meaning.each(self.graph.samples, |sample| sample.stored.or(own))
+        };
+        self.current.as_ref().map(each).unwrap_or_default()
     }
 
     /// Starts a call of `function`, whose site has the `numbers` of each sample that has a draw.
@@ -193,6 +290,9 @@ impl<'a> Recorder<'a> {
 
     /// Records any launch. It is given the voxels of `inputs`, which it must not change, and
     /// returns new arrays of the `forms`. It must not wait for the device.
+    ///
+    /// In place of a missing voxel it sees the nearest that is present, and its results of the same
+    /// lengths are made missing there. [`minding_missing`](Self::minding_missing) turns that off.
     pub fn launch<const OUTPUTS: usize>(
         &mut self,
         what: &'static str,
@@ -203,98 +303,23 @@ impl<'a> Recorder<'a> {
         + Sync
         + 'static,
     ) -> Result<[Node; OUTPUTS]> {
-        inputs.iter().try_for_each(|&input| self.graph.store(input))?;
-        let origin = inputs.first().map_or_else(|| "".into(), |&input| self.graph.origin(input));
-        let outputs = forms.map(|form| self.graph.add(form, State::Stored, origin.clone()));
-        let steps = vec![self.leaf.operation.name];
-        self.graph.tasks.push(Task::new(
-            what,
-            steps,
-            inputs.into(),
-            outputs.into(),
-            move |client, arrays| launch(client, arrays).map(Vec::from),
-        ));
+        let names = [self.name(), what];
+        let source = inputs.iter().copied().find(|&input| self.has_missing(input));
+        let Some(source) = source.filter(|_| !self.minds_missing) else {
+            return self.graph.launch(names, inputs, forms, launch);
+        };
+        let filled: Vec<_> = inputs.iter().map(|&input| self.stand_in(input)).try_collect()?;
+        let mut outputs = self.graph.launch(names, &filled, forms, launch)?;
+        for output in &mut outputs {
+            *output = self.restore_missing(*output, source)?;
+        }
         Ok(outputs)
     }
 
-    /// The form whose voxels geometry is measured in: that of the largest array that the step moves.
-    pub fn grid(&self) -> Result<Form> {
-        let largest = |arrays: &[Named]| {
-            let grids =
-                arrays.iter().filter(|it| it.role.follows_geometry() && it.role != Role::Points);
-            let size = |form: &Form| (form.rank, form.lengths().iter().product::<usize>());
-            grids.map(|named| self.form(named.node)).max_by_key(size)
-        };
-        let grid = largest(&self.moved()?).or_else(|| largest(&self.graph.named));
-        let grid =
-            grid.ok_or_else(|| Error::Invalid("there is no image or label to move".into()))?;
-        self.leaf.operation.check_rank(grid.rank)?;
-        Ok(grid)
-    }
-
-    /// Moves every array as its role demands. `motion` starts from the [`grid`](Self::grid), and
-    /// an array of another shape is taken to cover the same space.
-    pub fn warp(&mut self, motion: Motion) -> Result<()> {
-        self.warp_in_turn(&[motion])
-    }
-
-    /// The same for several motions, of which there is at least one.
-    pub(in crate::pipeline) fn warp_in_turn(&mut self, motions: &[Motion]) -> Result<()> {
-        self.graph.is_leading &= !motions.iter().any(|motion| motion.keeps_border);
-        self.move_each(|_| Ok(motions.into()))
-    }
-
-    /// The same for an exact stage that can be made for an array of any ZYX lengths, such as a flip.
-    pub fn rearrange(&mut self, stage: impl Fn([usize; 3]) -> Result<Stage>) -> Result<()> {
-        self.move_each(|lengths| Ok(vec![Motion::new(stage(lengths)?)]))
-    }
-
-    fn move_each(&mut self, motions: impl Fn([usize; 3]) -> Result<Vec<Motion>>) -> Result<()> {
-        let (grid, step) = (self.grid()?, self.leaf.operation.name);
-        if self.leaf.inputs.len() + self.leaf.outputs.len() > 0 {
-            self.forbid_undoing("it moves only some arrays")?;
-        }
-        if self.scope == Scope::Geometry {
-            self.graph.motions.extend(motions(grid.lengths())?.into_iter().map(|it| (step, it)));
-        }
-        self.replace(&self.moved()?, |recorder, named| {
-            let form = if named.role == Role::Points { grid } else { recorder.form(named.node) };
-            let mut moved = named.clone();
-            for motion in motions(form.lengths())? {
-                let (input, output) = (motion.stage.input(), motion.stage.output());
-                if input != output {
-                    recorder.expect_always(&format!("turns {input:?} into {output:?}"))?;
-                }
-                moved.node = recorder.graph.warp(step, &moved, &motion, grid.rank)?;
-            }
-            Ok((moved.node, named.role))
-        })
-    }
-
-    fn moved(&self) -> Result<Vec<Named>> {
-        self.targets(Role::follows_geometry)
-    }
-
-    fn find(&self, name: &str) -> Result<Named> {
-        let named = &self.graph.named;
-        named.iter().find(|named| *named.name == *name).cloned().ok_or_else(|| {
-            let names = named.iter().map(|named| &named.name).collect_vec();
-            Error::Invalid(format!("there is no array `{name}`, only {names:?}"))
-        })
-    }
-
-    fn targets(&self, suits: impl Fn(Role) -> bool) -> Result<Vec<Named>> {
-        if self.scope == Scope::Named && !self.leaf.inputs.is_empty() {
-            return self.leaf.inputs.iter().map(|name| self.find(name)).collect();
-        }
-        let is_taken = |named: &&Named| self.scope == Scope::Everything || suits(named.role);
-        Ok(self.graph.named.iter().filter(is_taken).cloned().collect())
-    }
-
-    fn replace(
+    pub(super) fn replace(
         &mut self,
         targets: &[Named],
-        mut make: impl FnMut(&mut Self, &Named) -> Result<(Node, Role)>,
+        mut make: impl FnMut(&mut Self, &Named) -> Result<Named>,
     ) -> Result<()> {
         let outputs = if self.scope == Scope::Named { self.leaf.outputs } else { &[] };
         if !outputs.is_empty() && outputs.len() != targets.len() {
@@ -305,11 +330,15 @@ impl<'a> Recorder<'a> {
             if named.role == Role::List {
                 return Err(Error::Invalid(format!("`{}` is a list, not an image", named.name)));
             }
-            let (node, role) = make(self, named)?;
+            let made = make(self, named)?;
             let name = outputs.get(number).map_or(&*named.name, String::as_str);
-            self.graph.name(name, role, node);
+            self.graph.name(name, made.clone());
             for (suffix, role, node) in mem::take(&mut self.companions) {
-                self.graph.name(&format!("{name}.{suffix}"), role, node);
+                let meaning = self.meaning_after(&made, node, role);
+                self.graph.name(
+                    &format!("{name}.{suffix}"),
+                    Named { role, node, meaning, ..made.clone() },
+                );
             }
         }
         Ok(())

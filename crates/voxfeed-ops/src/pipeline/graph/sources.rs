@@ -41,7 +41,7 @@ impl Recorder<'_> {
         Ok(constants)
     }
 
-    /// The quantiles of each channel at its sample's `fractions`, as statistics. NaNs are left out.
+    /// The quantiles of each channel at its sample's `fractions`, as statistics. Missing voxels are left out.
     pub(in crate::pipeline) fn quantiles<const COUNT: usize>(
         &mut self,
         x: Node,
@@ -50,12 +50,16 @@ impl Recorder<'_> {
     ) -> Result<Node> {
         let quantiles = Quantiles::new(self.table(), fractions, skips_zeros);
         let form = self.form(x).statistics(COUNT);
-        self.kernel("quantiles", &[x], form, move |x| quantiles.launch(&x[0]))
+        self.minding_missing(|step| {
+            step.kernel("quantiles", &[x], form, move |x| quantiles.launch(&x[0]))
+        })
     }
 
     /// The same voxels in another `form`, without a copy.
     pub(in crate::pipeline) fn reshape(&mut self, x: Node, form: Form) -> Result<Node> {
-        self.kernel("reshape", &[x], form, move |x| x[0].prefix(form.axes))
+        self.minding_missing(|step| {
+            step.kernel("reshape", &[x], form, move |x| x[0].prefix(form.axes))
+        })
     }
 
     /// The sum over the channels of `x`.
@@ -66,9 +70,10 @@ impl Recorder<'_> {
         }
     }
 
-    /// One channel of `f32`, which is 0 just where all channels of `x` are.
+    /// One channel of `f32`, which is 0 just where all channels of `x` are 0, missing or ignored.
     pub(in crate::pipeline) fn foreground(&mut self, x: Node) -> Result<Node> {
-        let ones = self.mix(Formula::NonZero, &[x]).floats()?;
+        let objects = self.objects(x)?;
+        let ones = self.mix(Formula::NonZero, &[objects]).floats()?;
         self.sum_channels(ones)
     }
 

@@ -1,52 +1,100 @@
 //! Geometry that is still to be applied, and what it means for each role.
 
 use itertools::{Itertools, chain};
-use voxfeed_kernels::warp::{Direction, Resampling, Route, Stage};
+use voxfeed_kernels::warp::{Affine, Direction, Margins, Resampling, Route, Stage};
 
-use super::{Graph, Labels, MAX_FUSED_STEPS, Motion, Named, Node, State, program::Task};
-use crate::{Error, Image, Result, Role};
+use super::{
+    Graph, Input, Labels, MAX_FUSED_STEPS, Motion, Named, Node, State, fold::margins_after,
+    launches::Task,
+};
+use crate::{Crop, DataType, Error, Result, Role, sampler::Fold, voxel_shape::VoxelShape};
 
 #[derive(Clone)]
 pub(super) struct Warp {
-    pub input: Node,
-    pub stages: Vec<Stage>,
-    pub has_coverage: bool,
-    role: Role,
+    /// As it was before the first stage.
+    array: Named,
+    stages: Vec<Stage>,
+    has_coverage: bool,
     steps: Vec<&'static str>,
     fields: Vec<Node>,
-    is_leading: bool,
+    /// If it is part of a read: each sample's margins around its output.
+    margins: Option<Vec<Margins>>,
+    /// From a crop to the voxels that its vectors are measured in, if those are not its own.
+    frame: Option<Stage>,
+}
+
+impl Warp {
+    fn new(array: Named, margins: Option<Vec<Margins>>) -> Self {
+        let (stages, steps, fields) = Default::default();
+        Self { array, stages, has_coverage: false, steps, fields, margins, frame: None }
+    }
+
+    fn direction(&self) -> Option<Direction> {
+        match self.array.role {
+            Role::VectorField => Some(Direction::Tangent),
+            Role::NormalField => Some(Direction::Normal),
+            _ => self.array.meaning.direction,
+        }
+    }
 }
 
 impl Graph {
-    /// `motion` has a grid of `rank` axes.
+    /// What `motion`, which has a grid of `rank` axes, makes of `array`.
     pub(super) fn warp(
         &mut self,
         step: &'static str,
-        &Named { role, node, .. }: &Named,
+        array: Named,
         motion: &Motion,
         rank: usize,
-    ) -> Result<Node> {
-        self.check_role(node, role, rank)?;
-        let mut warp = self.unfinished_warp(node, role, &motion.stage)?;
-        let mut form = self.form(node);
+    ) -> Result<Named> {
+        self.check_role(array.node, array.role, rank)?;
+        let (mut warp, mut array) = self.unfinished_warp(array, &motion.stage)?;
+        let (node, role, mut form) = (array.node, array.role, self.form(array.node));
         if role == Role::Points {
             warp.stages.push(motion.stage.clone());
         } else {
-            let stages = motion.stages(form.lengths(), self.samples).into_iter();
+            let mut stages = motion.stages(form, rank);
+            if let Some(margins) = &mut warp.margins {
+                stages[0] = stages[0].clone().margins(margins.clone());
+                *margins = margins_after(&motion.stage, margins);
+            }
+            let stages = stages.into_iter();
             warp.stages.extend(
                 stages.map(|it| if role == Role::Image { it } else { it.fills(Vec::new()) }),
             );
             let moved = form.with_lengths(warp.stages[warp.stages.len() - 1].output());
-            if moved.rank > form.rank {
+            let swaps_z = |sample| motion.stage.bound(sample).0.columns()[0][0] == 0.0;
+            let is_stood_up =
+                form.rank < rank && motion.stage.is_exact() && (0..self.samples).any(swaps_z);
+            if moved.rank > form.rank || is_stood_up {
                 let name = self.origin(node);
                 return Err(Error::Invalid(format!("`{name}` is 2D, and cannot leave its plane")));
             }
             form = moved;
         }
+        if motion.stage.is_exact() && array.meaning.any(|it| it.voxel != VoxelShape::CUBE) {
+            array.meaning = array.meaning.changed(self.samples, |number, sample| {
+                sample.voxel = sample.voxel.through(motion.stage.bound(number).0);
+            });
+        }
         warp.steps.push(step);
         warp.fields.extend(&motion.fields);
         warp.has_coverage |= role.holds_ids() && motion.labels == Labels::Coverage;
-        Ok(self.derive(node, form, State::Warped(warp)))
+        Ok(Named { node: self.derive(node, form, State::Warped(warp.into())), ..array })
+    }
+
+    /// The unread `array`, with its vectors turned onto the grid that its crops were lined up with.
+    pub(super) fn with_vectors_lined_up(&mut self, array: &Named) -> Node {
+        let (mut warp, form) = (Warp::new(array.clone(), Some(Vec::new())), self.form(array.node));
+        let crops = self.nodes[array.node.0].read.iter().flat_map(|(_, read)| read.crops.iter());
+        let frames =
+            crops.filter(|_| warp.direction().is_some()).map(Crop::frame_of_vectors).collect_vec();
+        if frames.iter().all(Option::is_none) {
+            return array.node;
+        }
+        let frames = frames.into_iter().map(|frame| frame.unwrap_or(Affine::IDENTITY)).collect();
+        warp.frame = Some(Stage::affine(frames, form.lengths(), form.lengths()));
+        self.derive(array.node, form, State::Warped(warp.into()))
     }
 
     fn check_role(&self, node: Node, role: Role, rank: usize) -> Result<()> {
@@ -63,70 +111,110 @@ impl Graph {
         self.expect_floats(node)
     }
 
-    /// `node` as a warp that has room for the `next` stage.
-    fn unfinished_warp(&mut self, input: Node, role: Role, next: &Stage) -> Result<Warp> {
-        let entry = &self.nodes[input.0];
+    /// `array` as a warp that has room for the `next` stage, and `array` as that warp takes it.
+    fn unfinished_warp(&mut self, array: Named, next: &Stage) -> Result<(Warp, Named)> {
+        let entry = &self.nodes[array.node.0];
         if let State::Warped(warp) = &entry.state
-            && warp.role == role
+            && (warp.array.role, warp.array.precision) == (array.role, array.precision)
             && warp.steps.len() < MAX_FUSED_STEPS
-            && if warp.is_leading { self.is_leading } else { !next.wraps() }
+            && if warp.margins.is_some() { self.is_leading } else { !next.wraps() }
         {
-            return Ok(warp.clone());
+            let mut warp = Warp::clone(warp);
+            if warp.stages.is_empty() {
+                warp.margins = Some(self.margins(warp.array.node)?);
+            }
+            return Ok((warp, array));
         }
-        let is_leading = self.is_leading && entry.read.is_some() && role != Role::Points;
-        if !is_leading {
-            self.store(input)?;
+        if self.is_leading && entry.read.is_some() && array.role != Role::Points {
+            return Ok((Warp::new(array.clone(), Some(self.margins(array.node)?)), array));
         }
-        let (stages, steps, fields) = Default::default();
-        Ok(Warp { input, stages, has_coverage: false, role, steps, fields, is_leading })
+        let array = self.narrowed(array)?;
+        self.store(array.node)?;
+        Ok((Warp::new(array.clone(), None), array))
     }
 
-    pub(super) fn store_warp(&mut self, mut warp: Warp, output: Node) -> Result<()> {
+    pub(super) fn store_warp(&mut self, warp: Warp, output: Node) -> Result<()> {
         warp.fields.iter().try_for_each(|&field| self.store(field))?;
-        let direction = match warp.role {
-            Role::Points => return self.store_points(warp, output),
-            Role::VectorField => Some(Direction::Tangent),
-            Role::NormalField => Some(Direction::Normal),
-            _ => None,
+        if warp.array.role == Role::Points {
+            return self.store_points(warp, output);
+        }
+        let (direction, form) = (warp.direction(), self.form(output));
+        let unturned = direction.map_or(output, |_| self.derive(output, form, State::Stored));
+        let resampling = match (warp.has_coverage, warp.array.role.holds_ids()) {
+            (true, _) => Resampling::Coverage,
+            (false, true) => Resampling::Nearest,
+            (false, false) => Resampling::Linear,
         };
-        let unturned =
-            direction.map_or(output, |_| self.derive(output, self.form(output), State::Stored));
-        let is_read_whole = warp.is_leading && self.fold(&mut warp, unturned)?;
-
-        let Warp { input, stages, has_coverage, role, steps, fields, .. } = warp;
-        let route = Route::new(&self.table, stages)?;
-        let inputs = |first| chain([first], fields.iter().copied()).collect_vec();
-        if !is_read_whole {
-            let resampling = match (has_coverage, role.holds_ids()) {
-                (true, _) => Resampling::Coverage,
-                (false, true) => Resampling::Nearest,
-                (false, false) => Resampling::Linear,
-            };
-            let route = route.clone();
-            self.tasks.push(Task::new(
-                "resample",
-                steps.clone(),
-                inputs(input),
-                vec![unturned],
-                move |_, arrays| Ok(vec![route.resample(&arrays[0], &arrays[1..], resampling)?]),
-            ));
+        if warp.margins.is_some() {
+            let fields = self.fields_for_reads(&warp.fields);
+            let fold = Fold { stages: warp.stages.clone(), resampling, fields };
+            self.read(
+                warp.array.node,
+                Some(fold).filter(|it| !it.stages.is_empty()),
+                [unturned, output],
+            );
+        } else {
+            self.resample(&warp, resampling, unturned)?;
         }
         if let Some(direction) = direction {
+            let route = Route::new(&self.table, chain(warp.frame, warp.stages))?;
+            let rank =
+                if warp.array.role == Role::ScalarField { form.rank } else { form.channels() };
+            let inputs = chain([unturned], warp.fields).collect();
             self.tasks.push(Task::new(
                 "turn vectors",
-                steps,
-                inputs(unturned),
+                warp.steps,
+                inputs,
                 vec![output],
-                move |_, arrays| Ok(vec![route.orient(&arrays[0], &arrays[1..], direction)?]),
+                move |_, arrays| {
+                    Ok(vec![route.orient(&arrays[0], &arrays[1..], direction, rank)?])
+                },
             ));
         }
+        Ok(())
+    }
+
+    fn resample(&mut self, warp: &Warp, resampling: Resampling, output: Node) -> Result<()> {
+        let Named { ref name, role, node, ref meaning, precision, .. } = warp.array;
+        let mut route = Route::new(&self.table, warp.stages.clone())?;
+        if role.holds_ids() && meaning.any(|sample| sample.fill_id != 0) {
+            let (ids, data_type) =
+                (meaning.each(self.samples, |it| it.fill_id), self.form(node).data_type);
+            // A `uint64` id keeps its bits.
+            let fits = |&&id: &&i64| {
+                data_type == DataType::U64 || data_type.integers().contains(&id.into())
+            };
+            if let Some(id) = ids.iter().find(|id| !fits(id)) {
+                return Err(Error::Invalid(format!(
+                    "`{name}` is {data_type}, and cannot have the fill id {id}"
+                )));
+            }
+            route = route.fill_ids(&ids);
+        }
+        let (offsets, fields) = (precision.offsets(), warp.fields.len());
+        offsets.iter().try_for_each(|&offsets| self.store(offsets))?;
+        let inputs = chain!([node], warp.fields.iter().copied(), offsets).collect();
+        self.tasks.push(Task::new(
+            "resample",
+            warp.steps.clone(),
+            inputs,
+            vec![output],
+            move |_, arrays| {
+                Ok(vec![route.resample_centred(
+                    &arrays[0],
+                    &arrays[1..=fields],
+                    arrays.get(1 + fields),
+                    resampling,
+                )?])
+            },
+        ));
         Ok(())
     }
 
     /// A stage says where each voxel comes from, so a point takes the way back.
     fn store_points(&mut self, warp: Warp, output: Node) -> Result<()> {
         let route = Route::new(&self.table, warp.stages.iter().rev().map(Stage::inverse))?;
-        let inputs = chain([warp.input], warp.fields.rchunks(2).flatten().copied()).collect();
+        let inputs = chain([warp.array.node], warp.fields.rchunks(2).flatten().copied()).collect();
         self.tasks.push(Task::new(
             "move points",
             warp.steps,
@@ -138,14 +226,11 @@ impl Graph {
     }
 
     /// Takes `arrays` back through the motions that the grid has been through.
-    pub fn undo<'a>(
-        &mut self,
-        arrays: impl IntoIterator<Item = (&'a str, Role, &'a Image)>,
-        stores_each: bool,
-    ) -> Result<()> {
+    pub fn undo(&mut self, arrays: &[Input], stores_each: bool) -> Result<()> {
         let grid = self.form(self.named[0].node);
         self.named.clear();
-        self.add_images(arrays)?;
+        self.given.clear();
+        self.add_inputs(arrays)?;
         let moved =
             self.named.iter().positions(|named| named.role.follows_geometry()).collect_vec();
         for Named { name, role, node, .. } in moved.iter().map(|&at| &self.named[at]) {
@@ -160,7 +245,7 @@ impl Graph {
         while let Some((step, motion)) = self.motions.pop() {
             for &at in &moved {
                 let named = self.named[at].clone();
-                self.named[at].node = self.warp(step, &named, &motion.inverse(), grid.rank)?;
+                self.named[at] = self.warp(step, named, &motion.inverse(), grid.rank)?;
             }
             if stores_each {
                 self.store_named()?;

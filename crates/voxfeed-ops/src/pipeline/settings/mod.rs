@@ -1,5 +1,6 @@
 //! A step's settings: how each kind is written, checked and drawn.
 
+mod auto;
 mod axes;
 mod declare;
 mod parameter;
@@ -8,6 +9,7 @@ mod reader;
 
 use std::fmt::Debug;
 
+pub use auto::Auto;
 pub use axes::{Axes, Axis};
 pub use declare::{Declaration, SettingDescription, Settings};
 pub use parameter::{Count, Parameter};

@@ -35,12 +35,18 @@ step! {
 }
 
 impl Operation for HistogramMatching {
+    fn offset(&self) -> Offset {
+        if self.least().blend == 1.0 { Offset::Cancelled } else { Offset::Counts }
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let reference = reference_for(step, x, &self.reference)?;
             let inputs = [x, step.extremes(x)?, reference, step.extremes(reference)?];
-            let matched = step.kernel("histogram", &inputs, step.form(x), |it| {
-                intensity::match_histogram([&it[0], &it[1]], [&it[2], &it[3]])
+            let matched = step.minding_missing(|step| {
+                step.kernel("histogram", &inputs, step.form(x), |it| {
+                    intensity::match_histogram([&it[0], &it[1]], [&it[2], &it[3]])
+                })
             })?;
             step.pointwise(&Towards, draws, |draw| [draw.blend]).field(matched).on(x)
         })
@@ -80,6 +86,10 @@ step! {
 }
 
 impl Operation for PixelDistributionAdaptation {
+    fn offset(&self) -> Offset {
+        if self.least().blend == 1.0 { Offset::Cancelled } else { Offset::Counts }
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let (moments, blend) = (Summary::default().with_std(), |draw: &Self::Drawn| [draw.blend]);
         step.each_image(|step, x| {

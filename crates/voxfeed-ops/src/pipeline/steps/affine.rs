@@ -5,7 +5,7 @@ step! {
     /// Scales, shears, rotates and shifts the content about the centre, in that order.
     ///
     /// Images and fields are trilinear. Angles come in threes, about z, y and x. In 2D there is
-    /// one, about z.
+    /// one, about z. They are angles in the world, so a ball stays a ball whatever the voxel size.
     pub struct Affine as "affine" {
         optional {
             /// In degrees. About z, a positive angle turns y towards x; x comes first and z last.
@@ -18,7 +18,7 @@ step! {
             shift: EachAxis [-1e5..=1e5] = 0.0,
             /// What lies beyond the edge.
             border: Border = Border::Reflect,
-            /// An image's value beyond a constant border. Other arrays have 0.
+            /// An image's value beyond a constant border. A label has its fill id, and other arrays have 0.
             fill: Parameter [-MAX_VALUE..=MAX_VALUE] = 0.0,
             /// How labels and masks are resampled.
             labels: Labels = Labels::Nearest,
@@ -34,8 +34,14 @@ impl Operation for Affine {
 
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let grid = step.grid()?;
-        let source = |it: &Self::Drawn| source(grid, it.rotation, it.scale, it.shear, it.shift);
-        let stage = Stage::affine(maps(draws, source), grid.lengths(), grid.lengths());
+        let pose = |it: &Self::Drawn| Pose {
+            rotation: it.rotation,
+            scale: it.scale,
+            shear: it.shear,
+            shift: it.shift,
+        };
+        let stage =
+            Stage::affine(sources(step, grid, draws, pose)?, grid.lengths(), grid.lengths());
         let stage = stage.border(Some(self.border)).fills(or_zero(draws, |draw| draw.fill));
         step.warp(Motion::new(stage).labels(self.labels).keeps_border(is_set(&self.fill)))
     }
@@ -48,24 +54,52 @@ pub(super) fn check_angles(angles: [&EachAxis; 2]) -> Result<(), String> {
     Ok(())
 }
 
-/// Where each voxel of `grid` comes from.
-pub(super) fn source(
-    grid: Form,
-    rotation: [f64; 3],
-    mut scale: [f64; 3],
-    shear: [f64; 3],
-    mut shift: [f64; 3],
-) -> Map {
-    let mut angles = [rotation, shear].map(|it| it.map(f64::to_radians));
-    if grid.rank() == 2 {
-        (scale[0], shift[0]) = (1.0, 0.0);
-        angles.iter_mut().for_each(|angles| angles[1..].fill(0.0));
+/// The numbers of [`Affine`] for one sample.
+#[derive(Clone, Copy)]
+pub(super) struct Pose {
+    pub rotation: [f64; 3],
+    pub scale: [f64; 3],
+    pub shear: [f64; 3],
+    pub shift: [f64; 3],
+}
+
+impl Pose {
+    pub const AT_REST: Self =
+        Self { rotation: [0.0; 3], scale: [1.0; 3], shear: [0.0; 3], shift: [0.0; 3] };
+
+    /// What counts of it in an array of `rank` axes.
+    fn within(mut self, rank: usize) -> Self {
+        if rank == 2 {
+            (self.scale[0], self.shift[0]) = (1.0, 0.0);
+            [&mut self.rotation, &mut self.shear]
+                .into_iter()
+                .for_each(|angles| angles[1..].fill(0.0));
+        }
+        self
     }
-    let [z, y, x] = [0, 1, 2].map(|axis| Map::rotation(axis, angles[0][axis]));
-    let [yx, zx, zy] = angles[1].map(f64::tan);
-    let shear = Map::linear([[1.0, zy, zx], [0.0, 1.0, yx], [0.0, 0.0, 1.0]]);
-    let forward = Map::shift(shift) * z * y * x * shear * Map::scale(scale);
-    forward.inverse().centred(grid.lengths(), grid.lengths())
+
+    /// All but the shift.
+    fn linear(&self) -> Map {
+        let [z, y, x] = [0, 1, 2].map(|axis| Map::rotation(axis, self.rotation[axis].to_radians()));
+        let [yx, zx, zy] = self.shear.map(|angle| angle.to_radians().tan());
+        let shear = Map::linear([[1.0, zy, zx], [0.0, 1.0, yx], [0.0, 0.0, 1.0]]);
+        z * y * x * shear * Map::scale(self.scale)
+    }
+}
+
+/// For each sample, where each voxel of `grid` comes from.
+pub(super) fn sources<D>(
+    step: &Recorder,
+    grid: Form,
+    draws: &[Option<D>],
+    pose: impl Fn(&D) -> Pose,
+) -> Result<Vec<Map>> {
+    let poses = each_drawn(draws, |draw| pose(draw).within(grid.rank()));
+    let source = |(pose, linear): (&Option<Pose>, Map)| {
+        let forward = pose.map(|pose| Map::shift(pose.shift) * linear);
+        forward.map_or(Map::IDENTITY, |it| it.inverse().centred(grid.lengths(), grid.lengths()))
+    };
+    Ok(poses.iter().zip(step.in_voxels(maps(&poses, Pose::linear))?).map(source).collect())
 }
 
 pub(super) fn is_set(fill: &Parameter) -> bool {

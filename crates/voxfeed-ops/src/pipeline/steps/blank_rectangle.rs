@@ -53,6 +53,10 @@ impl Operation for BlankRectangle {
         Ok(())
     }
 
+    fn offset(&self) -> Offset {
+        if self.filling == Filling::Constant { Offset::Counts } else { Offset::Carried }
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let places = step.draw_more(draws, |draw, rng| {
             (draw.clone(), Vec::from_iter((0..draw.count).map(|_| rng.random::<[f64; 3]>())))
@@ -69,10 +73,11 @@ impl Operation for BlankRectangle {
                         return step.pointwise(self, &boxes, |it| it.numbers(it.fill)).on(blanked);
                     }
                     Filling::Mean => {
-                        let weighted =
-                            step.pointwise(&Weighted, &boxes, |it| it.numbers(it.rarity));
-                        let weighted = weighted.on(x)?;
-                        step.summary(weighted, Summary::default())?
+                        let mean = step.weighted_mean(x, |step, x| {
+                            step.pointwise(&Weighted, &boxes, |it| it.numbers(it.rarity)).on(x)
+                        })?;
+                        let extremes = step.extremes(x)?;
+                        step.pointwise(&InRange, &boxes, |_| [1.0]).statistics(extremes).on(mean)?
                     }
                     Filling::Median => {
                         let inside =
@@ -140,6 +145,8 @@ struct Weighted;
 struct Inside;
 /// Its first statistic in the box.
 struct Level;
+/// Clamps to the extremes, so that a rounded mean leaves a constant channel level.
+struct InRange;
 
 #[cube]
 impl Pointwise for BlankRectangle {
@@ -166,5 +173,12 @@ impl Pointwise for Inside {
 impl Pointwise for Level {
     fn apply(x: Voxels, site: &Site) -> Voxels {
         choose(site, site.statistic(0usize), x)
+    }
+}
+
+#[cube]
+impl Pointwise for InRange {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        limit(x, site.minimum(), site.maximum())
     }
 }

@@ -61,6 +61,10 @@ step! {
 }
 
 impl Operation for Defocus {
+    fn offset(&self) -> Offset {
+        Offset::Carried.unless_constant(self.border)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let taps = |draw: &Self::Drawn, rank| {
             let is_within = |at| IVec3::from(at).as_dvec3().length() <= draw.radius;
@@ -89,6 +93,10 @@ step! {
 }
 
 impl Operation for MotionBlur {
+    fn offset(&self) -> Offset {
+        Offset::Carried.unless_constant(self.border)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let taps = |draw: &Self::Drawn, rank| {
             let segment = draw.length * unit(draw.direction, rank);
@@ -128,6 +136,10 @@ step! {
 }
 
 impl Operation for OrientedBlur {
+    fn offset(&self) -> Offset {
+        Offset::Carried.unless_constant(self.border)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let taps = |draw: &Self::Drawn, rank| {
             let direction = unit(draw.direction, rank);

@@ -12,6 +12,10 @@ step! {
 }
 
 impl Operation for BrightnessAdd {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             step.pointwise(self, draws, |draw| [draw.shift]).keeps_order().on(x)

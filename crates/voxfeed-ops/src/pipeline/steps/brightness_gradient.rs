@@ -24,6 +24,10 @@ step! {
 }
 
 impl Operation for BrightnessGradient {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let lengths = step.form(x).lengths();

@@ -12,8 +12,15 @@ step! {
 }
 
 impl Operation for BrightnessMultiply {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        step.each_image(|step, x| step.pointwise(self, draws, |draw| [draw.factor]).on(x))
+        step.each_image(|step, x| {
+            step.rescale(&each_drawn(draws, |draw| draw.factor))?;
+            step.pointwise(self, draws, |draw| [draw.factor]).on(x)
+        })
     }
 }
 

@@ -1,7 +1,7 @@
 use voxfeed_kernels::warp::{Resampling, Route};
 
 use super::{
-    affine::{check_angles, source},
+    affine::{Pose, check_angles, sources},
     channels::only_channels,
 };
 use crate::pipeline::custom::*;
@@ -38,14 +38,25 @@ impl Operation for ChannelMisalignment {
         check_angles([&self.rotation, &self.shear])
     }
 
+    fn offset(&self) -> Offset {
+        Offset::Carried.unless_constant(self.border)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let form = step.form(x);
-            let sources = maps(draws, |it| source(form, it.rotation, it.scale, it.shear, it.shift));
-            let stage = Stage::affine(sources, form.lengths(), form.lengths());
+            let pose = |it: &Self::Drawn| Pose {
+                rotation: it.rotation,
+                scale: it.scale,
+                shear: it.shear,
+                shift: it.shift,
+            };
+            let stage =
+                Stage::affine(sources(step, form, draws, pose)?, form.lengths(), form.lengths());
             let route = Route::new(step.table(), [stage.border(Some(self.border))])?;
-            let moved =
-                step.filter("resample", x, move |x| route.resample(x, &[], Resampling::Linear))?;
+            let moved = step.minding_missing(|step| {
+                step.filter("resample", x, move |x| route.resample(x, &[], Resampling::Linear))
+            })?;
             only_channels(step, draws, &self.channels, [x, moved])
         })
     }

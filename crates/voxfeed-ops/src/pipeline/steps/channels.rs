@@ -18,7 +18,7 @@ pub(super) fn only_channels<D: PartialEq>(
     }
     let is_chosen = |channel| channels.is_empty() || channels.contains(&channel);
     let flags = step.constants(form, 1, |_, channel| [is_chosen(channel).into()])?;
-    step.pointwise(&Chosen, draws, |_| [1.0]).statistics(flags).field(changed).on(x)
+    step.pointwise(&Chosen, draws, |_| [1.0]).statistics(flags).field(changed).fills_missing().on(x)
 }
 
 struct Chosen;

@@ -26,6 +26,10 @@ impl Operation for ClipOutliers {
         is_ordered.then_some(()).ok_or_else(|| "lower must stay below upper".into())
     }
 
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let (ends, moments) =
             (fractions(draws, |it| [it.lower, it.upper]), Summary::default().with_std());

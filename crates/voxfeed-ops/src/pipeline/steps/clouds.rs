@@ -158,6 +158,10 @@ impl Operation for PlasmaBrightnessContrast {
         check_fixed(self, "octaves", |draw| draw.octaves)
     }
 
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let field = plasma(step, draws, x, self.least().octaves, |draw| draw.roughness)?;

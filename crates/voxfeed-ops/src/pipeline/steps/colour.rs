@@ -28,6 +28,7 @@ conversions! {
 }
 
 fn convert(step: &mut Recorder, x: Node, formula: Formula) -> Result<Node> {
+    let x = step.floats(x)?;
     match step.form(x).channels() {
         channels @ (3 | 4) => step.mix(formula, &[x]).group(channels).floats(),
         other => Err(Error::Invalid(format!("a colour has 3 or 4 channels, not {other}"))),
@@ -53,19 +54,27 @@ impl Operation for GreyToRgb {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let formula = if self.alpha.is_some() { Formula::Rgba } else { Formula::Rgb };
         step.analyse(draws, IMAGES, None, |step, x| match step.form(x).channels() {
-            1 => step.mix(formula, &[x]).numbers(draws, |it| [it.alpha.unwrap_or(0.0)]).floats(),
+            1 => {
+                let grey = step.floats(x)?;
+                step.mix(formula, &[grey]).numbers(draws, |it| [it.alpha.unwrap_or(0.0)]).floats()
+            }
             other => Err(Error::Invalid(format!("a grey image has 1 channel, not {other}"))),
         })
     }
 }
 
 step! {
-    /// A mask, or any array that it names, as a `float32` image.
+    /// Each mask, or any array that it names, as a `float32` image. Without a mask it takes the images.
     pub struct ToFloat as "to_float" {}
 }
 
 impl Operation for ToFloat {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        step.analyse(draws, MASKS, Role::Image, Recorder::floats)
+        let takes = if step.has_role(Role::Mask) { MASKS } else { IMAGES };
+        step.analyse(draws, takes, Role::Image, Recorder::floats)
     }
 }

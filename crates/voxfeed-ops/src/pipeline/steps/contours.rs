@@ -1,7 +1,9 @@
 use voxfeed_kernels::features;
 
-use super::MASKS;
-use crate::{DataType, pipeline::custom::*};
+use crate::{
+    DataType,
+    pipeline::{custom::*, graph::Objects},
+};
 
 #[derive(PartialEq)]
 struct Largest(usize);
@@ -27,7 +29,7 @@ step! {
 
 impl Operation for Contours {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        step.analyse(draws, MASKS, Role::List, |step, x| {
+        step.analyse_masks(draws, Objects::MustLieApart, Role::List, |step, x| {
             let paths = trace(step, x, self.top)?;
             Ok(step.with_points(paths))
         })
@@ -46,7 +48,7 @@ step! {
 
 impl Operation for DrawContours {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        step.analyse(draws, MASKS, Role::Label, |step, x| {
+        step.analyse_masks(draws, Objects::MustLieApart, Role::Label, |step, x| {
             let (paths, form) =
                 (trace(step, x, self.top)?, step.form(x).with_data_type(DataType::U32));
             step.kernel("drawing", &paths, form, move |it| {

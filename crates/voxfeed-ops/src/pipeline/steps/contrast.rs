@@ -11,6 +11,10 @@ step! {
 }
 
 impl Operation for Contrast {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let summary = step.summary(x, Summary::default())?;

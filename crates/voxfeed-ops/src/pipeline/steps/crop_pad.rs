@@ -25,7 +25,7 @@ step! {
             position: EachAxis [0.0..=1.0] = 0.5,
             /// What the padding is.
             border: Border = Border::Constant,
-            /// An image's value beyond a constant border. Other arrays have 0.
+            /// An image's value beyond a constant border. A label has its fill id, and other arrays have 0.
             fill: Parameter [-MAX_VALUE..=MAX_VALUE] = 0.0,
         }
     }

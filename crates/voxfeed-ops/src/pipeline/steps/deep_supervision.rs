@@ -49,8 +49,9 @@ impl Operation for DeepSupervision {
                     (nearest(from[axis], to[axis], index), 0, 0.0)
                 });
                 let coarse = form.with_lengths(to);
-                let coarse =
-                    step.kernel("regrid", &[x], coarse, move |x| regrid.launch_near(&x[0]))?;
+                let coarse = step.minding_missing(|step| {
+                    step.kernel("regrid", &[x], coarse, move |x| regrid.launch_near(&x[0]))
+                })?;
                 step.companions.push((format!("{number}"), role, coarse));
             }
             Ok((x, role))

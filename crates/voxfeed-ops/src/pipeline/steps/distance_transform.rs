@@ -1,10 +1,13 @@
 use voxfeed_kernels::{
     mix::Formula,
-    morphology::{Metric, distance_to},
+    morphology::{Distances, Metric, Target},
 };
 
-use super::{MASKS, check_fixed};
-use crate::{DataType, pipeline::custom::*};
+use super::check_fixed;
+use crate::{
+    DataType,
+    pipeline::{custom::*, graph::Objects},
+};
 
 impl Constant for Metric {
     const KIND: &'static str = r#""euclidean" or "manhattan""#;
@@ -13,13 +16,13 @@ impl Constant for Metric {
 step! {
     /// The exact distance to the nearest voxel that is 0: SciPy's `distance_transform_edt` or `_cdt`.
     ///
-    /// It is infinite in a channel that has no such voxel.
+    /// In a label, a voxel of another id counts as 0. No distance is above the diagonal of the array.
     pub struct DistanceTransform as "distance_transform" {
         optional {
             /// How it is measured.
             metric: Metric = Metric::Euclidean,
-            /// The size of a voxel, the same for every sample.
-            spacing: PerAxis [1e-9..=1e9] = 1.0,
+            /// The size of a voxel, the same for every sample. Without it, the volume's own, in units of its shortest side.
+            spacing: Auto<PerAxis> [1e-9..=1e9] = Auto::<PerAxis>::UNSET,
             /// Whether it is negated, and the voxels that are 0 get their distance to the others.
             signed: bool = false,
         }
@@ -32,19 +35,22 @@ impl Operation for DistanceTransform {
     }
 
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        let (metric, spacing) = (self.metric, self.least().spacing);
-        step.analyse(draws, MASKS, Role::ScalarField, |step, x| {
+        step.analyse_masks(draws, Objects::AsGiven, Role::ScalarField, |step, x| {
             let form = step.form(x).with_data_type(DataType::F32);
-            let mut distances = |is_set| {
-                step.kernel("distances", &[x], form, move |x| {
-                    distance_to(&x[0], is_set, metric, spacing)
-                })
+            let spacings =
+                self.least().spacing.map_or_else(|| step.voxel_sizes(), |it| vec![it; draws.len()]);
+            let distances =
+                Distances::new(step.table(), self.metric, &form.shape()[2..], &spacings);
+            let background = if step.is_at_label() { Target::OtherId } else { Target::Zero };
+            let mut distances_to = |target| {
+                let distances = distances.clone();
+                step.kernel("distances", &[x], form, move |x| distances.launch(&x[0], target))
             };
-            let inside = distances(false)?;
+            let inside = distances_to(background)?;
             if !self.signed {
                 return Ok(inside);
             }
-            let outside = distances(true)?;
+            let outside = distances_to(Target::NonZero)?;
             step.mix(Formula::Difference, &[outside, inside]).floats()
         })
     }

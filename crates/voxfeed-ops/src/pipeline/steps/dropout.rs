@@ -32,11 +32,18 @@ fn blank_each(
             )));
         }
         let blanked = if role.holds_ids() {
-            step.kernel("blank", &[x, mask], step.form(x), |it| blank(&it[0], &it[1]))?
+            erase(step, x, mask)?
         } else {
             step.pointwise(&Fill, fills, |&fill| [fill]).field(mask).on(x)?
         };
         Ok((blanked, role))
+    })
+}
+
+/// `x` with 0 wherever `mask` is not 0.
+fn erase(step: &mut Recorder, x: Node, mask: Node) -> Result<Node> {
+    step.minding_missing(|step| {
+        step.kernel("blank", &[x, mask], step.form(x), |it| blank(&it[0], &it[1]))
     })
 }
 
@@ -58,7 +65,7 @@ fn draw_lots<D: PartialEq>(
     draws: &[Option<D>],
     terms: impl Fn(&D) -> (f64, usize),
 ) -> Result<Node> {
-    let form = step.form(ids).with_data_type(DataType::F32);
+    let (ids, form) = (step.objects(ids)?, step.form(ids).with_data_type(DataType::F32));
     let labelling = Labelling::new(connectivity(neighbours, form.rank())?).multi_label(true);
     let lottery = Lottery::new(step.table(), labelling, keys, draws, terms);
     step.kernel("components", &[ids], form, move |ids| lottery.launch(&ids[0]))
@@ -117,10 +124,7 @@ impl Operation for RemoveComponents {
             let voxels = step.form(x).lengths().iter().product::<usize>() as f64;
             let terms = |draw: &Self::Drawn| (draw.chance, (draw.max_fraction * voxels) as usize);
             let chosen = draw_lots(step, x, self.connectivity, &step.keys(), draws, terms)?;
-            Ok((
-                step.kernel("blank", &[x, chosen], step.form(x), |it| blank(&it[0], &it[1]))?,
-                role,
-            ))
+            Ok((erase(step, x, chosen)?, role))
         })
     }
 }

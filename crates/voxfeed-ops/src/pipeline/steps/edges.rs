@@ -80,6 +80,10 @@ step! {
 }
 
 impl Operation for Sobel {
+    fn offset(&self) -> Offset {
+        Offset::Cancelled.unless_constant(self.border)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let sobel = Filters::new(self, draws, self.border, |_| SOBEL);
         step.analyse(draws, IMAGES, None, |step, x| sobel.derivative(step, x, self.axis, 1.0))
@@ -99,6 +103,10 @@ step! {
 }
 
 impl Operation for Scharr {
+    fn offset(&self) -> Offset {
+        Offset::Cancelled.unless_constant(self.border)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let scharr = Filters::new(self, draws, self.border, |_| SCHARR);
         step.analyse(draws, IMAGES, None, |step, x| {
@@ -119,6 +127,10 @@ step! {
 }
 
 impl Operation for Laplace {
+    fn offset(&self) -> Offset {
+        Offset::Cancelled.unless_constant(self.border)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let differences = Filters::new(self, draws, self.border, |_| SECOND_DIFFERENCE);
         step.analyse(draws, IMAGES, None, |step, x| {
@@ -153,6 +165,10 @@ step! {
 }
 
 impl Operation for Canny {
+    fn offset(&self) -> Offset {
+        Offset::Cancelled
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         // A voxel deep, this border is OpenCV's too.
         let sobel = Filters::new(self, draws, Border::Reflect, |_| SOBEL);
@@ -183,6 +199,10 @@ step! {
 }
 
 impl Operation for Harris {
+    fn offset(&self) -> Offset {
+        Offset::Cancelled.unless_constant(self.border)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let sobel = Filters::new(self, draws, self.border, |_| SOBEL);
         let window = Filters::new(self, draws, self.border, |it| Bell::new([it.sigma; 3], 4.0));

@@ -26,7 +26,7 @@ step! {
         optional {
             /// What lies beyond the edge.
             border: Border = Border::Nearest,
-            /// An image's value beyond a constant border. Other arrays have 0.
+            /// An image's value beyond a constant border. A label has its fill id, and other arrays have 0.
             fill: Parameter [-MAX_VALUE..=MAX_VALUE] = 0.0,
             /// How labels and masks are resampled.
             labels: Labels = Labels::Nearest,

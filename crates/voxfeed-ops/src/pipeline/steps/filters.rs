@@ -34,6 +34,17 @@ impl Operation for SeparableFilter {
         [&self.z, &self.y, &self.x].iter().all(are_taps).then_some(()).ok_or_else(reason)
     }
 
+    fn offset(&self) -> Offset {
+        let gain: f64 =
+            [&self.z, &self.y, &self.x].map(|taps| taps.iter().sum::<f64>()).iter().product();
+        let offset = match gain {
+            _ if (gain - 1.0).abs() < 1e-12 => Offset::Carried,
+            _ if gain.abs() < 1e-12 => Offset::Cancelled,
+            _ => Offset::Counts,
+        };
+        offset.unless_constant(self.border)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let taps =
             Filters::new(self, draws, self.border, |it| [&it.z, &it.y, &it.x].map(Vec::clone));
@@ -65,6 +76,18 @@ step! {
 }
 
 impl Operation for GaussianDerivative {
+    fn offset(&self) -> Offset {
+        let first_axis = 3 - self.order.listed_axes().unwrap_or(3).min(3);
+        let differentiates =
+            |draw: Self::Drawn| draw.order[first_axis..].iter().any(|&order| order > 0);
+        let offset = match [self.least(), self.greatest()].map(differentiates) {
+            [true, _] => Offset::Cancelled,
+            [_, false] => Offset::Carried,
+            _ => Offset::Counts,
+        };
+        offset.unless_constant(self.border)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let bells = Filters::new(self, draws, self.border, |draw| Bell {
             order: draw.order.map(|order| order as usize),
@@ -89,10 +112,17 @@ macro_rules! box_filters {
         }
 
         impl Operation for $step {
+            fn offset(&self) -> Offset {
+                Offset::Carried.unless_constant(self.border)
+            }
+
             fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
                 let boxes = Filters::new(self, draws, self.border, |draw| Cuboid(draw.size));
                 let boxes = boxes.algebra(Algebra::$algebra);
-                step.analyse(draws, IMAGES, None, |step, x| boxes.on(step, x))
+                step.analyse(draws, IMAGES, None, |step, x| match Algebra::$algebra {
+                    Algebra::Sum => boxes.on(step, x),
+                    _ => step.picking(x, |step, x| boxes.extreme(step, x)),
+                })
             }
         }
     )*};
@@ -110,12 +140,16 @@ box_filters! {
 step! {
     /// Halves each axis, rounding up: scikit-image's `downscale_local_mean` by 2.
     ///
-    /// At an odd edge the mean is of the voxels that exist. A label or a mask gets their
+    /// At an odd edge the mean is of the voxels that exist, and missing ones are left out. A label or a mask gets their
     /// most frequent value instead.
     pub struct Downsample as "downsample" {}
 }
 
 impl Operation for Downsample {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.analyse(draws, IMAGES, None, |step, x| {
             let (x, reduction) = if step.holds_ids(x) {
@@ -125,7 +159,11 @@ impl Operation for Downsample {
             };
             let form = step.form(x);
             let halved = form.with_lengths(form.lengths().map(|length| length.div_ceil(2)));
-            step.kernel("downsample", &[x], halved, move |x| filter::downsample(&x[0], reduction))
+            step.minding_missing(|step| {
+                step.kernel("downsample", &[x], halved, move |x| {
+                    filter::downsample(&x[0], reduction)
+                })
+            })
         })
     }
 }

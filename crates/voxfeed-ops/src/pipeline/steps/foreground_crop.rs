@@ -10,7 +10,7 @@ step! {
     ///
     /// The voxel is drawn evenly from those where the label is not 0. Along each axis the crop then
     /// takes one of the places that hold it and lie inside the array. A longer axis is padded evenly
-    /// with 0. To read only such crops of a volume, use the datasets' foreground sampling instead.
+    /// with 0, or with a label's fill id. To read only such crops of a volume, use the datasets' foreground sampling instead.
     pub struct ForegroundCrop as "foreground_crop" {
         required {
             /// The ZYX or YX lengths of the result.

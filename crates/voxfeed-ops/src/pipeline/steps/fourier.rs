@@ -14,14 +14,45 @@ fn transform(step: &mut Recorder, parts: Complex) -> Result<Complex> {
     step.launch("fourier", &parts, [form; 2], move |_, it| Ok(fourier.launch(&it[0], &it[1])?))
 }
 
+/// The mean goes around the transform, whose rounding would otherwise ripple a constant channel.
 fn spectrum(step: &mut Recorder, x: Node) -> Result<Complex> {
-    let zeros = step.zeros(step.form(x))?;
-    transform(step, [x, zeros])
+    let (x, form) = (step.stand_in(x)?, step.form(x));
+    let voxels = vec![Some(per_voxel(form.lengths()).recip()); form.samples()];
+    let (summary, zeros) = (step.summary(x, Summary::default())?, step.zeros(form)?);
+    let detail = step.pointwise(&LessLevel, &voxels, |&it| [it]).statistics(summary).on(x)?;
+    let [real, imaginary] = transform(step, [detail, zeros])?;
+    Ok([step.pointwise(&WithLevel, &voxels, |&it| [it]).statistics(summary).on(real)?, imaginary])
 }
 
-/// The real part of the inverse, times the number of voxels.
-fn image(step: &mut Recorder, [real, imaginary]: Complex) -> Result<Node> {
-    Ok(transform(step, [imaginary, real])?[1])
+struct LessLevel;
+/// Adds the level to a spectrum's first entry, times its number of voxels.
+struct WithLevel;
+
+/// The mean, which for a constant channel is just that constant.
+#[cube]
+fn level(site: &Site) -> Voxels {
+    limit(site.mean(), site.minimum(), site.maximum())
+}
+
+#[cube]
+impl Pointwise for LessLevel {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        x - level(site)
+    }
+}
+
+#[cube]
+impl Pointwise for WithLevel {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        let place = site.position(0usize) + site.position(1usize) + site.position(2usize);
+        select_many(place.equal(&all(0.0f32)), x + level(site) * site.number(0usize), x)
+    }
+}
+
+/// The real part of the inverse, times the number of voxels. It is missing where `source` is.
+fn image(step: &mut Recorder, [real, imaginary]: Complex, source: Node) -> Result<Node> {
+    let [_, image] = transform(step, [imaginary, real])?;
+    step.restore_missing(image, source)
 }
 
 fn per_voxel(lengths: [usize; 3]) -> f64 {
@@ -46,6 +77,10 @@ step! {
 }
 
 impl Operation for GibbsRinging {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.analyse(draws, IMAGES, None, |step, x| {
             let (x, lengths) = (step.floats(x)?, step.form(x).lengths());
@@ -58,7 +93,7 @@ impl Operation for GibbsRinging {
             let [real, imaginary] = spectrum(step, x)?.map(|part| {
                 step.pointwise(self, draws, numbers).profiles(lengths, draws, squared).on(part)
             });
-            image(step, [real?, imaginary?])
+            image(step, [real?, imaginary?], x)
         })
     }
 }
@@ -119,7 +154,7 @@ impl Operation for Fda {
                     .field(wanted[1])
                     .on(own[part])
             });
-            image(step, [real?, imaginary?])
+            image(step, [real?, imaginary?], x)
         })
     }
 }

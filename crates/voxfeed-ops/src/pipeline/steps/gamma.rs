@@ -2,7 +2,7 @@ use super::adaptation::TakeMoments;
 use crate::pipeline::custom::*;
 
 step! {
-    /// A power curve over each channel's range r: `min + r·((x − min) / max(r, 1e-7))^gamma`.
+    /// A power curve over each channel's range r: `min + r·((x − min) / r)^gamma`.
     pub struct Gamma as "gamma" {
         required {
             /// Below 1 it brightens, and above 1 it darkens.
@@ -18,6 +18,10 @@ step! {
 }
 
 impl Operation for Gamma {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let moments = Summary::default().with_std();
         step.each_image(|step, x| {
@@ -44,7 +48,7 @@ impl Operation for Gamma {
 /// Where `x` lies from `low` to `high`, as a number from 0 to 1.
 #[cube]
 pub(super) fn share(x: Voxels, low: Voxels, high: Voxels) -> Voxels {
-    let share = (x - low) * (all(1.0f32) / (high - low).max(all(1e-7f32)));
+    let share = (x - low) * (all(1.0f32) / (high - low).max(all(f32::MIN_POSITIVE)));
     limit(share, all(0.0f32), all(1.0f32))
 }
 

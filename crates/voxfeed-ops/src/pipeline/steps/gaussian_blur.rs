@@ -26,6 +26,10 @@ step! {
 }
 
 impl Operation for GaussianBlur {
+    fn offset(&self) -> Offset {
+        Offset::Carried.unless_constant(self.border)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let bells =
             Filters::new(self, draws, self.border, |draw| Bell::new(draw.sigma, draw.truncate));

@@ -14,6 +14,10 @@ step! {
 }
 
 impl Operation for GaussianNoise {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| step.pointwise(self, draws, |draw| [draw.std]).on(x))
     }

@@ -1,7 +1,12 @@
-use voxfeed_kernels::intensity;
+use voxfeed_kernels::{
+    intensity,
+    statistics::{MINIMUM, SUMMARY_LEN},
+};
 
 use super::{IMAGES, MAX_VALUE, adaptation::TakeRange, check_fixed};
-use crate::pipeline::custom::*;
+use crate::{DataType, pipeline::custom::*};
+
+const BYTES: [f64; 2] = [0.0, 255.0];
 
 step! {
     /// scikit-image's `equalize_hist`: the share of its channel that a voxel is not below.
@@ -16,12 +21,18 @@ step! {
 }
 
 impl Operation for Equalize {
+    fn offset(&self) -> Offset {
+        if self.keep_range { Offset::Carried } else { Offset::Cancelled }
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.analyse(draws, IMAGES, None, |step, x| {
             let x = step.floats(x)?;
             let inputs = [x, step.extremes(x)?];
-            let shares = step.kernel("histogram", &inputs, step.form(x), |x| {
-                intensity::equalize(&x[0], &x[1])
+            let shares = step.minding_missing(|step| {
+                step.kernel("histogram", &inputs, step.form(x), |x| {
+                    intensity::equalize(&x[0], &x[1])
+                })
             })?;
             if !self.keep_range {
                 return Ok(shares);
@@ -36,27 +47,62 @@ impl Operation for Equalize {
 step! {
     /// OpenCV's CLAHE: it equalises each tile's clipped histogram, and blends between the tiles.
     ///
-    /// Values are rounded to 256 levels from `low` to `high`, and come back in that range. The
-    /// defaults suit bytes, so set both after a `normalize`.
+    /// Values are rounded to 256 levels from `low` to `high`, and come back in that range. Without
+    /// either, the range is 0 to 255 for bytes, and else that of each channel's values.
     pub struct Clahe as "clahe" {
         optional {
             /// The highest bin, as a multiple of a flat histogram's. 0 clips nothing.
             clip_limit: Parameter [0.0..=256.0] = 40.0,
             /// The number of tiles, the same for every sample.
             tiles: PerAxis<Count> [1.0..=64.0] = 8,
-            /// The value of the lowest level.
-            low: Parameter [-MAX_VALUE..=MAX_VALUE] = 0.0,
-            /// That of the highest.
-            high: Parameter [-MAX_VALUE..=MAX_VALUE] = 255.0,
+            /// The value of the lowest level. If only `high` is given, it is 0.
+            low: Auto<Parameter> [-MAX_VALUE..=MAX_VALUE] = Auto::<Parameter>::UNSET,
+            /// The value of the highest level. If only `low` is given, it is 255.
+            high: Auto<Parameter> [-MAX_VALUE..=MAX_VALUE] = Auto::<Parameter>::UNSET,
         }
+    }
+}
+
+impl Clahe {
+    /// The range that the user has given.
+    fn range(&self) -> Option<[f64; 2]> {
+        let (low, high) = (self.least().low, self.least().high);
+        low.or(high).map(|_| [low.unwrap_or(BYTES[0]), high.unwrap_or(BYTES[1])])
+    }
+
+    /// A summary whose extremes are the range of each channel of `x`.
+    fn ranges(&self, step: &mut Recorder, x: Node) -> Result<Node> {
+        if let Some([low, high]) = self.range() {
+            return step.constants(step.form(x), SUMMARY_LEN, |_, _| [0.0, 0.0, low, high]);
+        }
+        let is_byte = |stored| stored == Some(DataType::U8) && step.offsets().is_none();
+        let bytes =
+            Vec::from_iter(step.stored_types().into_iter().map(|it| is_byte(it).then_some(BYTES)));
+        let extremes = step.extremes(x)?;
+        step.pointwise(&Widened, &bytes, |&range| range).on(extremes)
+    }
+}
+
+/// Moves a summary's extremes out to its two numbers. Bytes that noise has taken beyond those are not clipped.
+struct Widened;
+
+#[cube]
+impl Pointwise for Widened {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        let is_least = site.position(2usize).equal(&all(comptime!(MINIMUM as f32)));
+        select_many(is_least, x.min(site.number(0usize)), x.max(site.number(1usize)))
     }
 }
 
 impl Operation for Clahe {
     fn check(&self) -> Result<(), String> {
         check_fixed(self, "tiles, low and high", |draw| (draw.tiles, draw.low, draw.high))?;
-        let draw = self.least();
-        (draw.low < draw.high).then_some(()).ok_or_else(|| "low must be below high".into())
+        let [low, high] = self.range().unwrap_or(BYTES);
+        (low < high).then_some(()).ok_or_else(|| "low must be below high".into())
+    }
+
+    fn offset(&self) -> Offset {
+        if self.range().is_some() { Offset::Counts } else { Offset::Carried }
     }
 
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
@@ -64,12 +110,14 @@ impl Operation for Clahe {
         step.analyse(draws, IMAGES, None, |step, x| {
             let (x, form) = (step.floats(x)?, step.form(x));
             let [z, tiles @ ..] = fixed.tiles.map(|count| count as u8);
-            let (tiles, range) = (
-                [if form.rank() == 2 { 1 } else { z }, tiles[0], tiles[1]],
-                [fixed.low, fixed.high],
-            );
-            let clahe = intensity::Clahe::new(step.table(), form.lengths(), tiles, range, &limits);
-            step.filter("tile histograms", x, move |x| clahe.launch(x))
+            let tiles = [if form.rank() == 2 { 1 } else { z }, tiles[0], tiles[1]];
+            let clahe = intensity::Clahe::new(step.table(), form.lengths(), tiles, &limits);
+            let inputs = [x, self.ranges(step, x)?];
+            step.minding_missing(|step| {
+                step.kernel("tile histograms", &inputs, step.form(x), move |it| {
+                    clahe.launch(&it[0], &it[1])
+                })
+            })
         })
     }
 }

@@ -6,6 +6,10 @@ step! {
 }
 
 impl Operation for Invert {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let summary = step.summary(x, Summary::default())?;

@@ -87,7 +87,10 @@ impl Operation for Morphology {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let draws = each_drawn(draws, |draw| (draw.operation, draw.radius));
         step.each(IDS, |step, x, role| {
-            Ok((morph(step, x, self.footprint, &[self.operation], &draws)?, role))
+            let morphed = step.sparing_ignored(x, |step, ids| {
+                morph(step, ids, self.footprint, &[self.operation], &draws)
+            });
+            Ok((morphed?, role))
         })
     }
 }

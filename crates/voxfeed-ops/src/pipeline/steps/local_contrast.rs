@@ -1,4 +1,4 @@
-use super::window::{MAX_SCALE, MIN_SCALE, Window, amount, weight};
+use super::window::{MAX_SCALE, MIN_SCALE, Window, amount, deviation, weight};
 use crate::pipeline::custom::*;
 
 step! {
@@ -21,14 +21,19 @@ step! {
 }
 
 impl Operation for LocalContrast {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let lengths = step.form(x).lengths();
             let voxels = lengths.iter().product::<usize>() as f64;
             let windows = Window::each(lengths, draws, |it| (it.scale, it.center, it.factor - 1.0));
             let shares = each_drawn(&windows, |(it, _)| (it.clone(), voxels / (it.total + 1e-8)));
-            let weighted = Window::call(step, &Weighted, lengths, &shares).on(x)?;
-            let summary = step.summary(weighted, Summary::default())?;
+            let summary = step.weighted_mean(x, |step, x| {
+                Window::call(step, &Weighted, lengths, &shares).on(x)
+            })?;
             Window::call(step, self, lengths, &windows).statistics(summary).on(x)
         })
     }
@@ -47,6 +52,6 @@ impl Pointwise for Weighted {
 #[cube]
 impl Pointwise for LocalContrast {
     fn apply(x: Voxels, site: &Site) -> Voxels {
-        x + weight(site) * amount(site) * (x - site.mean())
+        x + weight(site) * amount(site) * deviation(x, site.mean())
     }
 }

@@ -23,6 +23,10 @@ step! {
 }
 
 impl Operation for LocalGamma {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let (lengths, extremes) = (step.form(x).lengths(), step.extremes(x)?);

@@ -1,7 +1,7 @@
 use super::{
     gaussian_blur::{Bell, MAX_SIGMA},
     separable::Filters,
-    window::{MAX_SCALE, MIN_SCALE, Window, amount, weight},
+    window::{MAX_SCALE, MIN_SCALE, Window, amount, deviation, weight},
 };
 use crate::pipeline::custom::*;
 
@@ -27,6 +27,10 @@ step! {
 }
 
 impl Operation for LocalSmoothing {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let bells = Filters::new(self, draws, Border::Reflect, |draw| Bell::new(draw.sigma, 4.0));
         step.each_image(|step, x| {
@@ -41,6 +45,6 @@ impl Operation for LocalSmoothing {
 #[cube]
 impl Pointwise for LocalSmoothing {
     fn apply(x: Voxels, site: &Site) -> Voxels {
-        x + weight(site) * amount(site) * (site.field(0usize) - x)
+        x - weight(site) * amount(site) * deviation(x, site.field(0usize))
     }
 }

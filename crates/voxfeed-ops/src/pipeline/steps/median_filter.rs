@@ -44,6 +44,10 @@ impl Operation for MedianFilter {
         self.largest_window(self.size.listed_axes().unwrap_or(2)).map(drop)
     }
 
+    fn offset(&self) -> Offset {
+        Offset::Carried.unless_constant(self.border)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let rank = step.form(x).rank();

@@ -2,14 +2,15 @@ use itertools::iproduct;
 use serde::{Deserialize, Serialize};
 use voxfeed_kernels::{
     filter::{self, Algebra},
+    labels::{ExactOp, Extreme},
     mix::Formula,
 };
 
 use super::{
-    IMAGES, MASKS, offsets_within,
+    IMAGES, offsets_within,
     separable::{Cuboid, Filters},
 };
-use crate::pipeline::custom::*;
+use crate::pipeline::{custom::*, graph::Objects};
 
 /// A kernel keeps a row of the footprint in registers.
 const MAX_ROUND_RADIUS: i32 = 16;
@@ -72,14 +73,28 @@ impl Probe {
 
     fn gradient(&self, step: &mut Recorder, x: Node) -> Result<Node> {
         let extremes = [self.dilate(step, x)?, self.erode(step, x)?];
-        step.mix(Formula::Difference, &extremes).floats()
+        if step.form(x).data_type().is_float() {
+            return step.mix(Formula::Difference, &extremes).floats();
+        }
+        step.exact(ExactOp::Difference, extremes, &vec![Some([0; 2]); self.radii.len()])
     }
 
     fn extreme(&self, step: &mut Recorder, x: Node, algebra: Algebra) -> Result<Node> {
         if self.footprint == Footprint::Box {
-            return self.boxes.clone().algebra(algebra).on(step, x);
+            return self.boxes.clone().algebra(algebra).extreme(step, x);
         }
-        let (x, rank) = (step.floats(x)?, step.form(x).rank());
+        let rank = step.form(x).rank();
+        if !step.form(x).data_type().is_float() {
+            let offsets = |&radius: &i32| self.footprint.offsets(radius, rank);
+            let extreme = Extreme::new(
+                step.table(),
+                self.border,
+                algebra == Algebra::Greatest,
+                &self.radii,
+                offsets,
+            );
+            return step.filter("extreme ids", x, move |x| extreme.launch(x));
+        }
         let rows = |&radius: &i32| self.rows(radius as i16, rank);
         let filter = filter::Footprint::new(
             step.table(),
@@ -111,9 +126,11 @@ impl Probe {
         operation: fn(&Self, &mut Recorder, Node) -> Result<Node>,
     ) -> Result<()> {
         if !is_binary {
-            return step.analyse(draws, IMAGES, None, |step, x| operation(self, step, x));
+            return step.analyse(draws, IMAGES, None, |step, x| {
+                step.picking(x, |step, x| operation(self, step, x))
+            });
         }
-        step.analyse(draws, MASKS, Role::Mask, |step, x| {
+        step.analyse_masks(draws, Objects::AsGiven, Role::Mask, |step, x| {
             let ones = step.mix(Formula::NonZero, &[x]).floats()?;
             let result = operation(self, step, ones)?;
             step.mix(Formula::Stack, &[result]).mask()
@@ -122,11 +139,11 @@ impl Probe {
 }
 
 macro_rules! operations {
-    ($(#[doc = $doc:literal] $step:ident as $name:literal: $operation:ident,)*) => {$(
+    ($(#[doc = $doc:literal] $step:ident as $name:literal: $operation:ident, $offset:ident,)*) => {$(
         step! {
             #[doc = $doc]
             ///
-            /// Beyond the edge an image is reflected, and a mask is 0.
+            /// Beyond the edge an image is reflected, and with `binary` a mask is 0. A label keeps its type and its exact ids.
             pub struct $step as $name {
                 optional {
                     /// The footprint's shape.
@@ -147,6 +164,10 @@ macro_rules! operations {
                 Ok(())
             }
 
+            fn offset(&self) -> Offset {
+                if self.binary { Offset::Counts } else { Offset::$offset }
+            }
+
             fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
                 let border = if self.binary { Border::Constant } else { Border::Reflect };
                 let probe = Probe {
@@ -164,13 +185,13 @@ macro_rules! operations {
 
 operations! {
     /// SciPy's `grey_erosion` or `binary_erosion`: the least value under a footprint.
-    Erode as "erode": erode,
+    Erode as "erode": erode, Carried,
     /// SciPy's `grey_dilation` or `binary_dilation`: the greatest value under a footprint.
-    Dilate as "dilate": dilate,
+    Dilate as "dilate": dilate, Carried,
     /// SciPy's `grey_opening` or `binary_opening`: an erosion, then a dilation.
-    Open as "open": open,
+    Open as "open": open, Carried,
     /// SciPy's `grey_closing` or `binary_closing`: a dilation, then an erosion.
-    Close as "close": close,
+    Close as "close": close, Carried,
     /// SciPy's `morphological_gradient`: the dilation less the erosion.
-    MorphologicalGradient as "morphological_gradient": gradient,
+    MorphologicalGradient as "morphological_gradient": gradient, Cancelled,
 }

@@ -63,6 +63,10 @@ impl Operation for AdditiveNoise {
         Ok(())
     }
 
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let numbers = |draw: &Self::Drawn| [draw.scale, draw.alpha, draw.beta];
         step.each_image(|step, x| match self.distribution {
@@ -165,7 +169,7 @@ impl Pointwise for MultiplicativeNoise {
 step! {
     /// The noise of a magnitude image in MRI: `hypot(x + n₁, n₂)`, with both from `N(0, std²)`.
     ///
-    /// The result is never negative, so it belongs before a z-score.
+    /// If a channel has negative values, as Hounsfield units do, x is measured from its least value.
     pub struct RicianNoise as "rician_noise" {
         required {
             /// The standard deviation, in the image's units.
@@ -176,15 +180,25 @@ step! {
 
 impl Operation for RicianNoise {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        step.each_image(|step, x| step.pointwise(self, draws, |draw| [draw.std]).on(x))
+        step.each_image(|step, x| {
+            let extremes = step.extremes(x)?;
+            step.pointwise(self, draws, |draw| [draw.std]).statistics(extremes).on(x)
+        })
     }
+}
+
+/// The value that stands for no signal.
+#[cube]
+fn dark_level(site: &Site) -> Voxels {
+    site.minimum().min(all(0.0f32))
 }
 
 #[cube]
 impl Pointwise for RicianNoise {
     fn apply(x: Voxels, site: &Site) -> Voxels {
         let std = site.number(0usize);
-        amplitude(x + std * site.normal(0u32), std * site.normal(1u32))
+        dark_level(site)
+            + amplitude(x - dark_level(site) + std * site.normal(0u32), std * site.normal(1u32))
     }
 }
 
@@ -203,6 +217,10 @@ step! {
 }
 
 impl Operation for SaltAndPepper {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let extremes = step.extremes(x)?;
@@ -223,8 +241,9 @@ impl Pointwise for SaltAndPepper {
 }
 
 step! {
-    /// Photon noise: `Poisson(photons·max(x, 0)) / photons`.
+    /// Photon noise: `Poisson(photons·x) / photons`.
     ///
+    /// If a channel has negative values, as Hounsfield units do, x is measured from its least value.
     /// From a mean of 12 on, the counts' distribution function is right to 10⁻³.
     pub struct ShotNoise as "shot_noise" {
         required {
@@ -236,7 +255,10 @@ step! {
 
 impl Operation for ShotNoise {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        step.each_image(|step, x| step.pointwise(self, draws, |draw| [draw.photons]).on(x))
+        step.each_image(|step, x| {
+            let extremes = step.extremes(x)?;
+            step.pointwise(self, draws, |draw| [draw.photons]).statistics(extremes).on(x)
+        })
     }
 }
 
@@ -261,7 +283,7 @@ fn small_count(mean: Voxels, lot: Voxels) -> Voxels {
 #[cube]
 impl Pointwise for ShotNoise {
     fn apply(x: Voxels, site: &Site) -> Voxels {
-        let mean = limit(x, all(0.0f32), x.abs()) * site.number(0usize);
+        let mean = (x - dark_level(site)).abs() * site.number(0usize);
         // Cornish and Fisher's expansion, as Giles (2016) gives it.
         let (w, root) = (site.normal(1u32), mean.sqrt());
         let skew = (all(2.0f32) + w * w) * (all(1.0f32 / 6.0f32) - w / (all(72.0f32) * root));
@@ -271,6 +293,6 @@ impl Pointwise for ShotNoise {
             let small = small_count(mean.min(all(LARGE_MEAN)), site.uniform(0u32));
             count = select_many(is_small, small, count);
         }
-        count / site.number(0usize)
+        dark_level(site) + count / site.number(0usize)
     }
 }

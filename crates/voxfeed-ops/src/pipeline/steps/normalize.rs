@@ -1,6 +1,5 @@
 use serde::{Deserialize, Serialize};
 
-use super::MAX_VALUE;
 use crate::pipeline::custom::*;
 
 step! {
@@ -12,7 +11,7 @@ step! {
     /// - `percentile`: `clamp((x − q_lower) / (q_upper − q_lower), 0, 1)`.
     /// - `fixed`: `(x − mean) / std`, with the given `mean` and `std`.
     ///
-    /// Percentiles are NumPy's. A channel whose divisor is 0 gives zeros.
+    /// Percentiles are NumPy's. A channel whose divisor is 0 gives zeros. Missing voxels enter no statistic.
     pub struct Normalize as "normalize" {
         required {
             /// Which statistics it uses.
@@ -26,9 +25,9 @@ step! {
             /// For `percentile`: the percentile that becomes 1.
             upper: Parameter [0.0..=100.0] = 99.0,
             /// For `fixed`: what is subtracted.
-            mean: Parameter [-MAX_VALUE..=MAX_VALUE] = 0.0,
+            mean: Parameter [-1e30..=1e30] = 0.0,
             /// For `fixed`: what is divided by.
-            std: Parameter [1e-9..=MAX_VALUE] = 1.0,
+            std: Parameter [1e-30..=1e30] = 1.0,
         }
     }
 }
@@ -96,29 +95,46 @@ impl Operation for Normalize {
         Ok(())
     }
 
+    fn offset(&self) -> Offset {
+        Offset::Cancelled
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let numbers = |draw: &Self::Drawn| [draw.nonzero.into(), draw.mean, draw.std];
         let summary = Summary::default().skip_zeros(self.nonzero);
-        step.each_image(|step, x| match self.method {
-            Normalization::ZScore => {
-                let summary = step.summary(x, summary.with_std())?;
-                step.pointwise(&ZScore, draws, numbers).statistics(summary).on(x)
+        step.each_image(|step, x| {
+            let x = match step.offsets().filter(|_| self.nonzero) {
+                Some(offsets) => {
+                    step.pointwise(&TrueZeros, draws, numbers).statistics(offsets).on(x)?
+                }
+                None => x,
+            };
+            match self.method {
+                Normalization::ZScore => {
+                    let summary = step.summary(x, summary.with_std())?;
+                    step.pointwise(&ZScore, draws, numbers).statistics(summary).on(x)
+                }
+                Normalization::MinMax => {
+                    let summary = step.summary(x, summary)?;
+                    step.pointwise(&MinMax, draws, numbers).statistics(summary).on(x)
+                }
+                Normalization::Robust => {
+                    let quartiles =
+                        step.quantiles(x, &vec![[0.25, 0.5, 0.75]; draws.len()], self.nonzero)?;
+                    step.pointwise(&Robust, draws, numbers).statistics(quartiles).on(x)
+                }
+                Normalization::Percentile => {
+                    let ends = fractions(draws, |draw| [draw.lower, draw.upper]);
+                    let ends = step.quantiles(x, &ends, self.nonzero)?;
+                    step.pointwise(&Percentile, draws, numbers).statistics(ends).on(x)
+                }
+                Normalization::Fixed => match step.less_offsets(draws, |draw| draw.mean)? {
+                    Some(mean) => {
+                        step.pointwise(&FixedRelative, draws, numbers).statistics(mean).on(x)
+                    }
+                    None => step.pointwise(&Fixed, draws, numbers).on(x),
+                },
             }
-            Normalization::MinMax => {
-                let summary = step.summary(x, summary)?;
-                step.pointwise(&MinMax, draws, numbers).statistics(summary).on(x)
-            }
-            Normalization::Robust => {
-                let quartiles =
-                    step.quantiles(x, &vec![[0.25, 0.5, 0.75]; draws.len()], self.nonzero)?;
-                step.pointwise(&Robust, draws, numbers).statistics(quartiles).on(x)
-            }
-            Normalization::Percentile => {
-                let ends = fractions(draws, |draw| [draw.lower, draw.upper]);
-                let ends = step.quantiles(x, &ends, self.nonzero)?;
-                step.pointwise(&Percentile, draws, numbers).statistics(ends).on(x)
-            }
-            Normalization::Fixed => step.pointwise(&Fixed, draws, numbers).on(x),
         })
     }
 }
@@ -146,6 +162,10 @@ struct MinMax;
 struct Robust;
 struct Percentile;
 struct Fixed;
+/// Its mean is a statistic.
+struct FixedRelative;
+/// For voxels that are relative to an offset: 0 just where the true value is 0.
+struct TrueZeros;
 
 #[cube]
 impl Pointwise for ZScore {
@@ -180,5 +200,24 @@ impl Pointwise for Percentile {
 impl Pointwise for Fixed {
     fn apply(x: Voxels, site: &Site) -> Voxels {
         rescale(x, site.number(1usize), site.number(2usize), site)
+    }
+}
+
+#[cube]
+impl Pointwise for FixedRelative {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        rescale(x, site.statistic(0usize), site.number(2usize), site)
+    }
+}
+
+#[cube]
+impl Pointwise for TrueZeros {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        let (zero, true_zero) = (all(0.0f32), -site.statistic(0usize));
+        select_many(
+            x.equal(&true_zero),
+            zero,
+            select_many(x.equal(&zero), all(f32::MIN_POSITIVE), x),
+        )
     }
 }

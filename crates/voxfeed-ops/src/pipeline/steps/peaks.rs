@@ -1,4 +1,4 @@
-use voxfeed_kernels::{features, filter::Algebra};
+use voxfeed_kernels::{features, filter::Algebra, intensity::OFFSET_LEN};
 
 use super::{
     GREY, check_fixed,
@@ -34,6 +34,10 @@ impl Operation for Peaks {
         check_fixed(self, "min_distance", |draw| draw.min_distance)
     }
 
+    fn offset(&self) -> Offset {
+        Offset::Cancelled
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let distance = self.least().min_distance;
         let window = Filters::new(self, draws, Border::Nearest, |_| Cuboid([2 * distance + 1; 3]));
@@ -44,10 +48,34 @@ impl Operation for Peaks {
             .limit(self.top.unwrap_or(usize::MAX));
         step.analyse(draws, GREY, Role::List, |step, x| {
             let (x, rank) = (step.floats(x)?, step.form(x).rank());
-            let inputs = [x, window.on(step, x)?, step.extremes(x)?];
-            step.kernel("peaks", &inputs, Form::LIST, move |x| {
-                peaks.launch([&x[0], &x[1], &x[2]], rank)
+            let extremes = step.extremes(x)?;
+            let lowered = match step.has_missing(x) {
+                true => step
+                    .pointwise(&Lowest, draws, |_| [1.0])
+                    .statistics(extremes)
+                    .fills_missing()
+                    .on(x)?,
+                false => x,
+            };
+            let offsets = step
+                .offsets()
+                .map_or_else(|| step.constants(step.form(x), OFFSET_LEN, |_, _| []), Ok)?;
+            let inputs = [x, window.on(step, lowered)?, extremes, offsets];
+            step.minding_missing(|step| {
+                step.kernel("peaks", &inputs, Form::LIST, move |x| {
+                    peaks.launch([&x[0], &x[1], &x[2], &x[3]], rank)
+                })
             })
         })
+    }
+}
+
+/// The channel's least value in place of a missing voxel, which then hides no peak.
+struct Lowest;
+
+#[cube]
+impl Pointwise for Lowest {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        select_many(are_present(x), x, site.minimum())
     }
 }

@@ -24,6 +24,10 @@ step! {
 }
 
 impl Operation for ToPseudo2d {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, _: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         reshape_each(step, |step, x| {
             step.remember_form(x);
@@ -40,6 +44,10 @@ step! {
 }
 
 impl Operation for FromPseudo2d {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, _: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         reshape_each(step, |step, x| {
             let (form, [_, height, width]) = (step.form(x), step.form(x).lengths());

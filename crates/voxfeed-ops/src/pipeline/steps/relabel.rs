@@ -40,6 +40,7 @@ impl Operation for ReplaceLabel {
         step.each(LABELS, |step, x, role| {
             let element = element_type(step.form(x).data_type())?;
             let lookup = Lookup::replacing(step.table(), element, &fires, &pairs)?;
+            step.replace_ids(&pairs);
             Ok((step.filter("lookup", x, move |x| lookup.launch(x))?, role))
         })
     }

@@ -1,6 +1,6 @@
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use voxfeed_kernels::mix::Formula;
+use voxfeed_kernels::{mix::Formula, warp::Direction};
 
 use super::{
     IMAGES, MAX_VALUE,
@@ -11,6 +11,8 @@ use crate::pipeline::custom::*;
 
 const SIGMAS: [f64; 5] = [1.0, 3.0, 5.0, 7.0, 9.0];
 const MAX_SCALES: usize = 64;
+/// The curvature that `ridge_trace` asks for by default, as a share of the channel's range.
+const FAINTEST_RIDGE: f64 = 0.05;
 
 /// Each of the two derivatives does half of the blur.
 fn half_bell(sigma: f64) -> Bell {
@@ -58,10 +60,15 @@ step! {
 }
 
 impl Operation for Hessian {
+    fn offset(&self) -> Offset {
+        Offset::Cancelled.unless_constant(self.border)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let halves = Filters::new(self, draws, self.border, |draw| half_bell(draw.sigma));
         step.analyse(draws, IMAGES, Role::ScalarField, |step, x| {
             let entries = hessian(step, x, &halves)?;
+            step.set_direction(Some(Direction::Tensor));
             step.mix(Formula::Stack, &entries).floats()
         })
     }
@@ -92,6 +99,10 @@ impl Operation for Frangi {
         check_scales(&self.sigmas)
     }
 
+    fn offset(&self) -> Offset {
+        Offset::Cancelled.unless_constant(self.border)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let halves = |sigma| Filters::new(self, draws, self.border, |_| half_bell(sigma));
         let numbers = |it: &Self::Drawn| [sign(it.black_ridges), it.alpha, it.beta, it.gamma];
@@ -118,8 +129,8 @@ step! {
         optional {
             /// The standard deviation, in voxels.
             sigma: Parameter [0.1..=MAX_SIGMA] = 1.0,
-            /// What the curvature times `sigma²` must be above, in the image's units.
-            threshold: Parameter [0.0..=MAX_VALUE] = 0.05,
+            /// What the curvature times `sigma²` must be above, in the image's units. Without it, 5% of the channel's range.
+            threshold: Auto<Parameter> [0.0..=MAX_VALUE] = Auto::<Parameter>::UNSET,
             /// Whether ridges are darker than their surroundings.
             black_ridges: bool = false,
         }
@@ -127,15 +138,36 @@ step! {
 }
 
 impl Operation for RidgeTrace {
+    fn offset(&self) -> Offset {
+        Offset::Cancelled
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let whole = Filters::new(self, draws, Border::Reflect, |it| Bell::new([it.sigma; 3], 4.0));
         let halves = Filters::new(self, draws, Border::Reflect, |draw| half_bell(draw.sigma));
-        let numbers = |it: &Self::Drawn| [sign(it.black_ridges), it.threshold / it.sigma.powi(2)];
+        let numbers = |it: &Self::Drawn| {
+            let [fixed, share] = it.threshold.map_or([0.0, FAINTEST_RIDGE], |fixed| [fixed, 0.0]);
+            [sign(it.black_ridges), fixed / it.sigma.powi(2), share / it.sigma.powi(2)]
+        };
         step.analyse(draws, IMAGES, Role::Mask, |step, x| {
             let gradient = whole.along_each(step, x, |bell, axis| bell.derivative(axis))?;
             let inputs = [gradient, hessian(step, x, &halves)?].concat();
-            step.mix(Formula::Crest, &inputs).numbers(draws, numbers).mask()
+            let extremes = step.floats(x).and_then(|x| step.extremes(x))?;
+            let range =
+                step.pointwise(&Range, draws, |_| [1.0]).statistics(extremes).on(extremes)?;
+            step.mix(Formula::Crest, &inputs).numbers(draws, numbers).statistics(range).mask()
         })
+    }
+}
+
+/// From the least to the greatest value. A constant channel gets a range that no rounding error reaches.
+struct Range;
+
+#[cube]
+impl Pointwise for Range {
+    fn apply(_x: Voxels, site: &Site) -> Voxels {
+        let range = site.maximum() - site.minimum();
+        select_many(range.equal(&all(0.0f32)), site.maximum().abs(), range)
     }
 }
 
@@ -156,6 +188,10 @@ step! {
 impl Operation for Sato {
     fn check(&self) -> Result<(), String> {
         check_scales(&self.sigmas)
+    }
+
+    fn offset(&self) -> Offset {
+        Offset::Cancelled.unless_constant(self.border)
     }
 
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {

@@ -23,6 +23,10 @@ step! {
 }
 
 impl Operation for RingingOvershoot {
+    fn offset(&self) -> Offset {
+        Offset::Carried.unless_constant(self.border)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let sinc = |draw: &Self::Drawn| Sinc { cutoff: draw.cutoff, radius: draw.radius };
         let filters = Filters::new(self, draws, self.border, sinc);

@@ -2,7 +2,10 @@
 
 use std::array::from_fn;
 
-use voxfeed_kernels::filter::{Algebra, Pass};
+use voxfeed_kernels::{
+    filter::{Algebra, Pass},
+    labels::Extreme,
+};
 
 use crate::pipeline::custom::*;
 
@@ -74,6 +77,30 @@ impl<F: Separable> Filters<F> {
 /// A box of ZYX lengths. As in SciPy, an even one reaches further back than forwards.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Cuboid(pub [i32; 3]);
+
+impl Filters<Cuboid> {
+    /// The least or the greatest value in each box. Integers keep their type.
+    pub fn extreme(&self, step: &mut Recorder, x: Node) -> Result<Node> {
+        if step.form(x).data_type().is_float() {
+            return self.on(step, x);
+        }
+        (3 - step.form(x).rank()..3).try_fold(x, |x, axis| {
+            let line = |&Cuboid(lengths): &Cuboid| {
+                let offset =
+                    |at| from_fn(|other| if other == axis { at - lengths[axis] / 2 } else { 0 });
+                (0..lengths[axis]).map(offset).collect()
+            };
+            let extreme = Extreme::new(
+                step.table(),
+                self.border,
+                self.algebra == Algebra::Greatest,
+                &self.each,
+                line,
+            );
+            step.filter("extreme ids", x, move |x| extreme.launch(x))
+        })
+    }
+}
 
 impl Separable for Cuboid {
     fn radius(&self, axis: usize) -> usize {

@@ -13,6 +13,10 @@ step! {
 }
 
 impl Operation for Sharpen {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let sharpen = filter::Sharpen::new(step.table(), &each_drawn(draws, |it| it.strength));

@@ -37,6 +37,10 @@ step! {
 }
 
 impl Operation for SheetCompression {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let (image, grid) = (step.guide(&self.image, IMAGES)?, step.grid()?);
         let (lengths, own) = (grid.lengths(), step.form(image).lengths());
@@ -51,7 +55,7 @@ impl Operation for SheetCompression {
                 Bell::new(from_fn(|axis| sigma(it, axis)), 4.0)
             })
         };
-        let grey = step.sum_channels(image)?;
+        let grey = step.sum_channels(image).and_then(|grey| step.stand_in(grey))?;
         let grey = blur(&|draw, _| draw.sigma).on(step, grey)?;
         let extremes = step.extremes(grey)?;
         let darkness = step.pointwise(self, draws, |_| [1.0]).statistics(extremes).on(grey)?;
@@ -74,8 +78,6 @@ impl Operation for SheetCompression {
 #[cube]
 impl Pointwise for SheetCompression {
     fn apply(x: Voxels, site: &Site) -> Voxels {
-        let darkness = all(1.0f32) - share(x, site.minimum(), site.maximum());
-        // A NaN would spoil the rest of its line's running sum.
-        select_many(darkness.greater_than(&all(0.0f32)), darkness, all(0.0f32))
+        all(1.0f32) - share(x, site.minimum(), site.maximum())
     }
 }

@@ -1,7 +1,7 @@
 use voxfeed_kernels::skeleton::{self, Thinning};
 
-use super::{MASKS, check_fixed};
-use crate::pipeline::custom::*;
+use super::check_fixed;
+use crate::pipeline::{custom::*, graph::Objects};
 
 impl Constant for Vec<Thinning> {
     const KIND: &'static str = r#"a list of "zhang_suen", "guo_hall" and "topological""#;
@@ -22,7 +22,7 @@ step! {
 
 impl Operation for Thin {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        step.analyse(draws, MASKS, Role::Mask, |step, x| {
+        step.analyse_masks(draws, Objects::MustLieApart, Role::Mask, |step, x| {
             let usual =
                 if step.form(x).rank() == 2 { Thinning::ZhangSuen } else { Thinning::Topological };
             let methods = if self.methods.is_empty() { vec![usual] } else { self.methods.clone() };
@@ -38,7 +38,7 @@ step! {
 
 impl Operation for MedialSurface {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        step.analyse(draws, MASKS, Role::Mask, |step, x| {
+        step.analyse_masks(draws, Objects::MustLieApart, Role::Mask, |step, x| {
             let shape @ [samples, channels, depth, height, width] = step.form(x).axes;
             step.mask("thinning", &[x], move |x| {
                 let slices = x[0].prefix([samples, channels * depth, 1, height, width])?;
@@ -64,7 +64,7 @@ impl Operation for PruneSpurs {
     }
 
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        step.analyse(draws, MASKS, Role::Mask, |step, x| {
+        step.analyse_masks(draws, Objects::MustLieApart, Role::Mask, |step, x| {
             let (length, rank) = (self.least().length as usize, step.form(x).rank());
             step.mask("pruning", &[x], move |x| skeleton::prune_spurs(&x[0], length, rank))
         })
@@ -80,7 +80,7 @@ step! {
 
 impl Operation for Polylines {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        step.analyse(draws, MASKS, Role::List, |step, x| {
+        step.analyse_masks(draws, Objects::MustLieApart, Role::List, |step, x| {
             let rank = step.form(x).rank();
             let paths = step.paths("polylines", x, move |x| skeleton::polylines(x, rank))?;
             Ok(step.with_points(paths))

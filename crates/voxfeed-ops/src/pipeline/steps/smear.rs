@@ -21,6 +21,10 @@ step! {
 }
 
 impl Operation for Smear {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
             let (form, terms) =

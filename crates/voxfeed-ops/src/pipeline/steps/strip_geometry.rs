@@ -1,6 +1,6 @@
 use rand::RngExt;
 
-use super::affine::source;
+use super::affine::{Pose, sources};
 use crate::pipeline::custom::*;
 
 step! {
@@ -16,7 +16,7 @@ step! {
             offset: Parameter [0.0..=1e4] = 0.0,
             /// The distance between knots, in voxels.
             stride: Parameter [1.0..=1e6] = 16.0,
-            /// What lies beyond the edge. A constant border is 0.
+            /// What lies beyond the edge. A constant border is 0, or a label's fill id.
             border: Border = Border::Reflect,
             /// How labels and masks are resampled.
             labels: Labels = Labels::Nearest,
@@ -46,8 +46,10 @@ impl Operation for StripGeometry {
             })?;
         let gain = step.constants(grid.with_channels(1), 1, |_, _| [1.0])?;
 
-        let turns =
-            maps(draws, |it| source(grid, [it.rotation, 0.0, 0.0], [1.0; 3], [0.0; 3], [0.0; 3]));
+        let turns = sources(step, grid, draws, |it| Pose {
+            rotation: [it.rotation, 0.0, 0.0],
+            ..Pose::AT_REST
+        })?;
         let turn = Motion::new(Stage::affine(turns, lengths, lengths).border(Some(self.border)));
         let wander = Stage::displacement(or_zero(draws, |draw| draw.offset), lengths);
         let wander = Motion::displacement(wander.border(Some(self.border)), field, gain);

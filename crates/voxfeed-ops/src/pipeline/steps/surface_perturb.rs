@@ -43,9 +43,10 @@ impl Operation for SurfacePerturb {
                 let shape = &form.shape()[1..];
                 return Err(Error::Invalid(format!("a surface is [3, Y, X], not {shape:?}")));
             }
-            let tangents = nothing.along_each(step, x, |_, along| {
+            let difference = |_: &_, along| {
                 [0, 1, 2].map(|axis| if axis == along { vec![-1.0, 0.0, 1.0] } else { vec![1.0] })
-            })?;
+            };
+            let tangents = step.minding_missing(|step| nothing.along_each(step, x, difference))?;
             let normals = step.mix(Formula::Normal, &tangents).group(3).floats()?;
             let bumps = step.constants(form, most * BUMP_LEN, |sample, _| {
                 bumps[sample].iter().flatten().flat_map(|&[y, x, sharpness, size]| {

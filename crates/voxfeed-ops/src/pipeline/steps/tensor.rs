@@ -1,6 +1,7 @@
 use voxfeed_kernels::{
     filter::{self, TensorFilter},
     mix::Formula,
+    warp::Direction,
 };
 
 use super::{
@@ -35,6 +36,10 @@ step! {
 }
 
 impl Operation for StructureTensor {
+    fn offset(&self) -> Offset {
+        Offset::Cancelled
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let inner =
             Filters::new(self, draws, Border::Reflect, |it| Bell::new(it.sigma, it.truncate));
@@ -50,6 +55,7 @@ impl Operation for StructureTensor {
         let taps = |draw: &Self::Drawn, filter, axis| bell(draw, filter, axis).taps(axis);
         step.analyse(draws, IMAGES, Role::ScalarField, |step, x| {
             let (x, form) = (step.floats(x)?, step.form(x));
+            step.set_direction(Some(Direction::Tensor));
             if let Some(fused) =
                 filter::StructureTensor::new(step.table(), form.rank(), radii, draws, taps)
             {
@@ -99,5 +105,7 @@ fn of_tensor(step: &mut Recorder, x: Node, formula: Formula) -> Result<Node> {
             "a tensor in {rank}D has {len} channels, not {channels}"
         )));
     }
+    step.set_direction((formula == Formula::Eigenvectors).then_some(Direction::Normal));
+    let x = step.floats(x)?;
     step.mix(formula, &[x]).group(len).floats()
 }

@@ -24,6 +24,10 @@ step! {
 }
 
 impl Operation for ThickSlice {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each(GRIDS, |step, x, role| {
             // All arrays take the axis and the slices of the largest.
@@ -35,7 +39,9 @@ impl Operation for ThickSlice {
                 let kept = nearest(lengths[axis], cells, nearest(cells, lengths[axis], index));
                 (if axis == along { kept } else { index }, 0, 0.0)
             });
-            Ok((step.filter("regrid", x, move |x| regrid.launch_near(x))?, role))
+            let kept = step
+                .minding_missing(|step| step.filter("regrid", x, move |x| regrid.launch_near(x)));
+            Ok((kept?, role))
         })
     }
 }

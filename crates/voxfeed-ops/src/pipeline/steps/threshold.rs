@@ -1,5 +1,5 @@
 use serde::{Deserialize, Serialize};
-use voxfeed_kernels::{intensity, mix::Formula};
+use voxfeed_kernels::{intensity, labels::ExactOp, mix::Formula};
 
 use super::{
     GREY, MAX_VALUE,
@@ -12,17 +12,47 @@ step! {
     /// The mask `x > value`.
     pub struct Threshold as "threshold" {
         required {
-            /// It is rounded to `float32`, as the voxels are.
+            /// In the array's units. For an array of `float32`, it is rounded to that type.
             value: Parameter [-1e30..=1e30],
         }
     }
 }
 
 impl Operation for Threshold {
+    fn offset(&self) -> Offset {
+        Offset::Cancelled
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.analyse(draws, GREY, Role::Mask, |step, x| {
-            step.mix(Formula::Above, &[x]).numbers(draws, |draw| [draw.value]).mask()
+            let (is_wide, x) = (step.has_wide_ids(x), step.without_ignored(x)?);
+            if is_wide && !step.form(x).data_type().is_float() {
+                let ids = step.form(x).data_type().integers();
+                let bar = |draw: &Self::Drawn| {
+                    let bar = draw.value.floor() as i128;
+                    [bar.clamp(*ids.start(), *ids.end()) as i64, (bar < *ids.start()).into()]
+                };
+                return step.exact(ExactOp::Above, [x; 2], &each_drawn(draws, bar));
+            }
+            let (Some(offsets), Some(bars)) =
+                (step.offsets(), step.less_offsets(draws, |draw| draw.value)?)
+            else {
+                return step.mix(Formula::Above, &[x]).numbers(draws, |draw| [draw.value]).mask();
+            };
+            let bars = step.pointwise(&Raised, draws, |_| [1.0]).statistics(offsets).on(bars)?;
+            step.mix(Formula::Above, &[x]).statistics(bars).mask()
         })
+    }
+}
+
+/// Raises a threshold by as much as subtracting the offset may round, so that an equal voxel is not above it.
+struct Raised;
+
+#[cube]
+impl Pointwise for Raised {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        let (offset, epsilon) = (site.statistic(0usize).abs(), all(f32::EPSILON));
+        x + (offset * epsilon + offset.min(x.abs())) * epsilon
     }
 }
 
@@ -35,12 +65,17 @@ step! {
 }
 
 impl Operation for ThresholdOtsu {
+    fn offset(&self) -> Offset {
+        Offset::Cancelled
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.analyse(draws, GREY, Role::Mask, |step, x| {
             let x = step.floats(x)?;
             let (inputs, form) = ([x, step.extremes(x)?], step.form(x).statistics(1));
-            let thresholds =
-                step.kernel("histogram", &inputs, form, |x| intensity::otsu(&x[0], &x[1]))?;
+            let thresholds = step.minding_missing(|step| {
+                step.kernel("histogram", &inputs, form, |x| intensity::otsu(&x[0], &x[1]))
+            })?;
             step.mix(Formula::Above, &[x]).statistics(thresholds).mask()
         })
     }
@@ -80,6 +115,10 @@ step! {
 }
 
 impl Operation for ThresholdAdaptive {
+    fn offset(&self) -> Offset {
+        Offset::Cancelled.unless_constant(self.border)
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let bell = |it: &Self::Drawn| Bell::new(it.size.map(|size| f64::from(size - 1) / 6.0), 4.0);
         step.analyse(draws, GREY, Role::Mask, |step, x| {

@@ -18,6 +18,10 @@ step! {
 }
 
 impl Operation for RandomToneCurve {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let heights = step.draw_more(draws, |draw, rng| {
             let drawn = |mean| mean + draw.scale * rng.sample::<f64, _>(StandardNormal);

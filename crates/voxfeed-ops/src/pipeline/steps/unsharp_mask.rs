@@ -20,6 +20,10 @@ step! {
 }
 
 impl Operation for UnsharpMask {
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let bells = Filters::new(self, draws, Border::Reflect, |draw| Bell::new(draw.sigma, 4.0));
         step.each_image(|step, x| {

@@ -109,6 +109,13 @@ pub(super) fn amount(site: &Site) -> Voxels {
     site.number(2usize)
 }
 
+/// `x − mean`, or 0 if only the mean's rounding parts them. A window would shape that error into a bump.
+#[cube]
+pub(super) fn deviation(x: Voxels, mean: Voxels) -> Voxels {
+    let is_rounding = (x - mean).abs().less_than(&(mean.abs() * all(2e-6f32)));
+    select_many(is_rounding, all(0.0f32), x - mean)
+}
+
 /// `1 − (1 − a)(1 − b)`, which is exactly 1 if either is.
 #[cube]
 fn combine(a: Voxels, b: Voxels) -> Voxels {

@@ -24,6 +24,10 @@ impl Operation for ZoomBlur {
         check_fixed(self, "samples", |draw| draw.samples)
     }
 
+    fn offset(&self) -> Offset {
+        Offset::Carried
+    }
+
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let zooms = self.least().samples as usize;
         step.each_image(|step, x| {

@@ -1,3 +1,5 @@
+mod edge;
+
 use std::{array::from_fn, sync::Arc};
 
 use voxfeed_io::{Placement, Surface, Volume};
@@ -6,12 +8,18 @@ use voxfeed_kernels::{
     warp::Affine,
 };
 
-use crate::{Error, Interpolation, Layers, Result, pipeline::Axis, surface::Window};
+use self::edge::Edge;
+pub(crate) use self::edge::{HOLE, encloses};
+use crate::{
+    Error, Interpolation, Layers, Result, meaning::SampleMeaning, pipeline::Axis, sampler::Values,
+    surface::Window, voxel_shape::VoxelShape,
+};
 
 /// A request for a grid of samples from every channel of a volume. Making one reads nothing.
 ///
 /// Coordinates are ZYX, or YX for a 2D volume, and voxel `i` has its centre at `i`. Outside the
-/// volume every voxel is its fill value.
+/// volume every voxel is its fill value, or is missing if the volume has a nodata. A label has its
+/// [fill id](Volume::with_fill_id) there.
 #[derive(Clone, Debug)]
 pub struct Crop {
     pub(crate) volume: Volume,
@@ -20,6 +28,12 @@ pub struct Crop {
     pub(crate) interpolation: Interpolation,
     geometry: Geometry,
     space: Space,
+    /// What it keeps to, if that is not simply the array.
+    edge: Option<Arc<Edge>>,
+    /// Set if it was lined up with another volume's grid, whose voxels have this shape.
+    grid_voxel: Option<VoxelShape>,
+    /// Whether padding is 0 unless the user has set a fill id, as suits a mask.
+    pub(crate) pads_with_zero: bool,
 }
 
 /// What a crop's positions and steps are measured in.
@@ -41,6 +55,9 @@ enum Geometry {
     Points(Arc<[[f64; 3]]>),
 }
 
+/// An origin, and the step along each axis.
+type Frame = ([f64; 3], [[f64; 3]; 3]);
+
 const IDENTITY: [[f64; 3]; 3] = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
 
 impl Crop {
@@ -52,6 +69,9 @@ impl Crop {
             interpolation: Interpolation::Linear,
             geometry,
             space: Space::Voxels,
+            edge: None,
+            grid_voxel: None,
+            pads_with_zero: false,
         }
     }
 
@@ -104,8 +124,9 @@ impl Crop {
     /// vector again. At a grid point the normal is ∂P/∂u × ∂P/∂v in XYZ, with u along columns, from
     /// central differences that are one-sided beside a hole.
     ///
-    /// A pixel reads as the fill value outside the grid, where it needs a point that is a hole, and
-    /// where its layers need a normal that does not exist. The surface is in [`Space::Level0`].
+    /// A pixel is a hole outside the grid, where it needs a point that is one, and where its layers
+    /// need a normal that does not exist. A sampler gives the fill value there, and to a pipeline it
+    /// is missing. The surface is in [`Space::Level0`].
     pub fn surface(
         volume: &Volume,
         surface: &Surface,
@@ -142,6 +163,39 @@ impl Crop {
         self
     }
 
+    /// The box of `shape` at `origin` of another volume's `grid`. `alignment` places the grid's voxels
+    /// among those of `volume`. Nothing beyond the grid's `region`, an origin and a shape, is read.
+    #[doc(hidden)]
+    pub fn lined_up(
+        volume: &Volume,
+        grid: &Volume,
+        alignment: Placement,
+        region: ([i64; 3], [usize; 3]),
+        (origin, shape): ([i64; 3], [usize; 3]),
+    ) -> Self {
+        let (rank, mut axes) = (grid.info().axes.spatial_rank(), alignment.axes());
+        if rank == 2 {
+            axes[0] = [0.0; 3];
+        }
+        let origin = alignment.position_of(origin.map(|index| index as f64));
+        let grid_voxel =
+            Self::new(grid, Geometry::Affine { origin, axes: IDENTITY }, shape, rank).voxel_shape();
+        Self {
+            edge: Some(Arc::new(Edge::of_region(alignment, region))),
+            grid_voxel: Some(grid_voxel),
+            ..Self::new(volume, Geometry::Affine { origin, axes }, shape, rank)
+        }
+    }
+
+    /// Reads nothing beyond the box of `shape` at `origin`, in the volume's own voxels, whatever the
+    /// pipeline does. That holds out the rest of the volume, as a case's region does.
+    #[must_use]
+    pub fn within<const D: usize>(mut self, origin: [i64; D], shape: [usize; D]) -> Self {
+        let region = (with_z(origin, 0), with_z(shape, 1));
+        self.edge = Some(Arc::new(Edge::of_region(Placement::IDENTITY, region)));
+        self
+    }
+
     /// The volume that it reads.
     pub fn volume(&self) -> &Volume {
         &self.volume
@@ -161,10 +215,61 @@ impl Crop {
         let Geometry::Affine { origin, axes } = self.geometry else {
             unreachable!("only affine crops are folded")
         };
-        let frame =
-            Affine::shift(origin) * Affine::linear(from_fn(|dim| axes.map(|axis| axis[dim])));
-        let [z, y, x, origin] = (frame * source).columns();
+        let [z, y, x, origin] = (frame(origin, axes) * source).columns();
         Self { geometry: Geometry::Affine { origin, axes: [z, y, x] }, shape, ..self.clone() }
+    }
+
+    /// From its own voxels to the volume's, unless each pixel has a position of its own.
+    pub(crate) fn frame(&self) -> Result<Option<Affine>> {
+        Ok(self.in_voxels()?.map(|(origin, axes)| frame(origin, axes)))
+    }
+
+    /// The frame in which a vector field has its components, if that is not this crop's own.
+    pub(crate) fn frame_of_vectors(&self) -> Option<Affine> {
+        let Geometry::Affine { mut axes, .. } = self.geometry else { return None };
+        if self.rank == 2 {
+            axes[0] = IDENTITY[0];
+        }
+        (self.grid_voxel.is_some() && axes != IDENTITY).then(|| frame([0.0; 3], axes))
+    }
+
+    pub(crate) fn meaning(&self, values: Values) -> SampleMeaning {
+        let info = self.volume.info();
+        let nodata = info.nodata.as_ref().filter(|_| values == Values::Stored);
+        let is_plain_mask = self.pads_with_zero && info.fill_id.is_none();
+        let has_ids = !info.data_type.is_float() && !is_plain_mask;
+        SampleMeaning {
+            voxel: self.voxel_shape(),
+            stored: Some(info.data_type),
+            nodata: nodata.map(|voxel| info.data_type.float_of(voxel)),
+            fill_id: if has_ids { info.padding_id() } else { 0 },
+            ignores_fill: has_ids && info.ignored_id().is_some(),
+        }
+    }
+
+    fn voxel_shape(&self) -> VoxelShape {
+        let info = self.volume.info();
+        let own = || match &self.geometry {
+            Geometry::Surface(window) => VoxelShape::of_sides(
+                Placement::upright([window.layers.step, 1.0, 1.0], [0.0; 3]).axes(),
+            ),
+            _ => {
+                let world = frame([0.0; 3], info.in_space.unwrap_or(info.in_level_0).axes());
+                let (_, mut axes) = self.in_voxels().ok().flatten().unwrap_or(([0.0; 3], IDENTITY));
+                if self.rank == 2 {
+                    axes[0] = [0.0; 3];
+                }
+                VoxelShape::of_sides(axes.map(|axis| world.apply(axis)))
+            }
+        };
+        self.grid_voxel.unwrap_or_else(own)
+    }
+
+    /// An affine crop's origin and axes among the volume's voxels.
+    fn in_voxels(&self) -> Result<Option<Frame>> {
+        let placement = self.placement()?;
+        let Geometry::Affine { origin, axes } = self.geometry else { return Ok(None) };
+        Ok(Some((placement.index_of(origin), axes.map(|axis| placement.in_voxels(axis)))))
     }
 
     /// The pixels that need a position of their own.
@@ -177,10 +282,8 @@ impl Crop {
 
     /// Its positions among the volume's voxels, unless each pixel has one of its own.
     pub(crate) fn lattice(&self, interpolation: Interpolation) -> Result<Option<Lattice>> {
-        let placement = self.placement()?;
-        let Geometry::Affine { origin, axes } = &self.geometry else { return Ok(None) };
-        let axes = axes.map(|axis| from_fn(|dim| axis[dim] / placement.step[dim]));
-        Ok(Some(Lattice::new(placement.index_of(*origin), axes, self.shape, interpolation)?))
+        let Some((origin, axes)) = self.in_voxels()? else { return Ok(None) };
+        Ok(Some(Lattice::new(origin, axes, self.shape, interpolation)?))
     }
 
     /// Visits the bands of rays of a crop that has no lattice.
@@ -204,7 +307,7 @@ impl Crop {
 
     fn placement(&self) -> Result<Placement> {
         let info = self.volume.info();
-        let mut placement = match self.space {
+        let placement = match self.space {
             Space::Voxels => Placement::IDENTITY,
             Space::Level0 => info.in_level_0,
             Space::Physical => info.in_space.ok_or_else(|| {
@@ -214,11 +317,12 @@ impl Crop {
                 ))
             })?,
         };
-        if self.rank == 2 {
-            (placement.offset[0], placement.step[0]) = (0.0, 1.0);
-        }
-        Ok(placement)
+        Ok(if self.rank == 2 { placement.in_plane() } else { placement })
     }
+}
+
+fn frame(origin: [f64; 3], axes: [[f64; 3]; 3]) -> Affine {
+    Affine::shift(origin) * Affine::linear(from_fn(|dim| axes.map(|axis| axis[dim])))
 }
 
 fn with_z<T: Copy, const D: usize>(values: [T; D], z: T) -> [T; 3] {

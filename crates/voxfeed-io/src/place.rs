@@ -1,0 +1,150 @@
+//! Where voxels lie in the world, and in which unit.
+
+use std::array::from_fn;
+
+use glam::{DMat3, DVec3};
+
+const UPRIGHT: [[f64; 3]; 3] = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
+
+/// An affine map from ZYX voxel indices to ZYX positions.
+///
+/// If it [is upright](Self::is_upright), the centre of voxel `i` lies at `offset + i · step`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Placement {
+    /// A voxel's size. It is negative where an upright axis runs backwards, as a map's rows do.
+    pub step: [f64; 3],
+    /// The centre of the first voxel.
+    pub offset: [f64; 3],
+    /// For each axis of the array, the unit vector that its steps are taken along.
+    pub directions: [[f64; 3]; 3],
+}
+
+impl Placement {
+    /// Voxel `i` at `i`.
+    pub const IDENTITY: Self = Self::upright([1.0; 3], [0.0; 3]);
+
+    /// Voxel `i` at `offset + i · step`.
+    pub const fn upright(step: [f64; 3], offset: [f64; 3]) -> Self {
+        Self { step, offset, directions: UPRIGHT }
+    }
+
+    /// Voxel `[k, j, i]` at `offset + k·axes[0] + j·axes[1] + i·axes[2]`.
+    pub fn new(axes: [[f64; 3]; 3], offset: [f64; 3]) -> Self {
+        let matrix = DMat3::from_cols_array_2d(&axes);
+        if matrix == DMat3::from_diagonal(matrix.diagonal()) {
+            return Self::upright(matrix.diagonal().into(), offset);
+        }
+        let axes = axes.map(DVec3::from);
+        let directions = axes.map(|axis| axis.normalize_or_zero().into());
+        Self { step: axes.map(DVec3::length), offset, directions }
+    }
+
+    /// Whether each axis of the array runs along the same axis of the world.
+    pub fn is_upright(&self) -> bool {
+        self.directions == UPRIGHT
+    }
+
+    /// The way from a voxel to the next, along each axis of the array.
+    pub fn axes(&self) -> [[f64; 3]; 3] {
+        from_fn(|axis| self.directions[axis].map(|part| part * self.step[axis]))
+    }
+
+    /// Where a fractional voxel index lies.
+    pub fn position_of(&self, index: [f64; 3]) -> [f64; 3] {
+        let moved = DMat3::from_cols_array_2d(&self.axes()) * DVec3::from(index);
+        (DVec3::from(self.offset) + moved).into()
+    }
+
+    /// The fractional voxel index of a position.
+    pub fn index_of(&self, position: [f64; 3]) -> [f64; 3] {
+        self.in_voxels(from_fn(|axis| position[axis] - self.offset[axis]))
+    }
+
+    /// The way between two positions, in voxels.
+    pub fn in_voxels(&self, mut way: [f64; 3]) -> [f64; 3] {
+        if !self.is_upright() {
+            way = (DMat3::from_cols_array_2d(&self.directions).inverse() * DVec3::from(way)).into();
+        }
+        from_fn(|axis| way[axis] / self.step[axis])
+    }
+
+    /// The same voxels, in the indices of `other`.
+    #[must_use]
+    pub fn relative_to(self, other: Self) -> Self {
+        Self::new(self.axes().map(|axis| other.in_voxels(axis)), other.index_of(self.offset))
+    }
+
+    /// The same place in a unit that is `factor` times as small.
+    #[must_use]
+    pub fn scaled(self, factor: f64) -> Self {
+        let scale = |values: [f64; 3]| values.map(|value| value * factor);
+        Self { step: scale(self.step), offset: scale(self.offset), ..self }
+    }
+
+    /// The place of a 2D array, whose one slice is at z = 0.
+    #[must_use]
+    pub fn in_plane(mut self) -> Self {
+        (self.step[0], self.offset[0]) = (1.0, 0.0);
+        self
+    }
+}
+
+/// Units of length: OME-Zarr's name, the size in metres, and how TIFFs spell it.
+const UNITS: [(&str, f64, &[&str]); 13] = [
+    ("picometer", 1e-12, &["pm"]),
+    ("angstrom", 1e-10, &["\u{e5}", "a"]),
+    ("nanometer", 1e-9, &["nm"]),
+    ("micrometer", 1e-6, &["\u{b5}m", "\u{3bc}m", "um", "micron"]),
+    ("millimeter", 1e-3, &["mm"]),
+    ("centimeter", 1e-2, &["cm"]),
+    ("decimeter", 1e-1, &["dm"]),
+    ("meter", 1.0, &["m"]),
+    ("kilometer", 1e3, &["km"]),
+    ("inch", 0.0254, &["in", "inches"]),
+    ("foot", 0.3048, &["ft", "feet"]),
+    ("yard", 0.9144, &["yd"]),
+    ("mile", 1609.344, &["mi"]),
+];
+
+/// OME-Zarr's name for a unit of length, and its size in metres.
+pub(crate) fn unit_of_length(spelling: &str) -> Option<(&'static str, f64)> {
+    let spelling = spelling.trim().to_lowercase().replace("metre", "meter");
+    let singular = spelling.strip_suffix('s').filter(|word| word.len() > 2).unwrap_or(&spelling);
+    let is_spelt = |word: &&str| [&spelling, singular].contains(word);
+    let unit = UNITS.iter().find(|(name, _, others)| is_spelt(name) || others.iter().any(is_spelt));
+    unit.map(|&(name, metres, _)| (name, metres))
+}
+
+/// How many of the unit `to` make one `from`, if they are the same or both are known lengths.
+pub fn unit_ratio(from: &str, to: &str) -> Option<f64> {
+    if from == to {
+        return Some(1.0);
+    }
+    Some(unit_of_length(from)?.1 / unit_of_length(to)?.1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_turned_placement_finds_its_voxels_again() {
+        let turned = Placement::new([[2.0, 0.0, 0.0], [0.0, 3.0, 4.0], [0.0, -8.0, 6.0]], [1.0; 3]);
+        assert_eq!(turned.step, [2.0, 5.0, 10.0]);
+        let position = DVec3::from(turned.position_of([1.0, 2.0, 3.0]));
+        assert!(position.abs_diff_eq(DVec3::new(3.0, -17.0, 27.0), 1e-12));
+        let index = DVec3::from(turned.index_of(position.into()));
+        assert!(index.abs_diff_eq(DVec3::new(1.0, 2.0, 3.0), 1e-12));
+    }
+
+    #[test]
+    fn units_are_known_however_they_are_spelt() {
+        for micrometre in ["\u{b5}m", "\u{3bc}m", "um", "Microns", "micrometres", " micrometer"] {
+            assert_eq!(unit_ratio(micrometre, "micrometer"), Some(1.0), "{micrometre}");
+        }
+        assert_eq!(unit_ratio("\u{212b}", "\u{c5}"), Some(1.0));
+        assert_eq!(unit_ratio("km", "m"), Some(1e3));
+        assert_eq!([unit_ratio("pixel", "mm"), unit_ratio("ms", "mm")], [None; 2]);
+    }
+}

@@ -1,0 +1,96 @@
+//! What a geometric step records.
+
+use voxfeed_kernels::warp::{Affine, Stage};
+
+use super::{Form, Motion, Named, Recorder, Scope};
+use crate::{Error, Result, Role};
+
+impl Recorder<'_> {
+    /// The form whose voxels geometry is measured in: that of the largest array that the step moves.
+    pub fn grid(&self) -> Result<Form> {
+        Ok(self.form(self.grid_array()?.node))
+    }
+
+    fn grid_array(&self) -> Result<Named> {
+        let largest = |arrays: &[Named]| {
+            let grids = arrays.iter().filter(|named| named.role.is_grid());
+            grids
+                .rev()
+                .max_by_key(|named| named.role.claim_to_be_the_grid(self.form(named.node)))
+                .cloned()
+        };
+        let grid = largest(&self.moved()?).or_else(|| largest(&self.graph.named));
+        let grid =
+            grid.ok_or_else(|| Error::Invalid("there is no image or label to move".into()))?;
+        self.leaf.operation.check_rank(self.form(grid.node).rank)?;
+        Ok(grid)
+    }
+
+    /// What each sample's linear map of the world, such as a rotation, does to the indices of its voxels.
+    /// The voxels are those of the array that [`each`](Self::each) is at, or else of the [`grid`](Self::grid).
+    ///
+    /// The world's axes are the array's, so this changes only maps of voxels that are not cubes.
+    pub fn in_voxels(&self, maps: Vec<Affine>) -> Result<Vec<Affine>> {
+        let Named { meaning, node, .. } =
+            self.current.clone().map_or_else(|| self.grid_array(), Ok)?;
+        let rank = self.form(node).rank;
+        Ok((0..)
+            .zip(maps)
+            .map(|(sample, map)| meaning.sample(sample).voxel.in_voxels(map, rank))
+            .collect())
+    }
+
+    /// Each sample's ZYX voxel size in the array that [`each`](Self::each) is at, in units of its shortest side.
+    pub fn voxel_sizes(&self) -> Vec<[f64; 3]> {
+        let sizes = |it: &Named| {
+            it.meaning
+                .each(self.graph.samples, |sample| sample.voxel.sides(self.form(it.node).rank))
+        };
+        self.current.as_ref().map_or_else(|| vec![[1.0; 3]; self.graph.samples], sizes)
+    }
+
+    /// Moves every array as its role demands. `motion` starts from the [`grid`](Self::grid), and
+    /// an array of another shape is taken to cover the same space.
+    pub fn warp(&mut self, motion: Motion) -> Result<()> {
+        self.warp_in_turn(&[motion])
+    }
+
+    /// The same for several motions, of which there is at least one.
+    pub(in crate::pipeline) fn warp_in_turn(&mut self, motions: &[Motion]) -> Result<()> {
+        // A read cannot blend across the seam of a wrap, whose sides lie a whole volume apart.
+        self.graph.is_leading &=
+            !motions.iter().any(|motion| motion.keeps_border || motion.stage.wraps());
+        self.move_each(|_| Ok(motions.into()))
+    }
+
+    /// The same for an exact stage that can be made for an array of any ZYX lengths, such as a flip.
+    pub fn rearrange(&mut self, stage: impl Fn([usize; 3]) -> Result<Stage>) -> Result<()> {
+        self.move_each(|lengths| Ok(vec![Motion::new(stage(lengths)?)]))
+    }
+
+    fn move_each(&mut self, motions: impl Fn([usize; 3]) -> Result<Vec<Motion>>) -> Result<()> {
+        let (grid, step) = (self.grid()?, self.leaf.operation.name);
+        if self.leaf.inputs.len() + self.leaf.outputs.len() > 0 {
+            self.forbid_undoing("it moves only some arrays")?;
+        }
+        if self.scope == Scope::Geometry {
+            self.graph.motions.extend(motions(grid.lengths())?.into_iter().map(|it| (step, it)));
+        }
+        self.replace(&self.moved()?, |recorder, named| {
+            let form = if named.role == Role::Points { grid } else { recorder.form(named.node) };
+            let mut moved = named.clone();
+            for motion in motions(form.lengths())? {
+                let (input, output) = (motion.stage.input(), motion.stage.output());
+                if input != output {
+                    recorder.expect_always(&format!("turns {input:?} into {output:?}"))?;
+                }
+                moved = recorder.graph.warp(step, moved, &motion, grid.rank)?;
+            }
+            Ok(moved)
+        })
+    }
+
+    fn moved(&self) -> Result<Vec<Named>> {
+        self.suited(Role::follows_geometry)
+    }
+}

@@ -1,0 +1,175 @@
+//! The arrays that a pipeline starts from.
+
+use std::sync::Arc;
+
+use voxfeed_kernels::{Table, mix::Formula};
+
+use super::{Given, Graph, Named, Precision, Read, State};
+use crate::{
+    Crop, DataType, Error, Image, Interpolation, Result, Role,
+    form::Form,
+    meaning::Meaning,
+    sampler::{Failure, Values, describe_output},
+    voxel_shape::VoxelShape,
+};
+
+/// All that steps need to know of an array before its voxels exist.
+#[derive(Clone)]
+pub(in crate::pipeline) struct Input {
+    name: Arc<str>,
+    pub(super) role: Role,
+    pub(super) form: Form,
+    meaning: Meaning,
+    pub has_missing: bool,
+    is_wide: bool,
+    pub(super) read: Option<Read>,
+}
+
+impl Input {
+    pub fn of_image(name: &str, role: Role, image: &Image) -> Self {
+        let Image { ref meaning, has_missing, is_wide, .. } = *image;
+        let (name, form, meaning) = (name.into(), image.form(), meaning.clone());
+        Self { name, role, form, meaning, has_missing, is_wide, read: None }
+    }
+
+    /// If a step `wants_detail`, an image of a wide type is read as `f64`.
+    pub fn of_crops(
+        name: &str,
+        role: Role,
+        mut crops: Vec<Crop>,
+        wants_detail: bool,
+    ) -> Result<Self, Failure> {
+        let is_wide = |crop: &Crop| crop.volume.info().data_type.is_wider_than_f32();
+        let is_wide = role == Role::Image && wants_detail && crops.iter().any(is_wide);
+        let values = match role {
+            Role::Label | Role::Mask => Values::Label,
+            _ if is_wide => Values::Wide,
+            _ => Values::Float,
+        };
+        crops.iter_mut().for_each(|crop| crop.pads_with_zero = role == Role::Mask);
+        let form = Failure::blaming(&crops, |crops| {
+            crops.iter().try_for_each(|crop| crop.lattice(Interpolation::Linear).map(drop))?;
+            describe_output(crops, values)
+        })?;
+        let meaning = crops.iter().map(|crop| crop.meaning(values)).collect();
+        let read = Some(Read { crops: crops.into(), values, fold: None });
+        // Points are padded with NaN, and no step minds that.
+        Ok(Self {
+            name: name.into(),
+            role,
+            form,
+            meaning,
+            has_missing: role == Role::Points,
+            is_wide,
+            read,
+        })
+    }
+
+    /// One image that stands for the spatial `shape`, and is never stored.
+    pub fn of_grid(shape: &[usize], samples: usize) -> Result<Self> {
+        let (name, form) =
+            ("image".into(), Form::new(&[&[samples, 1], shape].concat(), DataType::F32)?);
+        let (meaning, has_missing, is_wide, read) = Default::default();
+        Ok(Self { name, role: Role::Image, form, meaning, has_missing, is_wide, read })
+    }
+
+    /// The input whose voxels geometry is measured in.
+    pub(super) fn grid_among(inputs: &[Self]) -> Option<&Self> {
+        let grids = inputs.iter().filter(|input| input.role.is_grid());
+        grids.rev().max_by_key(|input| input.role.claim_to_be_the_grid(input.form))
+    }
+
+    /// Each sample's voxel shape on the grid of `inputs`, unless all are cubes.
+    pub fn voxel_shapes(inputs: &[Self]) -> Option<Vec<VoxelShape>> {
+        let grid = Self::grid_among(inputs)
+            .filter(|it| it.meaning.any(|it| it.voxel != VoxelShape::CUBE))?;
+        Some(grid.meaning.each(grid.form.samples(), |sample| sample.voxel))
+    }
+}
+
+impl Graph {
+    /// Arrays that do not know their voxels' shape take it from `voxels`, which are those of the grid.
+    pub fn new(
+        table: Table,
+        inputs: &[Input],
+        samples: usize,
+        voxels: Option<&[VoxelShape]>,
+        may_fold: bool,
+    ) -> Result<Self> {
+        // All arrays fold or none, or they would disagree beyond their crops.
+        let is_affine = |read: &Read| read.crops.iter().all(Crop::is_affine);
+        let is_leading =
+            may_fold && inputs.iter().all(|it| it.read.as_ref().is_some_and(is_affine));
+        let mut graph = Self { table, samples, is_leading, ..Self::default() };
+        graph.add_inputs(inputs)?;
+        if let Some((voxels, grid)) = voxels.zip(Input::grid_among(inputs)) {
+            for (named, input) in
+                graph.named.iter_mut().zip(inputs).filter(|it| it.1.role.is_grid())
+            {
+                named.meaning = named.meaning.changed(samples, |number, sample| {
+                    if sample.voxel == VoxelShape::CUBE {
+                        sample.voxel =
+                            voxels[number].regridded(grid.form.lengths(), input.form.lengths());
+                    }
+                });
+            }
+        }
+        Ok(graph)
+    }
+
+    pub(super) fn add_inputs(&mut self, inputs: &[Input]) -> Result<()> {
+        for (number, Input { name, role, form, meaning, has_missing, is_wide, read }) in
+            inputs.iter().cloned().enumerate()
+        {
+            if form.samples() != self.samples {
+                let (shape, seeds) = (form.shape(), self.samples);
+                return Err(Error::Invalid(format!(
+                    "`{name}` is {shape:?}, but there are {seeds} seeds"
+                )));
+            }
+            let node = self.add(
+                form,
+                if read.is_some() { State::Unread } else { State::Stored },
+                name.clone(),
+            );
+            self.nodes[node.0].has_missing = has_missing;
+            let precision = if is_wide { Precision::Wide } else { Precision::Plain };
+            let mut named = Named {
+                name,
+                role,
+                node,
+                meaning,
+                precision,
+                converted_by: None,
+                is_delivered: true,
+            };
+            match read {
+                Some(read) => {
+                    self.nodes[node.0].read = Some((number, read));
+                    named.node = self.with_vectors_lined_up(&named);
+                }
+                None => {
+                    self.given.push(Given { node, input: number, read: None, promise: node });
+                    self.mark_nodata(&mut named)?;
+                }
+            }
+            self.named.push(named);
+        }
+        Ok(())
+    }
+
+    /// Turns an image that was sampled in its stored type into floats, with NaN for its nodata.
+    fn mark_nodata(&mut self, named: &mut Named) -> Result<()> {
+        if named.role.holds_ids() || !named.meaning.any(|sample| sample.nodata.is_some()) {
+            return Ok(());
+        }
+        let numbers =
+            named.meaning.each(self.samples, |it| it.nodata.map(|nodata| [nodata, 1.0, 0.0, 0.0]));
+        let marked =
+            self.mix("nodata", Formula::Except, &[named.node]).with_numbers(numbers).floats()?;
+        self.nodes[marked.0].has_missing = true;
+        named.node = marked;
+        named.meaning = named.meaning.changed(self.samples, |_, sample| sample.nodata = None);
+        Ok(())
+    }
+}

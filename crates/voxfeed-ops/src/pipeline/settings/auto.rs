@@ -1,0 +1,48 @@
+use toml::Value;
+
+use super::{Parameter, PerAxis, Setting, Source};
+
+/// A setting that the step takes from the data, unless it is given.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Auto<T>(Option<T>);
+
+impl<T> Auto<T> {
+    /// It is left to the step.
+    pub const UNSET: Self = Self(None);
+}
+
+impl<T: Setting> Setting for Auto<T> {
+    type Drawn = Option<T::Drawn>;
+
+    fn kind() -> String {
+        T::kind()
+    }
+
+    fn read(value: &Value) -> Result<Self, String> {
+        T::read(value).map(Some).map(Self)
+    }
+
+    fn write(&self) -> Value {
+        self.0.as_ref().map_or_else(|| None::<f64>.write(), T::write)
+    }
+
+    fn draw(&self, source: &mut Source) -> Self::Drawn {
+        self.0.as_ref().map(|setting| setting.draw(source))
+    }
+
+    fn listed_axes(&self) -> Option<usize> {
+        self.0.as_ref().and_then(T::listed_axes)
+    }
+}
+
+impl<T: Into<Parameter>> From<T> for Auto<Parameter> {
+    fn from(value: T) -> Self {
+        Self(Some(value.into()))
+    }
+}
+
+impl<T: Into<PerAxis>> From<T> for Auto<PerAxis> {
+    fn from(value: T) -> Self {
+        Self(Some(value.into()))
+    }
+}

@@ -1,0 +1,164 @@
+//! The host's side of sampling along a route: tiles, packed for one launch.
+
+use std::array::from_fn;
+
+use cubecl::prelude::*;
+
+use super::{
+    BrickPool, BrickRange, BrickShape, Checks, Validity,
+    launch::{expect_blends, output_start, page_of, validity_record},
+    lookup::Mode,
+    route_kernel::{self as kernel, LayoutLaunch, sample_route_tiles},
+};
+use crate::{
+    DeviceArray, Error, Result,
+    array::{upload, whole_buffer},
+    walk::{Access, WalkPlan},
+    warp::{Resampling, Route},
+};
+
+/// The voxels in a box of one channel of the output whose routes end in a box of the volume.
+///
+/// Only the device knows where a displacement leads. So a read that does not fit the cache is cut
+/// by its source, and each tile writes just the voxels that turn out to be its own.
+#[derive(Clone, Debug)]
+pub struct RouteTile {
+    /// Where the box of the output starts.
+    pub position: [usize; 5],
+    /// Its ZYX lengths.
+    pub shape: [usize; 3],
+    /// The first and the last voxel of the volume's box. A position counts as its nearest voxel, or
+    /// in a blend as the first of its eight.
+    pub source: [[i64; 3]; 2],
+    /// Whether a position between voxels is a blend or a vote of them.
+    pub blends: bool,
+    /// The number of each brick of [`bricks`](Self::bricks), in C order.
+    pub table: Vec<u32>,
+    /// Which voxels it may read, unless that is all.
+    pub validity: Option<Validity>,
+}
+
+impl RouteTile {
+    /// The bricks that positions in `source` read.
+    pub fn bricks(brick: BrickShape, [first, last]: [[i64; 3]; 2], blends: bool) -> BrickRange {
+        BrickRange::around(brick, [first, last.map(|voxel| voxel + i64::from(blends))])
+    }
+}
+
+/// Tiles that one launch samples. Their volumes have one type, one shape of brick, and the same checks.
+#[derive(Clone, Debug)]
+pub struct RouteSet {
+    stored: ElemType,
+    brick: BrickShape,
+    checks: Checks,
+    tiles: Vec<RouteTile>,
+}
+
+impl RouteSet {
+    /// An empty set for volumes of `stored` voxels, in the bricks of [`BrickShape::new`].
+    pub fn new(stored: ElemType, is_flat: bool, checks: Checks) -> Self {
+        Self { stored, brick: BrickShape::new(stored.size(), is_flat), checks, tiles: Vec::new() }
+    }
+
+    /// Adds a tile.
+    pub fn push(&mut self, tile: RouteTile) {
+        self.tiles.push(tile);
+    }
+
+    /// The records of all tiles, then the validity and page table of each.
+    fn pack(&self, pages: &[u32], output: [usize; 5]) -> Result<Vec<u32>> {
+        let mut words = vec![0; self.tiles.len() * kernel::RECORD_WORDS];
+        for (number, tile) in self.tiles.iter().enumerate() {
+            let RouteTile {
+                position: position @ [sample, channel, corner @ ..],
+                shape,
+                source,
+                ..
+            } = *tile;
+            let bricks = RouteTile::bricks(self.brick, source, tile.blends);
+            let origin = bricks.origin(self.brick);
+            words.extend(validity_record(tile.validity.as_ref(), self.checks, origin)?);
+            let is_near = source.as_flattened().iter().all(|voxel| voxel.abs() <= 1 << 30);
+            let fits = u32::try_from(words.len() + tile.table.len()).is_ok();
+            if tile.table.len() != bricks.bricks() || !is_near || !fits {
+                let entries = tile.table.len();
+                return Err(Error::Mismatch(format!(
+                    "a table of {entries} entries for {bricks:?}"
+                )));
+            }
+            output_start(position, shape, output)?;
+            let channel_start = output_start([sample, channel, 0, 0, 0], [0; 3], output)?;
+
+            let table_start = words.len();
+            let record = &mut words[number * kernel::RECORD_WORDS..];
+            let mut put = |at: usize, values: &[usize]| {
+                record[at..].iter_mut().zip(values).for_each(|(word, &value)| *word = value as u32);
+            };
+            let [first, last] =
+                source.map(|voxel| from_fn::<_, 3, _>(|dim| (voxel[dim] - origin[dim]) as usize));
+            put(kernel::SAMPLE, &[sample]);
+            put(kernel::CHANNEL_START, &[channel_start]);
+            put(kernel::OUTPUT_ORIGIN, &corner);
+            put(kernel::OUTPUT_SHAPE, &shape);
+            put(kernel::TABLE_ORIGIN, &origin.map(|voxel| voxel as usize));
+            put(kernel::SOURCE_FIRST, &first);
+            put(kernel::SOURCE_LAST, &last);
+            put(kernel::TABLE_START, &[table_start]);
+            put(kernel::TABLE_STRIDES, &[bricks.count[1] * bricks.count[2], bricks.count[2]]);
+            put(kernel::BLENDS, &[tile.blends.into()]);
+            for &brick in &tile.table {
+                words.push(page_of(brick, pages)?);
+            }
+        }
+        Ok(words)
+    }
+}
+
+/// As [`sample`](super::sample), for tiles whose positions `route` gives. It leads from the voxels of
+/// `output` to those of each sample's volume, and `fields` are those of its displacements.
+pub fn sample_routes(
+    pool: &BrickPool,
+    set: &RouteSet,
+    (route, fields, resampling): (&Route, &[DeviceArray], Resampling),
+    pages: &[u32],
+    output: &mut DeviceArray,
+) -> Result<()> {
+    let votes = resampling == Resampling::Coverage;
+    if !votes && set.tiles.iter().any(|tile| tile.blends) {
+        expect_blends(output)?;
+    }
+    pool.check(pages)?;
+    let words = set.pack(pages, output.shape())?;
+    let [depth, height, width] =
+        from_fn(|axis| set.tiles.iter().map(|tile| tile.shape[axis]).max().unwrap_or(0));
+    if depth * height * width == 0 {
+        return Ok(());
+    }
+
+    DeviceArray::checked_len([set.tiles.len(), 1, depth, height, width.div_ceil(128)])?;
+    let (client, [samples, .., output_height, output_width]) = (output.client(), output.shape());
+    let path = route.path(client, samples, fields)?;
+    let walk = WalkPlan::new(client, Access::Gather, set.tiles.len() * depth * height, width);
+    let (mode, types) = Mode::new(set.brick, set.checks, set.stored, output.element());
+    let layout = [depth, height, output_height * output_width, output_width].map(|it| it as u32);
+    // SAFETY: every tile lies in the output, and `path` is checked. The kernel reads only at positions
+    // within a tile's source, which its table covers, and that names only pages of the pool.
+    unsafe {
+        sample_route_tiles::launch_unchecked(
+            client,
+            walk.cube_count(),
+            walk.cube_dim(),
+            pool.address_type(set.stored.size()),
+            whole_buffer(pool.handle.clone(), set.stored.size()),
+            whole_buffer(upload(client, words), size_of::<u32>()),
+            path,
+            output.arg(),
+            LayoutLaunch::new(layout[0], layout[1], layout[2], layout[3]),
+            walk.arg(),
+            mode,
+            votes,
+            types,
+        );
+    }
+    Ok(())
+}

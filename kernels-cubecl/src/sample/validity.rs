@@ -1,0 +1,160 @@
+//! Which voxels of a volume may be read, and what stands for the others.
+
+use cubecl::prelude::*;
+
+use super::lattice::FRACTION_BITS;
+use crate::table::{id_at, id_words};
+
+// A tile's record of its validity, in 32-bit words. Voxels count from the first of its page table.
+const FIRST: usize = 0;
+const LAST: usize = 3;
+const CLAMPS: usize = 6;
+const HAS_NODATA: usize = 7;
+const NODATA: usize = 8;
+const BEYOND: usize = 10;
+const MISSING: usize = 12;
+const SLABS: usize = 14;
+/// Three factors and two limits, of two words each.
+const SLAB_WORDS: usize = 10;
+
+/// What a launch looks at besides the voxels. Without checks it has no bounds logic at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Checks {
+    /// Nothing.
+    None,
+    /// A box and a nodata.
+    Box,
+    /// Slabs too.
+    Slabs,
+}
+
+impl Checks {
+    /// Those that `validity` needs.
+    pub fn of(validity: Option<&Validity>) -> Self {
+        validity.map_or(Self::None, |it| if it.slabs.is_some() { Self::Slabs } else { Self::Box })
+    }
+
+    pub(super) fn words(self) -> usize {
+        match self {
+            Self::None => 0,
+            Self::Box => SLABS,
+            Self::Slabs => SLABS + 3 * SLAB_WORDS,
+        }
+    }
+}
+
+/// The voxels whose ZYX index has `normal · index` within `limits`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the formula explains the fields")]
+pub struct Slab {
+    pub normal: [f64; 3],
+    pub limits: [f64; 2],
+}
+
+/// Which voxels of a volume may be read. Values are an integer's bits, or those of an `f64`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Validity {
+    /// The first and the last ZYX voxel of the box that may be read.
+    pub bounds: [[i64; 3]; 2],
+    /// What may be read must also lie in each of these.
+    pub slabs: Option<[Slab; 3]>,
+    /// Whether a blend leaves out what lies beyond the box, or else blends `beyond` in.
+    pub clamps: bool,
+    /// The stored value that marks a missing voxel.
+    pub nodata: Option<i64>,
+    /// What the output has beyond the box.
+    pub beyond: i64,
+    /// What it has for a missing voxel, and for a hole in a surface.
+    pub missing: i64,
+}
+
+impl Validity {
+    /// Its record, for a page table whose first voxel is `origin`.
+    pub(super) fn record(&self, origin: [i64; 3]) -> Vec<u32> {
+        let relative = |voxel: [i64; 3]| {
+            [0, 1, 2]
+                .map(|dim| voxel[dim].saturating_sub(origin[dim]).clamp(-1, i32::MAX.into()) as u32)
+        };
+        let mut words = self.bounds.map(relative).concat();
+        words.extend([self.clamps, self.nodata.is_some()].map(u32::from));
+        let mut values = vec![self.nodata.unwrap_or(0), self.beyond, self.missing];
+        for Slab { normal, limits } in self.slabs.into_iter().flatten() {
+            // In fixed point, the test does not depend on where a table starts.
+            let fixed = |value: f64| (value * (1u64 << (FRACTION_BITS - 2)) as f64).round() as i64;
+            let normal = normal.map(fixed);
+            let start =
+                (0..3).map(|dim| normal[dim].wrapping_mul(origin[dim])).fold(0, i64::wrapping_add);
+            values.extend(
+                normal.into_iter().chain(limits.map(|limit| fixed(limit).wrapping_sub(start))),
+            );
+        }
+        words.extend(values.into_iter().flat_map(id_words));
+        words
+    }
+}
+
+/// The device's side of a [`Validity`]: where its record lies among a launch's words.
+#[derive(CubeType)]
+pub(super) struct Rules {
+    pub record: usize,
+    #[cube(comptime)]
+    pub checks: Checks,
+    #[cube(comptime)]
+    pub reads_floats: bool,
+    #[cube(comptime)]
+    pub writes_floats: bool,
+}
+
+#[cube]
+fn value_at<T: Numeric>(words: &[u32], at: usize, #[comptime] is_float: bool) -> T {
+    let bits = id_at(words, at);
+    if is_float { T::cast_from(f64::reinterpret(bits)) } else { T::cast_from(bits) }
+}
+
+#[cube]
+impl Rules {
+    pub fn allow(&self, words: &[u32], z: u32, y: u32, x: u32) -> bool {
+        let mut voxel = Sequence::<i32>::new();
+        voxel.push(i32::reinterpret(z));
+        voxel.push(i32::reinterpret(y));
+        voxel.push(i32::reinterpret(x));
+        let mut is_inside = true;
+        #[unroll]
+        for axis in 0..3usize {
+            let first = i32::reinterpret(words[self.record + comptime!(FIRST + axis)]);
+            let last = i32::reinterpret(words[self.record + comptime!(LAST + axis)]);
+            is_inside = is_inside && voxel[axis] >= first && voxel[axis] <= last;
+        }
+        if comptime!(self.checks == Checks::Slabs) {
+            #[unroll]
+            for slab in 0..3usize {
+                let at = self.record + comptime!(SLABS + slab * SLAB_WORDS);
+                let along = id_at(words, at) * voxel[0usize] as i64
+                    + id_at(words, at + 2) * voxel[1usize] as i64
+                    + id_at(words, at + 4) * voxel[2usize] as i64;
+                is_inside =
+                    is_inside && along >= id_at(words, at + 6) && along <= id_at(words, at + 8);
+            }
+        }
+        is_inside
+    }
+
+    pub fn clamps(&self, words: &[u32]) -> bool {
+        words[self.record + CLAMPS] != 0
+    }
+
+    pub fn beyond<Out: Numeric>(&self, words: &[u32]) -> Out {
+        value_at::<Out>(words, self.record + BEYOND, self.writes_floats)
+    }
+
+    pub fn missing<Out: Numeric>(&self, words: &[u32]) -> Out {
+        value_at::<Out>(words, self.record + MISSING, self.writes_floats)
+    }
+
+    /// What the output has for a stored `voxel` that may be read.
+    pub fn convert<Stored: Numeric, Out: Numeric>(&self, words: &[u32], voxel: Stored) -> Out {
+        let nodata = value_at::<Stored>(words, self.record + NODATA, self.reads_floats);
+        let is_missing = words[self.record + HAS_NODATA] != 0 && voxel == nodata;
+        select(is_missing, self.missing::<Out>(words), Out::cast_from(voxel))
+    }
+}

@@ -1,0 +1,189 @@
+//! One geometric step, as the host describes it.
+
+use itertools::iproduct;
+
+use super::{
+    Affine,
+    trace::{AFFINE_WORDS, ONE},
+};
+use crate::{
+    Border, Error, Result, Table,
+    table::{Records, word},
+};
+
+/// Keep products of fixed-point numbers within 64 bits.
+const MAX_FACTOR: f64 = 4096.0;
+const MAX_OFFSET: f64 = (1 << 30) as f64;
+
+/// A geometric step: for each position in its output, the position in its input.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Stage {
+    pub(super) map: Map,
+    pub(super) input: [usize; 3],
+    pub(super) output: [usize; 3],
+    pub(super) border: Option<Border>,
+    fills: Vec<f64>,
+    pub(super) margins: Vec<Margins>,
+    pub(super) flat_axes: [bool; 3],
+}
+
+/// How many voxels a grid goes on for: before its start along z, y and x, and then after its end.
+pub type Margins = [[u32; 3]; 2];
+
+#[derive(Clone, Debug)]
+pub(super) enum Map {
+    Affine { sources: Vec<Affine>, is_exact: bool },
+    Displacement { reaches: Vec<f64>, is_inverse: bool },
+}
+
+impl Stage {
+    fn new(map: Map, input: [usize; 3], output: [usize; 3]) -> Self {
+        Self {
+            map,
+            input,
+            output,
+            border: None,
+            fills: Vec::new(),
+            margins: Vec::new(),
+            flat_axes: [false; 3],
+        }
+    }
+
+    /// Each sample's output at `p` is its input at `source.apply(p)`. The shapes are ZYX.
+    pub fn affine(sources: Vec<Affine>, input: [usize; 3], output: [usize; 3]) -> Self {
+        Self::new(Map::Affine { sources, is_exact: false }, input, output)
+    }
+
+    /// The same for maps that take voxel centres to voxel centres, so that nothing is blended.
+    pub fn exact(sources: Vec<Affine>, input: [usize; 3], output: [usize; 3]) -> Self {
+        Self::new(Map::Affine { sources, is_exact: true }, input, output)
+    }
+
+    /// The output at `p` is the input at `p + gain · field(p)`. Both come from the device.
+    ///
+    /// No component goes beyond the sample's reach, and at a reach of 0 the field is not read.
+    pub fn displacement(reaches: Vec<f64>, shape: [usize; 3]) -> Self {
+        Self::new(Map::Displacement { reaches, is_inverse: false }, shape, shape)
+    }
+
+    /// What lies beyond the input. With `None`, positions go on unchanged to the stage before.
+    pub fn border(self, border: Option<Border>) -> Self {
+        Self { border, ..self }
+    }
+
+    /// Each sample's value beyond a constant border. The default is 0.
+    pub fn fills(self, fills: Vec<f64>) -> Self {
+        Self { fills, ..self }
+    }
+
+    /// Moves each sample's border out by its margins, for a sampler that can read there.
+    #[doc(hidden)]
+    pub fn margins(self, margins: Vec<Margins>) -> Self {
+        Self { margins, ..self }
+    }
+
+    /// Along these axes of an affine stage, every position is the input's only voxel.
+    #[doc(hidden)]
+    pub fn flat(self, flat_axes: [bool; 3]) -> Self {
+        Self { flat_axes, ..self }
+    }
+
+    /// The same with the border and the fill values of `other`.
+    pub fn edge_of(self, other: &Self) -> Self {
+        self.border(other.border).fills(other.fills.clone())
+    }
+
+    /// The stage that undoes this one. A displacement must change by less than a voxel per voxel.
+    pub fn inverse(&self) -> Self {
+        let map = match self.map.clone() {
+            Map::Affine { sources, is_exact } => Map::Affine {
+                sources: sources.into_iter().map(Affine::inverse).collect(),
+                is_exact,
+            },
+            Map::Displacement { reaches, is_inverse } => {
+                Map::Displacement { reaches, is_inverse: !is_inverse }
+            }
+        };
+        Self::new(map, self.output, self.input).border(self.border)
+    }
+
+    /// The ZYX shape of its input.
+    pub fn input(&self) -> [usize; 3] {
+        self.input
+    }
+
+    /// The ZYX shape of its output.
+    pub fn output(&self) -> [usize; 3] {
+        self.output
+    }
+
+    /// Whether it takes voxel centres to voxel centres.
+    pub fn is_exact(&self) -> bool {
+        matches!(self.map, Map::Affine { is_exact: true, .. })
+    }
+
+    /// Whether it blends across the seam of its input. In a [`Route`], only the first stage can.
+    pub fn wraps(&self) -> bool {
+        self.border == Some(Border::Wrap)
+    }
+
+    /// An affine map for `sample`, and how far its positions may lie from that map's.
+    pub fn bound(&self, sample: usize) -> (Affine, f64) {
+        match &self.map {
+            Map::Affine { sources, .. } => {
+                let kept = Affine::scale(self.flat_axes.map(|is_flat| f64::from(!is_flat)));
+                (
+                    if self.flat_axes == [false; 3] {
+                        sources[sample]
+                    } else {
+                        kept * sources[sample]
+                    },
+                    0.0,
+                )
+            }
+            Map::Displacement { reaches, .. } => (Affine::IDENTITY, reaches[sample]),
+        }
+    }
+
+    /// Whether all of its output is known to come from within its input.
+    pub(super) fn stays_inside(&self) -> bool {
+        let Map::Affine { sources, .. } = &self.map else { return false };
+        let is_inside = |at: [f64; 3]| {
+            at.into_iter().zip(self.input).all(|(at, length)| (0.0..length as f64).contains(&at))
+        };
+        let [z, y, x] = self.output.map(|length| [0.0, length as f64 - 1.0]);
+        let mut corners = iproduct!(sources, z, y, x).map(|(it, z, y, x)| it.apply([z, y, x]));
+        corners.all(is_inside)
+    }
+
+    pub(super) fn records(&self, table: &Table) -> Result<Records> {
+        let fill = |sample: usize| word(self.fills.get(sample).copied().unwrap_or(0.0));
+        Ok(match &self.map {
+            Map::Affine { sources, .. } => {
+                let records = (0..)
+                    .zip(sources)
+                    .map(|(sample, source)| Ok(Some((fill(sample), fixed_point(*source)?))));
+                let records = records.collect::<Result<Vec<_>>>()?;
+                table.records(&records, |&(fill, map)| [fill].into_iter().chain(map))
+            }
+            Map::Displacement { reaches, .. } => {
+                let record = |(sample, &reach): (_, &f64)| {
+                    Some([fill(sample), word(reach.clamp(0.0, MAX_OFFSET))])
+                };
+                table.records(&Vec::from_iter((0..).zip(reaches).map(record)), |&record| record)
+            }
+        })
+    }
+}
+
+fn fixed_point(map: Affine) -> Result<[u32; AFFINE_WORDS]> {
+    let columns @ [z, y, x, origin] = map.columns();
+    let is_within = |values: &[f64], limit| values.iter().all(|value| value.abs() <= limit);
+    if !is_within([z, y, x].as_flattened(), MAX_FACTOR) || !is_within(&origin, MAX_OFFSET) {
+        let reason = "they must be finite, and steps at most 4096 voxels";
+        return Err(Error::Frame { origin, axes: Box::new([z, y, x]), reason });
+    }
+    let fixed = columns.map(|column| column.map(|value| (value * ONE as f64).round() as i64));
+    Ok(bytemuck::cast(fixed))
+}
