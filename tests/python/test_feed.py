@@ -2,8 +2,12 @@
 
 import json
 import os
+import pty
+import random
+import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -104,6 +108,72 @@ def test_ranks_may_share_a_state_file_and_run_one_after_another(run, expected, t
     assert by_index(seen) == expected
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_after_any_stops_each_sample_comes_once_or_the_state_is_refused(seed, capfd):
+    rng, seen, state = random.Random(seed), [], Path("0/state.json")
+    np.save("scan.npy", noise((6, 6), "u1"))
+    state.parent.mkdir()
+
+    def launch(world, batch, stops):
+        """Whether all ranks that have a stop were accepted. They run in any order."""
+        for rank in rng.sample(sorted(stops), len(stops)):
+            flags = f"--samples {SAMPLES} --batch {batch} --rank {rank} --world {world} --stop-after {stops[rank]}"
+            saved = state.read_bytes() if state.exists() else None
+            try:
+                seen.extend(
+                    lines(
+                        "feed",
+                        "scan.npy",
+                        "--shape",
+                        "2,2",
+                        "--digest",
+                        "--state",
+                        state,
+                        *flags.split(),
+                    )
+                )
+            except subprocess.CalledProcessError:
+                assert "resumes only on" in capfd.readouterr().err
+                assert state.read_bytes() == saved
+                return False
+        return True
+
+    accepted = deal = (2, 2)
+    for number in range(1, 6):
+        deal = rng.choice([deal, (rng.randint(1, 3), rng.randint(1, 4))])
+        started = [rank for rank in range(deal[0]) if rng.random() < 0.8] or [0]
+        in_step = rng.choice([None, 1, 2])
+        if launch(*deal, {rank: in_step or rng.randint(0, 3) for rank in started}):
+            accepted = deal
+        if rng.random() < 0.5:
+            state = state.parent.rename(str(number)) / state.name
+        else:
+            state = state.rename(state.with_name(f"{number}.json"))
+    assert launch(*accepted, dict.fromkeys(range(accepted[0]), SAMPLES))
+    assert sorted(int(line.split()[0]) for line in seen) == list(range(SAMPLES))
+
+
+def test_ranks_and_resumes_write_each_batch_once_into_one_folder(run, capfd):
+    voxfeed(*run, "-o", "whole")
+    for flags in ["--stop-after", 2], []:
+        for rank in range(2):
+            voxfeed(*run, "-o", "shared", "--rank", rank, "--world", 2, "--state", "state", *flags)
+    names = [f"{number:06}.image.npy" for number in range(10)]
+    assert sorted(os.listdir("whole")) == sorted(os.listdir("shared")) == names
+    assert all(
+        Path("whole", name).read_bytes() == Path("shared", name).read_bytes() for name in names
+    )
+    assert [np.load(f"whole/{name}").shape for name in names[-2:]] == [
+        (4, 1, 16, 12, 9),
+        (1, 1, 16, 12, 9),
+    ]
+
+    voxfeed(*run, "-o", "other", "--state", "other.json", "--stop-after", 2)
+    with pytest.raises(subprocess.CalledProcessError):
+        voxfeed(*with_value(run, "--batch", 5), "-o", "other", "--state", "other.json")
+    assert "000001.image.npy: it holds other samples" in capfd.readouterr().err
+
+
 def test_a_skipped_sample_is_named(tmp_path, capfd):
     zarr.create_array(tmp_path / "bad.zarr", data=noise((4, 4), "u1"))
     (tmp_path / "bad.zarr/c/0/0").write_text("junk")
@@ -129,6 +199,26 @@ def test_slurm_shards_a_run_unless_a_rank_is_given(run, expected, monkeypatch):
     monkeypatch.setenv("SLURM_NTASKS", "10")
     assert lines(*run) == expected[36:]
     assert lines(*run, "--rank", 0, "--world", 1) == expected
+
+
+@pytest.mark.parametrize("is_typed", [True, False])
+def test_the_shell_of_srun_takes_all_but_an_srun_within_it_shards(run, expected, is_typed):
+    slurm = {"JOB_ID": 5, "STEP_ID": 0, "PROCID": 0, "NTASKS": 4, "PTY_PORT": 40_000}
+    feed = shlex.join([os.environ["VOXFEED_BINARY"], *map(str, run), "--device", DEVICE])
+    # Slurm gives a task its own pid, and a terminal only with --pty. `-m` is an interactive shell's job control.
+    shell = ["bash", "-mc" if is_typed else "-c", f"{feed} > digests; exit"]
+    task = ["sh", "-c", 'SLURM_TASK_PID=$$ exec "$@"', "sh", *shell]
+    _, terminal = pty.openpty()
+    subprocess.run(
+        ["setsid", "--wait", *(["--ctty"] if is_typed else []), *task],
+        env=os.environ | {f"SLURM_{name}": str(value) for name, value in slurm.items()},
+        stdin=terminal,
+        stderr=terminal,
+        check=True,
+        timeout=60,
+    )
+    own = expected if is_typed else expected[:4] + expected[16:20] + expected[32:36]
+    assert Path("digests").read_text().splitlines() == own
 
 
 def test_a_state_from_another_run_is_refused_and_kept(run, tmp_path, capfd):

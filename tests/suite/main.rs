@@ -22,6 +22,7 @@ mod real_data;
 mod reference;
 mod resume;
 mod sampler;
+mod stored;
 mod streams;
 mod support;
 mod surface;

@@ -1,10 +1,11 @@
-use std::{env, fmt::Display, fs, path::PathBuf, thread, time::Duration};
+use std::{env, fmt::Display, fs, path::PathBuf, sync::Arc, thread, time::Duration};
 
 use burn::tensor::Tensor;
 use rand_distr::{Distribution, UnitSphere};
 use serde_json::json;
 use tempfile::TempDir;
 use voxfeed::{Device, Sampler, Seed, io::Element, prelude::*};
+use voxfeed_loader::{DeviceBatch, Engine, Feed, Loader, Options};
 
 /// The smallest cache there is: 16 bricks.
 pub const TINY_CACHE: usize = 512 << 10;
@@ -146,4 +147,27 @@ where
     F: Fn(u64, &mut SampleRng) -> Result<Sample<T>, BoxError>,
 {
     FromFn(len, sample)
+}
+
+/// All of `dataset` as one batch, with the masks of its valid voxels.
+pub fn load_all<D: Dataset>(
+    dataset: D,
+    pipeline: &Pipeline,
+) -> voxfeed::Result<DeviceBatch<D::Data>> {
+    load_within(ROOMY_CACHE, dataset, pipeline)
+}
+
+pub fn load_within<D: Dataset>(
+    cache_bytes: usize,
+    dataset: D,
+    pipeline: &Pipeline,
+) -> voxfeed::Result<DeviceBatch<D::Data>> {
+    let mut options = Options::default();
+    (options.batch_size, options.valid_masks) = (dataset.len() as usize, true);
+    (options.device_cache_bytes, options.prefetch) = (cache_bytes, 1);
+    let engine = Arc::new(Engine::new(&device(), &options)?);
+    Loader::new(Feed::of_crops(dataset, engine, pipeline.clone(), Ok)?, options)?
+        .iter()
+        .next()
+        .unwrap()
 }

@@ -230,3 +230,23 @@ fn the_tiny_preset_beats_the_baselines_on_a_scroll_cube_it_never_saw() {
     folder.run("eval --checkpoint run --seeds 128");
     assert!(folder.number("run/eval.json", "/ratio") > 1.0, "{}", folder.text("run/eval.json"));
 }
+
+#[test]
+#[ignore = "needs VOXFEED_REAL_DATA"]
+fn a_checkpoint_of_version_1_resumes() {
+    let (data, folder) =
+        (Path::new(&env::var_os("VOXFEED_REAL_DATA").unwrap()).to_owned(), Folder::new());
+    fs::create_dir(folder.0.path().join("run")).unwrap();
+    for name in ["run/checkpoint.zip", "run/report.json"] {
+        fs::copy(data.join("../stored-v1").join(name), folder.0.path().join(name)).unwrap();
+    }
+    let (before, cube) = (
+        folder.number("run/report.json", "/val_error"),
+        data.join("scroll-fibers/s1_00997_02497_02997"),
+    );
+    let mut train = folder.command("train --preset tiny --output run --resume --steps 201");
+    train.arg("--volume").arg(cube.join("mask.zarr")).arg("--fibers").arg(cube.join("fibers.nml"));
+    assert!(train.status().unwrap().success());
+    assert_eq!(folder.number("run/report.json", "/steps"), 201.0);
+    assert!((folder.number("run/report.json", "/val_error") - before).abs() < 0.02);
+}

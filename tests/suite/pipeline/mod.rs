@@ -4,6 +4,7 @@ mod alignment;
 mod catalogue;
 mod folding;
 mod fusion;
+mod meaning;
 mod named;
 mod plans;
 mod randomness;

@@ -158,3 +158,15 @@ fn arrays_that_do_not_suit_a_step_are_named() {
     let flip = only(steps::Flip::new([Axis::X]));
     assert_fails_with(flip.apply(flow, &seeds(0..2)), "`flow` needs 2 channels, not 1");
 }
+
+#[test]
+fn a_pipeline_with_a_users_step_resumes() {
+    let loader = |reference: &str, state| {
+        let pipeline = only(MatchMean::new(reference));
+        let builder = voxfeed::DataLoader::builder(dataset(4, |_, _| Ok(voxfeed::Sample::new(()))));
+        builder.pipeline(pipeline).resume(state).first_epoch(3).build(&burn_device())
+    };
+    let state = Some(loader("atlas", None).unwrap().state());
+    assert_eq!(loader("atlas", state.clone()).unwrap().next_epoch(), 3);
+    assert_fails_with(loader("template", state), "another recipe");
+}

@@ -74,8 +74,8 @@ fn exact_geometry_is_undone_exactly_and_what_was_cut_off_is_zero() {
         .then(CropPad::new([4, 5, 2]));
     let (shape, plan) = ([6, 1, 2, 3, 5], pipeline.plan(&seeds(0..6)).unwrap());
     let ids = Vec::from_iter(1..=180);
-    let moved =
-        plan.apply(Arrays::default().with("ids", Role::Label, upload(&shape, &ids))).unwrap();
+    let arrays = image(&shape, &noise(&shape)).with("ids", Role::Label, upload(&shape, &ids));
+    let moved = plan.apply(arrays).unwrap();
     let expected = ids.iter().map(|&id| if id % 5 == 0 { 0 } else { id });
     assert!(expected.eq(get::<i32>(&plan.invert(moved.clone(), &shape[2..]).unwrap(), "ids")));
     assert_fails_with(plan.invert(moved, &[2, 3]), "a 2D image has no z axis");

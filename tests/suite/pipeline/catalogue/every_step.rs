@@ -1,32 +1,9 @@
 //! What holds for every registered step.
 
 use itertools::iproduct;
-use voxfeed::{DataType, Device, analysis, pipeline::Catalogue};
-use voxfeed_benches::Case;
+use voxfeed::{Device, pipeline::Catalogue};
 
 use super::*;
-
-/// Each array's name, role, shape and values.
-type Results = Vec<(String, Role, Vec<usize>, Vec<f64>)>;
-
-fn cases() -> Vec<Case> {
-    let all = [Case::all().unwrap(), Case::read(include_str!("analysis.toml")).unwrap()].concat();
-    // At the benchmark's sizes, a crop would be nearly all padding, and a box would blank everything.
-    let shrink =
-        |with: &str| with.replace("112, 112, 112", "4, 12, 7").replace("size = 16", "size = 3");
-    all.into_iter().map(|it| Case { with: shrink(&it.with), ..it }).collect()
-}
-
-fn download(arrays: &Arrays) -> Results {
-    let values = |image: &Image| match image.data_type() {
-        DataType::F64 => image.to_vec().unwrap(),
-        _ => {
-            let floats = analysis::apply(ToFloat::new(), image).unwrap().to_vec::<f32>();
-            floats.unwrap().into_iter().map_into().collect()
-        }
-    };
-    arrays.iter().map(|(name, role, it)| (name.into(), role, it.shape(), values(it))).collect()
-}
 
 struct Trial<'a> {
     case: &'a Case,

@@ -187,12 +187,11 @@ fn fda_takes_no_phase_from_rounding_errors() {
 }
 
 #[test]
-fn a_nan_spreads_only_along_a_motion() {
+fn a_nan_stays_where_it_is_under_a_motion() {
     let (shape, mut voxels) = (&[1, 1, 15, 15], vec![1.0; 225]);
     voxels[112] = f32::NAN;
     let blurred = apply(&only(MotionBlur::new(8.0).direction([1.0, 1.0])), shape, &voxels);
-    let from_diagonal = |at: usize| (at / 15).abs_diff(at % 15);
-    assert_eq!(blurred.iter().positions(|it| it.is_nan()).map(from_diagonal).max(), Some(1));
+    assert_eq!(blurred.iter().positions(|it| it.is_nan()).collect_vec(), [112]);
 }
 
 #[test]

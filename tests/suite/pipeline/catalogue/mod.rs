@@ -1,7 +1,9 @@
 //! The catalogue of transforms: what holds for all, and each one against its definition.
 
 mod dropout;
+mod every_geometry;
 mod every_step;
+mod every_value;
 mod filters;
 mod geometry;
 mod intensity;
@@ -12,9 +14,34 @@ mod refusals;
 use std::array::from_fn;
 
 use itertools::Itertools;
+use voxfeed::{DataType, analysis};
+use voxfeed_benches::Case;
 
 use super::*;
 use crate::reference::indices;
+
+/// Each array's name, role, shape and values.
+type Results = Vec<(String, Role, Vec<usize>, Vec<f64>)>;
+
+/// One use of each step.
+pub fn cases() -> Vec<Case> {
+    let all = [Case::all().unwrap(), Case::read(include_str!("analysis.toml")).unwrap()].concat();
+    // At the benchmark's sizes, a crop would be nearly all padding, and a box would blank everything.
+    let shrink =
+        |with: &str| with.replace("112, 112, 112", "4, 12, 7").replace("size = 16", "size = 3");
+    all.into_iter().map(|it| Case { with: shrink(&it.with), ..it }).collect()
+}
+
+fn download(arrays: &Arrays) -> Results {
+    let values = |image: &Image| match image.data_type() {
+        DataType::F64 => image.to_vec().unwrap(),
+        _ => {
+            let floats = analysis::apply(ToFloat::new(), image).unwrap().to_vec::<f32>();
+            floats.unwrap().into_iter().map_into().collect()
+        }
+    };
+    arrays.iter().map(|(name, role, it)| (name.into(), role, it.shape(), values(it))).collect()
+}
 
 /// With a seed for each sample, from 0 on.
 fn run(step: impl Into<Step>, arrays: Arrays) -> Arrays {

@@ -74,7 +74,7 @@ fn shot_noise() {
         let chance = |k: f64| (k * mean.ln() - mean - libm::lgamma(k + 1.0)).exp();
         assert_distributed(&counts, |count| (0..=count as u32).map(f64::from).map(chance).sum());
     }
-    assert_eq!(of_level(ShotNoise::new(4.0), &[1, 1, 1, 3], -2.0)[0].voxels, [0.0; 3]);
+    assert_eq!(of_level(ShotNoise::new(4.0), &[1, 1, 1, 3], -2.0)[0].voxels, [-2.0; 3]);
 }
 
 #[test]
