@@ -83,10 +83,11 @@ pub(super) fn sample_route_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
                 last.push(i32::reinterpret(words[record + comptime!(SOURCE_LAST + axis)]) as i64);
             }
 
+            let loaded = path.preload(sample);
             let end = run.end.min(words[record + OUTPUT_SHAPE + 2]);
             for i in range_stepped(run.first, end, walk.lanes()) {
                 let mut position = position_of(z, y, left + i);
-                let edge = path.trace(sample, &mut position);
+                let edge = path.trace(sample, &loaded, &mut position);
                 let mut is_ours = true;
                 #[unroll]
                 for axis in 0..3usize {

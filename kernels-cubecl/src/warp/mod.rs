@@ -6,6 +6,7 @@
 mod affine;
 mod cell;
 mod elastic;
+mod numbers;
 mod orient;
 mod points;
 mod reach;

@@ -4,11 +4,11 @@ use cubecl::prelude::*;
 
 use super::{
     Route,
-    trace::{Field, Kind, Leg, ONE, Path, copy_of, entry, on_voxel, position_of, to_float},
+    numbers::Numbers,
+    trace::{Field, Kind, Leg, ONE, Path, copy_of, on_voxel, position_of, to_float},
 };
 use crate::{
     DeviceArray, Result,
-    table::{float_at, record_of},
     walk::{Access, Rows, Walk, WalkPlan},
 };
 
@@ -95,11 +95,12 @@ fn orient(
             #[unroll]
             for leg in 0..path.legs.len() {
                 let leg = &path.legs[leg];
-                let slope = follow_with_slope(leg, &path.words, row.sample, &mut position);
+                let numbers = Numbers::of(leg, &path.words, row.sample);
+                let slope = follow_with_slope(leg, &numbers, row.sample, &mut position);
                 let product = multiply(&slope, &jacobian);
                 #[unroll]
                 for axis in 0..3usize {
-                    let sign = leg.cross_border(&path.words, row.sample, &mut position, axis);
+                    let sign = leg.cross_border(&numbers, &mut position, axis);
                     #[unroll]
                     for place in comptime!(3 * axis)..comptime!(3 * axis + 3) {
                         jacobian[place] = sign * product[place];
@@ -217,23 +218,21 @@ fn turn_tensor(
 #[cube]
 fn follow_with_slope(
     leg: &Leg,
-    words: &[u32],
+    numbers: &Numbers,
     sample: u32,
     position: &mut Array<i64>,
 ) -> Array<f32> {
-    let record = record_of(words, leg.records, sample);
     let from = copy_of(&*position);
-    leg.follow(words, sample, position, false);
+    leg.follow(numbers, sample, position, false);
     if comptime!(leg.kind == Kind::Displace) {
-        slope_of(&leg.fields[0usize], sample, &from, float_at(words, record + 1))
+        slope_of(&leg.fields[0usize], sample, &from, numbers.reach)
     } else if comptime!(leg.kind == Kind::Undisplace) {
-        invert(&slope_of(&leg.fields[0usize], sample, &*position, float_at(words, record + 1)))
+        invert(&slope_of(&leg.fields[0usize], sample, &*position, numbers.reach))
     } else {
         let mut slope = identity();
         #[unroll]
         for place in 0..9usize {
-            slope[place] =
-                to_float(entry(words, record, comptime!(place / 3), comptime!(place % 3)));
+            slope[place] = to_float(numbers.entry(comptime!(place / 3), comptime!(place % 3)));
         }
         slope
     }

@@ -2,6 +2,7 @@ use cubecl::prelude::*;
 
 use super::{
     Route,
+    numbers::Numbers,
     trace::{Path, position_of, to_fixed, to_float},
 };
 use crate::{
@@ -62,7 +63,8 @@ fn follow(points: &[f32], output: &mut [f32], path: &Path, walk: Walk, #[comptim
             }
             #[unroll]
             for leg in 0..path.legs.len() {
-                path.legs[leg].follow(&path.words, run.row, &mut position, false);
+                let numbers = Numbers::of(&path.legs[leg], &path.words, run.row);
+                path.legs[leg].follow(&numbers, run.row, &mut position, false);
             }
             #[unroll]
             for axis in 0..rank {

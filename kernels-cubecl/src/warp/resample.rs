@@ -109,6 +109,7 @@ impl Route {
                     offsets,
                     walk.arg(),
                     wraps,
+                    self.minds_missing,
                 );
             } else {
                 let (votes, element) = (resampling == Resampling::Coverage, input.element());
@@ -143,15 +144,22 @@ fn blend(
     offsets: &Sequence<Box<[f32]>>,
     walk: Walk,
     #[comptime] wraps: bool,
+    #[comptime] minds_missing: bool,
 ) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
         let row = rows.locate(run.row);
+        let loaded = path.preload(row.sample);
         let base = row.channel * lengths[0usize] * lengths[1usize] * lengths[2usize];
         for x in range_stepped(run.first, run.end, walk.lanes()) {
             let mut position = position_of(row.z, row.y, x);
-            let edge = path.trace(row.sample, &mut position);
-            let value = Cell::new(&position, &lengths, wraps).blend_present(input, base);
+            let edge = path.trace(row.sample, &loaded, &mut position);
+            let cell = Cell::new(&position, &lengths, wraps);
+            let value = if minds_missing {
+                cell.blend_present(input, base)
+            } else {
+                cell.blend(input, base)
+            };
             output[(run.offset + x) as usize] =
                 edge.blend::<f32>(value, offset_of(offsets, row.channel));
         }
@@ -182,13 +190,14 @@ fn copy_lines<T: Numeric>(
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
         let row = rows.locate(run.row);
+        let loaded = path.preload(row.sample);
         let base = row.channel * lengths[0usize] * lengths[1usize] * lengths[2usize];
         let mut ends = Sequence::<i32>::new();
         #[unroll]
         for end in 0..2usize {
             let x = if comptime!(end == 0) { run.start } else { run.end - 1 };
             let mut position = position_of(row.z, row.y, x);
-            path.trace(row.sample, &mut position);
+            path.trace(row.sample, &loaded, &mut position);
             ends.push((base + Cell::new(&position, &lengths, false).nearest()) as i32);
         }
         let stride = (ends[1usize] - ends[0usize]) / ((run.end - run.start) as i32 - 1).max(1);
@@ -215,10 +224,11 @@ fn pick<T: Numeric>(
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
         let row = rows.locate(run.row);
+        let loaded = path.preload(row.sample);
         let base = row.channel * lengths[0usize] * lengths[1usize] * lengths[2usize];
         for x in range_stepped(run.first, run.end, walk.lanes()) {
             let mut position = position_of(row.z, row.y, x);
-            let edge = path.trace(row.sample, &mut position);
+            let edge = path.trace(row.sample, &loaded, &mut position);
             let cell = Cell::new(&position, &lengths, wraps);
             let fill = path.fill::<T>(row.sample, &edge, offset_of(offsets, row.channel));
             output[(run.offset + x) as usize] = if votes {

@@ -23,6 +23,7 @@ pub struct Route {
     /// Each with its records, and those of its margins.
     stages: Vec<(Stage, Records, Option<Records>)>,
     fill_ids: Option<Records>,
+    pub(super) minds_missing: bool,
 }
 
 impl Route {
@@ -37,7 +38,7 @@ impl Route {
         if stages.is_empty() {
             return Err(Error::Mismatch("a route needs a stage".into()));
         }
-        Ok(Self { table: table.clone(), stages, fill_ids: None })
+        Ok(Self { table: table.clone(), stages, fill_ids: None, minds_missing: true })
     }
 
     /// Gives each sample's labels this id beyond any constant border, in place of the stages' fills.
@@ -45,6 +46,12 @@ impl Route {
     pub fn fill_ids(self, ids: &[i64]) -> Self {
         let ids = Vec::from_iter(ids.iter().copied().map(Some));
         Self { fill_ids: Some(self.table.records(&ids, |&id| id_words(id))), ..self }
+    }
+
+    /// Whether its inputs may have missing voxels, as by default. Blends are faster without.
+    #[must_use]
+    pub fn minds_missing(self, minds_missing: bool) -> Self {
+        Self { minds_missing, ..self }
     }
 
     pub(super) fn first(&self) -> &Stage {
@@ -78,6 +85,7 @@ impl Route {
             margins.iter().chain([records]).try_for_each(|it| it.check(&self.table, samples))?;
             let (kind, field) = match stage.map {
                 Map::Affine { is_exact: true, .. } => (Kind::Exact, None),
+                Map::Affine { .. } if stage.only_shifts => (Kind::Shift, None),
                 Map::Affine { .. } => (Kind::Affine, None),
                 Map::Displacement { is_inverse, .. } => {
                     let missing = || Error::Mismatch("a displacement lacks its field".into());

@@ -26,6 +26,7 @@ pub struct Stage {
     fills: Vec<f64>,
     pub(super) margins: Vec<Margins>,
     pub(super) flat_axes: [bool; 3],
+    pub(super) only_shifts: bool,
 }
 
 /// How many voxels a grid goes on for: before its start along z, y and x, and then after its end.
@@ -47,6 +48,7 @@ impl Stage {
             fills: Vec::new(),
             margins: Vec::new(),
             flat_axes: [false; 3],
+            only_shifts: false,
         }
     }
 
@@ -58,6 +60,12 @@ impl Stage {
     /// The same for maps that take voxel centres to voxel centres, so that nothing is blended.
     pub fn exact(sources: Vec<Affine>, input: [usize; 3], output: [usize; 3]) -> Self {
         Self::new(Map::Affine { sources, is_exact: true }, input, output)
+    }
+
+    /// Each sample's output at `p` is its input at `p + offset`. It costs less than an affine stage.
+    pub fn shift(offsets: Vec<[f64; 3]>, input: [usize; 3], output: [usize; 3]) -> Self {
+        let sources = offsets.into_iter().map(Affine::shift).collect();
+        Self { only_shifts: true, ..Self::affine(sources, input, output) }
     }
 
     /// The output at `p` is the input at `p + gain · field(p)`. Both come from the device.
@@ -144,6 +152,16 @@ impl Stage {
             }
             Map::Displacement { reaches, .. } => (Affine::IDENTITY, reaches[sample]),
         }
+    }
+
+    /// Whether every position that leaves the first of `stages` lies within its input and margins.
+    pub fn confine(stages: &[Self]) -> bool {
+        let passes_on =
+            |stage: &&Self| stage.border.is_none() && stage.is_exact() && stage.stays_inside();
+        stages
+            .iter()
+            .find(|stage| !passes_on(stage))
+            .is_none_or(|it| it.border.is_some() && !it.wraps())
     }
 
     /// Whether all of its output is known to come from within its input.

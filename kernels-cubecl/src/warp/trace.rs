@@ -5,12 +5,12 @@
 
 use cubecl::prelude::*;
 
-use super::cell::Cell;
+use super::{cell::Cell, numbers::Numbers};
 use crate::{
     Border,
     border::modulo,
     missing::is_present,
-    table::{float_at, id_at, record_of},
+    table::{id_at, record_of},
 };
 
 pub(crate) const ONE: i64 = 1 << 32;
@@ -25,6 +25,7 @@ const INVERSE_TOLERANCE: i64 = ONE >> 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
     Exact,
+    Shift,
     Affine,
     Displace,
     Undisplace,
@@ -43,9 +44,9 @@ pub(crate) struct Path {
 pub(crate) struct Leg {
     pub records: u32,
     /// Of the grid that it leads to.
-    lengths: Sequence<u32>,
+    pub lengths: Sequence<u32>,
     /// The records of each sample's margins around that grid, if it has any.
-    margins: Sequence<u32>,
+    pub margins: Sequence<u32>,
     /// One for a displacement, or else none.
     pub fields: Sequence<Field>,
     #[cube(comptime)]
@@ -111,17 +112,6 @@ pub(super) fn copy_of(position: &Array<i64>) -> Array<i64> {
     copy
 }
 
-/// Entry `[row, column]` of an affine map.
-#[cube]
-pub(super) fn entry(
-    words: &[u32],
-    record: usize,
-    #[comptime] row: usize,
-    #[comptime] column: usize,
-) -> i64 {
-    id_at(words, record + comptime!(1 + 2 * (3 * column + row)))
-}
-
 #[cube]
 impl Edge {
     /// The blend of the input's `value` with the borders. The input is relative to `offset`.
@@ -151,18 +141,29 @@ impl Path {
         fill
     }
 
-    /// Takes `position` from a voxel of the output to the input, through every border.
-    pub fn trace(&self, sample: u32, position: &mut Array<i64>) -> Edge {
+    /// Takes `position` from a voxel of the output to the input, through every border. `loaded` is
+    /// the sample's [`preload`](Self::preload).
+    pub fn trace(
+        &self,
+        sample: u32,
+        loaded: &Sequence<Numbers>,
+        position: &mut Array<i64>,
+    ) -> Edge {
         let mut coverage = 1.0f32;
         let mut filled = 0.0f32;
         let mut is_outside = false;
         let mut fill = 0.0f32;
+        let count = loaded.len();
         let is_on_voxel = comptime!(std::cell::Cell::new(true));
         #[unroll]
         for number in 0..self.legs.len() {
             let leg = &self.legs[number];
-            let record = record_of(&self.words, leg.records, sample);
-            leg.follow(&self.words, sample, position, comptime!(is_on_voxel.get()));
+            let numbers = if comptime!(count == 0) {
+                Numbers::of(leg, &self.words, sample)
+            } else {
+                loaded[number].clone()
+            };
+            leg.follow(&numbers, sample, position, comptime!(is_on_voxel.get()));
             comptime!(is_on_voxel.set(is_on_voxel.get() && leg.kind == Kind::Exact));
 
             let mut share = 1.0f32;
@@ -170,16 +171,15 @@ impl Path {
             #[unroll]
             for axis in 0..3usize {
                 if comptime!(leg.border == Some(Border::Constant)) {
-                    let (lead, last) = leg.extent(&self.words, sample, axis);
-                    let place = position[axis] + lead;
+                    let (place, last) = (position[axis] + numbers.leads[axis], numbers.spans[axis]);
                     let beyond = (-place).max(place - last).clamp(0, ONE);
                     share *= 1.0 - to_float(beyond);
                     leaves = leaves || place < -HALF || place >= last + HALF;
                 }
-                leg.cross_border(&self.words, sample, position, axis);
+                leg.cross_border(&numbers, position, axis);
             }
             if comptime!(leg.border == Some(Border::Constant)) {
-                let own_fill = float_at(&self.words, record);
+                let own_fill = numbers.fill;
                 filled += coverage * (1.0 - share) * own_fill;
                 coverage *= share;
                 fill = select(is_outside, fill, own_fill);
@@ -224,28 +224,14 @@ fn fold(place: i64, last: i64, #[comptime] border: Border) -> i64 {
 
 #[cube]
 impl Leg {
-    /// The margin before the grid along `axis`, and the way from its start to the last voxel within the border.
-    fn extent(&self, words: &[u32], sample: u32, #[comptime] axis: usize) -> (i64, i64) {
-        let mut before = 0u32;
-        let mut after = 0u32;
-        #[unroll]
-        for only in 0..self.margins.len() {
-            let record = record_of(words, self.margins[only], sample);
-            before = words[record + axis];
-            after = words[record + comptime!(3 + axis)];
-        }
-        (on_voxel(before), on_voxel(before + self.lengths[axis] - 1 + after))
-    }
-
     /// Takes `position` through the border along `axis`, and returns -1 if that mirrors it, or else 1.
     pub fn cross_border(
         &self,
-        words: &[u32],
-        sample: u32,
+        numbers: &Numbers,
         position: &mut Array<i64>,
         #[comptime] axis: usize,
     ) -> f32 {
-        let (lead, last) = self.extent(words, sample, axis);
+        let (lead, last) = (numbers.leads[axis], numbers.spans[axis]);
         let place = position[axis] + lead;
         let mut sign = 1.0f32;
         if comptime!(self.border.is_some()) {
@@ -262,20 +248,24 @@ impl Leg {
     /// Moves `position`, whatever the border.
     pub fn follow(
         &self,
-        words: &[u32],
+        numbers: &Numbers,
         sample: u32,
         position: &mut Array<i64>,
         #[comptime] is_on_voxel: bool,
     ) {
-        let record = record_of(words, self.records, sample);
         let from = copy_of(&*position);
-        if comptime!(matches!(self.kind, Kind::Exact | Kind::Affine)) {
+        if comptime!(self.kind == Kind::Shift) {
             #[unroll]
             for row in 0..3usize {
-                let mut sum = entry(words, record, row, 3usize);
+                position[row] += numbers.entry(row, 3usize);
+            }
+        } else if comptime!(matches!(self.kind, Kind::Exact | Kind::Affine)) {
+            #[unroll]
+            for row in 0..3usize {
+                let mut sum = numbers.entry(row, 3usize);
                 #[unroll]
                 for column in 0..3usize {
-                    let factor = entry(words, record, row, column);
+                    let factor = numbers.entry(row, column);
                     sum += factor * (from[column] >> 32);
                     if comptime!(!is_on_voxel) {
                         sum += ((factor >> 6) * ((from[column] as u32) >> 8) as i64) >> 18;
@@ -284,7 +274,7 @@ impl Leg {
                 position[row] = if comptime!(self.flat_axes[row]) { 0i64.runtime() } else { sum };
             }
         } else {
-            let reach = float_at(words, record + 1);
+            let reach = numbers.reach;
             if reach > 0.0 {
                 let field = &self.fields[0usize];
                 if comptime!(self.kind == Kind::Displace) {

@@ -52,7 +52,8 @@ impl Crop {
         [[0; 3], from_fn(|dim| self.volume.info().shape[1 + dim] as i64 - 1)]
     }
 
-    fn bounds(&self) -> [[i64; 3]; 2] {
+    /// The first and the last voxel that it may read.
+    pub(crate) fn bounds(&self) -> [[i64; 3]; 2] {
         let array @ [first, last] = self.array_bounds();
         self.edge.as_ref().map_or(array, |edge| {
             let [low, high] = edge.bounds;

@@ -18,7 +18,7 @@ use voxfeed_kernels::{
 };
 
 use super::{Values, tiling::check_size};
-use crate::{Crop, Error, Interpolation, Result};
+use crate::{Crop, Error, Interpolation, Result, crop::encloses};
 
 /// Each further tile follows its voxels' routes again, so tiles are larger than a lattice's.
 const MAX_TILE_BRICKS: usize = 1 << 14;
@@ -104,9 +104,20 @@ impl Routes {
         let frame = |crop: &Option<&Crop>| {
             Ok(crop.map(Crop::frame).transpose()?.flatten().unwrap_or(Affine::IDENTITY))
         };
-        let frames = crops.iter().map(frame).collect::<Result<_>>()?;
+        let frames: Vec<_> = crops.iter().map(frame).collect::<Result<_>>()?;
         let lengths = fold.stages[0].input();
-        let stages = [&[Stage::affine(frames, lengths, lengths)], &fold.stages[..]].concat();
+        let are_flat = crops.iter().flatten().all(|crop| crop.rank == 2);
+        let is_box = |frame: &Affine| {
+            let is_along = |axis: usize| frame.columns()[axis] == Affine::IDENTITY.columns()[axis];
+            (0..3).all(|axis| is_along(axis) || axis == 0 && are_flat)
+        };
+        let into_volume = match frames.iter().all(is_box) {
+            true => {
+                Stage::shift(frames.iter().map(|it| it.columns()[3]).collect(), lengths, lengths)
+            }
+            false => Stage::affine(frames, lengths, lengths),
+        };
+        let stages = [&[into_volume], &fold.stages[..]].concat();
         let mut route = Route::new(&Table::default(), stages.clone())?;
         if values == Values::Label {
             let id = |crop: &Option<&Crop>| crop.map_or(0, |crop| crop.meaning(values).fill_id);
@@ -125,8 +136,11 @@ impl Routes {
         capacity: usize,
     ) -> Result<Vec<Outline>> {
         let (stages, lengths @ [depth, height, width]) = (&self.fold.stages, self.fold.lengths());
-        let is_on_centres = stages.iter().all(Stage::is_exact)
-            && crop.lattice(Interpolation::Linear)?.is_some_and(|lattice| !lattice.blends());
+        let centres = crop.lattice(Interpolation::Linear)?.filter(|lattice| !lattice.blends());
+        let is_on_centres = stages.iter().all(Stage::is_exact) && centres.is_some();
+        // Its borders then keep each position among the voxels that it may read, and the kernel need not.
+        let is_confined = Stage::confine(stages)
+            && centres.is_some_and(|it| encloses(crop.bounds(), it.voxels()));
         let blends = !is_on_centres
             && match self.fold.resampling {
                 Resampling::Linear => crop.interpolation == Interpolation::Linear,
@@ -157,6 +171,7 @@ impl Routes {
             let [first, last] = hull(cells.iter().map(|cell| cell.output));
             let [z, y, x] = first.map(|index| index as usize);
             let voxels = [source[0], source[1].map(|voxel| voxel + i64::from(blends))];
+            let voxels = if is_confined { crop.bounds() } else { voxels };
             let tile = RouteTile {
                 position: [sample, 0, z, y, x],
                 shape: from_fn(|axis| (last[axis] - first[axis] + 1) as usize),

@@ -176,7 +176,8 @@ impl Graph {
 
     fn resample(&mut self, warp: &Warp, resampling: Resampling, output: Node) -> Result<()> {
         let Named { ref name, role, node, ref meaning, precision, .. } = warp.array;
-        let mut route = Route::new(&self.table, warp.stages.clone())?;
+        let mut route =
+            Route::new(&self.table, warp.stages.clone())?.minds_missing(self.has_missing(node));
         if role.holds_ids() && meaning.any(|sample| sample.fill_id != 0) {
             let (ids, data_type) =
                 (meaning.each(self.samples, |it| it.fill_id), self.form(node).data_type);

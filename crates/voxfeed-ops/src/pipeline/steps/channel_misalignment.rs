@@ -53,7 +53,8 @@ impl Operation for ChannelMisalignment {
             };
             let stage =
                 Stage::affine(sources(step, form, draws, pose)?, form.lengths(), form.lengths());
-            let route = Route::new(step.table(), [stage.border(Some(self.border))])?;
+            let route = Route::new(step.table(), [stage.border(Some(self.border))])?
+                .minds_missing(step.has_missing(x));
             let moved = step.minding_missing(|step| {
                 step.filter("resample", x, move |x| route.resample(x, &[], Resampling::Linear))
             })?;
