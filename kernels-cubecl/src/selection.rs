@@ -36,7 +36,7 @@ pub(crate) struct SelectorPlan {
 }
 
 impl Selection {
-    /// The same without the elements that equal `nodata`: an id, or for floats the bits of an `f64`.
+    /// This selection without the elements that equal `nodata`: an id, or for floats the bits of an `f64`.
     /// A selection of zeros or of given ids stays as it is.
     #[must_use]
     pub fn without(self, nodata: i64) -> Self {

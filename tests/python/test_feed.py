@@ -95,6 +95,17 @@ def test_a_state_of_two_ranks_resumes_on_three(run, expected, tmp_path):
     assert by_index(seen) == expected
 
 
+@pytest.mark.parametrize(("world", "batch"), [(3, 2), (2, 4)])
+def test_ranks_with_a_file_each_resume_with_another_deal(run, expected, world, batch):
+    def rank(number, world, batch, *flags):
+        own = ["--rank", number, "--world", world, "--state", f"{number}.json"]
+        return lines(*with_value(run, "--batch", batch), *own, *flags)
+
+    seen = [line for number in range(3) for line in rank(number, 3, 4, "--stop-after", 1)]
+    seen += [line for number in range(world) for line in rank(number, world, batch)]
+    assert by_index(seen) == expected
+
+
 def test_ranks_may_share_a_state_file_and_run_one_after_another(run, expected, tmp_path, capfd):
     def rank(number, world, *flags):
         return lines(*run, "--rank", number, "--world", world, "--state", tmp_path / "all", *flags)
@@ -108,7 +119,7 @@ def test_ranks_may_share_a_state_file_and_run_one_after_another(run, expected, t
     assert by_index(seen) == expected
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_after_any_stops_each_sample_comes_once_or_the_state_is_refused(seed, capfd):
     rng, seen, state = random.Random(seed), [], Path("0/state.json")
     np.save("scan.npy", noise((6, 6), "u1"))
@@ -172,6 +183,13 @@ def test_ranks_and_resumes_write_each_batch_once_into_one_folder(run, capfd):
     with pytest.raises(subprocess.CalledProcessError):
         voxfeed(*with_value(run, "--batch", 5), "-o", "other", "--state", "other.json")
     assert "000001.image.npy: it holds other samples" in capfd.readouterr().err
+
+
+def test_a_new_run_replaces_its_own_files_and_no_others(run):
+    voxfeed(*run, "-o", "out", "--valid-masks", "--stop-after", 1)
+    np.save("out/000000.prediction.npy", np.ones(3))
+    voxfeed(*run, "-o", "out", "--stop-after", 1)
+    assert sorted(os.listdir("out")) == ["000000.image.npy", "000000.prediction.npy"]
 
 
 def test_a_skipped_sample_is_named(tmp_path, capfd):

@@ -133,6 +133,18 @@ def test_a_label_is_sampled_through_its_own_transform(in_pixels):
     np.testing.assert_array_equal(batch["label"][0, 0], expected)
 
 
+def test_padding_along_z_leaves_a_flat_label_alone():
+    ink = LARGE + np.arange(30, dtype="u8").reshape(5, 6)
+    np.save("ink.npy", ink)
+    np.save("layers.npy", np.ones((15, 5, 6), "u1"))
+    flags = ["--label", "ink.npy", "--label-fill", -1]
+    steps = recipe("{ op = 'crop_pad', shape = [32, 5, 8] }")
+    batch = feed("layers.npy", (15, 5, 6), *flags, "--recipe", steps)
+    expected = np.pad(ink.astype("i8"), [(0, 0), (1, 1)], constant_values=-1)
+    np.testing.assert_array_equal(batch["label"].view("i8"), expected[None, None], strict=True)
+    assert batch["image"].shape == (1, 1, 32, 5, 8)
+
+
 def test_units_are_converted():
     ids = np.arange(4 * 6 * 8, dtype="u1").reshape(4, 6, 8)
     scan = ome_zarr("scan.zarr", np.zeros((4, 12, 12), "u1"), [2, 0.25, 0.25], ["micrometer"] * 3)

@@ -40,11 +40,20 @@ struct Ranks {
     batch: Option<u64>,
     start: State,
     saved: BTreeMap<String, State>,
+    /// The deal before this one, whose ranks had all come as far as `start`.
+    replaced: Option<Deal>,
 }
+
+/// The world, the batch, and the cursor that the ranks set out from.
+type Deal = (u32, Option<u64>, u64);
 
 impl Ranks {
     fn of(&self, rank: u32) -> &State {
         self.saved.get(&rank.to_string()).unwrap_or(&self.start)
+    }
+
+    fn deal(&self) -> Deal {
+        (self.world, self.batch, self.start.cursor())
     }
 
     fn are_dealt(&self, world: u32, batch: u64) -> bool {
@@ -97,7 +106,13 @@ impl StateFile {
     }
 
     fn setting_out(&self, start: State) -> Ranks {
-        Ranks { world: self.shard.world(), batch: Some(self.batch), start, saved: BTreeMap::new() }
+        Ranks {
+            world: self.shard.world(),
+            batch: Some(self.batch),
+            start,
+            saved: BTreeMap::new(),
+            replaced: None,
+        }
     }
 
     /// How far the ranks of this run have come, if the file exists.
@@ -112,30 +127,39 @@ impl StateFile {
         if ranks.are_dealt(self.shard.world(), self.batch) {
             return Ok(Some(ranks));
         }
+        let settled = Ranks { replaced: Some(ranks.deal()), ..self.setting_out(contents.state) };
+        let beside = if ranks.saved.len() == 1 { self.own_files_beside() } else { Vec::new() };
+        // A rank that started before this one has rewritten its file, but had found the deal settled.
+        let has_gone_on = |other: &Ranks| {
+            (other.deal(), other.replaced, &other.start)
+                == (settled.deal(), settled.replaced, &settled.start)
+        };
+        if beside.iter().any(has_gone_on) {
+            return Ok(Some(settled));
+        }
+        let is_ours = |other: &Ranks| (other.deal(), &other.start) == (ranks.deal(), &ranks.start);
         let others =
-            if ranks.saved.len() == 1 { self.own_files_beside(&ranks) } else { Vec::new() };
-        let others_agree = others.iter().all(|(_, state)| *state == contents.state);
+            Vec::from_iter(beside.into_iter().filter(is_ours).flat_map(|other| other.saved));
+        let others_agree = others.iter().all(|(_, state)| *state == settled.start);
         ranks.saved.extend(others);
         let (world, batch) = (ranks.world, ranks.batch.map(|batch| format!("--batch {batch}")));
         ensure!(
-            others_agree && (0..world).all(|rank| *ranks.of(rank) == contents.state),
+            others_agree && (0..world).all(|rank| *ranks.of(rank) == settled.start),
             "its {world} ranks stopped at different batches, or some never started, \
              so it resumes only on {world} ranks and with {}",
             batch.as_deref().unwrap_or("the same --batch")
         );
-        Ok(Some(self.setting_out(contents.state)))
+        Ok(Some(settled))
     }
 
-    /// Where each rank has a file of its own, the other ranks' states in this folder.
-    fn own_files_beside(&self, ours: &Ranks) -> Vec<(String, State)> {
+    /// The files in this folder that each hold a single rank's state.
+    fn own_files_beside(&self) -> Vec<Ranks> {
         let files = self.path.parent().into_iter().flat_map(fs::read_dir).flatten().flatten();
         let is_small = |it: fs::Metadata| it.is_file() && it.len() <= MAX_OWN_FILE_BYTES;
         files
             .filter(|file| file.metadata().is_ok_and(is_small))
             .filter_map(|file| read(&file.path()).ok()?.ranks)
-            .filter(|it| (it.world, it.batch, &it.start) == (ours.world, ours.batch, &ours.start))
             .filter(|it| it.saved.len() == 1)
-            .flat_map(|it| it.saved)
             .collect()
     }
 }

@@ -70,6 +70,11 @@ impl DataType {
         }
     }
 
+    /// Whether this is an integer type that holds `id`. A `uint64` holds any, by its bits.
+    pub fn holds_id(self, id: i64) -> bool {
+        self == Self::U64 || !self.is_float() && self.integers().contains(&id.into())
+    }
+
     /// The integer whose bytes are `voxel`. A `uint64` keeps its bits.
     pub fn integer_of(self, voxel: &[u8]) -> i64 {
         let is_negative = self.kind() == 'i' && voxel.last().is_some_and(|&top| top >= 0x80);

@@ -47,6 +47,7 @@ impl Volume {
 
     /// The same labels, with `id` wherever padding, a constant border or a missing voxel leaves no
     /// label. A loss can then ignore that id. The stored type need not hold it, so −1 serves for bytes too.
+    /// Labels of `uint64` stay in that type, where −1 is 2⁶⁴ − 1.
     pub fn with_fill_id(&self, id: i64) -> Result<Self> {
         self.declare(|declared| declared.fill_id = Some(id))
     }

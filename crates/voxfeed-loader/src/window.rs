@@ -33,7 +33,10 @@ impl Window {
         Self { samples: 0..samples, lengths: [samples; 2] }
     }
 
-    /// `range` of the samples that this window delivers. `previous` is the range that was sliced last.
+    /// `range` of the samples that this window delivers.
+    ///
+    /// Burn does not say into how many slices it cuts, so that is read from the range. Only the last
+    /// slice is longer than the step between slices, and it learns the step from the `previous` range.
     pub fn slice(
         &self,
         schedule: Schedule,
@@ -42,7 +45,7 @@ impl Window {
     ) -> Self {
         let all = self.portion(schedule).len();
         let [start, end] = [range.start, range.end.max(range.start)].map(|at| at.min(all));
-        // Whether Burn's split into slices of `step` has one that starts here, and if it is the last.
+        // The numbers of devices for which Burn's slices have the length `step`.
         let slices_of =
             |step: u64| all / (step + 1) + 1..=all.checked_div(step).unwrap_or(u64::MAX);
         let is_last_of = |step: u64| match step {

@@ -98,7 +98,7 @@ impl Image {
     /// The same labels, with a fill id as [`Volume::with_fill_id`](voxfeed_io::Volume::with_fill_id) gives it.
     pub fn with_fill_id(mut self, id: i64) -> Result<Self> {
         let data_type = self.data_type();
-        if data_type.is_float() || !data_type.integers().contains(&id.into()) {
+        if !data_type.holds_id(id) {
             return Err(Error::Invalid(format!(
                 "labels of {data_type} cannot have the fill id {id}"
             )));

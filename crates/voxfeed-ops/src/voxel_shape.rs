@@ -42,14 +42,14 @@ impl VoxelShape {
         self.0.to_cols_array_2d()
     }
 
-    /// That of a grid whose voxel `p` lies at `source.apply(p)` among these.
+    /// The voxel shape of a grid whose voxel `p` lies at `source.apply(p)` among these.
     pub fn through(self, source: Affine) -> Self {
         let [z, y, x, _] = source.columns();
         let linear = DMat3::from_cols_array_2d(&[z, y, x]);
         Self::of_products((linear.transpose() * self.0 * linear).to_cols_array_2d())
     }
 
-    /// That of a grid of the lengths `to`, which covers the same space as these voxels do in `from`.
+    /// The voxel shape of a grid of the lengths `to`, which covers the same space as these voxels do in `from`.
     pub fn regridded(self, from: [usize; 3], to: [usize; 3]) -> Self {
         // Halving rounds an odd length up, and yet just doubles the voxel.
         let ratio = |axis: usize| match (from[axis], to[axis]) {

@@ -14,7 +14,7 @@ use crate::{
 #[non_exhaustive]
 pub enum Reduction {
     /// Their mean. That of integers is exact, and rounded to the nearest with halves going up.
-    /// That of floats leaves out NaNs and infinities.
+    /// A mean of floats leaves out NaNs and infinities.
     Mean,
     /// The most frequent of them, and the least such. Only for integers.
     Mode,

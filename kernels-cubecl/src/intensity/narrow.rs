@@ -11,7 +11,7 @@ use crate::{
 pub enum Half {
     /// IEEE's, whose largest finite value is 65,504.
     F16,
-    /// The same, where greater values become that one and not infinity.
+    /// `F16`, where a value beyond its range becomes its largest and not infinity.
     ClampedF16,
     /// The one with the range of `f32`.
     BF16,

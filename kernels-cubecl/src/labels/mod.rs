@@ -8,6 +8,7 @@ mod foreground;
 mod inspect;
 mod lookup;
 mod lottery;
+mod renumber;
 mod spread;
 
 pub use blank::blank;
@@ -18,4 +19,5 @@ pub use foreground::pick_foreground;
 pub use inspect::{are_several, have_contacts, pass_limit};
 pub use lookup::Lookup;
 pub use lottery::Lottery;
+pub use renumber::Renumber;
 pub use spread::{Spread, Sweep};

@@ -7,7 +7,7 @@ mod stand_in;
 
 use cubecl::prelude::*;
 pub use restore::restore;
-pub use stand_in::stand_in;
+pub use stand_in::{stand_in, stand_in_at};
 
 use crate::pointwise::{Lanes, Voxels, all};
 

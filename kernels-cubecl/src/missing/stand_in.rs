@@ -14,7 +14,13 @@ const FAR: u32 = u32::MAX - 1;
 /// A copy of `voxels` in which each missing one has the value of the nearest that is present, by
 /// steps along the axes. So a filter sees no edge at a hole. A channel without any gets zeros.
 pub fn stand_in(voxels: &DeviceArray) -> Result<DeviceArray> {
-    voxels.expect_f32("a stand-in")?;
+    stand_in_at(voxels, voxels)
+}
+
+/// As [`stand_in`], for `voxels` of any type, which are missing where the `f32` array `holes` is.
+pub fn stand_in_at(voxels: &DeviceArray, holes: &DeviceArray) -> Result<DeviceArray> {
+    holes.expect_f32("a stand-in")?;
+    holes.expect_shape("a stand-in", voxels.shape())?;
     let (client, filled, steps) = (voxels.client(), voxels.empty_like()?, voxels.empty_of(U32)?);
     if voxels.is_empty() {
         return Ok(filled);
@@ -23,9 +29,20 @@ pub fn stand_in(voxels: &DeviceArray) -> Result<DeviceArray> {
         let (lines, count) = Lines::arg(voxels, axis);
         let ((cubes, units), is_first) = (spread(client, count), axis == 2);
         let (from, to) = (voxels.arg(), filled.arg());
-        // SAFETY: the lines cover the three arrays, which have one shape.
+        // SAFETY: the lines cover the four arrays, which have one shape.
         unsafe {
-            carry::launch_unchecked(client, cubes, units, from, to, steps.arg(), lines, is_first);
+            carry::launch_unchecked(
+                client,
+                cubes,
+                units,
+                from,
+                holes.arg(),
+                to,
+                steps.arg(),
+                lines,
+                is_first,
+                voxels.element(),
+            );
         }
     }
     Ok(filled)
@@ -33,16 +50,18 @@ pub fn stand_in(voxels: &DeviceArray) -> Result<DeviceArray> {
 
 /// Carries the nearest value along each line, there and back. `steps` says how far each has come.
 #[cube(launch_unchecked)]
-fn carry(
-    voxels: &[f32],
-    filled: &mut [f32],
+fn carry<T: Numeric>(
+    voxels: &[T],
+    holes: &[f32],
+    filled: &mut [T],
     steps: &mut [u32],
     lines: Lines,
     #[comptime] is_first: bool,
+    #[define(T)] _element: ElemType,
 ) {
     for line in items(lines.count) {
         let first = lines.first(line);
-        let mut value = 0.0f32;
+        let mut value = T::from_int(0);
         let mut reach = FAR.runtime();
         #[unroll]
         for way in 0..2usize {
@@ -50,7 +69,7 @@ fn carry(
                 let index = if comptime!(way == 0) { step } else { lines.length - 1 - step };
                 let at = (first + index * lines.stride) as usize;
                 let (own, own_steps) = if comptime!(is_first && way == 0) {
-                    (voxels[at], select(is_present::<f32>(voxels[at]), 0u32, FAR))
+                    (voxels[at], select(is_present::<f32>(holes[at]), 0u32, FAR))
                 } else {
                     (filled[at], steps[at])
                 };

@@ -120,14 +120,7 @@ pub(crate) fn evaluate(
         }
         Formula::Sum => results.push(sum_from(v, 0usize)),
         Formula::Difference => results.push(v[0usize] - v[1usize]),
-        Formula::Length => {
-            let mut squares = zero;
-            #[unroll]
-            for at in 0..len {
-                squares += v[at] * v[at];
-            }
-            results.push(n[0usize] * squares.sqrt());
-        }
+        Formula::Length => results.push(n[0usize] * length(v)),
         Formula::Products =>
         {
             #[unroll]
@@ -195,4 +188,24 @@ pub(super) fn sum_from(values: &Sequence<Voxels>, #[comptime] first: usize) -> V
         sum += values[at];
     }
     sum
+}
+
+/// The root of the sum of the squares, also where those would overflow.
+#[cube]
+pub fn length(parts: &Sequence<Voxels>) -> Voxels {
+    let mut largest = all(0.0f32);
+    #[unroll]
+    for at in 0..parts.len() {
+        largest = largest.max(parts[at].abs());
+    }
+    // A power of two changes no digit.
+    let is_large = largest.greater_than(&all(1e18f32));
+    let shrink = select_many(is_large, all(comptime!(2f32.powi(-70))), all(1.0f32));
+    let mut squares = all(0.0f32);
+    #[unroll]
+    for at in 0..parts.len() {
+        let part = parts[at] * shrink;
+        squares += part * part;
+    }
+    squares.sqrt() * select_many(is_large, all(comptime!(2f32.powi(70))), all(1.0f32))
 }

@@ -7,8 +7,8 @@ mod formula;
 mod ridges;
 
 use cubecl::{prelude::*, std::FastDivmod};
-pub use formula::Formula;
 pub(crate) use formula::evaluate;
+pub use formula::{Formula, length};
 
 use crate::{
     DeviceArray, Error, Result, Table,

@@ -57,7 +57,7 @@ impl Stage {
         Self::new(Map::Affine { sources, is_exact: false }, input, output)
     }
 
-    /// The same for maps that take voxel centres to voxel centres, so that nothing is blended.
+    /// An affine stage whose maps take voxel centres to voxel centres, so that nothing is blended.
     pub fn exact(sources: Vec<Affine>, input: [usize; 3], output: [usize; 3]) -> Self {
         Self::new(Map::Affine { sources, is_exact: true }, input, output)
     }
@@ -97,7 +97,7 @@ impl Stage {
         Self { flat_axes, ..self }
     }
 
-    /// The same with the border and the fill values of `other`.
+    /// This stage with the border and the fill values of `other`.
     pub fn edge_of(self, other: &Self) -> Self {
         self.border(other.border).fills(other.fills.clone())
     }
@@ -131,7 +131,7 @@ impl Stage {
         matches!(self.map, Map::Affine { is_exact: true, .. })
     }
 
-    /// Whether it blends across the seam of its input. In a [`Route`], only the first stage can.
+    /// Whether it blends across the seam of its input. In a route, only the first stage can.
     pub fn wraps(&self) -> bool {
         self.border == Some(Border::Wrap)
     }
@@ -152,16 +152,6 @@ impl Stage {
             }
             Map::Displacement { reaches, .. } => (Affine::IDENTITY, reaches[sample]),
         }
-    }
-
-    /// Whether every position that leaves the first of `stages` lies within its input and margins.
-    pub fn confine(stages: &[Self]) -> bool {
-        let passes_on =
-            |stage: &&Self| stage.border.is_none() && stage.is_exact() && stage.stays_inside();
-        stages
-            .iter()
-            .find(|stage| !passes_on(stage))
-            .is_none_or(|it| it.border.is_some() && !it.wraps())
     }
 
     /// Whether all of its output is known to come from within its input.

@@ -32,14 +32,17 @@ impl Alignment {
                 )
             })?;
         }
-        let relative = |(from, to): (Placement, Placement)| match grid.axes.spatial_rank() {
+        let relative = |(from, to): (Placement, Placement)| match other.axes.spatial_rank() {
             2 => from.in_plane().relative_to(to.in_plane()),
             _ => from.relative_to(to),
         };
         let (as_levels, in_world) =
             (relative((grid.in_level_0, other.in_level_0)), in_one_unit(grid, other));
         let placement = in_world.map_or(as_levels, relative);
-        let (ours, theirs) = (lengths(grid), lengths(other));
+        let (mut ours, theirs) = (lengths(grid), lengths(other));
+        if other.axes.spatial_rank() == 2 {
+            ours[0] = 1.0;
+        }
         // Levels round their shapes, by less than a voxel of the coarser one.
         let is_level = |axis: usize| {
             (ours[axis] * placement.step[axis] - theirs[axis]).abs() < placement.step[axis].max(1.0)
@@ -48,7 +51,7 @@ impl Alignment {
             let [ours, theirs] = [grid, other].map(|info| info.axes.select(info.shape));
             return Err(Error::Invalid(format!(
                 "{} of {theirs:?} does not line up with {} of {ours:?}; \
-                 if its voxels have another size, give that with `Case::scaled`",
+                 if its voxels have another size, its metadata must say so, or in Rust `Case::scaled`",
                 other.location, grid.location
             )));
         }

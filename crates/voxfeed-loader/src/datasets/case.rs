@@ -12,6 +12,7 @@ const MAX_SIDE: usize = 1 << 24;
 /// The first volume's voxels are the grid: positions count in them, and the others are resampled
 /// onto them. They may be other levels of a pyramid, or have their own place in the world: in any
 /// unit of length, flipped or turned. Maps in different reference systems are refused.
+/// A 2D volume beside a 3D grid holds for all its slices, and comes as `[N, C, Y, X]`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Case {
@@ -77,7 +78,10 @@ impl Case {
         ensure(size.iter().all(|size| size.is_normal() && *size > 0.0), || {
             format!("the voxel size {:?} is not positive", voxel_size.as_ref())
         })?;
-        let step = size.map(f64::recip);
+        let mut step = size.map(f64::recip);
+        if volume.info().axes.spatial_rank() == 2 {
+            step[0] = 1.0;
+        }
         let alignment =
             Alignment::given(Placement::upright(step, step.map(|step| (step - 1.0) / 2.0)));
         self.with(Member { name: name.into(), role, volume, alignment })
@@ -120,7 +124,7 @@ impl Case {
         ensure(self.members.iter().all(|other| other.name != *name), || {
             format!("the case already has an array called `{name}`")
         })?;
-        ensure(info.axes.spatial_rank() == self.rank(), || {
+        ensure(info.axes.spatial_rank() <= self.rank(), || {
             format!(
                 "{location}: its axes are {}, but the case is {}D",
                 info.axes.letters(),
@@ -171,13 +175,13 @@ impl Case {
     }
 
     pub(super) fn sample(&self, place: Place, shape: [usize; 3]) -> Sample<Place> {
-        let (grid, region) = (&self.members[0].volume, (self.origin, self.shape));
+        let (sides, region) = (self.voxel_sides(), (self.origin, self.shape));
         self.members.iter().fold(
             Sample::new(place),
             |sample, Member { name, role, volume, alignment }| {
                 let crop = Crop::lined_up(
                     volume,
-                    grid,
+                    sides,
                     alignment.placement,
                     region,
                     (place.origin, shape),
@@ -185,6 +189,26 @@ impl Case {
                 sample.array(name.clone(), *role, crop)
             },
         )
+    }
+
+    /// The sides of the grid's voxels in the world, according to the first volume that knows its own.
+    fn voxel_sides(&self) -> [[f64; 3]; 3] {
+        let known = |Member { volume, alignment, .. }: &Member| {
+            let info = volume.info();
+            let place = info.in_space.filter(|_| info.axes.spatial_rank() == self.rank())?;
+            Some(
+                alignment
+                    .placement
+                    .axes()
+                    .map(|way| Placement::new(place.axes(), [0.0; 3]).position_of(way)),
+            )
+        };
+        let mut sides =
+            self.members.iter().find_map(known).unwrap_or(self.grid().in_level_0.axes());
+        if self.rank() == 2 {
+            sides[0] = [0.0; 3];
+        }
+        sides
     }
 
     pub(super) fn fingerprint(&self, fingerprint: &mut Fingerprint) {

@@ -177,6 +177,10 @@ impl ClassIndex {
         &self.labels
     }
 
+    pub(super) fn rank(&self) -> usize {
+        self.labels.info().axes.spatial_rank()
+    }
+
     pub(super) fn cells(&self, class: Class) -> Result<&[Cell]> {
         let location = &self.labels.info().location;
         let missing = || Error::Invalid(format!("{location}: its index was built without {class}"));

@@ -111,8 +111,12 @@ impl RandomCrops {
             let voxel = index.draw(target.class, cell, part, rng.random(), context).await?;
             let is_in_region =
                 |at: &[i64; 3]| (0..3).all(|axis| region(case, axis).contains(&at[axis]));
-            if let Some(voxel) = voxel.map(|voxel| on_grid(*alignment, voxel)).filter(is_in_region)
+            if let Some(mut voxel) =
+                voxel.map(|voxel| on_grid(*alignment, voxel)).filter(is_in_region)
             {
+                if index.rank() < case.rank() {
+                    voxel[0] = case.origin[0] + rng.random_range(0..case.shape[0] as i64);
+                }
                 return Ok((number, voxel));
             }
         }
@@ -155,7 +159,11 @@ fn on_grid(alignment: Placement, voxel: [i64; 3]) -> [i64; 3] {
     alignment.index_of(voxel.map(|at| at as f64)).map(|at| at.round() as i64)
 }
 
+/// The region's voxels along `axis`, as the indexed labels see it. 2D labels have one slice for all.
 fn region(case: &Case, axis: usize) -> Range<i64> {
+    if axis == 0 && case.index.as_ref().is_some_and(|(index, _)| index.rank() == 2) {
+        return 0..1;
+    }
     case.origin[axis]..case.origin[axis] + case.shape[axis] as i64
 }
 
@@ -163,9 +171,12 @@ fn region(case: &Case, axis: usize) -> Range<i64> {
 fn part_in_region(case: &Case, alignment: Placement, cell: &Cell) -> Option<Block> {
     if !alignment.is_upright() {
         let from = |origin: [i64; 3]| Placement::upright([1.0; 3], origin.map(|at| at as f64));
-        let in_region = from(cell.origin).relative_to(alignment).relative_to(from(case.origin));
-        return overlap(in_region, cell.shape.map(f64::from), case.shape.map(|len| len as f64))
-            .then(|| cell.block());
+        let region = [0, 1, 2].map(|axis| region(case, axis));
+        let in_region = from(cell.origin)
+            .relative_to(alignment)
+            .relative_to(from(region.clone().map(|it| it.start)));
+        let lengths = region.map(|it| (it.end - it.start) as f64);
+        return overlap(in_region, cell.shape.map(f64::from), lengths).then(|| cell.block());
     }
     let mut part = Block::new([0; 4], [1; 4]);
     for axis in 0..3 {

@@ -63,11 +63,14 @@ impl Crop {
 
     /// For how many of its own voxels an affine crop could go on before it meets its edge: before
     /// its start along each axis, and then after its end.
-    pub(crate) fn margins(&self) -> Result<[[f64; 3]; 2]> {
+    pub(crate) fn room(&self) -> Result<[[f64; 3]; 2]> {
+        if let Some(grid) = &self.on_grid {
+            return Ok(grid.room);
+        }
         let Some((origin, axes)) = self.in_voxels()? else { return Ok([[0.0; 3]; 2]) };
         // Within an edge, blends clamp, so the outermost voxels serve up to their own faces.
         let overhang = if self.edge.is_some() { 0.5 - SLACK } else { 0.0 };
-        let ([first, last], mut margins) = (self.bounds(), [[f64::INFINITY; 3]; 2]);
+        let ([first, last], mut least) = (self.bounds(), [[f64::INFINITY; 3]; 2]);
         for dim in 0..3 {
             let spans =
                 (0..3).map(|axis| axes[axis][dim] * self.shape[axis].saturating_sub(1) as f64);
@@ -79,10 +82,10 @@ impl Crop {
             for (side, axis) in itertools::iproduct!(0..2, 0..3).filter(|it| axes[it.1][dim] != 0.0)
             {
                 let room = room[side ^ usize::from(axes[axis][dim] < 0.0)] + overhang;
-                margins[side][axis] = margins[side][axis].min(room.max(0.0) / pace);
+                least[side][axis] = least[side][axis].min(room.max(0.0) / pace);
             }
         }
-        Ok(margins)
+        Ok(least)
     }
 
     /// What a kernel must check when it reads the box of `voxels`, or if that is unknown anywhere.

@@ -30,10 +30,17 @@ pub struct Crop {
     space: Space,
     /// What it keeps to, if that is not simply the array.
     edge: Option<Arc<Edge>>,
-    /// Set if it was lined up with another volume's grid, whose voxels have this shape.
-    grid_voxel: Option<VoxelShape>,
+    on_grid: Option<Arc<OnGrid>>,
     /// Whether padding is 0 unless the user has set a fill id, as suits a mask.
     pub(crate) pads_with_zero: bool,
+}
+
+/// What the crops that are lined up on one grid share.
+#[derive(Debug)]
+struct OnGrid {
+    voxel: VoxelShape,
+    /// As [`Crop::room`] gives it.
+    room: [[f64; 3]; 2],
 }
 
 /// What a crop's positions and steps are measured in.
@@ -70,7 +77,7 @@ impl Crop {
             geometry,
             space: Space::Voxels,
             edge: None,
-            grid_voxel: None,
+            on_grid: None,
             pads_with_zero: false,
         }
     }
@@ -163,26 +170,29 @@ impl Crop {
         self
     }
 
-    /// The box of `shape` at `origin` of another volume's `grid`. `alignment` places the grid's voxels
-    /// among those of `volume`. Nothing beyond the grid's `region`, an origin and a shape, is read.
+    /// The box of `shape` at `origin` of a grid, whose voxels have these `sides` in the world. `alignment`
+    /// places those voxels among the volume's. Nothing beyond the grid's `region`, an origin and a shape, is read.
+    ///
+    /// A 2D volume gives one slice for all of the box's.
     #[doc(hidden)]
     pub fn lined_up(
         volume: &Volume,
-        grid: &Volume,
+        sides: [[f64; 3]; 3],
         alignment: Placement,
-        region: ([i64; 3], [usize; 3]),
-        (origin, shape): ([i64; 3], [usize; 3]),
+        mut region: ([i64; 3], [usize; 3]),
+        (mut origin, mut shape): ([i64; 3], [usize; 3]),
     ) -> Self {
-        let (rank, mut axes) = (grid.info().axes.spatial_rank(), alignment.axes());
+        let (rank, mut axes) = (volume.info().axes.spatial_rank(), alignment.axes());
         if rank == 2 {
-            axes[0] = [0.0; 3];
+            (axes[0], origin[0], shape[0], region.0[0], region.1[0]) = ([0.0; 3], 0, 1, 0, 1);
         }
+        let before: [i64; 3] = from_fn(|axis| origin[axis] - region.0[axis]);
+        let after = from_fn(|axis| region.1[axis] as i64 - shape[axis] as i64 - before[axis]);
+        let room = [before, after].map(|side| side.map(|voxels| voxels.max(0) as f64));
         let origin = alignment.position_of(origin.map(|index| index as f64));
-        let grid_voxel =
-            Self::new(grid, Geometry::Affine { origin, axes: IDENTITY }, shape, rank).voxel_shape();
         Self {
             edge: Some(Arc::new(Edge::of_region(alignment, region))),
-            grid_voxel: Some(grid_voxel),
+            on_grid: Some(Arc::new(OnGrid { voxel: VoxelShape::of_sides(sides), room })),
             ..Self::new(volume, Geometry::Affine { origin, axes }, shape, rank)
         }
     }
@@ -230,7 +240,7 @@ impl Crop {
         if self.rank == 2 {
             axes[0] = IDENTITY[0];
         }
-        (self.grid_voxel.is_some() && axes != IDENTITY).then(|| frame([0.0; 3], axes))
+        (self.on_grid.is_some() && axes != IDENTITY).then(|| frame([0.0; 3], axes))
     }
 
     pub(crate) fn meaning(&self, values: Values) -> SampleMeaning {
@@ -262,7 +272,7 @@ impl Crop {
                 VoxelShape::of_sides(axes.map(|axis| world.apply(axis)))
             }
         };
-        self.grid_voxel.unwrap_or_else(own)
+        self.on_grid.as_ref().map_or_else(own, |grid| grid.voxel)
     }
 
     /// An affine crop's origin and axes among the volume's voxels.

@@ -83,7 +83,7 @@ impl Plan {
         self.apply_within(Scope::Everything, image, role)
     }
 
-    /// The same, where only the array's type has hinted at its `role`.
+    /// As [`apply_to`](Self::apply_to), where only the array's type has hinted at its `role`.
     pub(crate) fn apply_guessing(&self, image: Image, role: Role) -> Result<Image> {
         self.apply_within(Scope::Guessed, image, role)
     }

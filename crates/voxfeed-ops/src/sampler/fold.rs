@@ -28,6 +28,9 @@ const MAX_CELLS: usize = 8;
 /// More than the rounding of fixed-point positions, relative to 1 and to the distance covered.
 const SLACK: [f64; 2] = [0.01, 1e-6];
 
+/// More than the rounding of the bounds of a reach.
+const ROUNDING: f64 = 1e-9;
+
 /// The geometric steps that lead a pipeline.
 #[derive(Clone, Debug)]
 pub(crate) struct Fold {
@@ -136,11 +139,15 @@ impl Routes {
         capacity: usize,
     ) -> Result<Vec<Outline>> {
         let (stages, lengths @ [depth, height, width]) = (&self.fold.stages, self.fold.lengths());
-        let centres = crop.lattice(Interpolation::Linear)?.filter(|lattice| !lattice.blends());
-        let is_on_centres = stages.iter().all(Stage::is_exact) && centres.is_some();
-        // Its borders then keep each position among the voxels that it may read, and the kernel need not.
-        let is_confined = Stage::confine(stages)
-            && centres.is_some_and(|it| encloses(crop.bounds(), it.voxels()));
+        let is_on_centres = stages.iter().all(Stage::is_exact)
+            && crop.lattice(Interpolation::Linear)?.is_some_and(|lattice| !lattice.blends());
+        // Mostly the borders keep each position among the voxels that may be read, and the kernel need not.
+        let [low, high] = Reach::of(&self.stages, sample, [0; 3], lengths).bounds();
+        let reach = [
+            low.map(|at| (at + ROUNDING).floor() as i64),
+            high.map(|at| (at - ROUNDING).ceil() as i64),
+        ];
+        let is_confined = encloses(crop.bounds(), reach);
         let blends = !is_on_centres
             && match self.fold.resampling {
                 Resampling::Linear => crop.interpolation == Interpolation::Linear,

@@ -20,7 +20,7 @@ const MAX_RAYS: usize = 1 << 25;
 pub enum Values {
     /// `f32`, with each crop's interpolation. A missing voxel is NaN, and enters no blend.
     Float,
-    /// The same as `f64`. A pipeline rounds these only once it has normalised them, and gives `f32`.
+    /// `f64`, with each crop's interpolation. A pipeline rounds these only once it has normalised them, and gives `f32`.
     Wide,
     /// The stored type, from the nearest voxel.
     Stored,
@@ -73,7 +73,7 @@ impl Planner {
         self.plan_folded(crops, values, None)
     }
 
-    /// The same, where the batch is what `fold` makes of the crops, which are then affine.
+    /// Plans the batch that `fold` makes of the crops, which are then affine.
     pub(crate) fn plan_folded(
         self,
         crops: &[Crop],
@@ -212,12 +212,7 @@ fn output_type(crops: &[Crop], values: Values) -> Result<DataType> {
                     info.location, info.data_type
                 ))),
                 None if any_of(&[U64]) && any_of(&[I8, I16, I32, I64]) => Err(no_common_type()),
-                None if any_of(&[U64]) => match fill_ids().find(|&id| id < 0) {
-                    Some(id) => Err(Error::Invalid(format!(
-                        "labels of uint64 cannot have the fill id {id}"
-                    ))),
-                    None => Ok(U64),
-                },
+                None if any_of(&[U64]) => Ok(U64),
                 None if any_of(&[U32, I64]) || fill_ids().any(|id| i32::try_from(id).is_err()) => {
                     Ok(I64)
                 }

@@ -35,6 +35,7 @@ pub fn cases() -> Vec<Case> {
 fn download(arrays: &Arrays) -> Results {
     let values = |image: &Image| match image.data_type() {
         DataType::F64 => image.to_vec().unwrap(),
+        DataType::I32 => image.to_vec::<i32>().unwrap().into_iter().map_into().collect(),
         _ => {
             let floats = analysis::apply(ToFloat::new(), image).unwrap().to_vec::<f32>();
             floats.unwrap().into_iter().map_into().collect()

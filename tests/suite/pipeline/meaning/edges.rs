@@ -1,7 +1,10 @@
 //! What lies beyond an array or a region comes from a step's border, whatever is fused.
 
 use itertools::iproduct;
-use voxfeed::{Layers, Surface};
+use voxfeed::{
+    Layers, Surface,
+    datasets::{Class, ClassIndex},
+};
 
 use super::*;
 
@@ -167,4 +170,38 @@ fn a_folded_warp_is_the_same_through_any_cache() {
         get::<f32>(&load_within(cache, samples, &pipeline).unwrap().arrays, "image")
     });
     assert!(tiny == roomy && tiny.iter().all(|it| (0.99..255.01).contains(it)));
+}
+
+#[test]
+fn a_label_that_covers_a_part_puts_no_border_into_the_image() {
+    let plain = Case::new("image", Known::noise([30; 3], 1).volume);
+    let corner = Known::new([9; 3], |_| 1u8).volume.with_fill_id(-1).unwrap();
+    let labelled = plain.clone().scaled("label", Role::Label, corner, [1.0; 3]).unwrap();
+    let turn = only(Affine::new().rotation(40.0));
+    let [alone, both] = [plain, labelled].map(|case| crops(case, &[8; 3], 40, &turn));
+    assert!(get::<f32>(&both, "image") == get::<f32>(&alone, "image"));
+    assert_eq!(get::<i32>(&both, "label").into_iter().unique().sorted().collect_vec(), [-1, 1]);
+}
+
+#[test]
+fn a_case_crops_a_flat_label_with_its_stack() {
+    let stack = Known::new([20, 9, 9], |[_, y, x]| (9 * y + x) as u8).volume;
+    let ink = Volume::from_vec(&[9, 9], Vec::from_iter(0..81u8)).unwrap();
+    let index = ClassIndex::build(&ink, [Class::Id(70)], &device()).unwrap();
+    let case = Case::new("image", stack).label("ink", ink).unwrap().indexed(index).unwrap();
+    let samples =
+        RandomCrops::new([case.region([5, 0, 0], [15, 9, 9]).unwrap()], [2, 4, 4], 16).unwrap();
+    let pipeline = only(Flip::new([Axis::Z, Axis::X]).p(0.5))
+        .then(CropPad::new([3, 6, 6]).border(Border::Mirror));
+    let batch = load_all(samples.around(Class::Id(70), 1.0).unwrap(), &pipeline).unwrap();
+    assert_eq!(batch.arrays.get("ink").unwrap().shape(), [16, 1, 6, 6]);
+    for (ink, stack) in get::<i32>(&batch.arrays, "ink")
+        .chunks(36)
+        .zip(get::<f32>(&batch.arrays, "image").chunks(108))
+    {
+        assert!(
+            ink.contains(&70) && ink.repeat(3).into_iter().eq(stack.iter().map(|&it| it as i32))
+        );
+    }
+    assert!(batch.data.iter().map(|place| place.origin[0]).unique().count() > 4);
 }

@@ -171,6 +171,41 @@ fn the_fill_id_is_no_object() {
 }
 
 #[test]
+fn the_fill_id_is_missing_to_floats_and_no_boundary() {
+    let of = |step: &str| {
+        let ids =
+            upload(&[1, 1, 1, 7], &[u64::MAX, 2, 2, 2, 0, 0, u64::MAX]).with_fill_id(-1).unwrap();
+        let result = run(step, Arrays::default().with("label", Role::Label, ids)).unwrap();
+        format!("{:.1?}", get::<f32>(&result, "label"))
+    };
+    assert_eq!(of("{ op = 'uniform_filter' }"), "[NaN, 2.0, 2.0, 1.3, 0.7, 0.0, NaN]");
+    assert_eq!(
+        of("{ op = 'distance_transform', signed = true }"),
+        "[NaN, -3.0, -2.0, -1.0, 1.0, 2.0, NaN]"
+    );
+    assert_eq!(
+        of("{ op = 'threshold_otsu' }, { op = 'to_float' }"),
+        "[0.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0]"
+    );
+}
+
+#[test]
+fn components_keep_the_fill_id_and_never_take_it() {
+    let steps = "{ op = 'connected_components' }, { op = 'crop_pad', shape = [1, 8] }";
+    for (fill, expected) in [(-1, [-1, 1, 0, 2, 3, -1, 0, -1]), (2, [2, 1, 0, 3, 4, 2, 0, 2])] {
+        let ids =
+            upload(&[1, 1, 1, 6], &[7, 0, 7, 8, fill, 0i16]).with_fill_id(fill.into()).unwrap();
+        let components = run(steps, Arrays::default().with("label", Role::Label, ids)).unwrap();
+        assert_eq!(get::<i64>(&components, "label"), expected);
+    }
+    for shape in SHAPES {
+        let ignored = upload(shape, &vec![9u8; shape.iter().product()]).with_fill_id(9).unwrap();
+        let ids = analysis::apply(ConnectedComponents::new(), &ignored).unwrap();
+        assert!(ids.array().is_empty() || ids.to_vec::<i64>().unwrap().iter().all(|&id| id == 9));
+    }
+}
+
+#[test]
 fn components_know_their_original_ids() {
     let ids = upload(&[1, 2, 1, 4], &[LARGE, LARGE + 1, 0, LARGE, -5, -5, 0, 0]);
     let components =

@@ -27,16 +27,18 @@ fn overlap_with_the_ball(ones: impl IntoIterator<Item = bool>) -> f64 {
 #[test]
 fn a_ball_in_thick_slices_stays_a_ball() {
     let volume = ball().volume.with_voxel_size(SIZE).unwrap();
-    // The label says nothing of its voxels, and must follow all the same.
-    let case = Case::new("image", volume).label("label", ball().volume).unwrap();
+    // One of the two says nothing of its voxels, and must follow all the same.
+    let cases = [[volume.clone(), ball().volume], [ball().volume, volume]];
+    let cases =
+        cases.map(|[image, label]| Case::new("image", image).label("label", label).unwrap());
     let turns = [
         "{ op = 'affine', rotation = [0, 0, 30] }",
         "{ op = 'affine', rotation = [10, 70, -45] }",
         "{ op = 'transpose', axes = 'zy' }, { op = 'affine', rotation = [0, 0, 30] }, { op = 'transpose', axes = 'zy' }",
         "{ op = 'gaussian_blur', sigma = 0.1 }, { op = 'affine', rotation = [0, 90, 0] }",
     ];
-    for (steps, fusion) in itertools::iproduct!(turns, FUSIONS) {
-        let batch = crops(case.clone(), &SHAPE, 1, &recipe(steps).fusion(fusion));
+    for (case, steps, fusion) in itertools::iproduct!(cases, turns, FUSIONS) {
+        let batch = crops(case, &SHAPE, 1, &recipe(steps).fusion(fusion));
         let image = overlap_with_the_ball(get::<f32>(&batch, "image").iter().map(|&it| it > 0.5));
         let label = overlap_with_the_ball(get::<i32>(&batch, "label").iter().map(|&it| it == 1));
         assert!(image > 0.85 && label > 0.8, "{image} and {label} for {steps}");

@@ -109,3 +109,14 @@ fn noise_of_magnitudes_and_counts_keeps_negative_values() {
         assert_close(&apply(&only(step), &shape, &units), &widened(&units), 1.0);
     }
 }
+
+#[test]
+fn lengths_of_huge_values_do_not_overflow() {
+    for step in ["{ op = 'scharr' }", "{ op = 'rician_noise', std = 0 }"] {
+        let huge = loaded(counts(|count| 1e25 * f32::from(count)), step)
+            .iter()
+            .map(|it| it / 1e25)
+            .collect_vec();
+        assert_close(&huge, &widened(&loaded(counts(|count| count), step)), 1e-3);
+    }
+}

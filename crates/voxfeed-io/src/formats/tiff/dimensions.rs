@@ -28,7 +28,7 @@ pub(super) struct Dimensions {
     pub may_be_unlisted: bool,
     /// ZYX, as far as the description tells.
     sizes: [Option<f64>; 3],
-    /// That of x, and of the other axes unless they have their own.
+    /// The unit of x, and of the other axes unless they have their own.
     pub unit: Option<String>,
     own_units: [Option<String>; 3],
 }

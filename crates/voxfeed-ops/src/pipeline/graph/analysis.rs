@@ -12,6 +12,8 @@ pub(in crate::pipeline) enum Objects {
     AsGiven,
     /// It cannot tell them apart, so it refuses ids that touch.
     MustLieApart,
+    /// It measures the way to their faces, so they must go on into missing and ignored voxels.
+    Continued,
 }
 
 impl Recorder<'_> {
@@ -42,7 +44,7 @@ impl Recorder<'_> {
         })
     }
 
-    /// The same for a step on masks. Missing voxels and a label's ignored id are background to it.
+    /// As [`analyse`](Self::analyse), for a step on masks. Missing voxels and a label's ignored id are no objects.
     pub(in crate::pipeline) fn analyse_masks<D>(
         &mut self,
         draws: &[Option<D>],
@@ -51,13 +53,21 @@ impl Recorder<'_> {
         mut make: impl FnMut(&mut Self, Node) -> Result<Node>,
     ) -> Result<()> {
         self.analyse(draws, &[Role::Mask], gives, |step, x| {
-            let mut mask = step.objects(x)?;
+            let holes = step.holes(x)?;
+            let mut mask = match holes.filter(|_| objects == Objects::Continued) {
+                Some(holes) => step.continued(x, holes)?,
+                None => step.objects(x)?,
+            };
             if objects == Objects::MustLieApart && step.is_at_label() {
                 mask = step.unless_touching(mask)?;
             }
             let made = make(step, mask)?;
-            let source = if step.has_missing(x) { step.floats(x)? } else { x };
-            step.restore_missing(made, source)
+            let made = holes.map_or(Ok(made), |holes| step.restore_missing(made, holes))?;
+            if gives == Role::Label && step.is_at_label() {
+                step.keeping_ignored(made, x)
+            } else {
+                Ok(made)
+            }
         })
     }
 
@@ -76,14 +86,15 @@ impl Recorder<'_> {
         Ok(nodes)
     }
 
-    /// `x` as `f32`. Ids that this would round are refused.
+    /// `x` as `f32`. Ids that this would round are refused, and an ignored id becomes missing.
     pub(in crate::pipeline) fn floats(&mut self, x: Node) -> Result<Node> {
         if self.form(x).data_type == DataType::F32 {
             return Ok(x);
         }
         let convert = |step: &mut Self, _: &_| {
             let exact = step.unless_rounded(x)?;
-            Ok([step.mix(Formula::Stack, &[exact]).floats()?])
+            let floats = step.with_ignored_missing(x, exact)?;
+            Ok([floats.map_or_else(|| step.mix(Formula::Stack, &[exact]).floats(), Ok)?])
         };
         Ok(self.shared(x, DataType::F32, convert)?[0])
     }

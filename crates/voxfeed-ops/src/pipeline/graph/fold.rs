@@ -10,7 +10,7 @@ use voxfeed_kernels::warp::{Margins, Stage};
 
 use super::{Given, Graph, Node, Read, launches::Launches};
 use crate::{
-    Result,
+    Result, Role,
     sampler::{Fields, Fold},
 };
 
@@ -28,8 +28,8 @@ impl Graph {
         self.given.push(Given { node, input, read: Some(Read { fold, ..read }), promise });
     }
 
-    /// Each sample's margins around the crops of `source`. They are the least that any of its arrays
-    /// has, or a label would show a border where its image has real voxels.
+    /// Each sample's margins around the crops of `source`. All its arrays share them, or a label would
+    /// show a border where its image has real voxels. Images decide, since a label may cover less.
     pub(super) fn margins(&mut self, source: Node) -> Result<Vec<Margins>> {
         let shares = match self.surroundings.0.take() {
             Some(shares) => shares,
@@ -49,8 +49,9 @@ impl Graph {
     fn least_surroundings(&self) -> Result<Vec<[[f64; 3]; 2]>> {
         let role =
             |origin: &str| self.named.iter().find(|named| *named.name == *origin).map(|it| it.role);
-        let grids =
-            self.nodes.iter().filter(|entry| role(&entry.origin).is_some_and(|it| it.is_grid()));
+        let has_images = self.named.iter().any(|named| named.role == Role::Image);
+        let decides = |role: Role| if has_images { role == Role::Image } else { role.is_grid() };
+        let grids = self.nodes.iter().filter(|entry| role(&entry.origin).is_some_and(decides));
         let reads = Vec::from_iter(
             grids.filter_map(|entry| Some((entry.form.lengths(), &entry.read.as_ref()?.1))),
         );
@@ -60,9 +61,9 @@ impl Graph {
             let counts =
                 |axis: usize| lengths[axis] > 1 || reads.iter().all(|other| other.0[axis] <= 1);
             for (least, crop) in least.iter_mut().zip(read.crops.iter()) {
-                let margins = crop.margins()?;
+                let room = crop.room()?;
                 for (side, axis) in iproduct!(0..2, 0..3).filter(|it| counts(it.1)) {
-                    let share = margins[side][axis] / lengths[axis].max(1) as f64;
+                    let share = room[side][axis] / lengths[axis].max(1) as f64;
                     least[side][axis] = least[side][axis].min(share);
                 }
             }

@@ -55,7 +55,7 @@ impl Recorder<'_> {
         self.warp_in_turn(&[motion])
     }
 
-    /// The same for several motions, of which there is at least one.
+    /// Moves every array by each of `motions` in turn. There is at least one.
     pub(in crate::pipeline) fn warp_in_turn(&mut self, motions: &[Motion]) -> Result<()> {
         // A read cannot blend across the seam of a wrap, whose sides lie a whole volume apart.
         self.graph.is_leading &=
@@ -63,7 +63,7 @@ impl Recorder<'_> {
         self.move_each(|_| Ok(motions.into()))
     }
 
-    /// The same for an exact stage that can be made for an array of any ZYX lengths, such as a flip.
+    /// Moves every array by an exact stage that can be made for an array of any ZYX lengths, such as a flip.
     pub fn rearrange(&mut self, stage: impl Fn([usize; 3]) -> Result<Stage>) -> Result<()> {
         self.move_each(|lengths| Ok(vec![Motion::new(stage(lengths)?)]))
     }

@@ -1,7 +1,8 @@
 //! How steps keep ids exact, and keep clear of the id that stands for "no label".
 
 use voxfeed_kernels::{
-    labels::{Exact, ExactOp, have_contacts, pass_limit},
+    labels::{Exact, ExactOp, Renumber, have_contacts, pass_limit},
+    missing::stand_in_at,
     mix::Formula,
 };
 
@@ -75,7 +76,8 @@ impl Recorder<'_> {
         let name = self.graph.current_name(x);
         let reason =
             format!("it works in float32, which would round the ids of `{name}` above 2^24");
-        self.refusing(x, reason, |ids| pass_limit(ids, f32::MANTISSA_DIGITS))
+        let ids = self.without_ignored(x)?;
+        self.refusing([x, ids], reason, |ids| pass_limit(ids, f32::MANTISSA_DIGITS))
     }
 
     /// `x`, once it is known that its objects lie apart, as those of a mask do.
@@ -85,17 +87,18 @@ impl Recorder<'_> {
              or `regions`, or merge them with `threshold`",
             self.graph.current_name(x)
         );
-        self.refusing(x, reason, have_contacts)
+        self.refusing([x; 2], reason, have_contacts)
     }
 
+    /// The first of `inputs`, unless `holds` is true of the second.
     fn refusing(
         &mut self,
-        x: Node,
+        inputs: [Node; 2],
         reason: String,
         holds: fn(&voxfeed_kernels::DeviceArray) -> voxfeed_kernels::Result<bool>,
     ) -> Result<Node> {
-        let [checked] = self.launch("check", &[x], [self.form(x)], move |_, x| {
-            if holds(&x[0])? { Err(Error::Invalid(reason.clone())) } else { Ok([x[0].clone()]) }
+        let [checked] = self.launch("check", &inputs, [self.form(inputs[0])], move |_, x| {
+            if holds(&x[1])? { Err(Error::Invalid(reason.clone())) } else { Ok([x[0].clone()]) }
         })?;
         Ok(checked)
     }
@@ -119,6 +122,48 @@ impl Recorder<'_> {
         let meaning =
             &self.labels(x).filter(|it| it.meaning.any(|it| it.ignored_id().is_some()))?.meaning;
         Some(meaning.each(self.graph.samples, |it| it.ignored_id().map(|id| [id, replacement(id)])))
+    }
+
+    /// `voxels`, which are those of `x`, as `f32` with NaN for its ignored id. `None` if it has no such id.
+    pub(super) fn with_ignored_missing(&mut self, x: Node, voxels: Node) -> Result<Option<Node>> {
+        let Some(ids) = self.ignored(x, |id| id) else { return Ok(None) };
+        let is_unsigned = self.form(x).data_type == DataType::U64;
+        let value = |id: i64| if is_unsigned { id.cast_unsigned() as f64 } else { id as f64 };
+        let floats = self
+            .mix(Formula::Except, &[voxels])
+            .numbers(&ids, |&[id, _]| [value(id), 1.0])
+            .floats()?;
+        self.graph.nodes[floats.0].has_missing = true;
+        Ok(Some(floats))
+    }
+
+    /// An `f32` array that is missing where `x` is missing or ignored, if `x` can be either.
+    pub(super) fn holes(&mut self, x: Node) -> Result<Option<Node>> {
+        if self.has_missing(x) { self.floats(x).map(Some) } else { self.with_ignored_missing(x, x) }
+    }
+
+    /// `x` with the nearest id in place of each of its `holes`.
+    pub(super) fn continued(&mut self, x: Node, holes: Node) -> Result<Node> {
+        let form = self.form(x);
+        let [ids] =
+            self.graph.launch([self.name(), "stand-ins"], &[x, holes], [form], |_, it| {
+                Ok([stand_in_at(&it[0], &it[1])?])
+            })?;
+        self.graph.nodes[ids.0].has_missing = false;
+        Ok(ids)
+    }
+
+    /// The `numbers` of objects that were found in `x`, with its ignored id in the same places.
+    pub(super) fn keeping_ignored(&mut self, numbers: Node, x: Node) -> Result<Node> {
+        let Some(ids) = self.ignored(x, |id| id) else { return Ok(numbers) };
+        let renumber =
+            Renumber::new(self.table(), &Vec::from_iter(ids.iter().map(|it| it.map(|[id, _]| id))));
+        if let Some(array) = &mut self.current {
+            array.meaning =
+                array.meaning.changed(ids.len(), |_, sample| sample.stored = Some(DataType::I64));
+        }
+        let form = self.form(numbers).with_data_type(DataType::I64);
+        self.kernel("renumber", &[numbers, x], form, move |it| renumber.launch(&it[0], &it[1]))
     }
 
     /// `x` with 0 in place of missing voxels and its ignored id, which are no objects.

@@ -31,7 +31,7 @@ pub enum Offset {
 }
 
 impl Offset {
-    /// The same, unless the step fills a constant `border` with a value of its own.
+    /// This, or `Counts` if the `border` is constant: its value does not move with the input.
     #[must_use]
     pub fn unless_constant(self, border: Border) -> Self {
         if border == Border::Constant { Self::Counts } else { self }
@@ -53,7 +53,7 @@ struct Centring;
 /// Adds the offset, which its statistics are.
 struct Uncentred;
 struct Zero;
-/// Its two numbers, less the offset.
+/// Subtracts the offset, which its statistics are, from the sum of its two numbers.
 struct Relative;
 struct Scaled;
 
@@ -171,7 +171,7 @@ impl Recorder<'_> {
         }
     }
 
-    /// That of `made`, which this step has made of an array with this `precision`.
+    /// The precision of `made`, which this step has made of an array with this `precision`.
     pub(super) fn precision_after(
         &mut self,
         precision: Precision,

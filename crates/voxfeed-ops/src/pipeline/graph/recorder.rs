@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Form, Graph, Mapping, Named, Node, Offset, Precision, Scope};
 use crate::{
-    Error, Result, Role, SampleRng, Seed,
+    DataType, Error, Result, Role, SampleRng, Seed,
     meaning::{Meaning, SampleMeaning},
     pipeline::step::Leaf,
 };
@@ -181,7 +181,7 @@ impl<'a> Recorder<'a> {
         self.each_of(roles, false, make)
     }
 
-    /// The same. A step that `is_analysis` takes arrays of any type.
+    /// As [`each`](Self::each). A step that `is_analysis` takes arrays of any type.
     pub(super) fn each_of(
         &mut self,
         roles: &[Role],
@@ -226,7 +226,9 @@ impl<'a> Recorder<'a> {
     /// What this step's result `made`, in its `role`, means.
     fn meaning_after(&self, array: &Named, made: Node, role: Role) -> Meaning {
         let (from, to) = (self.form(array.node), self.form(made));
-        let keeps_ids = role.holds_ids() && (role, to.data_type) == (array.role, from.data_type);
+        let keeps_ids = role.holds_ids()
+            && role == array.role
+            && [from.data_type, DataType::I64].contains(&to.data_type);
         let keeps_range = keeps_ids || self.leaf.operation.offset == Offset::Carried;
         let mut meaning = array.meaning.changed(self.graph.samples, |number, sample| {
             let is_idle = !self.fires[number];
@@ -248,7 +250,7 @@ impl<'a> Recorder<'a> {
 
     /// For each sample, the type that the values of the array that [`each`](Self::each) is at were
     /// stored in, if they still have its range.
-    pub(in crate::pipeline) fn stored_types(&self) -> Vec<Option<crate::DataType>> {
+    pub(in crate::pipeline) fn stored_types(&self) -> Vec<Option<DataType>> {
         let each = |array: &Named| {
             let own = Some(self.form(array.node).data_type).filter(|it| !it.is_float());
             array.meaning.each(self.graph.samples, |sample| sample.stored.or(own))

@@ -12,7 +12,7 @@ pub(in crate::pipeline) enum Scope {
     Named,
     /// All, whatever the step says.
     Everything,
-    /// The same, where only an array's type has hinted at its role.
+    /// All, though only an array's type has hinted at its role.
     Guessed,
     /// None: only geometry is recorded, to be undone.
     Geometry,

@@ -7,7 +7,7 @@ use super::{
     Graph, Input, Labels, MAX_FUSED_STEPS, Motion, Named, Node, State, fold::margins_after,
     launches::Task,
 };
-use crate::{Crop, DataType, Error, Result, Role, sampler::Fold, voxel_shape::VoxelShape};
+use crate::{Crop, Error, Result, Role, sampler::Fold, voxel_shape::VoxelShape};
 
 #[derive(Clone)]
 pub(super) struct Warp {
@@ -181,11 +181,7 @@ impl Graph {
         if role.holds_ids() && meaning.any(|sample| sample.fill_id != 0) {
             let (ids, data_type) =
                 (meaning.each(self.samples, |it| it.fill_id), self.form(node).data_type);
-            // A `uint64` id keeps its bits.
-            let fits = |&&id: &&i64| {
-                data_type == DataType::U64 || data_type.integers().contains(&id.into())
-            };
-            if let Some(id) = ids.iter().find(|id| !fits(id)) {
+            if let Some(id) = ids.iter().find(|&&id| !data_type.holds_id(id)) {
                 return Err(Error::Invalid(format!(
                     "`{name}` is {data_type}, and cannot have the fill id {id}"
                 )));

@@ -35,7 +35,7 @@ fn label(step: &mut Recorder, x: Node, neighbours: Option<usize>) -> Result<[Nod
 step! {
     /// `scipy.ndimage.label`: a `uint32` id for each connected component of a mask.
     ///
-    /// In a label, a component has one id, so two that touch stay apart.
+    /// In a label, a component has one id, so two that touch stay apart. A label that has a fill id keeps it, as `int64`.
     pub struct ConnectedComponents as "connected_components" {
         optional {
             /// A voxel's neighbours: 4 or 8 in 2D, and 6, 18 or 26 in 3D. Without it, the fewest.

@@ -16,7 +16,7 @@ impl Constant for Metric {
 step! {
     /// The exact distance to the nearest voxel that is 0: SciPy's `distance_transform_edt` or `_cdt`.
     ///
-    /// In a label, a voxel of another id counts as 0. No distance is above the diagonal of the array.
+    /// In a label, a voxel of another id counts as 0, and the fill id is missing. No distance is above the diagonal of the array.
     pub struct DistanceTransform as "distance_transform" {
         optional {
             /// How it is measured.
@@ -35,7 +35,7 @@ impl Operation for DistanceTransform {
     }
 
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        step.analyse_masks(draws, Objects::AsGiven, Role::ScalarField, |step, x| {
+        step.analyse_masks(draws, Objects::Continued, Role::ScalarField, |step, x| {
             let form = step.form(x).with_data_type(DataType::F32);
             let spacings =
                 self.least().spacing.map_or_else(|| step.voxel_sizes(), |it| vec![it; draws.len()]);

@@ -1,6 +1,6 @@
 //! Steps that change an image's spectrum.
 
-use voxfeed_kernels::fourier::Fourier;
+use voxfeed_kernels::{fourier::Fourier, mix::length};
 
 use super::{IMAGES, adaptation::reference_for};
 use crate::pipeline::custom::*;
@@ -176,5 +176,8 @@ impl Pointwise for Fda {
 
 #[cube]
 pub(super) fn amplitude(real: Voxels, imaginary: Voxels) -> Voxels {
-    (real * real + imaginary * imaginary).sqrt()
+    let mut parts = Sequence::new();
+    parts.push(real);
+    parts.push(imaginary);
+    length(&parts)
 }
