@@ -24,7 +24,7 @@ pub const CASES: [(&str, Input, &str); 33] = [
     ("Frangi", Grey, "'frangi', sigmas = [1.5]"),
     ("Sato", Grey, "'sato', sigmas = [1.5]"),
     ("equalisation", Grey, "'equalize'"),
-    ("CLAHE, 2D", Grey, "'clahe'"),
+    ("CLAHE, 2D", Grey, "'clahe', high = 255"),
     ("downsampling", Grey, "'downsample'"),
     ("Otsu", Grey, "'threshold_otsu'"),
     ("adaptive threshold", Grey, "'threshold_adaptive', size = 7, offset = 1.3"),
