@@ -9,8 +9,10 @@ use anyhow::{Context, Result, ensure};
 use voxfeed_io::{OutputFile, npy_header};
 use voxfeed_ops::Arrays;
 
+use crate::feed::LABEL;
+
 /// The arrays that flags add to a batch. Files of other names may be the user's own.
-const OPTIONAL: [&str; 2] = ["label", "image.valid"];
+const OPTIONAL: [&str; 2] = [LABEL, "image.valid"];
 
 pub struct BatchFiles {
     folder: PathBuf,

@@ -24,7 +24,7 @@ use crate::{
 };
 
 const IMAGE: &str = "image";
-const LABEL: &str = "label";
+pub const LABEL: &str = "label";
 /// The most work that `kill -9` makes a resumed run repeat.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
 /// In a shorter run, batches that were prefetched beside the first would flatter the rate.

@@ -196,12 +196,8 @@ impl Case {
         let known = |Member { volume, alignment, .. }: &Member| {
             let info = volume.info();
             let place = info.in_space.filter(|_| info.axes.spatial_rank() == self.rank())?;
-            Some(
-                alignment
-                    .placement
-                    .axes()
-                    .map(|way| Placement::new(place.axes(), [0.0; 3]).position_of(way)),
-            )
+            let to_world = Placement::new(place.axes(), [0.0; 3]);
+            Some(alignment.placement.axes().map(|way| to_world.position_of(way)))
         };
         let mut sides =
             self.members.iter().find_map(known).unwrap_or(self.grid().in_level_0.axes());

@@ -55,7 +55,7 @@ impl Recorder<'_> {
         self.analyse(draws, &[Role::Mask], gives, |step, x| {
             let holes = step.holes(x)?;
             let mut mask = match holes.filter(|_| objects == Objects::Continued) {
-                Some(holes) => step.continued(x, holes)?,
+                Some(holes) => step.stand_in_at(x, holes)?,
                 None => step.objects(x)?,
             };
             if objects == Objects::MustLieApart && step.is_at_label() {

@@ -2,7 +2,6 @@
 
 use voxfeed_kernels::{
     labels::{Exact, ExactOp, Renumber, have_contacts, pass_limit},
-    missing::stand_in_at,
     mix::Formula,
 };
 
@@ -117,22 +116,26 @@ impl Recorder<'_> {
         })
     }
 
-    /// For each sample that has an ignored id: that, and what `replacement` makes of it.
-    fn ignored(&self, x: Node, replacement: fn(i64) -> i64) -> Option<Vec<Option<[i64; 2]>>> {
+    /// Each sample's ignored id, if any has one.
+    fn ignored_ids(&self, x: Node) -> Option<Vec<Option<i64>>> {
         let meaning =
             &self.labels(x).filter(|it| it.meaning.any(|it| it.ignored_id().is_some()))?.meaning;
-        Some(meaning.each(self.graph.samples, |it| it.ignored_id().map(|id| [id, replacement(id)])))
+        Some(meaning.each(self.graph.samples, |it| it.ignored_id()))
+    }
+
+    /// For each sample that has an ignored id: that, and what `replacement` makes of it.
+    fn ignored(&self, x: Node, replacement: fn(i64) -> i64) -> Option<Vec<Option<[i64; 2]>>> {
+        let pair = |id: Option<i64>| id.map(|id| [id, replacement(id)]);
+        Some(self.ignored_ids(x)?.into_iter().map(pair).collect())
     }
 
     /// `voxels`, which are those of `x`, as `f32` with NaN for its ignored id. `None` if it has no such id.
     pub(super) fn with_ignored_missing(&mut self, x: Node, voxels: Node) -> Result<Option<Node>> {
-        let Some(ids) = self.ignored(x, |id| id) else { return Ok(None) };
+        let Some(ids) = self.ignored_ids(x) else { return Ok(None) };
         let is_unsigned = self.form(x).data_type == DataType::U64;
         let value = |id: i64| if is_unsigned { id.cast_unsigned() as f64 } else { id as f64 };
-        let floats = self
-            .mix(Formula::Except, &[voxels])
-            .numbers(&ids, |&[id, _]| [value(id), 1.0])
-            .floats()?;
+        let floats =
+            self.mix(Formula::Except, &[voxels]).numbers(&ids, |&id| [value(id), 1.0]).floats()?;
         self.graph.nodes[floats.0].has_missing = true;
         Ok(Some(floats))
     }
@@ -142,22 +145,10 @@ impl Recorder<'_> {
         if self.has_missing(x) { self.floats(x).map(Some) } else { self.with_ignored_missing(x, x) }
     }
 
-    /// `x` with the nearest id in place of each of its `holes`.
-    pub(super) fn continued(&mut self, x: Node, holes: Node) -> Result<Node> {
-        let form = self.form(x);
-        let [ids] =
-            self.graph.launch([self.name(), "stand-ins"], &[x, holes], [form], |_, it| {
-                Ok([stand_in_at(&it[0], &it[1])?])
-            })?;
-        self.graph.nodes[ids.0].has_missing = false;
-        Ok(ids)
-    }
-
     /// The `numbers` of objects that were found in `x`, with its ignored id in the same places.
     pub(super) fn keeping_ignored(&mut self, numbers: Node, x: Node) -> Result<Node> {
-        let Some(ids) = self.ignored(x, |id| id) else { return Ok(numbers) };
-        let renumber =
-            Renumber::new(self.table(), &Vec::from_iter(ids.iter().map(|it| it.map(|[id, _]| id))));
+        let Some(ids) = self.ignored_ids(x) else { return Ok(numbers) };
+        let renumber = Renumber::new(self.table(), &ids);
         if let Some(array) = &mut self.current {
             array.meaning =
                 array.meaning.changed(ids.len(), |_, sample| sample.stored = Some(DataType::I64));

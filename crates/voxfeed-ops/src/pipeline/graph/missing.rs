@@ -88,11 +88,18 @@ impl Recorder<'_> {
         if let Some(known) = self.graph.nodes[x.0].stand_in {
             return Ok(known);
         }
-        let (names, form) = ([self.name(), "stand-ins"], self.form(x));
-        let [filled] =
-            self.graph.launch(names, &[x], [form], |_, x| Ok([missing::stand_in(&x[0])?]))?;
-        self.graph.nodes[filled.0].has_missing = false;
+        let filled = self.stand_in_at(x, x)?;
         self.graph.nodes[x.0].stand_in = Some(filled);
+        Ok(filled)
+    }
+
+    /// As [`stand_in`](Self::stand_in), for `x` of any type, which is missing where `holes` is.
+    pub(super) fn stand_in_at(&mut self, x: Node, holes: Node) -> Result<Node> {
+        let (names, form) = ([self.name(), "stand-ins"], self.form(x));
+        let [filled] = self.graph.launch(names, &[x, holes], [form], |_, it| {
+            Ok([missing::stand_in_at(&it[0], &it[1])?])
+        })?;
+        self.graph.nodes[filled.0].has_missing = false;
         Ok(filled)
     }
 
