@@ -1,4 +1,14 @@
-use crate::{Axes, Block, DataType, Placement};
+use std::sync::Arc;
+
+use crate::{Axes, Block, DataType, Placement, geo_keys::GeoKeys};
+
+/// What stored numbers stand for: `stored × scale + offset`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "the formula explains the fields")]
+pub struct Scaling {
+    pub scale: f64,
+    pub offset: f64,
+}
 
 /// What an array's metadata says. Shapes are CZYX, with 1 for an axis that the array lacks.
 #[derive(Clone, Debug)]
@@ -20,6 +30,14 @@ pub struct ArrayInfo {
     pub fill: Vec<u8>,
     /// The bytes of the voxel that marks a missing one. A NaN or an infinity is missing anyway.
     pub nodata: Option<Vec<u8>>,
+    /// Whether the file has a mask, outside which voxels are missing.
+    pub has_mask: bool,
+    /// What the stored numbers stand for, if the file's own tool scales them.
+    pub scaling: Option<Scaling>,
+    /// Whether the metadata says that the voxels are ids.
+    pub is_labels: bool,
+    /// A name for each channel, or none at all.
+    pub channel_names: Vec<String>,
     /// The id that the user wants in a label's padding and missing voxels.
     pub fill_id: Option<i64>,
     /// The names of its codecs, in the order of encoding.
@@ -32,12 +50,16 @@ pub struct ArrayInfo {
     pub in_level_0: Placement,
     /// Where its voxels lie in physical space, if the metadata says.
     pub in_space: Option<Placement>,
+    /// The ZYX sides of a voxel that the metadata leaves open. In `in_space` they equal the shortest known side.
+    pub unknown_sides: [bool; 3],
     /// The unit of physical space, as the metadata spells it.
     pub unit: Option<String>,
     /// A map's coordinate reference system, such as `"EPSG:32633"`.
     pub crs: Option<String>,
     /// A GeoTIFF's geotransform for this level, in GDAL's order.
     pub geotransform: Option<[f64; 6]>,
+    /// The reference system in full, for an output to keep.
+    pub(crate) geo_keys: Option<Arc<GeoKeys>>,
 }
 
 impl ArrayInfo {
@@ -59,15 +81,21 @@ impl ArrayInfo {
             data_type,
             fill: vec![0; data_type.size()],
             nodata: None,
+            has_mask: false,
+            scaling: None,
+            is_labels: false,
+            channel_names: Vec::new(),
             fill_id: None,
             codecs: Vec::new(),
             levels: 1,
             time_points: 1,
             in_level_0: Placement::IDENTITY,
             in_space: None,
+            unknown_sides: [false; 3],
             unit: None,
             crs: None,
             geotransform: None,
+            geo_keys: None,
         }
     }
 

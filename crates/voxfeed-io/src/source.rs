@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use futures::future::BoxFuture;
 
 use crate::{
@@ -32,6 +34,11 @@ pub(crate) trait Source: Send + Sync {
 
     /// Where a store can be listed, every chunk that exists lies in one of these blocks.
     fn listing(&self) -> Option<Listing<'_>> {
+        None
+    }
+
+    /// One channel of integers with this array's ZYX shape, which is 0 where voxels are missing.
+    fn mask(&self) -> Option<Arc<dyn Source>> {
         None
     }
 

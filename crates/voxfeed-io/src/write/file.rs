@@ -4,7 +4,7 @@ use std::{
     path::{Path, is_separator},
 };
 
-use super::draft::{Draft, check_apart};
+use super::{draft::Draft, replacing::check_apart};
 use crate::{Error, Result, Volume};
 
 /// A file being written. Dropping it before [`finish`](Self::finish) leaves nothing behind.

@@ -9,6 +9,7 @@ mod ome;
 mod png;
 mod pyramid;
 mod raw;
+mod replacing;
 mod scan;
 mod shards;
 mod tiff;
@@ -111,7 +112,7 @@ impl Writer {
         data_type: DataType,
     ) -> Result<Self> {
         let (path, info) = (path.as_ref(), source.info());
-        draft::check_apart(path, info)?;
+        replacing::check_apart(path, info)?;
         let axes = match (info.axes, shape[0]) {
             (Axes::Yx, 2..) => Axes::Cyx,
             (Axes::Zyx, 2..) => Axes::Czyx,
@@ -131,7 +132,7 @@ impl Writer {
         data_type: DataType,
     ) -> Result<Self> {
         let info = source.info();
-        draft::check_apart(path.as_ref(), info)?;
+        replacing::check_apart(path.as_ref(), info)?;
         Self::create(path, info.axes, info.shape, data_type)
     }
 
@@ -142,7 +143,7 @@ impl Writer {
         [rows, columns]: [usize; 2],
         data_type: DataType,
     ) -> Result<Self> {
-        draft::check_apart(path.as_ref(), source.info())?;
+        replacing::check_apart(path.as_ref(), source.info())?;
         Self::create(path, Axes::Yx, [1, 1, rows, columns], data_type)
     }
 

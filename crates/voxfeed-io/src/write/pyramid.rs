@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    Draft, Layout, Scan, draft, ome,
+    Draft, Layout, Scan, ome, replacing,
     shards::ShardedArray,
     zarr::{self, chunk_shape},
 };
@@ -56,7 +56,7 @@ impl<'a> PyramidWriter<'a> {
     ) -> Result<(), E> {
         let (path, info) = (path.as_ref(), self.source.info());
         let levels = self.layouts().map_err(|reason| Error::invalid(path.display(), reason))?;
-        draft::check_apart(path, info)?;
+        replacing::check_apart(path, info)?;
         let draft = Draft::new(path)?;
         let failed = |cause| draft.error(cause);
         let group = ome::metadata(info, &levels, self.reduction);

@@ -75,7 +75,9 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Opened {
         (info.format, info.geotransform) = ("GeoTIFF", Some([x, a, b, y, c, d]));
         let centre = [0.0, y + (c + d) / 2.0, x + (a + b) / 2.0];
         info.in_space = Some(Placement::new([[1.0, 0.0, 0.0], [0.0, d, b], [0.0, c, a]], centre));
-        (info.crs, info.unit) = (geo::crs(&mut file)?, geo::unit(&mut file)?.map(Into::into));
+        let keys = geo::keys(&mut file)?;
+        (info.crs, info.unit) = (keys.crs(), keys.unit().map(Into::into));
+        info.geo_keys = Some(Arc::new(keys));
     } else if dimensions.unit.is_some() {
         let resolution = [
             None,
