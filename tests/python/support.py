@@ -1,7 +1,9 @@
 """Runs the command line: VOXFEED_BINARY names the program, and VOXFEED_TEST_DEVICE the device."""
 
+import json
 import os
 import subprocess
+from pathlib import Path
 
 import numpy as np
 
@@ -15,11 +17,39 @@ def voxfeed(*arguments):
 
 
 def read(path, *flags, **lists):
-    out = path.parent / "out.npy"
+    out = Path(path).parent / "out.npy"
     for name, values in lists.items():
         flags += (f"--{name}", ",".join(map(str, np.ravel(values))))
     voxfeed("read", path, "-o", out, *flags)
     return np.load(out)
+
+
+def info(path, *flags):
+    return json.loads(voxfeed("info", path, "--json", *flags))
+
+
+def check(path, data, *flags):
+    """The whole array, bit for bit."""
+    expected, actual = data.astype(data.dtype.newbyteorder("=")), read(path, *flags)
+    np.testing.assert_array_equal(actual, expected, strict=True)
+    assert actual.tobytes() == expected.tobytes()
+
+
+def recipe(*steps):
+    Path("recipe.toml").write_text(f"step = [{', '.join(steps)}]")
+    return "recipe.toml"
+
+
+def apply(path, *steps, flags=()):
+    voxfeed("apply", recipe(*steps), path, "-o", "out.npy", *flags)
+    return np.load("out.npy")
+
+
+def feed(path, shape, *flags, samples=1):
+    """Each array of the one batch, by its name."""
+    sizes = ["--shape", ",".join(map(str, shape)), "--samples", samples, "--batch", samples]
+    voxfeed("feed", path, *sizes, "-o", "batches", *flags)
+    return {file.stem[7:]: np.load(file) for file in Path("batches").glob("000000.*.npy")}
 
 
 def noise(shape, dtype):

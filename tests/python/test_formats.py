@@ -1,15 +1,12 @@
 """What zarr-python, tifffile and Pillow write reads exactly, or is refused by name."""
 
-import json
-import subprocess
-
 import numcodecs
 import numpy as np
 import pytest
 import tifffile
 import zarr
 from PIL import Image
-from support import TYPES, noise, read, voxfeed
+from support import TYPES, check, info, noise
 from zarr import codecs
 
 pytestmark = pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
@@ -24,30 +21,6 @@ def patchy(shape, dtype):
     data = noise(shape, dtype)
     data.reshape(-1)[data.size // 4 : data.size // 2] = 1
     return data
-
-
-def info(path, *flags):
-    return json.loads(voxfeed("info", path, "--json", *flags))
-
-
-def check(path, data, *flags):
-    """The whole array, bit for bit."""
-    expected, actual = data.astype(data.dtype.newbyteorder("=")), read(path, *flags)
-    np.testing.assert_array_equal(actual, expected, strict=True)
-    assert actual.tobytes() == expected.tobytes()
-
-
-@pytest.fixture
-def refusal(capfd):
-    """Gives the message of a read that must fail."""
-
-    def message(path, *flags):
-        with pytest.raises(subprocess.CalledProcessError) as failure:
-            read(path, *flags)
-        assert failure.value.returncode == 1
-        return capfd.readouterr().err.replace(str(path.parent), "")
-
-    return message
 
 
 def write_zarr(path, dtype="u2", **options):
@@ -334,14 +307,13 @@ def test_a_geotiff_has_overviews_nodata_and_a_geotransform(tmp_path):
 @pytest.mark.parametrize(
     ("dtype", "options", "cause"),
     [
-        ("u1", {"compression": "jpeg"}, "(JPEG)"),
+        ("u2", {"compression": "jpeg", "bitspersample": 12}, "JPEG with samples of 12 bits"),
         ("u2", {"compression": "jpeg2000"}, "(JPEG 2000)"),
         ("u2", {"compression": "lzma"}, "(LZMA)"),
         ("f4", {"compression": "lerc"}, "(LERC)"),
         ("f4", {"compression": "zlib", "predictor": 34894}, "predictor 34894"),
         ("u2", {"volumetric": True, "tile": (2, 16, 16)}, "volumetric tiles"),
         ("u2", {"volumetric": True, "tile": (16, 16, 16)}, "volumetric tiles"),
-        ("bool", {}, "uint1"),
         ("c8", {}, "sample format 6"),
     ],
     ids=str,
@@ -351,9 +323,9 @@ def test_other_tiffs_are_refused_by_name(tmp_path, refusal, dtype, options, caus
     assert cause in message and "not supported" in message
 
 
-def test_pages_that_differ_are_refused(tmp_path, refusal):
-    for shape in [(8, 8), (8, 9)]:
-        path = write_tiff(tmp_path, noise(shape, "u1"), append=True, metadata=None)
+def test_pages_that_differ_in_their_tiles_are_refused(tmp_path, refusal):
+    for tile in [(16, 16), (32, 32)]:
+        path = write_tiff(tmp_path, noise((40, 40), "u1"), tile=tile, append=True, metadata=None)
     assert "page 1 does not stack with page 0" in refusal(path)
 
 
@@ -372,8 +344,3 @@ def test_a_png_with_a_palette_gives_its_indices(tmp_path):
     image.putpalette(noise(768, "u1").tobytes())
     image.save(tmp_path / "in.png")
     check(tmp_path / "in.png", data)
-
-
-def test_a_png_of_single_bits_is_refused(tmp_path, refusal):
-    Image.fromarray(noise((5, 9), "bool")).save(tmp_path / "in.png")
-    assert "samples of 1 bits are not supported" in refusal(tmp_path / "in.png")

@@ -7,7 +7,7 @@ import time
 
 import pytest
 import zarr
-from support import DEVICE
+from support import DEVICE, voxfeed
 
 # Each would run for hours.
 COMMANDS = [
@@ -17,16 +17,16 @@ COMMANDS = [
 ]
 
 
-def start(folder, line):
+def start(folder, line, prefix=()):
     """A child that has made its draft."""
-    command = [os.environ["VOXFEED_BINARY"], *line.split(), "--device", DEVICE]
+    command = [*prefix, os.environ["VOXFEED_BINARY"], *line.split(), "--device", DEVICE]
     child = subprocess.Popen(command, cwd=folder)
-    while child.poll() is None and not list(folder.glob(".voxfeed-*")):
+    while child.poll() is None and not list(folder.glob(".voxfeed-*/.tmp*")):
         time.sleep(0.01)
     return child
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 @pytest.mark.parametrize("line", COMMANDS)
 def test_a_signal_leaves_no_draft(tmp_path, line, number):
     zarr.create_array(tmp_path / "in.zarr", shape=(90_000,) * 3, chunks=(64,) * 3, dtype="u1")
@@ -46,3 +46,15 @@ def test_a_second_signal_ends_a_command_that_is_stuck(tmp_path):
         time.sleep(0.01)
     assert child.returncode == -signal.SIGINT
     assert not (tmp_path / "out.zarr").exists()
+
+
+def test_a_rerun_removes_the_folder_of_a_dead_run_and_not_that_of_a_living_one(tmp_path):
+    zarr.create_array("in.zarr", shape=(90_000,) * 3, chunks=(64,) * 3, dtype="u1")
+    child = start(tmp_path, COMMANDS[0], prefix=["nohup"])
+    child.send_signal(signal.SIGHUP)
+    voxfeed("read", "in.zarr", "-o", "out.zarr", "--shape", "2,2,2")
+    assert child.poll() is None and len(list(tmp_path.glob(".voxfeed-*"))) == 1
+    child.kill()
+    child.wait()
+    voxfeed("read", "in.zarr", "-o", "out.zarr", "--shape", "2,2,2")
+    assert not list(tmp_path.glob(".voxfeed-*"))

@@ -12,28 +12,11 @@ import tifffile
 import zarr
 from rasterio import Affine
 from scipy import ndimage
-from support import voxfeed
+from support import apply, feed, recipe, voxfeed
 
 NORTH_UP = Affine(10, 0, 500_000, 0, -10, 4_000_000)
 Z_SCORE = "{ op = 'normalize', method = 'z_score' }"
 LARGE = 864_691_135_000_000_001
-
-
-def recipe(*steps):
-    Path("recipe.toml").write_text(f"step = [{', '.join(steps)}]")
-    return "recipe.toml"
-
-
-def apply(path, *steps, flags=()):
-    voxfeed("apply", recipe(*steps), path, "-o", "out.npy", *flags)
-    return np.load("out.npy")
-
-
-def feed(path, shape, *flags, samples=1):
-    """Each array of the one batch, by its name."""
-    sizes = ["--shape", ",".join(map(str, shape)), "--samples", samples, "--batch", samples]
-    voxfeed("feed", path, *sizes, "-o", "batches", *flags)
-    return {file.stem[7:]: np.load(file) for file in Path("batches").glob("000000.*.npy")}
 
 
 def geotiff(path, pixels, transform=NORTH_UP, crs="EPSG:32633", nodata=None):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import zarr
 from scipy import ndimage
 from skimage import measure
 from support import voxfeed
@@ -18,13 +19,13 @@ def read_ply(path):
     return vertices[:, :3], vertices[:, 3:], faces["vertices"]
 
 
-def read_obj(path):
+def read_obj(path, dtype="f4"):
     lines = [line.split() for line in path.read_text().splitlines()]
     positions, normals, faces = (
         [line[1:] for line in lines if line[0] == keyword] for keyword in ("v", "vn", "f")
     )
     faces = [[int(corner.split("/")[0]) - 1 for corner in face] for face in faces]
-    return np.array(positions, "f4"), np.array(normals, "f4"), np.array(faces)
+    return np.array(positions, dtype), np.array(normals, "f4"), np.array(faces)
 
 
 def mesh(field, iso, name="out.ply"):
@@ -72,3 +73,21 @@ def test_both_formats_hold_xyz_and_face_outwards():
 
 def test_no_surface_is_an_empty_mesh():
     assert [len(part) for part in mesh(np.zeros((4, 5, 6), np.int16), 1)] == [0, 0, 0]
+
+
+def test_a_mesh_in_the_world_is_scaled_moved_and_still_faces_outwards():
+    step, offset = np.array([4.0, -1.0, 0.5]), np.array([1e7, 30.0, -5.0])
+    world = np.moveaxis(np.indices((9, 30, 60)), 0, -1) * step + offset
+    centre = world[4, 15, 30]
+    group = zarr.create_group("in.zarr")
+    group.create_array("0", data=-np.linalg.norm(world - centre, axis=-1).astype("f4"))
+    steps = [
+        {"type": kind, kind: list(it)} for kind, it in [("scale", step), ("translation", offset)]
+    ]
+    group.attrs["multiscales"] = [{"datasets": [{"path": "0", "coordinateTransformations": steps}]}]
+    voxfeed("mesh", "in.zarr", "--iso", -12.5, "--world", "-o", "out.obj")
+    positions, normals, faces = read_obj(Path("out.obj"), "f8")
+    positions -= centre[::-1]
+    np.testing.assert_allclose(positions, 12.5 * normals, atol=0.7)
+    a, b, c = (positions[faces[:, corner]] for corner in range(3))
+    assert (np.cross(a, b) * c).sum() / 6 == pytest.approx(4 / 3 * np.pi * 12.5**3, rel=0.05)

@@ -126,3 +126,23 @@ def test_a_surface_is_not_written_over(tmp_path, scan, capfd):
         voxfeed("read", scan[0], "--surface", surface, "-o", surface / "x.tif")
     assert "would change the surface" in capfd.readouterr().err
     assert (surface / "x.tif").read_bytes() == before
+
+
+def test_a_surface_from_a_coarser_level_lies_in_level_0(tmp_path, scan):
+    whole, coarse = sheet(tmp_path / "whole")[0], sheet(tmp_path / "coarse")[0]
+    for name in "zyx":
+        tifffile.imwrite(coarse / f"{name}.tif", tifffile.imread(whole / f"{name}.tif") / 4)
+    meta = json.loads((coarse / "meta.json").read_text())
+    meta["vc_open_data_source_coordinate_scale_factor"] = 4
+    (coarse / "meta.json").write_text(json.dumps(meta))
+    np.testing.assert_array_equal(*(read(scan[0], "--surface", it) for it in [whole, coarse]))
+
+
+def test_a_z_of_0_and_only_the_first_page_of_a_mask_make_holes(tmp_path, scan):
+    expected = read(scan[0], "--surface", sheet(tmp_path / "holes", [(5, 5), (9, 2)])[0])
+    folder = sheet(tmp_path / "masked")[0]
+    z, mask = tifffile.imread(folder / "z.tif"), np.full((2, *GRID), 255, "u1")
+    z[5, 5] = mask[0, 9, 2] = mask[1] = 0
+    tifffile.imwrite(folder / "z.tif", z)
+    tifffile.imwrite(folder / "mask.tif", mask, metadata=None)
+    np.testing.assert_array_equal(read(scan[0], "--surface", folder), expected)

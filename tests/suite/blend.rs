@@ -78,3 +78,23 @@ fn tiles_that_are_missing_or_out_of_order_leave_no_file() {
     assert_fails_with(blender.finish(), "only 1 of the grid's 8 tiles");
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
+
+#[test]
+fn a_prediction_has_the_place_of_its_region_and_never_replaces_an_input() {
+    let folder = TempDir::new().unwrap();
+    let (scan, out) = (folder.path().join("scan.zarr"), folder.path().join("out.tif"));
+    let voxels = Known::<u8>::noise([6, 8, 10], 0).volume.with_voxel_size([4.0, 2.0, 1.0]).unwrap();
+    voxfeed::Conversion::new(&voxels).device(&device()).write(&scan).unwrap();
+    let case = Case::new("ct", voxels).image("second", Volume::open(&scan).unwrap()).unwrap();
+    let grid = Grid::new(case.region([1, 2, 3], [4; 3]).unwrap(), [4; 3], [0; 3]).unwrap();
+    for path in [scan.clone(), scan.join("inner.zarr")] {
+        assert_fails_with(Blender::to_file(&grid, 1, path), "would change the input");
+    }
+    for blender in [Blender::to_file(&grid, 2, out), Blender::in_memory(&grid, 2)] {
+        let (mut blender, outputs) =
+            (blender.unwrap(), Tensor::<5>::ones([1, 2, 4, 4, 4], &burn_device()));
+        blender.add(&[grid.place(0).unwrap()], outputs).unwrap();
+        let place = blender.finish().unwrap().info().in_space.unwrap();
+        assert_eq!((place.step, place.offset), ([4.0, 2.0, 1.0], [4.0, 4.0, 3.0]));
+    }
+}

@@ -114,6 +114,23 @@ fn absent_chunks_count_where_the_fill_value_is_wanted() {
     assert_eq!(CLASSES.map(|class| index.voxels(class).unwrap()), [125, 50, 75]);
 }
 
+#[test]
+fn an_index_is_refused_once_labels_are_painted_anywhere() {
+    let zarr = RawZarr::new([40, 5, 5], [2, 5, 5], 0);
+    (0..19).for_each(|z| zarr.put(&format!("{z}.0.0"), &[1; 50]));
+    let (folder, labels) = (TempDir::new().unwrap(), zarr.open());
+    let path = folder.path().join("index.json");
+    ClassIndex::build(&labels, CLASSES, &device()).unwrap().save(&path).unwrap();
+    for z in 0..20 {
+        let chunk = format!("{z}.0.0");
+        let voxels = [u8::from(z < 19); 50];
+        zarr.put(&chunk, &[&voxels[1..], &[2]].concat());
+        assert_fails_with(ClassIndex::load(&path, &labels), "does not index");
+        zarr.put(&chunk, &voxels);
+        ClassIndex::load(&path, &labels).unwrap();
+    }
+}
+
 /// Users keep such files, so it must go on loading.
 const VERSION_1: &str = r#"{"version":1,"labels":"b536719311bc2a6e","classes":[{"class":"foreground","voxels":1,"cells":[{"origin":[32,0,0],"shape":[8,32,32],"voxels":1.0}]},{"class":{"id":2},"voxels":0,"cells":[]}]}"#;
 
@@ -122,12 +139,19 @@ fn an_index_is_saved_once_and_loaded_only_for_its_labels() {
     let labels = Known::new([40; 3], |at| u8::from(at == [35, 1, 2])).volume;
     let (folder, classes) = (TempDir::new().unwrap(), [Class::Foreground, Class::Id(2)]);
     let path = folder.path().join("index.json");
-    ClassIndex::build(&labels, classes, &device()).unwrap().save(&path).unwrap();
-    assert_eq!(fs::read_to_string(&path).unwrap().trim(), VERSION_1);
-    assert_fails_with(
-        ClassIndex::load(&path, &Known::new([40; 3], |at| u8::from(at == [35, 1, 3])).volume),
-        "does not index",
-    );
+    let built = ClassIndex::build(&labels, classes, &device()).unwrap();
+    for version in [2, 1] {
+        if version == 1 {
+            fs::write(&path, VERSION_1).unwrap()
+        } else {
+            built.save(&path).unwrap()
+        }
+        for ones in [&[[35, 1, 3]][..], &[[35, 1, 2], [0, 39, 39]]] {
+            let painted = Known::new([40; 3], |at| u8::from(ones.contains(&at))).volume;
+            assert_fails_with(ClassIndex::load(&path, &painted), "does not index");
+        }
+        assert_eq!(ClassIndex::load(&path, &labels).unwrap().voxels(Class::Foreground), Some(1));
+    }
 
     let case = Case::new("ids", labels.clone()).indexed(ClassIndex::load(&path, &labels).unwrap());
     let crops = RandomCrops::new([case.unwrap()], [1; 3], 1).unwrap();

@@ -7,7 +7,7 @@ use voxfeed::{
     cubecl::prelude::*,
     kernels::{
         DeviceArray,
-        filter::{Reduction, downsample},
+        filter::{Gaps, Reduction, downsample_present},
     },
     prelude::*,
 };
@@ -31,10 +31,11 @@ fn halve<T: Scalar + bytemuck::Pod>(
     shape: [usize; 5],
     voxels: &[T],
     reduction: Reduction,
+    gaps: Gaps,
 ) -> voxfeed::kernels::Result<Vec<T>> {
     let (client, bytes) = (device().client(), bytemuck::cast_slice(voxels));
     let fine = DeviceArray::upload(&client, T::elem_type_native(), shape, bytes)?;
-    let coarse = downsample(&fine, reduction)?;
+    let coarse = downsample_present(&fine, reduction, gaps)?;
     let [samples, channels, z, y, x] = shape;
     assert_eq!(coarse.shape(), [samples, channels, z.div_ceil(2), y.div_ceil(2), x.div_ceil(2)]);
     if coarse.is_empty() {
@@ -65,7 +66,8 @@ fn check<T: Scalar + bytemuck::Pod + PartialEq + Debug>(
     let mut rng = rng(1);
     for shape in SHAPES {
         let voxels: Vec<T> = (0..shape.iter().product()).map(|_: usize| draw(&mut rng)).collect();
-        let (actual, cells) = (halve(shape, &voxels, reduction).unwrap(), cells(shape, &voxels));
+        let (actual, cells) =
+            (halve(shape, &voxels, reduction, Gaps::None).unwrap(), cells(shape, &voxels));
         assert_eq!(actual.len(), cells.len());
         for (actual, cell) in actual.into_iter().zip(cells) {
             assert_eq!(actual, reference(&cell), "{reduction:?} of {cell:?} in {shape:?}");
@@ -87,9 +89,12 @@ fn least_mode<T: Copy + Ord>(cell: &[T]) -> T {
 fn hand_worked_cells_come_out() {
     let shape = [1, 1, 1, 2, 5];
     let voxels = [1i8, 2, -1, -2, 9, 2, 1, -2, -1, 4];
-    assert_eq!(halve(shape, &voxels, Reduction::Mean).unwrap(), [2, -1, 7]);
-    assert_eq!(halve(shape, &voxels, Reduction::Mode).unwrap(), [1, -2, 4]);
-    assert_fails_with(halve([1; 5], &[1.0f32], Reduction::Mode), "the mode does not take");
+    assert_eq!(halve(shape, &voxels, Reduction::Mean, Gaps::None).unwrap(), [2, -1, 7]);
+    assert_eq!(halve(shape, &voxels, Reduction::Mode, Gaps::None).unwrap(), [1, -2, 4]);
+    assert_fails_with(
+        halve([1; 5], &[1.0f32], Reduction::Mode, Gaps::None),
+        "the mode does not take",
+    );
 }
 
 #[test]
@@ -119,4 +124,62 @@ fn float_means_are_rounded_once() {
     check(Reduction::Mean, |rng| whole(rng, 24) as f32, |cell| mean(cell) as f32);
     check(Reduction::Mean, |rng| whole(rng, 48), mean);
     check(Reduction::Mean, |_| f64::MAX, |_| f64::MAX);
+}
+
+/// Half of the voxels are `nodata`.
+#[track_caller]
+fn check_with_nodata<T: Scalar + bytemuck::Pod + PartialEq + Debug>(
+    reduction: Reduction,
+    nodata: T,
+    mut draw: impl FnMut(&mut SampleRng) -> T,
+    reference: impl Fn(&[T]) -> T,
+) {
+    let (mut rng, gaps) = (rng(2), Gaps::Nodata(bytemuck::bytes_of(&nodata)));
+    for shape in SHAPES {
+        let voxel = |_| if rng.random() { nodata } else { draw(&mut rng) };
+        let voxels = Vec::from_iter((0..shape.iter().product::<usize>()).map(voxel));
+        for (actual, mut cell) in
+            halve(shape, &voxels, reduction, gaps).unwrap().into_iter().zip(cells(shape, &voxels))
+        {
+            cell.retain(|&voxel| voxel != nodata);
+            let expected = if cell.is_empty() { nodata } else { reference(&cell) };
+            assert_eq!(actual, expected, "{reduction:?} of {cell:?} in {shape:?}");
+        }
+    }
+}
+
+#[test]
+fn a_nodata_enters_no_mean_and_no_mode() {
+    macro_rules! check_types {
+        ($($type:ty),*) => {$(
+            let few = [<$type>::MIN + 1, 1, <$type>::MAX - 1, <$type>::MAX];
+            let extreme = |rng: &mut SampleRng| few[rng.random_range(0..few.len())];
+            check_with_nodata(Reduction::Mean, <$type>::MIN, extreme, rounded_mean);
+            check_with_nodata(Reduction::Mode, <$type>::MIN, extreme, least_mode);
+        )*};
+    }
+    check_types!(u8, u32, u64, i8, i16, i64);
+    // Multiples of 840, whose means of up to eight are whole.
+    let whole = |rng: &mut SampleRng| 840.0 * f32::from(rng.random::<u8>());
+    check_with_nodata(Reduction::Mean, -9999.0, whole, |cell| {
+        cell.iter().sum::<f32>() / cell.len() as f32
+    });
+}
+
+#[test]
+fn a_mean_is_never_the_nodata_by_chance() {
+    let shape = [1, 1, 1, 1, 2];
+    assert_eq!(halve(shape, &[-3i16, 3], Reduction::Mean, Gaps::Nodata(&[0; 2])).unwrap(), [1]);
+    let five = Gaps::Nodata(&5f32.to_le_bytes());
+    assert_eq!(halve(shape, &[4f32, 6.0], Reduction::Mean, five).unwrap(), [5f32.next_up()]);
+}
+
+#[test]
+fn an_alpha_of_0_leaves_out_the_other_channels() {
+    let [grey, alpha] = [[10u8, 99, 7, 7, 20, 99, 7, 7], [255, 0, 0, 0, 255, 0, 0, 0]];
+    let halved = |channel| {
+        halve([1, 2, 1, 2, 4], &[grey, alpha].concat(), Reduction::Mean, Gaps::Alpha(channel))
+    };
+    assert_eq!(halved(1).unwrap(), [15, 7, 128, 0]);
+    assert_fails_with(halved(2), "channel 2 of 2");
 }

@@ -61,13 +61,14 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
         Pipeline::load(recipe)?.plan(&[Seed::new(*seed)])?
     };
     let volume = arguments.nodata.declare(input.open()?)?;
-    let (role, values) = if arguments.labels {
-        (Role::Label, Values::Stored)
+    let (volume, role, values) = if arguments.labels {
+        volume.info().scaling.map(|_| volume.info().check_holds_ids()).transpose()?;
+        (volume.with_mask_as_nodata(), Role::Label, Values::Stored)
     } else {
-        (Role::Image, image_values(&volume, &plan))
+        (&volume, Role::Image, image_values(&volume, &plan))
     };
     Job::run(|job| {
-        let image = load_whole(&volume, values, device)?;
+        let image = load_whole(volume, values, device)?.tracking_its_frame();
         let stored = image.data_type();
         let program = match arguments.result {
             Some(_) => plan.compile(&Arrays::default().with(INPUT, role, image.clone()))?,
@@ -90,8 +91,13 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
         let is_kept = role == Role::Label && image.data_type() == stored;
         let data_type = if is_kept { volume.info().data_type } else { image.data_type() };
         let mut writer = match role {
-            Role::List => Writer::for_table(output, &volume, [shape[2], shape[3]], data_type)?,
-            _ => Writer::derived(output, &volume, shape, data_type)?,
+            Role::List => Writer::for_table(output, volume, [shape[2], shape[3]], data_type)?,
+            _ => {
+                let create =
+                    if is_kept && arguments.labels { Writer::derived } else { Writer::computed };
+                let writer = create(output, volume, shape, data_type)?;
+                image.frame().into_iter().fold(writer, |writer, frame| writer.placed(Some(frame)))
+            }
         };
         writer.write(Block::new([0; 4], shape), &image.download()?)?;
         job.check(1.0)?;

@@ -12,7 +12,7 @@ pub struct Arguments {
     /// What to write: .zarr for a pyramid, or .npy, .tif or .png for its first level
     #[arg(value_name = "OUT")]
     output: PathBuf,
-    /// The voxels are ids: shrink them by the mode, not the mean
+    /// The voxels are ids: shrink them by the mode, not the mean [default: if IN's metadata says so]
     #[arg(long)]
     labels: bool,
     /// The number of levels to write [default: until one is a single chunk]
@@ -23,8 +23,9 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
     let volume = arguments.input.open()?;
     Job::run(|job| {
+        let is_labels = arguments.labels || volume.info().is_labels;
         let mut conversion =
-            Conversion::new(&volume).labels(arguments.labels).progress(|done| job.report(done));
+            Conversion::new(&volume).labels(is_labels).progress(|done| job.report(done));
         if let Some(levels) = arguments.levels {
             conversion = conversion.levels(levels);
         }

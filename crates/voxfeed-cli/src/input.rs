@@ -15,9 +15,18 @@ pub struct Input {
     /// The level of the pyramid; 0 is the finest
     #[arg(long, default_value_t = 0, help_heading = "Input")]
     level: usize,
-    /// The time point, counted from 0
+    /// The time point, counted from 0 [default: the first, and for `convert` all]
+    #[arg(long, help_heading = "Input")]
+    time: Option<usize>,
+    /// Which of the file's separate images, counted from 0
     #[arg(long, default_value_t = 0, help_heading = "Input")]
-    time: usize,
+    series: usize,
+    /// Take the stored numbers, without the file's scale and offset
+    #[arg(long, help_heading = "Input")]
+    stored: bool,
+    /// The pyramid has every n-th voxel, and not means, so its levels start at one voxel's centre
+    #[arg(long, help_heading = "Input")]
+    strided_levels: bool,
     /// The channels to take, in this order [default: all]
     #[arg(long, value_name = "C,C,...", allow_hyphen_values = true, help_heading = "Input")]
     channels: Option<List<usize>>,
@@ -34,6 +43,9 @@ pub struct Input {
         help_heading = "Input"
     )]
     disk_cache_size: u64,
+    /// The URL's files never change, so --disk-cache need not ask the server about them
+    #[arg(long, help_heading = "Input")]
+    immutable: bool,
     /// Take status 403 for an absent chunk, as buckets that cannot be listed answer
     #[arg(long, help_heading = "Input")]
     forbidden_is_absent: bool,
@@ -81,16 +93,17 @@ impl SampledInput {
         self.array.open_for(self.decode())
     }
 
-    /// Another array of the same scene, at IN's level and time point if it has several.
+    /// Another array of the same scene, at IN's level, time point and series if it has several.
     pub fn open_beside(&self, path: &Path) -> Result<Volume> {
-        let options = self.array.reach()?.decode(self.decode());
+        let options = self.array.shared()?.decode(self.decode());
         let first = options.open(path)?;
         let level = self.array.level.min(first.info().levels - 1);
-        let time = if first.info().time_points > 1 { self.array.time } else { 0 };
-        Ok(if (level, time) == (0, 0) {
+        let time = if first.info().time_points > 1 { self.array.time.unwrap_or(0) } else { 0 };
+        let series = if first.info().series > 1 { self.array.series } else { 0 };
+        Ok(if (level, time, series) == (0, 0, 0) {
             first
         } else {
-            options.level(level).time(time).open(path)?
+            options.level(level).time(time).series(series).open(path)?
         })
     }
 
@@ -109,17 +122,24 @@ impl Input {
     }
 
     fn open_for(&self, decode: Decode) -> Result<Volume> {
-        let mut options = self.reach()?.level(self.level).time(self.time).decode(decode);
+        let options = self.shared()?.level(self.level).series(self.series).decode(decode);
+        let mut options = self.time.into_iter().fold(options, OpenOptions::time);
         if let Some(channels) = &self.channels {
             options = options.channels(channels.iter().copied());
         }
         Ok(options.open(&self.input)?)
     }
 
+    /// The options that hold for IN and for its labels alike.
+    fn shared(&self) -> Result<OpenOptions> {
+        Ok(self.reach()?.stored(self.stored).strided_levels(self.strided_levels))
+    }
+
     /// Only the options that say how a URL is reached.
     pub fn reach(&self) -> Result<OpenOptions> {
         let mut remote = RemoteOptions::default()
             .forbidden_is_absent(self.forbidden_is_absent)
+            .immutable(self.immutable)
             .instance_credentials(self.instance_credentials);
         if let Some(folder) = &self.disk_cache {
             remote = remote.disk_cache(DiskCache::new(folder, self.disk_cache_size)?);

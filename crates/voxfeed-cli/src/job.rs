@@ -12,10 +12,8 @@ use std::{
 
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use signal_hook::{
-    consts::{SIGINT, SIGTERM},
-    flag, low_level,
-};
+use signal_hook::{flag, low_level};
+use voxfeed_io::stop_signals;
 
 const BAR_STEPS: u64 = 1_000_000;
 /// `timeout` signals a process and then its group. Signals this close together count as one.
@@ -28,7 +26,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// Runs `work`. SIGINT or SIGTERM asks it to stop, so that it can remove its draft, and then
+    /// Runs `work`. SIGINT, SIGTERM or SIGHUP asks it to stop, so that it can remove its draft, and then
     /// ends the process. A second signal ends it at once.
     pub fn run(work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let signal = catch_signals()?;
@@ -63,7 +61,7 @@ impl Job {
 /// Notes the first signal, and lets a later one kill.
 fn catch_signals() -> Result<Arc<AtomicUsize>> {
     let (signal, kills) = (Arc::<AtomicUsize>::default(), Arc::<AtomicBool>::default());
-    for number in [SIGINT, SIGTERM] {
+    for number in stop_signals() {
         flag::register_conditional_default(number, Arc::clone(&kills))?;
         flag::register_usize(number, Arc::clone(&signal), number as usize)?;
     }

@@ -9,13 +9,12 @@ use voxfeed_io::{Block, DataType, OutputFile, Volume, Writer};
 use voxfeed_ops::{
     Device, Image,
     analysis::{self, Components, Connectivity, Filter, Labelling, Selection, SparseMask},
-    sampler::Values,
 };
 
 use crate::{
     input::{Input, Nodata},
     job::Job,
-    load::load_whole,
+    load::load_for_threshold,
     regions,
 };
 
@@ -84,7 +83,7 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
             output.write_sparse(&mask, components.labels(), info.shape, job)?;
             components
         } else {
-            let image = load_whole(&volume, Values::Stored, Some(device))?;
+            let image = load_for_threshold(&volume, Some(device))?;
             job.check(0.5)?;
             let labelling = Labelling::new(connectivity).selection(selection);
             let labelling = labelling.multi_label(arguments.multi_label);
@@ -109,6 +108,7 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
 /// Where `path` really lies, if its folder exists.
 fn resolved(path: &Path) -> Option<PathBuf> {
     let path = path::absolute(path).ok()?;
+    let path = path.canonicalize().unwrap_or(path);
     Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
 }
 

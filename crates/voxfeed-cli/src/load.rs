@@ -1,7 +1,7 @@
 //! Brings an array, or its middle, onto the device.
 
 use anyhow::{Result, ensure};
-use voxfeed_io::Volume;
+use voxfeed_io::{Block, Volume};
 use voxfeed_ops::{
     Crop, Device, Image, Interpolation,
     pipeline::Plan,
@@ -17,6 +17,14 @@ pub fn image_values(volume: &Volume, plan: &Plan) -> Values {
         Values::Wide
     } else {
         Values::Float
+    }
+}
+
+/// Brings the voxels that a threshold is to judge: in their own type, unless they must be scaled.
+pub fn load_for_threshold(volume: &Volume, device: Option<Device>) -> Result<Image> {
+    match volume.info().scaling {
+        Some(_) => load_whole(volume, Values::Float, device),
+        None => load_whole(volume.with_mask_as_nodata(), Values::Stored, device),
     }
 }
 
@@ -40,10 +48,8 @@ pub fn load_middle(
 ) -> Result<Image> {
     let [z, y, x] =
         [0, 1, 2].map(|axis| (volume.info().shape[1 + axis] - lengths[axis]) as i64 / 2);
-    let crop = match volume.info().axes.spatial_rank() {
-        2 => Crop::aligned(volume, [y, x], [lengths[1], lengths[2]]),
-        _ => Crop::aligned(volume, [z, y, x], lengths),
-    };
+    let [depth, height, width] = lengths;
+    let crop = Crop::of_block(volume, Block::new([0, z, y, x], [1, depth, height, width]));
     let crops = vec![crop.interpolation(Interpolation::Nearest); copies];
     let device = device.map_or_else(Device::best, Ok)?;
     Ok(Sampler::with_cache(&device, DEVICE_CACHE_BYTES)?.sample(&crops, values)?)

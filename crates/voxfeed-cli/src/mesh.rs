@@ -3,14 +3,14 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use voxfeed_io::MeshWriter;
-use voxfeed_ops::{Device, analysis::isosurface, sampler::Values};
+use voxfeed_ops::{Device, analysis::isosurface};
 
 use crate::{
     input::{Input, Nodata},
     job::Job,
-    load::load_whole,
+    load::load_for_threshold,
 };
 
 #[derive(clap::Args)]
@@ -25,6 +25,9 @@ pub struct Arguments {
     /// What to write: .ply or .obj, with vertices as XYZ voxel coordinates
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// Give the vertices in the world, in IN's unit, and not in voxels
+    #[arg(long)]
+    world: bool,
 }
 
 pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
@@ -37,9 +40,15 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
         "{location}: it has {} channels; pick one with --channels",
         info.shape[0]
     );
+    let place = || {
+        info.in_space
+            .with_context(|| format!("{location}: --world needs a voxel size, and it has none"))
+    };
+    let place = arguments.world.then(place).transpose()?;
     Job::run(|job| {
-        let mut writer = MeshWriter::derived(&arguments.output, &volume)?;
-        let image = load_whole(&volume, Values::Stored, device)?;
+        let writer = MeshWriter::derived(&arguments.output, &volume)?;
+        let mut writer = place.into_iter().fold(writer, MeshWriter::in_world);
+        let image = load_for_threshold(&volume, device)?;
         job.check(0.4)?;
         let mesh = isosurface(&image, arguments.iso)?;
         job.check(0.6)?;

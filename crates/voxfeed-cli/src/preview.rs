@@ -70,7 +70,7 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
     let after = plan.apply_to(copies, Role::Image)?;
     let (height, width, pixels) = sheet(&slices(&before)?, &slices(&after)?);
     let shape = [1, 1, height, width];
-    let mut writer = Writer::derived(output, &volume, shape, DataType::U8)?;
+    let mut writer = Writer::computed(output, &volume, shape, DataType::U8)?.placed(None);
     writer.write(Block::new([0; 4], shape), &pixels)?;
     writer.finish()?;
     Ok(write!(io::stdout(), "{plan}")?)

@@ -4,7 +4,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use voxfeed_io::{Block, DataType, Surface, Volume, Writer};
+use voxfeed_io::{Block, DataType, Placement, Surface, Volume, Writer};
 use voxfeed_ops::{
     Crop, Device, Image, Layers,
     sampler::{Sampler, Values},
@@ -100,17 +100,29 @@ impl Read<'_> {
         let mut origin = [0; 4];
         origin[4 - D..].copy_from_slice(&self.whole_origin::<D>()?);
         let shape = self.shape::<D>(info.shape)?;
-        if self.volume.decodes_on_device() {
-            let piece = piece_shape::<D>(shape, PIECE_VOXELS);
-            return self.write(shape, piece, info.data_type, |sampler, piece| {
-                let origin = from_fn(|axis| origin[4 - D + axis] + piece.origin[4 - D + axis]);
+        let (block, piece) = (Block::new(origin, shape), piece_shape::<D>(shape, PIECE_VOXELS));
+        let moved = |piece: Block| {
+            Block::new(from_fn(|axis| origin[axis] + piece.origin[axis]), piece.shape)
+        };
+        if info.scaling.is_some() {
+            return self.sample(shape, piece, Some(block.frame()), |volume, piece| {
+                Crop::of_block(volume, moved(piece))
+            });
+        }
+        if self.volume.decodes_on_device()
+            && self.volume.with_mask_as_nodata().id() == self.volume.id()
+        {
+            let create =
+                || Writer::derived(&self.arguments.output, &self.volume, shape, info.data_type);
+            return self.write(create, shape, piece, Some(block.frame()), |sampler, piece| {
+                let origin = from_fn(|axis| moved(piece).origin[4 - D + axis]);
                 sampler.read::<D>(&self.volume, origin, from_fn(|axis| piece.shape[4 - D + axis]))
             });
         }
         Job::run(|job| {
-            let output = &self.arguments.output;
-            let writer = Writer::derived(output, &self.volume, shape, info.data_type)?;
-            Ok(writer.copy(&self.volume, origin, |done| job.report(done))?)
+            Ok(Writer::copy_box(&self.arguments.output, &self.volume, block, |done| {
+                job.report(done)
+            })?)
         })
     }
 
@@ -124,12 +136,18 @@ impl Read<'_> {
         let steps = axes.map(|axis| axis.into_iter().fold(0.0, f64::hypot));
         let sparseness = steps.into_iter().fold(1.0, f64::max).powi(3).min(MAX_SPARSENESS);
         let piece = piece_shape::<D>(shape, (PIECE_VOXELS as f64 / sparseness) as usize);
-        self.sample(shape, piece, |piece| {
+        let in_zyx = |values: [f64; D]| {
+            from_fn(|dim| (dim + D).checked_sub(3).map_or(0.0, |dim| values[dim]))
+        };
+        let steps = from_fn(|axis| {
+            (axis + D).checked_sub(3).map_or([1.0, 0.0, 0.0], |axis| in_zyx(axes[axis]))
+        });
+        self.sample(shape, piece, Some(Placement::new(steps, in_zyx(origin))), |volume, piece| {
             let moved = |dim: usize| {
                 (0..D).map(|axis| axes[axis][dim] * piece.origin[4 - D + axis] as f64).sum::<f64>()
             };
             let shape = from_fn(|axis| piece.shape[4 - D + axis]);
-            Crop::oriented(&self.volume, from_fn(|dim| origin[dim] + moved(dim)), axes, shape)
+            Crop::oriented(volume, from_fn(|dim| origin[dim] + moved(dim)), axes, shape)
         })
     }
 
@@ -149,44 +167,56 @@ impl Read<'_> {
         let ([rows, columns], count) = (surface.shape(), usize::from(*layers));
         let origin = self.whole_origin::<2>()?;
         let shape = self.shape::<2>([info.shape[0], count, rows, columns])?;
-        self.sample(shape, piece_shape::<2>(shape, SURFACE_PIECE_VOXELS), |piece| {
+        self.sample(shape, piece_shape::<2>(shape, SURFACE_PIECE_VOXELS), None, |volume, piece| {
             let ([.., y, x], [.., rows, columns]) = (piece.origin, piece.shape);
             let (origin, layers) =
                 ([origin[0] + y, origin[1] + x], Layers::centred(count, *layer_step));
-            Crop::surface(&self.volume, &surface, origin, [rows, columns], layers)
+            Crop::surface(volume, &surface, origin, [rows, columns], layers)
         })
     }
 
-    /// Writes an array of `shape`, each piece of which is the sample of a crop.
+    /// Writes an array of `shape`, each piece of which is the sample of a crop. `frame` places it in the volume.
     fn sample(
         &self,
         shape: [usize; 4],
         piece_shape: [usize; 4],
-        crop_of: impl Fn(Block) -> Crop,
+        frame: Option<Placement>,
+        crop_of: impl Fn(&Volume, Block) -> Crop,
     ) -> Result<()> {
         let Arguments { output, interpolation, .. } = self.arguments;
         // A PNG cannot hold floats.
         let is_png = output.extension().is_some_and(|it| it.eq_ignore_ascii_case("png"));
-        let (values, data_type) = match (interpolation, is_png) {
-            (Some(Interpolation::Linear), _) | (None, false) => (Values::Float, DataType::F32),
-            _ => (Values::Stored, self.volume.info().data_type),
+        let blends = interpolation.map_or(!is_png, |it| matches!(it, Interpolation::Linear));
+        let is_stored = !blends && self.volume.info().scaling.is_none();
+        let (volume, values) = match is_stored {
+            true => (Writer::storable(output, &self.volume), Values::Stored),
+            false => (&self.volume, Values::Float),
         };
-        self.write(shape, piece_shape, data_type, |sampler, piece| {
-            sampler.sample(&[crop_of(piece)], values)
+        let create = || match is_stored {
+            true => Writer::derived(output, volume, shape, volume.info().data_type),
+            false => Writer::computed(output, volume, shape, DataType::F32),
+        };
+        let interpolation = if blends {
+            voxfeed_ops::Interpolation::Linear
+        } else {
+            voxfeed_ops::Interpolation::Nearest
+        };
+        self.write(create, shape, piece_shape, frame, |sampler, piece| {
+            sampler.sample(&[crop_of(volume, piece).interpolation(interpolation)], values)
         })
     }
 
     /// Writes an array of `shape`, whose pieces are made on the device.
     fn write(
         &self,
+        create: impl FnOnce() -> voxfeed_io::Result<Writer>,
         shape: [usize; 4],
         piece_shape: [usize; 4],
-        data_type: DataType,
+        frame: Option<Placement>,
         make: impl Fn(&mut Sampler, Block) -> voxfeed_ops::Result<Image>,
     ) -> Result<()> {
         Job::run(|job| {
-            let mut writer =
-                Writer::derived(&self.arguments.output, &self.volume, shape, data_type)?;
+            let mut writer = create()?.placed(frame);
             let device = self.device.clone().map_or_else(Device::best, Ok)?;
             let mut sampler = Sampler::with_cache(&device, DEVICE_CACHE_BYTES)?;
             let (whole, mut done) = (Block::new([0; 4], shape), 0);

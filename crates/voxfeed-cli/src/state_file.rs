@@ -7,12 +7,12 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io::Write,
     path::{self, Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use voxfeed_io::OutputFile;
 use voxfeed_loader::{Shard, State};
 
 /// Far more than a state and its recipe take.
@@ -96,11 +96,7 @@ impl StateFile {
             ranks.batch = Some(self.batch);
             ranks.saved.insert(self.shard.rank().to_string(), state.clone());
             let text = serde_json::to_string(&Contents { state, ranks: Some(ranks) })?;
-            // The lock makes this name ours.
-            let draft_path = self.path.with_added_extension("draft");
-            let mut draft = File::create(&draft_path)?;
-            draft.write_all(text.as_bytes()).and_then(|()| draft.sync_all())?;
-            Ok(fs::rename(draft_path, &self.path)?)
+            Ok(OutputFile::save(&self.path, text)?)
         };
         update().with_context(|| self.path.display().to_string())
     }

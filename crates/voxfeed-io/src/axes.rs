@@ -1,8 +1,8 @@
-use itertools::Itertools;
-
 /// The longest axis of an array.
 const MAX_AXIS_LENGTH: u64 = 1 << 30;
 const CHANNEL_NAMES: [&str; 5] = ["c", "channel", "channels", "band", "bands"];
+/// Beside y and x, these stand for z. An axis without a name does too.
+const DEPTH_NAMES: [&str; 8] = ["", "z", "depth", "slice", "slices", "plane", "layer", "layers"];
 const TIME_NAMES: [&str; 2] = ["t", "time"];
 
 /// Which of the axes C, Z, Y and X an array has.
@@ -84,7 +84,16 @@ impl StoredAxes {
     pub fn named(rank: usize, names: &[&str], channel_axis: Option<usize>) -> Result<Self, String> {
         let names: Vec<String> = names.iter().take(rank).map(|name| name.to_lowercase()).collect();
         let find = |known: &[&str]| names.iter().position(|name| known.contains(&name.as_str()));
-        let channel_axis = channel_axis.or(find(&CHANNEL_NAMES));
+        let has_plane = find(&["y"]).and(find(&["x"])).is_some();
+        let is_extra = |name: &String| {
+            let is_depth =
+                DEPTH_NAMES.contains(&name.as_str()) && (name == "z" || find(&["z"]).is_none());
+            has_plane
+                && !is_depth
+                && ![["y", "x"], TIME_NAMES].as_flattened().contains(&name.as_str())
+        };
+        let channel_axis =
+            channel_axis.or(find(&CHANNEL_NAMES)).or(names.iter().position(is_extra));
         if let Some(axis) = channel_axis.filter(|&axis| axis >= rank) {
             return Err(format!("channels cannot be axis {axis} of {rank} axes"));
         }
@@ -93,9 +102,10 @@ impl StoredAxes {
 
         let mut spatial: Vec<usize> =
             (0..rank).filter(|&axis| ![channel_axis, time_axis].contains(&Some(axis))).collect();
-        let letters = || spatial.iter().filter_map(|&axis| names.get(axis));
-        if letters().sorted().eq(["x", "y", "z"].iter().take(spatial.len())) && spatial.len() < 4 {
-            spatial.sort_by_key(|&axis| std::cmp::Reverse(&names[axis]));
+        if has_plane {
+            spatial.sort_by_key(|&axis| {
+                ["y", "x"].iter().position(|it| names.get(axis).is_some_and(|name| name == it))
+            });
         }
         let mut places = vec![None; rank];
         for (axis, &place) in channel_axis.into_iter().chain(spatial).zip(axes.places()) {
@@ -158,6 +168,9 @@ mod tests {
         assert_eq!(czyx(&["y", "x", "Band"]), [3, 0, 1, 2]);
         assert_eq!(czyx(&["x", "y", "z"]), [0, 3, 2, 1]);
         assert_eq!(czyx(&["t", "c", "z", "y", "x"]), [2, 3, 4, 5]);
+        assert_eq!(czyx(&["z", "y", "x", "rgb"]), [4, 1, 2, 3]);
+        assert_eq!(czyx(&["wavelength", "y", "x"]), [1, 0, 2, 3]);
+        assert_eq!(czyx(&["y", "x", "depth"]), [0, 3, 1, 2]);
         assert_eq!(czyx(&["i", "j", "k", "l"]), [1, 2, 3, 4]);
     }
 

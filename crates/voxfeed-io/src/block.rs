@@ -2,6 +2,8 @@ use std::array::from_fn;
 
 use itertools::iproduct;
 
+use crate::Placement;
+
 /// An axis-aligned box in CZYX order. It may reach outside an array.
 ///
 /// An axis that an array lacks has origin 0 and length 1.
@@ -23,6 +25,11 @@ impl Block {
     /// The number of voxels, saturating at `usize::MAX`.
     pub fn voxels(&self) -> usize {
         self.shape.iter().fold(1, |count, &length| count.saturating_mul(length))
+    }
+
+    /// Where its voxels lie among those of its array.
+    pub fn frame(&self) -> Placement {
+        Placement::upright([1.0; 3], from_fn(|axis| self.origin[axis + 1] as f64))
     }
 
     fn end(&self, axis: usize) -> i64 {

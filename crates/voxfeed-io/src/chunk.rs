@@ -95,12 +95,16 @@ impl<'a> Canvas<'a> {
         Some(Patch { canvas: self, part: part.intersect(&self.block)? })
     }
 
+    pub fn whole(&mut self) -> Option<Patch<'_>> {
+        // SAFETY: no other patch can be alive during an exclusive borrow.
+        unsafe { self.patch(self.block) }
+    }
+
     /// What it writes is not watched: it is overwritten, or lies outside the array.
     pub fn fill(&mut self, voxel: &[u8]) {
-        let watched = self.watched.take();
-        // SAFETY: no other patch can be alive during an exclusive borrow.
-        if let Some(mut whole) = unsafe { self.patch(self.block) } {
-            whole.copy(voxel, Layout::CONSTANT, &self.block);
+        let (watched, block) = (self.watched.take(), self.block);
+        if let Some(mut whole) = self.whole() {
+            whole.copy(voxel, Layout::CONSTANT, &block);
         }
         self.watched = watched;
     }

@@ -18,6 +18,7 @@ impl Declared {
         if let Some(text) = &self.nodata {
             let nodata = data_type.voxel_of(text.trim());
             info.nodata = Some(nodata.ok_or(format!("{data_type} cannot hold the nodata {text}"))?);
+            info.is_nodata_rounded = false;
         }
         if self.fill_id.is_some() && data_type.is_float() {
             return Err(format!("labels must be integers, not {data_type}"));
@@ -26,7 +27,8 @@ impl Declared {
         if let Some(size) = self.voxel_size {
             let per_voxel = Placement::upright(size.map(f64::recip), [0.0; 3]);
             info.in_space = Some(info.in_level_0.relative_to(per_voxel));
-            (info.unit, info.crs, info.geotransform) = (None, None, None);
+            (info.unit, info.crs, info.geotransform, info.geo_keys) = Default::default();
+            (info.unknown_sides, info.as_stated) = Default::default();
         }
         Ok(info)
     }
@@ -79,6 +81,7 @@ impl Volume {
         let info = declared.apply(self.source.info().clone());
         let info = info.map_err(|reason| Error::invalid(&self.info().location, reason))?;
         let mut volume = self.clone();
+        volume.marked = Arc::default();
         volume.declared = Some(Arc::new((declared, info)));
         Ok(volume)
     }

@@ -1,6 +1,7 @@
 //! A map's reference system, as GeoTIFF's three tags define it.
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use tiff::tags::Tag;
 
 const MODEL_TYPE_KEY: u16 = 1024;
@@ -15,7 +16,7 @@ const VERTICAL_CRS_KEY: u16 = 4096;
 /// Higher codes are not EPSG's.
 const LAST_EPSG_CODE: u16 = 32766;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct GeoKeys {
     /// A header of four words, and four for each key.
     pub directory: Vec<u16>,

@@ -1,13 +1,25 @@
 use std::sync::Arc;
 
-use crate::{Axes, Block, DataType, Placement, geo_keys::GeoKeys};
+use serde::{Deserialize, Serialize};
+
+use crate::{Axes, Block, DataType, Error, Placement, Result, geo_keys::GeoKeys};
 
 /// What stored numbers stand for: `stored × scale + offset`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the formula explains the fields")]
 pub struct Scaling {
     pub scale: f64,
     pub offset: f64,
+}
+
+impl Scaling {
+    /// `None` if the pair changes no number.
+    pub(crate) fn new(scale: f64, offset: f64) -> Result<Option<Self>, String> {
+        if !(scale.is_finite() && offset.is_finite()) {
+            return Err(format!("its values have the scale {scale} and the offset {offset}"));
+        }
+        Ok(((scale, offset) != (1.0, 0.0)).then_some(Self { scale, offset }))
+    }
 }
 
 /// What an array's metadata says. Shapes are CZYX, with 1 for an axis that the array lacks.
@@ -30,10 +42,16 @@ pub struct ArrayInfo {
     pub fill: Vec<u8>,
     /// The bytes of the voxel that marks a missing one. A NaN or an infinity is missing anyway.
     pub nodata: Option<Vec<u8>>,
-    /// Whether the file has a mask, outside which voxels are missing.
+    /// Whether floats near the nodata are missing too, because the file spells it with too few digits.
+    pub(crate) is_nodata_rounded: bool,
+    /// Whether the file has a mask or a map's alpha channel. Voxels are missing where that is 0.
     pub has_mask: bool,
+    /// The channel that is that mask, if one is. Its own voxels are never masked.
+    pub alpha: Option<usize>,
     /// What the stored numbers stand for, if the file's own tool scales them.
     pub scaling: Option<Scaling>,
+    /// The scaling that [`OpenOptions::stored`](crate::OpenOptions::stored) has turned off, for an output to keep.
+    pub(crate) unused_scaling: Option<Scaling>,
     /// Whether the metadata says that the voxels are ids.
     pub is_labels: bool,
     /// A name for each channel, or none at all.
@@ -46,10 +64,17 @@ pub struct ArrayInfo {
     pub levels: usize,
     /// How many time points the file has, of which this array is one.
     pub time_points: usize,
+    /// The time from one of them to the next, and its unit.
+    pub(crate) time_step: Option<(f64, String)>,
+    /// How many separate images the file has, of which this array is one.
+    pub series: usize,
     /// Where its voxels lie among those of level 0.
     pub in_level_0: Placement,
     /// Where its voxels lie in physical space, if the metadata says.
     pub in_space: Option<Placement>,
+    /// `in_level_0` and `in_space` as a pyramid without translations states them. A loader's state knows it by these.
+    #[doc(hidden)]
+    pub as_stated: Option<Box<[Placement; 2]>>,
     /// The ZYX sides of a voxel that the metadata leaves open. In `in_space` they equal the shortest known side.
     pub unknown_sides: [bool; 3],
     /// The unit of physical space, as the metadata spells it.
@@ -81,7 +106,10 @@ impl ArrayInfo {
             data_type,
             fill: vec![0; data_type.size()],
             nodata: None,
+            is_nodata_rounded: false,
             has_mask: false,
+            alpha: None,
+            unused_scaling: None,
             scaling: None,
             is_labels: false,
             channel_names: Vec::new(),
@@ -89,8 +117,11 @@ impl ArrayInfo {
             codecs: Vec::new(),
             levels: 1,
             time_points: 1,
+            time_step: None,
+            series: 1,
             in_level_0: Placement::IDENTITY,
             in_space: None,
+            as_stated: None,
             unknown_sides: [false; 3],
             unit: None,
             crs: None,
@@ -113,6 +144,38 @@ impl ArrayInfo {
     /// the fill value. A `uint64` id keeps its bits.
     pub fn padding_id(&self) -> i64 {
         self.ignored_id().unwrap_or_else(|| self.data_type.integer_of(&self.fill))
+    }
+
+    /// What the stored `voxel` stands for.
+    pub fn value_of(&self, voxel: &[u8]) -> f64 {
+        let stored = self.data_type.float_of(voxel);
+        self.scaling.map_or(stored, |Scaling { scale, offset }| stored * scale + offset)
+    }
+
+    /// Whether its file marks any voxel as missing, by a nodata or a mask.
+    pub fn marks_missing(&self) -> bool {
+        self.nodata.is_some() || self.has_mask
+    }
+
+    /// Refuses an array whose stored numbers cannot be ids.
+    pub fn check_holds_ids(&self) -> Result<()> {
+        let reason = match self.scaling {
+            _ if self.data_type.is_float() => {
+                format!("labels must be integers, not {}", self.data_type)
+            }
+            Some(_) => "labels must be integers, but its values have a scale or an offset; \
+                        --stored, or in Rust `OpenOptions::stored`, gives the stored numbers"
+                .into(),
+            None => return Ok(()),
+        };
+        Err(Error::invalid(&self.location, reason))
+    }
+
+    /// Makes it a map in the reference system of `keys`. It must have its place already.
+    pub(crate) fn locate_on_map(&mut self, keys: Arc<GeoKeys>) {
+        self.geotransform = self.geotransform.or(self.in_space.map(Placement::geotransform));
+        (self.crs, self.unit) = (keys.crs(), keys.unit().map(Into::into));
+        self.geo_keys = Some(keys);
     }
 
     /// The size of a decoded chunk, saturating at `usize::MAX`.

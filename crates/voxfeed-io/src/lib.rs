@@ -27,6 +27,8 @@ mod geo_keys;
 mod info;
 mod inventory;
 mod json;
+mod marked;
+mod note;
 mod options;
 #[doc(hidden)]
 pub mod packed;
@@ -34,6 +36,7 @@ mod place;
 mod ranged;
 mod reader;
 mod request;
+mod revision;
 mod source;
 mod store;
 mod surface;
@@ -51,12 +54,14 @@ pub use info::{ArrayInfo, Scaling};
 pub use options::{Decode, OpenOptions};
 pub use place::{Placement, unit_ratio};
 pub use reader::{Reader, ReaderBuilder};
+#[doc(hidden)]
+pub use revision::{Revision, Stamped};
 pub use store::{DiskCache, RemoteOptions};
 pub use surface::Surface;
 pub use volume::Volume;
 #[doc(hidden)]
 pub use write::npy_header;
-pub use write::{MeshWriter, OutputFile, PyramidWriter, Writer};
+pub use write::{MeshWriter, OutputFile, Piece, PyramidWriter, Writer, stop_signals};
 
 #[cfg(target_endian = "big")]
 compile_error!("voxfeed takes native byte order to be little-endian");

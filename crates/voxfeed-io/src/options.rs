@@ -30,8 +30,13 @@ pub enum Decode {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct OpenOptions {
-    level: usize,
-    time: usize,
+    pub(crate) level: usize,
+    pub(crate) time: Option<usize>,
+    series: usize,
+    pub(crate) stored: bool,
+    pub(crate) strided_levels: bool,
+    /// Whether a TIFF is its first page, whatever follows.
+    pub(crate) first_page_only: bool,
     pub(crate) channels: Option<Vec<usize>>,
     pub(crate) channel_axis: Option<usize>,
     remote: RemoteOptions,
@@ -45,9 +50,29 @@ impl OpenOptions {
         self
     }
 
-    /// The time point. The default is 0, the first.
+    /// The time point. Without one, a volume shows the first, and a conversion keeps all.
     pub fn time(mut self, time: usize) -> Self {
-        self.time = time;
+        self.time = Some(time);
+        self
+    }
+
+    /// Which of a file's separate images to open. The default is 0, the first.
+    pub fn series(mut self, series: usize) -> Self {
+        self.series = series;
+        self
+    }
+
+    /// Gives the stored numbers, and ignores the scale and offset that the file has for them.
+    pub fn stored(mut self, stored: bool) -> Self {
+        self.stored = stored;
+        self
+    }
+
+    /// Says that a pyramid was made by taking every n-th voxel, so that all levels start at one voxel's centre.
+    ///
+    /// By default, levels whose metadata has no translation cover the same box, as means do.
+    pub fn strided_levels(mut self, are_strided: bool) -> Self {
+        self.strided_levels = are_strided;
         self
     }
 
@@ -87,9 +112,13 @@ impl OpenOptions {
         })
     }
 
+    pub(crate) fn first_page() -> Self {
+        Self { first_page_only: true, ..Self::default() }
+    }
+
     /// The options for the labels of the image that these options open.
     pub(crate) fn for_labels(&self) -> Self {
-        Self { channels: None, channel_axis: None, ..self.clone() }
+        Self { channels: None, channel_axis: None, time: None, series: 0, ..self.clone() }
     }
 
     pub(crate) fn level_of(&self, levels: usize) -> Result<usize, String> {
@@ -97,7 +126,17 @@ impl OpenOptions {
     }
 
     pub(crate) fn time_of(&self, time_points: usize) -> Result<usize, String> {
-        one_of("time point", self.time, time_points)
+        one_of("time point", self.time.unwrap_or(0), time_points)
+    }
+
+    pub(crate) fn series_of(&self, series: usize) -> Result<usize, String> {
+        one_of("series", self.series, series)
+    }
+
+    /// What decides which voxels of a file are opened.
+    pub(crate) fn choice(&self) -> String {
+        let Self { level, time, series, channels, channel_axis, .. } = self;
+        format!("{level} {} {series} {channels:?} {channel_axis:?}", time.unwrap_or(0))
     }
 }
 

@@ -75,6 +75,37 @@ impl Placement {
         Self::new(self.axes().map(|axis| other.in_voxels(axis)), other.index_of(self.offset))
     }
 
+    /// The place of voxels that `frame` puts among these.
+    #[must_use]
+    pub fn of_frame(self, frame: Self) -> Self {
+        let to_world = DMat3::from_cols_array_2d(&self.axes());
+        let axes = frame.axes().map(|axis| (to_world * DVec3::from(axis)).into());
+        Self::new(axes, self.position_of(frame.offset))
+    }
+
+    /// The same rows and columns, in a slice at z = 0.
+    pub(crate) fn flattened(self) -> Self {
+        let [_, rows, columns] = self.axes().map(|[_, y, x]| [0.0, y, x]);
+        Self::new([UPRIGHT[0], rows, columns], [0.0, self.offset[1], self.offset[2]])
+    }
+
+    /// A voxel's volume. It is negative if the map mirrors, and 0 if it flattens.
+    pub(crate) fn determinant(&self) -> f64 {
+        DMat3::from_cols_array_2d(&self.axes()).determinant()
+    }
+
+    /// The place that GDAL's six numbers give. They start at the first pixel's corner.
+    pub(crate) fn of_geotransform([x, a, b, y, c, d]: [f64; 6]) -> Self {
+        let centre = [0.0, y + (c + d) / 2.0, x + (a + b) / 2.0];
+        Self::new([[1.0, 0.0, 0.0], [0.0, d, b], [0.0, c, a]], centre)
+    }
+
+    /// GDAL's six numbers for its rows and columns.
+    pub(crate) fn geotransform(self) -> [f64; 6] {
+        let ([_, [_, d, b], [_, c, a]], [_, y, x]) = (self.axes(), self.offset);
+        [x - (a + b) / 2.0, a, b, y - (c + d) / 2.0, c, d]
+    }
+
     /// The same place in a unit that is `factor` times as small.
     #[must_use]
     pub fn scaled(self, factor: f64) -> Self {

@@ -6,6 +6,8 @@ use crate::{
     ArrayInfo, Block,
     chunk::Chunk,
     codec::{Codec, Encoded},
+    formats::{Opened, zarr::OmeImage},
+    store::Location,
 };
 
 /// A chunk's position in the chunk grid, in CZYX order.
@@ -39,6 +41,21 @@ pub(crate) trait Source: Send + Sync {
 
     /// One channel of integers with this array's ZYX shape, which is 0 where voxels are missing.
     fn mask(&self) -> Option<Arc<dyn Source>> {
+        None
+    }
+
+    /// The OME-Zarr image that it is a level of.
+    fn ome(&self) -> Option<&OmeImage> {
+        None
+    }
+
+    /// Another time point, if that costs less than opening the file again.
+    fn at_time(&self, _time: usize) -> Option<Opened> {
+        None
+    }
+
+    /// Every file that may hold its chunks, unless they all lie in the one that it was opened from.
+    fn files(&self) -> Option<Box<dyn Iterator<Item = Location> + Send + '_>> {
         None
     }
 

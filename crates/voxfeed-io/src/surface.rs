@@ -12,6 +12,7 @@ use crate::{
 /// A surface is held in memory, at 12 bytes a point.
 const MAX_POINTS: usize = 1 << 28;
 const MAX_PIXELS_ALONG_AN_AXIS: f64 = (1 << 30) as f64;
+const LEVEL_FACTOR: &str = "vc_open_data_source_coordinate_scale_factor";
 const HOLE: [f32; 3] = [f32::NAN; 3];
 
 /// A sheet that winds through a volume: a grid of ZYX points, some of which may be holes.
@@ -57,7 +58,7 @@ impl Surface {
         Ok(Self { points: points.into(), grid_shape, scale })
     }
 
-    /// Reads a tifxyz folder from a path or URL. Negative coordinates and `mask.tif` mark holes.
+    /// Reads a tifxyz folder from a path or URL. Negative coordinates, a z of 0 and `mask.tif` mark holes.
     pub fn open(name: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(name, &OpenOptions::default())
     }
@@ -66,17 +67,17 @@ impl Surface {
     pub fn open_with(name: impl AsRef<Path>, options: &OpenOptions) -> Result<Self> {
         let folder = options.locate(name.as_ref())?;
         let invalid = |reason| Error::invalid(&folder, reason);
-        let scale = read_scale(&folder).map_err(invalid)?;
+        let (scale, factor) = read_scales(&folder).map_err(invalid)?;
         let reader = Reader::builder().cache_bytes(0).build()?;
-        let read = |name| Plane::read(&reader, folder.join(name));
+        let read = |name| Plane::read(&reader, folder.join(name), OpenOptions::default());
         let [z, y, x] = [read("z.tif")?, read("y.tif")?, read("x.tif")?];
         if z.shape != y.shape || z.shape != x.shape {
             let shapes = [x.shape, y.shape, z.shape];
             return Err(invalid(format!("x.tif, y.tif and z.tif differ in shape: {shapes:?}")));
         }
 
-        let point = |at| Some([&z, &y, &x].map(|plane| plane.values[at]));
-        let is_present = |point: &[f32; 3]| point.iter().all(|&value| value >= 0.0);
+        let point = |at| Some([&z, &y, &x].map(|plane| plane.values[at] * factor));
+        let is_present = |&[z, y, x]: &[f32; 3]| z > 0.0 && y >= 0.0 && x >= 0.0;
         let mut points: Vec<_> =
             (0..z.values.len()).map(|at| point(at).filter(is_present).unwrap_or(HOLE)).collect();
         if folder
@@ -85,7 +86,9 @@ impl Surface {
             .map_err(|error| invalid(format!("mask.tif: {error}")))?
             .is_some()
         {
-            read("mask.tif")?.punch(z.shape, &mut points).map_err(invalid)?;
+            // VC3D keeps a picture of the surface on a second page.
+            let mask = Plane::read(&reader, folder.join("mask.tif"), OpenOptions::first_page())?;
+            mask.punch(z.shape, &mut points).map_err(invalid)?;
         }
         Self::checked(z.shape, points, scale).map_err(invalid)
     }
@@ -117,12 +120,20 @@ impl fmt::Debug for Surface {
     }
 }
 
-fn read_scale(folder: &Location) -> Result<[f64; 2], String> {
+/// The grid's points per pixel, and the voxels of level 0 in one of the level that it was made on.
+fn read_scales(folder: &Location) -> Result<([f64; 2], f32), String> {
     let read = || {
         let text = folder.join("meta.json").read_existing(Span::Whole)?;
         let meta = json::parse(&text).map_err(|error| error.to_string())?;
+        let factor = match &meta[LEVEL_FACTOR] {
+            serde_json::Value::Null => 1.0,
+            factor => factor
+                .as_f64()
+                .filter(|&factor| factor > 0.0)
+                .ok_or(format!("its {LEVEL_FACTOR} is {factor}, not a positive number"))?,
+        };
         match serde_json::from_value::<[f64; 2]>(meta["scale"].clone()) {
-            Ok([x, y]) => Ok([y, x]),
+            Ok([x, y]) => Ok(([y, x], factor as f32)),
             Err(_) => Err(format!("its scale is {}, not two numbers", meta["scale"])),
         }
     };
@@ -136,8 +147,8 @@ struct Plane {
 }
 
 impl Plane {
-    fn read(reader: &Reader, file: Location) -> Result<Self> {
-        let volume = Volume::open_at(file, OpenOptions::default())?;
+    fn read(reader: &Reader, file: Location, options: OpenOptions) -> Result<Self> {
+        let volume = Volume::open_at(file, options)?;
         let info = volume.info();
         let refuse = |reason: &str| Err(Error::invalid(&info.location, reason));
         let [_, depth, rows, columns] = info.shape;
@@ -147,7 +158,7 @@ impl Plane {
         let convert: fn(&[u8]) -> f32 = match info.data_type {
             DataType::F32 => pod_read_unaligned,
             DataType::F64 => |bytes| pod_read_unaligned::<f64>(bytes) as f32,
-            DataType::U8 => |bytes| bytes[0].into(),
+            DataType::Bool | DataType::U8 => |bytes| bytes[0].into(),
             DataType::U16 => |bytes| pod_read_unaligned::<u16>(bytes).into(),
             DataType::I16 => |bytes| pod_read_unaligned::<i16>(bytes).into(),
             DataType::U32 => |bytes| pod_read_unaligned::<u32>(bytes) as f32,

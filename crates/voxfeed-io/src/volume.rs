@@ -2,7 +2,7 @@ use std::{
     fmt,
     path::Path,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering},
     },
 };
@@ -10,12 +10,13 @@ use std::{
 use bytes::Bytes;
 
 use crate::{
-    ArrayInfo, Decode, Element, Error, OpenOptions, Result,
+    ArrayInfo, Decode, Element, Error, OpenOptions, Placement, Result,
     declared::Declared,
     formats::{
-        self,
-        whole::{self, Arrangement},
+        self, Opened,
+        whole::{self, Arrangement, Run},
     },
+    note::Note,
     packed::Packing,
     source::Source,
     store::Location,
@@ -33,9 +34,11 @@ pub struct Volume {
     id: u64,
     pub(crate) source: Arc<dyn Source>,
     /// What it was opened from, unless it is in memory.
-    origin: Option<Arc<(Location, OpenOptions)>>,
+    pub(crate) origin: Option<Arc<(Location, OpenOptions)>>,
     /// What the user has declared, and the source's description with that.
     pub(crate) declared: Option<Arc<(Declared, ArrayInfo)>>,
+    /// See [`with_mask_as_nodata`](Self::with_mask_as_nodata).
+    pub(crate) marked: Arc<OnceLock<Self>>,
     decodes_on_device: bool,
     /// Kept, since finding it out looks at every page of a stack.
     prefers_gpu: bool,
@@ -43,15 +46,17 @@ pub struct Volume {
 
 impl Volume {
     /// Opens a path or URL: Zarr, OME-Zarr, TIFF, a folder of TIFF slices, `.npy` or PNG.
-    ///
-    /// A local `.npy` is memory-mapped, so it must not be changed in place while in use.
     pub fn open(name: impl AsRef<Path>) -> Result<Self> {
         OpenOptions::default().open(name)
     }
 
     pub(crate) fn open_at(location: Location, options: OpenOptions) -> Result<Self> {
+        Self::of_opened(formats::open(&location, &options), location, options)
+    }
+
+    fn of_opened(source: Opened, location: Location, options: OpenOptions) -> Result<Self> {
         let invalid = |reason| Error::invalid(&location, reason);
-        let source = formats::open(&location, &options).map_err(invalid)?;
+        let source = source.and_then(|it| formats::choose(it, &options)).map_err(invalid)?;
         let decodes_on_device = options.decode == Decode::Device
             && Packing::is_compressed(&*source).map_err(invalid)?;
         let prefers_gpu = options.decode == Decode::Auto && Packing::is_faster_on_gpu(&*source);
@@ -86,15 +91,19 @@ impl Volume {
             IN_MEMORY.into(),
             "memory",
             &arrangement,
-            Bytes::from_owner(Voxels(voxels)),
+            Run::InMemory(Bytes::from_owner(Voxels(voxels))),
         );
         Ok(Self::new(source.map_err(|reason| Error::invalid(IN_MEMORY, reason))?, None))
     }
 
-    fn new(source: Arc<dyn Source>, origin: Option<Arc<(Location, OpenOptions)>>) -> Self {
+    pub(crate) fn new(
+        source: Arc<dyn Source>,
+        origin: Option<Arc<(Location, OpenOptions)>>,
+    ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Self { id, source, origin, declared: None, decodes_on_device: false, prefers_gpu: false }
+        let (declared, marked, decodes_on_device, prefers_gpu) = Default::default();
+        Self { id, source, origin, declared, marked, decodes_on_device, prefers_gpu }
     }
 
     /// Opens another level of the same pyramid. Level 0 is the finest.
@@ -103,10 +112,58 @@ impl Volume {
         Self::open_at(location.clone(), options.clone().level(level))?.declared_as(self)
     }
 
-    /// Opens the labels called `name` of an OME-Zarr image, at the same level and time point.
-    pub fn labels(&self, name: &str) -> Result<Self> {
+    /// Opens another time point of the same level.
+    pub fn time(&self, time: usize) -> Result<Self> {
         let (location, options) = self.origin()?;
-        Self::open_at(location.join("labels").join(name), options.for_labels())
+        let options = options.clone().time(time);
+        let source = self.source.at_time(time).unwrap_or_else(|| formats::open(location, &options));
+        Self::of_opened(source, location.clone(), options)?.declared_as(self)
+    }
+
+    /// How many time points a conversion keeps: all of the file's, unless one was chosen.
+    pub fn open_time_points(&self) -> usize {
+        let is_chosen = self.origin.as_ref().is_some_and(|origin| origin.1.time.is_some());
+        if is_chosen { 1 } else { self.info().time_points }
+    }
+
+    /// Each of the [open time points](Self::open_time_points), in order.
+    pub fn each_time_point(&self) -> impl Iterator<Item = Result<Self>> {
+        let later = (1..self.open_time_points()).map(|time| self.time(time));
+        std::iter::once(Ok(self.clone())).chain(later)
+    }
+
+    /// Opens the labels called `name` of an OME-Zarr image, at the same level and time point.
+    /// Labels with a single time point hold for all.
+    pub fn labels(&self, name: &str) -> Result<Self> {
+        self.labels_at(name, self.origin()?.1.level)
+    }
+
+    pub(crate) fn labels_at(&self, name: &str, level: usize) -> Result<Self> {
+        let (location, options) = self.origin()?;
+        let group = self.source.ome().map_or(location, |image| &image.group);
+        let first =
+            Self::open_at(group.join("labels").join(name), options.for_labels().level(level))?;
+        match options.time {
+            Some(time) if first.info().time_points > 1 => first.time(time),
+            _ => Ok(first),
+        }
+    }
+
+    /// The volume as its files are now, with nothing that this one remembers of them.
+    #[doc(hidden)]
+    pub fn reopened(&self) -> Result<Self> {
+        match &self.origin {
+            Some(origin) if self.source.resident().is_none() => self.level(origin.1.level),
+            _ => Ok(self.clone()),
+        }
+    }
+
+    /// The same voxels with the place of `source`, among whose voxels `frame` puts them.
+    #[doc(hidden)]
+    pub fn placed_in(&self, source: &Self, frame: Placement) -> Self {
+        let mut info = self.source.info().clone();
+        Note::of(source.info()).of_frame(Some(frame)).give_place(&mut info);
+        Self::new(formats::described(Arc::clone(&self.source), info), None)
     }
 
     fn origin(&self) -> Result<&(Location, OpenOptions)> {

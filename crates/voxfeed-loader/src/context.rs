@@ -2,7 +2,7 @@ use bytemuck::{pod_collect_to_vec, pod_read_unaligned};
 use rand::Rng;
 use voxfeed_io::DataType;
 use voxfeed_kernels::{histopyramid::NONE, labels::Match};
-use voxfeed_ops::{Crop, SampleRng, Seed, sampler::Values};
+use voxfeed_ops::{Crop, Interpolation, SampleRng, Seed, sampler::Values};
 
 use crate::{
     Reduction, Result,
@@ -78,7 +78,12 @@ impl Context {
         let mut zyx = [0.0; 3];
         zyx[3 - D..].copy_from_slice(&point);
         let question = Question::Reduced(reduction.clone(), zyx);
-        floats(self.prober.ask(crop, Values::Stored, question).await?)
+        let info = crop.volume().info();
+        let (crop, values) = match info.scaling.is_some() || info.has_mask {
+            true => (crop.interpolation(Interpolation::Nearest), Values::Float),
+            false => (crop, Values::Stored),
+        };
+        floats(self.prober.ask(crop, values, question).await?)
     }
 
     /// As [`probe`](Self::probe), for exact ids. A `uint64` id keeps its bits.

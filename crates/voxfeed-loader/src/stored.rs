@@ -1,10 +1,11 @@
 //! Small JSON files with a version, which are replaced whole or not at all.
 
-use std::{fs, io::Write, path::Path};
+use std::{fs, path::Path};
 
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
+use voxfeed_io::OutputFile;
 
-use crate::{BoxError, Error, Result};
+use crate::{Error, Result};
 
 /// A format's version. Reading refuses any other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,18 +29,8 @@ impl<'de, const NUMBER: u32> Deserialize<'de> for Version<NUMBER> {
 }
 
 pub(crate) fn save(value: &impl Serialize, path: &Path) -> Result<()> {
-    let write = || -> Result<(), BoxError> {
-        // A link is followed, not replaced.
-        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        // `File::create` gives the permissions of any other file, which a temporary one lacks.
-        let mut draft = tempfile::Builder::new()
-            .make_in(path.parent().ok_or("it is not a file")?, |name| fs::File::create_new(name))?;
-        draft.write_all((serde_json::to_string(value)? + "\n").as_bytes())?;
-        draft.as_file().sync_all()?;
-        draft.persist(path)?;
-        Ok(())
-    };
-    write().map_err(|cause| Error::file(path, cause))
+    let text = serde_json::to_string(value).map_err(|cause| Error::file(path, cause))?;
+    Ok(OutputFile::save(path, text + "\n")?)
 }
 
 pub(crate) fn load<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T> {

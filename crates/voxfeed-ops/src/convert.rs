@@ -1,12 +1,20 @@
 use std::{ops::ControlFlow, path::Path};
 
-use voxfeed_io::{PyramidWriter, Volume, Writer};
+use voxfeed_io::{Block, DataType, Piece, PyramidWriter, Volume, Writer};
 use voxfeed_kernels::{
     DeviceArray,
-    filter::{Reduction, downsample},
+    filter::{Gaps, Reduction, downsample_present},
 };
 
-use crate::{Device, Error, Result, image::element_type};
+use crate::{
+    Crop, Device, Error, Result,
+    image::element_type,
+    sampler::{Sampler, Values},
+};
+
+/// The pieces in which scaled values are computed, in 2D and in 3D.
+const PIECES: [[usize; 3]; 2] = [[1, 4096, 4096], [64, 512, 512]];
+const CACHE_BYTES: usize = 256 << 20;
 
 /// Streams a volume of any size into sharded OME-Zarr with a pyramid, or into a single file.
 ///
@@ -33,14 +41,15 @@ pub struct Conversion<'a> {
 }
 
 impl<'a> Conversion<'a> {
-    /// Converts all of `source`.
+    /// Converts all of `source`: every time point unless one was chosen, and an OME-Zarr image's label images.
     pub fn new(source: &'a Volume) -> Self {
         let progress = Box::new(|_| ControlFlow::Continue(()));
-        Self { source, is_labels: false, levels: None, device: None, progress }
+        Self { source, is_labels: source.info().is_labels, levels: None, device: None, progress }
     }
 
     /// Takes the voxels for ids: a coarse voxel is the most frequent of its 2 × 2 × 2, and the
-    /// least such. By default it is their mean, rounded to the nearest with halves going up.
+    /// least such. Otherwise it is their mean, rounded to the nearest with halves going up. Missing voxels
+    /// are left out of both. By default the voxels are ids if the source's metadata says so.
     pub fn labels(mut self, is_labels: bool) -> Self {
         self.is_labels = is_labels;
         self
@@ -69,37 +78,74 @@ impl<'a> Conversion<'a> {
     /// A failure leaves `path` as it was.
     pub fn write(self, path: impl AsRef<Path>) -> Result<()> {
         let (path, info) = (path.as_ref(), self.source.info());
-        if self.is_labels && info.data_type.is_float() {
-            let (location, data_type) = (&info.location, info.data_type);
-            return Err(Error::Invalid(format!(
-                "{location}: labels must be integers, not {data_type}"
-            )));
+        if self.is_labels {
+            info.check_holds_ids()?;
         }
-        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("zarr")) {
+        let has_extension =
+            |wanted| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(wanted));
+        if has_extension("zarr") {
             return self.write_pyramid(path);
         }
         if let Some(levels) = self.levels.filter(|&levels| levels != 1) {
             let path = path.display();
             return Err(Error::Invalid(format!("{path}: only .zarr can have {levels} levels")));
         }
-        let writer = Writer::derived(path, self.source, info.shape, info.data_type)?;
-        Ok(writer.copy(self.source, [0; 4], self.progress)?)
+        // These two formats cannot note a scaling.
+        if info.scaling.is_some() && (has_extension("npy") || has_extension("png")) {
+            return self.write_scaled(path);
+        }
+        Ok(Writer::copy_all(path, self.source, self.progress)?)
     }
 
     fn write_pyramid(self, path: &Path) -> Result<()> {
-        let (reduction, name) =
-            if self.is_labels { (Reduction::Mode, "mode") } else { (Reduction::Mean, "mean") };
         let client = self.device.map_or_else(Device::best, Ok)?.client();
-        let element = element_type(self.source.info().data_type)?;
-        let halve = |[c, z, y, x]: [usize; 4], voxels: &[u8]| -> Result<_> {
-            let fine = DeviceArray::upload(&client, element, [1, c, z, y, x], voxels)?;
-            Ok(client.read_one(downsample(&fine, reduction)?.handle().clone())?)
-        };
+        let halve =
+            |Piece { level, is_labels, shape: [c, z, y, x], voxels, .. }: Piece| -> Result<_> {
+                let reduction = if is_labels { Reduction::Mode } else { Reduction::Mean };
+                let gaps =
+                    level.nodata.as_deref().map(Gaps::Nodata).or(level.alpha.map(Gaps::Alpha));
+                let fine = DeviceArray::upload(
+                    &client,
+                    element_type(level.data_type)?,
+                    [1, c, z, y, x],
+                    voxels,
+                )?;
+                let coarse = downsample_present(&fine, reduction, gaps.unwrap_or(Gaps::None))?;
+                Ok(client.read_one(coarse.handle().clone())?)
+            };
 
-        let mut writer = PyramidWriter::new(self.source, name);
+        let mut writer = PyramidWriter::new(self.source, self.is_labels);
         if let Some(levels) = self.levels {
             writer = writer.levels(levels);
         }
         writer.write(path, halve, self.progress)
+    }
+
+    fn write_scaled(mut self, path: &Path) -> Result<()> {
+        let mut writer = Writer::for_time_points(path, self.source, DataType::F32)?;
+        let mut sampler =
+            Sampler::with_cache(&self.device.map_or_else(Device::best, Ok)?, CACHE_BYTES)?;
+        let (info, mut done) = (self.source.info(), 0);
+        let (rank, channels) = (info.axes.spatial_rank(), info.shape[0]);
+        let [depth, height, width] = PIECES[rank - 2];
+        for (time, source) in self.source.each_time_point().enumerate() {
+            let source = source?;
+            for piece in
+                info.bounds().split([channels, depth, height.div_ceil(channels.max(1)), width])
+            {
+                let values = sampler.sample(&[Crop::of_block(&source, piece)], Values::Float)?;
+                let [_, z, y, x] = piece.origin;
+                writer.write(
+                    Block::new([(time * channels) as i64, z, y, x], piece.shape),
+                    &values.download()?,
+                )?;
+                done += piece.voxels();
+                let all = info.bounds().voxels() * self.source.open_time_points();
+                if (self.progress)(done as f64 / all as f64).is_break() {
+                    return Err(Error::Invalid(format!("{}: interrupted", path.display())));
+                }
+            }
+        }
+        Ok(writer.finish()?)
     }
 }

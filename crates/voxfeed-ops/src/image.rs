@@ -3,8 +3,8 @@ use cubecl::{
     ir::{ElemType, FloatKind, IntKind, UIntKind},
     prelude::Client,
 };
-use voxfeed_io::{DataType, Element};
-use voxfeed_kernels::DeviceArray;
+use voxfeed_io::{DataType, Element, Placement};
+use voxfeed_kernels::{DeviceArray, warp::Affine};
 
 use crate::{Device, Error, Result, form::Form, meaning::Meaning, voxel_shape::VoxelShape};
 
@@ -93,6 +93,27 @@ impl Image {
         let voxel = VoxelShape::of_sides(sides);
         self.meaning = self.meaning.changed(self.form.samples(), |_, sample| sample.voxel = voxel);
         Ok(self)
+    }
+
+    /// The same image, whose [`frame`](Self::frame) a pipeline keeps up to date.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn tracking_its_frame(mut self) -> Self {
+        self.meaning.frame = Some((Affine::IDENTITY, self.form.lengths()).into());
+        self
+    }
+
+    /// Where the first sample's voxels lie among those of the tracked image that it was made from.
+    /// A displacement does not count.
+    #[doc(hidden)]
+    pub fn frame(&self) -> Option<Placement> {
+        let &(frame, lengths) = self.meaning.frame.as_deref()?;
+        let [z, y, x, origin] = frame.columns();
+        // A step that shrinks an array without moving it leaves it over the same box.
+        let step: [f64; 3] =
+            std::array::from_fn(|axis| lengths[axis] as f64 / self.form.lengths()[axis] as f64);
+        let shrunk = Placement::upright(step, step.map(|step| (step - 1.0) / 2.0));
+        Some(Placement::new([z, y, x], origin).of_frame(shrunk))
     }
 
     /// The same labels, with a fill id as [`Volume::with_fill_id`](voxfeed_io::Volume::with_fill_id) gives it.

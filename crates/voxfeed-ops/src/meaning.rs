@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use voxfeed_kernels::warp::Direction;
+use voxfeed_kernels::warp::{Affine, Direction};
 
 use crate::{DataType, voxel_shape::VoxelShape};
 
@@ -13,6 +13,8 @@ pub(crate) struct Meaning {
     samples: Arc<[SampleMeaning]>,
     /// How geometry must turn the channels of a scalar field that holds tensors or their axes.
     pub direction: Option<Direction>,
+    /// If it is tracked: where the first sample's voxels lay before any geometry, and the ZYX lengths that this holds for.
+    pub frame: Option<Arc<(Affine, [usize; 3])>>,
 }
 
 /// The samples of a batch may come from different volumes, so each has its own.
@@ -64,12 +66,12 @@ impl Meaning {
             change(number, &mut sample);
             sample
         };
-        Self { samples: (0..samples).map(changed).collect(), direction: self.direction }
+        Self { samples: (0..samples).map(changed).collect(), ..self.clone() }
     }
 }
 
 impl FromIterator<SampleMeaning> for Meaning {
     fn from_iter<I: IntoIterator<Item = SampleMeaning>>(samples: I) -> Self {
-        Self { samples: samples.into_iter().collect(), direction: None }
+        Self { samples: samples.into_iter().collect(), ..Self::default() }
     }
 }

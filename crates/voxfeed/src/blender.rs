@@ -4,7 +4,7 @@ use std::{
 };
 
 use burn::tensor::{DType, Device as BurnDevice, Tensor, TensorData};
-use voxfeed_io::{Axes, Block, DataType, Writer};
+use voxfeed_io::{Block, Writer};
 
 use crate::{
     Dataset, Error, Result, Volume,
@@ -60,8 +60,8 @@ enum Sink {
 impl Blender {
     /// Blends outputs with `channels` into memory.
     pub fn in_memory(grid: &Grid, channels: usize) -> Result<Self> {
-        Self::new(grid, channels, |_, shape| {
-            let voxels = bytemuck::allocation::try_zeroed_vec(Block::new([0; 4], shape).voxels());
+        Self::new(grid, channels, |_, region @ Block { shape, .. }| {
+            let voxels = bytemuck::allocation::try_zeroed_vec(region.voxels());
             let too_large =
                 |()| Error::Invalid(format!("{shape:?} of float32 does not fit in memory"));
             voxels.map(Sink::Memory).map_err(too_large)
@@ -69,9 +69,12 @@ impl Blender {
     }
 
     /// Blends them into a `.zarr`, `.npy` or `.tif`, which appears at `path` once it is finished.
+    ///
+    /// It has the place of the grid's region. A `path` that is one of the grid's volumes, lies inside one or holds one is refused.
     pub fn to_file(grid: &Grid, channels: usize, path: impl AsRef<Path>) -> Result<Self> {
-        Self::new(grid, channels, |axes, shape| {
-            let writer = Writer::create(&path, axes, shape, DataType::F32)?;
+        Self::new(grid, channels, |source, region| {
+            grid.volumes().try_for_each(|input| Writer::check_apart(&path, input))?;
+            let writer = Writer::for_prediction(&path, source, region)?;
             Ok(Sink::File(Box::new(writer), path.as_ref().into()))
         })
     }
@@ -79,7 +82,7 @@ impl Blender {
     fn new(
         grid: &Grid,
         channels: usize,
-        sink: impl FnOnce(Axes, [usize; 4]) -> Result<Sink>,
+        sink: impl FnOnce(&Volume, Block) -> Result<Sink>,
     ) -> Result<Self> {
         let lengths = grid.shape().iter().zip(grid.tile_shape());
         let axis = |((&len, &tile), starts): ((&usize, &usize), _)| Axis {
@@ -98,10 +101,8 @@ impl Blender {
                 "a band of {band:?} must have 1 to 2^31 voxels; blend a region at a time"
             )));
         }
-        let sink = match *grid.shape() {
-            [y, x] => sink(Axes::Cyx, [channels, 1, y, x]),
-            _ => sink(Axes::Czyx, [channels, axes[0].len, axes[1].len, axes[2].len]),
-        }?;
+        let (source, region) = grid.region(channels);
+        let sink = sink(source, region)?;
         Ok(Self { grid: grid.clone(), axes, channels, band: None, tiles_added: 0, sink })
     }
 
@@ -200,7 +201,10 @@ impl Blender {
         }
         let shape = [&[self.channels], self.grid.shape()].concat();
         Ok(match self.sink {
-            Sink::Memory(voxels) => Volume::from_vec_with_channels(&shape, voxels)?,
+            Sink::Memory(voxels) => {
+                let (source, region) = self.grid.region(self.channels);
+                Volume::from_vec_with_channels(&shape, voxels)?.placed_in(source, region.frame())
+            }
             Sink::File(writer, path) => writer
                 .finish()
                 .and_then(|()| voxfeed_io::OpenOptions::default().channels_at(0).open(path))?,

@@ -21,7 +21,7 @@ pub fn save_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<(
 }
 
 pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
-    save_with(path, |file| file.write_all(bytes))
+    Ok(OutputFile::save(path, bytes)?)
 }
 
 pub fn save_json(path: &Path, value: &impl Serialize) -> Result<()> {

@@ -94,7 +94,7 @@ pub fn to_level_0(volume: &Volume, point: Zyx) -> Zyx {
     Zyx::from(placement.offset) + point * Zyx::from(placement.step)
 }
 
-pub fn fiber_in(volume: &Volume, Tree { nodes, edges, course }: Tree) -> Fiber {
+pub fn fiber_in(volume: &Volume, Tree { nodes, edges, course, .. }: Tree) -> Fiber {
     let own = Vec::from_iter(nodes.iter().map(|&node| from_level_0(volume, node)));
     Fiber { id: id_of(&nodes), course, ..Fiber::from_graph(&own, edges) }
 }

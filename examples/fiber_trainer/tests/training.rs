@@ -113,6 +113,24 @@ fn it_learns_the_phantom_and_then_traces_its_fibers() {
     assert!((15.0..=21.0).contains(&nodes), "{nodes}");
     assert!(folder.read("traced/traces.png").starts_with(b"\x89PNG"));
 
+    // A seed that is left out changes no other's name.
+    let thing = |id, x| {
+        format!("<thing id='{id}' name='n{id}'><node id='{id}' x='{x}' y='46' z='48'/></thing>")
+    };
+    let parameters = "<parameters><experiment name='s1'/><scale x='7.9' y='7.9' z='8' unit='micrometer'/></parameters>";
+    fs::write(
+        folder.0.path().join("seeds.nml"),
+        format!("<things>{parameters}{}{}</things>", thing(4, -50), thing(9, 48)),
+    )
+    .unwrap();
+    folder.run("trace --checkpoint run --volume scroll.zarr --seeds seeds.nml --max-length 5 --output named");
+    let named = folder.text("named/traces.nml");
+    for kept in
+        [r#"<thing id="9" name="n9">"#, r#"<experiment name="s1""#, r#"z="8" unit="micrometer""#]
+    {
+        assert!(named.contains(kept), "{named}");
+    }
+
     let trace = "trace --checkpoint run/checkpoint.zip --volume scroll.zarr --output point --point";
     folder.run(&format!("{trace} 48,46,48 --course vertical"));
     assert!(folder.text("point/traces.nml").contains(r#"x="48.000" y="46.000" z="48.000""#));

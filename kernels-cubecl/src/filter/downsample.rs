@@ -9,6 +9,9 @@ use crate::{
     walk::{Access, Walk, WalkPlan},
 };
 
+/// The bits of a cell whose eight corners are all present.
+const ALL: u32 = 0xff;
+
 /// How the voxels of a cell become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -20,10 +23,31 @@ pub enum Reduction {
     Mode,
 }
 
+/// Which voxels of an array are missing, besides its NaNs and infinities.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Gaps<'a> {
+    /// No others.
+    None,
+    /// Those with these bytes. A mean that happens to equal them becomes the next value of its type.
+    Nodata(&'a [u8]),
+    /// Those where this channel is 0, but for that channel's own.
+    Alpha(usize),
+}
+
 /// Halves Z, Y and X, rounding up: each voxel stands for a cell of 2 × 2 × 2, in the same type.
 ///
 /// At an odd edge, and along an axis of length 1, a cell has only the voxels that exist.
 pub fn downsample(input: &DeviceArray, reduction: Reduction) -> Result<DeviceArray> {
+    downsample_present(input, reduction, Gaps::None)
+}
+
+/// As [`downsample`], leaving out `gaps`. A cell of nothing but missing voxels gives one of them.
+pub fn downsample_present(
+    input: &DeviceArray,
+    reduction: Reduction,
+    gaps: Gaps,
+) -> Result<DeviceArray> {
     let (client, element) = (input.client(), input.element());
     let is_float = matches!(element, ElemType::Float(_));
     let arithmetic = match (reduction, is_float) {
@@ -44,6 +68,24 @@ pub fn downsample(input: &DeviceArray, reduction: Reduction) -> Result<DeviceArr
     if output.is_empty() {
         return Ok(output);
     }
+    let (marking, nodata, alpha) = match gaps {
+        Gaps::None => (Marking::None, &[0; 8][..element.size()], 0),
+        Gaps::Nodata(voxel) => (Marking::Nodata, voxel, 0),
+        Gaps::Alpha(channel) if channel < channels => {
+            (Marking::Alpha, &[0; 8][..element.size()], channel)
+        }
+        Gaps::Alpha(channel) => {
+            return Err(Error::Mismatch(format!(
+                "the alpha cannot be channel {channel} of {channels}"
+            )));
+        }
+    };
+    let marks = DeviceArray::upload(
+        client,
+        element,
+        [1, 1, 1, 1, 2],
+        &[nodata, &successor(nodata)].concat(),
+    )?;
     let walk = WalkPlan::new(client, Access::Stream, output.len() / shape[4], shape[4]);
     // SAFETY: the walk covers exactly `output`, and each index into `input` is clamped to its axis.
     unsafe {
@@ -53,15 +95,32 @@ pub fn downsample(input: &DeviceArray, reduction: Reduction) -> Result<DeviceArr
             walk.cube_dim(),
             input.arg(),
             output.arg(),
+            marks.arg(),
+            channels as u32,
+            alpha as u32,
             depth as u32,
             height as u32,
             width as u32,
             walk.arg(),
             arithmetic,
+            marking,
             [element, whole, real],
         );
     }
     Ok(output)
+}
+
+/// The voxel whose bits are 1 more.
+fn successor(voxel: &[u8]) -> Vec<u8> {
+    let bits = voxel.iter().rev().fold(0u64, |bits, &byte| bits << 8 | u64::from(byte));
+    bits.wrapping_add(1).to_le_bytes().into_iter().take(voxel.len()).collect()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Marking {
+    None,
+    Nodata,
+    Alpha,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,16 +131,20 @@ enum Arithmetic {
 }
 
 /// A cell past an edge repeats the last voxel. That counts every voxel of the cell equally often,
-/// so it changes neither the mean nor the mode.
+/// so it changes neither the mean nor the mode. `marks` holds the nodata and its successor.
 #[cube(launch_unchecked)]
 fn halve<T: Numeric, Whole: Int, Real: Float>(
     input: &[T],
     output: &mut [T],
+    marks: &[T],
+    channels: u32,
+    alpha: u32,
     depth: u32,
     height: u32,
     width: u32,
     walk: Walk,
     #[comptime] arithmetic: Arithmetic,
+    #[comptime] marking: Marking,
     #[define(T, Whole, Real)] _types: [ElemType; 3],
 ) {
     let (half_depth, half_height) = (depth - depth / 2, height - height / 2);
@@ -92,27 +155,76 @@ fn halve<T: Numeric, Whole: Int, Real: Float>(
         let row = ((slice / half_depth * depth + z) * height + y) * width;
         let dz = select(z + 1 < depth, height * width, 0u32);
         let dy = select(y + 1 < height, width, 0u32);
+        let channel = slice / half_depth % channels;
+        let alpha_row = row - channel * depth * height * width + alpha * depth * height * width;
         for column in range_stepped(run.first, run.end, walk.lanes()) {
             let x = 2 * column;
             let dx = u32::cast_from(x + 1 < width);
             let mut cell = Array::<T>::new(8usize);
+            // A bit for each corner that is present.
+            let mut present = 0u32;
             #[unroll]
             for corner in 0..8u32 {
                 let offset = (corner >> 2) * dz + ((corner >> 1) & 1) * dy + (corner & 1) * dx;
-                cell[corner as usize] = input[(row + x + offset) as usize];
+                let voxel = input[(row + x + offset) as usize];
+                cell[corner as usize] = voxel;
+                let counts = match marking {
+                    Marking::None => true.runtime(),
+                    Marking::Nodata => voxel != marks[0],
+                    Marking::Alpha => {
+                        channel == alpha || input[(alpha_row + x + offset) as usize] != marks[0]
+                    }
+                };
+                present |= u32::cast_from(counts) << corner;
             }
-            output[(run.offset + column) as usize] = match arithmetic {
-                Arithmetic::IntegerMean => integer_mean::<T, Whole>(&cell),
-                Arithmetic::FloatMean => float_mean::<T, Real>(&cell),
-                Arithmetic::Mode => mode::<T>(&cell),
-            };
+            let mut value = cell[0];
+            if present != 0 {
+                value = match arithmetic {
+                    Arithmetic::IntegerMean => integer_mean::<T, Whole>(&cell, present),
+                    Arithmetic::FloatMean => float_mean::<T, Real>(&cell, present),
+                    Arithmetic::Mode => mode::<T>(&cell, present),
+                };
+                if comptime!(marking == Marking::Nodata) {
+                    value = select(value == marks[0], marks[1], value);
+                }
+            }
+            output[(run.offset + column) as usize] = value;
         }
     }
 }
 
+#[cube]
+fn has(present: u32, #[comptime] corner: usize) -> bool {
+    present & comptime!(1u32 << corner) != 0
+}
+
+#[cube]
+fn integer_mean<T: Numeric, Whole: Int>(cell: &Array<T>, present: u32) -> T {
+    let mut mean = mean_of_eight::<T, Whole>(cell);
+    if present != ALL {
+        // Distances from the least voxel fit 64 bits, and so do their quotients and remainders.
+        let count = u64::cast_from(present.count_ones());
+        let mut least = Whole::cast_from(cell[0]);
+        #[unroll]
+        for corner in 1..8usize {
+            least = least.min(Whole::cast_from(cell[corner]));
+        }
+        let mut quotients = u64::cast_from(least);
+        let mut remainders = 0u64;
+        #[unroll]
+        for corner in 0..8usize {
+            let distance = u64::cast_from(Whole::cast_from(cell[corner])) - u64::cast_from(least);
+            quotients += select(has(present, corner), distance / count, 0u64);
+            remainders += select(has(present, corner), distance % count, 0u64);
+        }
+        mean = T::cast_from(quotients + (2 * remainders + count) / (2 * count));
+    }
+    mean
+}
+
 /// Sums eighths and remainders apart, so that no type overflows and none needs a wider one.
 #[cube]
-fn integer_mean<T: Numeric, Whole: Int>(cell: &Array<T>) -> T {
+fn mean_of_eight<T: Numeric, Whole: Int>(cell: &Array<T>) -> T {
     let (three, seven) = (Whole::from_int(3), Whole::from_int(7));
     let mut eighths = Whole::from_int(0);
     let mut remainders = Whole::from_int(4);
@@ -127,15 +239,19 @@ fn integer_mean<T: Numeric, Whole: Int>(cell: &Array<T>) -> T {
 
 /// By midpoints, which cannot overflow, and leave a constant as it is.
 #[cube]
-fn float_mean<T: Numeric, Real: Float>(cell: &Array<T>) -> T {
+fn float_mean<T: Numeric, Real: Float>(cell: &Array<T>, present: u32) -> T {
     let near = midpoint::<Real>(pair::<T, Real>(cell, 0usize), pair::<T, Real>(cell, 2usize));
     let far = midpoint::<Real>(pair::<T, Real>(cell, 4usize), pair::<T, Real>(cell, 6usize));
     let mut mean = midpoint::<Real>(near, far);
-    if !is_present::<Real>(mean) {
+    if present != ALL || !is_present::<Real>(mean) {
+        let mut any = Real::new(0.0f32);
         let mut corners = Array::<Real>::new(8usize);
         #[unroll]
-        for corner in 0..8usize {
-            corners[corner] = Real::cast_from(cell[corner]);
+        for step in 0..8usize {
+            let corner = comptime!(7 - step);
+            let voxel = Real::cast_from(cell[corner]);
+            corners[corner] = select(has(present, corner), voxel, Real::new(f32::NAN));
+            any = select(has(present, corner), voxel, any);
         }
         let mut middle = Sequence::<f32>::new();
         #[unroll]
@@ -144,7 +260,7 @@ fn float_mean<T: Numeric, Real: Float>(cell: &Array<T>) -> T {
         }
         let of_present = mean_of_present::<Real>(&corners, &middle);
         // A cell of nothing but the fill value keeps it, also if that is infinite.
-        mean = select(is_present::<Real>(of_present), of_present, corners[0]);
+        mean = select(is_present::<Real>(of_present), of_present, any);
     }
     T::cast_from(mean)
 }
@@ -160,7 +276,7 @@ fn midpoint<Real: Float>(a: Real, b: Real) -> Real {
 }
 
 #[cube]
-fn mode<T: Numeric>(cell: &Array<T>) -> T {
+fn mode<T: Numeric>(cell: &Array<T>, present: u32) -> T {
     let mut best = cell[0];
     let mut most = 0u32;
     #[unroll]
@@ -170,7 +286,7 @@ fn mode<T: Numeric>(cell: &Array<T>) -> T {
         let mut count = 0u32;
         #[unroll]
         for other in corner..8usize {
-            count += u32::cast_from(cell[other] == voxel);
+            count += u32::cast_from(cell[other] == voxel && has(present, other));
         }
         let wins = count > most || (count == most && voxel < best);
         best = select(wins, voxel, best);

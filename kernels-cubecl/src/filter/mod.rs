@@ -15,7 +15,7 @@ mod sharpen;
 mod tensor;
 
 pub use algebra::Algebra;
-pub use downsample::{Reduction, downsample};
+pub use downsample::{Gaps, Reduction, downsample, downsample_present};
 pub use footprint::Footprint;
 pub use gaussian::{gaussian_radius, gaussian_taps};
 pub use median::Median;

@@ -13,7 +13,9 @@ const HAS_NODATA: usize = 7;
 const NODATA: usize = 8;
 const BEYOND: usize = 10;
 const MISSING: usize = 12;
-const SLABS: usize = 14;
+const SCALE: usize = 14;
+const OFFSET: usize = 16;
+const SLABS: usize = 18;
 /// Three factors and two limits, of two words each.
 const SLAB_WORDS: usize = 10;
 
@@ -23,22 +25,27 @@ pub enum Checks {
     /// Nothing.
     None,
     /// A box and a nodata.
-    Box,
-    /// Slabs too.
-    Slabs,
+    Box {
+        /// Whether slabs bound the voxels too.
+        has_slabs: bool,
+        /// Whether the voxels are scaled.
+        scales: bool,
+    },
 }
 
 impl Checks {
     /// Those that `validity` needs.
     pub fn of(validity: Option<&Validity>) -> Self {
-        validity.map_or(Self::None, |it| if it.slabs.is_some() { Self::Slabs } else { Self::Box })
+        validity.map_or(Self::None, |it| Self::Box {
+            has_slabs: it.slabs.is_some(),
+            scales: it.scaling.is_some(),
+        })
     }
 
     pub(super) fn words(self) -> usize {
         match self {
             Self::None => 0,
-            Self::Box => SLABS,
-            Self::Slabs => SLABS + 3 * SLAB_WORDS,
+            Self::Box { has_slabs, .. } => SLABS + usize::from(has_slabs) * 3 * SLAB_WORDS,
         }
     }
 }
@@ -62,6 +69,8 @@ pub struct Validity {
     pub clamps: bool,
     /// The stored value that marks a missing voxel.
     pub nodata: Option<i64>,
+    /// The scale and the offset that turn any other stored value into the output's.
+    pub scaling: Option<[f64; 2]>,
     /// What the output has beyond the box.
     pub beyond: i64,
     /// What it has for a missing voxel, and for a hole in a surface.
@@ -78,6 +87,7 @@ impl Validity {
         let mut words = self.bounds.map(relative).concat();
         words.extend([self.clamps, self.nodata.is_some()].map(u32::from));
         let mut values = vec![self.nodata.unwrap_or(0), self.beyond, self.missing];
+        values.extend(self.scaling.unwrap_or([1.0, 0.0]).map(|it| it.to_bits().cast_signed()));
         for Slab { normal, limits } in self.slabs.into_iter().flatten() {
             // In fixed point, the test does not depend on where a table starts.
             let fixed = |value: f64| (value * (1u64 << (FRACTION_BITS - 2)) as f64).round() as i64;
@@ -125,7 +135,7 @@ impl Rules {
             let last = i32::reinterpret(words[self.record + comptime!(LAST + axis)]);
             is_inside = is_inside && voxel[axis] >= first && voxel[axis] <= last;
         }
-        if comptime!(self.checks == Checks::Slabs) {
+        if comptime!(matches!(self.checks, Checks::Box { has_slabs: true, .. })) {
             #[unroll]
             for slab in 0..3usize {
                 let at = self.record + comptime!(SLABS + slab * SLAB_WORDS);
@@ -155,6 +165,13 @@ impl Rules {
     pub fn convert<Stored: Numeric, Out: Numeric>(&self, words: &[u32], voxel: Stored) -> Out {
         let nodata = value_at::<Stored>(words, self.record + NODATA, self.reads_floats);
         let is_missing = words[self.record + HAS_NODATA] != 0 && voxel == nodata;
-        select(is_missing, self.missing::<Out>(words), Out::cast_from(voxel))
+        let value = if comptime!(matches!(self.checks, Checks::Box { scales: true, .. })) {
+            let scale = value_at::<f64>(words, self.record + SCALE, true);
+            let offset = value_at::<f64>(words, self.record + OFFSET, true);
+            Out::cast_from(f64::cast_from(voxel) * scale + offset)
+        } else {
+            Out::cast_from(voxel)
+        };
+        select(is_missing, self.missing::<Out>(words), value)
     }
 }

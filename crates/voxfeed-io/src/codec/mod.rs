@@ -2,28 +2,48 @@
 //!
 //! Every decoder is told the size to expect, so no header can make it allocate more.
 
+mod bits;
 mod compression;
+mod jpeg;
 mod lzw;
 mod predictor;
 
 use std::{ops::RangeInclusive, sync::Arc};
 
 use bytes::Bytes;
-pub(crate) use compression::Compression;
 pub use predictor::Predictor;
+pub(crate) use {bits::Bits, compression::Compression, jpeg::Jpeg};
 
 use crate::{
     chunk::{Chunk, Layout},
+    marked::Marking,
     ranged::FileChunk,
     store::{Entry, Stored},
 };
 
 /// One step from voxels to stored bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Codec {
+    Bits(Bits),
     Compression(Compression),
     Crc32c,
+    Jpeg(Jpeg),
     Predictor(Predictor),
+    /// TIFF's FillOrder 2: each stored byte has its lowest bit first.
+    ReversedBits,
+}
+
+impl Codec {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Bits(_) => "packed bits",
+            Self::Compression(compression) => compression.name(),
+            Self::Crc32c => "crc32c",
+            Self::Jpeg(_) => "jpeg",
+            Self::Predictor(_) => "predictor",
+            Self::ReversedBits => "reversed bits",
+        }
+    }
 }
 
 /// A chunk's stored bytes, and all that is needed to decode them.
@@ -38,9 +58,16 @@ pub(crate) struct Encoded {
     /// CZYX, in voxels.
     pub strides: [usize; 4],
     pub big_endian: bool,
+    pub marking: Option<Box<Marking>>,
 }
 
 impl Encoded {
+    /// Voxels that are in memory already.
+    pub fn of(Chunk { bytes, layout: Layout { skip, strides, big_endian } }: Chunk) -> Self {
+        let (decoded_len, bytes) = (bytes.len()..=bytes.len(), Stored::InMemory(bytes));
+        Self { bytes, codecs: [].into(), decoded_len, skip, strides, big_endian, marking: None }
+    }
+
     pub fn layout(&self) -> Layout {
         Layout { skip: self.skip, strides: self.strides, big_endian: self.big_endian }
     }
@@ -51,7 +78,9 @@ impl Encoded {
         let layout = self.layout();
         match self.bytes {
             Stored::InFile(file)
-                if self.codecs.is_empty() && self.decoded_len.contains(&file.len()) =>
+                if self.codecs.is_empty()
+                    && self.marking.is_none()
+                    && self.decoded_len.contains(&file.len()) =>
             {
                 Ok(FileChunk { file, layout })
             }
@@ -73,10 +102,11 @@ impl Encoded {
     pub fn decode(self) -> Result<Chunk, String> {
         self.check_len().inspect_err(|_| self.bytes.entry().iter().for_each(Entry::forget))?;
         let layout = self.layout();
-        Ok(Chunk {
-            bytes: self.bytes.decode(|bytes| decode(bytes, &self.codecs, self.decoded_len))?,
-            layout,
-        })
+        let bytes = self.bytes.decode(|bytes| decode(bytes, &self.codecs, self.decoded_len))?;
+        match self.marking {
+            Some(marking) => marking.apply(Chunk { bytes, layout }),
+            None => Ok(Chunk { bytes, layout }),
+        }
     }
 }
 
@@ -85,20 +115,31 @@ pub(crate) fn decode(
     codecs: &[Codec],
     len: RangeInclusive<usize>,
 ) -> Result<Bytes, String> {
+    let most = match codecs.first() {
+        Some(Codec::Bits(bits)) => bits.packed_len(*len.end()),
+        _ => *len.end(),
+    };
     for (number, codec) in codecs.iter().enumerate().rev() {
         bytes = match codec {
             Codec::Compression(compression) => {
                 // Beneath another codec, the result is a little larger than the voxels may be.
-                let holds_voxels =
-                    codecs[..number].iter().all(|inner| matches!(inner, Codec::Predictor(_)));
-                let slack = if holds_voxels { 0 } else { len.end() / 8 + 1024 };
-                let inflated = compression.inflate(&bytes, len.end() + slack);
+                let holds_voxels = codecs[..number]
+                    .iter()
+                    .all(|inner| matches!(inner, Codec::Bits(_) | Codec::Predictor(_)));
+                let slack = if holds_voxels { 0 } else { most / 8 + 1024 };
+                let inflated = compression.inflate(&bytes, most + slack);
                 inflated
                     .map_err(|error| {
                         format!("its {} data is corrupt or cut short: {error}", compression.name())
                     })?
                     .into()
             }
+            Codec::Bits(bits) => bits.unpack(&bytes[..bytes.len().min(most)]).into(),
+            Codec::Jpeg(jpeg) => jpeg
+                .decode(&bytes, most)
+                .map_err(|error| format!("its JPEG data is corrupt or cut short: {error}"))?
+                .into(),
+            Codec::ReversedBits => bytes.iter().map(|byte| byte.reverse_bits()).collect(),
             Codec::Crc32c => bytes.slice_ref(without_checksum(&bytes)?),
             Codec::Predictor(predictor) => predictor.undo(bytes.into()).into(),
         };

@@ -1,25 +1,28 @@
 //! One [`Source`] per format.
 
-mod channels;
 mod npy;
 mod png;
 mod tiff;
+mod view;
 pub(crate) mod whole;
 pub(crate) mod zarr;
 
 use std::sync::Arc;
 
-pub(crate) use self::tiff::MAX_PAGES as MAX_TIFF_PAGES;
+pub(crate) use self::{
+    tiff::MAX_PAGES as MAX_TIFF_PAGES,
+    view::{choose, described},
+};
 use crate::{OpenOptions, source::Source, store::Location};
 
-type Opened = Result<Arc<dyn Source>, String>;
+pub(crate) type Opened = Result<Arc<dyn Source>, String>;
 
 /// Opens what is at `location`. A file is known by its extension, and a folder by what it holds.
 pub(crate) fn open(location: &Location, options: &OpenOptions) -> Opened {
-    let source = match (location, location.extension().as_str()) {
+    Ok(match (location, location.extension().as_str()) {
         (Location::Local(path), _) if path.is_dir() => match zarr::open(location, options)? {
             Some(source) => source,
-            None => tiff::open_slices(path)?.ok_or(
+            None => tiff::open_slices(path, options)?.ok_or(
                 "not a Zarr array or a folder of slices: it holds no zarr.json, .zarray or TIFF",
             )?,
         },
@@ -34,12 +37,5 @@ pub(crate) fn open(location: &Location, options: &OpenOptions) -> Opened {
         (Location::Local(_), _) => {
             return Err("unknown format: expected a folder, or a .tif, .npy or .png file".into());
         }
-    };
-    // Formats without levels or time have not looked at these options.
-    options.level_of(source.info().levels)?;
-    options.time_of(source.info().time_points)?;
-    match &options.channels {
-        Some(picks) => channels::pick(source, picks),
-        None => Ok(source),
-    }
+    })
 }

@@ -1,15 +1,16 @@
-//! PNG, which has no tiles and is decoded whole. A palette image gives its indices.
+//! PNG, which has no tiles and is decoded whole. A palette image gives its indices, and narrow greys are not stretched.
 
 use std::io::Cursor;
 
-use png::{BitDepth, Decoder};
+use png::{ColorType, Decoder};
 
 use super::{
     Opened,
-    whole::{self, Arrangement},
+    whole::{self, Arrangement, Run},
 };
 use crate::{
     DataType,
+    codec::Bits,
     source::MAX_CHUNK_BYTES,
     store::{Location, Span},
 };
@@ -19,14 +20,20 @@ pub(super) fn open(location: &Location) -> Opened {
     let mut reader = Decoder::new(Cursor::new(location.read_existing(Span::Whole)?))
         .read_info()
         .map_err(invalid)?;
-    let data_type = match reader.info().bit_depth {
-        BitDepth::Eight => DataType::U8,
-        BitDepth::Sixteen => DataType::U16,
-        bits => return Err(format!("samples of {} bits are not supported", bits as u8)),
+    let (bits, (width, height)) = (reader.info().bit_depth as usize, reader.info().size());
+    let data_type = match bits {
+        1 if reader.info().color_type == ColorType::Grayscale => DataType::Bool,
+        16 => DataType::U16,
+        _ => DataType::U8,
     };
-    let len = reader.output_buffer_size().filter(|&len| len <= MAX_CHUNK_BYTES);
+    let fits = |&len: &usize| len.max(width as usize * height as usize) <= MAX_CHUNK_BYTES;
+    let len = reader.output_buffer_size().filter(fits);
     let mut pixels = vec![0; len.ok_or("the image is larger than the limit of 2 GiB")?];
     let frame = reader.next_frame(&mut pixels).map_err(invalid)?;
+    if bits < 8 {
+        let row_samples = frame.width as usize;
+        pixels = Bits { width: bits, row_samples, data_type, big_endian: true }.unpack(&pixels);
+    }
 
     let samples = frame.color_type.samples() as u64;
     let shape = [frame.height.into(), frame.width.into(), samples];
@@ -34,5 +41,5 @@ pub(super) fn open(location: &Location) -> Opened {
         if samples == 1 { (&shape[..2], None) } else { (&shape[..], Some(2)) };
     let arrangement =
         Arrangement { shape, channel_axis, data_type, fortran: false, big_endian: true };
-    whole::open(location.to_string(), "PNG", &arrangement, pixels.into())
+    whole::open(location.to_string(), "PNG", &arrangement, Run::InMemory(pixels.into()))
 }

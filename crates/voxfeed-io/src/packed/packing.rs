@@ -51,7 +51,7 @@ impl Packing {
     }
 
     pub(crate) fn of(codecs: &[Codec]) -> Result<Self, String> {
-        let checksums = codecs.iter().rev().take_while(|&&codec| codec == Codec::Crc32c).count();
+        let checksums = codecs.iter().rev().take_while(|&codec| *codec == Codec::Crc32c).count();
         let (predictor, compressions) = match &codecs[..codecs.len() - checksums] {
             [Codec::Predictor(predictor), rest @ ..] => (Some(*predictor), rest),
             all => (None, all),
@@ -61,7 +61,7 @@ impl Packing {
             [Codec::Compression(Compression::Lzw)] => Frame::Lzw,
             [Codec::Compression(Compression::Lz4)] => Frame::Lz4,
             [Codec::Compression(Compression::Blosc)] => Frame::Blosc,
-            [Codec::Compression(other)] => return Err(Self::no_kernel(other.name())),
+            [other] | [other @ Codec::Bits(_), ..] => return Err(Self::no_kernel(other.name())),
             _ => return Err(Self::no_kernel("one codec inside another")),
         };
         Ok(Self { predictor, frame, checksums })

@@ -1,14 +1,17 @@
 //! Builds the object store for a URL, signed only if the user has given credentials.
 
+use std::{fs, sync::Arc};
+
 use object_store::{
-    ObjectStore, RetryConfig, aws::AmazonS3Builder, azure::MicrosoftAzureBuilder,
-    gcp::GoogleCloudStorageBuilder, http::HttpBuilder,
+    ObjectStore, RetryConfig, StaticCredentialProvider,
+    aws::AmazonS3Builder,
+    azure::MicrosoftAzureBuilder,
+    gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKey},
+    http::HttpBuilder,
 };
 use url::Url;
 
-use super::{RemoteOptions, retry::Connector};
-
-pub(super) const AZURE_SCHEMES: [&str; 3] = ["az", "abfs", "abfss"];
+use super::{RemoteOptions, address::AZURE_SCHEMES, retry::Connector};
 
 // Each inner list is one complete way to sign. With less, object_store would fall back to the
 // instance-metadata service.
@@ -46,7 +49,7 @@ pub(super) fn connect(
 
     // The three builders have the same methods, but no trait for them.
     macro_rules! cloud {
-        ($builder:ty, $credentials:expr) => {{
+        ($builder:ty, $credentials:expr, $finish:expr) => {{
             let mut builder = <$builder>::from_env().with_url(root.as_str());
             for (key, value) in &options.settings {
                 builder = builder.with_config(key.to_lowercase().parse()?, value);
@@ -54,21 +57,23 @@ pub(super) fn connect(
             let value = |key: &str| builder.get_config_value(&key.parse().ok()?);
             let is_complete = |keys: &&[&str]| keys.iter().all(|key| value(key).is_some());
             let place = PLACE_KEYS.map(value);
-            if !options.instance_credentials && !$credentials.iter().any(is_complete) {
+            let is_anonymous =
+                !options.instance_credentials && !$credentials.iter().any(is_complete);
+            if is_anonymous {
                 builder = builder.with_skip_signature(true);
             }
-            (
-                Box::new(builder.with_retry(no_retry).with_http_connector(connector).build()?) as _,
-                place,
-            )
+            let builder = $finish(builder, is_anonymous).with_retry(no_retry);
+            (Box::new(builder.with_http_connector(connector).build()?) as _, place)
         }};
     }
 
     Ok(match root.scheme() {
-        "s3" => cloud!(AmazonS3Builder, S3_CREDENTIALS),
-        "gs" => cloud!(GoogleCloudStorageBuilder, GCS_CREDENTIALS),
+        "s3" => cloud!(AmazonS3Builder, S3_CREDENTIALS, |builder: AmazonS3Builder, _| builder),
+        "gs" => cloud!(GoogleCloudStorageBuilder, GCS_CREDENTIALS, without_unusable_defaults),
         scheme if AZURE_SCHEMES.contains(&scheme) => {
-            cloud!(MicrosoftAzureBuilder, AZURE_CREDENTIALS)
+            cloud!(MicrosoftAzureBuilder, AZURE_CREDENTIALS, |builder: MicrosoftAzureBuilder, _| {
+                builder
+            })
         }
         "http" | "https" => {
             let builder = HttpBuilder::new().with_url(root.as_str()).with_retry(no_retry);
@@ -79,4 +84,34 @@ pub(super) fn connect(
             return Err(object_store::Error::NotSupported { source });
         }
     })
+}
+
+/// object_store reads gcloud's default credentials even for anonymous requests, and fails on most types of them.
+fn without_unusable_defaults(
+    builder: GoogleCloudStorageBuilder,
+    is_anonymous: bool,
+) -> GoogleCloudStorageBuilder {
+    let unknown_type = || {
+        let others = [
+            GoogleConfigKey::ServiceAccount,
+            GoogleConfigKey::ServiceAccountKey,
+            GoogleConfigKey::BearerToken,
+        ];
+        let path = builder.get_config_value(&GoogleConfigKey::ApplicationCredentials);
+        let path =
+            path.filter(|_| others.iter().all(|key| builder.get_config_value(key).is_none()))?;
+        let kind = crate::json::parse(&fs::read(&path).ok()?).ok()?["type"].as_str()?.to_owned();
+        (!["service_account", "authorized_user"].contains(&kind.as_str())).then_some((path, kind))
+    };
+    match unknown_type() {
+        Some((path, kind)) => {
+            tracing::warn!(
+                "{path}: credentials of the type {kind} are not supported, so requests are anonymous"
+            );
+        }
+        None if !is_anonymous => return builder,
+        None => {}
+    }
+    let nobody = StaticCredentialProvider::new(GcpCredential { bearer: String::new() });
+    builder.with_credentials(Arc::new(nobody)).with_skip_signature(true)
 }

@@ -1,8 +1,10 @@
 //! Fetched chunks on a local disk.
 //!
 //! An entry is a file named by the hash of its request. It holds a checksum of that name and the
-//! rest of the file, the length of the remote file, and the chunk. It is renamed into place and
-//! checked on every read, so processes need no lock, and a torn entry is a miss.
+//! rest of the file, the length of the remote file, the chunk, and the remote file's stamp. It is renamed
+//! into place and checked on every read, so processes need no lock, and a torn entry is a miss.
+//!
+//! Entries of version 1 have no stamp. The checksum's seed tells the versions apart.
 
 use std::{
     fs::{self, File},
@@ -18,11 +20,13 @@ use std::{
 use bytes::{Buf, Bytes};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use super::Part;
+use super::{Part, Stamp};
 use crate::{CacheCounts, Error, Result};
 
-/// The format's version is in this name. Nothing outside this subfolder is ever deleted.
+/// Entries of all versions share this subfolder and its budget. Nothing outside it is ever deleted.
 const FOLDER: &str = "voxfeed-chunks-v1";
+/// The seed of the checksum of an entry of version 2. That of version 1 is 0.
+const SEED: u64 = 2;
 /// The length that is noted for a file that does not exist.
 const ABSENT: u64 = u64::MAX;
 /// A chunk may be absent only because its upload had not ended, or a disk was not mounted.
@@ -34,7 +38,8 @@ const SWEEPS_PER_BUDGET: u64 = 16;
 
 /// A folder that keeps the chunks of remote volumes, within a budget. Processes may share it.
 ///
-/// Chunks never expire, so a volume must not change under its URL.
+/// Before a volume first uses what is kept of a file, it asks the server whether that file has changed.
+/// [`RemoteOptions::immutable`](crate::RemoteOptions::immutable) spares those requests.
 #[derive(Clone, Debug)]
 pub struct DiskCache(Arc<Shared>);
 
@@ -119,37 +124,35 @@ impl Entry {
         self.cache.folder.join(format!("{:032x}", self.name))
     }
 
-    fn checksum(&self, file_len: u64, chunk: &[u8]) -> u128 {
-        let mut hasher = Xxh3::new();
+    fn checksum(&self, seed: u64, contents: &[&[u8]]) -> u128 {
+        let mut hasher = Xxh3::with_seed(seed);
         hasher.update(&self.name.to_le_bytes());
-        hasher.update(&file_len.to_le_bytes());
-        hasher.update(chunk);
+        contents.iter().for_each(|piece| hasher.update(piece));
         hasher.digest128()
     }
 
-    /// `None` for a miss, and `Some(None)` for a chunk that is known to be absent.
-    pub(super) fn load(&self) -> Option<Option<Part>> {
-        let read = || {
-            let mut bytes = Bytes::from(fs::read(self.path()).ok()?);
-            let (checksum, file_len) =
-                (bytes.try_get_u128_le().ok()?, bytes.try_get_u64_le().ok()?);
-            let is_intact = checksum == self.checksum(file_len, &bytes);
-            if !is_intact {
-                return None;
-            }
-            let file = File::open(self.path()).ok()?;
-            if file_len == ABSENT {
-                let age = file.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
-                return (age < ABSENCE_LASTS).then_some(None);
-            }
-            // Sweeps go by this time. If it cannot be set, the entry only goes sooner.
-            let _ = file.set_modified(SystemTime::now());
-            Some(Some(Part { bytes, file_len }))
+    /// The chunk, or `None` if it was absent, and its file's stamp at that time.
+    pub(super) fn load(&self) -> Option<(Option<Part>, Option<Stamp>)> {
+        let mut bytes = Bytes::from(fs::read(self.path()).ok()?);
+        let checksum = bytes.try_get_u128_le().ok()?;
+        let stamp = if checksum == self.checksum(SEED, &[&bytes]) {
+            Some(Stamp(bytes.split_off(bytes.len().checked_sub(size_of::<u128>())?).get_u128_le()))
+        } else {
+            (checksum == self.checksum(0, &[&bytes])).then_some(None)?
         };
-        let cached = read();
-        (if cached.is_some() { &self.cache.hits } else { &self.cache.misses })
+        let (file_len, file) = (bytes.try_get_u64_le().ok()?, File::open(self.path()).ok()?);
+        if file_len == ABSENT {
+            let age = file.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
+            return (age < ABSENCE_LASTS).then_some((None, stamp));
+        }
+        // Sweeps go by this time. If it cannot be set, the entry only goes sooner.
+        let _ = file.set_modified(SystemTime::now());
+        Some((Some(Part { bytes, file_len }), stamp))
+    }
+
+    pub(super) fn count(&self, is_hit: bool) {
+        (if is_hit { &self.cache.hits } else { &self.cache.misses })
             .fetch_add(1, Ordering::Relaxed);
-        cached
     }
 
     /// If the file cannot be deleted, it goes on failing, and is never served as voxels.
@@ -158,20 +161,21 @@ impl Entry {
     }
 
     /// The chunk is in hand, so a full or read-only disk costs a later miss and is no error.
-    pub(super) fn store(&self, part: Option<&Part>) {
+    pub(super) fn store(&self, part: Option<&Part>, stamp: Stamp) {
         let (file_len, chunk) = part.map_or((ABSENT, &[][..]), |it| (it.file_len, &it.bytes));
-        if let Err(error) = self.try_store(file_len, chunk) {
+        if let Err(error) =
+            self.try_store(&[&file_len.to_le_bytes(), chunk, &stamp.0.to_le_bytes()])
+        {
             tracing::warn!("{}: a chunk was not kept: {error}", self.cache.folder.display());
         }
     }
 
-    fn try_store(&self, file_len: u64, chunk: &[u8]) -> io::Result<()> {
+    fn try_store(&self, contents: &[&[u8]]) -> io::Result<()> {
         // `File` gives the usual permissions, so that users can share a cache.
         let mut draft =
             tempfile::Builder::new().make_in(&self.cache.folder, |path| File::create_new(path))?;
-        draft.write_all(&self.checksum(file_len, chunk).to_le_bytes())?;
-        draft.write_all(&file_len.to_le_bytes())?;
-        draft.write_all(chunk)?;
+        draft.write_all(&self.checksum(SEED, contents).to_le_bytes())?;
+        contents.iter().try_for_each(|piece| draft.write_all(piece))?;
         let bytes = draft.persist(self.path())?.metadata()?.len();
 
         let mut written =

@@ -6,6 +6,11 @@ pub(crate) enum Failure {
     /// Which is also how a bucket that may not be listed answers for a key that it lacks.
     #[error("the server answered 403 Forbidden")]
     Forbidden,
+    /// A range counts the bytes of the encoded object, which are of no use alone.
+    #[error("it is stored with Content-Encoding: gzip, and so has no ranges")]
+    Encoded,
+    #[error("the server serves no suffix of a file")]
+    NoSuffix,
     #[error("{0}")]
     Other(String),
 }

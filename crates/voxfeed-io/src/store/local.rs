@@ -1,21 +1,18 @@
-//! The bytes of local files.
+//! The bytes of local files. None is mapped, since a file that is cut would then end the process.
 
 use std::{fs::File, io, path::Path};
 
 use bytes::Bytes;
-use memmap2::MmapOptions;
 use positioned_io::ReadAt;
 
-use super::Span;
-
-/// Below this size, reading costs less than mapping.
-const MIN_MAPPED_BYTES: usize = 256 << 10;
+use super::{Part, Span};
 
 /// A stretch of an open file, none of which has been read.
 pub(crate) struct FileRange {
     file: File,
     start: u64,
     len: usize,
+    file_len: u64,
 }
 
 impl FileRange {
@@ -29,13 +26,13 @@ impl FileRange {
         if metadata.is_dir() {
             return Err(io::ErrorKind::IsADirectory.into());
         }
-        let size = metadata.len();
-        let (start, end) = match span {
-            Span::Whole => (0, size),
-            Span::Range(range) => (range.start.min(size), range.end.min(size)),
-            Span::Last(len) => (size.saturating_sub(len), size),
-        };
-        Ok(Some(Self { file, start, len: end.saturating_sub(start) as usize }))
+        let (file_len, range) = (metadata.len(), span.within(metadata.len()));
+        Ok(Some(Self {
+            file,
+            start: range.start,
+            len: (range.end - range.start) as usize,
+            file_len,
+        }))
     }
 
     pub fn len(&self) -> usize {
@@ -44,7 +41,14 @@ impl FileRange {
 
     /// Fills `out` from `offset` within the range.
     pub fn read_at(&self, offset: usize, out: &mut [u8]) -> io::Result<()> {
-        self.file.read_exact_at(self.start + offset as u64, out)
+        self.file.read_exact_at(self.start + offset as u64, out).map_err(|error| {
+            match error.kind() {
+                io::ErrorKind::UnexpectedEof => {
+                    io::Error::other("its file was cut short while it was in use")
+                }
+                _ => error,
+            }
+        })
     }
 
     pub fn read(&self) -> io::Result<Bytes> {
@@ -52,17 +56,6 @@ impl FileRange {
             .map_err(|()| io::ErrorKind::OutOfMemory)?;
         self.read_at(0, &mut bytes)?;
         Ok(bytes.into())
-    }
-
-    /// A long range is mapped, so only the pages that are touched are ever read.
-    pub(super) fn map(&self) -> io::Result<Bytes> {
-        if self.len < MIN_MAPPED_BYTES {
-            return self.read();
-        }
-        // SAFETY: the map is read-only and lies within the file. That nobody changes a file in
-        // place while it is being read is a documented condition of `Volume::open`.
-        let map = unsafe { MmapOptions::new().offset(self.start).len(self.len).map(&self.file)? };
-        Ok(Bytes::from_owner(map))
     }
 }
 
@@ -74,6 +67,7 @@ fn absent<T>(path: &Path) -> io::Result<Option<T>> {
     }
 }
 
-pub(super) fn read(path: &Path, span: Span) -> io::Result<Option<Bytes>> {
-    FileRange::open(path, span)?.map(|range| range.map()).transpose()
+pub(super) fn read(path: &Path, span: Span) -> io::Result<Option<Part>> {
+    let read = |range: FileRange| Ok(Part { bytes: range.read()?, file_len: range.file_len });
+    FileRange::open(path, span)?.map(read).transpose()
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use tokio::sync::oneshot;
 
-use super::{Answer, Part};
+use super::{Part, server::Stamped};
 
 /// Unwanted bytes cost less than another request, up to about this many.
 const MAX_GAP_BYTES: u64 = 32 << 10;
@@ -13,7 +13,7 @@ const MAX_GAP_BYTES: u64 = 32 << 10;
 const MAX_MERGED_BYTES: u64 = 4 << 20;
 
 /// A range, and who waits for it.
-pub(super) type Want = (Range<u64>, oneshot::Sender<Answer>);
+pub(super) type Want = (Range<u64>, oneshot::Sender<Stamped>);
 
 /// One request, and the wants that it serves.
 pub(super) struct Merged {
@@ -43,7 +43,7 @@ impl Merged {
     }
 
     /// Gives each want its share of the answer, which is short if the file ends first.
-    pub fn deliver(self, answer: &Answer) {
+    pub fn deliver(self, answer: &Stamped) {
         for (range, reply) in self.wants {
             let share = |part: Part| {
                 if range == self.range {
@@ -55,7 +55,7 @@ impl Merged {
                 Part { bytes, ..part }
             };
             // It is no error if nobody waits any more.
-            let _ = reply.send(answer.clone().map(|part| part.map(share)));
+            let _ = reply.send(answer.clone().map(|(part, stamp)| (part.map(share), stamp)));
         }
     }
 }
@@ -86,8 +86,8 @@ mod tests {
         };
         let (wants, answers): (_, Vec<_>) = [2..4, 5..9, 9..12].map(want).into_iter().unzip();
         let part = Part { bytes: Bytes::from_static(b"23456"), file_len: 7 };
-        merge(wants).remove(0).deliver(&Ok(Some(part)));
-        let shares = answers.into_iter().map(|mut it| it.try_recv().unwrap().unwrap().unwrap());
+        merge(wants).remove(0).deliver(&Ok((Some(part), None)));
+        let shares = answers.into_iter().map(|mut it| it.try_recv().unwrap().unwrap().0.unwrap());
         assert_eq!(shares.map(|part| part.bytes).collect::<Vec<_>>(), ["23", "56", ""]);
     }
 }

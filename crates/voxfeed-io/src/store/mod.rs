@@ -1,7 +1,9 @@
 //! Where bytes come from: local files, and object stores.
 
+mod address;
 mod connect;
 mod disk_cache;
+mod encoding;
 mod failure;
 mod ignored_range;
 mod local;
@@ -9,7 +11,9 @@ mod merge;
 mod network;
 mod remote;
 mod retry;
+mod server;
 mod settings;
+mod stamp;
 mod stored;
 
 use std::{
@@ -24,7 +28,7 @@ pub use disk_cache::DiskCache;
 pub(crate) use failure::Failure;
 use remote::Remote;
 pub use settings::RemoteOptions;
-pub(crate) use {disk_cache::Entry, local::FileRange, stored::Stored};
+pub(crate) use {disk_cache::Entry, local::FileRange, stamp::Stamp, stored::Stored};
 
 /// Part of a file. It comes back short if the file ends first.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +36,17 @@ pub(crate) enum Span {
     Whole,
     Range(Range<u64>),
     Last(u64),
+}
+
+impl Span {
+    /// Its bytes in a file of this length.
+    fn within(&self, file_len: u64) -> Range<u64> {
+        match self {
+            Self::Whole => 0..file_len,
+            Self::Range(range) => range.start.min(range.end).min(file_len)..range.end.min(file_len),
+            Self::Last(len) => file_len.saturating_sub(*len)..file_len,
+        }
+    }
 }
 
 /// Some of a file's bytes, and the length of the whole.
@@ -66,7 +81,28 @@ impl Location {
     pub fn join(&self, name: &str) -> Self {
         match self {
             Self::Local(path) => Self::Local(path.join(name)),
-            Self::Remote(remote, key) => Self::Remote(Arc::clone(remote), format!("{key}/{name}")),
+            Self::Remote(remote, key) => {
+                Self::Remote(Arc::clone(remote), remote.address.join(key, name))
+            }
+        }
+    }
+
+    pub fn parent(&self) -> Option<Self> {
+        Some(match self {
+            Self::Local(path) => Self::Local(path.parent()?.into()),
+            Self::Remote(remote, key) => {
+                Self::Remote(Arc::clone(remote), key.rsplit_once('/')?.0.into())
+            }
+        })
+    }
+
+    /// The last part of its path.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Local(path) => path.file_name().unwrap_or_default().to_string_lossy().into(),
+            Self::Remote(remote, key) => {
+                remote.address.decoded(key).rsplit('/').next().unwrap_or_default().into()
+            }
         }
     }
 
@@ -81,12 +117,16 @@ impl Location {
 
     /// Reads metadata, which never comes from the disk cache. It blocks the calling thread.
     pub fn read(&self, span: Span) -> Result<Option<Bytes>, Failure> {
+        Ok(self.read_part(span)?.map(|part| part.bytes))
+    }
+
+    /// As [`read`](Self::read), with the length of the whole file.
+    pub fn read_part(&self, span: Span) -> Answer {
         match self {
             Self::Local(path) => local::read(path, span).map_err(Failure::other),
-            Self::Remote(remote, key) => {
-                let read = tokio::task::coop::unconstrained(remote.read(key, span));
-                Ok(futures::executor::block_on(read)?.map(|part| part.bytes))
-            }
+            Self::Remote(remote, key) => futures::executor::block_on(
+                tokio::task::coop::unconstrained(remote.read(key, span)),
+            ),
         }
     }
 
@@ -114,10 +154,7 @@ impl Location {
     /// Fetches an index, with the length of the file that it describes.
     pub async fn fetch_index(&self, span: Span) -> Answer {
         match self {
-            Self::Local(path) => {
-                let Some(bytes) = self.read(span)? else { return Ok(None) };
-                Ok(Some(Part { bytes, file_len: path.metadata().map_err(Failure::other)?.len() }))
-            }
+            Self::Local(_) => self.read_part(span),
             Self::Remote(remote, key) => remote.fetch(key, span).await,
         }
     }
@@ -151,7 +188,7 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Local(path) => path.display().fmt(f),
-            Self::Remote(remote, key) => f.write_str(&remote.url_of(key)),
+            Self::Remote(remote, key) => f.write_str(&remote.address.url_of(key)),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A bucket or a server.
 //!
-//! A chunk's fetch joins an equal one that is under way, or else tries the disk cache, or else
+//! A chunk's fetch joins an equal one that is under way, or else tries the disk cache and asks whether that is still current, or else
 //! waits briefly for neighbours to share a request with.
 
 use std::{
@@ -15,34 +15,40 @@ use futures::{
     future::{BoxFuture, Shared},
     stream::FuturesUnordered,
 };
-use object_store::{GetOptions, GetRange, ObjectStore, ObjectStoreExt, path::Path};
+use quick_cache::sync::Cache;
 use tokio::{
     sync::{Semaphore, oneshot},
     task::spawn_blocking,
 };
-use url::{Position, Url};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
-    Answer, DiskCache, Failure, Part, RemoteOptions, Span,
-    connect::{AZURE_SCHEMES, connect},
+    Answer, DiskCache, Failure, RemoteOptions, Span, Stamp,
+    address::Address,
+    connect::connect,
     disk_cache::Entry,
     merge::{Want, merge},
     network::Network,
+    server::{Server, Stamped},
 };
 
 const MAX_CONCURRENCY: usize = 4096;
 /// Long enough for a reader to ask for all chunks of a box, and short beside a round trip.
 const MERGE_WINDOW: Duration = Duration::from_millis(1);
+/// The files whose stamps a volume remembers, at about 100 bytes each. It asks again for others.
+const STAMPS: usize = 1 << 20;
 
 type Fetch = Shared<BoxFuture<'static, Answer>>;
 
 pub(crate) struct Remote {
-    store: Box<dyn ObjectStore>,
-    /// The scheme and host, with no password and no query.
-    origin: String,
+    pub(super) address: Address,
+    server: Server,
     /// Tells stores apart that share an origin: buckets of one name, or servers steered by a query.
     identity: String,
-    is_azure: bool,
+    /// By the hash of their keys, the stamps that files have now. `None` if a disk cache need not be checked.
+    stamps: Option<Cache<u128, Stamp>>,
+    /// Stands in where the server gives no stamp, so that what is kept then serves this volume alone.
+    own_stamp: Stamp,
     requests: Semaphore,
     under_way: Mutex<HashMap<(String, Span), Fetch>>,
     /// By key, the ranges that have not been requested yet.
@@ -62,17 +68,17 @@ impl Remote {
                 options.concurrency
             ));
         }
-        let mut root = Url::parse(url).map_err(|error| format!("not a valid URL: {error}"))?;
-        let key = Path::from_url_path(root.path()).map_err(|error| error.to_string())?;
-        root.set_path("");
+        let (address, key) = Address::parse(url)?;
         let (store, place) =
-            connect(&root, options).map_err(|error| Failure::at_root_of(&error))?;
-        let host = &root[Position::BeforeHost..Position::AfterPort];
+            connect(&address.root, options).map_err(|error| Failure::at_root_of(&error))?;
+        let checks_cache = options.disk_cache.is_some() && !options.immutable;
         let remote = Self {
-            store,
-            origin: format!("{}://{host}", root.scheme()),
-            identity: format!("{root} {place:?}"),
-            is_azure: AZURE_SCHEMES.contains(&root.scheme()),
+            server: Server::new(store, &address),
+            identity: format!("{} {place:?}", address.root),
+            address,
+            stamps: checks_cache
+                .then(|| Cache::with_weighter(1024, STAMPS as u64, quick_cache::UnitWeighter)),
+            own_stamp: Stamp(rand::random()),
             requests: Semaphore::new(options.concurrency),
             under_way: Mutex::default(),
             wanted: Mutex::default(),
@@ -80,17 +86,23 @@ impl Remote {
             caches_absence: !options.forbidden_is_absent,
             network: Network::shared().map_err(|error| error.to_string())?,
         };
-        Ok((remote, key.into()))
-    }
-
-    pub(super) fn url_of(&self, key: &str) -> String {
-        format!("{}/{}", self.origin, key.trim_start_matches('/'))
+        Ok((remote, key))
     }
 
     /// Gets metadata, in a request of its own. It may be awaited on any executor.
     pub(super) async fn read(self: &Arc<Self>, key: &str, span: Span) -> Answer {
         let (remote, key) = (Arc::clone(self), key.to_owned());
         let task = self.network.spawn(async move { remote.request_in_turn(&key, span).await });
+        Ok(task.await.map_err(Failure::other)??.0)
+    }
+
+    /// The stamp that a file has now, if the server gives one. It may be awaited on any executor.
+    pub(crate) async fn ask_stamp(self: &Arc<Self>, key: &str) -> Result<Option<Stamp>, Failure> {
+        let (remote, key) = (Arc::clone(self), key.to_owned());
+        let task = self.network.spawn(async move {
+            let _turn = remote.requests.acquire().await;
+            Ok(remote.server.head(&remote.address, &key).await?.1)
+        });
         task.await.map_err(Failure::other)?
     }
 
@@ -109,18 +121,32 @@ impl Remote {
     }
 
     pub(super) fn cache_entry(&self, key: &str, span: &Span) -> Option<Entry> {
-        Some(self.disk_cache.as_ref()?.entry(&format!("{} {key:?} {span:?}", self.identity)))
+        let (cache, key) = (self.disk_cache.as_ref()?, self.address.cache_key(key));
+        Some(cache.entry(&format!("{} {key:?} {span:?}", self.identity)))
+    }
+
+    /// Whether a file still has the stamp that it had when a part of it was kept.
+    async fn is_current(self: &Arc<Self>, key: &str, kept: Option<Stamp>) -> bool {
+        let Some(stamps) = &self.stamps else { return true };
+        let Some(kept) = kept else { return false };
+        // A server may refuse HEAD, as for a signed URL. The download that follows then brings the stamp.
+        let ask = async { self.ask_stamp(key).await.ok().flatten().unwrap_or(self.own_stamp) };
+        stamps.get_or_insert_async(&xxh3_128(key.as_bytes()), ask.never_error()).await == Ok(kept)
     }
 
     async fn fetch_through_cache(self: &Arc<Self>, key: &str, span: &Span) -> Answer {
         let Some(entry) = self.cache_entry(key, span) else {
-            return self.download(key, span).await;
+            return Ok(self.download(key, span).await?.0);
         };
         let lookup = entry.clone();
-        if let Ok(Some(cached)) = spawn_blocking(move || lookup.load()).await {
+        if let Ok(Some((cached, stamp))) = spawn_blocking(move || lookup.load()).await
+            && self.is_current(key, stamp).await
+        {
+            entry.count(true);
             return Ok(cached);
         }
-        let part = self.download(key, span).await?;
+        entry.count(false);
+        let (part, stamp) = self.download(key, span).await?;
         let is_lasting = match (&part, span) {
             (None, _) => self.caches_absence,
             // A file that is cut short may still be on its way up.
@@ -128,20 +154,22 @@ impl Remote {
             (Some(_), _) => true,
         };
         if is_lasting {
-            let part = part.clone();
-            spawn_blocking(move || entry.store(part.as_ref())).await.map_err(Failure::other)?;
+            let (part, stamp) = (part.clone(), stamp.unwrap_or(self.own_stamp));
+            spawn_blocking(move || entry.store(part.as_ref(), stamp))
+                .await
+                .map_err(Failure::other)?;
         }
         Ok(part)
     }
 
-    async fn download(self: &Arc<Self>, key: &str, span: &Span) -> Answer {
+    async fn download(self: &Arc<Self>, key: &str, span: &Span) -> Stamped {
         match span {
             Span::Range(range) => self.want(key, range.clone()).await.map_err(Failure::other)?,
             _ => self.request_in_turn(key, span.clone()).await,
         }
     }
 
-    fn want(self: &Arc<Self>, key: &str, range: Range<u64>) -> oneshot::Receiver<Answer> {
+    fn want(self: &Arc<Self>, key: &str, range: Range<u64>) -> oneshot::Receiver<Stamped> {
         let (reply, answer) = oneshot::channel();
         let mut wanted = lock(&self.wanted);
         let wants = wanted.entry(key.into()).or_default();
@@ -172,37 +200,17 @@ impl Remote {
         requests.collect::<()>().await;
     }
 
-    async fn request_in_turn(&self, key: &str, span: Span) -> Answer {
+    async fn request_in_turn(&self, key: &str, span: Span) -> Stamped {
         let _turn = self.requests.acquire().await;
         self.request(key, span).await
     }
 
-    async fn request(&self, key: &str, span: Span) -> Answer {
-        let path = Path::parse(key).map_err(Failure::other)?;
-        let get = async {
-            let range = match span {
-                Span::Whole => None,
-                Span::Range(range) => Some(GetRange::Bounded(range)),
-                // Azure alone serves no suffix, so it alone costs a HEAD, once for each shard.
-                Span::Last(len) if self.is_azure => {
-                    Some(GetRange::Offset(self.store.head(&path).await?.size.saturating_sub(len)))
-                }
-                Span::Last(len) => Some(GetRange::Suffix(len)),
-            };
-            let got =
-                self.store.get_opts(&path, GetOptions { range, ..Default::default() }).await?;
-            let (promised, file_len) = (got.range.end - got.range.start, got.meta.size);
-            Ok((Part { bytes: got.bytes().await?, file_len }, promised))
-        };
-        match get.await {
-            Ok((part, promised)) if part.bytes.len() as u64 == promised => Ok(Some(part)),
-            Ok((part, promised)) => Err(Failure::Other(format!(
-                "the server sent {} bytes for a range of {promised}",
-                part.bytes.len()
-            ))),
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
-            Err(error) => Err(Failure::at_root_of(&error)),
+    async fn request(&self, key: &str, span: Span) -> Stamped {
+        let (part, stamp) = self.server.get(&self.address, key, &span).await?;
+        if let Some(stamps) = &self.stamps {
+            stamps.insert(xxh3_128(key.as_bytes()), stamp.unwrap_or(self.own_stamp));
         }
+        Ok((part, stamp))
     }
 }
 

@@ -10,7 +10,7 @@ use std::{
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
-use http::{StatusCode, header, response::Parts};
+use http::{Method, StatusCode, header, response::Parts};
 use object_store::{
     ClientOptions,
     client::{
@@ -19,7 +19,7 @@ use object_store::{
     },
 };
 
-use super::{Failure, RemoteOptions, ignored_range};
+use super::{Failure, RemoteOptions, Stamp, address::Exact, encoding, ignored_range};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
@@ -30,6 +30,14 @@ const FIRST_CONTACT_DEADLINE: Duration = Duration::from_secs(3);
 const LEAST_BYTES_PER_SECOND: f64 = 4096.0;
 
 pub(super) const PAST_THE_END: &str = "the file is cut short: it ends before the bytes asked for";
+
+/// What an answer's headers say besides its bytes. It travels among the answer's extensions.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Remarks {
+    pub stamp: Option<Stamp>,
+    pub is_from_azure: bool,
+    pub is_encoded: bool,
+}
 
 #[derive(Debug)]
 pub(super) struct Connector(pub RemoteOptions);
@@ -78,7 +86,11 @@ impl From<HttpError> for Setback {
 
 #[async_trait::async_trait]
 impl HttpService for Retrying {
-    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        if let Some(Exact(url)) = request.extensions_mut().remove() {
+            let unusable = |error| HttpError::new(HttpErrorKind::Unknown, Failure::other(error));
+            *request.uri_mut() = url.parse::<http::Uri>().map_err(unusable)?;
+        }
         let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
         let failure = loop {
             let (failure, least_wait) = match self.attempt(request.clone()).await {
@@ -106,6 +118,7 @@ impl HttpService for Retrying {
 impl Retrying {
     async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, Setback> {
         let range = request.headers().get(header::RANGE).cloned();
+        let is_head = request.method() == Method::HEAD;
         let response = self.client.execute(request).await;
         if !matches!(&response, Err(error) if error.kind() == HttpErrorKind::Connect) {
             self.was_reached.store(true, Ordering::Relaxed);
@@ -114,15 +127,38 @@ impl Retrying {
         if head.status == StatusCode::FORBIDDEN && self.options.forbidden_is_absent {
             head.status = StatusCode::NOT_FOUND;
         }
-        check(&head)?;
+        let is_suffix =
+            range.as_ref().is_some_and(|range| range.as_bytes().starts_with(b"bytes=-"));
+        if is_suffix && matches!(head.status.as_u16(), 400 | 416) {
+            return Err(Setback::Lasting(Failure::NoSuffix));
+        }
+        check(&head, is_head)?;
+
+        let is_gzip = head.status.is_success()
+            && encoding::is_gzip(&head.headers).map_err(Setback::Lasting)?;
+        let is_encoded = is_gzip || encoding::is_transcoded(&head.headers);
+        if is_encoded && range.is_some() {
+            return Err(Setback::Lasting(Failure::Encoded));
+        }
+        let is_from_azure = head.headers.keys().any(|name| name.as_str().starts_with("x-ms-"));
+        head.extensions.insert(Remarks {
+            stamp: Stamp::of(&head.headers),
+            is_from_azure,
+            is_encoded,
+        });
 
         let body = unless_trickling(body, self.options.deadline);
-        let body = match range {
+        let mut body = match range {
             Some(range) if head.status == StatusCode::OK => {
                 ignored_range::cut_out(&range, &mut head, body).await?
             }
             _ => body.try_collect::<Vec<_>>().await?.concat().into(),
         };
+        if is_gzip && !is_head {
+            let plain = tokio::task::spawn_blocking(move || encoding::gunzip(&body)).await;
+            body = plain.map_err(Setback::lasting)?.map_err(Setback::Lasting)?;
+            head.headers.remove(header::CONTENT_LENGTH);
+        }
         // object_store needs a length, which a chunked answer lacks.
         head.headers.entry(header::CONTENT_LENGTH).or_insert(body.len().into());
         Ok(HttpResponse::from_parts(head, body.into()))
@@ -150,15 +186,19 @@ fn unless_trickling(
 }
 
 /// Passes an answer that holds the file, or says that there is none.
-fn check(head: &Parts) -> Result<(), Setback> {
+fn check(head: &Parts, is_head: bool) -> Result<(), Setback> {
     let text = |name: &str| head.headers.get(name).and_then(|value| value.to_str().ok());
     let answer = || Failure::Other(format!("the server answered {}", head.status));
     Err(match head.status.as_u16() {
         404 => return Ok(()),
+        200 if is_head => return Ok(()),
+        // HTTP/2 shows a cut by its own framing.
+        200 | 206 if head.version >= http::Version::HTTP_2 => return Ok(()),
         200 | 206 if text("content-length").or(text("transfer-encoding")).is_some() => {
             return Ok(());
         }
         200 | 206 => Setback::lasting("the server sent no length, so a cut could not be seen"),
+        501 if is_head => Setback::Lasting(answer()),
         408 | 429 | 500..600 => {
             let seconds = text("retry-after").and_then(|seconds| seconds.parse().ok());
             Setback::Passing(answer(), Duration::from_secs(seconds.unwrap_or(0)))

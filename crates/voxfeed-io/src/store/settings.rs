@@ -12,6 +12,7 @@ pub struct RemoteOptions {
     pub(super) settings: Vec<(String, String)>,
     pub(super) instance_credentials: bool,
     pub(super) forbidden_is_absent: bool,
+    pub(super) immutable: bool,
     pub(super) concurrency: usize,
     pub(super) timeout: Duration,
     pub(super) deadline: Duration,
@@ -24,6 +25,7 @@ impl Default for RemoteOptions {
             settings: Vec::new(),
             instance_credentials: false,
             forbidden_is_absent: false,
+            immutable: false,
             concurrency: 64,
             timeout: Duration::from_secs(15),
             deadline: Duration::from_secs(60),
@@ -48,6 +50,12 @@ impl RemoteOptions {
     /// Takes status 403 as "absent", for buckets that hide which keys exist. By default it is an error.
     pub fn forbidden_is_absent(mut self, is_absent: bool) -> Self {
         self.forbidden_is_absent = is_absent;
+        self
+    }
+
+    /// Promises that no file ever changes under its URL, so that a disk cache serves it without asking the server.
+    pub fn immutable(mut self, is_immutable: bool) -> Self {
+        self.immutable = is_immutable;
         self
     }
 

@@ -14,7 +14,7 @@ pub struct OutputFile {
 }
 
 impl OutputFile {
-    /// Starts the file that will replace any at `path`.
+    /// Starts the file that will replace any at `path`, and keep its mode. A link is followed.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         if path.is_dir() || path.to_string_lossy().ends_with(is_separator) {
@@ -27,8 +27,15 @@ impl OutputFile {
 
     /// As [`create`](Self::create), but refuses a `path` that is `source`'s or lies inside it.
     pub fn derived(path: impl AsRef<Path>, source: &Volume) -> Result<Self> {
-        check_apart(path.as_ref(), source.info())?;
+        check_apart(path.as_ref(), source)?;
         Self::create(path)
+    }
+
+    /// Replaces the file at `path` by `bytes`, whole or not at all.
+    pub fn save(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
+        let mut file = Self::create(path)?;
+        file.append(|file| file.write_all(bytes.as_ref()))?;
+        file.finish()
     }
 
     /// Appends what `write` writes. An error names the file.
@@ -39,7 +46,6 @@ impl OutputFile {
 
     /// Moves the file to its path, once the disk has it.
     pub fn finish(self) -> Result<()> {
-        self.file.get_ref().sync_all().map_err(|cause| self.draft.error(cause))?;
         drop(self.file);
         self.draft.publish()
     }

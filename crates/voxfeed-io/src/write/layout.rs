@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::{ArrayInfo, Axes, Block, DataType, axes::check_lengths};
+use crate::{ArrayInfo, Axes, Block, DataType, axes::check_lengths, note::Note};
 
 /// What every format needs to know of an array.
 #[derive(Clone, Debug)]
@@ -9,15 +9,46 @@ pub(super) struct Layout {
     pub shape: [usize; 4],
     pub data_type: DataType,
     pub fill: Vec<u8>,
+    pub nodata: Option<Vec<u8>>,
+    pub note: Note,
+    /// More than one make an axis of their own, before all others.
+    pub time_points: usize,
+    pub time_step: Option<(f64, String)>,
+    /// Whether a mask follows the channels as one more plane. Only a TIFF of one 2D image has that.
+    pub has_mask: bool,
 }
 
 impl Layout {
     pub fn new(axes: Axes, shape: [usize; 4], data_type: DataType) -> Self {
-        Self { axes, shape, data_type, fill: vec![0; data_type.size()] }
+        let (nodata, note, time_step, has_mask) = Default::default();
+        let fill = vec![0; data_type.size()];
+        Self { axes, shape, data_type, fill, nodata, note, time_points: 1, time_step, has_mask }
     }
 
+    /// For one time point of the array's stored numbers.
     pub fn of(info: &ArrayInfo) -> Self {
-        Self { fill: info.fill.clone(), ..Self::new(info.axes, info.shape, info.data_type) }
+        Self {
+            fill: info.fill.clone(),
+            nodata: info.nodata.clone(),
+            note: Note::of(info),
+            time_step: info.time_step.clone(),
+            ..Self::new(info.axes, info.shape, info.data_type)
+        }
+    }
+
+    /// All time points as one array, in which the channels of each follow those of the last.
+    pub fn all_channels(&self) -> Block {
+        let [channels, z, y, x] = self.shape;
+        Block::new([0; 4], [channels.saturating_mul(self.time_points), z, y, x])
+    }
+
+    /// Drops the entries for the axes that the array lacks.
+    pub fn select<T: Copy>(&self, time: T, czyx: [T; 4]) -> Vec<T> {
+        (self.time_points > 1).then_some(time).into_iter().chain(self.axes.select(czyx)).collect()
+    }
+
+    pub fn letters(&self) -> Vec<char> {
+        self.select('t', ['c', 'z', 'y', 'x'])
     }
 
     pub fn bounds(&self) -> Block {
@@ -26,12 +57,12 @@ impl Layout {
 
     /// Saturates at `usize::MAX`.
     pub fn bytes(&self) -> usize {
-        self.bounds().voxels().saturating_mul(self.data_type.size())
+        self.all_channels().voxels().saturating_mul(self.data_type.size())
     }
 
     /// The lengths of the axes that the array has.
     pub fn lengths(&self) -> Vec<usize> {
-        self.axes.select(self.shape)
+        self.select(self.time_points, self.shape)
     }
 
     pub fn check(&self, max_bytes: usize) -> Result<(), String> {
@@ -52,10 +83,10 @@ impl Layout {
         Ok(())
     }
 
-    /// The fill value as Zarr spells it.
-    pub fn fill_value(&self) -> Value {
+    /// `voxel` as Zarr spells it.
+    pub fn spell(&self, voxel: &[u8]) -> Value {
         let mut word = [0; 8];
-        word[..self.fill.len()].copy_from_slice(&self.fill);
+        word[..voxel.len()].copy_from_slice(voxel);
         let bits = u64::from_le_bytes(word);
         let float = |value: f64| match value {
             f64::INFINITY => json!("Infinity"),
@@ -80,17 +111,17 @@ impl Layout {
 impl ArrayInfo {
     /// The fill value as Zarr spells it: a number, a boolean, `"NaN"`, `"Infinity"` or `"-Infinity"`.
     pub fn fill_value(&self) -> Value {
-        Layout::of(self).fill_value()
+        Layout::of(self).spell(&self.fill)
     }
 
     /// The nodata, spelt as the [fill value](Self::fill_value) is.
     pub fn nodata_value(&self) -> Option<Value> {
-        Some(Layout { fill: self.nodata.clone()?, ..Layout::of(self) }.fill_value())
+        Some(Layout::of(self).spell(self.nodata.as_ref()?))
     }
 }
 
 /// Whether `voxels` is `voxel` over and over.
-pub(super) fn is_all(voxels: &[u8], voxel: &[u8]) -> bool {
+pub(crate) fn is_all(voxels: &[u8], voxel: &[u8]) -> bool {
     // Comparing the bytes with themselves, one voxel on, is a single `memcmp`.
     voxels.strip_prefix(voxel).is_some_and(|rest| voxels.starts_with(rest))
 }

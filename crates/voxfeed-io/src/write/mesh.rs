@@ -5,26 +5,77 @@ use std::{
     path::Path,
 };
 
-use super::{OutputFile, extension};
-use crate::{Error, Result, Volume};
+use glam::{DMat3, DVec3, Vec3};
 
-type Format = fn(&mut dyn Write, &[[f32; 3]], &[[f32; 3]], &[[u32; 3]]) -> io::Result<()>;
+use super::{OutputFile, extension};
+use crate::{Error, Placement, Result, Volume};
+
+type Format = fn(&mut dyn Write, &Mesh) -> io::Result<()>;
+
+/// ZYX vertices in voxels, and where those voxels lie if the file is to be in the world.
+struct Mesh<'a> {
+    positions: &'a [[f32; 3]],
+    normals: &'a [[f32; 3]],
+    triangles: &'a [[u32; 3]],
+    place: Option<Placement>,
+}
+
+impl Mesh<'_> {
+    /// In XYZ.
+    fn positions(&self) -> impl Iterator<Item = [f64; 3]> {
+        let placed =
+            |position: [f64; 3]| self.place.map_or(position, |place| place.position_of(position));
+        self.positions
+            .iter()
+            .map(move |position| placed(position.map(f64::from)))
+            .map(|[z, y, x]| [x, y, z])
+    }
+
+    /// In XYZ. A normal turns by the inverse transpose.
+    fn normals(&self) -> impl Iterator<Item = [f32; 3]> {
+        let turn =
+            self.place.map(|place| DMat3::from_cols_array_2d(&place.axes()).inverse().transpose());
+        let turned = move |&normal: &[f32; 3]| {
+            turn.map_or(normal, |turn| {
+                (turn * DVec3::from(Vec3::from(normal))).normalize_or_zero().as_vec3().into()
+            })
+        };
+        self.normals.iter().map(turned).map(|[z, y, x]| [x, y, z])
+    }
+
+    /// A mirror would turn each triangle inside out.
+    fn triangles(&self) -> impl Iterator<Item = [u32; 3]> {
+        let is_mirrored = self.place.is_some_and(|place| place.determinant() < 0.0);
+        self.triangles.iter().map(move |&[a, b, c]| if is_mirrored { [a, c, b] } else { [a, b, c] })
+    }
+}
 
 /// A mesh being written. Dropping it before [`finish`](Self::finish) leaves nothing behind.
 pub struct MeshWriter {
     file: OutputFile,
     format: Format,
+    place: Option<Placement>,
 }
 
 impl MeshWriter {
     /// Starts a `.ply` or `.obj` file, as the extension says in any case.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self { format: format_of(path.as_ref())?, file: OutputFile::create(path)? })
+        Ok(Self { format: format_of(path.as_ref())?, file: OutputFile::create(path)?, place: None })
     }
 
     /// As [`create`](Self::create), but refuses a `path` that is `source`'s or lies inside it.
     pub fn derived(path: impl AsRef<Path>, source: &Volume) -> Result<Self> {
-        Ok(Self { format: format_of(path.as_ref())?, file: OutputFile::derived(path, source)? })
+        Ok(Self {
+            format: format_of(path.as_ref())?,
+            file: OutputFile::derived(path, source)?,
+            place: None,
+        })
+    }
+
+    /// Writes the vertices where `place` puts their voxels, with positions of 64 bits.
+    #[must_use]
+    pub fn in_world(self, place: Placement) -> Self {
+        Self { place: Some(place), ..self }
     }
 
     /// Writes the mesh, whose positions and normals are ZYX. The file has them as XYZ.
@@ -39,7 +90,7 @@ impl MeshWriter {
             if normals.len() != positions.len() || !triangles.as_flattened().iter().all(is_vertex) {
                 return Err(io::Error::other("the normals or triangles do not fit the vertices"));
             }
-            (self.format)(file, positions, normals, triangles)
+            (self.format)(file, &Mesh { positions, normals, triangles, place: self.place })
         })
     }
 
@@ -57,38 +108,38 @@ fn format_of(path: &Path) -> Result<Format> {
     }
 }
 
-fn ply(
-    file: &mut dyn Write,
-    positions: &[[f32; 3]],
-    normals: &[[f32; 3]],
-    triangles: &[[u32; 3]],
-) -> io::Result<()> {
-    writeln!(file, "ply\nformat binary_little_endian 1.0\nelement vertex {}", positions.len())?;
-    for name in ["x", "y", "z", "nx", "ny", "nz"] {
-        writeln!(file, "property float {name}")?;
-    }
-    writeln!(file, "element face {}", triangles.len())?;
+fn ply(file: &mut dyn Write, mesh: &Mesh) -> io::Result<()> {
+    writeln!(
+        file,
+        "ply\nformat binary_little_endian 1.0\nelement vertex {}",
+        mesh.positions.len()
+    )?;
+    let kind = if mesh.place.is_some() { "double" } else { "float" };
+    ["x", "y", "z"].iter().try_for_each(|name| writeln!(file, "property {kind} {name}"))?;
+    ["nx", "ny", "nz"].iter().try_for_each(|name| writeln!(file, "property float {name}"))?;
+    writeln!(file, "element face {}", mesh.triangles.len())?;
     writeln!(file, "property list uchar int vertex_indices\nend_header")?;
-    for (&[z, y, x], &[nz, ny, nx]) in positions.iter().zip(normals) {
-        file.write_all(bytemuck::bytes_of(&[x, y, z, nx, ny, nz]))?;
+    for (position, normal) in mesh.positions().zip(mesh.normals()) {
+        match mesh.place {
+            Some(_) => file.write_all(bytemuck::bytes_of(&position))?,
+            None => file.write_all(bytemuck::bytes_of(&position.map(|at| at as f32)))?,
+        }
+        file.write_all(bytemuck::bytes_of(&normal))?;
     }
-    for triangle in triangles {
+    for triangle in mesh.triangles() {
         file.write_all(&[3])?;
-        file.write_all(bytemuck::bytes_of(triangle))?;
+        file.write_all(bytemuck::bytes_of(&triangle))?;
     }
     Ok(())
 }
 
-fn obj(
-    file: &mut dyn Write,
-    positions: &[[f32; 3]],
-    normals: &[[f32; 3]],
-    triangles: &[[u32; 3]],
-) -> io::Result<()> {
-    for (keyword, vectors) in [("v", positions), ("vn", normals)] {
-        vectors.iter().try_for_each(|[z, y, x]| writeln!(file, "{keyword} {x} {y} {z}"))?;
-    }
-    triangles.iter().try_for_each(|triangle| {
+fn obj(file: &mut dyn Write, mesh: &Mesh) -> io::Result<()> {
+    mesh.positions().try_for_each(|[x, y, z]| match mesh.place {
+        Some(_) => writeln!(file, "v {x} {y} {z}"),
+        None => writeln!(file, "v {} {} {}", x as f32, y as f32, z as f32),
+    })?;
+    mesh.normals().try_for_each(|[x, y, z]| writeln!(file, "vn {x} {y} {z}"))?;
+    mesh.triangles().try_for_each(|triangle| {
         let [a, b, c] = triangle.map(|index| u64::from(index) + 1);
         writeln!(file, "f {a}//{a} {b}//{b} {c}//{c}")
     })

@@ -1,5 +1,6 @@
 //! Writes arrays block by block, and shows them under their name only once they are whole.
 
+mod copy;
 mod draft;
 mod file;
 mod layout;
@@ -12,25 +13,35 @@ mod raw;
 mod replacing;
 mod scan;
 mod shards;
+mod signals;
 mod tiff;
+mod workspace;
 mod zarr;
 
-use std::{io, ops::ControlFlow, path::Path};
+use std::{io, path::Path};
 
 pub use file::OutputFile;
+pub(crate) use layout::is_all;
 pub use mesh::MeshWriter;
 pub use npy::header as npy_header;
-pub use pyramid::PyramidWriter;
+pub use pyramid::{Piece, PyramidWriter};
+pub use signals::stop_signals;
 
 use self::{draft::Draft, layout::Layout, scan::Scan};
-use crate::{Axes, Block, DataType, Error, Result, Volume};
+use crate::{Axes, Block, DataType, Error, Placement, Result, Volume, note::Note};
 
 /// The largest array that is written. Anything above it is taken for a mistake.
 const MAX_BYTES: usize = 16 << 40;
 
 /// A format that can be written.
 trait Sink: Send {
+    /// `block` lies in one time point of [`Layout::all_channels`].
     fn write(&mut self, block: Block, voxels: &[u8]) -> io::Result<()>;
+
+    /// Stores a byte for each pixel of `block`, if the layout has a mask.
+    fn write_mask(&mut self, _block: Block, _mask: &[u8]) -> io::Result<()> {
+        Ok(())
+    }
 
     /// The grid whose whole cells are the cheapest to write.
     fn grain(&self) -> [usize; 4] {
@@ -42,7 +53,8 @@ trait Sink: Send {
         voxel.iter().all(|&byte| byte == 0)
     }
 
-    fn finish(self: Box<Self>) -> io::Result<()> {
+    /// `layout` is the one that it was made for, with the meaning that its voxels have got since.
+    fn finish(self: Box<Self>, _layout: &Layout) -> io::Result<()> {
         Ok(())
     }
 }
@@ -65,6 +77,8 @@ pub struct Writer {
     sink: Box<dyn Sink>,
     draft: Draft,
     layout: Layout,
+    /// That of the volume that it is made from.
+    source_note: Note,
 }
 
 impl Writer {
@@ -73,7 +87,7 @@ impl Writer {
     /// - `.npy`
     /// - `.zarr`: a plain Zarr v3 array.
     /// - `.tif` or `.tiff`: uncompressed, and BigTIFF if need be. `bool` becomes `uint8`.
-    /// - `.png`: one slice of `uint8` or `uint16`, with 1 to 4 channels.
+    /// - `.png`: one slice of `uint8` or `uint16`, with 1 to 4 channels. `bool` becomes `uint8`.
     ///
     /// A file, a Zarr array or a [`PyramidWriter`]'s image at `path` will be replaced. A folder
     /// that holds anything else is refused.
@@ -103,26 +117,85 @@ impl Writer {
 
     /// As [`create`](Self::create), for an array that is made from `source`.
     ///
-    /// It has the source's axes, and one for channels if it needs that. A Zarr array of the same type
-    /// has its fill value. A `path` that is the source's, lies inside it or holds it is refused.
+    /// It has the source's axes, and one for channels if it needs that. If it has the source's ZYX shape, it
+    /// has its place; see [`placed`](Self::placed). If it has the source's type, it is taken to hold stored
+    /// numbers, and has their fill value, nodata and scaling; see [`computed`](Self::computed).
+    /// A `path` that is the source's, lies inside it or holds it is refused.
     pub fn derived(
         path: impl AsRef<Path>,
         source: &Volume,
         shape: [usize; 4],
         data_type: DataType,
     ) -> Result<Self> {
-        let (path, info) = (path.as_ref(), source.info());
-        replacing::check_apart(path, info)?;
-        let axes = match (info.axes, shape[0]) {
+        let layout = match data_type == source.info().data_type {
+            true => Layout::of(source.info()),
+            false => Self::layout_of_results(source, data_type),
+        };
+        Self::start_from(path.as_ref(), source, Layout { shape, ..layout })
+    }
+
+    /// As [`derived`](Self::derived), for values that were computed from the source's, whatever their type.
+    /// Floats have NaN as their nodata if the source can have missing voxels.
+    pub fn computed(
+        path: impl AsRef<Path>,
+        source: &Volume,
+        shape: [usize; 4],
+        data_type: DataType,
+    ) -> Result<Self> {
+        Self::start_from(
+            path.as_ref(),
+            source,
+            Layout { shape, ..Self::layout_of_results(source, data_type) },
+        )
+    }
+
+    fn layout_of_results(source: &Volume, data_type: DataType) -> Layout {
+        let info = source.info();
+        let Note { place, geo_keys, channel_names, .. } = Note::of(info);
+        let mut layout = Layout::new(info.axes, info.shape, data_type);
+        layout.note = Note { place, geo_keys, channel_names, ..Note::default() };
+        layout.nodata = data_type.voxel_of("NaN").filter(|_| info.marks_missing());
+        layout
+    }
+
+    /// Starts an array of `layout`, which is still that of `source` in all but its shape.
+    fn start_from(path: &Path, source: &Volume, mut layout: Layout) -> Result<Self> {
+        replacing::check_apart(path, source)?;
+        let whole = source.info().shape;
+        layout.axes = match (layout.axes, layout.shape[0]) {
             (Axes::Yx, 2..) => Axes::Cyx,
             (Axes::Zyx, 2..) => Axes::Czyx,
             (axes, _) => axes,
         };
-        let mut layout = Layout::new(axes, shape, data_type);
-        if data_type == info.data_type {
-            layout.fill.clone_from(&info.fill);
+        if layout.shape[0] != whole[0] {
+            (layout.note.channel_names, layout.note.alpha) = Default::default();
         }
-        Self::start(path, layout)
+        let frame = (layout.shape[1..] == whole[1..]).then_some(Placement::IDENTITY);
+        let source_note = layout.note.clone();
+        Ok(Self { source_note, ..Self::start(path, layout)? }.placed(frame))
+    }
+
+    /// Says where the voxels of a derived array lie among its source's. With `None` it has no place.
+    #[must_use]
+    pub fn placed(mut self, frame: Option<Placement>) -> Self {
+        let frame =
+            frame.map(|it| if self.layout.axes.spatial_rank() == 2 { it.flattened() } else { it });
+        let Note { place, geo_keys, .. } = self.source_note.clone().of_frame(frame);
+        (self.layout.note.place, self.layout.note.geo_keys) = (place, geo_keys);
+        self
+    }
+
+    /// Refuses `path` if an output there would change `input`: it is the input's, lies inside it or holds it.
+    pub fn check_apart(path: impl AsRef<Path>, input: &Volume) -> Result<()> {
+        replacing::check_apart(path.as_ref(), input)
+    }
+
+    /// As [`computed`](Self::computed), for a model's `float32` channels over `region` of `source`.
+    pub fn for_prediction(path: impl AsRef<Path>, source: &Volume, region: Block) -> Result<Self> {
+        let mut layout = Self::layout_of_results(source, DataType::F32);
+        layout.axes = if layout.axes.spatial_rank() == 2 { Axes::Cyx } else { Axes::Czyx };
+        (layout.shape, layout.note.channel_names) = (region.shape, Vec::new());
+        Ok(Self::start_from(path.as_ref(), source, layout)?.placed(Some(region.frame())))
     }
 
     /// As [`derived`](Self::derived), for ids of `source`'s voxels. Those never written are 0.
@@ -131,9 +204,9 @@ impl Writer {
         source: &Volume,
         data_type: DataType,
     ) -> Result<Self> {
-        let info = source.info();
-        replacing::check_apart(path.as_ref(), info)?;
-        Self::create(path, info.axes, info.shape, data_type)
+        let mut layout = Self::layout_of_results(source, data_type);
+        layout.note.is_labels = true;
+        Self::start_from(path.as_ref(), source, layout)
     }
 
     /// As [`derived`](Self::derived), for a 2D table of what was found in `source`.
@@ -143,7 +216,7 @@ impl Writer {
         [rows, columns]: [usize; 2],
         data_type: DataType,
     ) -> Result<Self> {
-        replacing::check_apart(path.as_ref(), source.info())?;
+        replacing::check_apart(path.as_ref(), source)?;
         Self::create(path, Axes::Yx, [1, 1, rows, columns], data_type)
     }
 
@@ -174,13 +247,13 @@ impl Writer {
             io::ErrorKind::InvalidInput => refuse(cause.to_string()),
             _ => draft.error(cause),
         })?;
-        Ok(Self { sink, draft, layout })
+        Ok(Self { sink, draft, layout, source_note: Note::default() })
     }
 
     /// Stores `voxels`, in C order, at `block`. Voxels that are never written are zero, or a Zarr
     /// array's fill value.
     pub fn write(&mut self, block: Block, voxels: &[u8]) -> Result<()> {
-        let bounds = self.layout.bounds();
+        let bounds = self.layout.all_channels();
         let is_inside = block.voxels() == 0 || block.intersect(&bounds) == Some(block);
         if !is_inside || voxels.len() != block.voxels() * self.layout.data_type.size() {
             let (bytes, shape) = (voxels.len(), bounds.shape);
@@ -194,40 +267,9 @@ impl Writer {
         self.sink.write(block, voxels).map_err(|cause| self.draft.error(cause))
     }
 
-    /// Fills the whole array with the box of `source` that starts at the CZYX `origin`, in bounded
-    /// memory, and [finishes](Self::finish).
-    ///
-    /// `progress` is told the fraction that is done, and may break off, which is an error.
-    pub fn copy(
-        mut self,
-        source: &Volume,
-        origin: [i64; 4],
-        progress: impl FnMut(f64) -> ControlFlow<()>,
-    ) -> Result<()> {
-        let (info, data_type) = (source.info(), self.layout.data_type);
-        if info.data_type != data_type {
-            return Err(self
-                .draft
-                .refusal(format!("cannot copy {} as {data_type}", info.data_type)));
-        }
-        let scan = Scan {
-            volume: source,
-            grain: self.sink.grain(),
-            skips_fill: self.sink.is_background(&info.fill),
-            draft: &self.draft,
-        };
-        let store = |piece: Block, voxels: &[u8]| {
-            let at = std::array::from_fn(|axis| piece.origin[axis] - origin[axis]);
-            let written = self.sink.write(Block::new(at, piece.shape), voxels);
-            written.map_err(|cause| self.draft.error(cause))
-        };
-        scan.run(&[Block::new(origin, self.layout.shape)], store, progress)?;
-        self.finish()
-    }
-
     /// Moves the array to its path.
     pub fn finish(self) -> Result<()> {
-        self.sink.finish().map_err(|cause| self.draft.error(cause))?;
+        self.sink.finish(&self.layout).map_err(|cause| self.draft.error(cause))?;
         self.draft.publish()
     }
 }

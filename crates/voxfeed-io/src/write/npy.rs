@@ -10,7 +10,8 @@ use crate::DataType;
 
 pub(super) fn create(path: &Path, layout: &Layout) -> io::Result<Box<dyn Sink>> {
     let header = header(&layout.lengths(), layout.data_type);
-    let mut raw = RawFile::create(path, header.len(), layout.bounds(), layout.data_type.size())?;
+    let mut raw =
+        RawFile::create(path, header.len(), layout.all_channels(), layout.data_type.size())?;
     raw.file.write_all(&header)?;
     Ok(Box::new(raw))
 }

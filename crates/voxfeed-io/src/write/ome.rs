@@ -1,59 +1,134 @@
-//! The group of an OME-Zarr 0.5 image.
+//! The groups of an OME-Zarr 0.5 image.
 
-use std::{array::from_fn, fs, path::Path};
+use std::{array::from_fn, path::Path};
 
 use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::Layout;
-use crate::{ArrayInfo, Placement, place::unit_of_length};
+use super::{Layout, replacing::read_json};
+use crate::{Placement, Volume, place::unit_of_length};
 
 /// Marks a pyramid as one that a later conversion may replace.
 const METHOD: &str = "voxfeed";
+const VERSION: &str = "0.5";
 
-pub(super) fn metadata(source: &ArrayInfo, levels: &[Layout], reduction: &str) -> Value {
-    let axes = source.axes;
+/// `levels` are a pyramid of `source`, and `labels` name the label images that go with it.
+pub(super) fn image_group(
+    source: &Volume,
+    levels: &[Layout],
+    reduction: &str,
+    labels: &[String],
+) -> Value {
+    let (info, finest) = (source.info(), &levels[0]);
     // OME-Zarr cannot turn an array, so a turned one is left in its voxels.
-    let in_space = source.in_space.filter(Placement::is_upright);
-    let describe_axis =
-        |name: char| match (name, in_space.and(source.unit.as_deref()).and_then(unit)) {
-            ('c', _) => json!({ "name": name, "type": "channel" }),
-            (_, Some(unit)) => json!({ "name": name, "type": "space", "unit": unit }),
-            (_, None) => json!({ "name": name, "type": "space" }),
+    let in_space = info.in_space.filter(Placement::is_upright);
+    let unit = in_space.and(info.unit.as_deref()).and_then(unit);
+    let describe_axis = |name: char| {
+        let (kind, unit) = match "zyx".find(name) {
+            Some(axis) => ("space", unit.filter(|_| !info.unknown_sides[axis])),
+            None if name == 'c' => ("channel", None),
+            None => ("time", finest.time_step.as_ref().map(|(_, unit)| time_unit(unit))),
         };
+        without_nulls(json!({ "name": name, "type": kind, "unit": unit }))
+    };
 
-    let mut placement = in_space.unwrap_or(source.in_level_0);
+    let mut placement = in_space.unwrap_or(info.in_level_0);
+    let time_step = finest.time_step.as_ref().map_or(1.0, |&(step, _)| step);
     let datasets = levels.iter().enumerate().map(|(number, level)| {
-        let per_axis = |channel, [z, y, x]: [f64; 3]| axes.select([channel, z, y, x]);
+        let per_axis = |time, channel, [z, y, x]: [f64; 3]| level.select(time, [channel, z, y, x]);
         let dataset = json!({
             "path": number.to_string(),
             "coordinateTransformations": [
-                { "type": "scale", "scale": per_axis(1.0, placement.step) },
-                { "type": "translation", "translation": per_axis(0.0, placement.offset) },
+                { "type": "scale", "scale": per_axis(time_step, 1.0, placement.step) },
+                { "type": "translation", "translation": per_axis(0.0, 0.0, placement.offset) },
             ],
         });
-        placement = halved(placement, level.shape);
+        placement = placement.of_frame(halving(level.shape));
         dataset
     });
+    let kept = kept_attributes(source, finest);
+    let record = json!({
+        "method": METHOD,
+        "version": env!("CARGO_PKG_VERSION"),
+        "labels": (!labels.is_empty()).then_some(labels),
+        "kept": digest(&kept),
+    });
     let image = json!({
-        "axes": axes.letters().chars().map(describe_axis).collect::<Value>(),
+        "name": source.source.ome().map(|image| &image.attributes["multiscales"][0]["name"]),
+        "axes": finest.letters().into_iter().map(describe_axis).collect::<Value>(),
         "datasets": datasets.collect::<Value>(),
         "type": reduction,
-        "metadata": { "method": METHOD, "version": env!("CARGO_PKG_VERSION") },
+        "metadata": without_nulls(record),
     });
-    json!({
-        "zarr_format": 3,
-        "node_type": "group",
-        "attributes": { "ome": { "version": "0.5", "multiscales": [image] } },
+    group(ome_attributes(&without_nulls(image), &kept))
+}
+
+pub(super) fn labels_group(names: &[String]) -> Value {
+    group(json!({ "version": VERSION, "labels": names }))
+}
+
+fn group(ome: Value) -> Value {
+    json!({ "zarr_format": 3, "node_type": "group", "attributes": { "ome": ome } })
+}
+
+/// `omero`, which has the channels' names and looks, and `image-label`, which has those of ids.
+type Kept = [Value; 2];
+
+fn ome_attributes(image: &Value, [omero, labels]: &Kept) -> Value {
+    without_nulls(
+        json!({ "version": VERSION, "multiscales": [image], "omero": omero, "image-label": labels }),
+    )
+}
+
+fn kept_attributes(source: &Volume, layout: &Layout) -> Kept {
+    let own = source.source.ome().map_or(&Value::Null, |image| &image.attributes);
+    let [mut omero, mut labels] = ["omero", "image-label"].map(|key| own[key].clone());
+    let picks = source.origin.as_ref().and_then(|origin| origin.1.channels.as_ref());
+    if let (Some(channels), Some(picks)) = (omero["channels"].as_array(), picks) {
+        omero["channels"] = picks.iter().filter_map(|&pick| channels.get(pick).cloned()).collect();
+    }
+    if omero.is_null() && !layout.note.channel_names.is_empty() {
+        // The format demands a colour and a window with each name.
+        let ends = layout.data_type.integers();
+        let [low, high] = if layout.data_type.is_float() {
+            [0.0, 1.0]
+        } else {
+            [*ends.start(), *ends.end()].map(|end| end as f64)
+        };
+        let window = json!({ "min": low, "max": high, "start": low, "end": high });
+        let channel = |name| json!({ "label": name, "color": "FFFFFF", "window": window });
+        omero =
+            json!({ "channels": layout.note.channel_names.iter().map(channel).collect::<Value>() });
+    }
+    if labels.is_null() && source.info().is_labels {
+        labels = json!({});
+    }
+    // Before 0.5, each had a version of its own.
+    [omero, labels].map(|mut kept| {
+        kept.as_object_mut().map(|kept| kept.remove("version"));
+        kept
     })
 }
 
-/// A coarse voxel lies midway between two fine ones. An axis of length 1 is not halved.
-fn halved(Placement { step, offset, .. }: Placement, shape: [usize; 4]) -> Placement {
-    let growth: [f64; 3] = from_fn(|axis| if shape[axis + 1] > 1 { step[axis] } else { 0.0 });
-    Placement::upright(
-        from_fn(|axis| step[axis] + growth[axis]),
-        from_fn(|axis| offset[axis] + growth[axis] / 2.0),
-    )
+/// Shows whether anyone has changed them since.
+fn digest(kept: &Kept) -> Option<String> {
+    let mut kept = json!(kept);
+    kept.sort_all_objects();
+    (kept != json!([null, null])).then(|| format!("{:016x}", xxh3_64(kept.to_string().as_bytes())))
+}
+
+fn without_nulls(mut object: Value) -> Value {
+    object
+        .as_object_mut()
+        .into_iter()
+        .for_each(|object| object.retain(|_, value| !value.is_null()));
+    object
+}
+
+/// Where the next level's voxels lie among those of `shape`: midway between two. An axis of length 1 is not halved.
+pub(super) fn halving(shape: [usize; 4]) -> Placement {
+    let step: [f64; 3] = from_fn(|axis| if shape[axis + 1] > 1 { 2.0 } else { 1.0 });
+    Placement::upright(step, step.map(|step| (step - 1.0) / 2.0))
 }
 
 /// OME-Zarr's name for a unit that TIFFs abbreviate.
@@ -62,12 +137,35 @@ fn unit(name: &str) -> Option<&str> {
     Some(name).filter(|name| !["", "pixel", "pixels"].contains(name))
 }
 
-/// The number of levels, if `folder` has our [`metadata`] and nothing was added to it.
-pub(super) fn levels_written_at(folder: &Path) -> Option<usize> {
-    let group: Value = serde_json::from_slice(&fs::read(folder.join("zarr.json")).ok()?).ok()?;
-    let attributes = &group["attributes"];
-    let image = &attributes["ome"]["multiscales"][0];
-    let is_ours = image["metadata"]["method"] == METHOD
-        && *attributes == json!({ "ome": { "version": "0.5", "multiscales": [image] } });
-    image["datasets"].as_array().filter(|_| is_ours).map(Vec::len)
+fn time_unit(name: &str) -> &str {
+    match name {
+        "us" | "µs" | "usec" => "microsecond",
+        "ms" | "msec" => "millisecond",
+        "s" | "sec" => "second",
+        "min" => "minute",
+        "h" | "hr" => "hour",
+        other => other,
+    }
+}
+
+/// An image that a conversion wrote, and to whose attributes nothing was added.
+pub(super) struct Written {
+    pub levels: usize,
+    pub labels: Vec<String>,
+}
+
+impl Written {
+    pub fn at(folder: &Path) -> Option<Self> {
+        let attributes = &read_json(&folder.join("zarr.json"))["attributes"];
+        let (image, kept) = (
+            &attributes["ome"]["multiscales"][0],
+            ["omero", "image-label"].map(|key| attributes["ome"][key].clone()),
+        );
+        let record = &image["metadata"];
+        let is_ours = record["method"] == METHOD
+            && record["kept"] == json!(digest(&kept))
+            && *attributes == json!({ "ome": ome_attributes(image, &kept) });
+        let labels = serde_json::from_value(record["labels"].clone()).unwrap_or_default();
+        Some(Self { levels: image["datasets"].as_array().filter(|_| is_ours)?.len(), labels })
+    }
 }

@@ -31,8 +31,14 @@ fn pixel_format(layout: &Layout) -> Result<(ColorType, BitDepth), String> {
     if slices != 1 {
         return Err(format!("a PNG holds one 2D image, not {slices} slices"));
     }
+    if layout.time_points > 1 {
+        return Err(format!(
+            "a PNG holds one time point, not {}; pick one with --time",
+            layout.time_points
+        ));
+    }
     let depth = match layout.data_type {
-        DataType::U8 => BitDepth::Eight,
+        DataType::Bool | DataType::U8 => BitDepth::Eight,
         DataType::U16 => BitDepth::Sixteen,
         other => return Err(format!("a PNG holds uint8 or uint16, not {other}")),
     };
@@ -56,7 +62,7 @@ impl Sink for PngSink {
         self.pixels.write(block, voxels)
     }
 
-    fn finish(mut self: Box<Self>) -> io::Result<()> {
+    fn finish(mut self: Box<Self>, _: &Layout) -> io::Result<()> {
         let [channels, _, height, width] = self.layout.shape;
         let file = BufWriter::new(File::create(&self.path)?);
         let mut encoder = Encoder::new(file, width as u32, height as u32);

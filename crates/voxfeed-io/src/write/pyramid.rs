@@ -4,7 +4,7 @@ use std::{
     array::from_fn,
     iter,
     ops::{ControlFlow, Deref},
-    path::Path,
+    path::{Component, Path},
 };
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
     shards::ShardedArray,
     zarr::{self, chunk_shape},
 };
-use crate::{Block, Error, Result, Volume};
+use crate::{ArrayInfo, Block, Error, OpenOptions, Result, Volume};
 
 /// Far more than a plain array may have, since absent chunks are neither read nor written.
 const MAX_BYTES: usize = 1 << 50;
@@ -21,20 +21,53 @@ const HALVING_COST: f64 = 0.5;
 
 /// Writes a volume as sharded OME-Zarr 0.5 with a pyramid, in bounded memory.
 ///
+/// It keeps all [open time points](Volume::open_time_points), and an OME-Zarr image's label images.
 /// This crate does no arithmetic on voxels, so the caller supplies the halving. Most programs use
 /// `voxfeed::Conversion`, which does.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct PyramidWriter<'a> {
     source: &'a Volume,
-    reduction: &'a str,
+    is_labels: bool,
     levels: Option<usize>,
 }
 
+/// Voxels that are to be halved.
+#[non_exhaustive]
+pub struct Piece<'a> {
+    /// The level that they are part of. If it has an alpha, they have all its channels.
+    pub level: &'a ArrayInfo,
+    /// Whether they are ids.
+    pub is_labels: bool,
+    /// CZYX.
+    pub shape: [usize; 4],
+    /// In C order.
+    pub voxels: &'a [u8],
+}
+
+/// An image of the output: the source, or one of its label images.
+struct Image {
+    /// Its folder within the output.
+    path: String,
+    source: Volume,
+    is_labels: bool,
+    levels: Vec<Layout>,
+}
+
+/// The state of a whole conversion.
+struct Writing<'a, H, P> {
+    draft: &'a Draft,
+    halve: H,
+    progress: P,
+    /// The cost of what is done, and of all.
+    done: f64,
+    total: f64,
+}
+
 impl<'a> PyramidWriter<'a> {
-    /// `reduction` names the halving in the metadata, such as `"mean"`.
-    pub fn new(source: &'a Volume, reduction: &'a str) -> Self {
-        Self { source, reduction, levels: None }
+    /// `is_labels` says that the voxels are ids.
+    pub fn new(source: &'a Volume, is_labels: bool) -> Self {
+        Self { source, is_labels, levels: None }
     }
 
     /// The number of levels, level 0 included. By default the last is the first to fit in one chunk.
@@ -45,94 +78,186 @@ impl<'a> PyramidWriter<'a> {
 
     /// Writes the image. It replaces and refuses what [`Writer::derived`](crate::Writer::derived) does.
     ///
-    /// `halve` is given a CZYX shape and its voxels, and returns half as many, rounded up, along
-    /// each of Z, Y and X. Blocks of nothing but the fill value are not passed to it.
+    /// `halve` returns half as many voxels as it is given, rounded up, along each of Z, Y and X.
+    /// Blocks of nothing but the fill value are not passed to it.
     /// `progress` is told the fraction that is done, and may break off, which is an error.
     pub fn write<B: Deref<Target = [u8]>, E: From<Error>>(
         self,
         path: impl AsRef<Path>,
-        mut halve: impl FnMut([usize; 4], &[u8]) -> Result<B, E>,
-        mut progress: impl FnMut(f64) -> ControlFlow<()>,
+        halve: impl FnMut(Piece) -> Result<B, E>,
+        progress: impl FnMut(f64) -> ControlFlow<()>,
     ) -> Result<(), E> {
-        let (path, info) = (path.as_ref(), self.source.info());
-        let levels = self.layouts().map_err(|reason| Error::invalid(path.display(), reason))?;
-        replacing::check_apart(path, info)?;
-        let draft = Draft::new(path)?;
-        let failed = |cause| draft.error(cause);
-        let group = ome::metadata(info, &levels, self.reduction);
-        zarr::create_node(&draft.path(), &group).map_err(failed)?;
-        let create = |number: usize| {
-            let path = draft.path().join(number.to_string());
-            ShardedArray::create(path, levels[number].clone()).map_err(failed)
-        };
-        let marks = progress_marks(&levels);
-        let mut report = |number: usize, fraction: f64| {
-            progress(marks[number] + fraction * (marks[number + 1] - marks[number]))
-        };
+        let path = path.as_ref();
+        let refuse = |reason| Error::invalid(path.display(), reason);
+        let mut main =
+            Image::new(String::new(), self.source.clone(), self.is_labels).map_err(refuse)?;
+        main.keep_levels(self.levels).map_err(refuse)?;
+        replacing::check_apart(path, self.source)?;
+        let (names, mut images) = (self.label_names()?, vec![main]);
+        for name in &names {
+            let mut labels = Image::new(format!("labels/{name}"), self.open_labels(name)?, true)
+                .map_err(refuse)?;
+            labels.levels.truncate(images[0].levels.len());
+            images.push(labels);
+        }
 
-        let mut fine = create(0)?;
-        Scan { volume: self.source, grain: fine.chunk_shape, skips_fill: true, draft: &draft }
-            .run(
-                &[info.bounds()],
-                |piece, voxels| fine.write(piece, voxels).map_err(failed),
-                |fraction| report(0, fraction),
-            )?;
-        for number in 1..levels.len() {
-            let mut coarse = create(number)?;
-            // A shard is 8 chunks long, and a chunk at most doubles, so shards hold whole grains.
-            let [_, z, y, x] = coarse.chunk_shape.map(|length| 2 * length);
-            let volume = &Volume::open(&fine.path)?;
-            let store = |piece: Block, voxels: &[u8]| -> Result<(), E> {
-                let [channel, z, y, x] = piece.origin;
-                let half = Block::new([channel, z / 2, y / 2, x / 2], halved(piece.shape));
-                let voxels = halve(piece.shape, voxels)?;
-                if voxels.len() != half.voxels() * info.data_type.size() {
-                    let (shape, bytes) = (piece.shape, voxels.len());
-                    return Err(draft
-                        .refusal(format!("{shape:?} halved is not {bytes} bytes"))
-                        .into());
-                }
-                Ok(coarse.write(half, &voxels).map_err(failed)?)
-            };
-            let scan = Scan { volume, grain: [1, z, y, x], skips_fill: true, draft: &draft };
-            scan.run(&fine.occupied(), store, |fraction| report(number, fraction))?;
-            fine = coarse;
+        let draft = Draft::new(path)?;
+        let create = |path: &str, node| {
+            zarr::create_node(&draft.path().join(path), &node).map_err(|cause| draft.error(cause))
+        };
+        if !names.is_empty() {
+            create("labels", ome::labels_group(&names))?;
+        }
+        let total = images.iter().map(Image::cost).sum();
+        let mut writing = Writing { draft: &draft, halve, progress, done: 0.0, total };
+        for image in &images {
+            let reduction = if image.is_labels { "mode" } else { "mean" };
+            let labels = if image.path.is_empty() { &names[..] } else { &[] };
+            create(&image.path, ome::image_group(&image.source, &image.levels, reduction, labels))?;
+            for (time, source) in image.source.each_time_point().enumerate() {
+                writing.time_point(image, time, storable(&source?))?;
+            }
         }
         Ok(draft.publish()?)
     }
 
-    fn layouts(&self) -> Result<Vec<Layout>, String> {
-        let finest = Layout::of(self.source.info());
+    fn label_names(&self) -> Result<Vec<String>> {
+        let Some(image) = self.source.source.ome() else { return Ok(Vec::new()) };
+        let names = image
+            .labels()
+            .map_err(|reason| Error::invalid(&image.group, format!("its labels: {reason}")))?;
+        let stays_inside = |name: &String| {
+            !name.is_empty()
+                && Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
+        };
+        match names.iter().find(|name| !stays_inside(name)) {
+            Some(name) => {
+                Err(Error::invalid(&image.group, format!("its labels `{name}` lie outside it")))
+            }
+            None => Ok(names),
+        }
+    }
+
+    /// At the source's level, or at their coarsest if they have fewer.
+    fn open_labels(&self, name: &str) -> Result<Volume> {
+        let finest = self.source.labels_at(name, 0)?;
+        let level = self.source.origin.as_ref().map_or(0, |origin| origin.1.level);
+        match level.min(finest.info().levels - 1) {
+            0 => Ok(finest),
+            level => finest.level(level),
+        }
+    }
+}
+
+/// Zarr has no masks, so one that is not a channel becomes a nodata.
+fn storable(source: &Volume) -> &Volume {
+    if source.info().alpha.is_some() { source } else { source.with_mask_as_nodata() }
+}
+
+impl Image {
+    /// With all levels down to a single voxel.
+    fn new(path: String, source: Volume, is_labels: bool) -> Result<Self, String> {
+        let info = storable(&source).info();
+        if is_labels {
+            info.check_holds_ids().map_err(|error| error.to_string())?;
+        }
+        let mut finest = Layout { time_points: source.open_time_points(), ..Layout::of(info) };
+        finest.note.is_labels = is_labels;
         finest.check(MAX_BYTES)?;
-        let mut levels: Vec<Layout> = iter::successors(Some(finest), |level| {
-            let shape = halved(level.shape);
-            (shape != level.shape).then(|| Layout { shape, ..level.clone() })
-        })
-        .collect();
+        let next = |level: &Layout| {
+            let (shape, note) =
+                (halved(level.shape), level.note.clone().of_frame(Some(ome::halving(level.shape))));
+            (shape != level.shape).then(|| Layout { shape, note, ..level.clone() })
+        };
+        Ok(Self { path, source, is_labels, levels: iter::successors(Some(finest), next).collect() })
+    }
+
+    fn keep_levels(&mut self, count: Option<usize>) -> Result<(), String> {
         let is_one_chunk =
             |level: &Layout| (1..4).all(|axis| level.shape[axis] <= chunk_shape(level.shape)[axis]);
-        let count = self
-            .levels
-            .unwrap_or_else(|| 1 + levels.iter().take_while(|level| !is_one_chunk(level)).count());
-        if !(1..=levels.len()).contains(&count) {
-            let (lengths, most) = (levels[0].lengths(), levels.len());
+        let count = count.unwrap_or_else(|| {
+            1 + self.levels.iter().take_while(|level| !is_one_chunk(level)).count()
+        });
+        if !(1..=self.levels.len()).contains(&count) {
+            let (lengths, most) = (self.levels[0].lengths(), self.levels.len());
             return Err(format!("a pyramid of {lengths:?} has 1 to {most} levels, not {count}"));
         }
-        levels.truncate(count);
-        Ok(levels)
+        self.levels.truncate(count);
+        Ok(())
+    }
+
+    /// The work of making level `number` at one time point.
+    fn cost_of(&self, number: usize) -> f64 {
+        let read = &self.levels[number.saturating_sub(1)];
+        (read.bytes() / read.time_points).max(1) as f64
+            * if number == 0 { 1.0 } else { HALVING_COST }
+    }
+
+    fn cost(&self) -> f64 {
+        (0..self.levels.len()).map(|number| self.cost_of(number)).sum::<f64>()
+            * self.levels[0].time_points as f64
+    }
+}
+
+impl<B, E, H, P> Writing<'_, H, P>
+where
+    B: Deref<Target = [u8]>,
+    E: From<Error>,
+    H: FnMut(Piece) -> Result<B, E>,
+    P: FnMut(f64) -> ControlFlow<()>,
+{
+    fn time_point(&mut self, image: &Image, time: usize, source: &Volume) -> Result<(), E> {
+        let draft = self.draft;
+        let failed = |cause| draft.error(cause);
+        let mut finer: Option<ShardedArray> = None;
+        for (number, layout) in image.levels.iter().enumerate() {
+            let path = draft.path().join(&image.path).join(number.to_string());
+            let mut level = ShardedArray::create(path, layout.clone(), time).map_err(failed)?;
+            let cost = image.cost_of(number);
+            let report = |fraction: f64| {
+                (self.progress)(((self.done + fraction * cost) / self.total).min(1.0))
+            };
+            if let Some(finer) = finer {
+                let volume = &OpenOptions::default().time(time).open(&finer.path)?;
+                // A shard is 8 chunks long, and a chunk at most doubles, so shards hold whole grains.
+                let [_, z, y, x] = level.chunk_shape.map(|length| 2 * length);
+                let channels = if layout.note.alpha.is_some() { layout.shape[0] } else { 1 };
+                let store = |piece: Block, voxels: &[u8]| -> Result<(), E> {
+                    let ([channel, z, y, x], shape) = (piece.origin, piece.shape);
+                    let half = Block::new([channel, z / 2, y / 2, x / 2], halved(shape));
+                    let voxels = (self.halve)(Piece {
+                        level: volume.info(),
+                        is_labels: image.is_labels,
+                        shape,
+                        voxels,
+                    })?;
+                    if voxels.len() != half.voxels() * layout.data_type.size() {
+                        return Err(draft
+                            .refusal(format!("{shape:?} halved is not {} bytes", voxels.len()))
+                            .into());
+                    }
+                    Ok(level.write(half, &voxels).map_err(failed)?)
+                };
+                Scan { volume, grain: [channels, z, y, x], skips_fill: true, draft }.run(
+                    &finer.occupied(),
+                    store,
+                    report,
+                )?;
+            } else {
+                let scan =
+                    Scan { volume: source, grain: level.chunk_shape, skips_fill: true, draft };
+                scan.run(
+                    &[layout.bounds()],
+                    |piece, voxels| level.write(piece, voxels).map_err(failed),
+                    report,
+                )?;
+            }
+            (finer, self.done) = (Some(level), self.done + cost);
+        }
+        Ok(())
     }
 }
 
 fn halved(shape: [usize; 4]) -> [usize; 4] {
     from_fn(|axis| if axis == 0 { shape[0] } else { shape[axis].div_ceil(2) })
-}
-
-/// The fraction of the work that is done before each level, and then 1.
-fn progress_marks(levels: &[Layout]) -> Vec<f64> {
-    let size = |level: &Layout| level.bytes().max(1) as f64;
-    let mut marks = vec![0.0, size(&levels[0])];
-    for finer in &levels[..levels.len() - 1] {
-        marks.push(marks[marks.len() - 1] + HALVING_COST * size(finer));
-    }
-    marks.iter().map(|mark| mark / marks[levels.len()]).collect()
 }

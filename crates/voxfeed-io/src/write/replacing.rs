@@ -5,41 +5,48 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
-use super::ome;
-use crate::{ArrayInfo, Error, Result, formats};
+use serde_json::Value;
+
+use super::{draft::behind_links, ome, zarr};
+use crate::{Error, Result, Volume, formats, store::Location};
 
 /// Refuses an output that is the input, lies inside it, or holds it.
-pub(super) fn check_apart(output: &Path, input: &ArrayInfo) -> Result<()> {
+pub(super) fn check_apart(output: &Path, input: &Volume) -> Result<()> {
     // A URL or an array in memory has no place on this disk.
-    let Ok(mut root) = fs::canonicalize(&input.location) else { return Ok(()) };
-    if input.format.starts_with("OME-Zarr") {
-        // The location is that of one level.
-        root.pop();
-    }
-    let in_real_folder = || {
-        let output = path::absolute(output).ok()?;
-        Some(output.parent()?.canonicalize().ok()?.join(output.file_name()?))
-    };
+    let Some((Location::Local(opened), _)) = input.origin.as_deref() else { return Ok(()) };
+    let in_real_folder =
+        |path: PathBuf| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
     // If the output is a link, both where it lies and where it leads count.
-    let mut places = in_real_folder().into_iter().chain(output.canonicalize());
-    if places.any(|place| place.starts_with(&root) || root.starts_with(&place)) {
-        let reason = format!("writing here would change the input, {}", root.display());
-        return Err(Error::invalid(output.display(), reason));
+    let places = [path::absolute(output), behind_links(output)]
+        .into_iter()
+        .flatten()
+        .filter_map(in_real_folder);
+    let places = Vec::from_iter(places.chain(output.canonicalize()));
+    // A pyramid's level may be a link to somewhere else.
+    for root in [opened, Path::new(&input.info().location)].into_iter().flat_map(fs::canonicalize) {
+        if places.iter().any(|place| place.starts_with(&root) || root.starts_with(place)) {
+            let reason = format!("writing here would change the input, {}", root.display());
+            return Err(Error::invalid(output.display(), reason));
+        }
     }
     Ok(())
 }
 
 pub(super) fn check_replaceable(target: &Path) -> Result<()> {
-    if !target.is_dir() {
-        return Ok(());
+    match target.metadata() {
+        Ok(old) if old.is_dir() => {}
+        Ok(old) if !old.is_file() => {
+            return Err(Error::invalid(
+                target.display(),
+                "it is a device or a pipe, so it is not replaced",
+            ));
+        }
+        _ => return Ok(()),
     }
     let stranger = if formats::zarr::is_array(target) {
         find(target, &stranger_in_array)
-    } else if let Some(levels) = ome::levels_written_at(target) {
-        find(target, &|entry| match name(entry).parse::<usize>() {
-            Ok(level) if level < levels => find(entry, &stranger_in_array),
-            _ => Ok((name(entry) != "zarr.json").then(|| entry.into())),
-        })
+    } else if let Some(image) = ome::Written::at(target) {
+        stranger_in_image(target, &image)
     } else {
         let reason = "this folder is not a Zarr array or an unchanged output of a conversion, \
                       so it is not replaced";
@@ -49,17 +56,45 @@ pub(super) fn check_replaceable(target: &Path) -> Result<()> {
         None => Ok(()),
         Some(stranger) => Err(Error::invalid(
             target.display(),
-            format!("this folder also holds {}, so it is not replaced", stranger.display()),
+            format!("this folder also holds {stranger}, so it is not replaced"),
         )),
     }
 }
 
-/// Something that is no part of an array, if there is any.
-type Stranger = io::Result<Option<PathBuf>>;
+/// Something that is no part of an output, if there is any.
+type Stranger = io::Result<Option<String>>;
 
 fn find(folder: &Path, stranger_in: &dyn Fn(&Path) -> Stranger) -> Stranger {
     let mut entries = folder.read_dir()?;
     entries.find_map(|entry| entry.and_then(|it| stranger_in(&it.path())).transpose()).transpose()
+}
+
+fn stranger_in_image(folder: &Path, image: &ome::Written) -> Stranger {
+    let in_labels = |entry: &Path| match ome::Written::at(entry) {
+        Some(labels) if image.labels.iter().any(|own| own == name(entry)) => {
+            stranger_in_image(entry, &labels)
+        }
+        _ if name(entry) == "zarr.json" && read_json(entry) == ome::labels_group(&image.labels) => {
+            Ok(None)
+        }
+        _ => Ok(Some(entry.display().to_string())),
+    };
+    find(folder, &|entry| match name(entry) {
+        "zarr.json" => Ok(None),
+        "labels" if !image.labels.is_empty() => find(entry, &in_labels),
+        level if level.parse().is_ok_and(|level: usize| level < image.levels) => {
+            match zarr::added_attribute(&read_json(&entry.join("zarr.json"))) {
+                Some(key) => Ok(Some(format!("the attribute `{key}` of {}", entry.display()))),
+                None => find(entry, &stranger_in_array),
+            }
+        }
+        _ => Ok(Some(entry.display().to_string())),
+    })
+}
+
+/// `null` if it cannot be read.
+pub(super) fn read_json(file: &Path) -> Value {
+    fs::read(file).ok().and_then(|text| crate::json::parse(&text).ok()).unwrap_or_default()
 }
 
 fn stranger_in_array(entry: &Path) -> Stranger {
@@ -69,7 +104,7 @@ fn stranger_in_array(entry: &Path) -> Stranger {
         return find(entry, &stranger_in_array);
     }
     let is_known = is_chunk_key || ["zarr.json", ".zarray", ".zattrs"].contains(&name);
-    Ok((!is_known).then(|| entry.into()))
+    Ok((!is_known).then(|| entry.display().to_string()))
 }
 
 fn name(entry: &Path) -> &str {

@@ -26,7 +26,7 @@ const PIECE_CHUNKS: usize = 1 << 16;
 const MAX_REGION_BYTES: usize = 256 << 20;
 /// Keeps the chunks that straddle two pieces.
 const CACHE_BYTES: usize = 128 << 20;
-/// A mapped chunk above this size is read where it is needed, not whole.
+/// An uncompressed local chunk above this size is read where it is needed, not whole.
 const LARGE_CHUNK_BYTES: usize = 16 << 20;
 const PROBES_AT_ONCE: usize = 64;
 
@@ -80,9 +80,9 @@ impl Scan<'_> {
     /// The least that can be read without waste.
     fn input_unit(&self) -> [usize; 4] {
         let info = self.volume.info();
-        let is_mapped = self.volume.source.resident().is_some()
+        let is_ranged = self.volume.source.resident().is_some()
             || (info.codecs.iter().all(|codec| codec == "bytes") && !info.location.contains("://"));
-        if is_mapped && info.chunk_bytes() > LARGE_CHUNK_BYTES { [1; 4] } else { info.chunk_shape }
+        if is_ranged && info.chunk_bytes() > LARGE_CHUNK_BYTES { [1; 4] } else { info.chunk_shape }
     }
 
     fn bytes(&self, shape: [usize; 4]) -> usize {

@@ -27,6 +27,8 @@ pub(super) struct ShardedArray {
     pub path: PathBuf,
     pub chunk_shape: [usize; 4],
     layout: Layout,
+    /// The time point that it writes.
+    time: u64,
     /// A shard's chunks along each axis.
     counts: [usize; 4],
     shards: BTreeSet<[u64; 4]>,
@@ -36,7 +38,8 @@ pub(super) struct ShardedArray {
 type Compressed = ([u64; 4], Vec<u8>);
 
 impl ShardedArray {
-    pub fn create(path: PathBuf, layout: Layout) -> io::Result<Self> {
+    /// Starts one time point. The first also makes the array.
+    pub fn create(path: PathBuf, layout: Layout, time: usize) -> io::Result<Self> {
         let chunk_shape = zarr::chunk_shape(layout.shape);
         let counts = from_fn(|axis| match axis {
             0 => 1,
@@ -45,7 +48,7 @@ impl ShardedArray {
         let codecs = json!([{
             "name": "sharding_indexed",
             "configuration": {
-                "chunk_shape": layout.axes.select(chunk_shape),
+                "chunk_shape": layout.select(1, chunk_shape),
                 "codecs": zarr::chunk_codecs(),
                 "index_codecs": [
                     { "name": "bytes", "configuration": { "endian": "little" } },
@@ -54,11 +57,14 @@ impl ShardedArray {
                 "index_location": "end",
             },
         }]);
-        let array = Self { path, chunk_shape, layout, counts, shards: BTreeSet::new() };
-        zarr::create_node(
-            &array.path,
-            &zarr::metadata(&array.layout, array.shard_shape(), codecs),
-        )?;
+        let array =
+            Self { path, chunk_shape, layout, time: time as u64, counts, shards: BTreeSet::new() };
+        if time == 0 {
+            zarr::create_node(
+                &array.path,
+                &zarr::metadata(&array.layout, array.shard_shape(), codecs),
+            )?;
+        }
         Ok(array)
     }
 
@@ -66,9 +72,13 @@ impl ShardedArray {
         from_fn(|axis| self.counts[axis] * self.chunk_shape[axis])
     }
 
-    /// The parts of the array that have a shard. The rest is the fill value.
+    /// The parts of the array that have a shard, with all channels. The rest is the fill value.
     pub fn occupied(&self) -> Vec<Block> {
-        let shards = self.shards.iter().map(|&shard| Block::cell(shard, self.shard_shape()));
+        let [_, depth, height, width] = self.shard_shape();
+        let places = BTreeSet::from_iter(self.shards.iter().map(|&[_, z, y, x]| [0, z, y, x]));
+        let shards = places
+            .into_iter()
+            .map(|at| Block::cell(at, [self.layout.shape[0], depth, height, width]));
         shards.filter_map(|shard| shard.intersect(&self.layout.bounds())).collect()
     }
 
@@ -107,7 +117,8 @@ impl ShardedArray {
     }
 
     fn append(&self, shard: [u64; 4], chunks: &[Compressed]) -> io::Result<()> {
-        let path = self.path.join(format!("c/{}", self.layout.axes.select(shard).iter().join("/")));
+        let path =
+            self.path.join(format!("c/{}", self.layout.select(self.time, shard).iter().join("/")));
         // All ones mark an absent chunk.
         let mut index = vec![0xff; self.counts.iter().product::<usize>() * ENTRY_BYTES];
         let mut file = if self.shards.contains(&shard) {

@@ -90,3 +90,27 @@ fn a_bucket_in_another_region_names_it_and_an_unknown_setting_is_refused() {
     cloud.misbehave(|_| Some(Fault::StatusWith(301, "x-amz-bucket-region: eu-west-2")));
     assert_eq!(run_child(&cloud, "s3", &[])[0].len(), 1);
 }
+
+#[test]
+fn a_key_is_literal_and_unusable_google_credentials_spoil_no_public_bucket() {
+    const KEY: &str = "a%20b#c?d+.zarr";
+    if let Some(scheme) = child_argument() {
+        return FORMAT
+            .model()
+            .assert_is(&Volume::open(format!("{scheme}://bucket/{KEY}")).unwrap());
+    }
+    let (fixture, cloud) = bucket();
+    let (home, bucket) = (fixture.folder.path(), fixture.folder.path().join("bucket"));
+    fs::rename(bucket.join(&fixture.name), bucket.join(KEY)).unwrap();
+    let credentials = home.join(".config/gcloud/application_default_credentials.json");
+    write(&credentials, r#"{"type": "external_account"}"#);
+    for scheme in ["s3", "gs", "az"] {
+        run_child(&cloud, scheme, &[("HOME", home.to_str().unwrap())]);
+    }
+    let [log, metadata] = run_child(
+        &cloud,
+        "gs",
+        &[("GOOGLE_APPLICATION_CREDENTIALS", credentials.to_str().unwrap())],
+    );
+    assert!(metadata.is_empty() && !log.iter().any(|request| request.is_signed));
+}

@@ -2,12 +2,14 @@
 
 use std::{fs, path::Path, sync::mpsc, time::Duration};
 
+use itertools::Itertools;
 use tempfile::TempDir;
 use voxfeed_io::{DiskCache, RemoteOptions, Volume};
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
     fixtures::{Fixture, Format},
-    server::{Fault, Server},
+    server::{Fault, Request, Server},
     support::*,
 };
 
@@ -40,17 +42,30 @@ impl Setup {
         self.server.url(&self.fixture.name)
     }
 
-    /// Reads everything as a new process would. Returns the requests after opening, the hits and the misses.
+    /// The requests after opening, when everything is read twice.
+    fn requests(&self, options: RemoteOptions) -> Vec<Request> {
+        let cache = DiskCache::new(&self.folder, ROOMY).unwrap();
+        let volume = open(&self.url(), options.disk_cache(cache)).unwrap();
+        self.server.take_log();
+        (0..2).for_each(|_| self.fixture.model.assert_is(&volume));
+        self.server.take_log()
+    }
+
+    /// Reads everything as a new process would. Returns the downloads after opening, the hits and the misses.
     fn epoch(&self, budget: u64) -> (usize, u64, u64) {
         let (volume, cache) = cached(&self.url(), &self.folder, budget);
         self.server.take_log();
         self.fixture.model.assert_is(&volume);
-        (self.server.take_log().len(), cache.counts().hits, cache.counts().misses)
+        (
+            self.server.take_log().iter().filter(|it| it.method == "GET").count(),
+            cache.counts().hits,
+            cache.counts().misses,
+        )
     }
 }
 
 #[test]
-fn a_second_epoch_makes_no_request_for_a_chunk() {
+fn a_second_epoch_downloads_no_chunk() {
     let formats =
         [Format::ZarrV2, Format::OmeZarr, Format::Shards, Format::TiledTiff, Format::PlainTiff];
     for setup in formats.map(Setup::new) {
@@ -184,5 +199,65 @@ fn an_absent_chunk_is_asked_for_again_after_a_day() {
     for entry in setup.folder.path().join("voxfeed-chunks-v1").read_dir().unwrap() {
         fs::File::open(entry.unwrap().path()).unwrap().set_modified(yesterday).unwrap();
     }
-    assert_eq!(setup.epoch(ROOMY).1, 0);
+    assert!(!setup.requests(RemoteOptions::default().immutable(true)).is_empty());
+}
+
+#[test]
+fn each_file_is_checked_once_in_a_run_unless_it_is_immutable() {
+    for setup in [Format::ZarrV2, Format::Shards].map(Setup::new) {
+        let first = setup.requests(RemoteOptions::default());
+        assert!(first.iter().all(|request| request.method == "GET"));
+        let second = setup.requests(RemoteOptions::default());
+        assert!(second.iter().all(|request| request.method == "HEAD"));
+        assert_eq!(second.len(), first.iter().map(|request| &request.path).unique().count());
+        assert!(setup.requests(RemoteOptions::default().immutable(true)).is_empty());
+    }
+}
+
+#[test]
+fn a_volume_that_was_rewritten_is_fetched_again() {
+    let refuses_head = |request: &Request| (request.method == "HEAD").then_some(Fault::Status(403));
+    let plans: [fn(&Request) -> _; 3] = [|_| None, |_| Some(Fault::NoStamp), refuses_head];
+    for plan in plans {
+        let setup = Setup::new(Format::ZarrV2Raw);
+        setup.server.misbehave(plan);
+        let chunks = files_under(&setup.fixture.path)
+            .into_iter()
+            .filter(|it| !it.to_string_lossy().contains("/.z"));
+        let [changed, added, removed] = chunks.collect_vec()[..3].to_vec().try_into().unwrap();
+        let later = fs::read(&added).unwrap();
+        fs::remove_file(&added).unwrap();
+        let through_cache = || {
+            let (volume, _) = cached(&setup.url(), &setup.folder, ROOMY);
+            read(&volume, volume.info().bounds()).unwrap()
+        };
+        let before = through_cache();
+        edit(&changed, |bytes| bytes[0] ^= 1);
+        write(&added, later);
+        fs::remove_file(removed).unwrap();
+        let after = through_cache();
+        assert!(after != before && after == read_whole(&setup.fixture.path).unwrap());
+    }
+}
+
+#[test]
+fn an_entry_of_version_1_is_fetched_once_more_unless_it_is_immutable() {
+    let setup = Setup::new(Format::ZarrV2Raw);
+    let folder = setup.folder.path().join("voxfeed-chunks-v1");
+    let requests = setup.requests(RemoteOptions::default());
+    fs::remove_dir_all(&folder).unwrap();
+    for Request { path, .. } in &requests {
+        let place = "[None, None, None, None, None]";
+        let name = xxh3_128(format!("{} {place} {path:?} Whole", setup.server.url("")).as_bytes());
+        let chunk = fs::read(setup.fixture.folder.path().join(path)).ok();
+        let len = chunk.as_ref().map_or(u64::MAX, |chunk| chunk.len() as u64);
+        let contents = [&len.to_le_bytes()[..], &chunk.unwrap_or_default()].concat();
+        let checksum = xxh3_128(&[&name.to_le_bytes()[..], &contents].concat());
+        write(
+            &folder.join(format!("{name:032x}")),
+            [&checksum.to_le_bytes()[..], &contents].concat(),
+        );
+    }
+    assert!(setup.requests(RemoteOptions::default().immutable(true)).is_empty());
+    assert_eq!([setup.epoch(ROOMY).0, setup.epoch(ROOMY).0], [requests.len(), 0]);
 }

@@ -1,5 +1,6 @@
 //! Stores and formats, in one binary because links are slow.
 
+mod changes;
 mod clouds;
 mod conformance;
 mod damage;

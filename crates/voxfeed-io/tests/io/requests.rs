@@ -132,3 +132,37 @@ fn a_query_reaches_the_server_and_no_message() {
     let unopened = Volume::open(server.url("a.zarr?token=secret")).unwrap_err();
     assert!(!format!("{volume:?} {unread} {unopened}").contains("secret"));
 }
+
+#[test]
+fn files_that_are_stored_with_a_content_encoding_are_unpacked() {
+    for (fixture, server, url) in Format::remote().map(served) {
+        server.misbehave(|_| Some(Fault::Gzipped));
+        fixture.model.assert_is(&Volume::open(&url).unwrap());
+        let whole = server.take_log().into_iter().filter(|request| request.range.is_none());
+        assert!(whole.map(|request| request.path).all_unique(), "{url}");
+        server.misbehave(|_| Some(Fault::StatusWith(200, "Content-Encoding: br")));
+        assert_fails_with(Volume::open(&url), "Content-Encoding br is not supported");
+    }
+}
+
+#[test]
+fn a_path_is_sent_as_it_was_typed() {
+    let (fixture, server, _) = served(Format::ZarrV3);
+    fs::create_dir(fixture.folder.path().join("a")).unwrap();
+    fs::rename(&fixture.path, fixture.folder.path().join("a/b+c+%.zarr")).unwrap();
+    let typed = "a%2Fb%2Bc+%25.zarr";
+    fixture.model.assert_is(&Volume::open(server.url(typed)).unwrap());
+    assert!(server.take_log().iter().all(|request| request.target.starts_with(typed)));
+}
+
+#[test]
+fn a_server_without_suffixes_is_asked_for_lengths() {
+    let is_suffix =
+        |request: &Request| request.range.as_ref().is_some_and(|it| it.starts_with('-'));
+    let (fixture, server, url) = served(Format::Shards);
+    server.misbehave(|_| Some(Fault::Azure));
+    fixture.model.assert_is(&Volume::open(&url).unwrap());
+    assert!(!server.take_log().iter().any(is_suffix));
+    server.misbehave(move |request| is_suffix(request).then_some(Fault::Status(400)));
+    fixture.model.assert_is(&Volume::open(&url).unwrap());
+}

@@ -36,6 +36,12 @@ pub enum Fault {
     Slow,
     /// Sends a byte at a time, and never finishes.
     Trickle,
+    /// Keeps the file gzipped, as S3 does: a range counts the gzipped bytes.
+    Gzipped,
+    /// Gives neither an ETag nor a time of change.
+    NoStamp,
+    /// Names itself as Azure does.
+    Azure,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -43,6 +49,8 @@ pub struct Request {
     pub method: String,
     /// Decoded, and without its first slash.
     pub path: String,
+    /// As it was sent.
+    pub target: String,
     pub query: String,
     pub range: Option<String>,
     pub is_signed: bool,
@@ -165,6 +173,7 @@ fn read_request(input: impl BufRead) -> Option<Request> {
     let mut request = Request {
         method: method.into(),
         path: object_store::path::Path::from_url_path(path).ok()?.into(),
+        target: path.into(),
         query: query.into(),
         ..Request::default()
     };
@@ -193,6 +202,11 @@ fn answer<'a>(file: Option<&'a [u8]>, range: Option<&str>) -> (u16, String, &'a 
 }
 
 fn render(request: &Request, file: Option<&[u8]>, fault: Option<Fault>) -> Vec<u8> {
+    let gzipped = file.filter(|_| fault == Some(Fault::Gzipped)).map(|file| {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(file).and_then(|()| encoder.finish()).unwrap()
+    });
+    let file = gzipped.as_deref().or(file);
     let (status, mut headers, body) = match fault {
         Some(Fault::Hangup | Fault::Silence) => return Vec::new(),
         Some(Fault::Status(status)) => (status, String::new(), &b"sorry"[..]),
@@ -200,9 +214,18 @@ fn render(request: &Request, file: Option<&[u8]>, fault: Option<Fault>) -> Vec<u
         Some(Fault::IgnoreRange) => answer(file, None),
         _ => answer(file, request.range.as_deref()),
     };
-    headers += "Last-Modified: Thu, 01 Jan 2026 00:00:00 GMT\r\n";
-    if fault != Some(Fault::CutWithoutETag) {
-        headers += "ETag: \"1\"\r\n";
+    if fault != Some(Fault::NoStamp) {
+        headers += "Last-Modified: Thu, 01 Jan 2026 00:00:00 GMT\r\n";
+    }
+    if !matches!(fault, Some(Fault::CutWithoutETag | Fault::NoStamp)) {
+        headers +=
+            &format!("ETag: \"{:x}\"\r\n", xxhash_rust::xxh3::xxh3_64(file.unwrap_or_default()));
+    }
+    if gzipped.is_some() {
+        headers += "Content-Encoding: gzip\r\n";
+    }
+    if fault == Some(Fault::Azure) {
+        headers += "x-ms-version: 2009-09-19\r\n";
     }
 
     let half = &body[..body.len() / 2];

@@ -1,6 +1,6 @@
 //! Writing arrays, and reading them back.
 
-use std::{fs, path::PathBuf};
+use std::{fs, os::unix::fs::DirBuilderExt, path::PathBuf};
 
 use tempfile::TempDir;
 use voxfeed_io::{Axes, Block, DataType, OpenOptions, Reader, Volume, Writer};
@@ -89,4 +89,28 @@ fn a_chosen_channel_axis_comes_first() {
         .read(&volume, Block::new([5, 0, 0, 0], [1, 1, 1, 2]))
         .unwrap();
     assert_eq!(row, [6, 0, 72, 0]);
+}
+
+#[test]
+fn a_rerun_puts_back_an_array_that_a_dead_run_had_moved_aside() {
+    let folder = TempDir::new().unwrap();
+    let path = write_ramp(&folder, "a.zarr");
+    let start = || Writer::create(&path, Axes::Yx, [1; 4], DataType::U8).unwrap();
+    let writer = start();
+    let hidden = folder
+        .path()
+        .read_dir()
+        .unwrap()
+        .map(|it| it.unwrap().path())
+        .find(|it| *it != path)
+        .unwrap();
+    let lock = fs::read(hidden.join("lock")).unwrap();
+    drop(writer);
+
+    fs::DirBuilder::new().mode(0o700).create(&hidden).unwrap();
+    fs::write(hidden.join("lock"), lock).unwrap();
+    fs::rename(&path, hidden.join("old")).unwrap();
+    drop(start());
+    assert!(read_whole(&path).unwrap() == ramp());
+    assert_eq!(entries(&folder), 1);
 }

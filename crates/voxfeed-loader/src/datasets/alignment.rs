@@ -36,18 +36,38 @@ impl Alignment {
             2 => from.in_plane().relative_to(to.in_plane()),
             _ => from.relative_to(to),
         };
-        let (as_levels, in_world) =
-            (relative((grid.in_level_0, other.in_level_0)), in_one_unit(grid, other));
-        let placement = in_world.map_or(as_levels, relative);
         let (mut ours, theirs) = (lengths(grid), lengths(other));
         if other.axes.spatial_rank() == 2 {
             ours[0] = 1.0;
         }
         // Levels round their shapes, by less than a voxel of the coarser one.
-        let is_level = |axis: usize| {
-            (ours[axis] * placement.step[axis] - theirs[axis]).abs() < placement.step[axis].max(1.0)
+        let is_level = |placement: Placement| {
+            (0..3).all(|axis| {
+                (ours[axis] * placement.step[axis] - theirs[axis]).abs()
+                    < placement.step[axis].max(1.0)
+            })
         };
-        if !in_world.map_or((0..3).all(is_level), |_| overlap(placement, ours, theirs)) {
+        // Inches come from a resolution for printing, which each program sets as it likes.
+        let is_printed = [grid, other].iter().any(|info| info.unit.as_deref() == Some("inch"));
+        let in_world =
+            in_one_unit(grid, other).filter(|&places| !is_printed || is_level(relative(places)));
+        let as_levels = relative((grid.in_level_0, other.in_level_0));
+        let is_unknown = |axis: usize| grid.unknown_sides[axis] || other.unknown_sides[axis];
+        let mut placement =
+            in_world.map_or(as_levels, |places| on_axes(relative(places), as_levels, is_unknown));
+        if other.is_labels {
+            // OME-Zarr's labels have length 1 along an axis on which they do not change.
+            let is_constant = |axis: usize| {
+                theirs[axis] == 1.0 && ours[axis] > 1.0 && placement.offset[axis].abs() < 0.5
+            };
+            let step = ours.map(f64::recip);
+            placement = on_axes(
+                placement,
+                Placement::upright(step, step.map(|step| (step - 1.0) / 2.0)),
+                is_constant,
+            );
+        }
+        if !in_world.map_or(is_level(placement), |_| overlap(placement, ours, theirs)) {
             let [ours, theirs] = [grid, other].map(|info| info.axes.select(info.shape));
             return Err(Error::Invalid(format!(
                 "{} of {theirs:?} does not line up with {} of {ours:?}; \
@@ -58,18 +78,36 @@ impl Alignment {
         let is_upright =
             |&(from, to): &(Placement, Placement)| from.is_upright() && to.is_upright();
         let is_one_unit = grid.geotransform.is_some() || grid.unit == other.unit;
-        let in_state = grid
-            .in_space
-            .zip(other.in_space)
+        let stated = [grid, other].map(|info| match info.as_stated.as_deref() {
+            Some(&[in_level_0, in_space]) => (in_level_0, Some(in_space)),
+            None => (info.in_level_0, info.in_space),
+        });
+        let as_levels = relative((stated[0].0, stated[1].0));
+        let in_state = stated[0]
+            .1
+            .zip(stated[1].1)
             .filter(|it| in_world.is_some() && is_one_unit && is_upright(it));
         Ok(Self {
             placement: snapped(placement, ours),
-            in_state: in_state.map_or(as_levels, relative),
+            in_state: in_state
+                .map_or(as_levels, |places| on_axes(relative(places), as_levels, is_unknown)),
         })
     }
 
     pub fn fingerprint(&self, fingerprint: &mut Fingerprint) {
         fingerprint.floats(self.in_state.offset).floats(self.in_state.step);
+    }
+}
+
+/// `placement`, but `other` along the axes that are `chosen`. A turned one stays as it is.
+fn on_axes(placement: Placement, other: Placement, chosen: impl Fn(usize) -> bool) -> Placement {
+    let own = |axis| if chosen(axis) { other } else { placement };
+    match placement.is_upright() {
+        true => Placement::upright(
+            from_fn(|axis| own(axis).step[axis]),
+            from_fn(|axis| own(axis).offset[axis]),
+        ),
+        false => placement,
     }
 }
 

@@ -131,11 +131,15 @@ impl Case {
                 self.rank()
             )
         })?;
-        ensure(!member.role.holds_ids() || !info.data_type.is_float(), || {
-            format!("{location}: labels must be integers, not {}", info.data_type)
-        })?;
+        if member.role.holds_ids() {
+            info.check_holds_ids()?;
+        }
         self.members.push(member);
         Ok(self)
+    }
+
+    pub(super) fn volumes(&self) -> impl Iterator<Item = &Volume> {
+        self.members.iter().map(|member| &member.volume)
     }
 
     fn grid(&self) -> &ArrayInfo {

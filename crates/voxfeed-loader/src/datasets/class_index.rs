@@ -2,7 +2,7 @@ use std::{fmt, path::Path, sync::Arc};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use voxfeed_io::{Block, Reader, Volume};
+use voxfeed_io::{Block, Reader, Revision, Volume};
 use voxfeed_kernels::labels::{Match, count_matches};
 use voxfeed_ops::{
     Crop, Device,
@@ -10,17 +10,14 @@ use voxfeed_ops::{
 };
 
 use super::reservoir::Reservoir;
-use crate::{
-    Context, Error, Fingerprint, Result,
-    error::ensure,
-    stored::{self, Version},
-};
+use crate::{Context, Error, Fingerprint, Result, error::ensure, stored};
 
 /// Shared among the classes. While the index is built, a cell takes about 120 bytes.
 const MAX_CELLS: usize = 1 << 18;
 const MAX_CLASSES: usize = 256;
 const CELLS_AT_ONCE: usize = 512;
 const CELLS_COMPARED: usize = 16;
+const VERSION: u32 = 2;
 const CACHE_BYTES: usize = 128 << 20;
 
 /// The voxels that a share of the crops should contain.
@@ -69,19 +66,27 @@ pub struct ClassIndex {
 
 #[derive(Debug, Serialize, Deserialize)]
 struct Contents {
-    version: Version<1>,
+    version: u32,
+    /// See [`identity`].
     labels: String,
+    /// Version 1 has none.
+    revision: Option<Revision>,
     classes: Vec<Entry>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct Entry {
     class: Class,
     voxels: u64,
     cells: Vec<Cell>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Cell {
     pub origin: [i64; 3],
     pub shape: [u8; 3],
@@ -96,7 +101,25 @@ impl ClassIndex {
         classes: impl IntoIterator<Item = Class>,
         device: &Device,
     ) -> Result<Self> {
-        let (info, classes) = (labels.info(), classes.into_iter().unique().collect_vec());
+        let counted = labels.with_mask_as_nodata();
+        Self::count(
+            labels,
+            counted,
+            classes.into_iter().unique().collect(),
+            |class| class.matcher(counted),
+            device,
+        )
+    }
+
+    /// `counted` is `labels` as the matchers are to see them.
+    fn count(
+        labels: &Volume,
+        counted: &Volume,
+        classes: Vec<Class>,
+        matcher: impl Fn(Class) -> Match,
+        device: &Device,
+    ) -> Result<Self> {
+        let info = labels.info();
         ensure(!info.data_type.is_float() && info.shape[0] == 1, || {
             let (location, channels, data_type) = (&info.location, info.shape[0], info.data_type);
             format!(
@@ -106,24 +129,26 @@ impl ClassIndex {
         ensure((1..=MAX_CLASSES).contains(&classes.len()), || {
             format!("an index takes 1 to {MAX_CLASSES} classes, not {}", classes.len())
         })?;
-        let matchers = classes.iter().map(|class| class.matcher(labels)).collect_vec();
+        info.check_holds_ids()?;
+        let revision = Revision::begin(labels)?;
+        let matchers = classes.iter().copied().map(matcher).collect_vec();
         let mut tallies =
             classes.iter().map(|_| (0, Reservoir::new(MAX_CELLS / classes.len()))).collect_vec();
         let reader = Reader::builder().build()?;
         let mut sampler = Sampler::with_reader(device, CACHE_BYTES, reader.clone())?;
 
         let fill = Block::new([0, -1, -1, -1], [1; 4]);
-        let is_fill_wanted = count(&mut sampler, labels, &[fill], &matchers)?.contains(&1);
+        let is_fill_wanted = count(&mut sampler, counted, &[fill], &matchers)?.contains(&1);
         let chunks: Box<dyn Iterator<Item = _>> = match is_fill_wanted {
             true => Box::new(info.bounds().split(info.chunk_shape).map(Ok)),
-            false => Box::new(reader.stored_chunks(labels)),
+            false => Box::new(reader.stored_chunks(counted)),
         };
         let cell_shape = if info.shape[1] == 1 { [1, 1, 128, 128] } else { [1, 32, 32, 32] };
         let cells = chunks.map_ok(|chunk| chunk.split(cell_shape)).flatten_ok();
         for cells in &cells.chunks(CELLS_AT_ONCE) {
             let cells: Vec<Block> = cells.try_collect()?;
             for cells in cells.into_iter().into_group_map_by(|cell| cell.shape).into_values() {
-                let counts = count(&mut sampler, labels, &cells, &matchers)?;
+                let counts = count(&mut sampler, counted, &cells, &matchers)?;
                 for (cell, counts) in cells.iter().zip(counts.chunks(classes.len())) {
                     let ([_, origin @ ..], [_, shape @ ..]) =
                         (cell.origin, cell.shape.map(|n| n as u8));
@@ -142,8 +167,9 @@ impl ClassIndex {
             cells: kept.finish(),
         };
         let classes = classes.into_iter().zip(tallies).map(entry).collect_vec();
-        let contents =
-            Contents { version: Version, labels: identity(labels, &classes, &reader)?, classes };
+        let (identity, revision) =
+            (identity(labels, &classes, &reader)?, Some(revision.finish(&reader)?));
+        let contents = Contents { version: VERSION, labels: identity, revision, classes };
         Ok(Self { labels: labels.clone(), contents: Arc::new(contents) })
     }
 
@@ -152,16 +178,37 @@ impl ClassIndex {
         stored::save(&*self.contents, path.as_ref())
     }
 
-    /// Reads what [`save`](Self::save) wrote for `labels`.
+    /// Reads what [`save`](Self::save) wrote for `labels`, and refuses it if any of their voxels has changed since.
+    ///
+    /// That takes a look at each file's size and time, or its ETag. Only files that were copied or written are read.
     pub fn load(path: impl AsRef<Path>, labels: &Volume) -> Result<Self> {
         let path = path.as_ref();
-        let contents: Contents = stored::load(path, "a class index")?;
-        if contents.labels
-            != identity(labels, &contents.classes, &Reader::builder().workers(1).build()?)?
-        {
-            return Err(Error::file(path, format!("it does not index {}", labels.info().location)));
+        let Versioned { version } = stored::load(path, "a class index")?;
+        if !(1..=VERSION).contains(&version) {
+            let reason = format!(
+                "it has version {version}, and this release of voxfeed reads versions 1 to {VERSION}"
+            );
+            return Err(Error::file(path, reason));
         }
-        Ok(Self { labels: labels.clone(), contents: Arc::new(contents) })
+        let saved: Contents = stored::load(path, "a class index")?;
+        let stale = || {
+            let location = &labels.info().location;
+            Error::file(
+                path,
+                format!("it does not index {location} as that is now; build it again"),
+            )
+        };
+        let labels_now = labels.reopened()?;
+        if saved.labels
+            != identity(&labels_now, &saved.classes, &Reader::builder().workers(1).build()?)?
+        {
+            return Err(stale());
+        }
+        let contents = match &saved.revision {
+            Some(revision) => revision.holds_for(&labels_now)?.then_some(saved),
+            None => saved.recounted(&labels_now)?,
+        };
+        Ok(Self { labels: labels.clone(), contents: Arc::new(contents.ok_or_else(stale)?) })
     }
 
     /// The exact number of voxels of `class`, if it was indexed.
@@ -196,8 +243,9 @@ impl ClassIndex {
         random: u32,
         context: &Context,
     ) -> Result<Option<[i64; 3]>> {
-        let matcher = class.matcher(&self.labels);
-        let found = context.draw(crop(&self.labels, part), matcher, random).await?;
+        let counted = self.labels.with_mask_as_nodata();
+        let matcher = class.matcher(counted);
+        let found = context.draw(Crop::of_block(counted, part), matcher, random).await?;
         // A saved index may have counted an id that is ignored now.
         let may_be_empty = part != cell.block() || matches!(matcher, Match::Neither(..));
         ensure(found.is_some() || may_be_empty, || {
@@ -206,6 +254,21 @@ impl ClassIndex {
         let ([_, z, y, x], [.., height, width]) = (part.origin, part.shape.map(|n| n as i64));
         let locate = |at: i64| [z + at / width / height, y + at / width % height, x + at % width];
         Ok(found.map(|at| locate(at.into())))
+    }
+}
+
+impl Contents {
+    /// An index of version 1 with a revision, if a new pass over `labels` gives the same cells.
+    fn recounted(self, labels: &Volume) -> Result<Option<Self>> {
+        // Version 1 knew neither nodata nor masks.
+        let matcher =
+            |class| if let Class::Id(id) = class { Match::Only(id) } else { Match::AllBut(0) };
+        let classes = self.classes.iter().map(|entry| entry.class).collect();
+        let device = Device::cpu().or_else(|_| Device::best())?;
+        let now = ClassIndex::count(labels, labels, classes, matcher, &device)?.contents;
+        // Cells follow the chunks, and so agree only if those have kept their shape.
+        let is_same = self.classes == now.classes;
+        Ok(is_same.then(|| Self { version: VERSION, revision: now.revision.clone(), ..self }))
     }
 }
 
@@ -223,19 +286,11 @@ fn count(
     cells: &[Block],
     matchers: &[Match],
 ) -> Result<Vec<u32>> {
-    let crops = cells.iter().map(|&cell| crop(labels, cell)).collect_vec();
+    let crops = cells.iter().map(|&cell| Crop::of_block(labels, cell)).collect_vec();
     let ids = sampler.sample(&crops, Values::Stored)?;
     let read =
         || -> voxfeed_ops::Result<_> { Ok(count_matches(ids.array(), matchers)?.download()?) };
     Ok(bytemuck::pod_collect_to_vec(&read()?))
-}
-
-fn crop(labels: &Volume, block: Block) -> Crop {
-    let ([_, z, y, x], [_, depth, height, width]) = (block.origin, block.shape);
-    match labels.info().axes.spatial_rank() {
-        2 => Crop::aligned(labels, [y, x], [height, width]),
-        _ => Crop::aligned(labels, [z, y, x], [depth, height, width]),
-    }
 }
 
 /// A hash of the labels' shape and type, and of the voxels in a few cells. Labels are mostly

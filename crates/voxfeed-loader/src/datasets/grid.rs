@@ -1,5 +1,7 @@
 use std::array::from_fn;
 
+use voxfeed_io::{Block, Volume};
+
 use super::{Case, Place};
 use crate::{BoxError, Context, Dataset, Fingerprint, Result, Sample, error::ensure};
 
@@ -36,6 +38,18 @@ impl Grid {
     /// The shape of the box that it covers.
     pub fn shape(&self) -> &[usize] {
         &self.case.shape[3 - self.case.rank()..]
+    }
+
+    /// The volume in whose voxels it counts, and the box of it that it covers, with so many `channels`.
+    pub fn region(&self, channels: usize) -> (&Volume, Block) {
+        let ([z, y, x], [depth, height, width]) = (self.case.origin, self.case.shape);
+        let first = self.volumes().next().expect("a case has a volume");
+        (first, Block::new([0, z, y, x], [channels, depth, height, width]))
+    }
+
+    /// All the volumes that its tiles read.
+    pub fn volumes(&self) -> impl Iterator<Item = &Volume> {
+        self.case.volumes()
     }
 
     /// The shape of a tile.

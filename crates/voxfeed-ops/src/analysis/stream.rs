@@ -4,7 +4,7 @@ use std::{array::from_fn, collections::BTreeSet, ops::ControlFlow};
 
 use cubecl::prelude::Client;
 use itertools::iproduct;
-use voxfeed_io::{ArrayInfo, Block, Reader, Volume};
+use voxfeed_io::{ArrayInfo, Block, Reader, Scaling, Volume};
 use voxfeed_kernels::{DeviceArray, Scratch, Selection, scan, sparse::SparseGrid};
 
 use crate::{Error, Result, image::element_type};
@@ -20,6 +20,7 @@ pub(super) fn read_grid(
     selection: Selection,
     mut progress: impl FnMut(f64) -> ControlFlow<()>,
 ) -> Result<SparseGrid> {
+    let volume = volume.with_mask_as_nodata();
     let (info, reader) = (volume.info(), Reader::builder().build()?);
     let refusal = |reason: &str| Error::Invalid(format!("{}: {reason}", info.location));
     let mut report = |done| progress(done).continue_value().ok_or_else(|| refusal("interrupted"));
@@ -30,6 +31,17 @@ pub(super) fn read_grid(
         return Err(refusal("an axis is longer than a sparse mask's limit of 2^23"));
     }
     let element = element_type(info.data_type)?;
+    let selection = match (selection, info.scaling) {
+        (_, None) => selection,
+        (Selection::Above(threshold), Some(Scaling { scale, offset })) if scale > 0.0 => {
+            Selection::Above((threshold - offset) / scale)
+        }
+        _ => {
+            return Err(refusal(
+                "of scaled values, a sparse mask takes only those above a threshold, under a positive scale",
+            ));
+        }
+    };
     let nodata = info.nodata.as_ref().map(|voxel| info.data_type.word_of(voxel));
     let selection = nodata.map_or(selection, |nodata| selection.without(nodata));
     let upload = |[c, z, y, x]: [usize; 4], voxels: &[u8]| {

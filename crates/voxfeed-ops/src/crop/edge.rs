@@ -96,10 +96,11 @@ impl Crop {
         voxels: Option<[[i64; 3]; 2]>,
         has_holes: bool,
     ) -> Option<Validity> {
-        let (info, bounds) = (self.volume.info(), self.bounds());
+        let (info, bounds) = (self.source(values).info(), self.bounds());
         let (data_type, bits) = (info.data_type, |value: f64| value.to_bits().cast_signed());
         let stored = |voxel: &Vec<u8>| data_type.word_of(voxel);
         let nodata = info.nodata.as_ref().map(stored);
+        let scaling = info.scaling.filter(|_| matches!(values, Values::Float | Values::Wide));
         let (beyond, missing, has_marks, pads_with_fill) = match values {
             Values::Stored if self.edge.is_none() => return None,
             Values::Stored => {
@@ -110,7 +111,12 @@ impl Crop {
                 (id, id, nodata.is_some_and(|nodata| nodata != id), id == stored(&info.fill))
             }
             _ if nodata.is_some() => (bits(f64::NAN), bits(f64::NAN), true, false),
-            _ => (bits(data_type.float_of(&info.fill)), bits(HOLE.into()), has_holes, true),
+            _ => (
+                bits(info.value_of(&info.fill)),
+                bits(HOLE.into()),
+                has_holes || scaling.is_some(),
+                true,
+            ),
         };
         let slabs = self.edge.as_ref().and_then(|edge| edge.slabs);
         let stays_inside = slabs.is_none() && voxels.is_some_and(|voxels| encloses(bounds, voxels));
@@ -127,6 +133,7 @@ impl Crop {
             slabs,
             clamps,
             nodata,
+            scaling: scaling.map(|it| [it.scale, it.offset]),
             beyond,
             missing,
         })

@@ -2,7 +2,7 @@ mod edge;
 
 use std::{array::from_fn, sync::Arc};
 
-use voxfeed_io::{Placement, Surface, Volume};
+use voxfeed_io::{Block, Placement, Surface, Volume};
 use voxfeed_kernels::{
     sample::{Lattice, Ray, Rays},
     warp::Affine,
@@ -18,7 +18,7 @@ use crate::{
 /// A request for a grid of samples from every channel of a volume. Making one reads nothing.
 ///
 /// Coordinates are ZYX, or YX for a 2D volume, and voxel `i` has its centre at `i`. Outside the
-/// volume every voxel is its fill value, or is missing if the volume has a nodata. A label has its
+/// volume every voxel is its fill value, or is missing if the volume has a nodata or a mask. A label has its
 /// [fill id](Volume::with_fill_id) there.
 #[derive(Clone, Debug)]
 pub struct Crop {
@@ -86,6 +86,15 @@ impl Crop {
     pub fn aligned<const D: usize>(volume: &Volume, origin: [i64; D], shape: [usize; D]) -> Self {
         let identity = from_fn(|axis| from_fn(|dim| f64::from(axis == dim)));
         Self::oriented(volume, origin.map(|index| index as f64), identity, shape)
+    }
+
+    /// The voxels of `block` in all channels, whether the volume is 2D or 3D.
+    pub fn of_block(volume: &Volume, block: Block) -> Self {
+        let ([_, z, y, x], [_, depth, height, width]) = (block.origin, block.shape);
+        match volume.info().axes.spatial_rank() {
+            2 => Self::aligned(volume, [y, x], [height, width]),
+            _ => Self::aligned(volume, [z, y, x], [depth, height, width]),
+        }
     }
 
     /// A box in any affine frame: voxel `[k, j, i]` is the volume at
@@ -216,6 +225,11 @@ impl Crop {
         [&self.volume.info().shape[..1], &self.shape[3 - self.rank..]].concat()
     }
 
+    /// The volume whose bricks give these `values`. Only the stored numbers ignore a mask.
+    pub(crate) fn source(&self, values: Values) -> &Volume {
+        if values == Values::Stored { &self.volume } else { self.volume.with_mask_as_nodata() }
+    }
+
     pub(crate) fn is_affine(&self) -> bool {
         matches!(self.geometry, Geometry::Affine { .. })
     }
@@ -250,7 +264,8 @@ impl Crop {
         let has_ids = !info.data_type.is_float() && !is_plain_mask;
         SampleMeaning {
             voxel: self.voxel_shape(),
-            stored: Some(info.data_type),
+            stored: Some(info.data_type)
+                .filter(|_| info.scaling.is_none() || values == Values::Stored),
             nodata: nodata.map(|voxel| info.data_type.float_of(voxel)),
             fill_id: if has_ids { info.padding_id() } else { 0 },
             ignores_fill: has_ids && info.ignored_id().is_some(),

@@ -28,7 +28,7 @@ pub(super) fn fill(mut image: Image, crops: &[Crop]) -> Result<Image> {
         let call = Call::new::<Filled, _, 1>(&Table::default(), &keys, &values, |&value| [value]);
         Expression::of(&image.array).then(&call, &[], &[]).store()
     };
-    let shown = filled(|crop| crop.volume.info().data_type.float_of(&crop.volume.info().fill))?;
+    let shown = filled(|crop| crop.volume.info().value_of(&crop.volume.info().fill))?;
     (image.with_holes, image.array) = (Some(filled(|_| f64::NAN)?), shown);
     Ok(image)
 }

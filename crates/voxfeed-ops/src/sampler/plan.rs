@@ -18,11 +18,11 @@ const MAX_RAYS: usize = 1 << 25;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Values {
-    /// `f32`, with each crop's interpolation. A missing voxel is NaN, and enters no blend.
+    /// `f32`, scaled as the file says and with each crop's interpolation. A missing voxel is NaN, and enters no blend.
     Float,
     /// `f64`, with each crop's interpolation. A pipeline rounds these only once it has normalised them, and gives `f32`.
     Wide,
-    /// The stored type, from the nearest voxel.
+    /// The stored numbers, from the nearest voxel. Neither a scaling nor a [mask](voxfeed_io::Volume::with_mask_as_nodata) is applied.
     Stored,
     /// Exact ids from the nearest voxel: `i32` if that holds the stored type and the fill id, or else `i64`.
     /// `u64` stays `u64`. A missing voxel has the fill id.
@@ -99,7 +99,7 @@ impl Planner {
         };
         let lattices: Vec<_> = crops.iter().enumerate().map(lattice).try_collect()?;
         let has_floats = form.data_type.is_float();
-        let has_nodata = |crop: &Crop| crop.volume.info().nodata.is_some();
+        let has_nodata = |crop: &Crop| crop.volume.info().marks_missing();
         let mut output = Output {
             form,
             values,
@@ -120,16 +120,16 @@ impl Planner {
         }
 
         let [_, channels, depth, height, width] = form.axes;
-        let with_brick =
-            |(crop, lattice): (&Crop, &Option<_>)| Some(((*lattice)?, brick_shape(&crop.volume)));
+        let with_brick = |(crop, lattice): (&Crop, &Option<_>)| {
+            Some(((*lattice)?, brick_shape(crop.source(values))))
+        };
         let tiled: Vec<_> = crops.iter().zip(&lattices).filter_map(with_brick).collect();
         // One page goes to the brick of fill values.
         let capacity = self.capacity - 1;
         let tile = tile_shape([depth, height, width], &tiled, channels, capacity)?;
         let mut parts = PartsBuilder::new(self.capacity);
-        for (sample, (crop @ Crop { volume, .. }, lattice)) in
-            crops.iter().zip(lattices).enumerate()
-        {
+        for (sample, (crop, lattice)) in crops.iter().zip(lattices).enumerate() {
+            let volume = crop.source(values);
             let (info, brick) = (volume.info(), brick_shape(volume));
             let stays_inside = lattice.is_some_and(|it| encloses(crop.array_bounds(), it.voxels()));
             output.has_missing |= !stays_inside && info.data_type.any_not_finite(&info.fill);
@@ -205,19 +205,12 @@ fn output_type(crops: &[Crop], values: Values) -> Result<DataType> {
         Values::Wide => Ok(F64),
         Values::Stored => stored().all_equal_value().map_err(|_| no_common_type()),
         Values::Label => {
-            match crops.iter().map(|crop| crop.volume.info()).find(|info| info.data_type.is_float())
-            {
-                Some(info) => Err(Error::Invalid(format!(
-                    "{}: labels must be integers, not {}",
-                    info.location, info.data_type
-                ))),
-                None if any_of(&[U64]) && any_of(&[I8, I16, I32, I64]) => Err(no_common_type()),
-                None if any_of(&[U64]) => Ok(U64),
-                None if any_of(&[U32, I64]) || fill_ids().any(|id| i32::try_from(id).is_err()) => {
-                    Ok(I64)
-                }
-                None => Ok(I32),
+            crops.iter().try_for_each(|crop| crop.volume.info().check_holds_ids())?;
+            if any_of(&[U64]) {
+                return if any_of(&[I8, I16, I32, I64]) { Err(no_common_type()) } else { Ok(U64) };
             }
+            let is_wide = any_of(&[U32, I64]) || fill_ids().any(|id| i32::try_from(id).is_err());
+            Ok(if is_wide { I64 } else { I32 })
         }
     }
 }

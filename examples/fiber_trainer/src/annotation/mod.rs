@@ -9,9 +9,10 @@ use std::{
     fs::File,
     io::{Cursor, Read},
     path::{Component, Path, PathBuf},
+    sync::Arc,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use walkdir::WalkDir;
 use zip::ZipArchive;
@@ -30,6 +31,24 @@ pub struct Tree {
     /// Each holds two indices into `nodes`.
     pub edges: Vec<[usize; 2]>,
     pub course: Option<Course>,
+    pub title: Title,
+    /// What an NML file says that it was traced in.
+    pub dataset: Option<Arc<Dataset>>,
+}
+
+/// How a fiber is known in its file.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Title {
+    pub id: Option<u64>,
+    pub name: Option<String>,
+}
+
+/// A scan, as WebKnossos knows it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Dataset {
+    pub name: Option<String>,
+    /// A voxel's size, and its unit unless that is the nanometre.
+    pub scale: Option<(Zyx, Option<String>)>,
 }
 
 /// A well-formed file that is about something else.
@@ -50,15 +69,32 @@ pub fn read(path: &Path) -> Result<Vec<Tree>> {
             read_folder(path)?
         } else {
             let format = Format::of(path);
-            format
-                .context("the name of a file of fibers ends in .nml, .json, .swc or .zip")?
-                .read(file, 0)?
+            let format =
+                format.context("the name of a file of fibers ends in .nml, .json, .swc or .zip")?;
+            named_after(path, format.read(file, 0)?)
         };
         trees.retain(|tree| !tree.nodes.is_empty());
         ensure!(!trees.is_empty(), "it holds no fiber in NML, VC3D JSON or SWC");
+        let mut datasets =
+            trees.iter().filter_map(|tree| tree.dataset.as_ref()?.name.as_ref()).unique();
+        if let Some((one, another)) = datasets.next_tuple() {
+            bail!(
+                "its files belong to different datasets, {one:?} and {another:?}; give those of one"
+            );
+        }
         Ok(trees)
     };
     read().with_context(|| path.display().to_string())
+}
+
+/// VC3D and SWC have no names but those of their files.
+fn named_after(file: &Path, mut trees: Vec<Tree>) -> Vec<Tree> {
+    let (stem, is_alone) = (file.file_stem().unwrap_or_default().display(), trees.len() == 1);
+    for (number, tree) in (1..).zip(&mut trees).filter(|(_, tree)| tree.title == Title::default()) {
+        tree.title.name =
+            Some(if is_alone { stem.to_string() } else { format!("{stem}_{number}") });
+    }
+    trees
 }
 
 fn read_folder(folder: &Path) -> Result<Vec<Tree>> {
@@ -96,7 +132,7 @@ fn read_members(
     let mut trees = Vec::new();
     for name in names {
         match Format::of(&name).map(|format| read(&name, format)) {
-            Some(Ok(more)) => trees.extend(more),
+            Some(Ok(more)) => trees.extend(named_after(&name, more)),
             Some(Err(error)) if !error.is::<Foreign>() => {
                 return Err(error.context(name.display().to_string()));
             }
@@ -203,6 +239,17 @@ mod tests {
         let cause = |name| format!("{:#}", read(&folder.join(name)).unwrap_err());
         assert!(cause("meta.json").contains("vc3d_fiber"));
         assert!(cause("notes.txt").contains(".nml, .json, .swc or .zip"));
+        assert_eq!(read(folder).unwrap()[1].title.name.as_deref(), Some("b"));
+        for name in ["scan", "another"] {
+            let parameters =
+                format!("<things><parameters><experiment name='{name}'/></parameters>");
+            fs::write(
+                folder.join(name).with_extension("nml"),
+                FILES[1].1.replace("<things>", &parameters),
+            )
+            .unwrap();
+        }
+        assert!(cause("").contains(r#"different datasets, "another" and "scan""#));
         fs::write(folder.join("d.json"), "{").unwrap();
         assert!(cause("").contains("d.json: not a valid VC3D fiber"));
     }

@@ -13,6 +13,8 @@ struct File {
     line_points: Vec<[f64; 3]>,
     control_points: Vec<ControlPoint>,
     hv_classification: Option<Tags>,
+    /// The voxels of level 0 in one of the level that it was traced on.
+    vc_open_data_source_coordinate_scale_factor: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -35,6 +37,12 @@ pub fn parse(text: &str) -> Result<Tree> {
         Foreign(r#"its `type` is not "vc3d_fiber""#.into())
     );
     let file: File = serde_json::from_str(text)?;
+    let factor = file.vc_open_data_source_coordinate_scale_factor.unwrap_or(1.0);
+    ensure!(
+        factor > 0.0,
+        "its vc_open_data_source_coordinate_scale_factor is {factor}, not a positive number"
+    );
+    let position = |xyz: [f64; 3]| position(xyz.map(|coordinate| coordinate * factor));
     let line: Vec<Zyx> = file.line_points.into_iter().map(position).try_collect()?;
     let place =
         |(ControlPoint::Version1(xyz) | ControlPoint::Later { position: xyz })| position(xyz);
@@ -58,6 +66,7 @@ pub fn parse(text: &str) -> Result<Tree> {
         edges: (1..nodes.len()).map(|node| [node - 1, node]).collect(),
         nodes,
         course: tags.flatten().find_map(course),
+        ..Tree::default()
     })
 }
 
@@ -81,6 +90,15 @@ mod tests {
         assert_eq!(fiber(later, "{}").unwrap(), first);
         assert_eq!(fiber("[]", "null").unwrap(), Tree::default());
         assert!(fiber("[[1, 2]]", "null").unwrap_err().to_string().contains("a control point is"));
+    }
+
+    #[test]
+    fn a_fiber_from_a_coarser_level_is_brought_to_level_0() {
+        let factor =
+            |factor| format!(r#"null, "vc_open_data_source_coordinate_scale_factor": {factor}"#);
+        let nodes = fiber("[[2, 0, 1], [5, 0, 1]]", &factor(4)).unwrap().nodes;
+        assert_eq!(nodes, [8.0, 16.0, 20.0].map(|x| Zyx::new(4.0, 0.0, x)));
+        assert!(fiber("[]", &factor(0)).is_err());
     }
 
     #[test]

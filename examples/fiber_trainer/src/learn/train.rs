@@ -17,10 +17,7 @@ use burn::prelude::Device;
 use clap::value_parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
-use signal_hook::{
-    consts::{SIGINT, SIGTERM},
-    flag,
-};
+use signal_hook::flag;
 
 use super::{
     Checkpoint, Job,
@@ -275,7 +272,7 @@ fn catch_signals() -> Result<Arc<AtomicBool>> {
     const ECHO: Duration = Duration::from_millis(100);
 
     let (is_set, kills) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
-    for signal in [SIGINT, SIGTERM] {
+    for signal in voxfeed::io::stop_signals() {
         flag::register_conditional_default(signal, Arc::clone(&kills))
             .and_then(|_| flag::register(signal, Arc::clone(&is_set)))
             .context("cannot catch Ctrl-C")?;

@@ -13,7 +13,7 @@ use voxfeed::{
 
 use self::{render::Scanner, weave::Weave};
 use crate::{
-    annotation::nml,
+    annotation::{Dataset, Title, nml},
     fiber::Zyx,
     save::{create_folder, save_with},
 };
@@ -39,7 +39,9 @@ pub fn run(&Arguments { ref output, size, seed }: &Arguments, device: &Device) -
     let phantom = Phantom::new(size.into(), seed);
     phantom.write(&output.join("scroll.zarr"), device)?;
     let fibers = phantom.fibers(1);
-    save_with(&output.join("fibers.nml"), |file| nml::write(file, &fibers))?;
+    let dataset = Dataset { name: Some("phantom".into()), scale: None };
+    let lines = Vec::from_iter(fibers.iter().map(|line| (Title::default(), line.clone())));
+    save_with(&output.join("fibers.nml"), |file| nml::write(file, &dataset, &lines))?;
     println!(
         "Wrote a phantom of {size}³ voxels and {} fibers to {}",
         fibers.len(),

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use itertools::{Itertools, izip};
-use voxfeed::{Device, Sampler, Volume, burn_device};
+use itertools::Itertools;
+use voxfeed::{Device, Sampler, Volume, burn_device, io::unit_ratio};
 
 use super::{Trace, follow, guides::Learned, map};
 use crate::{
-    annotation::{self, nml},
+    annotation::{self, Dataset, Title, nml},
     compass::{Compass, Structure},
     fiber::{Course, Zyx, is_inside},
     frame::{Frame, HEADING_ARC},
@@ -73,7 +73,9 @@ pub fn run(arguments: &Arguments, device: &Device) -> Result<()> {
     let checkpoint = Checkpoint::load(&model.checkpoint, &burn_device(device))?;
     let volume = open_volume(&arguments.volume, arguments.level.or(checkpoint.run.settings.level))?;
     let sampler = &mut Sampler::new(device)?;
-    let seeds = Seeds::read(arguments, &volume)?.into_frames(
+    let seeds = Seeds::read(arguments, &volume)?;
+    let dataset = dataset_of(&seeds.dataset, &arguments.volume, &volume);
+    let (titles, seeds) = seeds.into_frames(
         arguments.structure,
         checkpoint.run.settings.compass,
         &volume,
@@ -108,7 +110,11 @@ pub fn run(arguments: &Arguments, device: &Device) -> Result<()> {
     let in_level_0 =
         |line: &Vec<Zyx>| line.iter().map(|&point| to_level_0(&volume, point)).collect();
     save_with(&output.join("traces.nml"), |file| {
-        nml::write(file, &lines.iter().map(in_level_0).collect_vec())
+        nml::write(
+            file,
+            &dataset,
+            &titles.into_iter().zip(lines.iter().map(in_level_0)).collect_vec(),
+        )
     })?;
     // The picture reads chunks that no trace has touched, and their failure must not cost the traces.
     save(&output.join("traces.png"), &map::draw(&lines, &seeds, &volume, sampler)?)?;
@@ -122,24 +128,53 @@ pub fn run(arguments: &Arguments, device: &Device) -> Result<()> {
     Ok(())
 }
 
-/// In the volume's voxels.
+/// The dataset that the seeds name, completed by what the volume at `path` says of itself.
+fn dataset_of(of_seeds: &Dataset, path: &Path, volume: &Volume) -> Dataset {
+    let info = volume.info();
+    let scale = || {
+        let (place, unit) = (info.in_space?, info.unit.as_ref()?);
+        let size = (Zyx::from(place.step) / Zyx::from(info.in_level_0.step)).abs();
+        let name = ["nanometer", "millimeter"]
+            .into_iter()
+            .find(|name| unit_ratio(unit, name) == Some(1.0));
+        let name = name.unwrap_or("micrometer");
+        Some((size * unit_ratio(unit, name)?, Some(name.into())))
+    };
+    // A URL's query may be a signature.
+    let name = || {
+        Some(
+            Path::new(path.to_string_lossy().split('?').next()?).file_stem()?.display().to_string(),
+        )
+    };
+    // A scale of 1 without a unit is what a writer gives when it knows none.
+    let stated = of_seeds.scale.clone().filter(|scale| *scale != (Zyx::ONE, None));
+    Dataset { name: of_seeds.name.clone().or_else(name), scale: stated.or_else(scale) }
+}
+
+/// In the order given, and in the volume's voxels.
 #[derive(Default)]
 struct Seeds {
-    headed: Vec<Frame>,
-    points: Vec<(Zyx, Course)>,
+    all: Vec<(Title, Seed)>,
+    dataset: Dataset,
+}
+
+enum Seed {
+    Headed(Frame),
+    Point(Zyx, Course),
 }
 
 impl Seeds {
     fn read(arguments: &Arguments, volume: &Volume) -> Result<Self> {
         let mut seeds = Self::default();
-        for &point in &arguments.points {
+        for (number, &point) in (1..).zip(&arguments.points) {
             let seed = from_level_0(volume, point);
             ensure!(
                 is_inside(seed, volume),
                 "the seed point {point} (ZYX) lies outside {}",
                 volume.info().location
             );
-            seeds.points.push((seed, arguments.course));
+            let title = Title { id: None, name: Some(format!("point_{number}")) };
+            seeds.all.push((title, Seed::Point(seed, arguments.course)));
         }
         if let Some(path) = &arguments.seeds {
             seeds.add_file(path, volume, arguments.course)?;
@@ -148,10 +183,13 @@ impl Seeds {
     }
 
     fn add_file(&mut self, path: &Path, volume: &Volume, course: Course) -> Result<()> {
-        let (before, mut outside) = (self.headed.len() + self.points.len(), 0);
+        let (before, mut outside) = (self.all.len(), 0);
         for tree in annotation::read(path)? {
             let nodes = tree.nodes.iter().map(|&node| from_level_0(volume, node)).collect_vec();
-            let fiber = fiber_in(volume, tree);
+            if let Some(dataset) = tree.dataset.as_ref().filter(|_| self.dataset.name.is_none()) {
+                self.dataset = Dataset::clone(dataset);
+            }
+            let (title, fiber) = (tree.title.clone(), fiber_in(volume, tree));
             let runs = fiber
                 .curves
                 .iter()
@@ -162,24 +200,20 @@ impl Seeds {
                 let middle = run.start.midpoint(run.end);
                 let [from, to] = [-0.5, 0.5]
                     .map(|side| curve.at((middle + side * HEADING_ARC).clamp(0.0, curve.length())));
-                self.headed.push(Frame::new(
-                    curve.at(middle),
-                    (to - from).normalize_or(Zyx::X),
-                    Zyx::ZERO,
-                ));
+                let frame =
+                    Frame::new(curve.at(middle), (to - from).normalize_or(Zyx::X), Zyx::ZERO);
+                self.all.push((title, Seed::Headed(frame)));
             } else if fiber.curves.is_empty() {
                 let inside = nodes.iter().filter(|&&node| is_inside(node, volume));
                 outside += nodes.len() - inside.clone().count();
-                self.points.extend(inside.map(|&node| (node, fiber.course.unwrap_or(course))));
+                let course = fiber.course.unwrap_or(course);
+                self.all.extend(inside.map(|&node| (title.clone(), Seed::Point(node, course))));
             } else {
                 outside += 1;
             }
         }
         let (path, location) = (path.display(), &volume.info().location);
-        ensure!(
-            self.headed.len() + self.points.len() > before,
-            "{path}: every seed lies outside {location}"
-        );
+        ensure!(self.all.len() > before, "{path}: every seed lies outside {location}");
         if outside > 0 {
             eprintln!("{path}: {outside} seeds lie outside {location}, and are left out.");
         }
@@ -193,29 +227,37 @@ impl Seeds {
         trained: Option<Compass>,
         volume: &Volume,
         sampler: &mut Sampler,
-    ) -> Result<Vec<Frame>> {
-        let (mut frames, (points, courses)): (_, (Vec<_>, Vec<_>)) =
-            (self.headed, self.points.into_iter().unzip());
-        if points.is_empty() {
-            return Ok(frames);
-        }
-        let compass = match trained.filter(|_| structure == Structure::Auto) {
-            Some(compass) => compass,
-            None => Compass::for_structure(structure, points.iter().map(|&point| (volume, point)))?,
+    ) -> Result<(Vec<Title>, Vec<Frame>)> {
+        let point = |(_, seed): &(Title, Seed)| {
+            if let Seed::Point(point, _) = *seed { Some(point) } else { None }
         };
-        for (&point, course, grain) in
-            izip!(&points, courses, compass.read(sampler, volume, &points)?)
-        {
-            match grain.and_then(|grain| grain.frame(point, Zyx::ONE, Some(course))) {
-                Some(frame) => frames.push(frame),
-                None => eprintln!(
-                    "The seed point {} (ZYX) has no heading, and is left out.",
-                    to_level_0(volume, point)
-                ),
-            }
+        let points = self.all.iter().filter_map(point).collect_vec();
+        let mut grains = match trained.filter(|_| structure == Structure::Auto) {
+            _ if points.is_empty() => Vec::new(),
+            Some(compass) => compass.read(sampler, volume, &points)?,
+            None => Compass::for_structure(structure, points.iter().map(|&point| (volume, point)))?
+                .read(sampler, volume, &points)?,
         }
+        .into_iter();
+        let frame = |(title, seed)| match seed {
+            Seed::Headed(frame) => Some((title, frame)),
+            Seed::Point(point, course) => {
+                let frame = grains
+                    .next()
+                    .flatten()
+                    .and_then(|grain| grain.frame(point, Zyx::ONE, Some(course)));
+                if frame.is_none() {
+                    eprintln!(
+                        "The seed point {} (ZYX) has no heading, and is left out.",
+                        to_level_0(volume, point)
+                    );
+                }
+                Some((title, frame?))
+            }
+        };
+        let (titles, frames): (Vec<_>, Vec<_>) = self.all.into_iter().filter_map(frame).unzip();
         ensure!(!frames.is_empty(), "the structure tensor gives no heading at any seed point");
-        Ok(frames)
+        Ok((titles, frames))
     }
 }
 

@@ -1,6 +1,7 @@
 //! A batch holds only what the data means: its edges, missing voxels, place, ids and range.
 
 mod edges;
+mod files;
 mod ids;
 mod kernels;
 mod missing;

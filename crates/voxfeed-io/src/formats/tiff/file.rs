@@ -1,26 +1,50 @@
 //! A TIFF's directories. The `tiff` crate parses them, through ranged reads.
 
-use std::{collections::HashSet, io};
+use std::{
+    collections::HashSet,
+    io::{self, Read, Seek, SeekFrom},
+    sync::Arc,
+};
 
 use tiff::{
     Directory, TiffError, TiffFormatError,
-    decoder::{Decoder, IfdDecoder},
-    tags::{ByteOrder, Tag},
+    decoder::{Decoder, IfdDecoder, ifd::Entry},
+    tags::{ByteOrder, IfdPointer, Tag, Type},
 };
 
-use super::{page::Page, window::Windows};
+use super::{
+    page::{Page, list, value},
+    window::Windows,
+};
 use crate::store::Location;
 
-const REDUCED: u32 = 1;
-const MASK: u32 = 4;
+const REDUCED: u64 = 1;
+const MASK: u64 = 4;
+const MAX_TEXT_BYTES: u64 = 256 << 20;
 
 pub(super) struct TiffFile {
     decoder: Decoder<Windows>,
-    location: Location,
-    /// The images at full resolution. There is at least one.
-    pub images: Vec<Directory>,
-    /// The images marked as reduced copies, which are a GeoTIFF's overviews.
-    pub overviews: Vec<Directory>,
+    pub location: Location,
+    pub chain: Arc<Chain>,
+}
+
+/// The directories of the main chain, by their kind.
+#[derive(Default)]
+pub(super) struct Chain {
+    /// Those at full resolution. There is at least one.
+    pub images: Vec<Image>,
+    /// Those that are marked as reduced copies, which are a GeoTIFF's overviews.
+    pub overviews: Vec<Image>,
+    pub masks: Vec<Image>,
+}
+
+#[derive(Clone)]
+pub(super) struct Image {
+    pub directory: Arc<Directory>,
+    pointer: IfdPointer,
+    pub shape: [u64; 2],
+    /// The number of samples, their width and their format.
+    pub pixel: [u64; 3],
 }
 
 pub(super) fn invalid(error: TiffError) -> String {
@@ -39,83 +63,139 @@ pub(super) fn invalid(error: TiffError) -> String {
     }
 }
 
+/// A tag of text or bytes, or nothing if it is absent.
+pub(super) fn bytes(tags: &mut IfdDecoder, tag: Tag) -> Result<Vec<u8>, String> {
+    let len = tags.find_entry(tag).map_or(0, |entry| entry.count().min(MAX_TEXT_BYTES));
+    let mut bytes = vec![0; len as usize];
+    tags.find_tag_bytes(tag, &mut bytes, 0).map_err(invalid)?;
+    Ok(bytes)
+}
+
+pub(super) fn text(tags: &mut IfdDecoder, tag: Tag) -> Result<String, String> {
+    Ok(String::from_utf8_lossy(&bytes(tags, tag)?).trim_matches('\0').trim().into())
+}
+
 impl TiffFile {
     pub fn open(location: &Location) -> Result<Self, String> {
-        let mut decoder = Decoder::new(Windows::new(location)).map_err(invalid)?;
-        let (mut images, mut overviews, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-        let mut next = decoder.ifd_pointer();
+        let mut file = Self::with_chain(location, Arc::default())?;
+        let (mut chain, mut seen) = (Chain::default(), HashSet::new());
+        let mut next = file.decoder.ifd_pointer();
         while let Some(pointer) = next {
             if !seen.insert(pointer.0) {
                 return Err("its directories form a loop".into());
             }
-            let directory = decoder.read_directory(pointer).map_err(invalid)?;
-            next = directory.next();
-            let kind =
-                decoder.read_directory_tags(&directory).find_tag_unsigned(Tag::NewSubfileType);
-            match kind.map_err(invalid)?.unwrap_or(0u32) {
-                _ if images.is_empty() => images.push(directory),
-                kind if kind & MASK != 0 => {}
-                kind if kind & REDUCED != 0 => overviews.push(directory),
-                _ => images.push(directory),
+            let image = file.read_image(pointer)?;
+            next = image.directory.next();
+            match value(&mut file.tags(&image), Tag::NewSubfileType, 0)? {
+                kind if kind & MASK != 0 => chain.masks.push(image),
+                kind if kind & REDUCED != 0 => chain.overviews.push(image),
+                _ => chain.images.push(image),
             }
         }
-        Ok(Self { decoder, location: location.clone(), images, overviews })
+        // An overview or a mask that was saved alone keeps its mark.
+        if chain.images.is_empty() {
+            let marked =
+                if chain.overviews.is_empty() { &mut chain.masks } else { &mut chain.overviews };
+            chain.images.push(marked.remove(0));
+        }
+        Ok(Self { chain: Arc::new(chain), ..file })
     }
 
-    /// The tags of the first image, which describe the whole file.
-    pub fn tags(&mut self) -> IfdDecoder<'_> {
-        self.decoder.read_directory_tags(&self.images[0])
+    /// Opens a file whose directories have been read before.
+    pub fn with_chain(location: &Location, chain: Arc<Chain>) -> Result<Self, String> {
+        let decoder = Decoder::new(Windows::new(location)).map_err(invalid)?;
+        Ok(Self { decoder, location: location.clone(), chain })
     }
 
-    /// A text tag of the first image, or nothing if it has none.
-    pub fn text(&mut self, tag: Tag) -> Result<String, String> {
-        const MAX_TEXT_BYTES: u64 = 256 << 20;
-        let mut bytes = vec![
-            0;
-            self.images[0].get(tag).map_or(0, |entry| entry.count().min(MAX_TEXT_BYTES))
-                as usize
-        ];
-        self.tags().find_tag_bytes(tag, &mut bytes, 0).map_err(invalid)?;
-        Ok(String::from_utf8_lossy(&bytes).trim_matches('\0').trim().into())
+    fn read_image(&mut self, pointer: IfdPointer) -> Result<Image, String> {
+        let directory = self.decoder.read_directory(pointer).map_err(invalid)?;
+        let tags = &mut self.decoder.read_directory_tags(&directory);
+        let mut first = |tag| Ok::<_, String>(list(tags, tag)?.first().copied().unwrap_or(1));
+        let shape = [first(Tag::ImageLength)?, first(Tag::ImageWidth)?];
+        let pixel =
+            [first(Tag::SamplesPerPixel)?, first(Tag::BitsPerSample)?, first(Tag::SampleFormat)?];
+        Ok(Image { directory: Arc::new(directory), pointer, shape, pixel })
     }
 
-    fn has_overviews(&self) -> bool {
-        self.images.len() == 1 && !self.overviews.is_empty()
+    pub fn tags<'a>(&'a mut self, image: &'a Image) -> IfdDecoder<'a> {
+        self.decoder.read_directory_tags(&image.directory)
     }
 
-    /// The levels are a single image's overviews, or else each image's sub-directories.
-    pub fn levels(&self) -> usize {
-        let sub_directories =
-            self.images[0].get(Tag::SubIfd).map_or(0, |entry| entry.count() as usize);
-        1 + if self.has_overviews() { self.overviews.len() } else { sub_directories }
-    }
-
-    /// Image `number` at `level`, which is less than [`levels`](Self::levels).
-    pub fn page(&mut self, number: usize, level: usize) -> Result<Page, String> {
-        let image = self.images.get(number).ok_or_else(|| {
-            format!("its metadata needs page {number}, but it has {}; is it cut short, or one of several files?", self.images.len())
-        })?;
-        let sub_directory;
-        let directory = match level {
-            0 => image,
-            _ if self.has_overviews() => &self.overviews[level - 1],
-            _ => {
-                let pointers = self
-                    .decoder
-                    .read_directory_tags(image)
-                    .get_tag(Tag::SubIfd)
-                    .and_then(|tag| tag.into_ifd_vec());
-                let pointer = pointers.map_err(invalid)?.get(level - 1).copied();
-                let pointer = pointer.ok_or(format!("page {number} has no level {level}"))?;
-                sub_directory = self.decoder.read_directory(pointer).map_err(invalid)?;
-                &sub_directory
-            }
+    /// All of an image's descriptions. Micro-Manager and tifffile may write two, of which a directory keeps one.
+    pub fn descriptions(&mut self, image: &Image) -> Result<Vec<String>, String> {
+        if !image.directory.contains(Tag::ImageDescription) {
+            return Ok(Vec::new());
+        }
+        let entries =
+            self.description_entries(image.pointer).map_err(|error| invalid(error.into()))?;
+        let read = |entry| {
+            let alone = Directory::from_iter([(Tag::ImageDescription, entry)]);
+            text(&mut self.decoder.read_directory_tags(&alone), Tag::ImageDescription)
         };
+        entries.into_iter().map(read).collect()
+    }
+
+    fn description_entries(&mut self, directory: IfdPointer) -> io::Result<Vec<Entry>> {
         let big_endian = self.decoder.byte_order() == ByteOrder::BigEndian;
-        Page::new(
-            self.location.clone(),
-            &mut self.decoder.read_directory_tags(directory),
-            big_endian,
-        )
+        let number = |bytes: &[u8]| {
+            let push = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
+            if big_endian { bytes.iter().fold(0, push) } else { bytes.iter().rev().fold(0, push) }
+        };
+        let (file, mut entry) = (self.decoder.inner(), [0; 20]);
+        file.rewind().and_then(|()| file.read_exact(&mut entry[..4]))?;
+        // BigTIFF has wider counts and offsets.
+        let (count_bytes, field_bytes) = if number(&entry[2..4]) == 43 { (8, 8) } else { (2, 4) };
+        file.seek(SeekFrom::Start(directory.0))?;
+        file.read_exact(&mut entry[..count_bytes])?;
+        let mut entries = Vec::new();
+        for _ in 0..number(&entry[..count_bytes]) {
+            file.read_exact(&mut entry[..4 + 2 * field_bytes])?;
+            if number(&entry[..2]) == u64::from(Tag::ImageDescription.to_u16()) && entries.len() < 2
+            {
+                let offset = std::array::from_fn(|byte| entry[4 + field_bytes + byte]);
+                entries.push(Entry::new_u64(
+                    Type::BYTE,
+                    number(&entry[4..][..field_bytes]),
+                    offset,
+                ));
+            }
+        }
+        Ok(entries)
+    }
+
+    /// Sub-directory `number` of `image`, if it has so many.
+    pub fn sub_image(&mut self, image: &Image, number: usize) -> Result<Option<Image>, String> {
+        let Some(pointers) = self.tags(image).find_tag(Tag::SubIfd).map_err(invalid)? else {
+            return Ok(None);
+        };
+        // Bio-Formats types these as plain numbers.
+        let pointers = pointers.clone().into_ifd_vec().or_else(|_| {
+            pointers.into_u64_vec().map(|offsets| offsets.into_iter().map(IfdPointer).collect())
+        });
+        pointers.map_err(invalid)?.get(number).map(|&pointer| self.read_image(pointer)).transpose()
+    }
+
+    pub fn page(&mut self, image: &Image) -> Result<Page, String> {
+        let big_endian = self.decoder.byte_order() == ByteOrder::BigEndian;
+        Page::new(self.location.clone(), &mut self.tags(image), big_endian)
+    }
+}
+
+impl Chain {
+    pub fn image(&self, number: usize) -> Result<&Image, String> {
+        self.images.get(number).ok_or_else(|| {
+            let pages = self.images.len();
+            format!("its metadata needs page {number}, but it has {pages}; is it cut short, or one of several files?")
+        })
+    }
+}
+
+impl Image {
+    /// Whether it can be a level of `finest`: smaller by one factor, up to rounding, and with the same pixels.
+    pub fn is_reduced_from(&self, finest: &Self) -> bool {
+        let ([height, width], [rows, columns]) =
+            (finest.shape.map(|it| it as f64), self.shape.map(|it| it as f64));
+        let is_similar = (rows * width - columns * height).abs() <= 2.0 * height.max(width);
+        self.pixel == finest.pixel && rows * columns < height * width && is_similar
     }
 }

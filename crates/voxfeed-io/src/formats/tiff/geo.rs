@@ -1,41 +1,52 @@
 //! GeoTIFF's placement and reference system, and GDAL's nodata value.
 
-use tiff::tags::Tag;
+use tiff::{decoder::IfdDecoder, tags::Tag};
 
-use super::file::{TiffFile, invalid};
-use crate::{DataType, geo_keys::GeoKeys};
+use super::{
+    file::{invalid, text},
+    page::list,
+};
+use crate::{ArrayInfo, DataType, geo_keys::GeoKeys};
 
-fn numbers(file: &mut TiffFile, tag: Tag) -> Result<Vec<f64>, String> {
-    let value = file.tags().find_tag(tag);
+/// The greatest `f32`, cut to five digits.
+const NEARLY_MAX: f64 = 3.4028e38;
+
+fn numbers(tags: &mut IfdDecoder, tag: Tag) -> Result<Vec<f64>, String> {
+    let value = tags.find_tag(tag);
     let value = value.and_then(|value| value.map(|value| value.into_f64_vec()).transpose());
     value.map(Option::unwrap_or_default).map_err(invalid)
 }
 
-pub(super) fn keys(file: &mut TiffFile) -> Result<GeoKeys, String> {
-    let directory = file.tags().find_tag_unsigned_vec(Tag::GeoKeyDirectoryTag).map_err(invalid)?;
+pub(super) fn keys(tags: &mut IfdDecoder) -> Result<GeoKeys, String> {
+    let directory = tags.find_tag_unsigned_vec(Tag::GeoKeyDirectoryTag).map_err(invalid)?;
+    // Keys point into the text by bytes, so it keeps its length.
+    let ascii = |byte: u8| if (1..128).contains(&byte) { char::from(byte) } else { '?' };
+    let mut text = super::file::bytes(tags, Tag::GeoAsciiParamsTag)?;
+    text.pop_if(|last| *last == 0);
     Ok(GeoKeys {
         directory: directory.unwrap_or_default(),
-        doubles: numbers(file, Tag::GeoDoubleParamsTag)?,
-        text: file.text(Tag::GeoAsciiParamsTag)?,
+        doubles: numbers(tags, Tag::GeoDoubleParamsTag)?,
+        text: text.into_iter().map(ascii).collect(),
     })
 }
 
 /// GDAL's six numbers for the image at full resolution, if it is georeferenced.
-pub(super) fn geotransform(file: &mut TiffFile) -> Result<Option<[f64; 6]>, String> {
-    let tags = [
-        numbers(file, Tag::ModelTransformationTag)?,
-        numbers(file, Tag::ModelPixelScaleTag)?,
-        numbers(file, Tag::ModelTiepointTag)?,
+pub(super) fn geotransform(tags: &mut IfdDecoder) -> Result<Option<[f64; 6]>, String> {
+    let numbers = [
+        numbers(tags, Tag::ModelPixelScaleTag)?,
+        numbers(tags, Tag::ModelTiepointTag)?,
+        numbers(tags, Tag::ModelTransformationTag)?,
     ];
-    let mut transform = match tags.each_ref().map(Vec::as_slice) {
-        [&[a, b, _, x, c, d, _, y, ..], ..] => [x, a, b, y, c, d],
-        [_, &[width, height, ..], &[column, row, _, x, y, ..]] => {
-            [x - column * width, width, 0.0, y + row * height, 0.0, -height]
+    let mut transform = match numbers.each_ref().map(Vec::as_slice) {
+        [&[width, height, ..], &[column, row, _, x, y, ..], _] if width * height != 0.0 => {
+            // Writers who give a negative height still mean north up, and GDAL reads them so.
+            [x - column * width, width, 0.0, y + row * height.abs(), 0.0, -height.abs()]
         }
+        [.., &[a, b, _, x, c, d, _, y, ..]] => [x, a, b, y, c, d],
         _ => return Ok(None),
     };
 
-    if keys(file)?.pixel_is_point() {
+    if keys(tags)?.pixel_is_point() {
         // The file speaks of the first pixel's centre, and GDAL's numbers of its corner.
         transform[0] -= f64::midpoint(transform[1], transform[2]);
         transform[3] -= f64::midpoint(transform[4], transform[5]);
@@ -43,7 +54,28 @@ pub(super) fn geotransform(file: &mut TiffFile) -> Result<Option<[f64; 6]>, Stri
     Ok(Some(transform))
 }
 
-/// The bytes of the nodata value. A value that the type cannot hold marks no pixel, and gives `None`.
-pub(super) fn nodata(file: &mut TiffFile, data_type: DataType) -> Result<Option<Vec<u8>>, String> {
-    Ok(data_type.voxel_of(&file.text(Tag::GdalNodata)?))
+/// A value that the type cannot hold marks no pixel.
+pub(super) fn read_nodata(tags: &mut IfdDecoder, info: &mut ArrayInfo) -> Result<(), String> {
+    let text = text(tags, Tag::GdalNodata)?;
+    info.nodata = info.data_type.voxel_of(&text);
+    if let (DataType::F32, Ok(value)) = (info.data_type, text.parse::<f64>())
+        && value.is_finite()
+    {
+        // An `f32` takes up to nine digits, and old tools print six.
+        let mantissa = text.split(['e', 'E']).next().unwrap_or_default().replace(['-', '.'], "");
+        info.is_nodata_rounded =
+            mantissa.trim_matches('0').len() < 8 && f64::from(value as f32) != value;
+        if value.abs() >= NEARLY_MAX && (info.is_nodata_rounded || (value as f32).is_infinite()) {
+            info.nodata = Some(f32::MAX.copysign(value as f32).to_le_bytes().into());
+        }
+    }
+    if let Some(nodata) = &info.nodata {
+        info.fill.clone_from(nodata);
+    }
+    Ok(())
+}
+
+/// Whether the last sample of a pixel is its opacity.
+pub(super) fn has_alpha(tags: &mut IfdDecoder) -> Result<bool, String> {
+    Ok(matches!(list(tags, Tag::ExtraSamples)?.last(), Some(1 | 2)))
 }

@@ -1,183 +1,156 @@
 //! TIFF and BigTIFF: single images, stacks in one file, and folders of slices.
 
-mod dimensions;
+mod arrangement;
+mod codecs;
 mod file;
 mod geo;
+mod imagej;
+mod meaning;
+mod ome;
 mod page;
+mod series;
+mod shaped;
 mod slices;
+mod stack;
 mod window;
 
 use std::{array::from_fn, sync::Arc};
 
-use futures::future::BoxFuture;
-use itertools::iproduct;
-use tiff::{decoder::ifd::Value, tags::Tag};
+use tiff::tags::Tag;
 
-pub(crate) use self::dimensions::MAX_PAGES;
+pub(crate) use self::arrangement::MAX_PAGES;
 pub(super) use self::slices::open as open_slices;
-use self::{dimensions::Dimensions, file::TiffFile, page::Page};
-use super::Opened;
-use crate::{
-    ArrayInfo, Axes, OpenOptions, Placement,
-    axes::check_lengths,
-    codec::{Codec, Encoded},
-    packed::Packing,
-    source::{ChunkIndex, Source},
-    store::Location,
+use self::{
+    arrangement::Arrangement,
+    file::{Chain, TiffFile},
+    page::Page,
+    series::{Pages, Series},
+    stack::{NamedPages, Stack},
 };
+use super::Opened;
+use crate::{OpenOptions, Placement, source::Source, store::Location};
 
 pub(super) const EXTENSIONS: [&str; 4] = ["tif", "tiff", "btf", "tf8"];
 
-struct Stack {
-    info: ArrayInfo,
-    /// Each channel's slices, with their names.
-    pages: Vec<(String, Page)>,
+/// One series of a file, and the options that it was opened with.
+struct Choice {
+    location: Location,
+    chain: Arc<Chain>,
+    series: Series,
+    options: OpenOptions,
 }
 
 pub(super) fn open(location: &Location, options: &OpenOptions) -> Opened {
     let mut file = TiffFile::open(location)?;
-    let first = file.page(0, 0)?;
-    let dimensions =
-        Dimensions::new(&file.text(Tag::ImageDescription)?, file.images.len(), first.grid.samples)?;
-    let [channels, slices, time_points] = dimensions.counts;
-    let (level, time) = (options.level_of(file.levels())?, options.time_of(time_points)?);
+    let (series, chain) = (Series::read(&mut file, options)?, Arc::clone(&file.chain));
+    let choice = Choice { location: location.clone(), chain, series, options: options.clone() };
+    Arc::new(choice).open(&mut file, options)
+}
 
-    let is_unlisted =
-        dimensions.may_be_unlisted && file.images.len() == 1 && first.codecs.is_empty();
-    let pages = iproduct!(0..channels, 0..slices).map(|(channel, slice)| {
-        let number = dimensions.page([channel, slice, time])?;
-        let page = if is_unlisted && level == 0 {
-            first.followed_by(number)
-        } else {
-            file.page(number, level)?
+impl Choice {
+    fn reopen(self: &Arc<Self>, time: usize) -> Opened {
+        let mut file = TiffFile::with_chain(&self.location, Arc::clone(&self.chain))?;
+        self.open(&mut file, &self.options.clone().time(time))
+    }
+
+    fn open(self: &Arc<Self>, file: &mut TiffFile, options: &OpenOptions) -> Opened {
+        let Series { format, arrangement, metadata, overviews, count, .. } = &self.series;
+        let finest = self.chain.image(self.series.image_number(0)?)?;
+        let levels = 1 + match overviews.len() {
+            0 => finest.directory.get(Tag::SubIfd).map_or(0, |entry| entry.count() as usize),
+            overviews => overviews,
         };
-        Ok((format!("page {number}"), page))
-    });
-    let mut stack = Stack::new(
-        location,
-        dimensions.format,
-        pages.collect::<Result<_, String>>()?,
-        slices,
-        dimensions.named_axes,
-    )?;
+        let (level, time) = (options.level_of(levels)?, options.time_of(arrangement.shape()[0])?);
+        let pages = arrangement
+            .pages_at(time)
+            .into_iter()
+            .map(|page| Ok((page, self.page(file, page, level)?)));
+        let pages = pages.collect::<Result<NamedPages, String>>()?;
 
-    let info = &mut stack.info;
-    (info.levels, info.time_points) = (file.levels(), time_points);
-    let shrink = |axis: usize| first.grid.shape[axis] as f64 / info.shape[axis + 2] as f64;
-    let step = [1.0, shrink(0), shrink(1)];
-    info.in_level_0 = Placement::upright(step, step.map(|step| (step - 1.0) / 2.0));
-    info.nodata = geo::nodata(&mut file, info.data_type)?;
-    if let Some(nodata) = &info.nodata {
-        info.fill.clone_from(nodata);
-    }
-    if let Some([x, a, b, y, c, d]) = geo::geotransform(&mut file)? {
-        let (a, c, b, d) = (a * step[2], c * step[2], b * step[1], d * step[1]);
-        (info.format, info.geotransform) = ("GeoTIFF", Some([x, a, b, y, c, d]));
-        let centre = [0.0, y + (c + d) / 2.0, x + (a + b) / 2.0];
-        info.in_space = Some(Placement::new([[1.0, 0.0, 0.0], [0.0, d, b], [0.0, c, a]], centre));
-        let keys = geo::keys(&mut file)?;
-        (info.crs, info.unit) = (keys.crs(), keys.unit().map(Into::into));
-        info.geo_keys = Some(Arc::new(keys));
-    } else if dimensions.unit.is_some() {
-        let resolution = [
-            None,
-            pixel_size(&mut file, Tag::YResolution),
-            pixel_size(&mut file, Tag::XResolution),
-        ];
-        let size = dimensions.voxel_size(resolution);
-        let Placement { step, offset, .. } = info.in_level_0;
-        info.in_space = Some(Placement::upright(
-            from_fn(|axis| step[axis] * size[axis]),
-            from_fn(|axis| offset[axis] * size[axis]),
-        ));
-        info.unit = dimensions.unit;
-    }
-    Ok(Arc::new(stack))
-}
-
-fn pixel_size(file: &mut TiffFile, resolution: Tag) -> Option<f64> {
-    match file.tags().find_tag(resolution) {
-        Ok(Some(Value::Rational(pixels @ 1.., units @ 1..))) => {
-            Some(f64::from(units) / f64::from(pixels))
-        }
-        _ => None,
-    }
-}
-
-impl Stack {
-    /// An axis of length 1 is dropped, unless the file names it.
-    fn new(
-        location: &Location,
-        format: &'static str,
-        pages: Vec<(String, Page)>,
-        slices: usize,
-        [names_channels, names_slices]: [bool; 2],
-    ) -> Result<Self, String> {
-        let (first_name, first) = &pages[0];
-        let grid = first.grid;
-        if let Some((name, page)) = pages.iter().find(|(_, page)| page.grid != grid) {
-            return Err(format!(
-                "{name} does not stack with {first_name}: it is {}, not {grid}",
-                page.grid
-            ));
-        }
-        let shape = [pages.len() / slices * grid.samples, slices, grid.shape[0], grid.shape[1]];
-        check_lengths(&shape.map(|length| length as u64))?;
-        let (has_c, has_z) = (names_channels || shape[0] > 1, names_slices || slices > 1);
-        let axes = Axes::of(2 + usize::from(has_z) + usize::from(has_c), has_c)?;
-        let chunk_shape = [grid.samples_per_tile, 1, grid.tile_shape[0], grid.tile_shape[1]];
-        let name = |codec: &Codec| match codec {
-            Codec::Compression(compression) => compression.name().into(),
-            _ => "predictor".into(),
+        let grid = pages.values().next().expect("a time point has a page").1.grid;
+        let finest_grid = file.page(finest)?.grid;
+        let is_alike = [grid.samples, grid.samples_per_tile]
+            == [finest_grid.samples, finest_grid.samples_per_tile]
+            && (level > 0 || grid.shape == finest_grid.shape);
+        let own = match (is_alike, arrangement.pages()) {
+            (true, _) => arrangement.resized(&grid),
+            (false, 1) => Arrangement::of_pages(&[], &grid)?,
+            _ => {
+                return Err(format!("its pages are {grid}, but the first of all is {finest_grid}"));
+            }
         };
-        let codecs = first.codecs.iter().map(name).collect();
-        Ok(Self {
-            info: ArrayInfo {
-                codecs,
-                ..ArrayInfo::new(
-                    location.to_string(),
-                    format,
-                    axes,
-                    shape,
-                    chunk_shape,
-                    grid.data_type,
-                )
-            },
-            pages,
-        })
+        let mut stack = Stack::new(&self.location, format, own, time, pages)?;
+        stack.choice = (stack.info.time_points > 1).then(|| Arc::clone(self));
+
+        let info = &mut stack.info;
+        (info.levels, info.series) = (levels, *count);
+        let step: [f64; 3] =
+            from_fn(|axis| arrangement.shape()[axis + 2] as f64 / info.shape[axis + 1] as f64);
+        info.in_level_0 = match options.strided_levels {
+            true => Placement::upright(step.map(f64::round), [0.0; 3]),
+            false => Placement::upright(step, step.map(|step| (step - 1.0) / 2.0)),
+        };
+        metadata.describe(info, &mut file.tags(finest))?;
+        if info.shape[1] == 1 && arrangement.has_plain_pages() {
+            stack.mask = self.mask(file, grid.shape)?;
+        }
+
+        // GDAL turns to the alpha only where it has neither a mask nor a nodata.
+        let info = &mut stack.info;
+        let may_have_alpha =
+            info.geotransform.is_some() && stack.mask.is_none() && info.nodata.is_none();
+        if may_have_alpha
+            && grid.samples > 1
+            && !info.data_type.is_float()
+            && geo::has_alpha(&mut file.tags(finest))?
+        {
+            info.alpha = Some(grid.samples - 1);
+        }
+        info.has_mask = stack.mask.is_some() || info.alpha.is_some();
+        Ok(Arc::new(stack))
     }
 
-    /// The page of a chunk, and its tile there.
-    fn locate(&self, index: ChunkIndex) -> (&(String, Page), [usize; 3]) {
-        let [channel, slice, row, column] = index.map(|index| index as usize);
-        let grid = self.pages[0].1.grid;
-        let planes = grid.samples / grid.samples_per_tile;
-        (
-            &self.pages[channel / planes * self.info.shape[1] + slice],
-            [channel % planes, row, column],
-        )
-    }
-}
-
-impl Source for Stack {
-    fn info(&self) -> &ArrayInfo {
-        &self.info
-    }
-
-    fn fetch(&self, index: ChunkIndex) -> BoxFuture<'_, Result<Option<Encoded>, String>> {
-        let ((_, page), tile) = self.locate(index);
-        Box::pin(page.fetch(tile))
-    }
-
-    fn encoding(&self) -> Option<(&[Codec], usize)> {
-        // Pages may differ, and one without a kernel decides for all.
-        let codecs = self.pages.iter().map(|(_, page)| &page.codecs[..]);
-        let codecs = codecs.max_by_key(|codecs| (Packing::of(codecs).is_err(), codecs.len()))?;
-        Some((codecs, self.info.chunk_bytes()))
+    /// Page `number` of the series at `level`, with its name.
+    fn page(
+        &self,
+        file: &mut TiffFile,
+        number: usize,
+        level: usize,
+    ) -> Result<(String, Page), String> {
+        let in_file = self.series.image_number(number)?;
+        let image = self.chain.image(in_file)?;
+        let is_unlisted = matches!(self.series.pages, Pages::Unlisted(_));
+        let name = format!("page {}", if is_unlisted { number } else { in_file });
+        let page = match level {
+            0 if is_unlisted => file.page(image)?.followed_by(number),
+            0 => file.page(image)?,
+            _ if let Some(overview) = self.series.overviews.get(level - 1) => {
+                file.page(overview)?
+            }
+            _ => {
+                let reduced = file.sub_image(image, level - 1)?.filter(|_| !is_unlisted);
+                file.page(&reduced.ok_or(format!("{name} has no level {level}"))?)?
+            }
+        };
+        Ok((name, page))
     }
 
-    fn chunk_name(&self, index: ChunkIndex) -> String {
-        let ((name, page), tile) = self.locate(index);
-        format!("{} of {name}", page.tile_number(tile))
+    /// GDAL's mask for the level of this shape, which all bands share.
+    fn mask(
+        &self,
+        file: &mut TiffFile,
+        shape: [usize; 2],
+    ) -> Result<Option<Arc<dyn Source>>, String> {
+        let fits =
+            |mask: &&file::Image| mask.shape == shape.map(|len| len as u64) && mask.pixel[0] == 1;
+        let Some(mask) =
+            self.chain.masks.iter().find(fits).filter(|_| self.chain.images.len() == 1)
+        else {
+            return Ok(None);
+        };
+        let page = file.page(mask).map_err(|reason| format!("its mask: {reason}"))?;
+        let arrangement = Arrangement::of_pages(&[], &page.grid)?;
+        let pages = [(0, ("the mask".into(), page))].into();
+        Ok(Some(Arc::new(Stack::new(&self.location, "TIFF", arrangement, 0, pages)?)))
     }
 }

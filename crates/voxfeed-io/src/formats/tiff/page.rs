@@ -4,17 +4,16 @@ use std::sync::Arc;
 
 use tiff::{decoder::IfdDecoder, tags::Tag};
 
-use super::file::invalid;
+use super::{codecs::Encoding, file::invalid};
 use crate::{
     DataType,
-    codec::{Codec, Compression, Encoded, Predictor},
+    codec::{Codec, Encoded},
     source::MAX_CHUNK_BYTES,
-    store::Location,
+    store::{Location, Span},
 };
 
-const YCBCR: u64 = 6;
 const IMAGE_DEPTH: Tag = Tag::Unknown(32997);
-/// An uncompressed plane in one remote strip is fetched in bands of about this size.
+/// An uncompressed plane in one strip is read in bands of about this size, if it is remote or has packed bits.
 const BAND_BYTES: usize = 256 << 10;
 
 /// What all pages of a stack must share.
@@ -30,7 +29,7 @@ pub(super) struct Grid {
 }
 
 impl Grid {
-    fn row_bytes(&self) -> usize {
+    pub fn row_bytes(&self) -> usize {
         self.tile_shape[1].saturating_mul(self.samples_per_tile * self.data_type.size())
     }
 
@@ -46,6 +45,8 @@ pub(super) struct Page {
     pub grid: Grid,
     pub codecs: Arc<[Codec]>,
     big_endian: bool,
+    /// The length of an uncompressed row in the file.
+    plain_row_bytes: Option<usize>,
     /// The offset and length of each tile.
     tiles: Vec<(u64, u64)>,
     /// Whether each of `tiles` is a whole plane, and the grid's tiles are bands of it.
@@ -59,24 +60,12 @@ impl Page {
         big_endian: bool,
     ) -> Result<Self, String> {
         let is_tiled = tags.find_entry(Tag::TileWidth).is_some();
-        let mut list = |tag| {
-            Ok::<_, String>(
-                tags.find_tag_unsigned_vec::<u64>(tag).map_err(invalid)?.unwrap_or_default(),
-            )
-        };
         let (offsets, lengths) = match is_tiled {
-            true => (list(Tag::TileOffsets)?, list(Tag::TileByteCounts)?),
-            false => (list(Tag::StripOffsets)?, list(Tag::StripByteCounts)?),
+            true => (list(tags, Tag::TileOffsets)?, list(tags, Tag::TileByteCounts)?),
+            false => (list(tags, Tag::StripOffsets)?, list(tags, Tag::StripByteCounts)?),
         };
-        let mut value = |tag, default: u64| match list(tag)?[..] {
-            [] => Ok(default),
-            [first, ref rest @ ..]
-                if rest.iter().all(|&other| other == first) && first <= u32::MAX.into() =>
-            {
-                Ok(first)
-            }
-            ref values => Err(format!("the values {values:?} of {tag:?} are not supported")),
-        };
+        let data_type = super::codecs::data_type(tags)?;
+        let mut value = |tag, default| value(tags, tag, default);
 
         let shape = [value(Tag::ImageLength, 0)?, value(Tag::ImageWidth, 0)?];
         let tile_shape = match is_tiled {
@@ -87,7 +76,7 @@ impl Page {
         let mut grid = Grid {
             samples,
             shape: shape.map(|length| length as usize),
-            data_type: data_type(value(Tag::SampleFormat, 1)?, value(Tag::BitsPerSample, 1)?)?,
+            data_type,
             samples_per_tile: if value(Tag::PlanarConfiguration, 1)? == 2 { 1 } else { samples },
             tile_shape: tile_shape.map(|length| length as usize),
         };
@@ -97,31 +86,11 @@ impl Page {
             ));
         }
 
-        let mut codecs = Vec::new();
-        if let Some(compression) = compression(value(Tag::Compression, 1)?)? {
-            codecs.extend(
-                predictor(value(Tag::Predictor, 1)?, &grid, big_endian)?.map(Codec::Predictor),
-            );
-            codecs.push(Codec::Compression(compression));
-        }
-        if value(Tag::PhotometricInterpretation, 1)? == YCBCR
-            && value(Tag::ChromaSubsampling, 2) != Ok(1)
-        {
-            return Err("subsampled YCbCr is not supported".into());
-        }
         if value(IMAGE_DEPTH, 1)? != 1 {
             return Err("volumetric tiles (ImageDepth) are not supported".into());
         }
-        if value(Tag::FillOrder, 1)? != 1 {
-            return Err("reversed bits (FillOrder 2) are not supported".into());
-        }
-        // An uncompressed tile is read by range, so its size costs nothing.
-        let tile_bytes = grid.row_bytes().saturating_mul(grid.tile_shape[0]);
-        if tile_bytes > if codecs.is_empty() { isize::MAX as usize } else { MAX_CHUNK_BYTES } {
-            return Err(format!(
-                "a tile or strip of {tile_shape:?} is larger than the limit of 2 GiB"
-            ));
-        }
+        let Encoding { codecs, big_endian, plain_row_bytes } =
+            Encoding::new(tags, &grid, big_endian)?;
         let needed = grid.tiles().into_iter().fold(1, usize::saturating_mul);
         if offsets.len() != needed || lengths.len() != needed {
             return Err(format!(
@@ -130,14 +99,22 @@ impl Page {
                 lengths.len()
             ));
         }
-        let is_banded = matches!(location, Location::Remote(..))
-            && codecs.is_empty()
+        let is_banded = (matches!(location, Location::Remote(..)) || !codecs.is_empty())
+            && plain_row_bytes.is_some()
             && grid.tile_shape == grid.shape;
         if is_banded {
             grid.tile_shape[0] = (BAND_BYTES / grid.row_bytes()).clamp(1, grid.shape[0]);
         }
+        // A tile without codecs is read by range, so its size costs nothing.
+        let tile_bytes = grid.row_bytes().saturating_mul(grid.tile_shape[0]);
+        if tile_bytes > if codecs.is_empty() { isize::MAX as usize } else { MAX_CHUNK_BYTES } {
+            return Err(format!(
+                "a tile or strip of {tile_shape:?} is larger than the limit of 2 GiB"
+            ));
+        }
         Ok(Self {
             is_banded,
+            plain_row_bytes,
             location,
             grid,
             codecs: codecs.into(),
@@ -163,23 +140,37 @@ impl Page {
         }
     }
 
+    /// Whether the file goes on for at least one more page after this one's voxels.
+    pub fn has_room_for_another(&self) -> Result<bool, String> {
+        let next = self.followed_by(1);
+        let end = next.tiles.iter().map(|&(offset, len)| offset.saturating_add(len)).max();
+        let start = self.location.read_part(Span::Range(0..1))?.ok_or("there is no such file")?;
+        Ok(self.plain_row_bytes.is_some() && end <= Some(start.file_len))
+    }
+
     /// The number of the tile at `[plane, row, column]`.
     pub fn tile_number(&self, [plane, row, column]: [usize; 3]) -> usize {
         let [_, rows, columns] = self.grid.tiles();
         if self.is_banded { plane } else { (plane * rows + row) * columns + column }
     }
 
-    pub async fn fetch(&self, tile: [usize; 3]) -> Result<Option<Encoded>, String> {
-        let Grid { shape, samples_per_tile, tile_shape: [height, width], .. } = self.grid;
+    /// `skip` and `strides` say where the wanted voxels lie in the decoded tile.
+    pub async fn fetch(
+        &self,
+        tile: [usize; 3],
+        skip: usize,
+        strides: [usize; 4],
+    ) -> Result<Option<Encoded>, String> {
+        let Grid { shape, tile_shape: [height, _], .. } = self.grid;
         // The last strip may stop with the image.
         let rows = height.min(shape[0] - tile[1] * height);
         let decoded_len = rows * self.grid.row_bytes()..=height * self.grid.row_bytes();
         let bytes = match self.tiles[self.tile_number(tile)] {
             // GDAL's mark for a tile that was never written.
             (0, 0) => return Ok(None),
-            (offset, len) if self.codecs.is_empty() => {
-                let before = if self.is_banded { (tile[1] * decoded_len.end()) as u64 } else { 0 };
-                let needed = *decoded_len.start() as u64;
+            (offset, len) if let Some(row_bytes) = self.plain_row_bytes => {
+                let before = if self.is_banded { (tile[1] * height * row_bytes) as u64 } else { 0 };
+                let needed = (rows * row_bytes) as u64;
                 if len < before + needed {
                     return Err(format!("it lists {len} bytes, too few for its voxels"));
                 }
@@ -187,57 +178,32 @@ impl Page {
             }
             (offset, len) => self.location.fetch_exact(offset, len).await?,
         };
-        let strides = [1, 0, width * samples_per_tile, samples_per_tile];
         Ok(Some(Encoded {
             bytes,
             codecs: Arc::clone(&self.codecs),
             decoded_len,
-            skip: 0,
+            skip,
             strides,
             big_endian: self.big_endian,
+            marking: None,
         }))
     }
 }
 
-fn data_type(format: u64, bits: u64) -> Result<DataType, String> {
-    let kind = match format {
-        1 | 4 => "uint",
-        2 => "int",
-        3 => "float",
-        _ => return Err(format!("the sample format {format} is not supported")),
-    };
-    DataType::parse(&format!("{kind}{bits}"))
+pub(super) fn list(tags: &mut IfdDecoder, tag: Tag) -> Result<Vec<u64>, String> {
+    Ok(tags.find_tag_unsigned_vec(tag).map_err(invalid)?.unwrap_or_default())
 }
 
-fn compression(code: u64) -> Result<Option<Compression>, String> {
-    let name = match code {
-        1 => return Ok(None),
-        5 => return Ok(Some(Compression::Lzw)),
-        8 | 32946 => return Ok(Some(Compression::Zlib)),
-        32773 => return Ok(Some(Compression::PackBits)),
-        50000 => return Ok(Some(Compression::Zstd)),
-        2..=4 => "CCITT fax",
-        6 | 7 => "JPEG",
-        33003 | 33005 | 34712 => "JPEG 2000",
-        34887 => "LERC",
-        34925 => "LZMA",
-        50001 => "WebP",
-        _ => "unknown",
-    };
-    Err(format!("the compression {code} ({name}) is not supported"))
-}
-
-fn predictor(code: u64, grid: &Grid, big_endian: bool) -> Result<Option<Predictor>, String> {
-    match code {
-        1 => Ok(None),
-        2 | 3 => Ok(Some(Predictor {
-            is_for_floats: code == 3,
-            row_bytes: grid.row_bytes(),
-            samples_per_pixel: grid.samples_per_tile,
-            sample_bytes: grid.data_type.size(),
-            big_endian,
-        })),
-        _ => Err(format!("the predictor {code} is not supported")),
+/// The number that a tag has, also if it repeats that for each sample.
+pub(super) fn value(tags: &mut IfdDecoder, tag: Tag, default: u64) -> Result<u64, String> {
+    match list(tags, tag)?[..] {
+        [] => Ok(default),
+        [first, ref rest @ ..]
+            if rest.iter().all(|&it| it == first) && first <= u32::MAX.into() =>
+        {
+            Ok(first)
+        }
+        ref values => Err(format!("the values {values:?} of {tag:?} are not supported")),
     }
 }
 

@@ -5,11 +5,20 @@ use std::{ffi::OsString, path::Path, sync::Arc};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::{EXTENSIONS, Stack, file::TiffFile};
-use crate::{source::Source, store::Location};
+use super::{
+    EXTENSIONS,
+    arrangement::{Arrangement, page_axes},
+    file::TiffFile,
+    series::Series,
+    stack::{NamedPages, Stack},
+};
+use crate::{OpenOptions, source::Source, store::Location};
 
 /// `None` if the folder has no TIFF.
-pub(crate) fn open(folder: &Path) -> Result<Option<Arc<dyn Source>>, String> {
+pub(crate) fn open(
+    folder: &Path,
+    options: &OpenOptions,
+) -> Result<Option<Arc<dyn Source>>, String> {
     let mut names = Vec::new();
     for entry in folder.read_dir().map_err(|error| error.to_string())? {
         let name = entry.map_err(|error| error.to_string())?.file_name();
@@ -24,19 +33,29 @@ pub(crate) fn open(folder: &Path) -> Result<Option<Arc<dyn Source>>, String> {
         return Ok(None);
     }
 
-    let slice = |name: OsString| {
-        let file = TiffFile::open(&Location::Local(folder.join(&name)));
-        let page = file.and_then(|mut file| match file.images.len() {
-            1 => file.page(0, 0),
-            pages => Err(format!("it has {pages} pages, so it is not a slice")),
+    let names = in_order(names)?;
+    let open = |name: &OsString| TiffFile::open(&Location::Local(folder.join(name)));
+    let slice = |(number, name): (usize, &OsString)| {
+        let page = open(name).and_then(|mut file| match &file.chain.clone().images[..] {
+            [image] => file.page(image),
+            pages => Err(format!("it has {} pages, so it is not a slice", pages.len())),
         });
         let name = name.display().to_string();
-        page.map_err(|reason| format!("{name}: {reason}")).map(|page| (name, page))
+        page.map_err(|reason| format!("{name}: {reason}")).map(|page| (number, (name, page)))
     };
-    let slices = names.len();
-    let pages = in_order(names)?.into_par_iter().map(slice).collect::<Result<_, String>>()?;
-    let location = Location::Local(folder.into());
-    Ok(Some(Arc::new(Stack::new(&location, "TIFF slices", pages, slices, [false, true])?)))
+    let pages = names.par_iter().enumerate().map(slice).collect::<Result<NamedPages, String>>()?;
+    let grid = pages[&0].1.grid;
+    let arrangement =
+        Arrangement::new(&[vec![('Z', names.len())], page_axes(&grid)].concat(), &grid)?;
+    let mut stack =
+        Stack::new(&Location::Local(folder.into()), "TIFF slices", arrangement, 0, pages)?;
+
+    // The first slice speaks for all. The order of pages in its description is of no concern here.
+    let mut first = open(&names[0])?;
+    let (metadata, chain) = (Series::metadata_of_slice(&mut first, options)?, first.chain.clone());
+    metadata.describe(&mut stack.info, &mut first.tags(&chain.images[0]))?;
+    stack.info.format = "TIFF slices";
+    Ok(Some(Arc::new(stack)))
 }
 
 /// A file's name, taken apart.

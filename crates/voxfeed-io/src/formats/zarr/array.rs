@@ -1,25 +1,34 @@
 //! One Zarr array. zarrs checks the metadata, reads the fill value and names the chunks.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    iter,
+    path::Path,
+    sync::{Arc, OnceLock},
+};
 
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 use zarrs::array::Array;
 
-use super::{codecs::Encoding, shards::Shards};
+use super::{OmeImage, attributes, codecs::Encoding, shards::Shards};
 use crate::{
     ArrayInfo, Block, DataType, Error, OpenOptions,
     axes::{StoredAxes, strides},
     codec::{Codec, Encoded},
+    note::{self, Note},
     source::{ChunkIndex, Listing, MAX_CHUNK_BYTES, Source},
-    store::{Location, Span},
+    store::{Location, Span, Stored},
 };
 
 pub(super) struct ZarrArray {
     pub info: ArrayInfo,
     pub stored: StoredAxes,
+    pub note: Note,
+    pub ome: Option<OmeImage>,
     root: Location,
+    /// Whether keys have slashes for the dots that zarrs gives them. If the metadata does not say, the first chunk shows it.
+    is_nested: OnceLock<bool>,
     metadata_file: Location,
     array: Array<()>,
     shards: Option<Shards>,
@@ -48,7 +57,7 @@ impl ZarrArray {
         let is_v2 = version == 2;
         let type_name = metadata[if is_v2 { "dtype" } else { "data_type" }].to_string();
         let data_type = DataType::parse(type_name.trim_matches('"'))?;
-        let array = describe(metadata.clone(), is_v2)?;
+        let array = describe(metadata.clone(), data_type, is_v2)?;
         let rank = array.dimensionality();
         let own_names =
             [&metadata["dimension_names"], &metadata["attributes"]["_ARRAY_DIMENSIONS"]];
@@ -74,7 +83,7 @@ impl ZarrArray {
         }
 
         let format = if is_v2 { "Zarr v2" } else { "Zarr v3" };
-        let info = ArrayInfo {
+        let mut info = ArrayInfo {
             fill: array.fill_value().as_ne_bytes().to_vec(),
             codecs: encoding.names,
             time_points: stored.time_axis.map_or(1, |axis| array.shape()[axis] as usize),
@@ -87,13 +96,21 @@ impl ZarrArray {
                 data_type,
             )
         };
+        attributes::read(&metadata, &mut info)?;
+        let note = Note::from_json(&metadata["attributes"][note::KEY])?;
+        note.give_place(&mut info);
+        note.describe_channels(&mut info);
+        let may_be_nested = is_v2 && metadata["dimension_separator"].is_null();
         let strides = strides(chunk_shape, &encoding.order);
         let time = options.time_of(info.time_points)?;
         let (times_per_chunk, time_stride) =
             stored.time_axis.map_or((1, 0), |axis| (chunk_shape[axis] as usize, strides[axis]));
         Ok(Self {
             info,
+            note,
+            ome: None,
             root: root.clone(),
+            is_nested: if may_be_nested { OnceLock::new() } else { false.into() },
             metadata_file,
             array,
             shards,
@@ -120,7 +137,29 @@ impl ZarrArray {
         let block = Block::cell(self.stored.to_czyx(&cell, 0), self.stored.to_czyx(&shape, 1));
         // This also turns away the files of other time points.
         let first = block.cells(self.info.chunk_shape).next()?;
-        (Path::new(&self.locate(first).0) == path).then_some(block)
+        self.spellings(self.locate(first).0)
+            .any(|(key, _)| Path::new(&key) == path)
+            .then_some(block)
+    }
+
+    /// The names that the file of `key` may have, each with whether it is nested.
+    fn spellings(&self, key: String) -> impl Iterator<Item = (String, bool)> + use<> {
+        let known = self.is_nested.get().copied();
+        let kinds =
+            [false, true].into_iter().filter(move |&it| known.is_none_or(|known| known == it));
+        kinds.map(move |is_nested| {
+            (if is_nested { key.replace('.', "/") } else { key.clone() }, is_nested)
+        })
+    }
+
+    async fn fetch_file(&self, key: String) -> Result<Option<Stored>, String> {
+        for (key, is_nested) in self.spellings(key) {
+            if let Some(bytes) = self.root.join(&key).fetch(Span::Whole).await? {
+                self.is_nested.get_or_init(|| is_nested);
+                return Ok(Some(bytes));
+            }
+        }
+        Ok(None)
     }
 
     /// The key of the file that holds a chunk, and the chunk's number if that file is a shard.
@@ -133,8 +172,21 @@ impl ZarrArray {
 }
 
 /// zarrs is shown no codecs: we decode, with bounds on every size and with codecs that it lacks.
-fn describe(mut metadata: Value, is_v2: bool) -> Result<Array<()>, String> {
+fn describe(mut metadata: Value, data_type: DataType, is_v2: bool) -> Result<Array<()>, String> {
+    // zarrs is stricter than zarr-python with these three.
+    if let Some(fill) = metadata["fill_value"].as_f64().filter(|_| metadata["fill_value"].is_f64())
+        && !data_type.is_float()
+        && fill.fract() == 0.0
+    {
+        metadata["fill_value"] = if fill < 0.0 { json!(fill as i64) } else { json!(fill as u64) };
+    }
     if is_v2 {
+        if data_type.size() == 1 {
+            metadata["dtype"] = format!("|{}", data_type.numpy_code()).into();
+        }
+        if metadata["dimension_separator"].is_null() {
+            metadata["dimension_separator"] = ".".into();
+        }
         (metadata["compressor"], metadata["filters"]) = (Value::Null, Value::Null);
     } else {
         let grid = &metadata["chunk_grid"]["name"];
@@ -163,14 +215,22 @@ impl Source for ZarrArray {
             let (key, number) = self.locate(index);
             let bytes = match &self.shards {
                 Some(shards) => shards.fetch(&self.root, &key, number).await?,
-                None => self.root.join(&key).fetch(Span::Whole).await?,
+                None => self.fetch_file(key).await?,
             };
             if bytes.is_none() && self.metadata_file.has_vanished() {
                 return Err("the whole array has disappeared".into());
             }
             let Self { chunk_bytes, skip, strides, big_endian, .. } = *self;
             let (codecs, decoded_len) = (Arc::clone(&self.codecs), chunk_bytes..=chunk_bytes);
-            Ok(bytes.map(|bytes| Encoded { bytes, codecs, decoded_len, skip, strides, big_endian }))
+            Ok(bytes.map(|bytes| Encoded {
+                bytes,
+                codecs,
+                decoded_len,
+                skip,
+                strides,
+                big_endian,
+                marking: None,
+            }))
         })
     }
 
@@ -190,7 +250,25 @@ impl Source for ZarrArray {
     fn chunk_name(&self, index: ChunkIndex) -> String {
         match self.locate(index) {
             (key, number) if self.shards.is_some() => format!("{number} of shard {key}"),
-            (key, _) => key,
+            (key, _) => self.spellings(key).next().expect("a key has a spelling").0,
         }
+    }
+
+    fn ome(&self) -> Option<&OmeImage> {
+        self.ome.as_ref()
+    }
+
+    fn files(&self) -> Option<Box<dyn Iterator<Item = Location> + Send + '_>> {
+        let bounds = Some(self.info.bounds()).filter(|it| it.voxels() > 0);
+        let chunks = bounds.into_iter().flat_map(|it| it.cells(self.info.chunk_shape));
+        let per_file =
+            self.shards.as_ref().map_or([1; 4], |it| self.stored.to_czyx(it.counts(), 1));
+        let starts_file =
+            move |index: &ChunkIndex| (0..4).all(|axis| index[axis].is_multiple_of(per_file[axis]));
+        let keys =
+            chunks.filter(starts_file).flat_map(|index| self.spellings(self.locate(index).0));
+        Some(Box::new(
+            iter::once(self.metadata_file.clone()).chain(keys.map(|(key, _)| self.root.join(&key))),
+        ))
     }
 }

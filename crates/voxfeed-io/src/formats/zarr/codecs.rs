@@ -37,7 +37,9 @@ impl Encoding {
             } else {
                 (0..rank).collect()
             },
-            big_endian: metadata["dtype"].as_str().is_some_and(|code| code.starts_with('>')),
+            big_endian: metadata["dtype"]
+                .as_str()
+                .is_some_and(|code| code.starts_with('>') && !code.ends_with('1')),
             codecs: names.iter().map(|name| byte_codec(name)).collect::<Result<_, _>>()?,
             sharding: None,
             names,

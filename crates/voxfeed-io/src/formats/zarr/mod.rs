@@ -1,7 +1,9 @@
 //! Zarr v2 and v3, and OME-Zarr on top of them.
 
 mod array;
+pub(crate) mod attributes;
 mod codecs;
+mod levels;
 mod ome;
 mod shards;
 
@@ -9,6 +11,7 @@ use std::{path::Path, sync::Arc};
 
 use serde_json::Value;
 
+pub(crate) use self::ome::OmeImage;
 use crate::{
     OpenOptions, json,
     source::Source,
@@ -32,7 +35,7 @@ pub(super) fn open(
         Some(Node::Array(file, metadata)) => {
             array::ZarrArray::new(location, file, metadata, None, options)?
         }
-        Some(Node::Group(attributes)) => ome::open(location, &attributes, options)?,
+        Some(Node::Group(attributes)) => ome::open(location, attributes, options)?,
     };
     Ok(Some(Arc::new(array)))
 }
@@ -40,6 +43,19 @@ pub(super) fn open(
 /// Whether `folder` is a Zarr array, and so holds nothing but that array.
 pub(crate) fn is_array(folder: &Path) -> bool {
     matches!(read_node(&Location::Local(folder.into())), Ok(Some(Node::Array(..))))
+}
+
+/// The attributes of the group at `location`, where OME keeps its own, or `null` if there is no group.
+fn read_group(location: &Location) -> Result<Value, String> {
+    Ok(match read_node(location)? {
+        Some(Node::Group(attributes)) => ome_part(attributes),
+        _ => Value::Null,
+    })
+}
+
+/// OME-Zarr 0.5 has its attributes under a key, and earlier versions among all others.
+fn ome_part(mut attributes: Value) -> Value {
+    attributes.get_mut("ome").map(Value::take).unwrap_or(attributes)
 }
 
 fn read_node(location: &Location) -> Result<Option<Node>, String> {

@@ -1,98 +1,173 @@
 //! OME-Zarr 0.4 and 0.5: a group whose attributes list an image's levels and place them in space.
 
-use std::array::from_fn;
+use std::{array::from_fn, sync::Arc};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Node, array::ZarrArray, read_node};
-use crate::{OpenOptions, Placement, axes::StoredAxes, store::Location, unit_ratio};
+use super::{Node, array::ZarrArray, levels, ome_part, read_group, read_node};
+use crate::{ArrayInfo, OpenOptions, Placement, note::Place, store::Location, unit_ratio};
 
-/// Opens the level that `options` ask for, and no other.
+/// More series than a slide scanner writes. Where none are listed, each costs a look.
+const MAX_SERIES: usize = 10_000;
+
+/// What an image has besides its voxels.
+pub(crate) struct OmeImage {
+    pub group: Location,
+    /// Those that OME defines.
+    pub attributes: Value,
+}
+
+impl OmeImage {
+    /// The names of its label images.
+    pub fn labels(&self) -> Result<Vec<String>, String> {
+        Ok(names(&read_group(&self.group.join("labels"))?["labels"]))
+    }
+
+    /// An image of labels says so itself, or is listed by the folder that holds it.
+    fn is_labels(&self) -> Result<bool, String> {
+        let method = &self.attributes["multiscales"][0];
+        let is_our_mode = method["metadata"]["method"] == "voxfeed" && method["type"] == "mode";
+        if self.attributes.get("image-label").is_some() || is_our_mode {
+            return Ok(true);
+        }
+        match self.group.parent().filter(|parent| parent.name() == "labels") {
+            Some(parent) => Ok(names(&read_group(&parent)?["labels"]).contains(&self.group.name())),
+            None => Ok(false),
+        }
+    }
+}
+
+fn names(list: &Value) -> Vec<String> {
+    list.as_array().into_iter().flatten().filter_map(|name| Some(name.as_str()?.into())).collect()
+}
+
+/// Opens the series and the level that `options` ask for, and no other.
 pub(super) fn open(
     group: &Location,
-    attributes: &Value,
+    attributes: Value,
     options: &OpenOptions,
 ) -> Result<ZarrArray, String> {
-    let image = &attributes.get("ome").unwrap_or(attributes)["multiscales"][0];
-    let Some(levels) = image["datasets"].as_array().filter(|levels| !levels.is_empty()) else {
+    let attributes = ome_part(attributes);
+    let is_collection = attributes.get("bioformats2raw.layout").is_some()
+        && ["multiscales", "plate"].iter().all(|key| attributes.get(key).is_none());
+    if !is_collection {
+        return open_image(OmeImage { group: group.clone(), attributes }, options);
+    }
+    // bioformats2raw puts each image in a group of its own, numbered unless it lists them.
+    let mut series = names(&read_group(&group.join("OME"))?["series"]);
+    if series.is_empty() {
+        while series.len() < MAX_SERIES
+            && !read_group(&group.join(&series.len().to_string()))?.is_null()
+        {
+            series.push(series.len().to_string());
+        }
+    }
+    let group = group.join(&series[options.series_of(series.len())?]);
+    let mut array = open_image(OmeImage { attributes: read_group(&group)?, group }, options)?;
+    array.info.series = series.len();
+    Ok(array)
+}
+
+fn open_image(ome: OmeImage, options: &OpenOptions) -> Result<ZarrArray, String> {
+    let image = &ome.attributes["multiscales"][0];
+    let Some(datasets) = image["datasets"].as_array().filter(|levels| !levels.is_empty()) else {
         return Err(
             "this is a Zarr group without OME multiscales; name an array or an image in it".into(),
         );
     };
-    let number = options.level_of(levels.len())?;
-    let path = levels[number]["path"].as_str().ok_or(format!("level {number} has no path"))?;
-    let root = group.join(path);
+    let path_of = |number: usize| {
+        let path =
+            datasets[number]["path"].as_str().ok_or(format!("level {number} has no path"))?;
+        Ok::<_, String>(ome.group.join(path))
+    };
+    let number = options.level_of(datasets.len())?;
+    let root = path_of(number)?;
     let Some(Node::Array(file, metadata)) = read_node(&root)? else {
         return Err(format!("level {number} is listed, but there is no array at {root}"));
     };
 
     let axes = image["axes"].as_array().map_or(&[][..], Vec::as_slice);
-    let names: Option<Value> = (!axes.is_empty()).then(|| axes.iter().map(axis_name).collect());
+    let names = match (axes, metadata["shape"].as_array().map(Vec::len)) {
+        // Before 0.3, every image had these five.
+        ([], Some(5)) => Some(json!(["t", "c", "z", "y", "x"])),
+        ([], _) => None,
+        _ => Some(axes.iter().map(axis_name).collect()),
+    };
     let mut array = ZarrArray::new(&root, file, metadata, names.as_ref(), options)?;
 
-    let place = |level: &Value| placement([level, image], &array.stored);
-    let (finest, this) = (place(&levels[0])?, place(&levels[number])?);
-    if number > 0 && !transformations(&levels[number]).any(|step| step["type"] == "scale") {
-        return Err(format!(
-            "level {number} states no scale; OME-Zarr before 0.4 is not supported"
-        ));
+    // A partial copy may lack level 0.
+    let finest_shape = match if number > 0 { read_node(&path_of(0)?)? } else { None } {
+        Some(Node::Array(_, metadata)) => {
+            serde_json::from_value::<Vec<usize>>(metadata["shape"].clone()).ok()
+        }
+        _ => None,
+    };
+    let finest_shape = finest_shape.map(|shape| zyx(array.stored.to_czyx(&shape, 1)));
+    let [finest, stated] =
+        [levels::stated(image, 0, &array.stored)?, levels::stated(image, number, &array.stored)?];
+    if let Some(finest_shape) = finest_shape {
+        levels::check_shape(
+            number,
+            stated.relative_to(finest).step,
+            zyx(array.info.shape),
+            finest_shape,
+        )?;
     }
-    array.info.in_level_0 = this.relative_to(finest);
-    let units = Vec::from_iter(axes.iter().map(|axis| axis["unit"].as_str()));
-    let mut spatial = axes.iter().zip(&units).filter(|(axis, _)| axis["type"] == "space");
-    let unit = spatial.find_map(|(_, unit)| *unit);
+    let is_centred = levels::lacks_translation(image, number) && !options.strided_levels;
+    let this = if is_centred { levels::covering(stated, finest, finest_shape) } else { stated };
+
+    let mut units = Vec::from_iter(axes.iter().map(|axis| axis["unit"].as_str()));
+    units.resize(array.stored.rank(), None);
+    let (own_units, info) = (zyx(array.stored.to_czyx(&units, None)), &mut array.info);
+    let unit = own_units.into_iter().flatten().next();
     // Each axis may have a unit of its own.
-    let ratio = |own: &Option<&str>| own.zip(unit).and_then(|(own, unit)| unit_ratio(own, unit));
-    let mut ratios = Vec::from_iter(units.iter().map(|own| ratio(own).unwrap_or(1.0)));
-    ratios.resize(array.stored.rank(), 1.0);
-    let [_, ratios @ ..] = array.stored.to_czyx(&ratios, 1.0);
-    let converted = |values: [f64; 3]| from_fn(|axis| values[axis] * ratios[axis]);
-    array.info.in_space = Some(Placement::upright(converted(this.step), converted(this.offset)));
-    array.info.unit = unit.map(Into::into);
-    array.info.levels = levels.len();
-    array.info.format =
-        if array.info.format == "Zarr v2" { "OME-Zarr (Zarr v2)" } else { "OME-Zarr (Zarr v3)" };
+    let ratios = own_units
+        .map(|own| own.zip(unit).and_then(|(own, unit)| unit_ratio(own, unit)).unwrap_or(1.0));
+    let in_unit = |place| Placement::upright(ratios, [0.0; 3]).of_frame(place);
+    info.in_level_0 = this.relative_to(finest);
+    info.as_stated = is_centred.then(|| Box::new([stated.relative_to(finest), in_unit(stated)]));
+    // OME-Zarr cannot turn an array, so only our note has the place of a turned one.
+    if array.note.place.as_ref().map(Place::placement).is_none_or(|place| place.is_upright()) {
+        (info.in_space, info.unit, info.geotransform) =
+            (Some(in_unit(this)), unit.map(Into::into), None);
+        info.unknown_sides = from_fn(|axis| info.unknown_sides[axis] && own_units[axis].is_none());
+        array.note.geo_keys.iter().for_each(|keys| info.locate_on_map(Arc::new(keys.clone())));
+    }
+    let time_axis = array.stored.time_axis;
+    info.time_step =
+        time_axis.and_then(|axis| Some((levels::time_step(image, axis), units[axis]?.into())));
+    info.levels = datasets.len();
+    describe(info, &ome)?;
+    array.ome = Some(ome);
     Ok(array)
+}
+
+fn describe(info: &mut ArrayInfo, ome: &OmeImage) -> Result<(), String> {
+    info.format =
+        if info.format == "Zarr v2" { "OME-Zarr (Zarr v2)" } else { "OME-Zarr (Zarr v3)" };
+    info.is_labels |= !info.data_type.is_float() && ome.is_labels()?;
+    let channels =
+        ome.attributes["omero"]["channels"].as_array().filter(|it| it.len() == info.shape[0]);
+    let name = |channel: &Value| channel["label"].as_str().map(Into::into);
+    if let Some(names) = channels.and_then(|channels| channels.iter().map(name).collect()) {
+        info.channel_names = names;
+    }
+    Ok(())
+}
+
+fn zyx<T>([_, zyx @ ..]: [T; 4]) -> [T; 3] {
+    zyx
 }
 
 /// An axis's type counts for more than its name, which is free.
 fn axis_name(axis: &Value) -> Value {
+    let name = axis.get("name").unwrap_or(axis);
+    let is_plain =
+        name.as_str().is_some_and(|name| ["z", "y", "x"].contains(&&*name.to_lowercase()));
     match axis["type"].as_str() {
         Some("time") => "t".into(),
         Some("channel") => "c".into(),
-        _ => axis.get("name").unwrap_or(axis).clone(),
+        Some("space") if !is_plain => "".into(),
+        _ => name.clone(),
     }
-}
-
-fn transformations(owner: &Value) -> impl Iterator<Item = &Value> {
-    owner["coordinateTransformations"].as_array().into_iter().flatten()
-}
-
-/// Applies the transformations of a level, and then those of its image.
-fn placement(owners: [&Value; 2], stored: &StoredAxes) -> Result<Placement, String> {
-    let mut placement = Placement::IDENTITY;
-    for step in owners.into_iter().flat_map(transformations) {
-        let unsupported = || format!("the coordinate transformation {step} is not supported");
-        let vector = |kind: &str, missing: f64| {
-            let values: Vec<f64> = serde_json::from_value(step[kind].clone()).ok()?;
-            let [_, zyx @ ..] = stored.to_czyx(&values, missing);
-            (values.len() == stored.rank()).then_some(zyx)
-        };
-        match step["type"].as_str() {
-            Some("identity") => {}
-            Some("scale") => {
-                let scale = vector("scale", 1.0)
-                    .filter(|scale| !scale.contains(&0.0))
-                    .ok_or_else(unsupported)?;
-                placement.step = from_fn(|axis| placement.step[axis] * scale[axis]);
-                placement.offset = from_fn(|axis| placement.offset[axis] * scale[axis]);
-            }
-            Some("translation") => {
-                let shift = vector("translation", 0.0).ok_or_else(unsupported)?;
-                placement.offset = from_fn(|axis| placement.offset[axis] + shift[axis]);
-            }
-            _ => return Err(unsupported()),
-        }
-    }
-    Ok(placement)
 }

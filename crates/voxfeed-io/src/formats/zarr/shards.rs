@@ -54,6 +54,10 @@ impl Shards {
         &self.sharding.chunk_shape
     }
 
+    pub fn counts(&self) -> &[u64] {
+        &self.counts
+    }
+
     /// The shard that holds a chunk, and the chunk's number within it.
     pub fn locate(&self, chunk: &[u64]) -> (Vec<u64>, usize) {
         let axes = || chunk.iter().zip(&self.counts);

@@ -58,10 +58,17 @@ impl Graph {
                 stages[0] = stages[0].clone().margins(margins.clone());
                 *margins = margins_after(&motion.stage, margins);
             }
-            let stages = stages.into_iter();
+            let (first, stages) = (warp.stages.len(), stages.into_iter());
             warp.stages.extend(
                 stages.map(|it| if role == Role::Image { it } else { it.fills(Vec::new()) }),
             );
+            if let Some(&(frame, lengths)) = array.meaning.frame.as_deref() {
+                let frame = warp.stages[first..]
+                    .iter()
+                    .fold(frame, |frame, stage| frame * stage.bound(0).0);
+                let output = warp.stages[warp.stages.len() - 1].output();
+                array.meaning.frame = (lengths == form.lengths()).then(|| (frame, output).into());
+            }
             let moved = form.with_lengths(warp.stages[warp.stages.len() - 1].output());
             let swaps_z = |sample| motion.stage.bound(sample).0.columns()[0][0] == 0.0;
             let is_stood_up =

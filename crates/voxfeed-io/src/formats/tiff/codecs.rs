@@ -1,0 +1,111 @@
+//! From a page's tags to our description of its tiles' encoding.
+
+use tiff::{decoder::IfdDecoder, tags::Tag};
+
+use super::{
+    file::bytes,
+    page::{Grid, value},
+};
+use crate::{
+    DataType,
+    codec::{Bits, Codec, Compression, Jpeg, Predictor},
+};
+
+const YCBCR: u64 = 6;
+const JPEG: u64 = 7;
+
+pub(super) struct Encoding {
+    pub codecs: Vec<Codec>,
+    /// The byte order of the decoded voxels.
+    pub big_endian: bool,
+    /// The length of a row in the file, unless it is compressed.
+    pub plain_row_bytes: Option<usize>,
+}
+
+/// The narrowest type that holds a sample.
+pub(super) fn data_type(tags: &mut IfdDecoder) -> Result<DataType, String> {
+    let (format, bits) = (value(tags, Tag::SampleFormat, 1)?, value(tags, Tag::BitsPerSample, 1)?);
+    let whole = if (1..32).contains(&bits) { bits.next_power_of_two().max(8) } else { bits };
+    DataType::parse(&match (format, bits) {
+        (1 | 4, 1) => "bool".into(),
+        (1 | 4, _) => format!("uint{whole}"),
+        (2, _) => format!("int{whole}"),
+        (3, 24) => "float32".into(),
+        (3, _) => format!("float{bits}"),
+        _ => return Err(format!("the sample format {format} is not supported")),
+    })
+}
+
+impl Encoding {
+    pub fn new(tags: &mut IfdDecoder, grid: &Grid, big_endian: bool) -> Result<Self, String> {
+        let (code, width) =
+            (value(tags, Tag::Compression, 1)?, value(tags, Tag::BitsPerSample, 1)?);
+        let is_ycbcr = value(tags, Tag::PhotometricInterpretation, 1)? == YCBCR;
+        let is_subsampled = is_ycbcr && value(tags, Tag::ChromaSubsampling, 2) != Ok(1);
+        if is_subsampled && (code != JPEG || grid.samples_per_tile != grid.samples) {
+            return Err("subsampled YCbCr is not supported, except in interleaved JPEG".into());
+        }
+        if code == JPEG {
+            if width != 8 {
+                return Err(format!("JPEG with samples of {width} bits is not supported"));
+            }
+            let (width, samples) = (grid.tile_shape[1], grid.samples_per_tile);
+            let jpeg =
+                Jpeg { tables: bytes(tags, Tag::JPEGTables)?.into(), is_ycbcr, width, samples };
+            return Ok(Self { codecs: vec![Codec::Jpeg(jpeg)], big_endian, plain_row_bytes: None });
+        }
+
+        let (width, data_type) = (width as usize, grid.data_type);
+        let row_samples = grid.tile_shape[1].saturating_mul(grid.samples_per_tile);
+        let bits = Some(Bits { width, row_samples, data_type, big_endian })
+            .filter(|_| width != 8 * data_type.size());
+        let row_bytes = bits.map_or(grid.row_bytes(), Bits::row_bytes);
+        let mut codecs = Vec::from_iter(bits.map(Codec::Bits));
+        let compression = compression(code)?;
+        if let Some(compression) = compression {
+            match (value(tags, Tag::Predictor, 1)?, width) {
+                (1, _) => {}
+                (code @ (2 | 3), 8 | 16 | 32 | 64) | (code @ 3, 24) => {
+                    codecs.push(Codec::Predictor(Predictor {
+                        is_for_floats: code == 3,
+                        row_bytes,
+                        samples_per_pixel: grid.samples_per_tile,
+                        sample_bytes: width / 8,
+                        big_endian,
+                    }));
+                }
+                (code, _) => {
+                    return Err(format!("the predictor {code} is not supported for {width} bits"));
+                }
+            }
+            codecs.push(Codec::Compression(compression));
+        }
+        if value(tags, Tag::FillOrder, 1)? == 2 {
+            codecs.push(Codec::ReversedBits);
+        }
+        Ok(Self {
+            codecs,
+            big_endian: big_endian && bits.is_none(),
+            plain_row_bytes: compression.is_none().then_some(row_bytes),
+        })
+    }
+}
+
+fn compression(code: u64) -> Result<Option<Compression>, String> {
+    let name = match code {
+        1 => return Ok(None),
+        5 => return Ok(Some(Compression::Lzw)),
+        8 | 32946 => return Ok(Some(Compression::Zlib)),
+        32773 => return Ok(Some(Compression::PackBits)),
+        50000 => return Ok(Some(Compression::Zstd)),
+        2..=4 => "CCITT fax",
+        6 => "old-style JPEG",
+        33003 | 33005 | 34712 => "JPEG 2000",
+        34887 => "LERC",
+        34925 => "LZMA",
+        50001 => "WebP",
+        50002 | 52546 => "JPEG XL",
+        _ => "unknown",
+    };
+    Err(format!("the compression {code} ({name}) is not supported"))
+}

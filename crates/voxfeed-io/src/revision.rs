@@ -1,0 +1,213 @@
+//! Tells whether a volume's voxels are still those that something was computed from.
+
+use std::{
+    fs::{File, Metadata},
+    io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    thread,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use futures::{StreamExt, TryStreamExt, executor::block_on, stream};
+use itertools::Itertools;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use tokio::task::coop::unconstrained;
+use walkdir::WalkDir;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use crate::{
+    Block, Error, Reader, Result, Volume,
+    gather::CHUNKS_AT_ONCE,
+    store::{Location, Stamp},
+    write::is_all,
+};
+
+/// Voxels are hashed in pieces of at most this many bytes, and so many pieces are read together.
+const PIECE_BYTES: usize = 4 << 20;
+const PIECES_AT_ONCE: usize = 32;
+/// Two changes this close together may give a file one time: on most disks, and on those that count whole seconds.
+const TICKS: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(2)];
+
+/// Three hashes of a volume, from the cheapest on. If any of them still holds, no voxel has changed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Revision {
+    /// Of its files' names, sizes and times, or of their ETags. It holds until a file is written or copied.
+    stamps: Option<u64>,
+    /// Of its local files' bytes. It holds for a copy too.
+    bytes: Option<u64>,
+    /// Of its voxels, chunk by chunk. It also holds under another compression, or in another store.
+    voxels: u64,
+}
+
+/// A volume's stamps, which must be taken before its voxels are read.
+pub struct Stamped<'a> {
+    volume: &'a Volume,
+    stamps: Option<u64>,
+}
+
+impl Revision {
+    /// Starts a revision of `volume`.
+    pub fn begin(volume: &Volume) -> Result<Stamped<'_>> {
+        Ok(Stamped { volume, stamps: stamps(volume, true)? })
+    }
+
+    /// Whether `volume` has the voxels that it had.
+    pub fn holds_for(&self, volume: &Volume) -> Result<bool> {
+        Ok(self.stamps.is_some() && self.stamps == stamps(volume, false)?
+            || self.bytes.is_some() && self.bytes == bytes(volume)?
+            || self.voxels
+                == voxels(&volume.reopened()?, &Reader::builder().cache_bytes(128 << 20).build()?)?)
+    }
+}
+
+impl Stamped<'_> {
+    /// Completes the revision. `reader` may have the voxels in its cache.
+    pub fn finish(self, reader: &Reader) -> Result<Revision> {
+        let (bytes, voxels) = (bytes(self.volume)?, voxels(self.volume, reader)?);
+        if stamps(self.volume, false)? != self.stamps {
+            return Err(Error::invalid(
+                &self.volume.info().location,
+                "it changed while it was read",
+            ));
+        }
+        Ok(Revision { stamps: self.stamps, bytes, voxels })
+    }
+}
+
+/// Where a volume's voxels are stored, and a hash of which voxels of those files it shows.
+fn origin(volume: &Volume) -> Option<(&Location, u64)> {
+    let (location, options) =
+        volume.origin.as_deref().filter(|_| volume.source.resident().is_none())?;
+    Some((location, xxh3_64(options.choice().as_bytes())))
+}
+
+/// Each file under `root`, with its name there.
+fn local_files(root: &Path) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+    let entries = WalkDir::new(root).follow_links(true).into_iter();
+    let named = |file: walkdir::DirEntry| {
+        (file.path().strip_prefix(root).unwrap_or(root).into(), file.into_path())
+    };
+    Ok(entries.filter_ok(|entry| entry.file_type().is_file()).map_ok(named).try_collect()?)
+}
+
+/// The sum of a hash of each local file, which does not depend on their order.
+fn over_local_files(
+    volume: &Volume,
+    hash: impl Fn(&Path, &mut Xxh3) -> io::Result<()> + Sync,
+) -> Result<Option<u64>> {
+    let Some((Location::Local(opened), choice)) = origin(volume) else { return Ok(None) };
+    // Of a pyramid, only this level counts.
+    let root =
+        if volume.source.ome().is_some() { Path::new(&volume.info().location) } else { opened };
+    let hash = |(name, path): (PathBuf, PathBuf)| {
+        let mut hasher = Xxh3::with_seed(xxh3_64(name.as_os_str().as_encoded_bytes()));
+        hash(&path, &mut hasher).map(|()| hasher.digest())
+    };
+    let sum = |files: Vec<_>| {
+        files.into_par_iter().map(hash).try_reduce(|| 0, |a, b| Ok(a.wrapping_add(b)))
+    };
+    let sum = local_files(root).and_then(sum).map_err(|cause| Error::io(root, cause))?;
+    Ok(Some(sum ^ choice))
+}
+
+fn stamps(volume: &Volume, waits: bool) -> Result<Option<u64>> {
+    let Some((location @ Location::Remote(..), choice)) = origin(volume) else {
+        return over_local_files(volume, |path, hasher| {
+            let file = path.metadata()?;
+            if waits {
+                wait_for_next_tick(&file);
+            }
+            // No program can set the time of a change back, as it can that of a modification.
+            let words = [
+                file.len() as i64,
+                file.ino() as i64,
+                file.mtime(),
+                file.mtime_nsec(),
+                file.ctime(),
+                file.ctime_nsec(),
+            ];
+            hasher.update(bytemuck::bytes_of(&words));
+            Ok(())
+        });
+    };
+    let stamp = async |file: Location| match &file {
+        Location::Remote(remote, key) => {
+            match remote.ask_stamp(key).await.ok().flatten().ok_or(())? {
+                Stamp::ABSENT => Ok(0),
+                stamp => Ok(xxh3_64(format!("{file} {stamp:?}").as_bytes())),
+            }
+        }
+        Location::Local(_) => Err(()),
+    };
+    let files = volume.source.files().unwrap_or_else(|| Box::new([location.clone()].into_iter()));
+    let stamps = stream::iter(files).map(stamp).buffer_unordered(CHUNKS_AT_ONCE);
+    // Where a server gives no stamps, the voxels decide.
+    Ok(block_on(unconstrained(
+        stamps.try_fold(choice, async |sum, stamp| Ok(sum.wrapping_add(stamp))),
+    ))
+    .ok())
+}
+
+/// After this, a change to `file` gives it another time.
+fn wait_for_next_tick(file: &Metadata) {
+    let changed = UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
+    if let Ok(age) = SystemTime::now().duration_since(changed) {
+        thread::sleep(TICKS[usize::from(file.ctime_nsec() == 0)].saturating_sub(age));
+    }
+}
+
+fn bytes(volume: &Volume) -> Result<Option<u64>> {
+    over_local_files(volume, |path, hasher| {
+        io::copy(&mut File::open(path)?, &mut Hashing(hasher)).map(drop)
+    })
+}
+
+struct Hashing<'a>(&'a mut Xxh3);
+
+impl io::Write for Hashing<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn voxels(volume: &Volume, reader: &Reader) -> Result<u64> {
+    let volume = volume.with_mask_as_nodata();
+    let (info, mut buffer) = (volume.info(), Vec::new());
+    let len = |block: &Block| block.voxels() * info.data_type.size();
+    let mut shape = info.chunk_shape;
+    for axis in 0..4 {
+        while shape[axis] > 1
+            && Block::new([0; 4], shape).voxels() > PIECE_BYTES / info.data_type.size()
+        {
+            shape[axis] = shape[axis].div_ceil(2);
+        }
+    }
+    let mut sum = xxh3_64(&info.fill);
+    for pieces in &reader
+        .stored_chunks(volume)
+        .map_ok(|chunk| chunk.split(shape))
+        .flatten_ok()
+        .chunks(PIECES_AT_ONCE)
+    {
+        let pieces: Vec<_> = pieces.map_ok(|piece| (volume, piece)).try_collect()?;
+        buffer.resize(pieces.iter().map(|(_, piece)| len(piece)).sum(), 0);
+        reader.read_into(&pieces, &mut buffer)?;
+        let mut rest = &buffer[..];
+        for (_, piece) in &pieces {
+            // A stored chunk of nothing but the fill value is the same as an absent one.
+            if let Some(voxels) = rest.split_off(..len(piece)).filter(|it| !is_all(it, &info.fill))
+            {
+                let place = xxh3_64(bytemuck::bytes_of(&piece.origin));
+                sum = sum.wrapping_add(xxhash_rust::xxh3::xxh3_64_with_seed(voxels, place));
+            }
+        }
+    }
+    Ok(sum)
+}

@@ -1,0 +1,54 @@
+//! Files that change after they were opened.
+
+use std::{cmp::Reverse, fs};
+
+use tempfile::TempDir;
+use voxfeed_io::{Axes, Block, DataType, Revision, Volume, Writer};
+
+use crate::{
+    fixtures::{Fixture, Format},
+    server::Server,
+    support::*,
+};
+
+#[test]
+fn a_large_npy_that_is_cut_while_in_use_is_an_error() {
+    let folder = TempDir::new().unwrap();
+    let (path, shape) = (folder.path().join("a.npy"), [1, 64, 128, 128]);
+    Writer::create(&path, Axes::Zyx, shape, DataType::U8).unwrap().finish().unwrap();
+    let volume = Volume::open(&path).unwrap();
+    fs::File::options().write(true).open(&path).unwrap().set_len(1000).unwrap();
+    assert_fails_with(read(&volume, Block::new([0; 4], shape)), "cut short");
+}
+
+#[test]
+fn a_revision_holds_until_a_voxel_changes_and_downloads_nothing_to_say_so() {
+    for format in [Format::ZarrV2Raw, Format::RawShards, Format::PlainTiff] {
+        let fixture = Fixture::new(format);
+        let server = Server::new(fixture.folder.path());
+        let volumes = || {
+            [Volume::open(&fixture.path), Volume::open(server.url(&fixture.name))]
+                .map(Result::unwrap)
+        };
+        let revisions =
+            volumes().map(|it| Revision::begin(&it).unwrap().finish(&reader()).unwrap());
+        let [local, remote] = volumes();
+        server.take_log();
+        assert!(revisions[1].holds_for(&remote).unwrap());
+        assert!(server.take_log().iter().all(|request| request.method == "HEAD"));
+        assert!(
+            revisions[0].holds_for(&remote).unwrap() && revisions[1].holds_for(&local).unwrap()
+        );
+
+        let file = files_under(&fixture.path)
+            .into_iter()
+            .max_by_key(|it| (it.metadata().unwrap().len(), Reverse(it.clone())))
+            .unwrap();
+        let time = file.metadata().unwrap().modified().unwrap();
+        edit(&file, |bytes| bytes[if format == Format::PlainTiff { 9000 } else { 0 }] ^= 1);
+        fs::File::open(&file).unwrap().set_modified(time).unwrap();
+        for (revision, volume) in revisions.iter().zip([local, remote]) {
+            assert!(!revision.holds_for(&volume).unwrap(), "{volume:?}");
+        }
+    }
+}
