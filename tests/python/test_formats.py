@@ -307,7 +307,6 @@ def test_a_geotiff_has_overviews_nodata_and_a_geotransform(tmp_path):
 @pytest.mark.parametrize(
     ("dtype", "options", "cause"),
     [
-        ("u2", {"compression": "jpeg", "bitspersample": 12}, "JPEG with samples of 12 bits"),
         ("u2", {"compression": "jpeg2000"}, "(JPEG 2000)"),
         ("u2", {"compression": "lzma"}, "(LZMA)"),
         ("f4", {"compression": "lerc"}, "(LERC)"),
@@ -321,6 +320,11 @@ def test_a_geotiff_has_overviews_nodata_and_a_geotransform(tmp_path):
 def test_other_tiffs_are_refused_by_name(tmp_path, refusal, dtype, options, cause):
     message = refusal(write_tiff(tmp_path, noise((5, 32, 32), dtype), **options))
     assert cause in message and "not supported" in message
+
+
+def test_jpeg_of_12_bits_is_refused_by_name(tmp_path, refusal):
+    path = write_tiff(tmp_path, noise((32, 32), "u2") >> 4, compression="jpeg", bitspersample=12)
+    assert "JPEG with samples of 12 bits is not supported" in refusal(path)
 
 
 def test_pages_that_differ_in_their_tiles_are_refused(tmp_path, refusal):

@@ -121,7 +121,10 @@ def test_imagej_sees_the_voxel_size_and_the_origin(shape):
         expected = {"unit": "um", "spacing": 2.5, "yorigin": -4, "xorigin": -6}
         assert file.imagej_metadata.items() >= expected.items()
         assert file.pages[0].resolution == pytest.approx((3, 1 / 0.325), rel=1e-9)
-        np.testing.assert_array_equal(file.asarray(), data[..., 4:13, 6:15].squeeze())
+        # ImageJ itself takes the channels first, whatever `order` says.
+        pages = np.stack([page.asarray() for page in file.pages])
+        assert "order" not in file.imagej_metadata
+        np.testing.assert_array_equal(pages, data[..., 4:13, 6:15].swapaxes(0, 1).reshape(-1, 9, 9))
     check("out.tif", data[..., 4:13, 6:15])
     found = info("out.tif")
     assert (
@@ -130,14 +133,14 @@ def test_imagej_sees_the_voxel_size_and_the_origin(shape):
     )
 
 
-def test_convert_keeps_all_time_points_unless_one_is_chosen(capfd):
+def test_convert_keeps_all_time_points_unless_one_is_chosen():
     data = noise((5, 3, 2, 6, 8), "u2")
     tifffile.imwrite("in.tif", data, imagej=True, metadata={"axes": "TZCYX", "finterval": 0.5})
     expected = data.transpose(0, 2, 1, 3, 4)
     for out in ["out.zarr", "out.tif", "out.npy"]:
         voxfeed("convert", "in.tif", out, *["--levels", 2] * out.endswith("zarr"))
     np.testing.assert_array_equal(np.load("out.npy"), expected)
-    np.testing.assert_array_equal(tifffile.imread("out.tif"), expected)
+    np.testing.assert_array_equal(tifffile.imread("out.tif"), data)
     np.testing.assert_array_equal(zarr.open("out.zarr/0")[:], expected)
     [image] = open_ome_zarr(zarr.open_group("out.zarr")).ome_attributes.multiscales
     assert (image.axes[0].unit, image.datasets[0].coordinateTransformations[0].scale[0]) == (
@@ -210,3 +213,46 @@ def test_an_output_goes_through_a_link_and_keeps_its_mode(name):
     voxfeed("read", "in.npy", "-o", link)
     assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o750
     assert info(real)["shape"] == [5, 6] and os.listdir(real.parent) == [name]
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_a_photograph_keeps_its_colours_in_one_page():
+    pixels = noise((20, 30, 3), "u1")
+    tifffile.imwrite("in.tif", pixels, resolution=(300, 300))
+    voxfeed("read", "in.tif", "-o", "out.tif")
+    np.testing.assert_array_equal(rasterio.open("out.tif").read(), np.moveaxis(pixels, -1, 0))
+    np.testing.assert_array_equal(tifffile.imread("out.tif"), np.moveaxis(pixels, -1, 0))
+    assert info("out.tif")["voxel_size"] == info("in.tif")["voxel_size"]
+
+
+def test_a_turned_volume_keeps_its_voxel_size_until_another_tool_corrects_it():
+    pyramid("in.zarr", [noise((4, 5, 6), "u1")], [[4, 2, 1]])
+    voxfeed("read", "in.zarr", "-o", "out.tif", "--shape", "6,5,4", "--axes", "0,0,1,0,1,0,1,0,0")
+    voxfeed("convert", "out.tif", "out.zarr")
+    [image] = Reader(parse_url("out.zarr"))()
+    assert image.metadata["coordinateTransformations"][0][0]["scale"] == [1, 2, 4]
+    assert info("out.zarr")["directions"] == [[0, 0, 1], [0, 1, 0], [1, 0, 0]]
+    tifffile.tiffcomment(
+        "out.tif", tifffile.tiffcomment("out.tif").replace("spacing=1", "spacing=7")
+    )
+    assert info("out.tif")["voxel_size"] == [7, 2, 4]
+
+
+def test_labels_may_be_nested_or_absent(capfd):
+    annotated_image()
+    zarr.open_group("in.zarr/labels", mode="r+").attrs["labels"] = ["first/cells", "gone"]
+    Path("in.zarr/labels/first").mkdir()
+    Path("in.zarr/labels/cells").rename("in.zarr/labels/first/cells")
+    for _ in range(2):
+        voxfeed("convert", "in.zarr", "out.zarr")
+    assert "`gone` is listed" in capfd.readouterr().err
+    assert zarr.open_group("out.zarr")["labels"]["first"]["cells"]["0"].shape == (4, 8, 8)
+
+
+def test_ids_that_we_wrote_are_known_as_ids_and_their_attributes_stay():
+    np.save("in.npy", noise((8, 8), "u1"))
+    voxfeed("apply", recipe(), "in.npy", "--labels", "-o", "ids.zarr")
+    assert info("ids.zarr")["is_labels"]
+    zarr.open("ids.zarr", mode="r+").attrs["checked"] = True
+    with pytest.raises(subprocess.CalledProcessError):
+        voxfeed("label", "in.npy", "-o", "ids.zarr")

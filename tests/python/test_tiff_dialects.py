@@ -2,6 +2,7 @@
 
 import itertools
 import struct
+import subprocess
 import zlib
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import tifffile
 from PIL import Image
 from rasterio import Affine
@@ -124,12 +126,36 @@ def test_each_axis_has_its_unit_also_after_a_conversion(options, micrometres):
         assert [it and it * factor for it in found["voxel_size"]] == pytest.approx(micrometres)
 
 
-def test_a_resolution_for_printing_does_not_move_a_label():
+@pytest.mark.parametrize(("unit", "inches"), [("inch", 1), ("centimeter", 1 / 2.54)])
+def test_a_resolution_for_printing_does_not_move_a_label(unit, inches):
     ids = noise((20, 30), "u1")
     for name, dots in [("image.tif", 300), ("label.tif", 150), ("screen.tif", 72)]:
-        tifffile.imwrite(name, ids, resolution=(dots, dots))
+        tifffile.imwrite(name, ids, resolution=(dots * inches,) * 2, resolutionunit=unit)
     assert (feed("image.tif", ids.shape, "--label", "label.tif")["label"] == ids).all()
     assert info("screen.tif")["voxel_size"] is None
+
+
+def test_slices_of_an_unknown_thickness_line_up_by_their_numbers(capfd):
+    ids, sizes = (
+        noise((12, 8, 8), "u1"),
+        {"axes": "ZYX", "PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5},
+    )
+    tifffile.imwrite("in.ome.tif", ids, metadata=sizes)
+    voxfeed("read", "in.ome.tif", "-o", "lower.tif", "--origin", "6,0,0", "--shape", "6,8,8")
+    labels = feed("in.ome.tif", ids.shape, "--label", "lower.tif")["label"][0, 0]
+    assert not labels[:6].any() and (labels[6:] == ids[6:]).all()
+
+    tifffile.imwrite("half.ome.tif", ids[::2], metadata=sizes | {"PhysicalSizeZ": 2})
+    with pytest.raises(subprocess.CalledProcessError):
+        feed("in.ome.tif", ids.shape, "--label", "half.ome.tif")
+    assert "does not line up" in capfd.readouterr().err
+
+
+def test_tifffiles_description_after_gdal_has_rearranged_the_pixels():
+    pixels = noise((3, 20, 30), "u1")
+    voxfeed("read", gdal(pixels, **MAP), "-o", "ours.tif")
+    rasterio.shutil.copy("ours.tif", "copy.tif", driver="COG")
+    check("copy.tif", pixels)
 
 
 def test_imagejs_calibration_is_applied(refusal):

@@ -1,7 +1,9 @@
 """Zarr as xarray, bioformats2raw and older tools write it."""
 
 import json
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import pytest
@@ -73,6 +75,7 @@ def test_bytes_with_an_order_and_a_fill_of_a_float(dtype):
         {"dtype": "i2", "scale_factor": 0.01, "add_offset": 273.15, "_FillValue": -9999},
         {"dtype": "u1", "scale_factor": -0.25, "add_offset": 320.0, "_FillValue": 0},
         {"dtype": "f4", "_FillValue": -1e30},
+        {"dtype": "f4", "missing_value": -9999.0},
     ],
     ids=str,
 )
@@ -99,6 +102,16 @@ def test_what_xarray_has_packed(version, encoding):
         np.testing.assert_array_equal(np.load("values.npy"), expected, strict=True)
     voxfeed("label", path, "-o", "ids.npy", "--threshold", 281.004)
     assert ((np.load("ids.npy") > 0) == (expected > 281.004)).all()
+
+
+def test_signed_bytes_that_netcdf_marks_as_unsigned():
+    attributes = {"_Unsigned": "true", "scale_factor": 0.5, "_FillValue": -1}
+    group = zarr.create_group("in.zarr")
+    group.create_array(
+        "v", data=noise((20, 30), "i1"), attributes=attributes, dimension_names=["y", "x"]
+    )
+    expected = xarray.open_zarr("in.zarr", consolidated=False).v.values.astype("f4")
+    np.testing.assert_array_equal(read("in.zarr/v"), expected)
 
 
 @pytest.mark.parametrize("is_strided", [False, True])
@@ -136,3 +149,27 @@ def test_labels_of_length_1_hold_all_along_that_axis():
     labels = pyramid("in.zarr/labels/cells", [ids], [[1] * 5], "tczyx")
     batch = feed("in.zarr", (5, 6, 7), "--label", labels, "--time", 2)
     np.testing.assert_array_equal(batch["label"], np.broadcast_to(ids, (1, 1, 5, 6, 7)))
+
+
+def test_labels_of_length_1_hold_at_a_coarser_level_too():
+    image, ids = noise((12, 8, 8), "u2"), noise((1, 8, 8), "u1")
+    pyramid("in.zarr", [image, image[::2, ::2, ::2]], [[2.5, 1, 1], [5, 2, 2]])
+    pyramid("ids.zarr", [ids, ids[:, ::2, ::2]], [[1, 1, 1], [1, 2, 2]], **{"image-label": {}})
+    batch = feed("in.zarr", (6, 4, 4), "--label", "ids.zarr", "--level", 1)
+    assert (batch["label"] == ids[:, ::2, ::2]).all()
+
+
+def test_gzip_chunks_that_are_served_with_their_content_encoding():
+    class Handler(SimpleHTTPRequestHandler):
+        def end_headers(self):
+            if "/c/" in self.path:
+                self.send_header("Content-Encoding", "gzip")
+            super().end_headers()
+
+    data = noise((9, 8), "u2")
+    zarr.create_array("in.zarr", data=data, chunks=(5, 5), compressors=zarr.codecs.GzipCodec())
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        voxfeed("read", f"http://127.0.0.1:{server.server_port}/in.zarr", "-o", "out.npy")
+        server.shutdown()
+    np.testing.assert_array_equal(np.load("out.npy"), data)

@@ -95,7 +95,8 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
             _ => {
                 let create =
                     if is_kept && arguments.labels { Writer::derived } else { Writer::computed };
-                let writer = create(output, volume, shape, data_type)?;
+                let writer =
+                    create(output, volume, shape, data_type)?.of_labels(role == Role::Label);
                 image.frame().into_iter().fold(writer, |writer, frame| writer.placed(Some(frame)))
             }
         };

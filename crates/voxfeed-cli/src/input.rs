@@ -18,9 +18,9 @@ pub struct Input {
     /// The time point, counted from 0 [default: the first, and for `convert` all]
     #[arg(long, help_heading = "Input")]
     time: Option<usize>,
-    /// Which of the file's separate images, counted from 0
-    #[arg(long, default_value_t = 0, help_heading = "Input")]
-    series: usize,
+    /// Which of the file's separate images, counted from 0 [default: the first]
+    #[arg(long, help_heading = "Input")]
+    series: Option<usize>,
     /// Take the stored numbers, without the file's scale and offset
     #[arg(long, help_heading = "Input")]
     stored: bool,
@@ -99,7 +99,7 @@ impl SampledInput {
         let first = options.open(path)?;
         let level = self.array.level.min(first.info().levels - 1);
         let time = if first.info().time_points > 1 { self.array.time.unwrap_or(0) } else { 0 };
-        let series = if first.info().series > 1 { self.array.series } else { 0 };
+        let series = if first.info().series > 1 { self.array.series.unwrap_or(0) } else { 0 };
         Ok(if (level, time, series) == (0, 0, 0) {
             first
         } else {
@@ -122,7 +122,8 @@ impl Input {
     }
 
     fn open_for(&self, decode: Decode) -> Result<Volume> {
-        let options = self.shared()?.level(self.level).series(self.series).decode(decode);
+        let options = self.shared()?.level(self.level).decode(decode);
+        let options = self.series.into_iter().fold(options, OpenOptions::series);
         let mut options = self.time.into_iter().fold(options, OpenOptions::time);
         if let Some(channels) = &self.channels {
             options = options.channels(channels.iter().copied());

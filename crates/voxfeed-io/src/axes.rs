@@ -1,6 +1,6 @@
 /// The longest axis of an array.
 const MAX_AXIS_LENGTH: u64 = 1 << 30;
-const CHANNEL_NAMES: [&str; 5] = ["c", "channel", "channels", "band", "bands"];
+const CHANNEL_NAMES: [&str; 7] = ["c", "channel", "channels", "band", "bands", "rgb", "rgba"];
 /// Beside y and x, these stand for z. An axis without a name does too.
 const DEPTH_NAMES: [&str; 8] = ["", "z", "depth", "slice", "slices", "plane", "layer", "layers"];
 const TIME_NAMES: [&str; 2] = ["t", "time"];

@@ -131,7 +131,15 @@ impl Gatherer {
         let (cell, voxel_size) = (job.cell(), job.volume.info().data_type.size());
         match chunk {
             Loaded::Decoded(chunk) => {
-                patches.iter_mut().for_each(|patch| patch.copy(&chunk.bytes, chunk.layout, &cell));
+                let mut copy = || {
+                    patches
+                        .iter_mut()
+                        .for_each(|patch| patch.copy(&chunk.bytes, chunk.layout, &cell))
+                };
+                match job.volume.source.mapping() {
+                    Some(mapping) => mapping.guard(copy)?,
+                    None => copy(),
+                }
                 Ok(())
             }
             Loaded::InFile(chunk) => {

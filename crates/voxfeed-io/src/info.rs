@@ -64,7 +64,7 @@ pub struct ArrayInfo {
     pub levels: usize,
     /// How many time points the file has, of which this array is one.
     pub time_points: usize,
-    /// The time from one of them to the next, and its unit.
+    /// The time from one of them to the next, and its unit, which is empty if it is unknown.
     pub(crate) time_step: Option<(f64, String)>,
     /// How many separate images the file has, of which this array is one.
     pub series: usize,

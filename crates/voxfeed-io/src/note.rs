@@ -20,6 +20,8 @@ pub(crate) struct Note {
     /// Only a map has them. They are empty if its reference system is unknown.
     pub geo_keys: Option<GeoKeys>,
     pub scaling: Option<Scaling>,
+    /// The type of the numbers that the scaling is for. A tool that applies it may well keep the note.
+    pub scaled_type: Option<String>,
     pub alpha: Option<usize>,
     pub is_labels: bool,
     pub channel_names: Vec<String>,
@@ -69,6 +71,7 @@ impl Note {
             place: info.in_space.map(place),
             geo_keys: info.geo_keys.as_deref().cloned(),
             scaling: info.scaling.or(info.unused_scaling),
+            scaled_type: None,
             alpha: info.alpha,
             is_labels: info.is_labels,
             channel_names: info.channel_names.clone(),

@@ -32,7 +32,7 @@ pub enum Decode {
 pub struct OpenOptions {
     pub(crate) level: usize,
     pub(crate) time: Option<usize>,
-    series: usize,
+    pub(crate) series: Option<usize>,
     pub(crate) stored: bool,
     pub(crate) strided_levels: bool,
     /// Whether a TIFF is its first page, whatever follows.
@@ -58,7 +58,7 @@ impl OpenOptions {
 
     /// Which of a file's separate images to open. The default is 0, the first.
     pub fn series(mut self, series: usize) -> Self {
-        self.series = series;
+        self.series = Some(series);
         self
     }
 
@@ -118,7 +118,7 @@ impl OpenOptions {
 
     /// The options for the labels of the image that these options open.
     pub(crate) fn for_labels(&self) -> Self {
-        Self { channels: None, channel_axis: None, time: None, series: 0, ..self.clone() }
+        Self { channels: None, channel_axis: None, time: None, series: None, ..self.clone() }
     }
 
     pub(crate) fn level_of(&self, levels: usize) -> Result<usize, String> {
@@ -130,13 +130,17 @@ impl OpenOptions {
     }
 
     pub(crate) fn series_of(&self, series: usize) -> Result<usize, String> {
-        one_of("series", self.series, series)
+        one_of("series", self.series.unwrap_or(0), series)
     }
 
     /// What decides which voxels of a file are opened.
     pub(crate) fn choice(&self) -> String {
         let Self { level, time, series, channels, channel_axis, .. } = self;
-        format!("{level} {} {series} {channels:?} {channel_axis:?}", time.unwrap_or(0))
+        format!(
+            "{level} {} {} {channels:?} {channel_axis:?}",
+            time.unwrap_or(0),
+            series.unwrap_or(0)
+        )
     }
 }
 

@@ -37,7 +37,7 @@ pub struct Revision {
     stamps: Option<u64>,
     /// Of its local files' bytes. It holds for a copy too.
     bytes: Option<u64>,
-    /// Of its voxels, chunk by chunk. It also holds under another compression, or in another store.
+    /// Of its voxels, by each chunk's rows. It also holds under another compression, or in another store.
     voxels: u64,
 }
 
@@ -78,8 +78,7 @@ impl Stamped<'_> {
 
 /// Where a volume's voxels are stored, and a hash of which voxels of those files it shows.
 fn origin(volume: &Volume) -> Option<(&Location, u64)> {
-    let (location, options) =
-        volume.origin.as_deref().filter(|_| volume.source.resident().is_none())?;
+    let (location, options) = volume.origin.as_deref().filter(|_| volume.reads_its_files())?;
     Some((location, xxh3_64(options.choice().as_bytes())))
 }
 
@@ -201,11 +200,17 @@ fn voxels(volume: &Volume, reader: &Reader) -> Result<u64> {
         reader.read_into(&pieces, &mut buffer)?;
         let mut rest = &buffer[..];
         for (_, piece) in &pieces {
-            // A stored chunk of nothing but the fill value is the same as an absent one.
-            if let Some(voxels) = rest.split_off(..len(piece)).filter(|it| !is_all(it, &info.fill))
-            {
-                let place = xxh3_64(bytemuck::bytes_of(&piece.origin));
-                sum = sum.wrapping_add(xxhash_rust::xxh3::xxh3_64_with_seed(voxels, place));
+            let voxels = rest
+                .split_off(..len(piece))
+                .filter(|it| !is_all(it, &info.fill))
+                .unwrap_or_default();
+            let rows = voxels.chunks(piece.shape[3] * info.data_type.size()).zip(piece.rows());
+            // The fill value counts for nothing, so that a chunk of it is the same as an absent one.
+            for (row, origin) in rows.filter(|(row, _)| !is_all(row, &info.fill)) {
+                sum = sum.wrapping_add(xxh3_64(bytemuck::bytes_of(&[
+                    xxh3_64(row),
+                    xxh3_64(bytemuck::bytes_of(&origin)),
+                ])));
             }
         }
     }

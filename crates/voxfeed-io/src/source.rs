@@ -7,7 +7,7 @@ use crate::{
     chunk::Chunk,
     codec::{Codec, Encoded},
     formats::{Opened, zarr::OmeImage},
-    store::Location,
+    store::{Location, Mapping},
 };
 
 /// A chunk's position in the chunk grid, in CZYX order.
@@ -56,6 +56,11 @@ pub(crate) trait Source: Send + Sync {
 
     /// Every file that may hold its chunks, unless they all lie in the one that it was opened from.
     fn files(&self) -> Option<Box<dyn Iterator<Item = Location> + Send + '_>> {
+        None
+    }
+
+    /// The mapped file that its chunks' bytes lie in, and whose guard they must be read under.
+    fn mapping(&self) -> Option<&Mapping> {
         None
     }
 

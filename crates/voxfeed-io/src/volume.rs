@@ -14,7 +14,7 @@ use crate::{
     declared::Declared,
     formats::{
         self, Opened,
-        whole::{self, Arrangement, Run},
+        whole::{self, Arrangement},
     },
     note::Note,
     packed::Packing,
@@ -91,7 +91,8 @@ impl Volume {
             IN_MEMORY.into(),
             "memory",
             &arrangement,
-            Run::InMemory(Bytes::from_owner(Voxels(voxels))),
+            Bytes::from_owner(Voxels(voxels)),
+            None,
         );
         Ok(Self::new(source.map_err(|reason| Error::invalid(IN_MEMORY, reason))?, None))
     }
@@ -149,11 +150,16 @@ impl Volume {
         }
     }
 
+    /// Whether its voxels stay in its files, and were not copied into memory when it was opened.
+    pub(crate) fn reads_its_files(&self) -> bool {
+        self.source.resident().is_none() || self.source.mapping().is_some()
+    }
+
     /// The volume as its files are now, with nothing that this one remembers of them.
     #[doc(hidden)]
     pub fn reopened(&self) -> Result<Self> {
         match &self.origin {
-            Some(origin) if self.source.resident().is_none() => self.level(origin.1.level),
+            Some(origin) if self.reads_its_files() => self.level(origin.1.level),
             _ => Ok(self.clone()),
         }
     }

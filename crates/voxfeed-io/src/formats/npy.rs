@@ -1,14 +1,14 @@
-//! NumPy's `.npy`. A large local file is read by rows, and any other whole.
+//! NumPy's `.npy`. A large local file is mapped, and any other is read whole.
 
 use npyz::{DType, Endianness, NpyHeader, Order};
 
 use super::{
     Opened,
-    whole::{self, Arrangement, Run},
+    whole::{self, Arrangement},
 };
 use crate::{
     DataType, OpenOptions,
-    store::{Location, Part, Span},
+    store::{Location, Mapping, Part, Span},
 };
 
 /// More than any header that NumPy loads. A local file up to this size is kept in memory.
@@ -32,10 +32,13 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Opened {
         fortran: header.order() == Order::Fortran,
         big_endian: code.endianness() == Endianness::Big,
     };
-    let run = if head.len() as u64 == file_len {
-        Run::InMemory(head.slice_ref(voxels))
-    } else {
-        Run::InFile { file: location.clone(), start: (head.len() - voxels.len()) as u64, file_len }
+    let mapping = match location {
+        Location::Local(path) if file_len > HEAD_BYTES => {
+            Some(Mapping::new(path).map_err(|error| error.to_string())?)
+        }
+        _ => None,
     };
-    whole::open(location.to_string(), "NumPy", &arrangement, run)
+    let file = mapping.as_ref().map_or_else(|| head.clone(), Mapping::bytes);
+    let voxels = file.slice((head.len() - voxels.len()).min(file.len())..);
+    whole::open(location.to_string(), "NumPy", &arrangement, voxels, mapping)
 }

@@ -6,7 +6,7 @@ use png::{ColorType, Decoder};
 
 use super::{
     Opened,
-    whole::{self, Arrangement, Run},
+    whole::{self, Arrangement},
 };
 use crate::{
     DataType,
@@ -41,5 +41,5 @@ pub(super) fn open(location: &Location) -> Opened {
         if samples == 1 { (&shape[..2], None) } else { (&shape[..], Some(2)) };
     let arrangement =
         Arrangement { shape, channel_axis, data_type, fortran: false, big_endian: true };
-    whole::open(location.to_string(), "PNG", &arrangement, Run::InMemory(pixels.into()))
+    whole::open(location.to_string(), "PNG", &arrangement, pixels.into(), None)
 }

@@ -10,7 +10,7 @@ use crate::{
     chunk::Chunk,
     codec::{Codec, Encoded},
     source::{ChunkIndex, Listing, Source},
-    store::Location,
+    store::{Location, Mapping},
 };
 
 struct View {
@@ -109,6 +109,10 @@ impl Source for View {
 
     fn files(&self) -> Option<Box<dyn Iterator<Item = Location> + Send + '_>> {
         self.source.files()
+    }
+
+    fn mapping(&self) -> Option<&Mapping> {
+        self.source.mapping()
     }
 
     fn resident(&self) -> Option<Chunk> {

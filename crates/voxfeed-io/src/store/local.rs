@@ -1,4 +1,4 @@
-//! The bytes of local files. None is mapped, since a file that is cut would then end the process.
+//! The bytes of local files.
 
 use std::{fs::File, io, path::Path};
 

@@ -7,6 +7,7 @@ mod encoding;
 mod failure;
 mod ignored_range;
 mod local;
+mod mapping;
 mod merge;
 mod network;
 mod remote;
@@ -28,7 +29,9 @@ pub use disk_cache::DiskCache;
 pub(crate) use failure::Failure;
 use remote::Remote;
 pub use settings::RemoteOptions;
-pub(crate) use {disk_cache::Entry, local::FileRange, stamp::Stamp, stored::Stored};
+pub(crate) use {
+    disk_cache::Entry, local::FileRange, mapping::Mapping, stamp::Stamp, stored::Stored,
+};
 
 /// Part of a file. It comes back short if the file ends first.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -5,7 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use object_store::{GetOptions, GetRange, GetResult, ObjectStore};
 use quick_cache::{Weighter, sync::Cache};
 
-use super::{Failure, Part, Span, Stamp, address::Address, retry::Remarks};
+use super::{
+    Failure, Part, Span, Stamp,
+    address::Address,
+    retry::{PAST_THE_END, Remarks},
+};
 
 /// The most that is kept of encoded files, whose every range needs the whole.
 const UNPACKED_BYTES: u64 = 256 << 20;
@@ -66,7 +70,11 @@ impl Server {
             }
             Span::Last(len) => self.get_suffix(address, key, *len).await,
         };
-        if matches!(answer, Err(Failure::Encoded)) {
+        // A range may lie past the end of the encoded bytes, and the refusal does not name the encoding.
+        let is_hidden = matches!(&answer, Err(Failure::Other(reason)) if reason == PAST_THE_END)
+            && self.head(address, key).await.is_ok()
+            && self.encoded.contains_key(key);
+        if is_hidden || matches!(answer, Err(Failure::Encoded)) {
             self.encoded.insert(key.into(), ());
             return self.cut_from_whole(address, key, span).await;
         }

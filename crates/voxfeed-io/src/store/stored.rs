@@ -19,6 +19,15 @@ impl Stored {
         }
     }
 
+    /// The bytes, unless they are still in a local file.
+    pub fn downloaded(&self) -> Option<&[u8]> {
+        match self {
+            Self::InMemory(bytes) => Some(bytes),
+            Self::Kept(kept) => Some(&kept.0),
+            Self::InFile(_) => None,
+        }
+    }
+
     pub fn decode<T>(self, decode: impl FnOnce(Bytes) -> Result<T, String>) -> Result<T, String> {
         match self {
             Self::InMemory(bytes) => decode(bytes),

@@ -185,6 +185,13 @@ impl Writer {
         self
     }
 
+    /// Notes that the voxels are ids, so that a conversion will not average them.
+    #[must_use]
+    pub fn of_labels(mut self, is_labels: bool) -> Self {
+        self.layout.note.is_labels = is_labels;
+        self
+    }
+
     /// Refuses `path` if an output there would change `input`: it is the input's, lies inside it or holds it.
     pub fn check_apart(path: impl AsRef<Path>, input: &Volume) -> Result<()> {
         replacing::check_apart(path.as_ref(), input)
@@ -204,9 +211,7 @@ impl Writer {
         source: &Volume,
         data_type: DataType,
     ) -> Result<Self> {
-        let mut layout = Self::layout_of_results(source, data_type);
-        layout.note.is_labels = true;
-        Self::start_from(path.as_ref(), source, layout)
+        Ok(Self::computed(path, source, source.info().shape, data_type)?.of_labels(true))
     }
 
     /// As [`derived`](Self::derived), for a 2D table of what was found in `source`.

@@ -20,14 +20,23 @@ pub(super) fn image_group(
     labels: &[String],
 ) -> Value {
     let (info, finest) = (source.info(), &levels[0]);
-    // OME-Zarr cannot turn an array, so a turned one is left in its voxels.
-    let in_space = info.in_space.filter(Placement::is_upright);
+    // OME-Zarr cannot turn an array, so of a turned one it gets only the voxel size.
+    let in_space = info
+        .in_space
+        .map(|it| if it.is_upright() { it } else { Placement::upright(it.step, [0.0; 3]) });
     let unit = in_space.and(info.unit.as_deref()).and_then(unit);
     let describe_axis = |name: char| {
         let (kind, unit) = match "zyx".find(name) {
             Some(axis) => ("space", unit.filter(|_| !info.unknown_sides[axis])),
             None if name == 'c' => ("channel", None),
-            None => ("time", finest.time_step.as_ref().map(|(_, unit)| time_unit(unit))),
+            None => (
+                "time",
+                finest
+                    .time_step
+                    .as_ref()
+                    .map(|(_, unit)| time_unit(unit))
+                    .filter(|it| !it.is_empty()),
+            ),
         };
         without_nulls(json!({ "name": name, "type": kind, "unit": unit }))
     };
@@ -67,6 +76,10 @@ pub(super) fn labels_group(names: &[String]) -> Value {
     group(json!({ "version": VERSION, "labels": names }))
 }
 
+pub(super) fn plain_group() -> Value {
+    json!({ "zarr_format": 3, "node_type": "group", "attributes": {} })
+}
+
 fn group(ome: Value) -> Value {
     json!({ "zarr_format": 3, "node_type": "group", "attributes": { "ome": ome } })
 }
@@ -100,7 +113,7 @@ fn kept_attributes(source: &Volume, layout: &Layout) -> Kept {
         omero =
             json!({ "channels": layout.note.channel_names.iter().map(channel).collect::<Value>() });
     }
-    if labels.is_null() && source.info().is_labels {
+    if labels.is_null() && layout.note.is_labels {
         labels = json!({});
     }
     // Before 0.5, each had a version of its own.

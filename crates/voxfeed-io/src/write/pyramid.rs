@@ -4,7 +4,7 @@ use std::{
     array::from_fn,
     iter,
     ops::{ControlFlow, Deref},
-    path::{Component, Path},
+    path::Path,
 };
 
 use super::{
@@ -95,8 +95,11 @@ impl<'a> PyramidWriter<'a> {
         replacing::check_apart(path, self.source)?;
         let (names, mut images) = (self.label_names()?, vec![main]);
         for name in &names {
-            let mut labels = Image::new(format!("labels/{name}"), self.open_labels(name)?, true)
-                .map_err(refuse)?;
+            let source = self.open_labels(name)?;
+            // Some tools file a map of probabilities among the labels.
+            let are_ids = source.info().check_holds_ids().is_ok();
+            let mut labels =
+                Image::new(format!("labels/{name}"), source, are_ids).map_err(refuse)?;
             labels.levels.truncate(images[0].levels.len());
             images.push(labels);
         }
@@ -107,6 +110,11 @@ impl<'a> PyramidWriter<'a> {
         };
         if !names.is_empty() {
             create("labels", ome::labels_group(&names))?;
+        }
+        for folder in
+            names.iter().flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end]))
+        {
+            create(&format!("labels/{folder}"), ome::plain_group())?;
         }
         let total = images.iter().map(Image::cost).sum();
         let mut writing = Writing { draft: &draft, halve, progress, done: 0.0, total };
@@ -123,19 +131,9 @@ impl<'a> PyramidWriter<'a> {
 
     fn label_names(&self) -> Result<Vec<String>> {
         let Some(image) = self.source.source.ome() else { return Ok(Vec::new()) };
-        let names = image
+        image
             .labels()
-            .map_err(|reason| Error::invalid(&image.group, format!("its labels: {reason}")))?;
-        let stays_inside = |name: &String| {
-            !name.is_empty()
-                && Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
-        };
-        match names.iter().find(|name| !stays_inside(name)) {
-            Some(name) => {
-                Err(Error::invalid(&image.group, format!("its labels `{name}` lie outside it")))
-            }
-            None => Ok(names),
-        }
+            .map_err(|reason| Error::invalid(&image.group, format!("its labels: {reason}")))
     }
 
     /// At the source's level, or at their coarsest if they have fewer.

@@ -44,7 +44,7 @@ pub(super) fn check_replaceable(target: &Path) -> Result<()> {
         _ => return Ok(()),
     }
     let stranger = if formats::zarr::is_array(target) {
-        find(target, &stranger_in_array)
+        stranger_in_level(target)
     } else if let Some(image) = ome::Written::at(target) {
         stranger_in_image(target, &image)
     } else {
@@ -70,26 +70,41 @@ fn find(folder: &Path, stranger_in: &dyn Fn(&Path) -> Stranger) -> Stranger {
 }
 
 fn stranger_in_image(folder: &Path, image: &ome::Written) -> Stranger {
-    let in_labels = |entry: &Path| match ome::Written::at(entry) {
-        Some(labels) if image.labels.iter().any(|own| own == name(entry)) => {
-            stranger_in_image(entry, &labels)
-        }
-        _ if name(entry) == "zarr.json" && read_json(entry) == ome::labels_group(&image.labels) => {
-            Ok(None)
-        }
-        _ => Ok(Some(entry.display().to_string())),
-    };
     find(folder, &|entry| match name(entry) {
         "zarr.json" => Ok(None),
-        "labels" if !image.labels.is_empty() => find(entry, &in_labels),
+        "labels" if !image.labels.is_empty() => {
+            let listed = Vec::from_iter(image.labels.iter().map(|name| entry.join(name)));
+            stranger_among_labels(entry, &ome::labels_group(&image.labels), &listed)
+        }
         level if level.parse().is_ok_and(|level: usize| level < image.levels) => {
-            match zarr::added_attribute(&read_json(&entry.join("zarr.json"))) {
-                Some(key) => Ok(Some(format!("the attribute `{key}` of {}", entry.display()))),
-                None => find(entry, &stranger_in_array),
-            }
+            stranger_in_level(entry)
         }
         _ => Ok(Some(entry.display().to_string())),
     })
+}
+
+/// `folder` was written as the `group` that holds some of the `listed` images.
+fn stranger_among_labels(folder: &Path, group: &Value, listed: &[PathBuf]) -> Stranger {
+    find(folder, &|entry| match ome::Written::at(entry) {
+        Some(labels) if listed.iter().any(|it| it == entry) => stranger_in_image(entry, &labels),
+        _ if name(entry) == "zarr.json" && read_json(entry) == *group => Ok(None),
+        _ if listed.iter().any(|it| it != entry && it.starts_with(entry)) => {
+            stranger_among_labels(entry, &ome::plain_group(), listed)
+        }
+        _ => Ok(Some(entry.display().to_string())),
+    })
+}
+
+/// `folder` is one array.
+fn stranger_in_level(folder: &Path) -> Stranger {
+    let attributes = [
+        read_json(&folder.join("zarr.json"))["attributes"].clone(),
+        read_json(&folder.join(".zattrs")),
+    ];
+    match attributes.iter().find_map(zarr::added_attribute) {
+        Some(key) => Ok(Some(format!("the attribute `{key}` of {}", folder.display()))),
+        None => find(folder, &stranger_in_array),
+    }
 }
 
 /// `null` if it cannot be read.

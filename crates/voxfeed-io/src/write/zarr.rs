@@ -112,14 +112,16 @@ fn attributes(layout: &Layout) -> Value {
     attributes.into()
 }
 
-/// An attribute of an array with this `metadata` that someone else has added.
-pub(super) fn added_attribute(metadata: &Value) -> Option<String> {
-    let attributes = metadata["attributes"].as_object()?;
+/// One of an array's `attributes` that someone else has added.
+pub(super) fn added_attribute(attributes: &Value) -> Option<String> {
+    /// The library's signature, and the axes' names in version 2.
+    const FORMAL: [&str; 2] = ["_zarrs", "_ARRAY_DIMENSIONS"];
+    let attributes = attributes.as_object()?;
     let ours = attributes.get(note::KEY).and_then(|note| Note::from_json(note).ok());
     let is_ours = |key: &String| {
         ours.as_ref().is_some_and(|ours| key == note::KEY || ours.attributes.contains(key))
     };
-    attributes.keys().find(|key| !is_ours(key)).cloned()
+    attributes.keys().find(|key| !is_ours(key) && !FORMAL.contains(&key.as_str())).cloned()
 }
 
 /// Makes the folder of an array or a group.

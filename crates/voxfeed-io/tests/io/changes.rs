@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, fs};
 
 use tempfile::TempDir;
-use voxfeed_io::{Axes, Block, DataType, Revision, Volume, Writer};
+use voxfeed_io::{Axes, Block, DataType, OpenOptions, Revision, Volume, Writer};
 
 use crate::{
     fixtures::{Fixture, Format},
@@ -15,10 +15,18 @@ use crate::{
 fn a_large_npy_that_is_cut_while_in_use_is_an_error() {
     let folder = TempDir::new().unwrap();
     let (path, shape) = (folder.path().join("a.npy"), [1, 64, 128, 128]);
-    Writer::create(&path, Axes::Zyx, shape, DataType::U8).unwrap().finish().unwrap();
-    let volume = Volume::open(&path).unwrap();
-    fs::File::options().write(true).open(&path).unwrap().set_len(1000).unwrap();
-    assert_fails_with(read(&volume, Block::new([0; 4], shape)), "cut short");
+    for kept in [0, 1000, 1 << 19, (1 << 20) + 127] {
+        let mut writer = Writer::create(&path, Axes::Zyx, shape, DataType::U8).unwrap();
+        writer
+            .write(Block::new([0; 4], shape), &vec![7; 1 << 20])
+            .and_then(|()| writer.finish())
+            .unwrap();
+        let volumes = [Volume::open(&path), OpenOptions::default().channels([0]).open(&path)];
+        fs::File::options().write(true).open(&path).unwrap().set_len(kept).unwrap();
+        for volume in volumes {
+            assert_fails_with(read(&volume.unwrap(), Block::new([0; 4], shape)), "cut short");
+        }
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::{fs, path::Path, sync::mpsc, time::Duration};
 
 use itertools::Itertools;
 use tempfile::TempDir;
-use voxfeed_io::{DiskCache, RemoteOptions, Volume};
+use voxfeed_io::{Block, DiskCache, RemoteOptions, Volume};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
@@ -260,4 +260,23 @@ fn an_entry_of_version_1_is_fetched_once_more_unless_it_is_immutable() {
     }
     assert!(setup.requests(RemoteOptions::default().immutable(true)).is_empty());
     assert_eq!([setup.epoch(ROOMY).0, setup.epoch(ROOMY).0], [requests.len(), 0]);
+}
+
+#[test]
+fn an_encoded_shard_is_read_also_if_only_its_index_is_kept() {
+    let setup = Setup::new(Format::RawShards);
+    setup.server.misbehave(|request| {
+        let is_far = request.range.as_ref().is_some_and(|range| !range.starts_with(['0', '-']));
+        Some(if is_far { Fault::Status(416) } else { Fault::Gzipped })
+    });
+    for z in [0, 4] {
+        let options = RemoteOptions::default()
+            .immutable(true)
+            .disk_cache(DiskCache::new(&setup.folder, ROOMY).unwrap());
+        let block = Block::new([0, z, 0, 0], [1; 4]);
+        assert_eq!(
+            read(&open(&setup.url(), options).unwrap(), block).unwrap(),
+            setup.fixture.model.bytes(block)
+        );
+    }
 }

@@ -33,16 +33,21 @@ pub enum Class {
 
 impl Class {
     fn matcher(self, labels: &Volume) -> Match {
-        let info = labels.info();
-        let ignored =
-            info.nodata.as_ref().map(|voxel| info.data_type.integer_of(voxel)).or(info.fill_id);
         match self {
             Self::Foreground => {
-                ignored.map_or(Match::AllBut(0), |ignored| Match::Neither(0, ignored))
+                ignored_id(labels).map_or(Match::AllBut(0), |ignored| Match::Neither(0, ignored))
             }
             Self::Id(id) => Match::Only(id),
         }
     }
+}
+
+/// The id besides 0 that is no foreground, if a voxel can have it.
+fn ignored_id(labels: &Volume) -> Option<i64> {
+    let info = labels.info();
+    let ignored =
+        info.nodata.as_ref().map(|voxel| info.data_type.integer_of(voxel)).or(info.fill_id);
+    ignored.filter(|&id| info.data_type.holds_id(id))
 }
 
 impl fmt::Display for Class {
@@ -71,6 +76,8 @@ struct Contents {
     labels: String,
     /// Version 1 has none.
     revision: Option<Revision>,
+    /// The id that was left out of the foreground.
+    ignored: Option<i64>,
     classes: Vec<Entry>,
 }
 
@@ -101,14 +108,20 @@ impl ClassIndex {
         classes: impl IntoIterator<Item = Class>,
         device: &Device,
     ) -> Result<Self> {
-        let counted = labels.with_mask_as_nodata();
-        Self::count(
-            labels,
+        // What `labels` remembers of its files may be older than they are.
+        let now = labels.reopened()?;
+        let counted = now.with_mask_as_nodata();
+        let contents = Self::count(
+            &now,
             counted,
             classes.into_iter().unique().collect(),
             |class| class.matcher(counted),
             device,
-        )
+        )?;
+        Ok(Self {
+            labels: labels.clone(),
+            contents: Arc::new(Contents { ignored: ignored_id(labels), ..contents }),
+        })
     }
 
     /// `counted` is `labels` as the matchers are to see them.
@@ -118,7 +131,7 @@ impl ClassIndex {
         classes: Vec<Class>,
         matcher: impl Fn(Class) -> Match,
         device: &Device,
-    ) -> Result<Self> {
+    ) -> Result<Contents> {
         let info = labels.info();
         ensure(!info.data_type.is_float() && info.shape[0] == 1, || {
             let (location, channels, data_type) = (&info.location, info.shape[0], info.data_type);
@@ -169,8 +182,7 @@ impl ClassIndex {
         let classes = classes.into_iter().zip(tallies).map(entry).collect_vec();
         let (identity, revision) =
             (identity(labels, &classes, &reader)?, Some(revision.finish(&reader)?));
-        let contents = Contents { version: VERSION, labels: identity, revision, classes };
-        Ok(Self { labels: labels.clone(), contents: Arc::new(contents) })
+        Ok(Contents { version: VERSION, labels: identity, revision, ignored: None, classes })
     }
 
     /// Writes it as JSON, for later runs and other ranks.
@@ -199,6 +211,9 @@ impl ClassIndex {
             )
         };
         let labels_now = labels.reopened()?;
+        if saved.ignored.is_some_and(|id| Some(id) != ignored_id(&labels_now)) {
+            return Err(stale());
+        }
         if saved.labels
             != identity(&labels_now, &saved.classes, &Reader::builder().workers(1).build()?)?
         {
@@ -265,10 +280,10 @@ impl Contents {
             |class| if let Class::Id(id) = class { Match::Only(id) } else { Match::AllBut(0) };
         let classes = self.classes.iter().map(|entry| entry.class).collect();
         let device = Device::cpu().or_else(|_| Device::best())?;
-        let now = ClassIndex::count(labels, labels, classes, matcher, &device)?.contents;
+        let now = ClassIndex::count(labels, labels, classes, matcher, &device)?;
         // Cells follow the chunks, and so agree only if those have kept their shape.
         let is_same = self.classes == now.classes;
-        Ok(is_same.then(|| Self { version: VERSION, revision: now.revision.clone(), ..self }))
+        Ok(is_same.then_some(Self { version: VERSION, revision: now.revision, ..self }))
     }
 }
 

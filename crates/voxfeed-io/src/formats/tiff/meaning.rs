@@ -8,10 +8,17 @@ use tiff::{
 };
 
 use super::{geo, page::value};
-use crate::{ArrayInfo, Placement, Scaling, note::Note, unit_ratio};
+use crate::{
+    ArrayInfo, Placement, Scaling,
+    note::{Note, Place},
+    unit_ratio,
+};
 
 const INCH: u64 = 2;
 const CENTIMETRE: u64 = 3;
+/// tifffile has these two beyond the standard.
+const MILLIMETRE: u64 = 4;
+const MICROMETRE: u64 = 5;
 /// Programs write these many dots for an inch when they know nothing better.
 const DEFAULT_DOTS: [f64; 3] = [1.0, 72.0, 96.0];
 
@@ -35,8 +42,11 @@ type Side = Option<(f64, Option<String>)>;
 impl Metadata {
     /// Completes `info`, which knows its level. `tags` are those of the first page at level 0.
     pub fn describe(&self, info: &mut ArrayInfo, tags: &mut IfdDecoder) -> Result<(), String> {
-        (info.scaling, info.time_step) =
-            (self.scaling.or(self.note.scaling), self.time_step.clone());
+        let is_still_scaled = self.note.scaled_type.as_deref() == Some(info.data_type.name());
+        (info.scaling, info.time_step) = (
+            self.scaling.or(self.note.scaling.filter(|_| is_still_scaled)),
+            self.time_step.clone(),
+        );
         if self.channel_names.len() == info.shape[0] {
             info.channel_names.clone_from(&self.channel_names);
         }
@@ -54,10 +64,12 @@ impl Metadata {
             (info.format, info.geotransform) = ("GeoTIFF", Some(transform));
             info.in_space = Some(Placement::of_geotransform(transform));
             info.locate_on_map(Arc::new(geo::keys(tags)?));
-        } else if self.note.place.is_some() {
-            self.note.clone().of_frame(Some(info.in_level_0)).give_place(info);
         } else {
             self.place(info, self.sides(tags));
+            let note = self.note.clone().of_frame(Some(info.in_level_0));
+            if note.place.as_ref().is_some_and(|noted| agrees(noted, info)) {
+                note.give_place(info);
+            }
         }
         Ok(())
     }
@@ -89,6 +101,8 @@ impl Metadata {
                     (size != 1.0 && !is_default(size / 2.54)).then(|| (size, Some("cm".into())))
                 }
                 (None, INCH) => (!is_default(size)).then(|| (size, Some("inch".into()))),
+                (None, MILLIMETRE) => Some((size, Some("mm".into()))),
+                (None, MICROMETRE) => Some((size, Some("µm".into()))),
                 // Without a unit, only the ratios of the sides mean anything.
                 (None, _) => (!is_square || self.sizes[0].is_some()).then_some((size, None)),
             }
@@ -111,6 +125,17 @@ impl Metadata {
         (info.in_space, info.unit) = (Some(finest.of_frame(info.in_level_0)), unit);
         info.unknown_sides = from_fn(|axis| axis >= first_axis && sizes[axis].is_none());
     }
+}
+
+/// Whether the tags still give the voxel size of our note, which is more exact. Another tool may have corrected them.
+fn agrees(noted: &Place, info: &ArrayInfo) -> bool {
+    let Some(tagged) = info.in_space else { return true };
+    let ratio =
+        noted.unit.as_ref().zip(info.unit.as_ref()).and_then(|(noted, own)| unit_ratio(noted, own));
+    let sides = noted.placement().scaled(ratio.unwrap_or(1.0)).step.map(f64::abs);
+    (3 - info.axes.spatial_rank()..3).all(|axis| {
+        info.unknown_sides[axis] || (sides[axis] / tagged.step[axis] - 1.0).abs() < 1e-6
+    })
 }
 
 fn pixel_size(tags: &mut IfdDecoder, resolution: Tag) -> Option<f64> {

@@ -47,8 +47,20 @@ pub(super) fn read(file: &mut TiffFile, options: &OpenOptions) -> Result<Option<
         None if let Some(axes) = unnamed_axes(shape, &grid)? => axes,
         None => return Ok(None),
     };
+    // A tool that rearranges the pixels, as GDAL does, may keep the description.
+    let Ok(arrangement) = Arrangement::new(&axes, &grid) else { return Ok(None) };
+    if arrays.len() == chain.images.len()
+        && arrays.len() > 1
+        && options.series.is_none()
+        && arrays.iter().map(|it| &it.shape).all_equal()
+    {
+        let (location, count) = (&file.location, arrays.len());
+        tracing::warn!(
+            "{location}: its {count} pages were written as separate series, of which only the first is opened"
+        );
+    }
     let pages = if *is_truncated { Pages::Unlisted(*first) } else { Pages::From(*first) };
-    let mut series = Series::new("TIFF", Arrangement::new(&axes, &grid)?, pages);
+    let mut series = Series::new("TIFF", arrangement, pages);
     series.metadata.note = Note::from_json(&description[note::KEY])?;
     Ok(Some(Series { count: arrays.len(), ..series }))
 }

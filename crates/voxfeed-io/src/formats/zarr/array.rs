@@ -15,7 +15,7 @@ use super::{OmeImage, attributes, codecs::Encoding, shards::Shards};
 use crate::{
     ArrayInfo, Block, DataType, Error, OpenOptions,
     axes::{StoredAxes, strides},
-    codec::{Codec, Encoded},
+    codec::{Codec, Compression, Encoded},
     note::{self, Note},
     source::{ChunkIndex, Listing, MAX_CHUNK_BYTES, Source},
     store::{Location, Span, Stored},
@@ -152,6 +152,14 @@ impl ZarrArray {
         })
     }
 
+    /// Uploaders label a gzip codec's chunks with `Content-Encoding: gzip`, which the store has then undone.
+    fn was_unpacked_on_the_way(&self, chunk: &Stored) -> bool {
+        *self.codecs == [Codec::Compression(Compression::Gzip)]
+            && chunk.downloaded().is_some_and(|bytes| {
+                bytes.len() == self.chunk_bytes && !bytes.starts_with(&[0x1f, 0x8b, 8])
+            })
+    }
+
     async fn fetch_file(&self, key: String) -> Result<Option<Stored>, String> {
         for (key, is_nested) in self.spellings(key) {
             if let Some(bytes) = self.root.join(&key).fetch(Span::Whole).await? {
@@ -221,7 +229,10 @@ impl Source for ZarrArray {
                 return Err("the whole array has disappeared".into());
             }
             let Self { chunk_bytes, skip, strides, big_endian, .. } = *self;
-            let (codecs, decoded_len) = (Arc::clone(&self.codecs), chunk_bytes..=chunk_bytes);
+            let is_unpacked =
+                bytes.as_ref().is_some_and(|bytes| self.was_unpacked_on_the_way(bytes));
+            let codecs = if is_unpacked { [].into() } else { Arc::clone(&self.codecs) };
+            let decoded_len = chunk_bytes..=chunk_bytes;
             Ok(bytes.map(|bytes| Encoded {
                 bytes,
                 codecs,

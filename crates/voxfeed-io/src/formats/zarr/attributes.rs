@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use crate::{ArrayInfo, Scaling};
+use crate::{ArrayInfo, DataType, Scaling};
 
 pub(crate) const NODATA: &str = "_FillValue";
 pub(crate) const SCALE: &str = "scale_factor";
@@ -32,9 +32,15 @@ pub(super) fn read(metadata: &Value, info: &mut ArrayInfo) -> Result<(), String>
         if fill_is_nodata { fill } else { &Value::Null },
         attribute("missing_value"),
     ];
-    if let Some(nodata) = stated.into_iter().find(|value| !value.is_null()) {
-        let text = spelt(nodata).ok_or(format!("its {NODATA} is {nodata}, not a number"))?;
-        info.nodata = info.data_type.voxel_of(&text);
+    // A NaN is missing anyway, and xarray notes one beside a `missing_value`.
+    let stated =
+        stated.into_iter().filter_map(spelt).min_by_key(|text| text.parse().is_ok_and(f64::is_nan));
+    info.nodata = stated.and_then(|text| info.data_type.voxel_of(&text));
+
+    // netCDF 3 has only signed integers.
+    let unsigned = DataType::parse(&format!("u{}", info.data_type));
+    if let Some(unsigned) = unsigned.ok().filter(|_| attribute("_Unsigned") == "true") {
+        info.data_type = unsigned;
     }
     Ok(())
 }

@@ -18,9 +18,19 @@ pub(crate) struct OmeImage {
 }
 
 impl OmeImage {
-    /// The names of its label images.
+    /// The names of its label images. One that is listed and absent, as in a partial copy, is left out with a warning.
     pub fn labels(&self) -> Result<Vec<String>, String> {
-        Ok(names(&read_group(&self.group.join("labels"))?["labels"]))
+        let (folder, mut present) = (self.group.join("labels"), Vec::new());
+        for name in names(&read_group(&folder)?["labels"]) {
+            if name.split('/').any(|part| ["", ".", ".."].contains(&part)) {
+                return Err(format!("the name `{name}` is no path within the image"));
+            }
+            match read_group(&folder.join(&name))? {
+                Value::Null => tracing::warn!("{folder}: `{name}` is listed, but does not exist"),
+                _ => present.push(name),
+            }
+        }
+        Ok(present)
     }
 
     /// An image of labels says so itself, or is listed by the folder that holds it.
@@ -134,8 +144,8 @@ fn open_image(ome: OmeImage, options: &OpenOptions) -> Result<ZarrArray, String>
         array.note.geo_keys.iter().for_each(|keys| info.locate_on_map(Arc::new(keys.clone())));
     }
     let time_axis = array.stored.time_axis;
-    info.time_step =
-        time_axis.and_then(|axis| Some((levels::time_step(image, axis), units[axis]?.into())));
+    info.time_step = time_axis
+        .map(|axis| (levels::time_step(image, axis), units[axis].unwrap_or_default().into()));
     info.levels = datasets.len();
     describe(info, &ome)?;
     array.ome = Some(ome);

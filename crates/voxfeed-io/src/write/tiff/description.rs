@@ -12,42 +12,65 @@ use tiff::{
 
 use super::Layout;
 use crate::{
-    DataType,
+    Axes, DataType,
     note::{self, Note, Place},
     place::unit_of_length,
 };
 
 pub(super) struct Description {
-    pub is_for_imagej: bool,
+    /// The channels that share a page.
+    pub samples: usize,
     text: String,
-    /// A pixel's height and width.
-    pixel: Option<[f64; 2]>,
+    /// A pixel's height and width, and their unit as the tags know it.
+    pixel: Option<([f64; 2], ResolutionUnit)>,
+}
+
+/// Whether the array has something that ImageJ can show, and that needs its description.
+pub(super) fn suits_imagej(layout: &Layout) -> bool {
+    let has_news = sized_place(layout).is_some() || is_calibrated(layout) || layout.time_points > 1;
+    has_news && layout.note.geo_keys.is_none() && !layout.has_mask
+}
+
+/// Its place, unless it is a map or its voxels are cubes without a unit.
+fn sized_place(layout: &Layout) -> Option<&Place> {
+    let place = layout.note.place.as_ref().filter(|_| layout.note.geo_keys.is_none())?;
+    let sides = place.placement().step.map(f64::abs);
+    (place.unit.is_some() || !sides[3 - layout.axes.spatial_rank()..].iter().all_equal())
+        .then_some(place)
+}
+
+fn is_calibrated(layout: &Layout) -> bool {
+    layout.note.scaling.is_some() && matches!(layout.data_type, DataType::U8 | DataType::U16)
 }
 
 impl Description {
-    pub fn of(layout: &Layout) -> Self {
+    pub fn new(layout: &Layout, is_for_imagej: bool) -> Self {
         // A map's place is in GeoTIFF's tags, where other tools may change it.
         let is_map = layout.note.geo_keys.is_some();
-        let note = if is_map { layout.note.clone().of_frame(None) } else { layout.note.clone() };
-        let first_axis = 3 - layout.axes.spatial_rank();
-        let has_size = |place: &&Place| {
-            place.unit.is_some()
-                || !place.placement().step[first_axis..].iter().map(|side| side.abs()).all_equal()
+        let mut note =
+            if is_map { layout.note.clone().of_frame(None) } else { layout.note.clone() };
+        note.scaled_type = note.scaling.map(|_| layout.data_type.name().into());
+
+        let place = sized_place(layout);
+        let unit = match place.and_then(|place| unit_of_length(place.unit.as_ref()?)) {
+            Some(("inch", _)) => ResolutionUnit::Inch,
+            Some(("centimeter", _)) => ResolutionUnit::Centimeter,
+            _ => ResolutionUnit::None,
         };
-        let place = note.place.as_ref().filter(has_size);
-        let is_calibrated =
-            note.scaling.is_some() && matches!(layout.data_type, DataType::U8 | DataType::U16);
-        let is_for_imagej = !is_map
-            && !layout.has_mask
-            && (place.is_some() || is_calibrated || layout.time_points > 1);
+        // ImageJ wants a page for each channel, but other tools look for a photograph's colours in one.
+        let is_photograph = unit == ResolutionUnit::Inch
+            || layout.data_type == DataType::U8 && matches!(layout.shape[0], 3 | 4);
+        let share_a_page = layout.axes == Axes::Cyx
+            && (!is_for_imagej || is_photograph && layout.time_points == 1);
+        let samples = if share_a_page { layout.shape[0] } else { 1 };
         Self {
-            is_for_imagej,
+            samples,
             text: if is_for_imagej {
-                for_imagej(layout, &note, place, is_calibrated)
+                for_imagej(layout, note, samples)
             } else {
                 for_tifffile(layout, &note)
             },
-            pixel: place.map(|place| [1, 2].map(|axis| place.placement().step[axis].abs())),
+            pixel: place.map(|place| ([1, 2].map(|axis| place.placement().step[axis].abs()), unit)),
         }
     }
 
@@ -55,10 +78,10 @@ impl Description {
         &self,
         tags: &mut DirectoryEncoder<W, K>,
     ) -> TiffResult<()> {
-        if let Some([height, width]) = self.pixel {
+        if let Some(([height, width], unit)) = self.pixel {
             tags.write_tag(Tag::YResolution, pixels_per_unit(height))?;
             tags.write_tag(Tag::XResolution, pixels_per_unit(width))?;
-            tags.write_tag(Tag::ResolutionUnit, ResolutionUnit::None.to_u16())?;
+            tags.write_tag(Tag::ResolutionUnit, unit.to_u16())?;
         }
         tags.write_tag(Tag::ImageDescription, self.text.as_str())
     }
@@ -74,8 +97,9 @@ fn axes(layout: &Layout) -> String {
     String::from_iter(layout.letters()).to_uppercase()
 }
 
-fn for_imagej(layout: &Layout, note: &Note, place: Option<&Place>, is_calibrated: bool) -> String {
-    let ([channels, slices, ..], frames) = (layout.shape, layout.time_points);
+fn for_imagej(layout: &Layout, note: Note, samples: usize) -> String {
+    let (channels, slices, frames) =
+        (layout.shape[0] / samples, layout.shape[1], layout.time_points);
     let mut lines = vec!["ImageJ=1.54f".into(), format!("images={}", channels * slices * frames)];
     let counts = [("channels", channels), ("slices", slices), ("frames", frames)];
     lines.extend(
@@ -84,9 +108,8 @@ fn for_imagej(layout: &Layout, note: &Note, place: Option<&Place>, is_calibrated
     lines.push("hyperstack=true".into());
     if channels > 1 {
         lines.push("mode=grayscale".into());
-        lines.extend((slices > 1).then(|| "order=zct".into()));
     }
-    if let Some(place) = place {
+    if let Some(place) = sized_place(layout) {
         let placement = place.placement();
         lines.push(format!("unit={}", unit(place.unit.as_deref())));
         if layout.axes.spatial_rank() == 3 {
@@ -106,11 +129,11 @@ fn for_imagej(layout: &Layout, note: &Note, place: Option<&Place>, is_calibrated
     if let Some((step, unit)) = layout.time_step.as_ref().filter(|_| frames > 1) {
         lines.push(format!("finterval={step}\ntunit={}", word(unit)));
     }
-    if let Some(scaling) = note.scaling.filter(|_| is_calibrated) {
+    if let Some(scaling) = note.scaling.filter(|_| is_calibrated(layout)) {
         lines.push(format!("cf=0\nc0={}\nc1={}\nvunit=value", scaling.offset, scaling.scale));
     }
     // ImageJ drops an axis of length 1.
-    let note = Note { axes: Some(axes(layout)), ..note.clone() };
+    let note = Note { axes: Some(axes(layout)), ..note };
     lines.extend(note.to_json().map(|note| format!("{}={}", note::KEY, in_ascii(&note))));
     lines.join("\n") + "\n"
 }

@@ -14,7 +14,7 @@ use tiff::{
     tags::{CompressionMethod, PhotometricInterpretation, PlanarConfiguration, SampleFormat, Tag},
 };
 
-use self::description::Description;
+use self::description::{Description, suits_imagej};
 use super::{Layout, Sink, raw::RawFile, unfit};
 use crate::{Axes, Block, DataType, formats::MAX_TIFF_PAGES};
 
@@ -29,14 +29,14 @@ struct TiffSink {
     /// A byte for each pixel, after all voxels.
     mask: Option<RawFile>,
     start: usize,
+    /// The channels and slices, if the pages go through the channels first, as ImageJ needs them to.
+    interleaved: Option<[usize; 2]>,
 }
 
-/// Channels are the planes of one page in 2D, unless ImageJ is to read them, and else runs of pages: either way, C order.
 struct Pages<'a> {
     layout: &'a Layout,
     description: Description,
     count: usize,
-    samples: usize,
 }
 
 pub(super) fn create(path: &Path, layout: &Layout) -> io::Result<Box<dyn Sink>> {
@@ -54,11 +54,23 @@ pub(super) fn create(path: &Path, layout: &Layout) -> io::Result<Box<dyn Sink>> 
     let directory = 320 + 16 * height.div_ceil(rows_per_strip(layout));
     let note = layout.note.to_json().map_or(0, |note| note.to_string().len());
     let start = (FIRST_TAGS_BYTES + 16 * note + (planes + 1) * directory).next_multiple_of(64);
-    let voxels = RawFile::create(path, start, layout.all_channels(), layout.data_type.size())?;
+    let [channels, slices, ..] = layout.shape;
+    let interleaved =
+        Some([channels, slices]).filter(|_| channels > 1 && slices > 1 && suits_imagej(layout));
+    let bounds = match interleaved {
+        Some(_) => Block::new([0; 4], [planes / channels, channels, height, width]),
+        None => layout.all_channels(),
+    };
+    let voxels = RawFile::create(path, start, bounds, layout.data_type.size())?;
     let mask = || {
         RawFile::create(path, start + layout.bytes(), Block::new([0; 4], [1, 1, height, width]), 1)
     };
-    Ok(Box::new(TiffSink { voxels, mask: layout.has_mask.then(mask).transpose()?, start }))
+    Ok(Box::new(TiffSink {
+        voxels,
+        mask: layout.has_mask.then(mask).transpose()?,
+        start,
+        interleaved,
+    }))
 }
 
 fn planes(layout: &Layout) -> usize {
@@ -72,7 +84,20 @@ fn rows_per_strip(layout: &Layout) -> usize {
 
 impl Sink for TiffSink {
     fn write(&mut self, block: Block, voxels: &[u8]) -> io::Result<()> {
-        self.voxels.write(block, voxels)
+        let Some([channels, slices]) = self.interleaved.map(|it| it.map(|len| len as i64)) else {
+            return self.voxels.write(block, voxels);
+        };
+        let [own_channels, depth, height, width] = block.shape;
+        let planes = block
+            .split([1, 1, height, width])
+            .zip(voxels.chunks(voxels.len() / (own_channels * depth)));
+        for (Block { origin: [channel, z, y, x], shape }, voxels) in planes {
+            self.voxels.write(
+                Block::new([channel / channels * slices + z, channel % channels, y, x], shape),
+                voxels,
+            )?;
+        }
+        Ok(())
     }
 
     fn write_mask(&mut self, block: Block, mask: &[u8]) -> io::Result<()> {
@@ -80,10 +105,11 @@ impl Sink for TiffSink {
     }
 
     fn finish(mut self: Box<Self>, layout: &Layout) -> io::Result<()> {
-        let description = Description::of(layout);
-        let is_planar = layout.axes == Axes::Cyx && !description.is_for_imagej;
-        let samples = if is_planar { layout.shape[0] } else { 1 };
-        let pages = Pages { layout, description, count: planes(layout) / samples, samples };
+        let is_hyperstack = layout.shape[0] > 1 && layout.shape[1] > 1;
+        let for_imagej =
+            if is_hyperstack { self.interleaved.is_some() } else { suits_imagej(layout) };
+        let description = Description::new(layout, for_imagej);
+        let pages = Pages { layout, count: planes(layout) / description.samples, description };
 
         let is_big = u32::try_from(self.voxels.file.metadata()?.len()).is_err();
         self.voxels.file.rewind()?;
@@ -110,19 +136,24 @@ impl Pages<'_> {
     ) -> TiffResult<()> {
         for page in 0..self.count {
             let mut tags = tiff.image_directory()?;
-            self.describe_strips(&mut tags, self.samples, self.layout.data_type, &mut cursor)?;
+            self.describe_strips(
+                &mut tags,
+                self.description.samples,
+                self.layout.data_type,
+                &mut cursor,
+            )?;
             tags.write_tag(
                 Tag::PhotometricInterpretation,
                 PhotometricInterpretation::BlackIsZero.to_u16(),
             )?;
-            if self.samples > 1 {
+            if self.description.samples > 1 {
                 let kind = |sample| {
                     if self.layout.note.alpha == Some(sample) { UNASSOCIATED_ALPHA } else { 0 }
                 };
                 tags.write_tag(Tag::PlanarConfiguration, PlanarConfiguration::Planar.to_u16())?;
                 tags.write_tag(
                     Tag::ExtraSamples,
-                    &Vec::from_iter((1..self.samples).map(kind))[..],
+                    &Vec::from_iter((1..self.description.samples).map(kind))[..],
                 )?;
             }
             if page == 0 {
