@@ -239,9 +239,10 @@ def check_jpeg(path, *flags, key=0):
 )
 def test_gdals_jpeg(channels, options, layout):
     path = gdal(photo(channels), compress="jpeg", **options, **layout)
-    check_jpeg(path)
-    # GDAL's own libjpeg smooths subsampled colours in another way.
-    if "photometric" not in options:
+    # GDAL's own libjpeg smooths subsampled colours in another way than libjpeg-turbo.
+    if "photometric" in options:
+        check_jpeg(path)
+    else:
         check(path, rasterio.open(path).read().squeeze())
 
 
