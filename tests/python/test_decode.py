@@ -124,7 +124,7 @@ def test_the_disk_cache_forgets_a_corrupt_chunk(tmp_path, capfd):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/in.zarr"
-        arguments = ["read", url, "-o", out, "--disk-cache", tmp_path / "cache"]
+        arguments = ["read", url, "-o", out, "--disk-cache", tmp_path / "cache", "--immutable"]
         sound = (path / "1.1").read_bytes()
         (path / "1.1").write_bytes(sound[:-2])
         assert "chunk 1.1: " in refusal(capfd, *arguments)
