@@ -179,6 +179,25 @@ def test_samples_of_any_width(bits):
         check(path, rasterio.open(path).read().astype(bool if bits == 1 else dtype))
 
 
+@pytest.mark.parametrize("endianness", ["little", "big"])
+def test_24_bits_in_a_geotiff_of_either_byte_order(endianness):
+    pixels = noise((2, 38, 46), "u4") >> 8
+    for options in [{}, {"compress": "deflate"}]:
+        path = gdal(pixels, overviews=[2], nbits=24, endianness=endianness, **MAP, **options)
+        check(path, pixels)
+        check(path, rasterio.open(path, overview_level=0).read(), "--level", 1)
+
+
+def test_24_bits_in_another_big_endian_tiff_have_the_high_byte_first():
+    pixels = noise((5, 7), "u4") >> 8
+    triples = pixels.astype(">u4").view("u1").reshape(5, 7, 4)[..., 1:]
+    tifffile.imwrite("in.tif", triples.reshape(5, 21), byteorder=">", **PLAIN)
+    with tifffile.TiffFile("in.tif", mode="r+") as file:
+        file.pages[0].tags["ImageWidth"].overwrite(7)
+        file.pages[0].tags["BitsPerSample"].overwrite(24)
+    check("in.tif", pixels)
+
+
 def test_single_bits_in_either_order_and_in_one_large_strip():
     mask = noise((700, 1001), "bool")
     tifffile.imwrite("in.tif", mask, byteorder=">")

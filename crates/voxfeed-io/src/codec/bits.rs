@@ -8,9 +8,10 @@ pub(crate) struct Bits {
     /// From 1 to 31.
     pub width: usize,
     pub row_samples: usize,
-    /// What a sample becomes. Floats are 24 bits wide, and they alone have a byte order.
+    /// What a sample becomes. Floats are 24 bits wide.
     pub data_type: DataType,
-    pub big_endian: bool,
+    /// Only samples of 24 bits can be stored so.
+    pub low_byte_first: bool,
 }
 
 impl Bits {
@@ -27,9 +28,7 @@ impl Bits {
     pub fn unpack(self, packed: &[u8]) -> Vec<u8> {
         let spare = 32 - self.width;
         match self.data_type {
-            DataType::F32 => self.unpack_as::<4>(packed, |sample| {
-                float_of_24_bits(if self.big_endian { sample } else { sample.swap_bytes() >> 8 })
-            }),
+            DataType::F32 => self.unpack_as::<4>(packed, float_of_24_bits),
             data_type => {
                 let is_signed = *data_type.integers().start() < 0;
                 let extended = |sample: u32| match is_signed {
@@ -58,6 +57,7 @@ impl Bits {
                 }
                 held -= self.width;
                 let sample = (window >> held) as u32 & ((1 << self.width) - 1);
+                let sample = if self.low_byte_first { sample.swap_bytes() >> 8 } else { sample };
                 out.copy_from_slice(&voxel(sample).to_le_bytes()[..SIZE]);
             }
         }
@@ -82,7 +82,8 @@ mod tests {
 
     #[test]
     fn signed_samples_and_floats_keep_their_values() {
-        let bits = |width, data_type| Bits { width, row_samples: 2, data_type, big_endian: true };
+        let bits =
+            |width, data_type| Bits { width, row_samples: 2, data_type, low_byte_first: false };
         let rows = [0b1110_1100, 0b1000_0000];
         assert_eq!(bits(3, DataType::I8).unpack(&rows), [-1i8, 3, -4, 0].map(i8::cast_unsigned));
         let floats = bits(24, DataType::F32).unpack(&[0xbf, 0x80, 0, 0, 0, 1]);

@@ -32,7 +32,8 @@ pub(super) fn open(location: &Location) -> Opened {
     let frame = reader.next_frame(&mut pixels).map_err(invalid)?;
     if bits < 8 {
         let row_samples = frame.width as usize;
-        pixels = Bits { width: bits, row_samples, data_type, big_endian: true }.unpack(&pixels);
+        pixels =
+            Bits { width: bits, row_samples, data_type, low_byte_first: false }.unpack(&pixels);
     }
 
     let samples = frame.color_type.samples() as u64;

@@ -3,7 +3,7 @@
 use tiff::{decoder::IfdDecoder, tags::Tag};
 
 use super::{
-    file::bytes,
+    file::{Dialect, bytes},
     page::{Grid, value},
 };
 use crate::{
@@ -37,7 +37,8 @@ pub(super) fn data_type(tags: &mut IfdDecoder) -> Result<DataType, String> {
 }
 
 impl Encoding {
-    pub fn new(tags: &mut IfdDecoder, grid: &Grid, big_endian: bool) -> Result<Self, String> {
+    pub fn new(tags: &mut IfdDecoder, grid: &Grid, dialect: Dialect) -> Result<Self, String> {
+        let Dialect { big_endian, is_geotiff } = dialect;
         let (code, width) =
             (value(tags, Tag::Compression, 1)?, value(tags, Tag::BitsPerSample, 1)?);
         let is_ycbcr = value(tags, Tag::PhotometricInterpretation, 1)? == YCBCR;
@@ -57,7 +58,13 @@ impl Encoding {
 
         let (width, data_type) = (width as usize, grid.data_type);
         let row_samples = grid.tile_shape[1].saturating_mul(grid.samples_per_tile);
-        let bits = Some(Bits { width, row_samples, data_type, big_endian })
+        let low_byte_first = match (width, data_type) {
+            (24, DataType::F32) => !big_endian,
+            // GDAL packs these high byte first, and libtiff then swaps them for a big-endian file.
+            (24, _) => big_endian && is_geotiff,
+            _ => false,
+        };
+        let bits = Some(Bits { width, row_samples, data_type, low_byte_first })
             .filter(|_| width != 8 * data_type.size());
         let row_bytes = bits.map_or(grid.row_bytes(), Bits::row_bytes);
         let mut codecs = Vec::from_iter(bits.map(Codec::Bits));

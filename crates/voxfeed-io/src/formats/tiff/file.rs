@@ -20,6 +20,8 @@ use crate::store::Location;
 
 const REDUCED: u64 = 1;
 const MASK: u64 = 4;
+const GEO_TAGS: [Tag; 3] =
+    [Tag::GeoKeyDirectoryTag, Tag::ModelTiepointTag, Tag::ModelTransformationTag];
 const MAX_TEXT_BYTES: u64 = 256 << 20;
 
 pub(super) struct TiffFile {
@@ -45,6 +47,13 @@ pub(super) struct Image {
     pub shape: [u64; 2],
     /// The number of samples, their width and their format.
     pub pixel: [u64; 3],
+}
+
+/// What a page's own tags do not say about its bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Dialect {
+    pub big_endian: bool,
+    pub is_geotiff: bool,
 }
 
 pub(super) fn invalid(error: TiffError) -> String {
@@ -177,7 +186,10 @@ impl TiffFile {
 
     pub fn page(&mut self, image: &Image) -> Result<Page, String> {
         let big_endian = self.decoder.byte_order() == ByteOrder::BigEndian;
-        Page::new(self.location.clone(), &mut self.tags(image), big_endian)
+        // Overviews have no place of their own.
+        let first = &self.chain.image(0)?.directory;
+        let is_geotiff = GEO_TAGS.into_iter().any(|tag| first.contains(tag));
+        Page::new(self.location.clone(), &mut self.tags(image), Dialect { big_endian, is_geotiff })
     }
 }
 

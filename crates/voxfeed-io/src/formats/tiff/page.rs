@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use tiff::{decoder::IfdDecoder, tags::Tag};
 
-use super::{codecs::Encoding, file::invalid};
+use super::{
+    codecs::Encoding,
+    file::{Dialect, invalid},
+};
 use crate::{
     DataType,
     codec::{Codec, Encoded},
@@ -57,7 +60,7 @@ impl Page {
     pub fn new(
         location: Location,
         tags: &mut IfdDecoder,
-        big_endian: bool,
+        dialect: Dialect,
     ) -> Result<Self, String> {
         let is_tiled = tags.find_entry(Tag::TileWidth).is_some();
         let (offsets, lengths) = match is_tiled {
@@ -89,8 +92,7 @@ impl Page {
         if value(IMAGE_DEPTH, 1)? != 1 {
             return Err("volumetric tiles (ImageDepth) are not supported".into());
         }
-        let Encoding { codecs, big_endian, plain_row_bytes } =
-            Encoding::new(tags, &grid, big_endian)?;
+        let Encoding { codecs, big_endian, plain_row_bytes } = Encoding::new(tags, &grid, dialect)?;
         let needed = grid.tiles().into_iter().fold(1, usize::saturating_mul);
         if offsets.len() != needed || lengths.len() != needed {
             return Err(format!(
