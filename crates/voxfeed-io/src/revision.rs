@@ -66,7 +66,10 @@ impl Stamped<'_> {
     /// Completes the revision. `reader` may have the voxels in its cache.
     pub fn finish(self, reader: &Reader) -> Result<Revision> {
         let (bytes, voxels) = (bytes(self.volume)?, voxels(self.volume, reader)?);
-        if stamps(self.volume, false)? != self.stamps {
+        // A server that withholds stamps shows no change. Should there be one, the earlier stamps will not hold later.
+        if let Some(before) = self.stamps
+            && stamps(self.volume, false)?.is_some_and(|after| after != before)
+        {
             return Err(Error::invalid(
                 &self.volume.info().location,
                 "it changed while it was read",

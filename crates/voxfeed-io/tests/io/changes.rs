@@ -7,7 +7,7 @@ use voxfeed_io::{Axes, Block, DataType, OpenOptions, Revision, Volume, Writer};
 
 use crate::{
     fixtures::{Fixture, Format},
-    server::Server,
+    server::{Fault, Server},
     support::*,
 };
 
@@ -59,4 +59,20 @@ fn a_revision_holds_until_a_voxel_changes_and_downloads_nothing_to_say_so() {
             assert!(!revision.holds_for(&volume).unwrap(), "{volume:?}");
         }
     }
+}
+
+#[test]
+fn only_stamps_that_differ_mean_a_change_during_the_read() {
+    let fixture = Fixture::new(Format::ZarrV2Raw);
+    let server = Server::new(fixture.folder.path());
+    let volume = Volume::open(server.url(&fixture.name)).unwrap();
+
+    let begun = Revision::begin(&volume).unwrap();
+    server.misbehave(|request| (request.method == "HEAD").then_some(Fault::Status(403)));
+    begun.finish(&reader()).unwrap();
+
+    server.misbehave(|_| None);
+    let begun = Revision::begin(&volume).unwrap();
+    edit(&fixture.first_file, |bytes| bytes[0] ^= 1);
+    assert_fails_with(begun.finish(&reader()), "it changed while it was read");
 }

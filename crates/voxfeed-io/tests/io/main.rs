@@ -10,6 +10,7 @@ mod fixtures;
 mod real_data;
 mod real_servers;
 mod requests;
+mod separator;
 mod server;
 mod support;
 mod writing;

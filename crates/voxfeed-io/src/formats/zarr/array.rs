@@ -143,11 +143,10 @@ impl ZarrArray {
     }
 
     /// The names that the file of `key` may have, each with whether it is nested.
-    fn spellings(&self, key: String) -> impl Iterator<Item = (String, bool)> + use<> {
-        let known = self.is_nested.get().copied();
-        let kinds =
-            [false, true].into_iter().filter(move |&it| known.is_none_or(|known| known == it));
-        kinds.map(move |is_nested| {
+    fn spellings(&self, key: String) -> impl Iterator<Item = (String, bool)> {
+        // Checked for each name in turn, since another fetch may settle the separator meanwhile.
+        let is_possible = |kind: &bool| self.is_nested.get().is_none_or(|known| known == kind);
+        [false, true].into_iter().filter(is_possible).map(move |is_nested| {
             (if is_nested { key.replace('.', "/") } else { key.clone() }, is_nested)
         })
     }
