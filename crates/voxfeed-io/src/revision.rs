@@ -66,7 +66,7 @@ impl Stamped<'_> {
     /// Completes the revision. `reader` may have the voxels in its cache.
     pub fn finish(self, reader: &Reader) -> Result<Revision> {
         let (bytes, voxels) = (bytes(self.volume)?, voxels(self.volume, reader)?);
-        // A server that withholds stamps shows no change. Should there be one, the earlier stamps will not hold later.
+        // Missing stamps are no sign of a change. If one went unseen, `holds_for` finds the saved stamps out of date.
         if let Some(before) = self.stamps
             && stamps(self.volume, false)?.is_some_and(|after| after != before)
         {

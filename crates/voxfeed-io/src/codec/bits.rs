@@ -27,8 +27,12 @@ impl Bits {
     /// The whole rows of `packed`, as little-endian voxels.
     pub fn unpack(self, packed: &[u8]) -> Vec<u8> {
         let spare = 32 - self.width;
+        let ordered =
+            |sample: u32| if self.low_byte_first { sample.swap_bytes() >> 8 } else { sample };
         match self.data_type {
-            DataType::F32 => self.unpack_as::<4>(packed, float_of_24_bits),
+            DataType::F32 => {
+                self.unpack_as::<4>(packed, |sample| float_of_24_bits(ordered(sample)))
+            }
             data_type => {
                 let is_signed = *data_type.integers().start() < 0;
                 let extended = |sample: u32| match is_signed {
@@ -38,7 +42,7 @@ impl Bits {
                 match data_type.size() {
                     1 => self.unpack_as::<1>(packed, extended),
                     2 => self.unpack_as::<2>(packed, extended),
-                    _ => self.unpack_as::<4>(packed, extended),
+                    _ => self.unpack_as::<4>(packed, |sample| extended(ordered(sample))),
                 }
             }
         }
@@ -57,7 +61,6 @@ impl Bits {
                 }
                 held -= self.width;
                 let sample = (window >> held) as u32 & ((1 << self.width) - 1);
-                let sample = if self.low_byte_first { sample.swap_bytes() >> 8 } else { sample };
                 out.copy_from_slice(&voxel(sample).to_le_bytes()[..SIZE]);
             }
         }

@@ -6,8 +6,8 @@ use tempfile::TempDir;
 use voxfeed_io::{Axes, Block, DataType, OpenOptions, Revision, Volume, Writer};
 
 use crate::{
-    fixtures::{Fixture, Format},
-    server::{Fault, Server},
+    fixtures::{Format, served},
+    server::Fault,
     support::*,
 };
 
@@ -32,12 +32,8 @@ fn a_large_npy_that_is_cut_while_in_use_is_an_error() {
 #[test]
 fn a_revision_holds_until_a_voxel_changes_and_downloads_nothing_to_say_so() {
     for format in [Format::ZarrV2Raw, Format::RawShards, Format::PlainTiff] {
-        let fixture = Fixture::new(format);
-        let server = Server::new(fixture.folder.path());
-        let volumes = || {
-            [Volume::open(&fixture.path), Volume::open(server.url(&fixture.name))]
-                .map(Result::unwrap)
-        };
+        let (fixture, server, url) = served(format);
+        let volumes = || [Volume::open(&fixture.path), Volume::open(&url)].map(Result::unwrap);
         let revisions =
             volumes().map(|it| Revision::begin(&it).unwrap().finish(&reader()).unwrap());
         let [local, remote] = volumes();
@@ -63,9 +59,8 @@ fn a_revision_holds_until_a_voxel_changes_and_downloads_nothing_to_say_so() {
 
 #[test]
 fn only_stamps_that_differ_mean_a_change_during_the_read() {
-    let fixture = Fixture::new(Format::ZarrV2Raw);
-    let server = Server::new(fixture.folder.path());
-    let volume = Volume::open(server.url(&fixture.name)).unwrap();
+    let (fixture, server, url) = served(Format::ZarrV2Raw);
+    let volume = Volume::open(url).unwrap();
 
     let begun = Revision::begin(&volume).unwrap();
     server.misbehave(|request| (request.method == "HEAD").then_some(Fault::Status(403)));

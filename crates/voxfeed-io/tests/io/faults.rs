@@ -43,9 +43,8 @@ fn impatient() -> RemoteOptions {
 
 /// An opened volume, whose server has a clean log.
 fn served(format: Format, options: RemoteOptions) -> (Fixture, Server, Volume) {
-    let fixture = Fixture::new(format);
-    let server = Server::new(fixture.folder.path());
-    let volume = open(&server.url(&fixture.name), options).unwrap();
+    let (fixture, server, url) = crate::fixtures::served(format);
+    let volume = open(&url, options).unwrap();
     server.take_log();
     (fixture, server, volume)
 }

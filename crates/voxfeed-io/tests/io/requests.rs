@@ -6,17 +6,10 @@ use itertools::Itertools;
 use voxfeed_io::{Block, OpenOptions, RemoteOptions, Volume};
 
 use crate::{
-    fixtures::{CHUNK, Fixture, Format},
+    fixtures::{CHUNK, Format, served},
     server::{Fault, Request, Server},
     support::*,
 };
-
-fn served(format: Format) -> (Fixture, Server, String) {
-    let fixture = Fixture::new(format);
-    let server = Server::new(fixture.folder.path());
-    let url = server.url(&fixture.name);
-    (fixture, server, url)
-}
 
 fn chunk_requests(server: &Server) -> Vec<Request> {
     server.take_log().into_iter().filter(|request| !request.is_metadata()).collect()

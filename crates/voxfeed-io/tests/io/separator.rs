@@ -1,7 +1,7 @@
 //! Remote Zarr v2 arrays that name no `dimension_separator`.
 //!
-//! Until a chunk is found, one that is absent is asked for under both spellings. How many are depends on timing,
-//! so the other tests, which count requests exactly, use arrays that name their separator.
+//! Until a chunk is found, an absent chunk is asked for under both spellings. The number of requests then depends
+//! on timing, so tests that count requests exactly use arrays that name their separator.
 
 use std::{
     fs,
@@ -19,14 +19,14 @@ use tempfile::TempDir;
 use voxfeed_io::{Block, DiskCache, RemoteOptions, Revision, Volume};
 
 use crate::{
-    fixtures::{Fixture, Format},
+    fixtures::{Fixture, Format, served},
     server::{Fault, Request, Server},
     support::*,
 };
 
 /// An array whose keys have `separator`, and whose metadata does not say so.
-fn served(separator: &str) -> (Fixture, Server, String) {
-    let fixture = Fixture::new(Format::ZarrV2);
+fn served_with(separator: &str) -> (Fixture, Server, String) {
+    let (fixture, server, url) = served(Format::ZarrV2);
     for file in files_under(&fixture.path) {
         let name = file.file_name().unwrap().to_str().unwrap();
         if name == ".zarray" {
@@ -41,8 +41,6 @@ fn served(separator: &str) -> (Fixture, Server, String) {
             write(&fixture.path.join(name.replace('.', separator)), chunk);
         }
     }
-    let server = Server::new(fixture.folder.path());
-    let url = server.url(&fixture.name);
     (fixture, server, url)
 }
 
@@ -52,7 +50,7 @@ fn is_nested(request: &Request) -> bool {
 
 #[test]
 fn a_second_epoch_downloads_no_chunk_under_either_spelling() {
-    for (fixture, server, url) in [".", "/"].map(served) {
+    for (fixture, server, url) in [".", "/"].map(served_with) {
         let folder = TempDir::new().unwrap();
         let chunks_downloaded = || {
             let cache = DiskCache::new(&folder, 64 << 20).unwrap();
@@ -71,7 +69,7 @@ fn a_second_epoch_downloads_no_chunk_under_either_spelling() {
 
 #[test]
 fn a_fetch_that_is_under_way_learns_the_separator_from_another() {
-    let (fixture, server, url) = served(".");
+    let (fixture, server, url) = served_with(".");
     let volume = Volume::open(url).unwrap();
     let [stored, absent] = [0, 8].map(|z| Block::new([0, z, 0, 0], [1; 4]));
     let (is_found, (asked, was_asked)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
@@ -93,7 +91,7 @@ fn a_fetch_that_is_under_way_learns_the_separator_from_another() {
 
 #[test]
 fn a_403_for_the_other_spelling_is_not_taken_for_a_change() {
-    let (fixture, server, url) = served(".");
+    let (fixture, server, url) = served_with(".");
     let volume = Volume::open(&url).unwrap();
     // So S3 answers for a missing key, to those who may not list the bucket.
     server.misbehave(|request| is_nested(request).then_some(Fault::Status(403)));
