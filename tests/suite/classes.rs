@@ -6,7 +6,7 @@ use tempfile::TempDir;
 use voxfeed::{
     Image, Role,
     datasets::{Class, ClassIndex},
-    kernels::labels::{Match, count_matches},
+    kernels::{Match, labels::count_matches},
     prelude::*,
 };
 

@@ -7,7 +7,7 @@ use voxfeed::{
     cubecl::prelude::*,
     kernels::{
         DeviceArray,
-        filter::{Gaps, Reduction, downsample_present},
+        filter::{Gaps, Pooling, downsample_present},
     },
     prelude::*,
 };
@@ -30,7 +30,7 @@ const SHAPES: [[usize; 5]; 9] = [
 fn halve<T: Scalar + bytemuck::Pod>(
     shape: [usize; 5],
     voxels: &[T],
-    reduction: Reduction,
+    reduction: Pooling,
     gaps: Gaps,
 ) -> voxfeed::kernels::Result<Vec<T>> {
     let (client, bytes) = (device().client(), bytemuck::cast_slice(voxels));
@@ -59,7 +59,7 @@ fn cells<T: Copy>([.., depth, height, width]: [usize; 5], voxels: &[T]) -> Vec<V
 
 #[track_caller]
 fn check<T: Scalar + bytemuck::Pod + PartialEq + Debug>(
-    reduction: Reduction,
+    reduction: Pooling,
     mut draw: impl FnMut(&mut SampleRng) -> T,
     reference: impl Fn(&[T]) -> T,
 ) {
@@ -89,10 +89,10 @@ fn least_mode<T: Copy + Ord>(cell: &[T]) -> T {
 fn hand_worked_cells_come_out() {
     let shape = [1, 1, 1, 2, 5];
     let voxels = [1i8, 2, -1, -2, 9, 2, 1, -2, -1, 4];
-    assert_eq!(halve(shape, &voxels, Reduction::Mean, Gaps::None).unwrap(), [2, -1, 7]);
-    assert_eq!(halve(shape, &voxels, Reduction::Mode, Gaps::None).unwrap(), [1, -2, 4]);
+    assert_eq!(halve(shape, &voxels, Pooling::Mean, Gaps::None).unwrap(), [2, -1, 7]);
+    assert_eq!(halve(shape, &voxels, Pooling::Mode, Gaps::None).unwrap(), [1, -2, 4]);
     assert_fails_with(
-        halve([1; 5], &[1.0f32], Reduction::Mode, Gaps::None),
+        halve([1; 5], &[1.0f32], Pooling::Mode, Gaps::None),
         "the mode does not take",
     );
 }
@@ -104,10 +104,10 @@ fn integer_means_and_modes_are_exact_over_the_whole_range() {
             // Neighbours that a float cannot tell apart, and sums that overflow the type.
             let few = [<$type>::MIN, <$type>::MIN + 1, 1, <$type>::MAX - 1, <$type>::MAX];
             let extreme = |rng: &mut SampleRng| few[rng.random_range(0..few.len())];
-            check(Reduction::Mean, |rng| rng.random::<$type>(), rounded_mean);
-            check(Reduction::Mean, extreme, rounded_mean);
-            check(Reduction::Mean, |_| <$type>::MAX, rounded_mean);
-            check(Reduction::Mode, extreme, least_mode);
+            check(Pooling::Mean, |rng| rng.random::<$type>(), rounded_mean);
+            check(Pooling::Mean, extreme, rounded_mean);
+            check(Pooling::Mean, |_| <$type>::MAX, rounded_mean);
+            check(Pooling::Mode, extreme, least_mode);
         )*};
     }
     check_types!(u8, u16, u32, u64, i8, i16, i32, i64);
@@ -120,16 +120,16 @@ fn float_means_are_rounded_once() {
     }
     // Whole numbers, whose sums are exact in the reference and in the kernel.
     let whole = |rng: &mut SampleRng, bits: u32| rng.random_range(-1i64 << bits..1 << bits) as f64;
-    check(Reduction::Mean, |rng| f16::from_f64(whole(rng, 11)), |cell| f16::from_f64(mean(cell)));
-    check(Reduction::Mean, |rng| whole(rng, 24) as f32, |cell| mean(cell) as f32);
-    check(Reduction::Mean, |rng| whole(rng, 48), mean);
-    check(Reduction::Mean, |_| f64::MAX, |_| f64::MAX);
+    check(Pooling::Mean, |rng| f16::from_f64(whole(rng, 11)), |cell| f16::from_f64(mean(cell)));
+    check(Pooling::Mean, |rng| whole(rng, 24) as f32, |cell| mean(cell) as f32);
+    check(Pooling::Mean, |rng| whole(rng, 48), mean);
+    check(Pooling::Mean, |_| f64::MAX, |_| f64::MAX);
 }
 
 /// Half of the voxels are `nodata`.
 #[track_caller]
 fn check_with_nodata<T: Scalar + bytemuck::Pod + PartialEq + Debug>(
-    reduction: Reduction,
+    reduction: Pooling,
     nodata: T,
     mut draw: impl FnMut(&mut SampleRng) -> T,
     reference: impl Fn(&[T]) -> T,
@@ -154,14 +154,14 @@ fn a_nodata_enters_no_mean_and_no_mode() {
         ($($type:ty),*) => {$(
             let few = [<$type>::MIN + 1, 1, <$type>::MAX - 1, <$type>::MAX];
             let extreme = |rng: &mut SampleRng| few[rng.random_range(0..few.len())];
-            check_with_nodata(Reduction::Mean, <$type>::MIN, extreme, rounded_mean);
-            check_with_nodata(Reduction::Mode, <$type>::MIN, extreme, least_mode);
+            check_with_nodata(Pooling::Mean, <$type>::MIN, extreme, rounded_mean);
+            check_with_nodata(Pooling::Mode, <$type>::MIN, extreme, least_mode);
         )*};
     }
     check_types!(u8, u32, u64, i8, i16, i64);
     // Multiples of 840, whose means of up to eight are whole.
     let whole = |rng: &mut SampleRng| 840.0 * f32::from(rng.random::<u8>());
-    check_with_nodata(Reduction::Mean, -9999.0, whole, |cell| {
+    check_with_nodata(Pooling::Mean, -9999.0, whole, |cell| {
         cell.iter().sum::<f32>() / cell.len() as f32
     });
 }
@@ -169,16 +169,16 @@ fn a_nodata_enters_no_mean_and_no_mode() {
 #[test]
 fn a_mean_is_never_the_nodata_by_chance() {
     let shape = [1, 1, 1, 1, 2];
-    assert_eq!(halve(shape, &[-3i16, 3], Reduction::Mean, Gaps::Nodata(&[0; 2])).unwrap(), [1]);
+    assert_eq!(halve(shape, &[-3i16, 3], Pooling::Mean, Gaps::Nodata(&[0; 2])).unwrap(), [1]);
     let five = Gaps::Nodata(&5f32.to_le_bytes());
-    assert_eq!(halve(shape, &[4f32, 6.0], Reduction::Mean, five).unwrap(), [5f32.next_up()]);
+    assert_eq!(halve(shape, &[4f32, 6.0], Pooling::Mean, five).unwrap(), [5f32.next_up()]);
 }
 
 #[test]
 fn an_alpha_of_0_leaves_out_the_other_channels() {
     let [grey, alpha] = [[10u8, 99, 7, 7, 20, 99, 7, 7], [255, 0, 0, 0, 255, 0, 0, 0]];
     let halved = |channel| {
-        halve([1, 2, 1, 2, 4], &[grey, alpha].concat(), Reduction::Mean, Gaps::Alpha(channel))
+        halve([1, 2, 1, 2, 4], &[grey, alpha].concat(), Pooling::Mean, Gaps::Alpha(channel))
     };
     assert_eq!(halved(1).unwrap(), [15, 7, 128, 0]);
     assert_fails_with(halved(2), "channel 2 of 2");

@@ -4,8 +4,8 @@ use voxfeed::{
     cubecl::prelude::*,
     kernels::{
         Border, DeviceArray, Table,
-        filter::Sharpen,
-        warp::{Affine, Resampling, Route, Stage},
+        filter::SharpenFilter,
+        warp::{AffineMap, Resampling, Route, Stage},
     },
     prelude::*,
 };
@@ -25,26 +25,26 @@ fn upload<T: Scalar + bytemuck::Pod>(shape: [usize; 5], voxels: &[T]) -> DeviceA
 #[test]
 fn launchers_refuse_arguments_that_do_not_fit() {
     let (table, floats) = (Table::default(), upload([2, 1, 1, 1, 1], &[0f32; 2]));
-    let sharpen = Sharpen::new(&table, &[Some(1.0)]);
+    let sharpen = SharpenFilter::new(&table, &[Some(1.0)]);
     assert_fails_with(sharpen.launch(&upload([1; 5], &[0u8])), "does not take");
     assert_fails_with(sharpen.launch(&floats), "1 sets of parameters for 2 samples");
 
     let route = |stage| Route::new(&table, [stage]);
     let resample = |stage| route(stage)?.resample(&floats, &[], Resampling::Linear);
     assert_fails_with(
-        resample(Stage::exact(vec![Affine::IDENTITY; 2], [2; 3], [2; 3])),
+        resample(Stage::exact(vec![AffineMap::IDENTITY; 2], [2; 3], [2; 3])),
         "cannot resample",
     );
     assert_fails_with(resample(Stage::displacement(vec![1.0; 2], [1; 3])), "lacks its field");
     assert_fails_with(
-        route(Stage::affine(vec![Affine::scale([f64::NAN; 3])], [1; 3], [1; 3])),
+        route(Stage::affine(vec![AffineMap::scale([f64::NAN; 3])], [1; 3], [1; 3])),
         "finite",
     );
 }
 
 #[test]
 fn a_border_holds_for_positions_that_a_later_stage_passes_on() {
-    let shift = |x| Stage::exact(vec![Affine::shift([0.0, 0.0, x])], [1, 1, 4], [1, 1, 4]);
+    let shift = |x| Stage::exact(vec![AffineMap::shift([0.0, 0.0, x])], [1, 1, 4], [1, 1, 4]);
     let stages = [shift(0.0).border(Some(Border::Constant)), shift(2.0)];
     let (route, row) =
         (Route::new(&Table::default(), stages), upload([1, 1, 1, 1, 4], &[1u8, 2, 3, 4]));
@@ -57,7 +57,7 @@ fn narrowing_rounds_as_the_half_crate_does() {
     use half::{bf16, f16};
     use voxfeed::{
         Image,
-        kernels::intensity::{Half, narrow},
+        kernels::precision::{Half, narrow},
     };
 
     let edges = [

@@ -1,7 +1,7 @@
 use bytemuck::{pod_collect_to_vec, pod_read_unaligned};
 use rand::Rng;
 use voxfeed_io::DataType;
-use voxfeed_kernels::{histopyramid::NONE, labels::Match};
+use voxfeed_kernels::{Match, histopyramid::NONE};
 use voxfeed_ops::{Crop, Interpolation, SampleRng, Seed, sampler::Values};
 
 use crate::{

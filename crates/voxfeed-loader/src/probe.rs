@@ -8,7 +8,7 @@ use std::{
 use futures::channel::oneshot;
 use itertools::Itertools;
 use voxfeed_io::DataType;
-use voxfeed_kernels::{DeviceArray, Scratch, Selection, histopyramid::HistoPyramid, labels::Match};
+use voxfeed_kernels::{DeviceArray, Match, Scratch, Selection, histopyramid::HistoPyramid};
 use voxfeed_ops::{
     Crop, Error as OpsError, Image,
     sampler::{Failure, Values},

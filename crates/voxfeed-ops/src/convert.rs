@@ -3,7 +3,7 @@ use std::{ops::ControlFlow, path::Path};
 use voxfeed_io::{Block, DataType, Piece, PyramidWriter, Volume, Writer};
 use voxfeed_kernels::{
     DeviceArray,
-    filter::{Gaps, Reduction, downsample_present},
+    filter::{Gaps, Pooling, downsample_present},
 };
 
 use crate::{
@@ -101,7 +101,7 @@ impl<'a> Conversion<'a> {
         let client = self.device.map_or_else(Device::best, Ok)?.client();
         let halve =
             |Piece { level, is_labels, shape: [c, z, y, x], voxels, .. }: Piece| -> Result<_> {
-                let reduction = if is_labels { Reduction::Mode } else { Reduction::Mean };
+                let reduction = if is_labels { Pooling::Mode } else { Pooling::Mean };
                 let gaps =
                     level.nodata.as_deref().map(Gaps::Nodata).or(level.alpha.map(Gaps::Alpha));
                 let fine = DeviceArray::upload(

@@ -5,7 +5,7 @@ use dlpark::{
     metadata::Dynamic,
     versioned::Dlpack,
 };
-use voxfeed_kernels::Claim;
+use voxfeed_kernels::DevicePointer;
 
 use crate::{DataType, Error, Image, Result};
 
@@ -26,7 +26,7 @@ impl Image {
     /// ```
     pub fn into_dlpack(self) -> Result<Dlpack> {
         self.wait()?;
-        let claim = Claim::of(self.array.client(), self.array.handle())?;
+        let claim = DevicePointer::of(self.array.client(), self.array.handle())?;
         let device = claim.cuda_index().map_or(DLDevice::CPU, |index| DLDevice::cuda(index.into()));
         let (address, dtype) = (claim.address(), dtype(self.data_type()));
         // The image goes along, since Burn writes in place to a buffer that no other handle holds.

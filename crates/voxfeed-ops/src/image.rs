@@ -4,7 +4,7 @@ use cubecl::{
     prelude::Client,
 };
 use voxfeed_io::{DataType, Element, Placement};
-use voxfeed_kernels::{DeviceArray, warp::Affine};
+use voxfeed_kernels::{DeviceArray, warp::AffineMap};
 
 use crate::{Device, Error, Result, form::Form, meaning::Meaning, voxel_shape::VoxelShape};
 
@@ -99,7 +99,7 @@ impl Image {
     #[doc(hidden)]
     #[must_use]
     pub fn tracking_its_frame(mut self) -> Self {
-        self.meaning.frame = Some((Affine::IDENTITY, self.form.lengths()).into());
+        self.meaning.frame = Some((AffineMap::IDENTITY, self.form.lengths()).into());
         self
     }
 

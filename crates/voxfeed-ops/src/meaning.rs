@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use voxfeed_kernels::warp::{Affine, Direction};
+use voxfeed_kernels::warp::{AffineMap, Direction};
 
 use crate::{DataType, voxel_shape::VoxelShape};
 
@@ -14,7 +14,7 @@ pub(crate) struct Meaning {
     /// How geometry must turn the channels of a scalar field that holds tensors or their axes.
     pub direction: Option<Direction>,
     /// If it is tracked: where the first sample's voxels lay before any geometry, and the ZYX lengths that this holds for.
-    pub frame: Option<Arc<(Affine, [usize; 3])>>,
+    pub frame: Option<Arc<(AffineMap, [usize; 3])>>,
 }
 
 /// The samples of a batch may come from different volumes, so each has its own.

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use glam::{DMat3, DVec3};
-use voxfeed_kernels::warp::Affine;
+use voxfeed_kernels::warp::AffineMap;
 
 /// Sides that differ by less than this share are taken for equal, since metadata rounds them.
 const TOLERANCE: f64 = 1e-6;
@@ -43,7 +43,7 @@ impl VoxelShape {
     }
 
     /// The voxel shape of a grid whose voxel `p` lies at `source.apply(p)` among these.
-    pub fn through(self, source: Affine) -> Self {
+    pub fn through(self, source: AffineMap) -> Self {
         let [z, y, x, _] = source.columns();
         let linear = DMat3::from_cols_array_2d(&[z, y, x]);
         Self::of_products((linear.transpose() * self.0 * linear).to_cols_array_2d())
@@ -56,7 +56,7 @@ impl VoxelShape {
             (from, to) if from > 1 && to == from.div_ceil(2) => 2.0,
             (from, to) => from.max(1) as f64 / to.max(1) as f64,
         };
-        if from == to { self } else { self.through(Affine::scale(from_fn(ratio))) }
+        if from == to { self } else { self.through(AffineMap::scale(from_fn(ratio))) }
     }
 
     /// What counts of it in an array of `rank` axes.
@@ -74,7 +74,7 @@ impl VoxelShape {
     }
 
     /// What `motion`, a linear map of the world, does to voxel indices. The world's axes are the array's.
-    pub fn in_voxels(self, motion: Affine, rank: usize) -> Affine {
+    pub fn in_voxels(self, motion: AffineMap, rank: usize) -> AffineMap {
         let own = self.within(rank);
         if own == Self::CUBE {
             return motion;
@@ -85,7 +85,7 @@ impl VoxelShape {
         let y = (yy - yx * yx / xx).sqrt();
         let z_along_y = (zy - zx * yx / xx) / y;
         let z = (zz - z_along_y * z_along_y - zx * zx / xx).sqrt();
-        let to_world = Affine::linear([[z, 0.0, 0.0], [z_along_y, y, 0.0], [zx / x, yx / x, x]]);
+        let to_world = AffineMap::linear([[z, 0.0, 0.0], [z_along_y, y, 0.0], [zx / x, yx / x, x]]);
         to_world.inverse() * motion * to_world
     }
 }

@@ -9,7 +9,7 @@ use burn_fusion::{NoOp, get_client, stream::StreamId};
 use burn_ir::{InitOperationIr, OperationIr, OperationOutput};
 use voxfeed_kernels::{
     DeviceArray,
-    intensity::{Half, narrow},
+    precision::{Half, narrow},
 };
 
 use crate::{Device, Error, Image, Result, Role};

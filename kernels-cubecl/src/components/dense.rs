@@ -9,12 +9,11 @@ use super::{
 };
 use crate::{
     DeviceArray, Result, Scratch, Selection,
-    array::U32,
-    bits::{RankedBits, count_below, low_bits, mask_words, pop_lowest},
-    scan::rank_bits,
-    scratch::Needs,
+    math::bits::{RankedBits, count_below, low_bits, mask_words, pop_lowest},
+    memory::{Needs, U32},
+    scan::{rank_bits, status_words},
     selection::SelectorPlan,
-    walk::{Pieces, items, spread, vector_size},
+    walk::{RowPieces, items, spread, vector_size},
 };
 
 /// Which voxels belong together.
@@ -92,12 +91,12 @@ impl Labelling {
             );
             join::launch_unchecked(
                 client,
-                spread(client, Pieces::count(shape)).0,
+                spread(client, RowPieces::count(shape)).0,
                 units,
                 values.arg(),
                 segments(),
                 Forest::interleaved(&parents),
-                Pieces::arg(shape),
+                RowPieces::arg(shape),
                 self.connectivity.reach(),
                 self.is_multi_label,
                 values.element(),
@@ -121,7 +120,7 @@ impl Labelling {
                 roots(),
                 parents.arg(),
                 components.offsets.arg(),
-                SizesLaunch::new(
+                LabelSizesLaunch::new(
                     words,
                     groups,
                     channels as u32,
@@ -149,13 +148,13 @@ impl Labelling {
 fn needs(len: usize) -> Needs<5> {
     let words = mask_words(len);
     Needs {
-        scanned: words,
+        status_words: status_words(words),
         lists: [words, words, words, words, len.div_ceil(32).saturating_mul(32)],
     }
 }
 
 #[derive(CubeType, CubeLaunch)]
-struct Sizes {
+struct LabelSizes {
     words: u32,
     groups: u32,
     channels: u32,
@@ -172,7 +171,13 @@ fn flatten(starts: &[u32], forest: &Forest, roots: &mut [u32], words: u32) {
 
 /// Replaces each segment's root with its id.
 #[cube(launch_unchecked)]
-fn number(starts: &[u32], roots: &RankedBits, ids: &mut [u32], offsets: &mut [u32], sizes: Sizes) {
+fn number(
+    starts: &[u32],
+    roots: &RankedBits,
+    ids: &mut [u32],
+    offsets: &mut [u32],
+    sizes: LabelSizes,
+) {
     for word in items(sizes.words) {
         let mut pending = starts[word as usize];
         for node in 32 * word..32 * word + pending.count_ones() {

@@ -4,13 +4,13 @@ use cubecl::{prelude::*, std::FastDivmod};
 
 use super::{
     Components, Regions, largest,
-    tally::{RECORD_LEN, SIZE},
+    records::{RECORD_LEN, SIZE},
 };
 use crate::{
-    Result, Scratch, scan,
-    scratch::Needs,
-    search::count_less,
-    total::OVERFLOW,
+    Result, Scratch,
+    math::search::count_less,
+    memory::{Needs, OVERFLOW},
+    scan::{self, status_words},
     walk::{items, spread},
 };
 
@@ -48,7 +48,7 @@ impl Filter {
     pub fn launch(self, regions: &Regions, scratch: &mut Scratch) -> Result<Components> {
         let (old, capacity) = (&regions.components, regions.capacity());
         let (client, channels) = (old.labels.client(), old.channels());
-        let [kept_before, bars, searches] = scratch.split(client, needs(capacity, channels))?;
+        let [kept_before, cutoffs, searches] = scratch.split(client, needs(capacity, channels))?;
         let (labels, offsets) = (old.labels.empty_like()?, old.offsets.empty_like()?);
         let narrow = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
         let candidates = || {
@@ -61,11 +61,17 @@ impl Filter {
                 narrow(self.max_size.unwrap_or(usize::MAX)),
             )
         };
-        let highest_merit = (u64::from(old.channel_len()) + 1) * capacity as u64;
-        largest::find_bars(&candidates, highest_merit, self.largest.map(narrow), &bars, &searches);
+        let highest_score = (u64::from(old.channel_len()) + 1) * capacity as u64;
+        largest::find_cutoffs(
+            &candidates,
+            highest_score,
+            self.largest.map(narrow),
+            &cutoffs,
+            &searches,
+        );
 
         let (cubes, units) = spread(client, kept_before.len());
-        // SAFETY: there is a flag for each place in the records and one more, and a bar for each
+        // SAFETY: there is a flag for each place in the records and one more, and a cutoff for each
         // channel. Ids and offsets are checked against the capacity.
         unsafe {
             flag::launch_unchecked(
@@ -73,7 +79,7 @@ impl Filter {
                 cubes,
                 units,
                 candidates(),
-                bars.arg(),
+                cutoffs.arg(),
                 kept_before.arg(),
             );
             let _ = scan::exclusive_in_split(&kept_before, scratch)?;
@@ -96,8 +102,8 @@ impl Filter {
 
 fn needs(regions: usize, channels: usize) -> Needs<3> {
     let flags = regions.saturating_add(1);
-    let [bars, searches] = [2, largest::SEARCH_LEN].map(|words| channels.saturating_mul(words));
-    Needs { scanned: flags, lists: [flags, bars, searches] }
+    let [cutoffs, searches] = [2, largest::SEARCH_LEN].map(|words| channels.saturating_mul(words));
+    Needs { status_words: status_words(flags), lists: [flags, cutoffs, searches] }
 }
 
 #[derive(CubeType, CubeLaunch)]
@@ -126,7 +132,7 @@ impl Candidates {
 
     /// Orders components by size, then by a lower id. It is 0 if the size is out of range, and
     /// otherwise unique.
-    pub fn merit(&self, component: u32) -> u64 {
+    pub fn score(&self, component: u32) -> u64 {
         let size = self.records[component as usize * RECORD_LEN + SIZE];
         let is_in_range = size >= self.min_size as u64 && size <= self.max_size as u64;
         select(is_in_range, (size + 1) * self.capacity as u64 - 1 - component as u64, 0)
@@ -134,12 +140,12 @@ impl Candidates {
 }
 
 #[cube(launch_unchecked)]
-fn flag(candidates: &Candidates, bars: &[u64], flags: &mut [u32]) {
+fn flag(candidates: &Candidates, cutoffs: &[u64], flags: &mut [u32]) {
     for component in items(candidates.capacity + 1) {
         let mut is_kept = false;
         if component < candidates.len() {
-            let bar = bars[candidates.channel(component) as usize];
-            is_kept = candidates.merit(component) >= bar.max(1);
+            let cutoff = cutoffs[candidates.channel(component) as usize];
+            is_kept = candidates.score(component) >= cutoff.max(1);
         }
         flags[component as usize] = u32::cast_from(is_kept);
     }

@@ -8,7 +8,7 @@ use cubecl::prelude::*;
 use crate::DeviceArray;
 
 #[derive(CubeType, CubeLaunch)]
-pub(crate) struct Forest {
+pub(super) struct Forest {
     parents: Box<[Atomic<u32>]>,
     stride: u32,
     #[cube(comptime)]
@@ -30,7 +30,7 @@ impl Forest {
 /// Puts the first nodes of all groups of 32 together, then the second, and so on. Most groups use
 /// only their first few, and so most of the memory is never touched.
 #[cube]
-pub(crate) fn interleave(node: u32, groups: u32) -> usize {
+pub(super) fn interleave(node: u32, groups: u32) -> usize {
     (node % 32 * groups + node / 32) as usize
 }
 

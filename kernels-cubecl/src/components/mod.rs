@@ -5,20 +5,23 @@
 
 mod dense;
 mod filter;
-pub(crate) mod forest;
+mod forest;
 mod largest;
+mod objects;
+mod random_subset;
+mod records;
 mod regions;
 pub(crate) mod seeded;
 mod segments;
-mod sources;
-pub(crate) mod tally;
+mod sparse;
 
 pub use dense::Labelling;
 pub use filter::Filter;
+pub use objects::list_objects;
+pub use random_subset::RandomSubset;
 pub use regions::{Region, Regions, list_regions};
-pub use sources::list_objects;
 
-use crate::{DeviceArray, Error, Result, sparse::SparseGrid, total::OVERFLOW};
+use crate::{DeviceArray, Error, Result, memory::OVERFLOW, sparse::SparseGrid};
 
 /// What two voxels must share to be neighbours.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

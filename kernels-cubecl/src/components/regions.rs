@@ -6,14 +6,16 @@ use cubecl::{ir::UIntKind, prelude::*};
 
 use super::{
     Components,
-    tally::{ENDS, INVERTED_STARTS, RECORD_LEN, Records, RecordsLaunch, SIZE, SUMS, new_tally},
+    records::{
+        ENDS, INVERTED_STARTS, RECORD_LEN, RegionRecords, RegionRecordsLaunch, SIZE, SUMS,
+        new_tally,
+    },
+    sparse::measure_sparse,
 };
 use crate::{
-    DeviceArray, Error, Result,
-    clear::clear,
-    features::lists,
-    search::count_less,
-    sparse::BIAS,
+    DeviceArray, Error, Result, clear,
+    math::search::count_less,
+    sparse::leaves::BIAS,
     walk::{items, spread},
 };
 
@@ -49,13 +51,13 @@ impl Components {
         let shape = [1, 1, 1, capacity, RECORD_LEN];
         let records = DeviceArray::empty(client, ElemType::UInt(UIntKind::U64), shape)?;
         clear(&records);
-        let arg = RecordsLaunch::new(records.arg(), capacity as u32);
+        let arg = RegionRecordsLaunch::new(records.arg(), capacity as u32);
         if let Some(grid) = &self.grid {
-            grid.measure(&self.labels, arg);
+            measure_sparse(grid, &self.labels, arg);
         } else {
             let len = self.labels.len() as u32;
             let (cubes, units) = spread(client, len.div_ceil(STRETCH) as usize);
-            // SAFETY: each voxel has a label and its channel an offset. Records are checked.
+            // SAFETY: each voxel has a label and its channel an offset. RegionRecords are checked.
             unsafe {
                 measure::launch_unchecked(
                     client,
@@ -99,7 +101,7 @@ impl Regions {
     fn list(&self, rank: usize) -> Result<DeviceArray> {
         let Components { labels, offsets, .. } = &self.components;
         let (client, rank) = (labels.client(), rank.clamp(2, 3));
-        let list = lists::table(client, [self.capacity(), 4 + 3 * rank])?;
+        let list = DeviceArray::matrix(client, [self.capacity(), 4 + 3 * rank])?;
         let ((cubes, units), channels) =
             (spread(client, self.capacity()), labels.shape()[1] as u32);
         // SAFETY: each record has a row, and a channel is searched for among the offsets.
@@ -143,7 +145,7 @@ impl Regions {
 fn measure(
     labels: &[u32],
     offsets: &[u32],
-    records: &Records,
+    records: &RegionRecords,
     len: u32,
     depth: u32,
     height: u32,

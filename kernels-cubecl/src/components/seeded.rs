@@ -4,10 +4,9 @@ use cubecl::prelude::*;
 
 use super::Labelling;
 use crate::{
-    DeviceArray, Result,
-    array::U8,
-    clear::clear,
-    walk::{Access, Grid, Walk, WalkPlan, items, spread},
+    DeviceArray, Result, clear,
+    memory::U8,
+    walk::{Access, VoxelGrid, Walk, WalkPlan, items, spread},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,7 +29,7 @@ pub(crate) fn seeded(
     }
     clear(&flags);
     let (cubes, units) = spread(client, values.len());
-    let grid = Grid::arg(values, if let Seeds::Edge(rank) = seeds { rank } else { 3 });
+    let grid = VoxelGrid::arg(values.shape(), if let Seeds::Edge(rank) = seeds { rank } else { 3 });
     let walk =
         WalkPlan::new(client, Access::Stream, values.channels(), values.len() / values.channels());
     // SAFETY: no channel has more components than voxels, so each has a flag.
@@ -68,7 +67,7 @@ fn mark<T: Numeric>(
     values: &[T],
     labels: &[u32],
     flags: &mut [u8],
-    grid: Grid,
+    grid: VoxelGrid,
     #[comptime] seeds: Seeds,
     #[define(T)] _element: ElemType,
 ) {

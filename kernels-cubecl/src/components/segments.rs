@@ -7,9 +7,9 @@ use cubecl::prelude::*;
 
 use super::forest::Forest;
 use crate::{
-    bits::{count_below, low_bits, pop_lowest, window},
+    math::bits::{count_below, low_bits, pop_lowest, window},
     selection::Selector,
-    walk::{Pieces, items},
+    walk::{RowPieces, items},
 };
 
 #[derive(CubeType, CubeLaunch)]
@@ -75,7 +75,7 @@ pub(super) fn join<T: Numeric>(
     values: &[T],
     segments: &Segments,
     forest: &Forest,
-    pieces: Pieces,
+    pieces: RowPieces,
     #[comptime] reach: u32,
     #[comptime] is_multi_label: bool,
     #[define(T)] _element: ElemType,

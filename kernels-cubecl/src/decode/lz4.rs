@@ -3,8 +3,8 @@
 
 use cubecl::prelude::*;
 
-use super::streams::{CORRUPT, Extent, Method, Streams};
-use crate::walk::team;
+use super::streams::{CORRUPT, Extent, Method, StreamTable};
+use crate::walk::plane;
 
 /// A token's half holds a length, unless it has this value.
 const EXTENDED: u32 = 15;
@@ -28,7 +28,7 @@ fn length(packed: &[u8], start: u32, end: u32, half: u32, most: u32) -> (u32, u3
 
 #[cube]
 fn copy(packed: &[u8], from: u32, bytes: &mut [u8], to: u32, len: u32) {
-    for step in team::share(len) {
+    for step in plane::share(len) {
         bytes[(to + step) as usize] = packed[(from + step) as usize];
     }
 }
@@ -36,14 +36,14 @@ fn copy(packed: &[u8], from: u32, bytes: &mut [u8], to: u32, len: u32) {
 /// A match that overlaps itself repeats its first `distance` bytes, so lanes read only older bytes.
 #[cube]
 fn repeat(bytes: &mut [u8], to: u32, distance: u32, len: u32) {
-    team::sync();
+    plane::sync();
     let from = to - distance;
     if len <= distance {
-        for step in team::share(len) {
+        for step in plane::share(len) {
             bytes[(to + step) as usize] = bytes[(from + step) as usize];
         }
     } else {
-        for step in team::share(len) {
+        for step in plane::share(len) {
             bytes[(to + step) as usize] = bytes[(from + step % distance) as usize];
         }
     }
@@ -94,8 +94,8 @@ fn copy_stored(packed: &[u8], extent: &Extent, bytes: &mut [u8]) -> u32 {
 }
 
 #[cube(launch_unchecked)]
-pub(super) fn decode(packed: &[u8], streams: &mut Streams, bytes: &mut [u8]) {
-    for number in team::tasks(streams.count) {
+pub(super) fn decode(packed: &[u8], streams: &mut StreamTable, bytes: &mut [u8]) {
+    for number in plane::tasks(streams.count) {
         if !streams.has_method(number, Method::Lzw) {
             let extent = streams.extent(number);
             let len = if streams.has_method(number, Method::Lz4) {
@@ -103,7 +103,7 @@ pub(super) fn decode(packed: &[u8], streams: &mut Streams, bytes: &mut [u8]) {
             } else {
                 copy_stored(packed, &extent, bytes)
             };
-            if team::lane() == 0 {
+            if plane::unit() == 0 {
                 streams.report(number, len);
             }
         }

@@ -6,8 +6,8 @@
 
 use cubecl::prelude::*;
 
-use super::streams::{CORRUPT, Extent, Method, Streams};
-use crate::walk::crew;
+use super::streams::{CORRUPT, Extent, Method, StreamTable};
+use crate::walk::cube;
 
 const CLEAR: u32 = 256;
 const END: u32 = 257;
@@ -64,23 +64,23 @@ impl Round {
     /// Stores codes up to the first that is no string, or up to `limit`, and returns that slot.
     fn unpack(&self, packed: &[u8], codes: &mut [u32], limit: u32) -> u32 {
         let mut stop = limit;
-        let mut slot = self.first_slot + crew::member();
+        let mut slot = self.first_slot + cube::unit();
         while slot < stop {
             let code = self.code(packed, slot);
             codes[slot as usize] = code;
             if !is_string(code, slot) {
                 stop = slot;
             }
-            slot += crew::members();
+            slot += cube::size();
         }
-        crew::least::<u32>(stop)
+        cube::least::<u32>(stop)
     }
 }
 
 /// Gives each slot's string its first byte, and above that its length.
 #[cube]
 fn measure(codes: &[u32], strings: &mut [u32], first_slot: u32, count: u32) {
-    for number in crew::share(count) {
+    for number in cube::share(count) {
         let slot = (first_slot + number) as usize;
         let mut code = codes[slot];
         let mut len = 1u32;
@@ -97,20 +97,20 @@ fn measure(codes: &[u32], strings: &mut [u32], first_slot: u32, count: u32) {
 /// Returns their number.
 #[cube]
 fn line_up(strings: &mut [u32], first_slot: u32, count: u32) -> u32 {
-    let stretch = count.div_ceil(crew::members());
-    let first = first_slot + (crew::member() * stretch).min(count);
+    let stretch = count.div_ceil(cube::size());
+    let first = first_slot + (cube::unit() * stretch).min(count);
     let end = (first + stretch).min(first_slot + count);
     let mut own = 0u32;
     for slot in first..end {
         own += strings[slot as usize] >> 8;
     }
-    let mut position = crew::sum_before::<u32>(own);
+    let mut position = cube::sum_before::<u32>(own);
     for slot in first..end {
         let string = strings[slot as usize];
         position += string >> 8;
         strings[slot as usize] = (position << 8) | (string & 255);
     }
-    crew::sum::<u32>(own)
+    cube::sum::<u32>(own)
 }
 
 /// Writes the string in `slot`, from its end to its start, but none of it at or past `limit`.
@@ -153,14 +153,14 @@ fn decode_stream(
         let count = stop - first_slot;
 
         measure(&*codes, strings, first_slot, count);
-        crew::sync();
+        cube::sync();
         let made = line_up(strings, first_slot, count);
         let (start, end) = (extent.output_start + len, extent.output_start + extent.room);
-        for number in crew::share(count) {
+        for number in cube::share(count) {
             spell(&*codes, &*strings, first_slot + number, bytes, start, end);
         }
         // The next round overwrites the slots.
-        crew::sync();
+        cube::sync();
 
         len = (len + made).min(extent.room);
         let is_stopped = stop < limit;
@@ -182,15 +182,15 @@ fn decode_stream(
 #[cube]
 fn decode_streams(
     packed: &[u8],
-    streams: &mut Streams,
+    streams: &mut StreamTable,
     bytes: &mut [u8],
     codes: &mut [u32],
     strings: &mut [u32],
 ) {
-    for number in crew::tasks(streams.count) {
+    for number in cube::tasks(streams.count) {
         if streams.has_method(number, Method::Lzw) {
             let len = decode_stream(packed, &streams.extent(number), bytes, codes, strings);
-            if crew::member() == 0 {
+            if cube::unit() == 0 {
                 streams.report(number, len);
             }
         }
@@ -198,9 +198,9 @@ fn decode_streams(
 }
 
 #[cube(launch_unchecked)]
-pub(super) fn decode(packed: &[u8], streams: &mut Streams, bytes: &mut [u8]) {
-    let (members, slots) = (crew::members(), comptime!(SLOTS as usize));
-    if comptime!(members == 1) {
+pub(super) fn decode(packed: &[u8], streams: &mut StreamTable, bytes: &mut [u8]) {
+    let (cube_size, slots) = (cube::size(), comptime!(SLOTS as usize));
+    if comptime!(cube_size == 1) {
         let mut codes = Array::<u32>::new(slots);
         let mut strings = Array::<u32>::new(slots);
         decode_streams(packed, streams, bytes, codes.as_mut_slice(), strings.as_mut_slice());

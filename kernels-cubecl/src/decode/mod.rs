@@ -16,11 +16,11 @@ mod streams;
 use std::ops::Range;
 
 pub use differences::{Differences, accumulate};
-pub use place::{Origin, Patch, Target, place};
+pub use place::{BoxCopy, Destination, Origin, place};
 pub use shuffle::{Shuffle, unshuffle};
-pub use streams::{CORRUPT, Method, Stream, decompress};
+pub use streams::{CORRUPT, CompressedStream, Method, decompress};
 
-use crate::{DeviceArray, Error, Result, array::U8};
+use crate::{DeviceArray, Error, Result, memory::U8};
 
 /// Checks that `array` is made of bytes, and that each of `ranges` lies in it.
 fn check_ranges(array: &DeviceArray, ranges: impl IntoIterator<Item = Range<usize>>) -> Result<()> {

@@ -5,9 +5,9 @@ use cubecl::{ir::UIntKind, prelude::*, server::Handle};
 use super::check_ranges;
 use crate::{
     DeviceArray, Error, Result,
-    array::whole_buffer,
+    memory::whole_buffer,
     sample::BrickPool,
-    walk::{crew, team},
+    walk::{cube, plane},
 };
 
 const FIELDS: usize = 10;
@@ -15,7 +15,7 @@ const FILL: u32 = 0;
 const LITTLE_ENDIAN: u32 = 1;
 const BIG_ENDIAN: u32 = 2;
 
-/// Where the voxels of a [`Patch`] come from.
+/// Where the voxels of a [`BoxCopy`] come from.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "the variant explains its fields")]
 pub enum Origin {
@@ -27,14 +27,14 @@ pub enum Origin {
 
 /// A box of one channel. A crew takes it, so a launch is best made of many.
 #[derive(Clone, Copy, Debug)]
-pub struct Patch {
+pub struct BoxCopy {
     origin: Origin,
     first: usize,
     shape: [usize; 3],
 }
 
-impl Patch {
-    /// A box of ZYX `shape`, whose first voxel has the index `first` in the target.
+impl BoxCopy {
+    /// A box of ZYX `shape`, whose first voxel has the index `first` in the destination.
     pub fn new(origin: Origin, first: usize, shape: [usize; 3]) -> Self {
         Self { origin, first, shape }
     }
@@ -58,14 +58,14 @@ impl Patch {
     }
 }
 
-/// A buffer that patches are written to, in slices of rows.
+/// A buffer that boxes are written to, in slices of rows.
 #[derive(Clone, Debug)]
-pub struct Target {
+pub struct Destination {
     handle: Handle,
     strides: [usize; 3],
 }
 
-impl Target {
+impl Destination {
     /// An array, with its own rows and slices.
     pub fn array(array: &DeviceArray) -> Self {
         let [.., height, width] = array.shape();
@@ -78,8 +78,13 @@ impl Target {
     }
 }
 
-/// Writes `patches` to `target`. A voxel has as many bytes as `fill`, which is the fill value.
-pub fn place(bytes: &DeviceArray, patches: &[Patch], fill: &[u8], target: &Target) -> Result<()> {
+/// Writes `boxes` to `destination`. A voxel has as many bytes as `fill`, which is the fill value.
+pub fn place(
+    bytes: &DeviceArray,
+    boxes: &[BoxCopy],
+    fill: &[u8],
+    destination: &Destination,
+) -> Result<()> {
     let size = fill.len();
     let voxel = ElemType::UInt(match size {
         1 => UIntKind::U8,
@@ -88,18 +93,18 @@ pub fn place(bytes: &DeviceArray, patches: &[Patch], fill: &[u8], target: &Targe
         8 => UIntKind::U64,
         _ => return Err(Error::Mismatch(format!("no voxel has {size} bytes"))),
     });
-    let voxels = target.handle.size_in_used() as usize / size;
-    let mut table = Vec::with_capacity(patches.len() * FIELDS);
-    for patch in patches.iter().filter(|patch| !patch.shape.contains(&0)) {
-        let [depth, height, width] = patch.shape;
+    let voxels = destination.handle.size_in_used() as usize / size;
+    let mut table = Vec::with_capacity(boxes.len() * FIELDS);
+    for copy in boxes.iter().filter(|copy| !copy.shape.contains(&0)) {
+        let [depth, height, width] = copy.shape;
         DeviceArray::checked_len([1, 1, depth, height, width])?;
-        if patch.end(patch.first, target.strides) > voxels {
-            return Err(Error::Mismatch(format!("{patch:?} is not within {voxels} voxels")));
+        if copy.end(copy.first, destination.strides) > voxels {
+            return Err(Error::Mismatch(format!("{copy:?} is not within {voxels} voxels")));
         }
-        if let Origin::Chunk { first, strides, .. } = patch.origin {
-            check_ranges(bytes, Some(0..patch.end(first, strides).saturating_mul(size)))?;
+        if let Origin::Chunk { first, strides, .. } = copy.origin {
+            check_ranges(bytes, Some(0..copy.end(first, strides).saturating_mul(size)))?;
         }
-        table.extend(patch.fields());
+        table.extend(copy.fields());
     }
     let (client, count) = (bytes.client(), table.len() / FIELDS);
     if count == 0 {
@@ -107,35 +112,35 @@ pub fn place(bytes: &DeviceArray, patches: &[Patch], fill: &[u8], target: &Targe
     }
     let table = DeviceArray::upload_list(client, &table)?;
     let fill = fill.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
-    let (cubes, units) = crew::muster(client, count);
-    // SAFETY: each patch was checked to lie in `bytes` and in the target.
+    let (cubes, units) = cube::geometry(client, count);
+    // SAFETY: each copy was checked to lie in `bytes` and in the destination.
     unsafe {
-        copy_patches::launch_unchecked(
+        copy_boxes::launch_unchecked(
             client,
             cubes,
             units,
             AddressType::from_len(voxels),
             bytes.arg(),
             table.arg(),
-            whole_buffer(target.handle.clone(), size),
+            whole_buffer(destination.handle.clone(), size),
             count as u32,
-            target.strides[0] as u32,
-            target.strides[1] as u32,
+            destination.strides[0] as u32,
+            destination.strides[1] as u32,
             fill,
             size as u32,
             voxel,
         );
     }
     // A launch that failed must not leave its bricks in the cache.
-    Ok(client.check([&target.handle])?)
+    Ok(client.check([&destination.handle])?)
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]
 #[allow(clippy::too_many_arguments, reason = "they are the kernel's")]
-fn copy_patches<T: Int>(
+fn copy_boxes<T: Int>(
     bytes: &[u8],
     table: &[u32],
-    target: &mut [T],
+    destination: &mut [T],
     count: u32,
     slice_stride: u32,
     row_stride: u32,
@@ -143,23 +148,23 @@ fn copy_patches<T: Int>(
     #[comptime] size: u32,
     #[define(T)] _voxel: ElemType,
 ) {
-    for number in crew::tasks(count) {
+    for number in cube::tasks(count) {
         let fields = number as usize * FIELDS;
         let (kind, from) = (table[fields], table[fields + 1]);
         let (per_slice, per_row, per_column) =
             (table[fields + 2], table[fields + 3], table[fields + 4]);
         let (depth, height, width) = (table[fields + 5], table[fields + 6], table[fields + 7]);
         let to = (((table[fields + 9] as u64) << 32) | (table[fields + 8] as u64)) as usize;
-        for row in crew::share_by_teams(depth * height) {
+        for row in cube::share_by_planes(depth * height) {
             let (z, y) = (row / height, row % height);
             let from_row = from + z * per_slice + y * per_row;
             let to_row = to + z as usize * slice_stride as usize + y as usize * row_stride as usize;
-            for x in team::share(width) {
+            for x in plane::share(width) {
                 let mut voxel = fill;
                 if kind != FILL {
                     voxel = load(bytes, from_row + x * per_column, kind == BIG_ENDIAN, size);
                 }
-                target[to_row + x as usize] = T::cast_from(voxel);
+                destination[to_row + x as usize] = T::cast_from(voxel);
             }
         }
     }

@@ -7,7 +7,7 @@ use cubecl::prelude::*;
 use super::{check_ranges, lz4, lzw};
 use crate::{
     DeviceArray, Result,
-    walk::{crew, team},
+    walk::{cube, plane},
 };
 
 /// The length of a stream that breaks the rules of its format.
@@ -28,13 +28,13 @@ pub enum Method {
 
 /// Compressed bytes that need no others to be decoded.
 #[derive(Clone, Debug)]
-pub struct Stream {
+pub struct CompressedStream {
     method: Method,
     input: Range<usize>,
     output: Range<usize>,
 }
 
-impl Stream {
+impl CompressedStream {
     /// The bytes at `input`, which may fill `output`.
     pub fn new(method: Method, input: Range<usize>, output: Range<usize>) -> Self {
         Self { method, input, output }
@@ -46,27 +46,27 @@ impl Stream {
 /// The result has a `u32` for each: the number of bytes that it gave, or [`CORRUPT`].
 pub fn decompress(
     packed: &DeviceArray,
-    streams: &[Stream],
+    streams: &[CompressedStream],
     bytes: &DeviceArray,
 ) -> Result<DeviceArray> {
     check_ranges(packed, streams.iter().map(|stream| stream.input.clone()))?;
     check_ranges(bytes, streams.iter().map(|stream| stream.output.clone()))?;
-    let fields = |Stream { method, input, output }: &Stream| -> [u32; FIELDS] {
+    let fields = |CompressedStream { method, input, output }: &CompressedStream| -> [u32; FIELDS] {
         [*method as usize, input.start, input.end, output.start, output.len()].map(|it| it as u32)
     };
     let (client, count) = (bytes.client(), streams.len());
     let table = DeviceArray::upload_list(client, &Vec::from_iter(streams.iter().flat_map(fields)))?;
     let lengths = DeviceArray::list(client, count)?;
-    let list = || StreamsLaunch::new(table.arg(), lengths.arg(), count as u32);
+    let list = || StreamTableLaunch::new(table.arg(), lengths.arg(), count as u32);
     let lzw_streams = streams.iter().filter(|stream| stream.method == Method::Lzw).count();
     // SAFETY: each stream's ranges lie in the arrays, and the kernels check every access against them.
     unsafe {
         if lzw_streams > 0 {
-            let (cubes, units) = crew::muster(client, count);
+            let (cubes, units) = cube::geometry(client, count);
             lzw::decode::launch_unchecked(client, cubes, units, packed.arg(), list(), bytes.arg());
         }
         if lzw_streams < count {
-            let (cubes, units) = team::muster(client, count);
+            let (cubes, units) = plane::geometry(client, count);
             lz4::decode::launch_unchecked(client, cubes, units, packed.arg(), list(), bytes.arg());
         }
     }
@@ -74,7 +74,7 @@ pub fn decompress(
 }
 
 #[derive(CubeType, CubeLaunch)]
-pub(super) struct Streams {
+pub(super) struct StreamTable {
     table: Box<[u32]>,
     lengths: Box<[u32]>,
     pub count: u32,
@@ -91,7 +91,7 @@ pub(super) struct Extent {
 }
 
 #[cube]
-impl Streams {
+impl StreamTable {
     pub fn has_method(&self, number: u32, #[comptime] method: Method) -> bool {
         self.table[number as usize * FIELDS] == comptime!(method as u32)
     }

@@ -2,26 +2,28 @@ use cubecl::prelude::*;
 
 use crate::{
     DeviceArray, Error, Result, Table,
-    array::U8,
     components::{
         Connectivity, Labelling,
         seeded::{Seeds, seeded},
     },
-    table::{Records, float_at, record_of, word},
-    walk::{Access, Grid, Place, Walk, WalkPlan},
+    memory::{
+        U8,
+        table::{Records, float_at, record_of, word},
+    },
+    walk::{Access, Coordinates, VoxelGrid, Walk, WalkPlan},
 };
 
 /// tan 22.5°, in OpenCV's 15 bits.
 const SECTOR: f32 = 13573.0 / 32768.0;
 
-/// OpenCV's Canny detector, from an image's gradient.
+/// OpenCV's CannyDetector detector, from an image's gradient.
 #[derive(Clone, Debug)]
-pub struct Canny {
+pub struct CannyDetector {
     thresholds: Records,
     is_euclidean: bool,
 }
 
-impl Canny {
+impl CannyDetector {
     /// Each sample has a low and a high threshold for the gradient's Euclidean or Manhattan length.
     pub fn new(table: &Table, thresholds: &[[f64; 2]], is_euclidean: bool) -> Self {
         let power = if is_euclidean { 2 } else { 1 };
@@ -58,7 +60,7 @@ impl Canny {
                 classes.arg(),
                 words,
                 self.thresholds.start,
-                Grid::arg(first, gradient.len()),
+                VoxelGrid::arg(first.shape(), gradient.len()),
                 walk.arg(),
             );
         }
@@ -86,20 +88,28 @@ impl Gradient {
         sum
     }
 
-    fn strength_near(&self, grid: &Grid, place: &Place, at: u32, dz: i32, dy: i32, dx: i32) -> f32 {
+    fn strength_near(
+        &self,
+        grid: &VoxelGrid,
+        place: &Coordinates,
+        at: u32,
+        dz: i32,
+        dy: i32,
+        dx: i32,
+    ) -> f32 {
         let there = select(grid.has(place, dz, dy, dx), grid.moved(at, dz, dy, dx), at);
         select(there == at, 0.0f32, self.strength(there))
     }
 
     /// Whether it is stronger than both neighbours along the nearest of the lattice's directions.
-    fn is_ridge(&self, grid: &Grid, at: u32, own: f32) -> bool {
+    fn is_ridge(&self, grid: &VoxelGrid, at: u32, own: f32) -> bool {
         let (rank, place) = (self.parts.len(), grid.locate(at));
         let gz =
             if comptime!(rank == 3) { self.parts[0usize][at as usize] } else { 0.0f32.runtime() };
         let gy = self.parts[comptime!(rank - 2)][at as usize];
         let gx = self.parts[comptime!(rank - 1)][at as usize];
-        let bar = SECTOR * gz.abs().max(gy.abs()).max(gx.abs());
-        let (dz, dy, dx) = (step(gz, bar), step(gy, bar), step(gx, bar));
+        let least = SECTOR * gz.abs().max(gy.abs()).max(gx.abs());
+        let (dz, dy, dx) = (step(gz, least), step(gy, least), step(gx, least));
         let ahead = self.strength_near(grid, &place, at, dz, dy, dx);
         let behind = self.strength_near(grid, &place, at, -dz, -dy, -dx);
         // Along an axis, the first of two equals wins.
@@ -110,8 +120,8 @@ impl Gradient {
 }
 
 #[cube]
-fn step(part: f32, bar: f32) -> i32 {
-    i32::cast_from(part >= bar) - i32::cast_from(part <= -bar)
+fn step(part: f32, least: f32) -> i32 {
+    i32::cast_from(part >= least) - i32::cast_from(part <= -least)
 }
 
 /// 1 for a weak edge, and 2 for a strong one.
@@ -121,7 +131,7 @@ fn classify(
     classes: &mut [u8],
     words: &[u32],
     records: u32,
-    grid: Grid,
+    grid: VoxelGrid,
     walk: Walk,
 ) {
     for index in walk.first_run()..walk.end_run() {

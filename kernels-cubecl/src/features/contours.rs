@@ -3,15 +3,16 @@
 use cubecl::prelude::*;
 
 use super::{
-    Paths, lists,
+    Paths,
     ranking::{best, rank_key},
 };
 use crate::{
-    DeviceArray, Error, Result, Selection,
-    array::{U8, U64},
-    clear::clear,
+    DeviceArray, Error, Result, Selection, clear,
     components::{Connectivity, Labelling},
-    walk::{Grid, items, spread},
+    histopyramid::nonzero_indices,
+    memory::{U8, U64},
+    scan::exclusive_alone,
+    walk::{VoxelGrid, items, spread},
 };
 
 const COLUMNS: usize = 8;
@@ -25,7 +26,7 @@ pub fn contours(mask: &DeviceArray, limit: usize) -> Result<Paths> {
     if mask.shape()[2] > 1 {
         return Err(Error::Mismatch("contours need a 2D image; a volume has an isosurface".into()));
     }
-    let (client, grid) = (mask.client(), || Grid::arg(mask, 2));
+    let (client, grid) = (mask.client(), || VoxelGrid::arg(mask.shape(), 2));
     let objects = Labelling::new(Connectivity::Corners).launch_alone(mask)?;
     let gaps = Labelling::new(Connectivity::Faces).selection(Selection::Zero).launch_alone(mask)?;
     let (firsts, flags) = (objects.labels().empty_like()?, mask.empty_of(U8)?);
@@ -49,9 +50,9 @@ pub fn contours(mask: &DeviceArray, limit: usize) -> Result<Paths> {
         }
     }
 
-    let starts = lists::indices(&flags)?;
+    let starts = nonzero_indices(&flags)?;
     let (keys, counts) = (starts.empty_of(U64)?, starts.empty_like()?);
-    let borders = || BordersLaunch::new(objects.labels().arg(), starts.arg(), grid());
+    let borders = || ContourTracerLaunch::new(objects.labels().arg(), starts.arg(), grid());
     let (cubes, units) = spread(client, starts.len());
     // SAFETY: each start has a key and a count, and a border stays on pixels that exist.
     unsafe {
@@ -71,7 +72,7 @@ pub fn contours(mask: &DeviceArray, limit: usize) -> Result<Paths> {
         )
     }
     let paths =
-        Paths::new(client, [chosen.len(), COLUMNS], [lists::offsets(&offsets)?.read()?, 2])?;
+        Paths::new(client, [chosen.len(), COLUMNS], [exclusive_alone(&offsets)?.read()?, 2])?;
     let (rows, points) = (paths.rows.arg(), paths.points.arg());
     // SAFETY: each chosen border has a row, and room for the points that were counted.
     unsafe {
@@ -96,7 +97,7 @@ fn find_firsts(
     gaps: &[u32],
     firsts: &mut [Atomic<u32>],
     flags: &mut [u8],
-    grid: Grid,
+    grid: VoxelGrid,
     #[comptime] flags_them: bool,
 ) {
     for at in items(grid.len) {
@@ -122,15 +123,15 @@ fn find_firsts(
 }
 
 #[derive(CubeType, CubeLaunch)]
-struct Borders {
+struct ContourTracer {
     objects: Box<[u32]>,
     /// The first pixel of each component or hole.
     starts: Box<[u32]>,
-    grid: Grid,
+    grid: VoxelGrid,
 }
 
 #[derive(CubeType)]
-struct Border {
+struct Contour {
     first: u32,
     points: u32,
     twice_area: u32,
@@ -150,7 +151,7 @@ fn along_x(direction: u32) -> i32 {
 }
 
 #[cube]
-impl Borders {
+impl ContourTracer {
     /// A bit for each direction in which `at` has a neighbour.
     fn ring(&self, at: u32) -> u32 {
         let place = self.grid.locate(at);
@@ -172,7 +173,7 @@ impl Borders {
         points: &mut [f64],
         offset: u32,
         #[comptime] writes: bool,
-    ) -> Border {
+    ) -> Contour {
         let start = self.starts[number as usize];
         let is_hole = self.objects[start as usize] == 0;
         let first = start - u32::cast_from(is_hole);
@@ -208,12 +209,12 @@ impl Borders {
         }
         let straights = select(around_first == 0, 0, count - diagonals);
         let perimeter = straights as f64 + diagonals as f64 * std::f64::consts::SQRT_2;
-        Border { first, points: count, twice_area: twice_area.max(-twice_area) as u32, perimeter }
+        Contour { first, points: count, twice_area: twice_area.max(-twice_area) as u32, perimeter }
     }
 }
 
 #[cube(launch_unchecked)]
-fn measure(borders: &Borders, keys: &mut [u64], counts: &mut [u32]) {
+fn measure(borders: &ContourTracer, keys: &mut [u64], counts: &mut [u32]) {
     let mut unused = Array::<f64>::new(1usize);
     for number in items(borders.starts.len() as u32) {
         let border = borders.follow(number, unused.as_mut_slice(), 0u32, false);
@@ -232,7 +233,7 @@ fn pick(counts: &[u32], chosen: &[u32], picked: &mut [u32]) {
 
 #[cube(launch_unchecked)]
 fn describe(
-    borders: &Borders,
+    borders: &ContourTracer,
     chosen: &[u32],
     offsets: &[u32],
     rows: &mut [f64],

@@ -5,13 +5,13 @@
 
 mod canny;
 mod contours;
-pub(crate) mod lists;
+mod paths;
 mod peaks;
 mod ranking;
 mod render;
 
-pub use canny::Canny;
+pub use canny::CannyDetector;
 pub use contours::contours;
-pub use lists::Paths;
-pub use peaks::Peaks;
+pub use paths::Paths;
+pub use peaks::PeakFinder;
 pub use render::{colorize, draw_paths};

@@ -1,17 +1,17 @@
 use cubecl::prelude::*;
 
-use super::{
-    lists,
-    ranking::{REJECTED, best, rank_key},
-};
+use super::ranking::{REJECTED, best, rank_key};
 use crate::{
     DeviceArray, Result,
-    array::{U8, U64},
-    intensity::{OFFSET_LEN, offset_of},
-    order::key_of,
-    search::count_less,
-    statistics::{MAXIMUM, MINIMUM, SUMMARY_LEN},
-    walk::{Access, Grid, Walk, WalkPlan, crew, items, spread},
+    histopyramid::nonzero_indices,
+    math::{
+        search::count_less,
+        sort_key::key_of,
+        summary::{MAXIMUM, MINIMUM, SUMMARY_LEN},
+    },
+    memory::{U8, U64},
+    precision::{OFFSET_LEN, offset_of},
+    walk::{Access, VoxelGrid, Walk, WalkPlan, cube, items, spread},
 };
 
 /// A voxel's state is 0 unless it is one of these.
@@ -21,7 +21,7 @@ const ACCEPTED: u8 = 2;
 /// scikit-image's `peak_local_max`.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
-pub struct Peaks {
+pub struct PeakFinder {
     distance: u16,
     margin: u16,
     absolute: Option<f64>,
@@ -29,8 +29,8 @@ pub struct Peaks {
     limit: usize,
 }
 
-impl Peaks {
-    /// Peaks that lie at least `distance` apart along some axis, and `margin` from the edge.
+impl PeakFinder {
+    /// PeakFinder that lie at least `distance` apart along some axis, and `margin` from the edge.
     pub fn new(distance: u16, margin: u16) -> Self {
         Self { distance, margin, absolute: None, relative: None, limit: usize::MAX }
     }
@@ -48,7 +48,7 @@ impl Peaks {
     /// A list of sample, channel, position and value, with each channel's highest first.
     ///
     /// `greatest` is the maximum filter of the `f32` `image` over `2·distance + 1`, and `summary`
-    /// has its extremes. All are relative to `offsets`, as [`centre`](crate::intensity::centre) gives them.
+    /// has its extremes. All are relative to `offsets`, as [`centre`](crate::precision::centre) gives them.
     pub fn launch(
         self,
         [image, greatest, summary, offsets]: [&DeviceArray; 4],
@@ -62,15 +62,15 @@ impl Peaks {
         summary.expect_shape("finding peaks", [shape[0], shape[1], 1, 1, SUMMARY_LEN])?;
         offsets.expect_shape("finding peaks", [shape[0], shape[1], 1, 1, OFFSET_LEN])?;
         if image.is_empty() {
-            return lists::table(client, [0, columns]);
+            return DeviceArray::matrix(client, [0, columns]);
         }
-        let (states, grid) = (image.empty_of(U8)?, || Grid::arg(image, rank));
+        let (states, grid) = (image.empty_of(U8)?, || VoxelGrid::arg(image.shape(), rank));
         let walk =
             WalkPlan::new(client, Access::Stream, image.channels(), image.len() / image.channels());
         let [absolute, relative] = [self.absolute, self.relative].map(|it| it.unwrap_or(f64::NAN));
         // SAFETY: the walk covers the arrays, and each channel has a summary and an offset.
         unsafe {
-            nominate::launch_unchecked(
+            find_candidates::launch_unchecked(
                 client,
                 walk.cube_count(),
                 walk.cube_dim(),
@@ -79,18 +79,18 @@ impl Peaks {
                 summary.arg(),
                 offsets.arg(),
                 states.arg(),
-                BarLaunch::new(absolute, relative, self.margin.into()),
+                PeakLimitsLaunch::new(absolute, relative, self.margin.into()),
                 grid(),
                 walk.arg(),
             );
         }
-        let candidates = lists::indices(&states)?;
+        let candidates = nonzero_indices(&states)?;
         if self.distance > 1 {
             let ((cubes, units), reach) =
-                (crew::muster(client, image.channels()), i32::from(self.distance) - 1);
+                (cube::geometry(client, image.channels()), i32::from(self.distance) - 1);
             // SAFETY: candidates are voxels, and a neighbour is read only if it exists.
             unsafe {
-                space_out::launch_unchecked(
+                suppress_neighbours::launch_unchecked(
                     client,
                     cubes,
                     units,
@@ -104,7 +104,7 @@ impl Peaks {
         let (keys, (cubes, units)) = (candidates.empty_of(U64)?, spread(client, candidates.len()));
         // SAFETY: each candidate has a key.
         unsafe {
-            score::launch_unchecked(
+            rank_candidates::launch_unchecked(
                 client,
                 cubes.clone(),
                 units,
@@ -116,7 +116,7 @@ impl Peaks {
             )
         }
         let chosen = best(keys, self.limit)?;
-        let list = lists::table(client, [chosen.len(), columns])?;
+        let list = DeviceArray::matrix(client, [chosen.len(), columns])?;
         // SAFETY: the chosen are numbers of candidates, and each has a row.
         unsafe {
             describe::launch_unchecked(
@@ -137,21 +137,21 @@ impl Peaks {
 
 /// A threshold that is not given is NaN.
 #[derive(CubeType, CubeLaunch)]
-struct Bar {
+struct PeakLimits {
     absolute: f64,
     relative: f64,
     margin: u32,
 }
 
 #[cube(launch_unchecked)]
-fn nominate(
+fn find_candidates(
     image: &[f32],
     greatest: &[f32],
     summary: &[f32],
     offsets: &[f32],
     states: &mut [u8],
-    bar: Bar,
-    grid: Grid,
+    limits: PeakLimits,
+    grid: VoxelGrid,
     walk: Walk,
 ) {
     for index in walk.first_run()..walk.end_run() {
@@ -159,14 +159,14 @@ fn nominate(
         let own = run.row as usize * SUMMARY_LEN;
         let (least, most) = (summary[own + MINIMUM], summary[own + MAXIMUM]);
         let offset = offset_of(offsets, run.row);
-        let relative = (bar.relative * (most as f64 + offset) - offset) as f32;
-        let absolute = select(bar.absolute.is_nan(), least, (bar.absolute - offset) as f32);
+        let relative = (limits.relative * (most as f64 + offset) - offset) as f32;
+        let absolute = select(limits.absolute.is_nan(), least, (limits.absolute - offset) as f32);
         let threshold = select(relative > absolute, relative, absolute);
         for column in range_stepped(run.first, run.end, walk.lanes()) {
             let at = run.offset + column;
             let mut is_peak = false;
             if image[at as usize] == greatest[at as usize] && image[at as usize] > threshold {
-                is_peak = least < most && !grid.is_near_edge(&grid.locate(at), bar.margin);
+                is_peak = least < most && !grid.is_near_edge(&grid.locate(at), limits.margin);
             }
             states[at as usize] = select(is_peak, UNDECIDED, 0u8);
         }
@@ -174,22 +174,22 @@ fn nominate(
 }
 
 /// Rejects each candidate that has an accepted one before it and within `reach`. Such two are
-/// equally high, so C order is also the order of merit.
+/// equally high, so C order is also the order of score.
 #[cube(launch_unchecked)]
-fn space_out(candidates: &[u32], states: &mut [u8], grid: Grid, reach: i32) {
-    let (len, members) = (candidates.len() as u32, crew::members());
-    for channel in crew::tasks(grid.len / grid.channel_len) {
+fn suppress_neighbours(candidates: &[u32], states: &mut [u8], grid: VoxelGrid, reach: i32) {
+    let (len, cube_size) = (candidates.len() as u32, cube::size());
+    for channel in cube::tasks(grid.len / grid.channel_len) {
         let first = count_less::<u32>(candidates, len, channel * grid.channel_len);
         let end = count_less::<u32>(candidates, len, (channel + 1) * grid.channel_len);
-        for round in range_stepped(first, end, members.runtime()) {
-            let number = round + crew::member();
+        for round in range_stepped(first, end, cube_size.runtime()) {
+            let number = round + cube::unit();
             let mut is_open = number < end;
-            while crew::any(is_open) {
+            while cube::any(is_open) {
                 if is_open {
                     let at = candidates[number as usize];
-                    let rival = strongest_before(&*states, &grid, at, reach);
-                    is_open = rival == UNDECIDED;
-                    states[at as usize] = ACCEPTED - rival;
+                    let earlier = strongest_before(&*states, &grid, at, reach);
+                    is_open = earlier == UNDECIDED;
+                    states[at as usize] = ACCEPTED - earlier;
                 }
             }
         }
@@ -197,7 +197,7 @@ fn space_out(candidates: &[u32], states: &mut [u8], grid: Grid, reach: i32) {
 }
 
 #[cube]
-fn strongest_before(states: &[u8], grid: &Grid, at: u32, reach: i32) -> u8 {
+fn strongest_before(states: &[u8], grid: &VoxelGrid, at: u32, reach: i32) -> u8 {
     let place = grid.locate(at);
     let mut strongest = 0u8;
     for dz in -reach.min(place.z as i32)..1 {
@@ -215,12 +215,18 @@ fn strongest_before(states: &[u8], grid: &Grid, at: u32, reach: i32) -> u8 {
 }
 
 #[cube(launch_unchecked)]
-fn score(image: &[f32], candidates: &[u32], states: &[u8], keys: &mut [u64], grid: Grid) {
+fn rank_candidates(
+    image: &[f32],
+    candidates: &[u32],
+    states: &[u8],
+    keys: &mut [u64],
+    grid: VoxelGrid,
+) {
     for number in items(candidates.len() as u32) {
         let at = candidates[number as usize];
         // Adding 0 makes −0 equal to 0.
-        let merit = u32::reinterpret(key_of(image[at as usize] + 0.0)) ^ 0x8000_0000u32;
-        let key = rank_key(at / grid.channel_len, merit);
+        let score = u32::reinterpret(key_of(image[at as usize] + 0.0)) ^ 0x8000_0000u32;
+        let key = rank_key(at / grid.channel_len, score);
         keys[number as usize] = select(states[at as usize] == 0, REJECTED, key);
     }
 }
@@ -232,7 +238,7 @@ fn describe(
     chosen: &[u32],
     offsets: &[f32],
     list: &mut [f64],
-    grid: Grid,
+    grid: VoxelGrid,
 ) {
     for number in items(chosen.len() as u32) {
         let at = candidates[chosen[number as usize] as usize];

@@ -2,20 +2,20 @@
 
 use cubecl::prelude::*;
 
-use super::lists;
 use crate::{
     DeviceArray, Result,
-    search::count_less,
+    histopyramid::nonzero_indices,
+    math::search::count_less,
     walk::{items, spread},
 };
 
 /// The key of a candidate that is out.
 pub(super) const REJECTED: u64 = u64::MAX;
 
-/// Keys ascend by channel, and within one as `merit` falls.
+/// Keys ascend by channel, and within one as `score` falls.
 #[cube]
-pub(super) fn rank_key(channel: u32, merit: u32) -> u64 {
-    ((channel as u64) << 32) | !merit as u64
+pub(super) fn rank_key(channel: u32, score: u32) -> u64 {
+    ((channel as u64) << 32) | !score as u64
 }
 
 /// The numbers of each channel's first `limit` candidates, in order. It waits for how many they are.
@@ -26,7 +26,7 @@ pub(super) fn best(mut keys: DeviceArray, limit: usize) -> Result<DeviceArray> {
     for level in 0..len.max(2).next_power_of_two().ilog2() {
         let (merged, moved) = (keys.empty_like()?, numbers.empty_like()?);
         let [from, to] = [(&keys, &numbers), (&merged, &moved)]
-            .map(|(keys, numbers)| CandidatesLaunch::new(keys.arg(), numbers.arg()));
+            .map(|(keys, numbers)| KeyedListLaunch::new(keys.arg(), numbers.arg()));
         // SAFETY: a merge permutes lists of one length.
         unsafe { merge::launch_unchecked(&client, cubes.clone(), units, from, to, level) }
         (keys, numbers) = (merged, moved);
@@ -43,21 +43,21 @@ pub(super) fn best(mut keys: DeviceArray, limit: usize) -> Result<DeviceArray> {
             limit.min(len) as u32,
         )
     }
-    let chosen = lists::indices(&flags)?;
+    let chosen = nonzero_indices(&flags)?;
     // SAFETY: the chosen are places in `numbers`.
     unsafe { look_up::launch_unchecked(&client, cubes, units, numbers.arg(), chosen.arg()) }
     Ok(chosen)
 }
 
 #[derive(CubeType, CubeLaunch)]
-struct Candidates {
+struct KeyedList {
     keys: Box<[u64]>,
     numbers: Box<[u32]>,
 }
 
 /// Merges sorted runs of `2^level` in pairs. Each candidate counts those of the other run before it.
 #[cube(launch_unchecked)]
-fn merge(from: &Candidates, to: &mut Candidates, level: u32) {
+fn merge(from: &KeyedList, to: &mut KeyedList, level: u32) {
     let (len, width) = (from.keys.len() as u32, 1u32 << level);
     for at in items(len) {
         let (key, own) = (from.keys[at as usize], at >> level << level);

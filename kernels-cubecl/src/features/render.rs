@@ -3,10 +3,9 @@
 use cubecl::prelude::*;
 
 use crate::{
-    DeviceArray, Error, Result,
-    array::{F32, F64, U32},
-    clear::clear,
-    walk::{Grid, items, spread},
+    DeviceArray, Error, Result, clear,
+    memory::{F32, F64, U32},
+    walk::{VoxelGrid, items, spread},
 };
 
 /// RGB from 0 to 1 for each channel of ids. 0 is black, and neighbouring ids differ widely in hue.
@@ -23,7 +22,7 @@ pub fn colorize(ids: &DeviceArray) -> Result<DeviceArray> {
             units,
             ids.arg(),
             colours.arg(),
-            Grid::arg(ids, 3),
+            VoxelGrid::arg(ids.shape(), 3),
             ids.element(),
         )
     }
@@ -43,7 +42,8 @@ pub fn draw_paths(
     }
     let picture = DeviceArray::empty(client, U32, shape)?;
     clear(&picture);
-    let ((cubes, units), grid) = (spread(client, rows.len() / columns), Grid::arg(&picture, rank));
+    let ((cubes, units), grid) =
+        (spread(client, rows.len() / columns), VoxelGrid::arg(picture.shape(), rank));
     // SAFETY: each point and each voxel is checked against its array.
     unsafe {
         draw::launch_unchecked(
@@ -61,7 +61,12 @@ pub fn draw_paths(
 }
 
 #[cube(launch_unchecked)]
-fn tint<T: Numeric>(ids: &[T], colours: &mut [f32], grid: Grid, #[define(T)] _element: ElemType) {
+fn tint<T: Numeric>(
+    ids: &[T],
+    colours: &mut [f32],
+    grid: VoxelGrid,
+    #[define(T)] _element: ElemType,
+) {
     for at in items(grid.len) {
         let (id, first) = (ids[at as usize], at + 2 * (at / grid.channel_len) * grid.channel_len);
         // Steps of the golden ratio leave the widest gaps.
@@ -80,7 +85,7 @@ fn tint<T: Numeric>(ids: &[T], colours: &mut [f32], grid: Grid, #[define(T)] _el
 }
 
 #[cube]
-fn channel_of(rows: &[f64], row: usize, grid: &Grid) -> u32 {
+fn channel_of(rows: &[f64], row: usize, grid: &VoxelGrid) -> u32 {
     rows[row] as u32 * grid.channels + rows[row + 1] as u32
 }
 
@@ -89,7 +94,7 @@ fn draw(
     rows: &[f64],
     points: &[f64],
     picture: &mut [Atomic<u32>],
-    grid: Grid,
+    grid: VoxelGrid,
     #[comptime] columns: usize,
 ) {
     for path in items((rows.len() / columns) as u32) {

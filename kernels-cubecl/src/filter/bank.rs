@@ -7,15 +7,15 @@ use itertools::{Itertools, iproduct};
 
 use super::{
     algebra::{Algebra, accumulate, term},
+    halo::Halo,
     march::Marches,
-    margins::Margins,
 };
 use crate::{
     Border, DeviceArray, Error, Result, Table,
-    border::{exists, fold},
-    mix::{Formula, evaluate},
+    combine::{Formula, evaluate},
+    math::border::{exists, fold},
+    memory::table::{Records, float_at, record_of, word},
     pointwise::{Lanes, Voxels, Width, all},
-    table::{Records, float_at, record_of, word},
     walk::{Walk, is_cpu, vector_size},
 };
 
@@ -229,7 +229,7 @@ fn march(
                     marches.copy::<Lanes>(&march, vectors, output);
                 }
             } else {
-                let margins = Margins::new::<Lanes>(march.column, marches.width, x_size, border);
+                let halo = Halo::new::<Lanes>(march.column, marches.width, x_size, border);
                 let across = march.cross * marches.cross_stride;
                 let source = march.base * comptime!(group as u32) + across;
                 let target = march.base * comptime!(plan.results() as u32) + across + march.column;
@@ -278,7 +278,7 @@ fn march(
                         #[unroll]
                         for at in comptime!(ahead * group)..comptime!((ahead + 1) * group) {
                             let window =
-                                margins.around::<Lanes>(centres[at], vectors, voxels, rows[at]);
+                                halo.around::<Lanes>(centres[at], vectors, voxels, rows[at]);
                             #[unroll]
                             for x in 0..x_size {
                                 values.push(window[x]);

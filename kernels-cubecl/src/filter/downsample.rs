@@ -5,7 +5,7 @@ use cubecl::{
 
 use crate::{
     DeviceArray, Error, Result,
-    missing::{is_present, mean_of_present},
+    math::missing::{is_present, mean_of_present},
     walk::{Access, Walk, WalkPlan},
 };
 
@@ -15,7 +15,7 @@ const ALL: u32 = 0xff;
 /// How the voxels of a cell become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Reduction {
+pub enum Pooling {
     /// Their mean. That of integers is exact, and rounded to the nearest with halves going up.
     /// A mean of floats leaves out NaNs and infinities.
     Mean,
@@ -38,23 +38,23 @@ pub enum Gaps<'a> {
 /// Halves Z, Y and X, rounding up: each voxel stands for a cell of 2 × 2 × 2, in the same type.
 ///
 /// At an odd edge, and along an axis of length 1, a cell has only the voxels that exist.
-pub fn downsample(input: &DeviceArray, reduction: Reduction) -> Result<DeviceArray> {
+pub fn downsample(input: &DeviceArray, reduction: Pooling) -> Result<DeviceArray> {
     downsample_present(input, reduction, Gaps::None)
 }
 
 /// As [`downsample`], leaving out `gaps`. A cell of nothing but missing voxels gives one of them.
 pub fn downsample_present(
     input: &DeviceArray,
-    reduction: Reduction,
+    reduction: Pooling,
     gaps: Gaps,
 ) -> Result<DeviceArray> {
     let (client, element) = (input.client(), input.element());
     let is_float = matches!(element, ElemType::Float(_));
     let arithmetic = match (reduction, is_float) {
-        (Reduction::Mean, false) => Arithmetic::IntegerMean,
-        (Reduction::Mean, true) => Arithmetic::FloatMean,
-        (Reduction::Mode, false) => Arithmetic::Mode,
-        (Reduction::Mode, true) => {
+        (Pooling::Mean, false) => Arithmetic::IntegerMean,
+        (Pooling::Mean, true) => Arithmetic::FloatMean,
+        (Pooling::Mode, false) => Arithmetic::Mode,
+        (Pooling::Mode, true) => {
             return Err(Error::WrongType { kernel: "the mode", found: element });
         }
     };
@@ -68,11 +68,11 @@ pub fn downsample_present(
     if output.is_empty() {
         return Ok(output);
     }
-    let (marking, nodata, alpha) = match gaps {
-        Gaps::None => (Marking::None, &[0; 8][..element.size()], 0),
-        Gaps::Nodata(voxel) => (Marking::Nodata, voxel, 0),
+    let (gap_kind, nodata, alpha) = match gaps {
+        Gaps::None => (GapKind::None, &[0; 8][..element.size()], 0),
+        Gaps::Nodata(voxel) => (GapKind::Nodata, voxel, 0),
         Gaps::Alpha(channel) if channel < channels => {
-            (Marking::Alpha, &[0; 8][..element.size()], channel)
+            (GapKind::Alpha, &[0; 8][..element.size()], channel)
         }
         Gaps::Alpha(channel) => {
             return Err(Error::Mismatch(format!(
@@ -103,7 +103,7 @@ pub fn downsample_present(
             width as u32,
             walk.arg(),
             arithmetic,
-            marking,
+            gap_kind,
             [element, whole, real],
         );
     }
@@ -117,7 +117,7 @@ fn successor(voxel: &[u8]) -> Vec<u8> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Marking {
+enum GapKind {
     None,
     Nodata,
     Alpha,
@@ -144,7 +144,7 @@ fn halve<T: Numeric, Whole: Int, Real: Float>(
     width: u32,
     walk: Walk,
     #[comptime] arithmetic: Arithmetic,
-    #[comptime] marking: Marking,
+    #[comptime] gap_kind: GapKind,
     #[define(T, Whole, Real)] _types: [ElemType; 3],
 ) {
     let (half_depth, half_height) = (depth - depth / 2, height - height / 2);
@@ -168,10 +168,10 @@ fn halve<T: Numeric, Whole: Int, Real: Float>(
                 let offset = (corner >> 2) * dz + ((corner >> 1) & 1) * dy + (corner & 1) * dx;
                 let voxel = input[(row + x + offset) as usize];
                 cell[corner as usize] = voxel;
-                let counts = match marking {
-                    Marking::None => true.runtime(),
-                    Marking::Nodata => voxel != marks[0],
-                    Marking::Alpha => {
+                let counts = match gap_kind {
+                    GapKind::None => true.runtime(),
+                    GapKind::Nodata => voxel != marks[0],
+                    GapKind::Alpha => {
                         channel == alpha || input[(alpha_row + x + offset) as usize] != marks[0]
                     }
                 };
@@ -184,7 +184,7 @@ fn halve<T: Numeric, Whole: Int, Real: Float>(
                     Arithmetic::FloatMean => float_mean::<T, Real>(&cell, present),
                     Arithmetic::Mode => mode::<T>(&cell, present),
                 };
-                if comptime!(marking == Marking::Nodata) {
+                if comptime!(gap_kind == GapKind::Nodata) {
                     value = select(value == marks[0], marks[1], value);
                 }
             }

@@ -4,25 +4,25 @@ use cubecl::prelude::*;
 
 use super::{
     algebra::{Algebra, accumulate, identity},
-    margins::Margins,
+    halo::Halo,
 };
 use crate::{
     Border, DeviceArray, Result, Table,
-    border::{exists, fold},
-    table::{Records, float_at, record_of, word},
-    walk::{Access, Grid, Walk, WalkPlan, vector_size},
+    math::border::{exists, fold},
+    memory::table::{Records, float_at, record_of, word},
+    walk::{Access, VoxelGrid, Walk, WalkPlan, vector_size},
 };
 
 /// A filter that is not separable.
 #[derive(Clone, Debug)]
-pub struct Footprint {
+pub struct FootprintFilter {
     rows: Records,
     reach: usize,
     border: Border,
     is_weighted: bool,
 }
 
-impl Footprint {
+impl FootprintFilter {
     /// Taps of 1. A sample's shape is its `rows`: each is an offset along z and y, and how far it
     /// reaches to either side along x. That is cut to `reach`, which specialises the kernel.
     pub fn new<D: PartialEq>(
@@ -89,7 +89,7 @@ impl Footprint {
                 output.arg(),
                 words,
                 self.rows.start,
-                Grid::arg(input, 3),
+                VoxelGrid::arg(input.shape(), 3),
                 walk.arg(),
                 self.reach,
                 self.border,
@@ -108,7 +108,7 @@ fn combine<N: Size>(
     output: &mut [Vector<f32, N>],
     words: &[u32],
     records: u32,
-    grid: Grid,
+    grid: VoxelGrid,
     walk: Walk,
     #[comptime] reach: usize,
     #[comptime] border: Border,
@@ -122,7 +122,7 @@ fn combine<N: Size>(
         for column in range_stepped(run.first, run.end, walk.lanes()) {
             let at = run.offset + column;
             let place = grid.locate(at * lanes);
-            let margins = Margins::new::<N>(place.x / lanes, grid.width, size, border);
+            let halo = Halo::new::<N>(place.x / lanes, grid.width, size, border);
             let mut result = select(record == 0, vectors[at as usize], identity::<N>(algebra));
             for entry in 0..select(record == 0, 0, words[record] as usize) {
                 let own = record + 1 + entry * comptime!(if is_weighted { 2 + size } else { 3 });
@@ -131,7 +131,7 @@ fn combine<N: Size>(
                 let slice = place.channel * grid.depth + fold(z, grid.depth, border);
                 let row = slice * grid.height + fold(y, grid.height, border);
                 let is_row = exists(z, grid.depth, border) && exists(y, grid.height, border);
-                let window = margins.window::<N>(vectors, voxels, row * (grid.width / lanes));
+                let window = halo.window::<N>(vectors, voxels, row * (grid.width / lanes));
                 #[unroll]
                 for tap in 0..size {
                     let weight = if is_weighted {

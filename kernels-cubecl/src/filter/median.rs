@@ -1,15 +1,17 @@
 use cubecl::prelude::*;
 
 use super::{
+    halo::Halo,
     march::{March, Marches},
-    margins::Margins,
-    network::{Network, evaluate},
+    network::{SortingNetwork, evaluate},
 };
 use crate::{
     Border, DeviceArray, Result, Table,
-    border::{exists, fold},
-    order::{from_key, key_of, to_key, value_of},
-    table::{Records, record_of},
+    math::{
+        border::{exists, fold},
+        sort_key::{from_key, key_of, to_key, value_of},
+    },
+    memory::table::{Records, record_of},
     walk::{Access, Rows, Walk, WalkPlan, is_cpu, vector_size},
 };
 
@@ -123,14 +125,13 @@ fn by_network<N: Size>(
             if record_of(words, records, march.sample) == 0 {
                 marches.copy::<N>(&march, vectors, output);
             } else {
-                let margins =
-                    Margins::new::<N>(march.column, marches.width, comptime!(size[2]), border);
+                let halo = Halo::new::<N>(march.column, marches.width, comptime!(size[2]), border);
                 let mut y = march.start as i32 - comptime!((planes / 2) as i32);
                 let mut kept = Array::<Vector<i32, N>>::new(comptime!(kept_len.max(1)));
                 #[unroll]
                 for plane in 0..comptime!(planes - 1) {
                     let sorted = sorted_plane::<N>(
-                        vectors, voxels, &marches, &march, &margins, y, size, border,
+                        vectors, voxels, &marches, &march, &halo, y, size, border,
                     );
                     #[unroll]
                     for rank in 0..len {
@@ -148,7 +149,7 @@ fn by_network<N: Size>(
                     #[unroll]
                     for _ in 0..2usize {
                         let sorted = sorted_plane::<N>(
-                            vectors, voxels, &marches, &march, &margins, y, size, border,
+                            vectors, voxels, &marches, &march, &halo, y, size, border,
                         );
                         #[unroll]
                         for rank in 0..len {
@@ -157,7 +158,7 @@ fn by_network<N: Size>(
                         y += 1;
                     }
                     let medians =
-                        evaluate::<N>(&window, comptime!(Network::two_medians(planes, len)));
+                        evaluate::<N>(&window, comptime!(SortingNetwork::two_medians(planes, len)));
                     output[marches.index(&march, step)] = from_key::<N>(medians[0usize]);
                     if step + 1 < march.end {
                         output[marches.index(&march, step + 1)] = from_key::<N>(medians[1usize]);
@@ -179,7 +180,7 @@ fn sorted_plane<N: Size>(
     voxels: &[f32],
     marches: &Marches,
     march: &March,
-    margins: &Margins,
+    halo: &Halo,
     y: i32,
     #[comptime] size: [usize; 3],
     #[comptime] border: Border,
@@ -192,13 +193,13 @@ fn sorted_plane<N: Size>(
         let row = first_row + fold(z, marches.cross_length, border) * marches.cross_stride;
         let has_voxels =
             exists(y, marches.length, border) && exists(z, marches.cross_length, border);
-        let window = margins.window::<N>(vectors, voxels, row);
+        let window = halo.window::<N>(vectors, voxels, row);
         #[unroll]
         for shift in 0..comptime!(size[2]) {
             keys.push(select(has_voxels, to_key::<N>(window[shift]), Vector::new(0i32)));
         }
     }
-    evaluate::<N>(&keys, comptime!(Network::sorting(size[0] * size[2])))
+    evaluate::<N>(&keys, comptime!(SortingNetwork::sorting(size[0] * size[2])))
 }
 
 /// Halves the range that holds the median, and shrinks it to the values that occur.

@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 
 /// Wires are numbered: first the inputs, then a wire for each gate.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Network {
+pub(super) struct SortingNetwork {
     inputs: usize,
     gates: Vec<Gate>,
     outputs: Vec<usize>,
@@ -18,7 +18,7 @@ struct Gate {
     b: usize,
 }
 
-impl Network {
+impl SortingNetwork {
     fn new(inputs: usize, build: impl FnOnce(&mut Self, &[usize]) -> Vec<usize>) -> Self {
         let mut network = Self { inputs, gates: Vec::new(), outputs: Vec::new() };
         network.outputs = build(&mut network, &Vec::from_iter(0..inputs));
@@ -92,7 +92,7 @@ impl Network {
 #[cube]
 pub(super) fn evaluate<N: Size>(
     inputs: &Sequence<Vector<i32, N>>,
-    #[comptime] network: Network,
+    #[comptime] network: SortingNetwork,
 ) -> Sequence<Vector<i32, N>> {
     let mut wires = Sequence::<Vector<i32, N>>::new();
     #[unroll]
@@ -118,7 +118,7 @@ pub(super) fn evaluate<N: Size>(
 mod tests {
     use super::*;
 
-    fn run(network: &Network, mut wires: Vec<bool>) -> Vec<bool> {
+    fn run(network: &SortingNetwork, mut wires: Vec<bool>) -> Vec<bool> {
         for &Gate { is_min, a, b } in &network.gates {
             wires.push(if is_min { wires[a] & wires[b] } else { wires[a] | wires[b] });
         }
@@ -129,7 +129,7 @@ mod tests {
     #[test]
     fn sorting_networks_sort_all_bit_patterns() {
         for len in 1..=12 {
-            let network = Network::sorting(len);
+            let network = SortingNetwork::sorting(len);
             for pattern in 0..1u32 << len {
                 let sorted = run(&network, (0..len).map(|bit| pattern >> bit & 1 == 1).collect());
                 let ones = sorted.iter().filter(|&&bit| bit).count();
@@ -141,7 +141,7 @@ mod tests {
     #[test]
     fn both_medians_are_right_for_all_sorted_bit_patterns() {
         for (runs, len) in [(1, 1), (1, 4), (2, 4), (3, 3), (3, 9), (4, 2), (5, 5)] {
-            let network = Network::two_medians(runs, len);
+            let network = SortingNetwork::two_medians(runs, len);
             for pattern in 0..(len + 1).pow(runs as u32 + 1) {
                 let zeros: Vec<_> =
                     (0..=runs as u32).map(|run| pattern / (len + 1).pow(run) % (len + 1)).collect();

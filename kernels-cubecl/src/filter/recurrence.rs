@@ -2,7 +2,7 @@ use cubecl::{prelude::*, std::FastDivmod};
 
 use crate::{
     DeviceArray, Result, Table,
-    table::{Records, float_at, record_of, word},
+    memory::table::{Records, float_at, record_of, word},
     walk::{Access, Walk, WalkPlan},
 };
 
@@ -46,7 +46,7 @@ impl Recurrence {
         }
         let (strides, [row, column]) = ([height * width, width, 1], across(self.axis));
         let order = [self.axis, row, column];
-        let lines = LinesLaunch::new(
+        let lines = RolledLinesLaunch::new(
             channels as u32,
             order.map(|axis| self.lengths[axis] as u32).into_iter().collect(),
             order.map(|axis| strides[axis] as u32).into_iter().collect(),
@@ -78,7 +78,7 @@ fn across(axis: usize) -> [usize; 2] {
 
 /// The lists have the recurrence's axis first.
 #[derive(CubeType, CubeLaunch)]
-struct Lines {
+struct RolledLines {
     channels: FastDivmod<u32>,
     lengths: Sequence<u32>,
     strides: Sequence<u32>,
@@ -86,7 +86,7 @@ struct Lines {
 }
 
 #[cube]
-impl Lines {
+impl RolledLines {
     /// Both terms are less than the axis' length.
     fn wrapped(&self, index: u32, shift: u32, #[comptime] axis: usize) -> u32 {
         index + shift - select(index + shift >= self.lengths[axis], self.lengths[axis], 0u32)
@@ -102,7 +102,14 @@ impl Lines {
 
 /// A line follows the roll, so a unit reads only what it has written itself.
 #[cube(launch_unchecked)]
-fn carry(input: &[f32], output: &mut [f32], words: &[u32], records: u32, lines: Lines, walk: Walk) {
+fn carry(
+    input: &[f32],
+    output: &mut [f32],
+    words: &[u32],
+    records: u32,
+    lines: RolledLines,
+    walk: Walk,
+) {
     let channel_len = lines.lengths[0usize] * lines.lengths[1usize] * lines.lengths[2usize];
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);

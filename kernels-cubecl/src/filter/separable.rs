@@ -6,14 +6,14 @@ use super::{
 };
 use crate::{
     Border, DeviceArray, Result, Table,
-    border::{exists, fold},
-    table::{Records, float_at, record_of, word},
+    math::border::{exists, fold},
+    memory::table::{Records, float_at, record_of, word},
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 
 /// One launch of a separable filter.
 #[derive(Clone, Debug)]
-pub struct Pass(Routine);
+pub struct SeparablePass(Routine);
 
 #[derive(Clone, Debug)]
 enum Routine {
@@ -32,7 +32,7 @@ struct Gather {
     is_odd: bool,
 }
 
-impl Pass {
+impl SeparablePass {
     /// The passes that correlate each sample with `taps(draw, axis)` along z, y and x, in `algebra`.
     ///
     /// The taps are centred, and padded with zeros or cut to `radii`, which specialise the kernel.
@@ -106,7 +106,7 @@ impl Gather {
                 output.arg(),
                 words,
                 self.taps.start,
-                LineLaunch::new(length, stride, length, stride),
+                FilterAxisLaunch::new(length, stride, length, stride),
                 self.radius as u32,
                 walk.arg(),
                 self.border,
@@ -120,7 +120,7 @@ impl Gather {
 
 /// The axis that is filtered along.
 #[derive(CubeType, CubeLaunch)]
-struct Line {
+struct FilterAxis {
     length: u32,
     stride: u32,
     by_length: FastDivmod<u32>,
@@ -133,7 +133,7 @@ fn gather<N: Size>(
     output: &mut [Vector<f32, N>],
     words: &[u32],
     records: u32,
-    line: Line,
+    line: FilterAxis,
     radius: u32,
     walk: Walk,
     #[comptime] border: Border,

@@ -1,18 +1,18 @@
 use cubecl::prelude::*;
 
-use super::{march::Marches, margins::Margins};
+use super::{halo::Halo, march::Marches};
 use crate::{
     Border, DeviceArray, Result, Table,
-    border::fold,
-    table::{Records, float_at, record_of, word},
+    math::border::fold,
+    memory::table::{Records, float_at, record_of, word},
     walk::{Walk, vector_size},
 };
 
 /// `x + strength · Σ(x − neighbour)`, over the face neighbours that lie inside the array.
 #[derive(Clone, Debug)]
-pub struct Sharpen(Records);
+pub struct SharpenFilter(Records);
 
-impl Sharpen {
+impl SharpenFilter {
     /// Each sample has its own strength.
     pub fn new(table: &Table, strengths: &[Option<f64>]) -> Self {
         Self(table.records(strengths, |&strength| [strength, 1.0].map(word)))
@@ -74,14 +74,14 @@ fn sharpen<N: Size>(
             } else {
                 let strength = Vector::<f32, N>::new(float_at(words, record));
                 let kept = Vector::<f32, N>::new(float_at(words, record + 1));
-                let margins = Margins::new::<N>(march.column, marches.width, 3usize, border);
+                let halo = Halo::new::<N>(march.column, marches.width, 3usize, border);
                 let below = select(march.cross > 0, marches.cross_stride, 0u32) as usize;
                 let above =
                     select(march.cross + 1 < marches.cross_length, marches.cross_stride, 0u32);
                 let mut previous = vectors[marches.index(&march, march.start.max(1) - 1)];
                 for step in march.start..march.end {
                     let at = marches.index(&march, step);
-                    let window = margins.window::<N>(vectors, voxels, at as u32 - march.column);
+                    let window = halo.window::<N>(vectors, voxels, at as u32 - march.column);
                     let x = window[1usize];
                     let next = vectors
                         [marches.index(&march, fold(step as i32 + 1, marches.length, border))];

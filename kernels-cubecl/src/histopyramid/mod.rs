@@ -15,9 +15,8 @@ pub(crate) use nodes::{Nodes, Pyramid};
 
 use crate::{
     DeviceArray, Error, Result, Scratch, Selection, Total,
-    bits::{count_below, mask_words, nth_bit},
-    scratch::Needs,
-    total::usable,
+    math::bits::{count_below, mask_words, nth_bit},
+    memory::{Needs, usable},
     walk::{items, spread},
 };
 
@@ -148,12 +147,22 @@ impl<'a> HistoPyramid<'a> {
     }
 }
 
+/// The indices of the `flags` that are not zero. It waits for their number.
+pub(crate) fn nonzero_indices(flags: &DeviceArray) -> Result<DeviceArray> {
+    let client = flags.client();
+    let mut scratch = Scratch::new(client, HistoPyramid::selection_scratch_bytes(flags.len()))?;
+    let pyramid = HistoPyramid::of_selection(flags, Selection::NonZero, &mut scratch)?;
+    let indices = DeviceArray::list(client, pyramid.total().read()?)?;
+    let _ = pyramid.emit(&indices, None)?;
+    Ok(indices)
+}
+
 fn selection_needs(len: usize) -> Needs<2> {
-    Needs { scanned: 0, lists: [mask_words(len), Pyramid::words(mask_words(len))] }
+    Needs { status_words: 0, lists: [mask_words(len), Pyramid::words(mask_words(len))] }
 }
 
 fn counts_needs(len: usize) -> Needs<1> {
-    Needs { scanned: 0, lists: [Pyramid::words(len)] }
+    Needs { status_words: 0, lists: [Pyramid::words(len)] }
 }
 
 #[derive(CubeType, CubeLaunch)]

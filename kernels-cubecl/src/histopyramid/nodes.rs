@@ -10,8 +10,8 @@ use cubecl::prelude::*;
 
 use crate::{
     DeviceArray, Result, Total,
-    total::saturate,
-    walk::{items, spread, team},
+    memory::saturate,
+    walk::{items, plane, spread},
 };
 
 const GROUP_ITEMS: u32 = 125;
@@ -51,7 +51,7 @@ impl Pyramid {
             back -= groups;
             let nodes = list(front, groups * GROUP_WORDS as usize);
             let sideband = if groups == 1 { total.array().clone() } else { list(back, groups) };
-            let (cubes, units) = spread(client, groups * team::lanes_on(client));
+            let (cubes, units) = spread(client, groups * plane::size_on(client) as usize);
             // SAFETY: each group has its nodes and its total, and reads of items are checked.
             unsafe {
                 build_stage::launch_unchecked(
@@ -97,14 +97,14 @@ fn build_stage(
     groups: u32,
     #[comptime] counts_bits: bool,
 ) {
-    let (lane, lanes) = (team::lane(), team::lanes());
-    for seat in items(groups * lanes) {
-        let group = seat / lanes;
+    let (unit, plane_size) = (plane::unit(), plane::size());
+    for worker in items(groups * plane_size) {
+        let group = worker / plane_size;
         let mut carry = 0u32;
         let mut own = 0u64;
-        #[unroll(lanes > 1)]
-        for round in 0..comptime!(GROUP_ITEMS.div_ceil(lanes)) {
-            let item = round * lanes + lane;
+        #[unroll(plane_size > 1)]
+        for round in 0..comptime!(GROUP_ITEMS.div_ceil(plane_size)) {
+            let item = round * plane_size + unit;
             let at = group * GROUP_ITEMS + item;
             let mut count = 0u32;
             if item < GROUP_ITEMS && at < len {
@@ -114,13 +114,13 @@ fn build_stage(
                 count = count.count_ones();
             }
             own += count as u64;
-            let before = team::advance(&mut carry, count);
+            let before = plane::advance(&mut carry, count);
             if item < GROUP_ITEMS {
                 nodes[(group * GROUP_WORDS + place_of(item)) as usize] = before;
             }
         }
-        let sum = saturate(team::sum(own));
-        if lane == 0 {
+        let sum = saturate(plane::sum(own));
+        if unit == 0 {
             sideband[group as usize] = sum;
         }
     }

@@ -2,12 +2,16 @@ use cubecl::prelude::*;
 
 use crate::{
     Border, DeviceArray, Result, Table,
-    array::U32,
-    border::fold,
-    missing::{is_present, mean_of_present},
-    statistics::{MAXIMUM, MINIMUM, SUMMARY_LEN},
-    table::{Records, record_of},
-    walk::{Access, Grid, Walk, WalkPlan, crew},
+    math::{
+        border::fold,
+        missing::{is_present, mean_of_present},
+        summary::{MAXIMUM, MINIMUM, SUMMARY_LEN},
+    },
+    memory::{
+        U32,
+        table::{Records, record_of},
+    },
+    walk::{Access, VoxelGrid, Walk, WalkPlan, cube},
 };
 
 const LEVELS: u32 = 256;
@@ -18,7 +22,7 @@ const NO_CURVE: u32 = u32::MAX;
 ///
 /// Missing voxels stay, and are left out of the histograms.
 #[derive(Clone, Debug)]
-pub struct Clahe {
+pub struct ClaheFilter {
     /// The most voxels that a tile's bin keeps.
     caps: Records,
     lengths: [usize; 3],
@@ -26,7 +30,7 @@ pub struct Clahe {
     tile: [usize; 3],
 }
 
-impl Clahe {
+impl ClaheFilter {
     /// For arrays of ZYX `lengths` that are cut into so many `tiles`. Each sample has a clip limit,
     /// as a multiple of a flat histogram's height. A limit of 0 clips nothing.
     pub fn new(table: &Table, lengths: [usize; 3], tiles: [u8; 3], limits: &[f64]) -> Self {
@@ -61,15 +65,15 @@ impl Clahe {
         let curves = DeviceArray::empty(client, U32, [1, 1, 1, tasks, LEVELS as usize])?;
         let tiling = || {
             let [z, y, x] = [0, 1, 2].map(|axis| {
-                SideLaunch::new(
+                TileAxisLaunch::new(
                     self.tiles[axis] as u32,
                     self.tile[axis] as u32,
                     (self.tile[axis] as f32).recip(),
                 )
             });
-            TilingLaunch::new(z, y, x, ranges.arg(), Grid::arg(image, 3))
+            TilingLaunch::new(z, y, x, ranges.arg(), VoxelGrid::arg(image.shape(), 3))
         };
-        let (cubes, units) = crew::muster(client, tasks);
+        let (cubes, units) = cube::geometry(client, tasks);
         let walk = WalkPlan::new(client, Access::Stream, image.len() / x, x);
         // SAFETY: voxels are folded into their channel, tiles clamped to the tiling, and levels to a curve.
         unsafe {
@@ -104,7 +108,7 @@ impl Clahe {
 }
 
 #[derive(CubeType, CubeLaunch)]
-struct Side {
+struct TileAxis {
     tiles: u32,
     length: u32,
     inverse: f32,
@@ -112,33 +116,33 @@ struct Side {
 
 /// The tiles whose centres lie to either side of a voxel, and the weight of the second.
 #[derive(CubeType)]
-struct Between {
+struct TilePair {
     low: u32,
     high: u32,
     weight: f32,
 }
 
 #[cube]
-impl Side {
+impl TileAxis {
     fn voxel(&self, tile: u32, step: u32, length: u32) -> u32 {
         fold((tile * self.length + step) as i32, length, comptime!(Border::Mirror))
     }
 
-    fn around(&self, at: u32, zero: u32) -> Between {
+    fn around(&self, at: u32, zero: u32) -> TilePair {
         let position = product(at as f32, self.inverse, zero) - 0.5;
         let (next, last) = ((position.floor() + 1.0) as u32, self.tiles - 1);
         let weight = position - position.floor();
-        Between { low: (next.max(1) - 1).min(last), high: next.min(last), weight }
+        TilePair { low: (next.max(1) - 1).min(last), high: next.min(last), weight }
     }
 }
 
 #[derive(CubeType, CubeLaunch)]
 struct Tiling {
-    z: Side,
-    y: Side,
-    x: Side,
+    z: TileAxis,
+    y: TileAxis,
+    x: TileAxis,
     ranges: Box<[f32]>,
-    grid: Grid,
+    grid: VoxelGrid,
 }
 
 /// The values of a channel's lowest and highest level.
@@ -187,16 +191,16 @@ fn fit(
 ) {
     let grid = &tiling.grid;
     let rows = tiling.z.length * tiling.y.length;
-    for task in crew::tasks(tasks) {
+    for task in cube::tasks(tasks) {
         let (line, slab) = (task / tiling.x.tiles, task / tiling.x.tiles / tiling.y.tiles);
         let (channel, first) = (slab / tiling.z.tiles, task * LEVELS);
-        for level in crew::share(LEVELS) {
+        for level in cube::share(LEVELS) {
             curves[(first + level) as usize].store(0);
         }
-        crew::sync();
+        cube::sync();
         let levels = Levels::of(tiling, channel);
         let mut own_count = 0u32;
-        for row in crew::share(rows) {
+        for row in cube::share(rows) {
             let z = tiling.z.voxel(slab % tiling.z.tiles, row / tiling.y.length, grid.depth);
             let y = tiling.y.voxel(line % tiling.y.tiles, row % tiling.y.length, grid.height);
             let start = ((channel * grid.depth + z) * grid.height + y) * grid.width;
@@ -204,36 +208,36 @@ fn fit(
                 let value = image
                     [(start + tiling.x.voxel(task % tiling.x.tiles, step, grid.width)) as usize];
                 if is_present::<f32>(value) {
-                    crew::bump(&curves[(first + levels.level(value)) as usize]);
+                    cube::increment(&curves[(first + levels.level(value)) as usize]);
                     own_count += 1;
                 }
             }
         }
-        crew::sync();
+        cube::sync();
 
-        let count = crew::sum::<u32>(own_count);
+        let count = cube::sum::<u32>(own_count);
         let whole_cap = words[record_of(words, caps, channel / grid.channels)];
         let cap =
             ((whole_cap as u64 * count as u64 / (rows * tiling.x.length) as u64) as u32).max(1);
         let mut own = 0u32;
-        for level in crew::share(LEVELS) {
+        for level in cube::share(LEVELS) {
             own += curves[(first + level) as usize].load().max(cap) - cap;
         }
         // What is clipped is shared out evenly, and its remainder at regular gaps.
-        let clipped = crew::sum::<u32>(own);
-        for level in crew::share(LEVELS) {
+        let clipped = cube::sum::<u32>(own);
+        for level in cube::share(LEVELS) {
             let bin = &curves[(first + level) as usize];
             bin.store(bin.load().min(cap) + clipped / LEVELS);
         }
-        crew::sync();
-        for extra in crew::share(clipped % LEVELS) {
-            crew::bump(&curves[(first + extra * (LEVELS / (clipped % LEVELS))) as usize]);
+        cube::sync();
+        for extra in cube::share(clipped % LEVELS) {
+            cube::increment(&curves[(first + extra * (LEVELS / (clipped % LEVELS))) as usize]);
         }
-        crew::sync();
-        crew::cumulate(&*curves, first, LEVELS);
-        crew::sync();
+        cube::sync();
+        cube::cumulate(&*curves, first, LEVELS);
+        cube::sync();
         let scale = 255.0 / count.max(1) as f32;
-        for level in crew::share(LEVELS) {
+        for level in cube::share(LEVELS) {
             let bin = &curves[(first + level) as usize];
             bin.store(select(
                 count == 0,
@@ -245,7 +249,7 @@ fn fit(
 }
 
 #[cube]
-fn mixed(low: f32, high: f32, between: &Between, zero: u32) -> f32 {
+fn mixed(low: f32, high: f32, between: &TilePair, zero: u32) -> f32 {
     product(low, 1.0 - between.weight, zero) + product(high, between.weight, zero)
 }
 

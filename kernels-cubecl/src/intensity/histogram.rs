@@ -6,12 +6,13 @@
 use cubecl::prelude::*;
 
 use crate::{
-    DeviceArray, Error, Result,
-    array::{F32, U32},
-    clear::clear,
-    missing::is_present,
-    statistics::{MAXIMUM, MINIMUM, SUMMARY_LEN},
-    walk::{Access, Walk, WalkPlan, crew},
+    DeviceArray, Error, Result, clear,
+    math::{
+        missing::is_present,
+        summary::{MAXIMUM, MINIMUM, SUMMARY_LEN},
+    },
+    memory::{F32, U32},
+    walk::{Access, Walk, WalkPlan, cube},
 };
 
 const MAX_BINS: u32 = 1 << 16;
@@ -24,7 +25,7 @@ pub fn otsu(image: &DeviceArray, summary: &DeviceArray) -> Result<DeviceArray> {
     let (client, [samples, channels, ..]) = (image.client(), image.shape());
     let thresholds = DeviceArray::empty(client, F32, [samples, channels, 1, 1, 1])?;
     if let Some(histograms) = cumulate(image, summary)? {
-        let (cubes, units) = crew::muster(client, image.channels());
+        let (cubes, units) = cube::geometry(client, image.channels());
         // SAFETY: each channel has its bins and a threshold.
         unsafe { split::launch_unchecked(client, cubes, units, histograms(), thresholds.arg()) }
     }
@@ -51,7 +52,7 @@ pub fn match_histogram(
         return Err(Error::Mismatch(format!("{reference:?} is no reference for {image:?}")));
     };
     let levels = DeviceArray::empty(client, F32, [1, 1, 1, channels, MAX_BINS as usize])?;
-    let (cubes, units) = crew::muster(client, channels);
+    let (cubes, units) = cube::geometry(client, channels);
     // SAFETY: both have as many channels, and each has room for a level in each bin.
     unsafe { pair_bins::launch_unchecked(client, cubes, units, own(), theirs(), levels.arg()) }
     translate(image, own(), Some(&levels))
@@ -94,7 +95,7 @@ fn cumulate(
         return Ok(None);
     }
     let len = image.len() / channels;
-    let parts = (crew::count(client) / channels).min(len / LEAST_PART).clamp(1, MAX_PARTS);
+    let parts = (cube::count(client) / channels).min(len / LEAST_PART).clamp(1, MAX_PARTS);
     let bins = DeviceArray::empty(client, U32, [1, 1, channels, parts, MAX_BINS as usize])?;
     let fractions = DeviceArray::list(client, channels)?;
     clear(&fractions);
@@ -102,7 +103,7 @@ fn cumulate(
         let [channels, parts, len] = [channels, parts, len].map(|it| it as u32);
         HistogramsLaunch::new(summary.arg(), fractions.arg(), bins.arg(), channels, parts, len)
     };
-    let (cubes, units) = crew::muster(client, channels * parts);
+    let (cubes, units) = cube::geometry(client, channels * parts);
     // SAFETY: parts lie within their channel, and a bin is clamped to its part's.
     unsafe {
         find_fractions::launch_unchecked(client, cubes.clone(), units, image.arg(), arg());
@@ -188,33 +189,33 @@ impl Histograms {
 
 #[cube(launch_unchecked)]
 fn find_fractions(image: &[f32], histograms: &mut Histograms) {
-    for task in crew::tasks(histograms.channels * histograms.parts) {
+    for task in cube::tasks(histograms.channels * histograms.parts) {
         let (first, len) = histograms.part(task);
-        let mut step = crew::member();
+        let mut step = cube::unit();
         while step < len {
             let value = image[(first + step) as usize];
             if value.floor() < value {
                 histograms.fractions[(task / histograms.parts) as usize] = 1;
                 break;
             }
-            step += crew::members();
+            step += cube::size();
         }
     }
 }
 
 #[cube(launch_unchecked)]
 fn count(image: &[f32], histograms: &Histograms) {
-    for task in crew::tasks(histograms.channels * histograms.parts) {
+    for task in cube::tasks(histograms.channels * histograms.parts) {
         let (binning, own) = (histograms.binning(task / histograms.parts), task * MAX_BINS);
-        for bin in crew::share(binning.count) {
+        for bin in cube::share(binning.count) {
             histograms.bins[(own + bin) as usize].store(0);
         }
-        crew::sync();
+        cube::sync();
         let (first, len) = histograms.part(task);
-        for step in crew::share(len) {
+        for step in cube::share(len) {
             let value = image[(first + step) as usize];
             if is_present::<f32>(value) {
-                crew::bump(
+                cube::increment(
                     &histograms.bins[(own + binning.position(value, 0.0f32) as u32) as usize],
                 );
             }
@@ -224,27 +225,27 @@ fn count(image: &[f32], histograms: &Histograms) {
 
 #[cube(launch_unchecked)]
 fn merge(histograms: &Histograms) {
-    for channel in crew::tasks(histograms.channels) {
+    for channel in cube::tasks(histograms.channels) {
         let binning = histograms.binning(channel);
-        for bin in crew::share(binning.count) {
+        for bin in cube::share(binning.count) {
             let mut sum = 0u32;
             for part in 0..histograms.parts {
                 sum += histograms.through(&binning, part * MAX_BINS + bin);
             }
             histograms.bins[(binning.first + bin) as usize].store(sum);
         }
-        crew::sync();
-        crew::cumulate(&histograms.bins, binning.first, binning.count);
+        cube::sync();
+        cube::cumulate(&histograms.bins, binning.first, binning.count);
     }
 }
 
 /// Each member tries a stretch of the bins.
 #[cube(launch_unchecked)]
 fn split(histograms: &Histograms, thresholds: &mut [f32]) {
-    for channel in crew::tasks(histograms.channels) {
+    for channel in cube::tasks(histograms.channels) {
         let binning = histograms.binning(channel);
-        let (last, stretch) = (binning.count - 1, binning.count.div_ceil(crew::members()));
-        let start = (crew::member() * stretch).min(last);
+        let (last, stretch) = (binning.count - 1, binning.count.div_ceil(cube::size()));
+        let start = (cube::unit() * stretch).min(last);
         let end = (start + stretch).min(last);
         let voxels = histograms.through(&binning, last) as f64;
 
@@ -253,8 +254,8 @@ fn split(histograms: &Histograms, thresholds: &mut [f32]) {
         for bin in start..end {
             own += histograms.through(&binning, bin) as f64;
         }
-        let mut earlier = crew::sum_before::<f64>(own);
-        let whole = last as f64 * voxels - crew::sum::<f64>(own);
+        let mut earlier = cube::sum_before::<f64>(own);
+        let whole = last as f64 * voxels - cube::sum::<f64>(own);
         let mut best = (-1.0f64).runtime();
         let mut best_bin = 0u32;
         for bin in start..end {
@@ -267,9 +268,9 @@ fn split(histograms: &Histograms, thresholds: &mut [f32]) {
             best = select(variance > best, variance, best);
             earlier += below;
         }
-        let is_best = best == -crew::least::<f64>(-best);
-        let bin = crew::least::<u32>(select(is_best, best_bin, u32::MAX));
-        if crew::member() == 0 {
+        let is_best = best == -cube::least::<f64>(-best);
+        let bin = cube::least::<u32>(select(is_best, best_bin, u32::MAX));
+        if cube::unit() == 0 {
             thresholds[channel as usize] =
                 binning.least + (bin as f32 + binning.inset) / binning.per_unit;
         }
@@ -279,11 +280,11 @@ fn split(histograms: &Histograms, thresholds: &mut [f32]) {
 /// A bin's level is where the reference has the same running share, between its bins that are not empty.
 #[cube(launch_unchecked)]
 fn pair_bins(own: &Histograms, reference: &Histograms, levels: &mut [f32]) {
-    for channel in crew::tasks(own.channels) {
+    for channel in cube::tasks(own.channels) {
         let (from, to) = (own.binning(channel), reference.binning(channel));
         let ratio = reference.through(&to, to.count - 1) as f64
             / own.through(&from, from.count - 1).max(1) as f64;
-        for bin in crew::share(from.count) {
+        for bin in cube::share(from.count) {
             let count = own.through(&from, bin) as f64 * ratio;
             let upper = reference.reaching(&to, count);
             let mut place = upper as f32;

@@ -43,14 +43,14 @@ fn erase<T: Numeric, N: Size>(
     values: &[Vector<T, N>],
     mask: &[Vector<f32, N>],
     output: &mut [Vector<T, N>],
-    sharers: FastDivmod<u32>,
+    channels_per_mask: FastDivmod<u32>,
     columns: u32,
     walk: Walk,
     #[define(T)] _element: ElemType,
 ) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
-        let start = sharers.div(run.row) * columns;
+        let start = channels_per_mask.div(run.row) * columns;
         for column in range_stepped(run.first, run.end, walk.lanes()) {
             let at = (run.offset + column) as usize;
             let is_kept = mask[(start + column) as usize].equal(&Vector::new(0.0f32));

@@ -1,33 +1,20 @@
 use cubecl::{ir::UIntKind, prelude::*};
 
 use crate::{
-    DeviceArray, Error, Result,
-    array::{upload, whole_buffer},
+    DeviceArray, Error, Match, Result,
+    memory::{upload, whole_buffer},
     walk::{Access, Walk, WalkPlan},
 };
 
 /// Up to here, a team's sum in `f32` is exact.
 const MAX_VOXELS: usize = 1 << 24;
 
-/// The ids that count. A `u64` id keeps its bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Match {
-    /// This one.
-    Only(i64),
-    /// Every other.
-    AllBut(i64),
-    /// All but these two.
-    Neither(i64, i64),
-}
-
-impl Match {
-    fn words(self) -> [i64; 3] {
-        match self {
-            Self::Only(id) => [id, id, 0],
-            Self::AllBut(id) => [id, id, 1],
-            Self::Neither(first, second) => [first, second, 1],
-        }
+/// Two ids, and then 1 if all others count in their place.
+fn words_of(matched: &Match) -> [i64; 3] {
+    match *matched {
+        Match::Only(id) => [id, id, 0],
+        Match::AllBut(id) => [id, id, 1],
+        Match::Neither(first, second) => [first, second, 1],
     }
 }
 
@@ -45,7 +32,7 @@ pub fn count_matches(ids: &DeviceArray, matches: &[Match]) -> Result<DeviceArray
     if counts.is_empty() {
         return Ok(counts);
     }
-    let words = upload(client, matches.iter().flat_map(|own| own.words()).collect());
+    let words = upload(client, matches.iter().flat_map(words_of).collect());
     // One column, so that one team makes each count.
     let walk = WalkPlan::new(client, Access::Reduce, counts.len(), 1);
     // SAFETY: the walk has a row for each count, which belongs to a sample of `len` ids and to
@@ -86,7 +73,7 @@ fn count<T: Numeric>(
             let id = i64::cast_from(ids[(first + at) as usize]);
             equal += u32::cast_from(id == one || id == other);
         }
-        let equal = walk.team_sum::<u32>(equal);
+        let equal = walk.plane_sum::<u32>(equal);
         if lane == 0 {
             counts[row as usize] = select(words[own + 2] == 0, equal, len - equal);
         }

@@ -2,8 +2,10 @@ use cubecl::prelude::*;
 
 use crate::{
     DeviceArray, Error, Result, Table,
-    array::U8,
-    table::{Records, id_at, id_words, record_of},
+    memory::{
+        U8,
+        table::{Records, id_at, id_words, record_of},
+    },
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 
@@ -23,12 +25,12 @@ pub enum ExactOp {
 
 /// Arithmetic in the arrays' own type, which `f32` would round. A sample without ids gets `a`.
 #[derive(Clone, Debug)]
-pub struct Exact {
+pub struct ExactArithmetic {
     op: ExactOp,
     ids: Records,
 }
 
-impl Exact {
+impl ExactArithmetic {
     /// `ids` has each sample's `m` and `n`.
     pub fn new(table: &Table, op: ExactOp, ids: &[Option<[i64; 2]>]) -> Self {
         Self { op, ids: table.records(ids, |ids| ids.map(id_words).into_iter().flatten()) }

@@ -2,20 +2,20 @@ use cubecl::prelude::*;
 
 use crate::{
     Border, DeviceArray, Result, Table,
-    border::{exists, fold},
-    table::{Records, record_of},
-    walk::{Access, Grid, Walk, WalkPlan},
+    math::border::{exists, fold},
+    memory::table::{Records, record_of},
+    walk::{Access, VoxelGrid, Walk, WalkPlan},
 };
 
 /// The least or the greatest value under a footprint, in the array's own type.
 #[derive(Clone, Debug)]
-pub struct Extreme {
+pub struct ExtremeFilter {
     footprints: Records,
     border: Border,
     is_greatest: bool,
 }
 
-impl Extreme {
+impl ExtremeFilter {
     /// `offsets` gives a draw's footprint as ZYX. It holds the voxel itself.
     pub fn new<D: PartialEq>(
         table: &Table,
@@ -50,7 +50,7 @@ impl Extreme {
                 output.arg(),
                 words,
                 self.footprints.start,
-                Grid::arg(ids, 3),
+                VoxelGrid::arg(ids.shape(), 3),
                 walk.arg(),
                 self.border,
                 self.is_greatest,
@@ -67,7 +67,7 @@ fn pick_extreme<T: Numeric>(
     output: &mut [T],
     words: &[u32],
     records: u32,
-    grid: Grid,
+    grid: VoxelGrid,
     walk: Walk,
     #[comptime] border: Border,
     #[comptime] is_greatest: bool,

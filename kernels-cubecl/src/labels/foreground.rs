@@ -2,9 +2,9 @@ use cubecl::prelude::*;
 
 use crate::{
     DeviceArray, Error, Result, Scratch, Selection,
-    array::F32,
     histopyramid::{HistoPyramid, NONE},
-    walk::{Grid, items, spread},
+    memory::F32,
+    walk::{VoxelGrid, items, spread},
 };
 
 /// Draws voxels that are not 0 from each sample of `mask`, evenly and with replacement.
@@ -31,7 +31,7 @@ pub fn pick_foreground(
     let (cubes, units) = spread(client, drawn.len());
     // SAFETY: each draw has `rank` places.
     unsafe {
-        let (len, grid) = (drawn.len() as u32, Grid::arg(mask, rank));
+        let (len, grid) = (drawn.len() as u32, VoxelGrid::arg(mask.shape(), rank));
         locate::launch_unchecked(
             client,
             cubes,
@@ -47,7 +47,7 @@ pub fn pick_foreground(
 }
 
 #[cube(launch_unchecked)]
-fn locate(drawn: &[u32], places: &mut [f32], grid: Grid, len: u32, count: u32) {
+fn locate(drawn: &[u32], places: &mut [f32], grid: VoxelGrid, len: u32, count: u32) {
     let rank = comptime!(grid.rank as u32);
     for at in items(len) {
         let exists = drawn[at as usize] != NONE;

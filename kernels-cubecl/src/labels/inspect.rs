@@ -4,21 +4,21 @@ use cubecl::prelude::*;
 
 use crate::{
     DeviceArray, Result,
-    walk::{Grid, items, spread},
+    walk::{VoxelGrid, items, spread},
 };
 
 /// Whether the magnitude of any id is above `2^bits`.
-pub fn pass_limit(ids: &DeviceArray, bits: u32) -> Result<bool> {
-    ask(ids, Question::Above(bits))
+pub fn exceed_bits(ids: &DeviceArray, bits: u32) -> Result<bool> {
+    holds_anywhere(ids, IdTest::Above(bits))
 }
 
 /// Whether two different ids, neither of them 0, share a face, an edge or a corner.
-pub fn have_contacts(ids: &DeviceArray) -> Result<bool> {
-    ask(ids, Question::Contact)
+pub fn ids_touch(ids: &DeviceArray) -> Result<bool> {
+    holds_anywhere(ids, IdTest::Contact)
 }
 
 /// Whether there are two different ids, neither of them 0.
-pub fn are_several(ids: &DeviceArray) -> Result<bool> {
+pub fn has_several_ids(ids: &DeviceArray) -> Result<bool> {
     let (client, bits) = (ids.client(), DeviceArray::upload_list(ids.client(), &[0; 4])?);
     let (cubes, units) = spread(client, ids.len());
     // SAFETY: the kernel stays within `ids`, and `bits` has its four words.
@@ -50,45 +50,44 @@ fn gather_bits<T: Numeric>(ids: &[T], bits: &mut [Atomic<u32>], #[define(T)] _el
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Question {
+enum IdTest {
     Above(u32),
     Contact,
 }
 
-fn ask(ids: &DeviceArray, question: Question) -> Result<bool> {
-    let (client, answer) = (ids.client(), DeviceArray::upload_list(ids.client(), &[0])?);
-    let ((cubes, units), grid) = (spread(client, ids.len()), Grid::arg(ids, 3));
+fn holds_anywhere(ids: &DeviceArray, test: IdTest) -> Result<bool> {
+    let (client, found) = (ids.client(), DeviceArray::upload_list(ids.client(), &[0])?);
+    let ((cubes, units), grid) = (spread(client, ids.len()), VoxelGrid::arg(ids.shape(), 3));
     // SAFETY: the grid is that of `ids`, and a neighbour is read only if it exists.
     unsafe {
-        look::launch_unchecked(
+        test_ids::launch_unchecked(
             client,
             cubes,
             units,
             ids.arg(),
-            answer.arg(),
+            found.arg(),
             grid,
-            question,
+            test,
             ids.element(),
         );
     }
-    Ok(answer.to_vec::<u32>()? == [1])
+    Ok(found.to_vec::<u32>()? == [1])
 }
 
 #[cube(launch_unchecked)]
-fn look<T: Numeric>(
+fn test_ids<T: Numeric>(
     ids: &[T],
-    answer: &mut [Atomic<u32>],
-    grid: Grid,
-    #[comptime] question: Question,
+    found: &mut [Atomic<u32>],
+    grid: VoxelGrid,
+    #[comptime] test: IdTest,
     #[define(T)] _element: ElemType,
 ) {
     let zero = T::from_int(0);
     for at in items(grid.len) {
         let id = ids[at as usize];
         let mut holds = false;
-        if comptime!(question != Question::Contact) {
-            let limit =
-                comptime!(if let Question::Above(bits) = question { 1i64 << bits } else { 0 });
+        if comptime!(test != IdTest::Contact) {
+            let limit = comptime!(if let IdTest::Above(bits) = test { 1i64 << bits } else { 0 });
             let wide = i64::cast_from(id);
             // A `u64` past 2^63 has turned negative.
             holds = wide > limit || wide < -limit || (wide < 0 && id > zero);
@@ -102,7 +101,7 @@ fn look<T: Numeric>(
             }
         }
         if holds {
-            answer[0].store(1);
+            found[0].store(1);
         }
     }
 }

@@ -2,8 +2,10 @@ use cubecl::{prelude::*, std::FastDivmod};
 
 use crate::{
     DeviceArray, Error, Result, Table,
-    array::U8,
-    table::{self, Records, id_words, record_of},
+    memory::{
+        U8,
+        table::{self, Records, id_words, record_of},
+    },
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 

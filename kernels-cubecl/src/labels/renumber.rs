@@ -2,8 +2,10 @@ use cubecl::{ir::IntKind, prelude::*};
 
 use crate::{
     DeviceArray, Error, Result, Table,
-    array::U32,
-    table::{Records, id_at, id_words, record_of},
+    memory::{
+        U32,
+        table::{Records, id_at, id_words, record_of},
+    },
     walk::{items, spread},
 };
 

@@ -17,12 +17,12 @@ pub(super) static TABLE: LazyLock<Vec<u32>> =
 
 /// An edge of the cell. Axis 0 is x here, as in the corners' bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Edge {
+struct CellEdge {
     start: u8,
     axis: u8,
 }
 
-impl Edge {
+impl CellEdge {
     fn between(a: u8, b: u8) -> Self {
         Self { start: a & b, axis: (a ^ b).ilog2() as u8 }
     }
@@ -42,7 +42,7 @@ impl Edge {
     }
 }
 
-type Triangle = [Edge; 3];
+type Triangle = [CellEdge; 3];
 
 fn entry(case: u8) -> [u32; CASE_WORDS] {
     let triangles = triangles(case);
@@ -80,9 +80,9 @@ fn faces() -> impl Iterator<Item = [u8; 4]> {
 }
 
 /// For each run of inside corners, the edge that leads into it and the one that leads out.
-fn cuts(case: u8, face: [u8; 4]) -> impl Iterator<Item = (Edge, Edge)> {
+fn cuts(case: u8, face: [u8; 4]) -> impl Iterator<Item = (CellEdge, CellEdge)> {
     let is_inside = move |at: usize| case >> face[at % 4] & 1 == 1;
-    let after = move |at: usize| Edge::between(face[at % 4], face[(at + 1) % 4]);
+    let after = move |at: usize| CellEdge::between(face[at % 4], face[(at + 1) % 4]);
     (0..4).filter(move |&at| !is_inside(at) && is_inside(at + 1)).map(move |at| {
         let run = (at + 1..).take_while(|&at| is_inside(at)).count();
         (after(at), after(at + run))
@@ -91,8 +91,8 @@ fn cuts(case: u8, face: [u8; 4]) -> impl Iterator<Item = (Edge, Edge)> {
 
 /// Each way to put triangles between the ends of `path`. No new side lies in a face, where the next
 /// cell might put one too.
-fn fillings(path: &[Edge]) -> Vec<Vec<Triangle>> {
-    let side = |part: &[Edge]| match part {
+fn fillings(path: &[CellEdge]) -> Vec<Vec<Triangle>> {
+    let side = |part: &[CellEdge]| match part {
         [_, _] => vec![Vec::new()],
         [a, .., b] if !a.shares_a_face(*b) => fillings(part),
         _ => Vec::new(),
@@ -110,7 +110,8 @@ fn fillings(path: &[Edge]) -> Vec<Vec<Triangle>> {
 /// In millionths, so that equal areas compare as equal everywhere.
 fn area(triangles: &[Triangle]) -> i32 {
     let twice = |[a, b, c]: [DVec3; 3]| (b - a).cross(c - a).length();
-    (5e5 * triangles.iter().map(|edges| twice(edges.map(Edge::middle))).sum::<f64>()).round() as i32
+    (5e5 * triangles.iter().map(|edges| twice(edges.map(CellEdge::middle))).sum::<f64>()).round()
+        as i32
 }
 
 #[cfg(test)]
@@ -119,7 +120,7 @@ mod tests {
 
     #[test]
     fn a_lone_corner_is_cut_off_by_a_triangle_that_faces_away_from_it() {
-        let [[a, b, c]] = triangles(1)[..].as_array().unwrap().map(|it| it.map(Edge::middle));
+        let [[a, b, c]] = triangles(1)[..].as_array().unwrap().map(|it| it.map(CellEdge::middle));
         assert_eq!((b - a).cross(c - a), DVec3::splat(0.25));
     }
 
@@ -128,8 +129,8 @@ mod tests {
         for case in 0..=u8::MAX {
             let used: std::collections::BTreeSet<_> =
                 triangles(case).concat().into_iter().collect();
-            let edges = (0..8).flat_map(|start| (0..3).map(move |axis| Edge { start, axis }));
-            let crossed = edges.filter(|&Edge { start, axis }| {
+            let edges = (0..8).flat_map(|start| (0..3).map(move |axis| CellEdge { start, axis }));
+            let crossed = edges.filter(|&CellEdge { start, axis }| {
                 (case >> start ^ case >> (start | 1 << axis)) & 1 == 1
             });
             assert_eq!(used, crossed.collect(), "case {case}");

@@ -7,8 +7,8 @@ use cubecl::prelude::*;
 
 use super::cases::CASE_WORDS;
 use crate::{
-    bits::{count_below, low_bits, nth_bit, pop_lowest, window},
-    walk::{Piece, Pieces, items},
+    math::bits::{count_below, low_bits, nth_bit, pop_lowest, window},
+    walk::{RowPiece, RowPieces, items},
 };
 
 #[derive(CubeType, CubeLaunch)]
@@ -16,7 +16,7 @@ pub(super) struct Cells {
     /// A bit for each voxel.
     inside: Box<[u32]>,
     table: Box<[u32]>,
-    pub pieces: Pieces,
+    pub pieces: RowPieces,
 }
 
 /// An edge that has a vertex: the piece and bit of its owner, and its axis, with 0 for x.
@@ -31,7 +31,7 @@ pub(super) struct Crossing {
 impl Cells {
     /// For each corner of a cell, a bit for each of the piece's. A row that does not exist repeats
     /// the one before.
-    fn corners(&self, piece: &Piece) -> Array<u32> {
+    fn corners(&self, piece: &RowPiece) -> Array<u32> {
         let y_step = select(piece.y + 1 < self.pieces.height, self.pieces.width, 0);
         let z_step =
             select(piece.z + 1 < self.pieces.depth, self.pieces.width * self.pieces.height, 0);
@@ -45,11 +45,11 @@ impl Cells {
     }
 
     /// The piece's voxels that are followed by at least `margin` more in their row.
-    fn with_margin(&self, piece: &Piece, #[comptime] margin: u32) -> u32 {
+    fn with_margin(&self, piece: &RowPiece, #[comptime] margin: u32) -> u32 {
         low_bits((self.pieces.width - margin - piece.x).min(32))
     }
 
-    fn crossed_cells(&self, piece: &Piece, corners: &Array<u32>) -> u32 {
+    fn crossed_cells(&self, piece: &RowPiece, corners: &Array<u32>) -> u32 {
         let mut mixed = 0u32;
         #[unroll]
         for corner in 1..8usize {

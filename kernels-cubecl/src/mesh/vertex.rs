@@ -3,32 +3,40 @@
 use cubecl::prelude::*;
 
 use super::cells::Crossing;
-use crate::walk::Pieces;
+use crate::walk::RowPieces;
 
 /// Lists of ZYX triples.
 #[derive(CubeType, CubeLaunch)]
-pub(super) struct Vertices {
+pub(super) struct VertexWriter {
     positions: Box<[f32]>,
     normals: Box<[f32]>,
     iso: f64,
 }
 
 #[cube]
-impl Vertices {
+impl VertexWriter {
     /// Writes the vertex on `crossing` as `number`. It works in `f64`, so that small steps between
     /// large values survive.
     pub fn write<T: Numeric>(
         &mut self,
         values: &[T],
-        pieces: &Pieces,
+        pieces: &RowPieces,
         crossing: &Crossing,
         number: u32,
     ) {
         let piece = pieces.locate(crossing.piece);
-        let mut axes = Sequence::<Axis>::new();
-        axes.push(Axis { at: piece.z, len: pieces.depth, stride: pieces.height * pieces.width });
-        axes.push(Axis { at: piece.y, len: pieces.height, stride: pieces.width });
-        axes.push(Axis { at: piece.x + crossing.bit, len: pieces.width, stride: 1u32.runtime() });
+        let mut axes = Sequence::<AxisPosition>::new();
+        axes.push(AxisPosition {
+            at: piece.z,
+            len: pieces.depth,
+            stride: pieces.height * pieces.width,
+        });
+        axes.push(AxisPosition { at: piece.y, len: pieces.height, stride: pieces.width });
+        axes.push(AxisPosition {
+            at: piece.x + crossing.bit,
+            len: pieces.width,
+            stride: 1u32.runtime(),
+        });
 
         let start = piece.at + crossing.bit;
         let rows = select(crossing.axis == 1, 1, pieces.height);
@@ -69,14 +77,14 @@ impl Vertices {
 
 /// A voxel's place along one axis.
 #[derive(CubeType)]
-struct Axis {
+struct AxisPosition {
     at: u32,
     len: u32,
     stride: u32,
 }
 
 #[cube]
-impl Axis {
+impl AxisPosition {
     /// NumPy's `gradient` at `voxel`, which lies `step` further along this axis.
     fn slope<T: Numeric>(&self, values: &[T], voxel: u32, step: u32) -> f64 {
         let (back, on) =

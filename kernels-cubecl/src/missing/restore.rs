@@ -1,9 +1,8 @@
 use cubecl::{prelude::*, std::FastDivmod};
 
-use super::are_present;
 use crate::{
     DeviceArray, Result,
-    pointwise::{Lanes, Voxels, Width},
+    pointwise::{Lanes, Voxels, Width, are_present},
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 

@@ -1,11 +1,10 @@
 use cubecl::prelude::*;
 
-use super::is_present;
 use crate::{
     DeviceArray, Result,
-    array::U32,
-    lines::Lines,
-    walk::{items, spread},
+    math::missing::is_present,
+    memory::U32,
+    walk::{Lines, items, spread},
 };
 
 /// More steps than any array has.
@@ -26,7 +25,7 @@ pub fn stand_in_at(voxels: &DeviceArray, holes: &DeviceArray) -> Result<DeviceAr
         return Ok(filled);
     }
     for axis in [2, 1, 0].into_iter().filter(|&axis| axis == 2 || voxels.shape()[2 + axis] > 1) {
-        let (lines, count) = Lines::arg(voxels, axis);
+        let (lines, count) = Lines::arg(voxels.shape(), axis);
         let ((cubes, units), is_first) = (spread(client, count), axis == 2);
         let (from, to) = (voxels.arg(), filled.arg());
         // SAFETY: the lines cover the four arrays, which have one shape.

@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     DeviceArray, Result, Table,
-    array::{F32, U32},
-    lines::Lines,
-    table::{Records, float_at, record_of, word},
-    walk::{items, spread, team, vector_size},
+    memory::{
+        F32, U32,
+        table::{Records, float_at, record_of, word},
+    },
+    walk::{Lines, items, plane, spread, vector_size},
 };
 
 /// Up to this length, searching a line from each voxel beats its envelope, which one unit must build.
@@ -30,7 +31,7 @@ pub enum Metric {
 /// The voxels that distances are measured to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Target {
+pub enum DistanceTo {
     /// Those that are zero.
     Zero,
     /// Those that are not.
@@ -39,7 +40,7 @@ pub enum Target {
     OtherId,
 }
 
-/// Each voxel's distance to the nearest of a [`Target`], as `f32`. It is at most the array's diagonal.
+/// Each voxel's distance to the nearest of a [`DistanceTo`], as `f32`. It is at most the array's diagonal.
 #[derive(Clone, Debug)]
 pub struct Distances {
     /// Each sample's ZYX spacing, and then the diagonal.
@@ -63,20 +64,26 @@ impl Distances {
     }
 
     /// `mask` may be of any type.
-    pub fn launch(&self, mask: &DeviceArray, target: Target) -> Result<DeviceArray> {
+    pub fn launch(&self, mask: &DeviceArray, target: DistanceTo) -> Result<DeviceArray> {
         let (client, shape, metric) = (mask.client(), mask.shape(), self.metric);
         let mut distances = mask.empty_of(F32)?;
         self.records.check(self.records.table(), shape[0])?;
         if mask.is_empty() {
             return Ok(distances);
         }
-        let ruler = |axis: usize| {
+        let measured = |axis: usize| {
             let (words, sample_len) = (self.records.table().arg(client), mask.len() / shape[0]);
-            let lines = Lines::arg(mask, axis).0;
-            RulerLaunch::new(lines, words, self.records.start, sample_len as u32, axis as u32)
+            let lines = Lines::arg(mask.shape(), axis).0;
+            MeasuredLinesLaunch::new(
+                lines,
+                words,
+                self.records.start,
+                sample_len as u32,
+                axis as u32,
+            )
         };
         let sweep = |input: &DeviceArray, output: &DeviceArray, axis, source| {
-            let (cubes, units) = spread(client, Lines::arg(mask, axis).1);
+            let (cubes, units) = spread(client, Lines::arg(mask.shape(), axis).1);
             let (from, to, element) = (input.arg(), output.arg(), input.element());
             // SAFETY: the lines cover the arrays, and each sample has a record.
             unsafe {
@@ -86,16 +93,16 @@ impl Distances {
                     units,
                     from,
                     to,
-                    ruler(axis),
+                    measured(axis),
                     source,
                     element,
                 )
             };
         };
-        sweep(mask, &distances, 2, Source::Mask(target));
+        sweep(mask, &distances, 2, SweepInput::Mask(target));
         for axis in [1, 0].into_iter().filter(|&axis| shape[2 + axis] > 1) {
             let ((cubes, units), next) =
-                (spread(client, Lines::arg(mask, axis).1), mask.empty_of(F32)?);
+                (spread(client, Lines::arg(mask.shape(), axis).1), mask.empty_of(F32)?);
             let (from, to) = (distances.arg(), next.arg());
             if shape[2 + axis] <= MAX_SEARCHED {
                 let lanes = vector_size(client, shape[3 + axis..].iter().product());
@@ -109,12 +116,12 @@ impl Distances {
                         lanes,
                         from,
                         to,
-                        ruler(axis),
+                        measured(axis),
                         metric,
                     )
                 };
             } else if metric == Metric::Manhattan {
-                sweep(&distances, &next, axis, Source::Distances);
+                sweep(&distances, &next, axis, SweepInput::Distances);
             } else {
                 let (sites, starts) = (mask.empty_of(U32)?, mask.empty_of(U32)?);
                 let (sites, starts) = (sites.arg(), starts.arg());
@@ -128,13 +135,13 @@ impl Distances {
                         to,
                         sites,
                         starts,
-                        ruler(axis),
+                        measured(axis),
                     )
                 };
             }
             // A way through another id's voxel is never shorter than the way to the line's first such voxel.
-            if target == Target::OtherId {
-                sweep(mask, &next, axis, Source::Contacts);
+            if target == DistanceTo::OtherId {
+                sweep(mask, &next, axis, SweepInput::Contacts);
             }
             distances = next;
         }
@@ -144,7 +151,7 @@ impl Distances {
 
 /// Lines, and what their samples measure with.
 #[derive(CubeType, CubeLaunch)]
-struct Ruler {
+struct MeasuredLines {
     lines: Lines,
     words: Box<[u32]>,
     records: u32,
@@ -153,7 +160,7 @@ struct Ruler {
 }
 
 #[cube]
-impl Ruler {
+impl MeasuredLines {
     /// The way from voxel `at` to the next on its line.
     fn spacing(&self, at: u32) -> f32 {
         let record = record_of(&self.words, self.records, at / self.sample_len);
@@ -174,8 +181,8 @@ fn parabola(at: u32, site: u32, height: f32, spacing: f32) -> f32 {
 
 /// What a sweep starts from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Source {
-    Mask(Target),
+enum SweepInput {
+    Mask(DistanceTo),
     Distances,
     /// The places where the input's id changes. It only lowers what the output has already.
     Contacts,
@@ -186,14 +193,14 @@ enum Source {
 fn sweep<T: Numeric>(
     input: &[T],
     output: &mut [f32],
-    ruler: &Ruler,
-    #[comptime] source: Source,
+    measured: &MeasuredLines,
+    #[comptime] source: SweepInput,
     #[define(T)] _element: ElemType,
 ) {
-    let lines = &ruler.lines;
+    let lines = &measured.lines;
     for line in items(lines.count) {
         let first = lines.first(line);
-        let (spacing, diagonal) = (ruler.spacing(first) as f64, ruler.diagonal(first) as f64);
+        let (spacing, diagonal) = (measured.spacing(first) as f64, measured.diagonal(first) as f64);
         #[unroll]
         for way in 0..2usize {
             // A sum of many steps would round too often in `f32`.
@@ -203,25 +210,28 @@ fn sweep<T: Numeric>(
             for step in 0..lines.length {
                 let index = if comptime!(way == 0) { step } else { lines.length - 1 - step };
                 let at = (first + index * lines.stride) as usize;
-                if comptime!(matches!(source, Source::Mask(Target::OtherId) | Source::Contacts)) {
+                if comptime!(matches!(
+                    source,
+                    SweepInput::Mask(DistanceTo::OtherId) | SweepInput::Contacts
+                )) {
                     reach = select(input[at] == previous, reach, 0.0f64);
                     previous = input[at];
                 }
-                let own = if comptime!(way == 1 || source == Source::Contacts) {
+                let own = if comptime!(way == 1 || source == SweepInput::Contacts) {
                     output[at] as f64
-                } else if comptime!(source == Source::Distances) {
+                } else if comptime!(source == SweepInput::Distances) {
                     f64::cast_from(input[at])
                 } else {
                     let is_zero = input[at] == T::from_int(0);
                     select(
-                        is_zero == comptime!(source == Source::Mask(Target::NonZero)),
+                        is_zero == comptime!(source == SweepInput::Mask(DistanceTo::NonZero)),
                         diagonal,
                         0.0f64,
                     )
                 };
                 reach += spacing;
                 output[at] = nearer(own, reach) as f32;
-                if comptime!(source != Source::Contacts) {
+                if comptime!(source != SweepInput::Contacts) {
                     reach = nearer(own, reach);
                 }
             }
@@ -239,13 +249,13 @@ fn nearer(a: f64, b: f64) -> f64 {
 fn search<N: Size>(
     input: &[Vector<f32, N>],
     output: &mut [Vector<f32, N>],
-    ruler: &Ruler,
+    measured: &MeasuredLines,
     #[comptime] metric: Metric,
 ) {
-    let lines = &ruler.lines;
+    let lines = &measured.lines;
     let stride = lines.stride / N::value() as u32;
     for at in items(output.len() as u32) {
-        let spacing = ruler.spacing(at * N::value() as u32);
+        let spacing = measured.spacing(at * N::value() as u32);
         let back = at / stride % lines.length;
         let ahead = lines.length - 1 - back;
         let mut best = cost::<N>(input[at as usize], metric);
@@ -285,15 +295,15 @@ fn envelop(
     output: &mut [f32],
     sites: &mut [u32],
     starts: &mut [u32],
-    ruler: &Ruler,
+    measured: &MeasuredLines,
 ) {
-    let lanes = team::lanes();
-    let lines = &ruler.lines;
+    let plane_size = plane::size();
+    let lines = &measured.lines;
     for line in items(lines.count) {
         let first = lines.first(line);
-        let (spacing, diagonal) = (ruler.spacing(first), ruler.diagonal(first));
+        let (spacing, diagonal) = (measured.spacing(first), measured.diagonal(first));
         // A core reuses one stack, which stays in its cache. A GPU's lie side by side.
-        let (bottom, rise) = if comptime!(lanes == 1) {
+        let (bottom, rise) = if comptime!(plane_size == 1) {
             (UNIT_POS_X.min(lines.count - 1) * lines.length, 1u32.runtime())
         } else {
             (line, lines.count)

@@ -2,22 +2,7 @@
 //! array that are not zero. Erosion and dilation are [filters](crate::filter::Algebra).
 
 mod distance;
+mod holes;
 
-pub use distance::{Distances, Metric, Target};
-
-use crate::{
-    DeviceArray, Result, Selection,
-    components::{
-        Connectivity, Labelling,
-        seeded::{Seeds, seeded},
-    },
-};
-
-/// `scipy.ndimage.binary_fill_holes` in `rank` axes, as `u8`. `connectivity` is the background's.
-pub fn fill_holes(
-    mask: &DeviceArray,
-    connectivity: Connectivity,
-    rank: usize,
-) -> Result<DeviceArray> {
-    seeded(mask, Labelling::new(connectivity).selection(Selection::Zero), Seeds::Edge(rank))
-}
+pub use distance::{DistanceTo, Distances, Metric};
+pub use holes::fill_holes;

@@ -9,7 +9,7 @@ use cubecl::prelude::*;
 use super::{Pointwise, SiteExpand, Voxels};
 use crate::{
     Table,
-    table::{Records, along_axes, word},
+    memory::table::{Records, along_axes, word},
 };
 
 /// A [`Pointwise`] function, with what it needs to know of each sample.

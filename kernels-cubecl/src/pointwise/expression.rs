@@ -3,8 +3,8 @@ use cubecl::{intrinsic, prelude::*, std::FastDivmod};
 use super::{Call, Lanes, Site, Voxels, Width, call::Function};
 use crate::{
     DeviceArray, Error, Result, Table,
-    missing::are_present,
-    table::{float_at, record_of},
+    memory::table::{float_at, record_of},
+    pointwise::are_present,
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 
@@ -37,11 +37,21 @@ impl<'a> Expression<'a> {
     /// Makes all the calls, in one launch.
     pub fn store(&self) -> Result<DeviceArray> {
         let (client, output) = (self.input.client(), self.input.empty_like()?);
-        let Some((formula, walk, lanes)) = self.prepare(Access::Stream)? else { return Ok(output) };
-        // SAFETY: `prepare` has checked the formula against the walk, and `output` has its shape.
+        let Some((expression, walk, lanes)) = self.prepare(Access::Stream)? else {
+            return Ok(output);
+        };
+        // SAFETY: `prepare` has checked the expression against the walk, and `output` has its shape.
         unsafe {
             let (count, dim) = (walk.cube_count(), walk.cube_dim());
-            store::launch_unchecked(client, count, dim, lanes, formula, output.arg(), walk.arg());
+            store::launch_unchecked(
+                client,
+                count,
+                dim,
+                lanes,
+                expression,
+                output.arg(),
+                walk.arg(),
+            );
         }
         Ok(output)
     }
@@ -50,7 +60,7 @@ impl<'a> Expression<'a> {
     pub(crate) fn prepare(
         &self,
         access: Access,
-    ) -> Result<Option<(FormulaLaunch, WalkPlan, VectorSize)>> {
+    ) -> Result<Option<(DeviceExpressionLaunch, WalkPlan, VectorSize)>> {
         self.input.expect_f32("arithmetic")?;
         if self.input.is_empty() {
             return Ok(None);
@@ -58,15 +68,15 @@ impl<'a> Expression<'a> {
         let (client, [samples, channels, depth, height, width]) =
             (self.input.client(), self.input.shape());
         let table = self.calls.first().map(|(call, ..)| call.numbers.table());
-        let links = self.calls.iter().map(|&(call, statistics, fields)| {
-            self.link(table.expect("there is a call"), call, statistics, fields)
+        let calls = self.calls.iter().map(|&(call, statistics, fields)| {
+            self.bind(table.expect("there is a call"), call, statistics, fields)
         });
         let lanes = vector_size(client, width);
         let columns = depth * height * width / lanes;
-        let formula = FormulaLaunch::new(
+        let expression = DeviceExpressionLaunch::new(
             self.input.arg(),
             table.map(|table| table.arg(client)).into_iter().collect(),
-            links.collect::<Result<_>>()?,
+            calls.collect::<Result<_>>()?,
             channels as u32,
             depth as u32,
             height as u32,
@@ -74,16 +84,16 @@ impl<'a> Expression<'a> {
             (width / lanes) as u32,
             columns as u32,
         );
-        Ok(Some((formula, WalkPlan::new(client, access, samples * channels, columns), lanes)))
+        Ok(Some((expression, WalkPlan::new(client, access, samples * channels, columns), lanes)))
     }
 
-    fn link(
+    fn bind(
         &self,
         table: &Table,
         call: &Call,
         statistics: &[DeviceArray],
         fields: &[DeviceArray],
-    ) -> Result<LinkLaunch> {
+    ) -> Result<BoundCallLaunch> {
         let shape @ [samples, channels, depth, height, width] = self.input.shape();
         call.numbers.check(table, samples)?;
         call.keys.check(table, samples)?;
@@ -97,16 +107,16 @@ impl<'a> Expression<'a> {
             let count = array.shape()[4];
             array.expect_f32("a statistic")?;
             array.expect_shape("a statistic", [samples, channels, 1, 1, count])?;
-            Ok(StatisticsLaunch::new(array.arg(), count))
+            Ok(StatisticsInputLaunch::new(array.arg(), count))
         });
         let fields = fields.iter().map(|array| {
             let is_shared = array.shape()[1] == 1;
             let channels = if is_shared { 1 } else { channels };
             array.expect_f32("a field")?;
             array.expect_shape("a field", [samples, channels, depth, height, width])?;
-            Ok(FieldLaunch::new(array.arg(), is_shared))
+            Ok(FieldInputLaunch::new(array.arg(), is_shared))
         });
-        Ok(LinkLaunch::new(
+        Ok(BoundCallLaunch::new(
             call.numbers.start,
             call.keys.start,
             call.profiles.iter().map(|(profiles, _)| profiles.start).collect(),
@@ -121,11 +131,11 @@ impl<'a> Expression<'a> {
 
 /// The device's side of an [`Expression`]. A column is one vector of a channel.
 #[derive(CubeType, CubeLaunch)]
-pub(crate) struct Formula {
+pub(crate) struct DeviceExpression {
     input: Box<[Voxels]>,
-    /// One table, or none if there is no link.
+    /// One table, or none if there is no call.
     words: Sequence<Box<[u32]>>,
-    links: Sequence<Link>,
+    calls: Sequence<BoundCall>,
     channels: FastDivmod<u32>,
     depth: u32,
     height: u32,
@@ -135,12 +145,12 @@ pub(crate) struct Formula {
 }
 
 #[derive(CubeType, CubeLaunch)]
-struct Link {
+struct BoundCall {
     numbers: u32,
     keys: u32,
     profiles: Sequence<u32>,
-    statistics: Sequence<Statistics>,
-    fields: Sequence<Field>,
+    statistics: Sequence<StatisticsInput>,
+    fields: Sequence<FieldInput>,
     #[cube(comptime)]
     count: usize,
     #[cube(comptime)]
@@ -150,31 +160,31 @@ struct Link {
 }
 
 #[derive(CubeType, CubeLaunch)]
-struct Statistics {
+struct StatisticsInput {
     values: Box<[f32]>,
     #[cube(comptime)]
     count: usize,
 }
 
 #[derive(CubeType, CubeLaunch)]
-struct Field {
+struct FieldInput {
     voxels: Box<[Voxels]>,
     #[cube(comptime)]
     is_shared: bool,
 }
 
 #[cube]
-impl Formula {
+impl DeviceExpression {
     /// The value of a column of the channel `row`, which is counted through the batch.
     pub fn at(&self, row: u32, column: u32) -> Voxels {
         let mut value = self.input[(row * self.columns + column) as usize];
         #[unroll]
-        for number in 0..self.links.len() {
-            let link = &self.links[number];
-            let record = record_of(&self.words[0usize], link.numbers, self.channels.div(row));
+        for number in 0..self.calls.len() {
+            let call = &self.calls[number];
+            let record = record_of(&self.words[0usize], call.numbers, self.channels.div(row));
             if record != 0 {
-                let result = invoke(value, &self.site(link, record, row, column), link.function);
-                value = if link.keeps_missing {
+                let result = invoke(value, &self.site(call, record, row, column), call.function);
+                value = if call.keeps_missing {
                     select_many(are_present(value), result, value)
                 } else {
                     result
@@ -184,7 +194,7 @@ impl Formula {
         value
     }
 
-    fn site(&self, link: &Link, record: usize, row: u32, column: u32) -> Site {
+    fn site(&self, call: &BoundCall, record: usize, row: u32, column: u32) -> Site {
         let words = &self.words[0usize];
         let (sample, channel) = self.channels.div_mod(row);
         let (line, vector) = self.columns_per_row.div_mod(column);
@@ -193,14 +203,14 @@ impl Formula {
 
         let mut numbers = Sequence::new();
         #[unroll]
-        for index in 0..link.count {
+        for index in 0..call.count {
             numbers.push(float_at(words, record + index));
         }
 
         let mut statistics = Sequence::new();
         #[unroll]
-        for array in 0..link.statistics.len() {
-            let array = &link.statistics[array];
+        for array in 0..call.statistics.len() {
+            let array = &call.statistics[array];
             #[unroll]
             for index in 0..array.count {
                 statistics.push(array.values[row as usize * array.count + index]);
@@ -209,16 +219,16 @@ impl Formula {
 
         let mut fields = Sequence::new();
         #[unroll]
-        for field in 0..link.fields.len() {
-            let field = &link.fields[field];
+        for field in 0..call.fields.len() {
+            let field = &call.fields[field];
             let row = if field.is_shared { sample } else { row };
             fields.push(field.voxels[(row * self.columns + column) as usize]);
         }
 
         let mut profiles = Sequence::new();
         #[unroll]
-        for only in 0..link.profiles.len() {
-            let start = record_of(words, link.profiles[only], sample) as u32;
+        for only in 0..call.profiles.len() {
+            let start = record_of(words, call.profiles[only], sample) as u32;
             let mut along_x = Vector::<f32, Lanes>::new(0.0f32);
             #[unroll]
             for lane in 0..Lanes::value() {
@@ -241,8 +251,8 @@ impl Formula {
         position.push(Vector::new(x as f32) + lanes);
 
         let mut key = Sequence::new();
-        key.push(words[record_of(words, link.keys, sample)]);
-        key.push(words[record_of(words, link.keys, sample) + 1]);
+        key.push(words[record_of(words, call.keys, sample)]);
+        key.push(words[record_of(words, call.keys, sample) + 1]);
 
         let index = (channel * self.columns + column) * Lanes::value() as u32;
         Site { numbers, statistics, fields, profiles, position, key, channel, index }
@@ -256,11 +266,11 @@ fn invoke(x: Voxels, site: &Site, #[comptime] function: Function) -> Voxels {
 }
 
 #[cube(launch_unchecked)]
-fn store(_width: Width, formula: &Formula, output: &mut [Voxels], walk: Walk) {
+fn store(_width: Width, expression: &DeviceExpression, output: &mut [Voxels], walk: Walk) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
         for column in range_stepped(run.first, run.end, walk.lanes()) {
-            output[(run.offset + column) as usize] = formula.at(run.row, column);
+            output[(run.offset + column) as usize] = expression.at(run.row, column);
         }
     }
 }

@@ -13,8 +13,8 @@ mod width;
 
 pub use call::Call;
 use cubecl::prelude::*;
+pub(crate) use expression::DeviceExpression;
 pub use expression::Expression;
-pub(crate) use expression::Formula;
 pub use site::{Site, SiteExpand};
 pub(crate) use width::Width;
 
@@ -55,4 +55,10 @@ pub fn all(value: f32) -> Voxels {
 #[cube]
 pub fn limit(x: Voxels, low: Voxels, high: Voxels) -> Voxels {
     select_many(x.less_than(&low), low, select_many(x.greater_than(&high), high, x))
+}
+
+/// For each lane, whether its voxel is not missing.
+#[cube]
+pub fn are_present(x: Voxels) -> Vector<bool, Lanes> {
+    x.abs().less_than(&all(f32::INFINITY))
 }

@@ -2,8 +2,8 @@ use cubecl::prelude::*;
 
 use super::{Lanes, Voxels};
 use crate::{
+    math::summary::{MAXIMUM, MEAN, MINIMUM, STD},
     random::{normal, uniform},
-    statistics::{MAXIMUM, MEAN, MINIMUM, STD},
 };
 
 /// All that a [`Pointwise`](super::Pointwise) function may know besides its voxels.

@@ -4,8 +4,8 @@ use cubecl::prelude::*;
 
 use super::{BrickShape, Checks, lattice::FRACTION_BITS, validity::Rules};
 use crate::{
-    array::{F32, F64},
-    missing::{blend_present, is_present},
+    math::missing::{blend_present, is_present},
+    memory::{F32, F64},
 };
 
 const FRACTION_STEP: f32 = 1.0 / (1u64 << FRACTION_BITS) as f32;
@@ -79,7 +79,7 @@ fn fraction(position: u64) -> f32 {
 
 /// Where a tile's page table lies among all the tables.
 #[derive(CubeType)]
-pub(super) struct Table {
+pub(super) struct BrickTable {
     pub start: u32,
     pub slice_stride: u32,
     pub row_stride: u32,
@@ -113,7 +113,7 @@ impl Mode {
 }
 
 #[cube]
-impl Table {
+impl BrickTable {
     /// `rules` is where the tile's validity has its record, if the launch has checks.
     pub fn new(
         start: u32,
@@ -121,14 +121,14 @@ impl Table {
         row_stride: u32,
         rules: usize,
         #[comptime] mode: Mode,
-    ) -> Table {
+    ) -> BrickTable {
         let rules = Rules {
             record: rules,
             checks: comptime!(mode.checks),
             reads_floats: comptime!(mode.reads_floats),
             writes_floats: comptime!(mode.writes_floats),
         };
-        Table { start, slice_stride, row_stride, brick: comptime!(mode.brick), rules }
+        BrickTable { start, slice_stride, row_stride, brick: comptime!(mode.brick), rules }
     }
 
     /// The index in the pool of a voxel.
@@ -158,7 +158,7 @@ fn low_bits(value: u32, #[comptime] bits: u32) -> u32 {
 pub(super) fn nearest<Stored: Numeric, Out: Numeric>(
     pool: &[Stored],
     pages: &[u32],
-    table: &Table,
+    table: &BrickTable,
     at: &Position,
 ) -> Out {
     let (z, y, x) = (floor(at.z), floor(at.y), floor(at.x));
@@ -179,7 +179,7 @@ pub(super) fn nearest<Stored: Numeric, Out: Numeric>(
 pub(super) fn copy_row<Stored: Numeric, Out: Numeric>(
     pool: &[Stored],
     pages: &[u32],
-    table: &Table,
+    table: &BrickTable,
     at: &Position,
     output: &mut [Out],
     start: u32,
@@ -217,7 +217,7 @@ pub(super) fn copy_row<Stored: Numeric, Out: Numeric>(
 pub(super) fn corners<Stored: Numeric>(
     pool: &[Stored],
     pages: &[u32],
-    table: &Table,
+    table: &BrickTable,
     at: &Position,
 ) -> Array<Stored> {
     let (z0, y0, x0) = (floor(at.z), floor(at.y), floor(at.x));
@@ -253,7 +253,7 @@ pub(super) fn corners<Stored: Numeric>(
 pub(super) fn trilinear<Stored: Numeric, Real: Float>(
     pool: &[Stored],
     pages: &[u32],
-    table: &Table,
+    table: &BrickTable,
     at: &Position,
 ) -> Real {
     let (voxels, rules) = (corners::<Stored>(pool, pages, table, at), &table.rules);

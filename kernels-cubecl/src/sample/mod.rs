@@ -9,9 +9,9 @@
 //! Any tile may have a [`Validity`], which keeps it to a box and marks missing voxels.
 
 mod brick;
-mod kernel;
 mod lattice;
-mod launch;
+mod lattice_kernel;
+mod lattice_launch;
 mod lookup;
 mod pool;
 mod ray_kernel;
@@ -19,11 +19,12 @@ mod ray_launch;
 mod rays;
 mod route_kernel;
 mod route_launch;
+mod tiles;
 mod validity;
 
 pub use brick::{BrickRange, BrickShape, PAGE_BYTES};
 pub use lattice::{Interpolation, Lattice};
-pub use launch::{Tile, TileSet, sample};
+pub use lattice_launch::{Tile, TileSet, sample};
 pub use pool::{BrickPool, HostPages};
 pub use ray_launch::{RaySet, sample_rays};
 pub use rays::{Ray, RayTile, Rays};

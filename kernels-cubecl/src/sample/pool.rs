@@ -4,8 +4,8 @@ use cubecl::{bytes::Bytes, prelude::*, server::Handle};
 
 use super::PAGE_BYTES;
 use crate::{
-    Claim, Error, Result,
-    array::{allocate, upload, whole_buffer},
+    DevicePointer, Error, Result,
+    memory::{allocate, upload, whole_buffer},
     walk::{Access, Walk, WalkPlan, is_cpu, vector_size},
 };
 
@@ -21,7 +21,7 @@ pub struct BrickPool {
     client: Client,
     pub(super) handle: Handle,
     pages: usize,
-    on_host: Option<Claim>,
+    on_host: Option<DevicePointer>,
     /// Where uploads wait to be scattered. Copies that no launch divides keep the bus busy.
     landing: Option<Handle>,
     /// The page of each brick there.
@@ -30,7 +30,7 @@ pub struct BrickPool {
 
 /// Some pages of a pool on the CPU, which any thread may fill in place.
 pub struct HostPages {
-    memory: Claim,
+    memory: DevicePointer,
     pages: Vec<u32>,
 }
 
@@ -59,7 +59,7 @@ impl BrickPool {
         let handle = allocate_pages(client, pages)?;
         Ok(Self {
             client: client.clone(),
-            on_host: is_cpu(client).then(|| Claim::of(client, &handle)).transpose()?,
+            on_host: is_cpu(client).then(|| DevicePointer::of(client, &handle)).transpose()?,
             handle,
             pages,
             landing: None,

@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use super::{
     Checks,
     lattice::FRACTION_BITS,
-    lookup::{Mode, Position, Table, nearest, trilinear},
+    lookup::{BrickTable, Mode, Position, nearest, trilinear},
     rays::RAY_FRACTION_BITS,
 };
 use crate::walk::Walk;
@@ -24,7 +24,7 @@ pub(super) const HOLE: u32 = u32::MAX;
 
 /// The layers of the thickest tile, and the strides of the output.
 #[derive(CubeType, CubeLaunch)]
-pub(super) struct Layout {
+pub(super) struct TileLayers {
     tile_layers: u32,
     slice_stride: u32,
     row_stride: u32,
@@ -37,28 +37,28 @@ pub(super) fn sample_ray_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
     records: &[u32],
     rays: &[u32],
     output: &mut [Out],
-    layout: Layout,
+    sizes: TileLayers,
     walk: Walk,
     #[comptime] mode: Mode,
     #[define(Stored, Out, Real)] _types: [ElemType; 3],
 ) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
-        let layer = run.row % layout.tile_layers;
+        let layer = run.row % sizes.tile_layers;
         let record =
-            (run.row / layout.tile_layers) as usize * comptime!(RECORD_WORDS + mode.checks.words());
+            (run.row / sizes.tile_layers) as usize * comptime!(RECORD_WORDS + mode.checks.words());
         let (layers, width) = (records[record + SHAPE], records[record + SHAPE + 2]);
 
         if layer < layers {
             let end = run.end.min(records[record + SHAPE + 1] * width);
-            let table = Table::new(record as u32, 4u32, 2u32, record + RECORD_WORDS, mode);
+            let table = BrickTable::new(record as u32, 4u32, 2u32, record + RECORD_WORDS, mode);
             let fill = records[record + FILL_PAGE] as usize * comptime!(mode.brick.voxels());
             let ray_words = select(layers > 1, 6u32, 3u32);
-            let first = records[record + OUTPUT_START] + layer * layout.slice_stride;
+            let first = records[record + OUTPUT_START] + layer * sizes.slice_stride;
 
             for pixel in range_stepped(run.first, end, walk.lanes()) {
                 let ray = (records[record + RAYS_START] + pixel * ray_words) as usize;
-                let to = (first + pixel / width * (layout.row_stride - width) + pixel) as usize;
+                let to = (first + pixel / width * (sizes.row_stride - width) + pixel) as usize;
                 if rays[ray] == HOLE {
                     output[to] = if comptime!(mode.checks == Checks::None) {
                         Out::cast_from(pool[fill])

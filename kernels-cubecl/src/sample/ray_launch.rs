@@ -6,14 +6,14 @@ use cubecl::prelude::*;
 
 use super::{
     BrickPool, BrickShape, Checks, RayTile, Validity,
-    launch::{expect_blends, output_start, page_of, validity_record},
     lookup::Mode,
-    ray_kernel::{self as kernel, LayoutLaunch, sample_ray_tiles},
+    ray_kernel::{self as kernel, TileLayersLaunch, sample_ray_tiles},
     rays::{RAY_FRACTION_BITS, WHOLE},
+    tiles::{expect_blends, output_start, page_of, validity_record},
 };
 use crate::{
     DeviceArray, Error, Result,
-    array::{upload, whole_buffer},
+    memory::{upload, whole_buffer},
     walk::{Access, WalkPlan},
 };
 
@@ -26,12 +26,12 @@ pub struct RaySet {
     stored: ElemType,
     brick: BrickShape,
     checks: Checks,
-    tiles: Vec<Entry>,
+    tiles: Vec<RayEntry>,
     rays: Vec<u32>,
 }
 
 #[derive(Clone, Debug)]
-struct Entry {
+struct RayEntry {
     /// Brick numbers: the page table, then the brick of fill values.
     bricks: [u32; 9],
     rays_start: u32,
@@ -66,13 +66,14 @@ impl RaySet {
                 tile.brick, self.brick
             )));
         }
-        if self.rays.len() + self.tiles.len() * size_of::<Entry>() / size_of::<u32>() > MAX_WORDS {
+        if self.rays.len() + self.tiles.len() * size_of::<RayEntry>() / size_of::<u32>() > MAX_WORDS
+        {
             return Err(Error::Mismatch(
                 "the positions of one batch take more than the limit of 2 GiB".into(),
             ));
         }
         let [layer, row, column] = tile.corner();
-        self.tiles.push(Entry {
+        self.tiles.push(RayEntry {
             bricks: from_fn(|entry| table.get(entry).copied().unwrap_or(fill)),
             rays_start: self.rays.len() as u32,
             position: [sample, channel, layer, row, column],
@@ -104,7 +105,7 @@ impl RaySet {
     }
 }
 
-impl Entry {
+impl RayEntry {
     fn record(&self, pages: &[u32], output: &DeviceArray) -> Result<[u32; kernel::RECORD_WORDS]> {
         let mut record = [0; kernel::RECORD_WORDS];
         for (entry, &brick) in record.iter_mut().zip(&self.bricks) {
@@ -161,7 +162,7 @@ pub fn sample_rays(
             whole_buffer(upload(client, records), size_of::<u32>()),
             whole_buffer(upload(client, set.rays), size_of::<u32>()),
             output.arg(),
-            LayoutLaunch::new(layers as u32, height * width, width),
+            TileLayersLaunch::new(layers as u32, height * width, width),
             walk.arg(),
             mode,
             types,

@@ -1,17 +1,18 @@
 //! The device's side of sampling along a route.
 
-use cubecl::{prelude::*, std::FastDivmod};
+use cubecl::prelude::*;
 
 use super::{
     Checks,
-    lookup::{Mode, Position, Table, corners, nearest, trilinear},
+    lookup::{BrickTable, Mode, Position, corners, nearest, trilinear},
+    tiles::TileRows,
 };
 use crate::{
-    missing::corner_weight,
+    math::missing::corner_weight,
     walk::Walk,
     warp::{
         largest_coverage,
-        trace::{Edge, ONE, Path, position_of},
+        trace::{BorderFill, DeviceRoute, ONE, position_of},
     },
 };
 
@@ -30,23 +31,14 @@ pub(super) const TABLE_STRIDES: usize = 18;
 pub(super) const BLENDS: usize = 20;
 pub(super) const RECORD_WORDS: usize = 21;
 
-/// The rows of the largest tile, and the strides of the output.
-#[derive(CubeType, CubeLaunch)]
-pub(super) struct Layout {
-    tile_depth: FastDivmod<u32>,
-    tile_height: FastDivmod<u32>,
-    slice_stride: u32,
-    row_stride: u32,
-}
-
 /// A row of the walk is a row of a tile. The record of a tile's validity lies before its page table.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub(super) fn sample_route_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
     pool: &[Stored],
     words: &[u32],
-    path: &Path,
+    route: &DeviceRoute,
     output: &mut [Out],
-    layout: Layout,
+    rows: TileRows,
     walk: Walk,
     #[comptime] mode: Mode,
     #[comptime] votes: bool,
@@ -54,12 +46,12 @@ pub(super) fn sample_route_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
 ) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
-        let (slice, j) = layout.tile_height.div_mod(run.row);
-        let (tile, k) = layout.tile_depth.div_mod(slice);
+        let (slice, j) = rows.tile_height.div_mod(run.row);
+        let (tile, k) = rows.tile_depth.div_mod(slice);
         let record = tile as usize * RECORD_WORDS;
         if k < words[record + OUTPUT_SHAPE] && j < words[record + OUTPUT_SHAPE + 1] {
             let first_entry = words[record + TABLE_START];
-            let table = Table::new(
+            let table = BrickTable::new(
                 first_entry,
                 words[record + TABLE_STRIDES],
                 words[record + TABLE_STRIDES + 1],
@@ -69,8 +61,7 @@ pub(super) fn sample_route_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
             let (sample, blends) = (words[record + SAMPLE], words[record + BLENDS] != 0);
             let (z, y) = (words[record + OUTPUT_ORIGIN] + k, words[record + OUTPUT_ORIGIN + 1] + j);
             let left = words[record + OUTPUT_ORIGIN + 2];
-            let row =
-                words[record + CHANNEL_START] + z * layout.slice_stride + y * layout.row_stride;
+            let row = words[record + CHANNEL_START] + z * rows.slice_stride + y * rows.row_stride;
             let mut origin = Sequence::<i64>::new();
             let mut first = Sequence::<i64>::new();
             let mut last = Sequence::<i64>::new();
@@ -83,11 +74,11 @@ pub(super) fn sample_route_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
                 last.push(i32::reinterpret(words[record + comptime!(SOURCE_LAST + axis)]) as i64);
             }
 
-            let loaded = path.preload(sample);
+            let loaded = route.preload(sample);
             let end = run.end.min(words[record + OUTPUT_SHAPE + 2]);
             for i in range_stepped(run.first, end, walk.lanes()) {
                 let mut position = position_of(z, y, left + i);
-                let edge = path.trace(sample, &loaded, &mut position);
+                let edge = route.trace(sample, &loaded, &mut position);
                 let mut is_ours = true;
                 #[unroll]
                 for axis in 0..3usize {
@@ -102,7 +93,7 @@ pub(super) fn sample_route_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
                         x: u64::reinterpret(position[2usize]),
                     };
                     let to = (row + left + i) as usize;
-                    let fill = path.fill::<Out>(sample, &edge, 0.0f32);
+                    let fill = route.fill::<Out>(sample, &edge, 0.0f32);
                     if !blends {
                         output[to] = select(
                             edge.is_outside,
@@ -126,9 +117,9 @@ pub(super) fn sample_route_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
 fn vote<Stored: Numeric, Out: Numeric>(
     pool: &[Stored],
     words: &[u32],
-    table: &Table,
+    table: &BrickTable,
     at: &Position,
-    edge: &Edge,
+    edge: &BorderFill,
     fill: Out,
 ) -> Out {
     let (voxels, fractions, rules) =

@@ -6,13 +6,13 @@ use cubecl::prelude::*;
 
 use super::{
     BrickPool, BrickRange, BrickShape, Checks, Validity,
-    launch::{expect_blends, output_start, page_of, validity_record},
     lookup::Mode,
-    route_kernel::{self as kernel, LayoutLaunch, sample_route_tiles},
+    route_kernel::{self as kernel, sample_route_tiles},
+    tiles::{TileRowsLaunch, expect_blends, output_start, page_of, validity_record},
 };
 use crate::{
     DeviceArray, Error, Result,
-    array::{upload, whole_buffer},
+    memory::{upload, whole_buffer},
     walk::{Access, WalkPlan},
     warp::{Resampling, Route},
 };
@@ -137,11 +137,11 @@ pub fn sample_routes(
 
     DeviceArray::checked_len([set.tiles.len(), 1, depth, height, width.div_ceil(128)])?;
     let (client, [samples, .., output_height, output_width]) = (output.client(), output.shape());
-    let path = route.path(client, samples, fields)?;
+    let on_device = route.arg(client, samples, fields)?;
     let walk = WalkPlan::new(client, Access::Gather, set.tiles.len() * depth * height, width);
     let (mode, types) = Mode::new(set.brick, set.checks, set.stored, output.element());
     let layout = [depth, height, output_height * output_width, output_width].map(|it| it as u32);
-    // SAFETY: every tile lies in the output, and `path` is checked. The kernel reads only at positions
+    // SAFETY: every tile lies in the output, and `on_device` is checked. The kernel reads only at positions
     // within a tile's source, which its table covers, and that names only pages of the pool.
     unsafe {
         sample_route_tiles::launch_unchecked(
@@ -151,9 +151,9 @@ pub fn sample_routes(
             pool.address_type(set.stored.size()),
             whole_buffer(pool.handle.clone(), set.stored.size()),
             whole_buffer(upload(client, words), size_of::<u32>()),
-            path,
+            on_device,
             output.arg(),
-            LayoutLaunch::new(layout[0], layout[1], layout[2], layout[3]),
+            TileRowsLaunch::new(layout[0], layout[1], layout[2], layout[3]),
             walk.arg(),
             mode,
             votes,

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::lattice::FRACTION_BITS;
-use crate::table::{id_at, id_words};
+use crate::memory::table::{id_at, id_words};
 
 // A tile's record of its validity, in 32-bit words. Voxels count from the first of its page table.
 const FIRST: usize = 0;

@@ -1,14 +1,14 @@
 use cubecl::prelude::*;
 
 use super::{
-    ledger::{Ledger, LedgerPlan, TILE, first_item, worker_units},
     needs,
+    tile_status::{ScanPlan, TILE, TileStatus, first_item, worker_units},
 };
 use crate::{
     DeviceArray, Result, Scratch, Selection, Total,
-    bits::pop_lowest,
+    math::bits::pop_lowest,
     selection::{Selector, SelectorPlan},
-    walk::team,
+    walk::plane,
 };
 
 /// A unit keeps a bit for each value, so a tile can be longer than a sum's.
@@ -28,7 +28,7 @@ pub fn compact(
     let SelectorPlan { arg: selector, width } = selection.plan(values)?;
     scratch.split(client, needs(len))?;
     let tile = if len / (LONG_TILE as usize) < LEAST_LONG_TILES { 2 * TILE } else { LONG_TILE };
-    let LedgerPlan { cubes, units, arg, total } = LedgerPlan::new(client, len, tile, scratch)?;
+    let ScanPlan { cubes, units, arg, total } = ScanPlan::new(client, len, tile, scratch)?;
     // SAFETY: the selector reads only the values that there are, each write is checked against the
     // capacity, and the ledger has an entry for each tile.
     unsafe {
@@ -55,38 +55,38 @@ fn list_selected<T: Numeric, N: Size>(
     selector: Selector,
     indices: &mut [u32],
     capacity: u32,
-    ledger: &mut Ledger,
+    status: &mut TileStatus,
     #[comptime] tile_words: u32,
     #[define(T)] _element: ElemType,
 ) {
-    let (lanes, units) = (team::lanes(), worker_units());
+    let (plane_size, units) = (plane::size(), worker_units());
     let rounds = comptime!(tile_words / units);
     let mut held = Array::<u32>::new(comptime!(rounds as usize));
     loop {
-        let tile = ledger.draw();
-        if tile >= ledger.tiles {
+        let tile = status.next_tile();
+        if tile >= status.tiles {
             break;
         }
         let first = tile * tile_words + first_item(rounds);
         let mut own = 0u32;
-        #[unroll(lanes > 1)]
+        #[unroll(plane_size > 1)]
         for round in 0..rounds {
-            let bits = selector.word::<T, N>(values, first + round * lanes);
+            let bits = selector.word::<T, N>(values, first + round * plane_size);
             held[round as usize] = bits;
             own += bits.count_ones();
         }
 
-        let mut carry = ledger.before(tile, own as u64);
-        #[unroll(lanes > 1)]
+        let mut carry = status.before(tile, own as u64);
+        #[unroll(plane_size > 1)]
         for round in 0..rounds {
             let mut bits = held[round as usize];
-            let mut place = team::advance(&mut carry, bits.count_ones());
+            let mut place = plane::advance(&mut carry, bits.count_ones());
             while bits != 0 && place < capacity {
-                indices[place as usize] = 32 * (first + round * lanes) + pop_lowest(&mut bits);
+                indices[place as usize] = 32 * (first + round * plane_size) + pop_lowest(&mut bits);
                 place += 1;
             }
         }
-        if ledger.is_single_round() {
+        if status.is_single_round() {
             break;
         }
     }

@@ -1,14 +1,15 @@
 //! Running sums of `u32`, and compaction, each in one pass over an array in C order.
 
 mod compact;
-pub(crate) mod ledger;
 mod sums;
+mod tile_status;
 
 pub use compact::compact;
 pub use sums::{exclusive, inclusive, offsets};
-pub(crate) use sums::{exclusive_in_split, rank_bits};
+pub(crate) use sums::{exclusive_alone, exclusive_in_split, rank_bits};
+pub(crate) use tile_status::status_words;
 
-use crate::scratch::Needs;
+use crate::memory::Needs;
 
 /// The scratch that any of these needs for `len` elements.
 pub fn scratch_bytes(len: usize) -> usize {
@@ -17,5 +18,5 @@ pub fn scratch_bytes(len: usize) -> usize {
 
 fn needs(len: usize) -> Needs<0> {
     // An offset table is one longer.
-    Needs { scanned: len.saturating_add(1), lists: [] }
+    Needs { status_words: status_words(len.saturating_add(1)), lists: [] }
 }

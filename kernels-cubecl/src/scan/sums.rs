@@ -1,15 +1,17 @@
 use cubecl::prelude::*;
 
 use super::{
-    ledger::{Ledger, LedgerPlan, TILE, first_item, worker_units},
     needs,
+    tile_status::{ScanPlan, TILE, TileStatus, first_item, worker_units},
 };
-use crate::{DeviceArray, Error, Result, Scratch, Total, bits::RankedBitsLaunch, walk::team};
+use crate::{
+    DeviceArray, Error, Result, Scratch, Total, math::bits::RankedBitsLaunch, walk::plane,
+};
 
 type Quad = Vector<u32, Const<4>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Kind {
+enum ScanKind {
     Exclusive,
     Inclusive,
     /// Exclusive, over the number of set bits in each word.
@@ -22,7 +24,7 @@ pub fn exclusive(
     output: &DeviceArray,
     scratch: &mut Scratch,
 ) -> Result<Total> {
-    checked(Kind::Exclusive, input, output, input.len(), scratch)
+    checked(ScanKind::Exclusive, input, output, input.len(), scratch)
 }
 
 /// `output[i]` becomes the sum of `input[..=i]`. They may be the same array.
@@ -31,17 +33,23 @@ pub fn inclusive(
     output: &DeviceArray,
     scratch: &mut Scratch,
 ) -> Result<Total> {
-    checked(Kind::Inclusive, input, output, input.len(), scratch)
+    checked(ScanKind::Inclusive, input, output, input.len(), scratch)
 }
 
 /// As [`exclusive`], into a `table` that is one longer and ends in the total.
 pub fn offsets(counts: &DeviceArray, table: &DeviceArray, scratch: &mut Scratch) -> Result<Total> {
-    checked(Kind::Exclusive, counts, table, counts.len() + 1, scratch)
+    checked(ScanKind::Exclusive, counts, table, counts.len() + 1, scratch)
 }
 
 /// As [`exclusive`], in place, with a scratch that is already split.
 pub(crate) fn exclusive_in_split(list: &DeviceArray, scratch: &mut Scratch) -> Result<Total> {
-    launch(Kind::Exclusive, list, list, scratch)
+    launch(ScanKind::Exclusive, list, list, scratch)
+}
+
+/// Replaces each count with the sum of those before it.
+pub(crate) fn exclusive_alone(counts: &DeviceArray) -> Result<Total> {
+    let mut scratch = Scratch::new(counts.client(), super::scratch_bytes(counts.len()))?;
+    exclusive(counts, counts, &mut scratch)
 }
 
 /// Fills `before` with the set bits before each of `words`. The scratch is already split.
@@ -50,13 +58,13 @@ pub(crate) fn rank_bits(
     before: &DeviceArray,
     scratch: &mut Scratch,
 ) -> Result<(impl Fn() -> RankedBitsLaunch + use<>, Total)> {
-    let total = launch(Kind::Bits, words, before, scratch)?;
+    let total = launch(ScanKind::Bits, words, before, scratch)?;
     let (words, before) = (words.clone(), before.clone());
     Ok((move || RankedBitsLaunch::new(words.arg(), before.arg()), total))
 }
 
 fn checked(
-    kind: Kind,
+    kind: ScanKind,
     input: &DeviceArray,
     output: &DeviceArray,
     places: usize,
@@ -72,14 +80,14 @@ fn checked(
 }
 
 fn launch(
-    kind: Kind,
+    kind: ScanKind,
     input: &DeviceArray,
     output: &DeviceArray,
     scratch: &mut Scratch,
 ) -> Result<Total> {
     let (client, len, places) = (input.client(), input.len(), output.len());
     assert!(len <= places);
-    let LedgerPlan { cubes, units, arg, total } = LedgerPlan::new(client, places, TILE, scratch)?;
+    let ScanPlan { cubes, units, arg, total } = ScanPlan::new(client, places, TILE, scratch)?;
     let (source, target) = match output.starts_with(input) {
         true => (output.arg(), BufferArg::alias(0, places)),
         false => (input.arg(), output.arg()),
@@ -108,20 +116,20 @@ fn add_up(
     output: &mut [u32],
     len: u32,
     places: u32,
-    ledger: &mut Ledger,
-    #[comptime] kind: Kind,
+    status: &mut TileStatus,
+    #[comptime] kind: ScanKind,
 ) {
     loop {
-        let tile = ledger.draw();
-        if tile >= ledger.tiles {
+        let tile = status.next_tile();
+        if tile >= status.tiles {
             break;
         }
         if tile < len / TILE {
-            add_up_tile(input, output, len, places, ledger, tile, kind, true);
+            add_up_tile(input, output, len, places, status, tile, kind, true);
         } else {
-            add_up_tile(input, output, len, places, ledger, tile, kind, false);
+            add_up_tile(input, output, len, places, status, tile, kind, false);
         }
-        if ledger.is_single_round() {
+        if status.is_single_round() {
             break;
         }
     }
@@ -134,42 +142,42 @@ fn add_up_tile(
     output: &mut [u32],
     len: u32,
     places: u32,
-    ledger: &mut Ledger,
+    status: &mut TileStatus,
     tile: u32,
-    #[comptime] kind: Kind,
+    #[comptime] kind: ScanKind,
     #[comptime] is_whole: bool,
 ) {
-    let (lanes, units) = (team::lanes(), worker_units());
+    let (plane_size, units) = (plane::size(), worker_units());
     let rounds = comptime!(TILE / 4 / units);
     let first = tile * comptime!(TILE / 4) + first_item(rounds);
 
     let mut held = Array::<Quad>::new(comptime!(rounds as usize));
     let mut own = 0u64;
-    #[unroll(lanes > 1)]
+    #[unroll(plane_size > 1)]
     for round in 0..rounds {
-        let mut terms = load(input, first + round * lanes, len, is_whole);
-        if comptime!(kind == Kind::Bits) {
+        let mut terms = load(input, first + round * plane_size, len, is_whole);
+        if comptime!(kind == ScanKind::Bits) {
             terms = terms.count_ones();
         }
         held[round as usize] = terms;
         own += Vector::<u64, Const<4>>::cast_from(terms).vector_sum();
     }
 
-    let mut carry = ledger.before(tile, own);
-    #[unroll(lanes > 1)]
+    let mut carry = status.before(tile, own);
+    #[unroll(plane_size > 1)]
     for round in 0..rounds {
         let terms = held[round as usize];
-        let mut sum = team::advance(&mut carry, terms.vector_sum());
+        let mut sum = plane::advance(&mut carry, terms.vector_sum());
         let mut sums = Quad::new(0u32);
         #[unroll]
         for lane in 0..4usize {
             sums.insert(lane, sum);
             sum += terms.extract(lane);
         }
-        if comptime!(kind == Kind::Inclusive) {
+        if comptime!(kind == ScanKind::Inclusive) {
             sums += terms;
         }
-        store(output, first + round * lanes, places, sums, is_whole);
+        store(output, first + round * plane_size, places, sums, is_whole);
     }
 }
 

@@ -8,9 +8,9 @@ use cubecl::prelude::*;
 
 use crate::{
     DeviceArray, Result,
-    array::{U8, U32},
-    bits::pop_lowest,
-    walk::{Grid, items, spread},
+    math::bits::pop_lowest,
+    memory::{U8, U32},
+    walk::{VoxelGrid, items, spread},
 };
 
 const OWN: u32 = 1 << 13;
@@ -28,7 +28,8 @@ fn between(neighbour: u32) -> u32 {
 
 pub(super) fn links_of(skeleton: &DeviceArray, rank: usize) -> Result<DeviceArray> {
     let (client, links) = (skeleton.client(), skeleton.empty_of(U32)?);
-    let ((cubes, units), grid) = (spread(client, skeleton.len()), Grid::arg(skeleton, rank));
+    let ((cubes, units), grid) =
+        (spread(client, skeleton.len()), VoxelGrid::arg(skeleton.shape(), rank));
     // SAFETY: each voxel has a word, and a neighbour is read only if it exists.
     unsafe {
         link::launch_unchecked(
@@ -49,7 +50,8 @@ pub(super) fn links_of(skeleton: &DeviceArray, rank: usize) -> Result<DeviceArra
 pub fn prune_spurs(skeleton: &DeviceArray, length: usize, rank: usize) -> Result<DeviceArray> {
     let (client, links, pruned) =
         (skeleton.client(), links_of(skeleton, rank)?, skeleton.empty_of(U8)?);
-    let ((cubes, units), grid) = (spread(client, skeleton.len()), Grid::arg(skeleton, rank));
+    let ((cubes, units), grid) =
+        (spread(client, skeleton.len()), VoxelGrid::arg(skeleton.shape(), rank));
     let length = length.min(skeleton.len()) as u32;
     // SAFETY: links lead only to voxels that exist.
     unsafe {
@@ -62,25 +64,25 @@ pub fn prune_spurs(skeleton: &DeviceArray, length: usize, rank: usize) -> Result
 fn link<T: Numeric>(
     skeleton: &[T],
     links: &mut [u32],
-    grid: Grid,
+    grid: VoxelGrid,
     #[define(T)] _element: ElemType,
 ) {
     for at in items(grid.len) {
         let mut linked = 0u32;
         if skeleton[at as usize] != T::from_int(0) {
             let place = grid.locate(at);
-            let mut cube = 0u32;
+            let mut neighbourhood = 0u32;
             #[unroll]
             for bit in comptime!(9 * (3 - grid.rank as i32))..comptime!(9 * grid.rank as i32) {
                 let (dz, dy, dx) = (bit / 9 - 1, bit / 3 % 3 - 1, bit % 3 - 1);
                 let there = select(grid.has(&place, dz, dy, dx), grid.moved(at, dz, dy, dx), at);
                 let is_set = there != at && skeleton[there as usize] != T::from_int(0);
-                cube |= u32::cast_from(is_set) << bit as u32;
+                neighbourhood |= u32::cast_from(is_set) << bit as u32;
             }
-            linked = cube | OWN;
+            linked = neighbourhood | OWN;
             #[unroll]
             for bit in 0..27u32 {
-                linked &= !(u32::cast_from(cube & comptime!(between(bit)) != 0) << bit);
+                linked &= !(u32::cast_from(neighbourhood & comptime!(between(bit)) != 0) << bit);
             }
         }
         links[at as usize] = linked;
@@ -96,7 +98,7 @@ pub(super) fn exits(links: &[u32], at: u32) -> u32 {
 /// Moves `at` along `exit`. Unless the line ends or forks there, `exit` becomes its next link.
 /// It gives the number of links there.
 #[cube]
-pub(super) fn advance(links: &[u32], grid: &Grid, at: &mut u32, exit: &mut u32) -> u32 {
+pub(super) fn advance(links: &[u32], grid: &VoxelGrid, at: &mut u32, exit: &mut u32) -> u32 {
     let bit = *exit as i32;
     *at = grid.moved(*at, bit / 9 - 1, bit / 3 % 3 - 1, bit % 3 - 1);
     let there = exits(links, *at);
@@ -108,7 +110,7 @@ pub(super) fn advance(links: &[u32], grid: &Grid, at: &mut u32, exit: &mut u32) 
 
 /// Each voxel decides for itself, by following its line both ways.
 #[cube(launch_unchecked)]
-fn prune(links: &[u32], pruned: &mut [u8], grid: Grid, length: u32) {
+fn prune(links: &[u32], pruned: &mut [u8], grid: VoxelGrid, length: u32) {
     for voxel in items(grid.len) {
         let mut pending = exits(links, voxel);
         let mut ends = u32::cast_from(pending.count_ones() == 1);

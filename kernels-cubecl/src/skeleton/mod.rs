@@ -2,10 +2,10 @@
 //! not zero, and all beyond its edge is background.
 
 mod graph;
-mod plane;
+mod planar;
 mod polylines;
-mod space;
 mod thin;
+mod topological;
 
 pub use graph::prune_spurs;
 pub use polylines::polylines;

@@ -3,9 +3,11 @@ use cubecl::prelude::*;
 use super::graph::{advance, exits, links_of};
 use crate::{
     DeviceArray, Result,
-    bits::pop_lowest,
-    features::{Paths, lists},
-    walk::{Grid, items, spread},
+    features::Paths,
+    histopyramid::nonzero_indices,
+    math::bits::pop_lowest,
+    scan::exclusive_alone,
+    walk::{VoxelGrid, items, spread},
 };
 
 /// The columns of a line's row.
@@ -17,12 +19,17 @@ const COLUMNS: usize = 4;
 /// of their first voxels. One starts at its earlier end, and a loop repeats its first voxel.
 pub fn polylines(skeleton: &DeviceArray, rank: usize) -> Result<Paths> {
     let (client, links) = (skeleton.client(), links_of(skeleton, rank)?);
-    let voxels = lists::indices(&links)?;
+    let voxels = nonzero_indices(&links)?;
     let (lines, points) = (voxels.empty_like()?, voxels.empty_like()?);
     let trace = |paths: &Paths, writes| {
-        let ((cubes, units), grid) = (spread(client, voxels.len()), Grid::arg(skeleton, rank));
-        let output =
-            OutputLaunch::new(lines.arg(), points.arg(), paths.rows.arg(), paths.points.arg());
+        let ((cubes, units), grid) =
+            (spread(client, voxels.len()), VoxelGrid::arg(skeleton.shape(), rank));
+        let output = PolylineListsLaunch::new(
+            lines.arg(),
+            points.arg(),
+            paths.rows.arg(),
+            paths.points.arg(),
+        );
         // SAFETY: links lead only to voxels that exist, and it writes only what it has counted before.
         unsafe {
             trace::launch_unchecked(
@@ -38,14 +45,14 @@ pub fn polylines(skeleton: &DeviceArray, rank: usize) -> Result<Paths> {
         }
     };
     trace(&Paths::new(client, [0, COLUMNS], [0, rank])?, false);
-    let (line_count, point_count) = (lists::offsets(&lines)?, lists::offsets(&points)?);
+    let (line_count, point_count) = (exclusive_alone(&lines)?, exclusive_alone(&points)?);
     let paths = Paths::new(client, [line_count.read()?, COLUMNS], [point_count.read()?, rank])?;
     trace(&paths, true);
     Ok(paths)
 }
 
 #[derive(CubeType, CubeLaunch)]
-struct Output {
+struct PolylineLists {
     /// For each voxel, the lines that start there, and later those before them.
     line_counts: Box<[u32]>,
     point_counts: Box<[u32]>,
@@ -54,7 +61,13 @@ struct Output {
 }
 
 #[cube(launch_unchecked)]
-fn trace(links: &[u32], voxels: &[u32], output: &mut Output, grid: Grid, #[comptime] writes: bool) {
+fn trace(
+    links: &[u32],
+    voxels: &[u32],
+    output: &mut PolylineLists,
+    grid: VoxelGrid,
+    #[comptime] writes: bool,
+) {
     for number in items(voxels.len() as u32) {
         let start = voxels[number as usize];
         let mut line = if writes { output.line_counts[number as usize] } else { 0u32.runtime() };
@@ -94,7 +107,7 @@ fn trace(links: &[u32], voxels: &[u32], output: &mut Output, grid: Grid, #[compt
 
 /// The points of the line that leaves `start` by `first_exit`, or 0 if it is traced from elsewhere.
 #[cube]
-fn points_from(links: &[u32], grid: &Grid, start: u32, first_exit: u32) -> u32 {
+fn points_from(links: &[u32], grid: &VoxelGrid, start: u32, first_exit: u32) -> u32 {
     let own = exits(links, start);
     let mut count = u32::cast_from(own == 0);
     // Only a loop's first voxel starts a line in its middle, and both its neighbours are later.

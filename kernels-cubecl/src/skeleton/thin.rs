@@ -3,12 +3,12 @@
 use cubecl::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{plane, space};
+use super::{planar, topological};
 use crate::{
     DeviceArray, Error, Result, Selection,
-    array::U8,
-    bits::{low_bits, mask_words, window},
-    walk::{Access, Pieces, Walk, WalkPlan, crew, items, spread},
+    math::bits::{low_bits, mask_words, window},
+    memory::U8,
+    walk::{Access, RowPieces, Walk, WalkPlan, cube, items, spread},
 };
 
 /// Which voxels are peeled off.
@@ -36,16 +36,23 @@ pub fn thin(mask: &DeviceArray, methods: &[Thinning]) -> Result<DeviceArray> {
     }
     let flat = DeviceArray::list(client, mask_words(mask.len()))?;
     Selection::NonZero.pack(mask, &flat)?;
-    let words = DeviceArray::list(client, Pieces::count(shape))?;
+    let words = DeviceArray::list(client, RowPieces::count(shape))?;
     let (spare, channels) = (words.empty_like()?, mask.channels() as u32);
     let walk = WalkPlan::new(client, Access::Stream, mask.len() / shape[4], shape[4]);
     // SAFETY: each piece has a word in both lists, and a neighbour is read only if it exists.
     unsafe {
         let (cubes, units) = spread(client, words.len());
-        align::launch_unchecked(client, cubes, units, flat.arg(), words.arg(), Pieces::arg(shape));
+        align::launch_unchecked(
+            client,
+            cubes,
+            units,
+            flat.arg(),
+            words.arg(),
+            RowPieces::arg(shape),
+        );
         for &method in methods {
             let ((cubes, units), pieces) =
-                (crew::muster(client, mask.channels()), Pieces::arg(shape));
+                (cube::geometry(client, mask.channels()), RowPieces::arg(shape));
             peel::launch_unchecked(
                 client,
                 cubes,
@@ -73,7 +80,7 @@ pub fn thin(mask: &DeviceArray, methods: &[Thinning]) -> Result<DeviceArray> {
 }
 
 #[cube(launch_unchecked)]
-fn align(flat: &[u32], words: &mut [u32], pieces: Pieces) {
+fn align(flat: &[u32], words: &mut [u32], pieces: RowPieces) {
     for number in items(pieces.len) {
         let piece = pieces.locate(number);
         words[number as usize] =
@@ -85,21 +92,21 @@ fn align(flat: &[u32], words: &mut [u32], pieces: Pieces) {
 fn peel(
     words: &mut [u32],
     spare: &mut [u32],
-    pieces: Pieces,
+    pieces: RowPieces,
     channels: u32,
     #[comptime] method: Thinning,
 ) {
-    for channel in crew::tasks(channels) {
+    for channel in cube::tasks(channels) {
         let first = channel * pieces.per_channel();
         loop {
             let peeled = if comptime!(method == Thinning::Topological) {
-                space::peel_all_sides(words, spare, &pieces, first)
+                topological::peel_all_sides(words, spare, &pieces, first)
             } else {
-                let peeled = plane::peel(&*words, spare, &pieces, first, method, false);
-                crew::sync();
-                peeled | plane::peel(&*spare, words, &pieces, first, method, true)
+                let peeled = planar::peel(&*words, spare, &pieces, first, method, false);
+                cube::sync();
+                peeled | planar::peel(&*spare, words, &pieces, first, method, true)
             };
-            if !crew::any(peeled != 0) {
+            if !cube::any(peeled != 0) {
                 break;
             }
         }

@@ -11,13 +11,13 @@ use super::{
     leaves::{BIAS, LEAF_WORDS, biased, bit_at, key_at},
 };
 use crate::{
-    DeviceArray, Error, Result, Scratch, Selection,
-    array::MAX_ELEMENTS,
-    bits::{low_bits, mask_words, window},
-    clear::clear,
-    scan,
-    scratch::Needs,
-    search::count_less,
+    DeviceArray, Error, Result, Scratch, Selection, clear,
+    math::{
+        bits::{low_bits, mask_words, window},
+        search::count_less,
+    },
+    memory::{MAX_ELEMENTS, Needs},
+    scan::{self, status_words},
     walk::{items, spread},
 };
 
@@ -29,11 +29,11 @@ const MAX_LEAVES: usize = (1 << 26) - 1;
 /// A grid's size depends on the data. So unlike a launcher, each call here may wait for the device.
 pub struct SparseGridBuilder {
     client: Client,
-    parts: Vec<Part>,
+    parts: Vec<LeafSet>,
     leaves: usize,
 }
 
-struct Part {
+struct LeafSet {
     keys: Vec<u64>,
     masks: DeviceArray,
 }
@@ -67,7 +67,7 @@ impl SparseGridBuilder {
                 masks.arg(),
             );
         }
-        self.push(Part { keys, masks })
+        self.push(LeafSet { keys, masks })
     }
 
     /// Activates the selected voxels of a batch of boxes, `[N, 1, Z, Y, X]`. Their ZYX `origins`
@@ -95,8 +95,10 @@ impl SparseGridBuilder {
 
         let [slices, rows, columns] = lengths.map(|length| length.div_ceil(8) as u32);
         let count = origins.len() * (slices * rows * columns) as usize;
-        let needs =
-            || Needs { scanned: count + 1, lists: [mask_words(values.len()), count, count] };
+        let needs = || Needs {
+            status_words: status_words(count + 1),
+            lists: [mask_words(values.len()), count, count],
+        };
         let mut scratch = Scratch::new(client, needs().bytes())?;
         let [voxels, flags, occupied] = scratch.split(client, needs())?;
         selection.pack(values, &voxels)?;
@@ -134,10 +136,10 @@ impl SparseGridBuilder {
             key_at(z + slice % slices, y + row % rows, x + leaf % columns)
         };
         let keys = occupied.prefix([1, 1, 1, 1, len])?.to_vec()?.into_iter().map(key).collect();
-        self.push(Part { keys, masks })
+        self.push(LeafSet { keys, masks })
     }
 
-    fn push(&mut self, part: Part) -> Result<()> {
+    fn push(&mut self, part: LeafSet) -> Result<()> {
         check_leaves(self.leaves + part.keys.len())?;
         self.leaves += part.keys.len();
         self.parts.extend((!part.keys.is_empty()).then_some(part));
@@ -166,7 +168,7 @@ impl SparseGridBuilder {
                 );
             }
         }
-        let needs = || Needs { scanned: masks.len(), lists: [] };
+        let needs = || Needs { status_words: status_words(masks.len()), lists: [] };
         let (mut scratch, ranks) = (Scratch::new(client, needs().bytes())?, masks.empty_like()?);
         scratch.split(client, needs())?;
         match scan::rank_bits(&masks, &ranks, &mut scratch)?.1.read() {

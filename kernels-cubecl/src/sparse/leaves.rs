@@ -5,14 +5,17 @@
 
 use cubecl::prelude::*;
 
-use crate::{Error, Result, bits::RankedBits, search::count_less};
+use crate::{
+    Error, Result,
+    math::{bits::RankedBits, search::count_less},
+};
 
 /// Added to a voxel's coordinates, so that none is negative.
 pub(crate) const BIAS: u32 = 1 << 23;
-pub(super) const LEAF_WORDS: u32 = 16;
-pub(super) const AXIS_BITS: u64 = 21;
+pub(crate) const LEAF_WORDS: u32 = 16;
+pub(crate) const AXIS_BITS: u64 = 21;
 /// The leaves along an axis.
-pub(super) const AXIS_LEN: u32 = 1 << AXIS_BITS;
+pub(crate) const AXIS_LEN: u32 = 1 << AXIS_BITS;
 
 /// Coordinates with their bias, unless they are out of range.
 pub(super) fn biased(voxel: [i64; 3]) -> Result<[u32; 3]> {
@@ -31,13 +34,13 @@ pub(super) fn origin_of(key: u64) -> [i32; 3] {
 
 /// The key of the leaf at these coordinates, which count leaves.
 #[cube]
-pub(super) fn key_at(z: u32, y: u32, x: u32) -> u64 {
+pub(crate) fn key_at(z: u32, y: u32, x: u32) -> u64 {
     ((((z as u64) << AXIS_BITS) | y as u64) << AXIS_BITS) | x as u64
 }
 
 /// One of a leaf's coordinates.
 #[cube]
-pub(super) fn along(key: u64, #[comptime] axis: u64) -> u32 {
+pub(crate) fn along(key: u64, #[comptime] axis: u64) -> u32 {
     (key >> comptime!((2 - axis) * AXIS_BITS)) as u32 % AXIS_LEN
 }
 
@@ -47,7 +50,7 @@ pub(super) fn bit_at(z: u32, y: u32, x: u32) -> u32 {
 }
 
 #[derive(CubeType, CubeLaunch)]
-pub(super) struct Leaves {
+pub(crate) struct Leaves {
     pub keys: Box<[u64]>,
     voxels: RankedBits,
     pub len: u32,

@@ -6,17 +6,14 @@
 #![allow(missing_docs, reason = "CubeCL's macros add undocumented public items")]
 
 mod builder;
-mod label;
-mod leaves;
-mod square;
+pub(crate) mod leaves;
 mod voxels;
 
 pub use builder::SparseGridBuilder;
 use cubecl::prelude::*;
-pub(crate) use leaves::BIAS;
 use leaves::LeavesLaunch;
 
-use crate::{DeviceArray, Result, bits::RankedBitsLaunch};
+use crate::{DeviceArray, Result, math::bits::RankedBitsLaunch};
 
 /// Active voxels at ZYX coordinates from −2^23 to 2^23 − 1. Clones share the buffers.
 ///
@@ -63,7 +60,7 @@ impl SparseGrid {
         self.keys.client()
     }
 
-    fn arg(&self) -> LeavesLaunch {
+    pub(crate) fn arg(&self) -> LeavesLaunch {
         let voxels = RankedBitsLaunch::new(self.masks.arg(), self.ranks.arg());
         LeavesLaunch::new(self.keys.arg(), voxels, self.leaves() as u32)
     }

@@ -7,10 +7,8 @@ use super::{
     leaves::{BIAS, LEAF_WORDS, Leaves, biased, key_at},
 };
 use crate::{
-    DeviceArray, Error, Result,
-    bits::pop_lowest,
-    clear::clear,
-    components::tally::{Records, RecordsLaunch, new_tally},
+    DeviceArray, Error, Result, clear,
+    math::bits::pop_lowest,
     walk::{items, spread},
 };
 
@@ -45,7 +43,7 @@ impl SparseGrid {
             biased([0, 1, 2].map(|axis| i64::from(origin[axis]) + lengths[axis] as i64 - 1))?;
         let spans = [0, 1, 2].map(|axis| {
             let leaves = last[axis] / 8 - first[axis] / 8 + 1;
-            (SpanLaunch::new(first[axis], lengths[axis] as u32, leaves), leaves as usize)
+            (BoxSpanLaunch::new(first[axis], lengths[axis] as u32, leaves), leaves as usize)
         });
         let (cubes, units) = spread(client, spans.iter().map(|(_, leaves)| leaves).product());
         let [z, y, x] = spans.map(|(span, _)| span);
@@ -68,15 +66,6 @@ impl SparseGrid {
         }
         Ok(dense)
     }
-
-    pub(crate) fn measure(&self, labels: &DeviceArray, records: RecordsLaunch) {
-        assert_eq!(labels.len(), self.active);
-        let (client, (cubes, units)) = (self.client(), spread(self.client(), self.leaves()));
-        // SAFETY: each active voxel has a label. Records are checked.
-        unsafe {
-            measure::launch_unchecked(client, cubes, units, self.arg(), labels.arg(), records)
-        }
-    }
 }
 
 #[cube(launch_unchecked)]
@@ -97,7 +86,7 @@ fn locate(leaves: &Leaves, coordinates: &mut [i32]) {
 
 /// A box along one axis.
 #[derive(CubeType, CubeLaunch)]
-struct Span {
+struct BoxSpan {
     first: u32,
     len: u32,
     leaves: u32,
@@ -108,9 +97,9 @@ fn paint<T: Numeric>(
     leaves: &Leaves,
     values: &[T],
     dense: &mut [T],
-    zs: Span,
-    ys: Span,
-    xs: Span,
+    zs: BoxSpan,
+    ys: BoxSpan,
+    xs: BoxSpan,
     #[define(T)] _element: ElemType,
 ) {
     for number in items(zs.leaves * ys.leaves * xs.leaves) {
@@ -131,23 +120,4 @@ fn paint<T: Numeric>(
             }
         }
     }
-}
-
-#[cube(launch_unchecked)]
-fn measure(leaves: &Leaves, labels: &[u32], records: &Records) {
-    let mut tally = new_tally();
-    for leaf in items(leaves.len) {
-        for word in 0..LEAF_WORDS {
-            let mut pending = leaves.word(leaf, word);
-            while pending != 0 {
-                let bit = 32 * word + pop_lowest(&mut pending);
-                let (id, (z, y, x)) =
-                    (labels[leaves.index(leaf, bit) as usize], leaves.position(leaf, bit));
-                if id != 0 {
-                    records.add(&mut tally, id - 1, z, y, x);
-                }
-            }
-        }
-    }
-    records.flush(&mut tally);
 }

@@ -4,5 +4,6 @@ mod quantiles;
 mod summary;
 
 pub use quantiles::Quantiles;
-pub(crate) use summary::least;
-pub use summary::{MAXIMUM, MEAN, MINIMUM, STD, SUMMARY_LEN, Summary, summarise};
+pub use summary::{Summary, summarise};
+
+pub use crate::math::summary::{MAXIMUM, MEAN, MINIMUM, STD, SUMMARY_LEN};

@@ -5,10 +5,12 @@ use cubecl::{ir::UIntKind, prelude::*};
 
 use crate::{
     DeviceArray, Result, Table, clear,
-    missing::is_present,
-    order::{key_of, value_of},
-    table::{Records, record_of},
-    walk::{Access, Walk, WalkPlan, crew},
+    math::{
+        missing::is_present,
+        sort_key::{key_of, value_of},
+    },
+    memory::table::{Records, record_of},
+    walk::{Access, Walk, WalkPlan, cube},
 };
 
 const BINS: u32 = 256;
@@ -58,9 +60,9 @@ impl Quantiles {
         let histograms = words([1, rows, searches, copies, BINS as usize])?;
         let state = words([1, 1, rows, searches, SEARCH_LEN])?;
         let each_voxel = WalkPlan::new(client, Access::Reduce, rows, len);
-        let (crews, members) = crew::muster(client, rows * searches);
+        let (cubes, units) = cube::geometry(client, rows * searches);
         let each_output = WalkPlan::new(client, Access::Stream, 1, output.len());
-        let sizes = || SizesLaunch::new(channels as u32, copies as u32, searches as u32);
+        let sizes = || SearchSizesLaunch::new(channels as u32, copies as u32, searches as u32);
 
         for shift in [24, 16, 8, 0] {
             let fractions = self.fractions.arg(client, samples)?;
@@ -82,8 +84,8 @@ impl Quantiles {
                 );
                 choose_byte::launch_unchecked(
                     client,
-                    crews.clone(),
-                    members,
+                    cubes.clone(),
+                    units,
                     histograms.arg(),
                     fractions,
                     self.fractions.start,
@@ -110,7 +112,7 @@ impl Quantiles {
 }
 
 #[derive(CubeType, CubeLaunch)]
-struct Sizes {
+struct SearchSizes {
     channels: u32,
     copies: u32,
     #[cube(comptime)]
@@ -123,7 +125,7 @@ fn count_bytes(
     voxels: &[f32],
     state: &[u32],
     histograms: &mut [Atomic<u32>],
-    sizes: Sizes,
+    sizes: SearchSizes,
     shift: u32,
     walk: Walk,
     #[comptime] skips_zeros: bool,
@@ -156,10 +158,10 @@ fn choose_byte(
     words: &[u32],
     fractions: u32,
     state: &mut [u32],
-    sizes: Sizes,
+    sizes: SearchSizes,
     shift: u32,
 ) {
-    for search in crew::tasks((state.len() / SEARCH_LEN) as u32) {
+    for search in cube::tasks((state.len() / SEARCH_LEN) as u32) {
         let (row, number) = (search / sizes.searches, search % sizes.searches);
         let at = search as usize * SEARCH_LEN;
         let histogram = select(shift == 24, search - number, search);
@@ -167,15 +169,15 @@ fn choose_byte(
         let mut rank = state[at + RANK];
         let mut weight = state[at + WEIGHT];
 
-        let stretch = BINS.runtime().div_ceil(crew::members());
-        let first = (crew::member() * stretch).min(BINS);
+        let stretch = BINS.runtime().div_ceil(cube::size());
+        let first = (cube::unit() * stretch).min(BINS);
         let end = (first + stretch).min(BINS);
         let mut own = 0u32;
         for bin in first..end {
             own += count_in(histograms, &sizes, histogram, bin);
         }
-        let mut before = crew::sum_before::<u32>(own);
-        let total = crew::sum::<u32>(own);
+        let mut before = cube::sum_before::<u32>(own);
+        let total = cube::sum::<u32>(own);
         if shift == 24 {
             let record = record_of(words, fractions, row / sizes.channels);
             let place = words[record + number as usize / 2] as u64 * (total.max(1) - 1) as u64;
@@ -207,7 +209,7 @@ fn choose_byte(
 }
 
 #[cube]
-fn count_in(histograms: &[u32], sizes: &Sizes, histogram: u32, bin: u32) -> u32 {
+fn count_in(histograms: &[u32], sizes: &SearchSizes, histogram: u32, bin: u32) -> u32 {
     let mut count = 0u32;
     for copy in 0..sizes.copies {
         count += histograms[((histogram * sizes.copies + copy) * BINS + bin) as usize];

@@ -5,21 +5,15 @@ use cubecl::prelude::*;
 
 use crate::{
     DeviceArray, Result,
-    missing::{are_present, is_present},
-    pointwise::{Expression, Formula, Voxels, Width, all},
+    math::{
+        missing::is_present,
+        summary::{MAXIMUM, MEAN, MINIMUM, STD, SUMMARY_LEN},
+        vector::least,
+    },
+    pointwise::{DeviceExpression, Expression, Voxels, Width, all, are_present},
     walk::{Access, Walk, WalkPlan},
 };
 
-/// Where a summary has the mean.
-pub const MEAN: usize = 0;
-/// Where it has the population's standard deviation, or 0 if that was not asked for.
-pub const STD: usize = 1;
-/// Where it has the least value.
-pub const MINIMUM: usize = 2;
-/// Where it has the greatest value.
-pub const MAXIMUM: usize = 3;
-/// The numbers in a summary.
-pub const SUMMARY_LEN: usize = 4;
 // A run's partial result is a summary with the squared deviations in place of STD, and then:
 const COUNT: usize = 4;
 const SHIFT: usize = 5;
@@ -54,11 +48,11 @@ impl Summary {
 }
 
 /// Returns `[N, C, 1, 1, 4]`. A channel in which nothing counts has zeros.
-pub fn summarise(voxels: &Expression, wanted: Summary) -> Result<DeviceArray> {
+pub fn summarise(voxels: &Expression, options: Summary) -> Result<DeviceArray> {
     let (client, element) = (voxels.input.client(), voxels.input.element());
     let [samples, channels, ..] = voxels.input.shape();
     let summaries = DeviceArray::empty(client, element, [samples, channels, 1, 1, SUMMARY_LEN])?;
-    let Some((formula, reduce, lanes)) = voxels.prepare(Access::Reduce)? else {
+    let Some((expression, reduce, lanes)) = voxels.prepare(Access::Reduce)? else {
         return Ok(summaries);
     };
     let runs = reduce.runs_per_row();
@@ -66,7 +60,7 @@ pub fn summarise(voxels: &Expression, wanted: Summary) -> Result<DeviceArray> {
     // One column, so that one team merges all the runs of a row.
     let merge = WalkPlan::new(client, Access::Reduce, samples * channels, 1);
 
-    // SAFETY: `prepare` has checked the formula against the walk. There is a partial result for
+    // SAFETY: `prepare` has checked the expression against the walk. There is a partial result for
     // each run, and a summary for each row.
     unsafe {
         reduce_runs::launch_unchecked(
@@ -74,10 +68,10 @@ pub fn summarise(voxels: &Expression, wanted: Summary) -> Result<DeviceArray> {
             reduce.cube_count(),
             reduce.cube_dim(),
             lanes,
-            formula,
+            expression,
             partials.arg(),
             reduce.arg(),
-            wanted,
+            options,
         );
         merge_runs::launch_unchecked(
             client,
@@ -87,7 +81,7 @@ pub fn summarise(voxels: &Expression, wanted: Summary) -> Result<DeviceArray> {
             summaries.arg(),
             runs as u32,
             merge.arg(),
-            wanted.has_std,
+            options.has_std,
         );
     }
     Ok(summaries)
@@ -95,12 +89,12 @@ pub fn summarise(voxels: &Expression, wanted: Summary) -> Result<DeviceArray> {
 
 /// `value` where `x` counts, and `otherwise` elsewhere.
 #[cube]
-fn if_counted(x: Voxels, value: Voxels, otherwise: f32, #[comptime] wanted: Summary) -> Voxels {
+fn if_counted(x: Voxels, value: Voxels, otherwise: f32, #[comptime] options: Summary) -> Voxels {
     let mut counted = value;
-    if wanted.skips_zeros {
+    if options.skips_zeros {
         counted = select_many(x.equal(&all(0.0f32)), all(otherwise), counted);
     }
-    if wanted.skips_missing {
+    if options.skips_missing {
         counted = select_many(are_present(x), counted, all(otherwise));
     }
     counted
@@ -116,28 +110,28 @@ fn scale_for(size: f32) -> f32 {
 #[cube(launch_unchecked)]
 fn reduce_runs(
     _width: Width,
-    formula: &Formula,
+    expression: &DeviceExpression,
     partials: &mut [f32],
     walk: Walk,
-    #[comptime] wanted: Summary,
+    #[comptime] options: Summary,
 ) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
         // Small deviations from a large mean survive only relative to one of the values.
         let mut shift = 0.0f32;
-        if wanted.has_std {
-            let first = formula.at(run.row, 0u32);
-            shift = if_counted(first, first, f32::INFINITY, wanted).extract(0usize);
+        if options.has_std {
+            let first = expression.at(run.row, 0u32);
+            shift = if_counted(first, first, f32::INFINITY, options).extract(0usize);
         }
-        if comptime!(wanted.has_std && (wanted.skips_zeros || wanted.skips_missing)) {
+        if comptime!(options.has_std && (options.skips_zeros || options.skips_missing)) {
             // If the channel's first voxel does not count, the run's least serves.
             if !is_present::<f32>(shift) {
                 let mut lows = all(f32::INFINITY);
                 for column in range_stepped(run.first, run.end, walk.lanes()) {
-                    let x = formula.at(run.row, column);
-                    lows = lows.min(if_counted(x, x, f32::INFINITY, wanted));
+                    let x = expression.at(run.row, column);
+                    lows = lows.min(if_counted(x, x, f32::INFINITY, options));
                 }
-                let low = walk.team_min(least(lows));
+                let low = walk.plane_min(least(lows));
                 shift = select(is_present::<f32>(low), low, 0.0f32);
             }
         }
@@ -147,30 +141,30 @@ fn reduce_runs(
         let mut lows = all(f32::INFINITY);
         let mut highs = all(f32::NEG_INFINITY);
         for column in range_stepped(run.first, run.end, walk.lanes()) {
-            let x = formula.at(run.row, column);
-            counts += if_counted(x, all(1.0f32), 0.0f32, wanted);
-            sums += if_counted(x, x - all(shift), 0.0f32, wanted);
-            let low = if_counted(x, x, f32::INFINITY, wanted);
-            let high = if_counted(x, x, f32::NEG_INFINITY, wanted);
+            let x = expression.at(run.row, column);
+            counts += if_counted(x, all(1.0f32), 0.0f32, options);
+            sums += if_counted(x, x - all(shift), 0.0f32, options);
+            let low = if_counted(x, x, f32::INFINITY, options);
+            let high = if_counted(x, x, f32::NEG_INFINITY, options);
             lows = select_many(low.less_than(&lows), low, lows);
             highs = select_many(high.greater_than(&highs), high, highs);
         }
-        let count = walk.team_sum::<f32>(counts.vector_sum());
-        let mean = walk.team_sum::<f32>(sums.vector_sum()) / count.max(1.0);
-        let low = walk.team_min(least(lows));
-        let high = -walk.team_min(least(-highs));
+        let count = walk.plane_sum::<f32>(counts.vector_sum());
+        let mean = walk.plane_sum::<f32>(sums.vector_sum()) / count.max(1.0);
+        let low = walk.plane_min(least(lows));
+        let high = -walk.plane_min(least(-highs));
 
         let mut squares = 0.0f32;
         let scale = scale_for((high - shift).abs().max((low - shift).abs()));
-        if wanted.has_std {
+        if options.has_std {
             let mut sums = all(0.0f32);
             for column in range_stepped(run.first, run.end, walk.lanes()) {
-                let x = formula.at(run.row, column);
+                let x = expression.at(run.row, column);
                 let deviation =
-                    if_counted(x, x - all(shift) - all(mean), 0.0f32, wanted) * all(scale);
+                    if_counted(x, x - all(shift) - all(mean), 0.0f32, options) * all(scale);
                 sums += deviation * deviation;
             }
-            squares = walk.team_sum::<f32>(sums.vector_sum());
+            squares = walk.plane_sum::<f32>(sums.vector_sum());
         }
 
         if run.first == run.start {
@@ -184,17 +178,6 @@ fn reduce_runs(
             partials[at + SCALE] = scale;
         }
     }
-}
-
-/// The least of a vector's lanes.
-#[cube]
-pub(crate) fn least<N: Size>(values: Vector<f32, N>) -> f32 {
-    let mut least = values.extract(0usize);
-    #[unroll]
-    for lane in 1..N::value() {
-        least = least.min(values.extract(lane));
-    }
-    least
 }
 
 #[cube(launch_unchecked)]
@@ -218,7 +201,7 @@ fn merge_runs(
                 let own = partials[at + SHIFT];
                 greatest = select(partials[at + COUNT] > 0.0, greatest.max(own), greatest);
             }
-            greatest = walk.team_max(greatest);
+            greatest = walk.plane_max(greatest);
             shift = select(is_present::<f32>(greatest), greatest, 0.0f32);
         }
 
@@ -233,10 +216,10 @@ fn merge_runs(
             low = low.min(partials[at + MINIMUM]);
             high = high.max(partials[at + MAXIMUM]);
         }
-        let count = walk.team_sum::<f32>(count);
-        let mean = walk.team_sum::<f32>(sum) / count.max(1.0);
-        let low = select(count > 0.0, walk.team_min(low), 0.0f32);
-        let high = select(count > 0.0, walk.team_max(high), 0.0f32);
+        let count = walk.plane_sum::<f32>(count);
+        let mean = walk.plane_sum::<f32>(sum) / count.max(1.0);
+        let low = select(count > 0.0, walk.plane_min(low), 0.0f32);
+        let high = select(count > 0.0, walk.plane_max(high), 0.0f32);
 
         let mut squares = 0.0f32;
         let scale = scale_for(high - low);
@@ -250,7 +233,7 @@ fn merge_runs(
                     squares += within + partials[at + COUNT] * deviation * deviation;
                 }
             }
-            squares = walk.team_sum::<f32>(squares);
+            squares = walk.plane_sum::<f32>(squares);
         }
 
         if lane == 0 {

@@ -2,10 +2,10 @@
 
 use cubecl::prelude::*;
 
-use super::eigen::entry;
 use crate::{
+    math::symmetric::entry,
     pointwise::{Voxels, all},
-    walk::crew,
+    walk::cube,
 };
 
 /// The upper triangle's sums, and then that of the weights.
@@ -37,11 +37,11 @@ pub(super) fn add_term(sums: &mut Array<f64>, gradient: &Sequence<f32>, weight: 
 #[cube]
 pub(super) fn finish_mean(sums: &Array<f64>, #[comptime] rank: usize) -> Sequence<Voxels> {
     let len = comptime!(rank * (rank + 1) / 2);
-    let weights = crew::sum::<f64>(sums[len]);
+    let weights = cube::sum::<f64>(sums[len]);
     let mut tensor = Sequence::new();
     #[unroll]
     for at in 0..len {
-        tensor.push(all((crew::sum::<f64>(sums[at]) / weights) as f32));
+        tensor.push(all((cube::sum::<f64>(sums[at]) / weights) as f32));
     }
     tensor
 }

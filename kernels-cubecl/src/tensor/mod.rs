@@ -1,7 +1,6 @@
 //! Structure tensors at single points. Whole images need only [filters](crate::filter) and a
-//! [`Mix`](crate::mix::Mix).
+//! [`Combine`](crate::combine::Combine).
 
-pub(crate) mod eigen;
 mod mean;
 mod normal;
 mod sites;

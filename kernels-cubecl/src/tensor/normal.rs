@@ -1,11 +1,10 @@
 use cubecl::prelude::*;
 
 use super::{
-    eigen::Eigen,
     mean::{add_term, finish_mean, new_mean},
-    sites::{Lattice, Sites},
+    sites::{SiteLattice, Sites},
 };
-use crate::{DeviceArray, Error, Result, pointwise::Width, walk::crew};
+use crate::{DeviceArray, Error, Result, combine::eigen::Eigen, pointwise::Width, walk::cube};
 
 const HALF: usize = 16;
 const SPACING: usize = 3;
@@ -22,7 +21,7 @@ const REFINEMENTS: u32 = 3;
 /// is `[N, 1, 1, P, 4]`. All four are 0 where there is no normal, and NaN outside the image.
 pub fn sheet_normals(image: &DeviceArray, points: &DeviceArray) -> Result<DeviceArray> {
     let margin = (TRUNCATE * COARSE_SIGMA) as usize;
-    let lattice = Lattice { image, points, half: HALF, spacing: SPACING, margin };
+    let lattice = SiteLattice { image, points, half: HALF, spacing: SPACING, margin };
     let (client, normals) = (image.client(), lattice.results(4)?);
     if lattice.rank() != 3 {
         return Err(Error::Mismatch("a sheet's normal needs a 3D image".into()));
@@ -33,7 +32,7 @@ pub fn sheet_normals(image: &DeviceArray, points: &DeviceArray) -> Result<Device
             Ok(lattice.gradients(&patches, sigma, TRUNCATE)?.iter().map(DeviceArray::arg).collect())
         };
         let (coarse, fine) = (gradients(COARSE_SIGMA)?, gradients(FINE_SIGMA)?);
-        let ((cubes, units), sites) = (crew::muster(client, group.len()), lattice.arg(&group));
+        let ((cubes, units), sites) = (cube::geometry(client, group.len()), lattice.arg(&group));
         // SAFETY: each point of the group has a gradient at each site, and four results.
         unsafe {
             refine::launch_unchecked(client, cubes, units, 1, sites, coarse, fine, normals.arg())
@@ -50,7 +49,7 @@ fn refine(
     fine: &Sequence<Box<[f32]>>,
     normals: &mut [f32],
 ) {
-    for point in crew::tasks(sites.count) {
+    for point in cube::tasks(sites.count) {
         let floor = median_length(fine, point * sites.per_point(), sites.per_point()).max(1e-8);
         // The normal so far, and then its confidence. The first window is round.
         let mut found = Array::<f32>::new(4usize);
@@ -62,10 +61,11 @@ fn refine(
         for _ in 0..REFINEMENTS {
             estimate(sites, fine, point, floor, &mut found, true);
         }
-        if crew::member() == 0 {
+        if cube::unit() == 0 {
             #[unroll]
             for at in 0..4usize {
-                let value = select(found[3usize] > 1e-6, found[at], 0.0f32) + sites.poison(point);
+                let value =
+                    select(found[3usize] > 1e-6, found[at], 0.0f32) + sites.nan_if_outside(point);
                 normals[4 * (sites.first + point) as usize + at] = value;
             }
         }
@@ -82,7 +82,7 @@ fn estimate(
     #[comptime] is_damped: bool,
 ) {
     let mut sums = new_mean(3usize);
-    for site in crew::share(sites.per_point()) {
+    for site in cube::share(sites.per_point()) {
         let gradient = sites.gradient(gradients, point, site);
         let mut along = 0.0f32;
         let mut distance = 0.0f32;
@@ -117,7 +117,7 @@ fn median_length(gradients: &Sequence<Box<[f32]>>, first: u32, count: u32) -> f3
     for place in 1..32u32 {
         let trial = bits | (0x8000_0000u32 >> place);
         let mut below = 0u32;
-        for site in crew::share(count) {
+        for site in cube::share(count) {
             let mut square = 0.0f32;
             #[unroll]
             for axis in 0..3usize {
@@ -126,7 +126,7 @@ fn median_length(gradients: &Sequence<Box<[f32]>>, first: u32, count: u32) -> f3
             }
             below += u32::cast_from(u32::reinterpret(square) < trial);
         }
-        bits = select(crew::sum::<u32>(below) <= count / 2, trial, bits);
+        bits = select(cube::sum::<u32>(below) <= count / 2, trial, bits);
     }
     f32::reinterpret(bits).sqrt()
 }

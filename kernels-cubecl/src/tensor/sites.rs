@@ -9,16 +9,16 @@ use cubecl::prelude::*;
 
 use crate::{
     Border, DeviceArray, Error, Result,
-    array::F32,
-    border::{fold, modulo},
     filter::gaussian_taps,
-    walk::{Access, Grid, Place, Walk, WalkPlan, items, spread, vector_size},
+    math::border::{fold, modulo},
+    memory::F32,
+    walk::{Access, Coordinates, VoxelGrid, Walk, WalkPlan, items, spread, vector_size},
 };
 
 /// Points are taken in groups whose patches have about this many voxels.
 const GROUP_VOXELS: usize = 1 << 26;
 
-pub(super) struct Lattice<'a> {
+pub(super) struct SiteLattice<'a> {
     pub image: &'a DeviceArray,
     pub points: &'a DeviceArray,
     /// The sites on either side of the point.
@@ -28,7 +28,7 @@ pub(super) struct Lattice<'a> {
     pub margin: usize,
 }
 
-impl Lattice<'_> {
+impl SiteLattice<'_> {
     pub fn rank(&self) -> usize {
         self.points.shape()[4]
     }
@@ -66,7 +66,7 @@ impl Lattice<'_> {
     pub fn arg(&self, group: &Range<usize>) -> SitesLaunch {
         SitesLaunch::new(
             self.points.arg(),
-            Grid::arg(self.image, self.rank()),
+            VoxelGrid::arg(self.image.shape(), self.rank()),
             self.points.shape()[3] as u32,
             group.start as u32,
             group.len() as u32,
@@ -80,7 +80,7 @@ impl Lattice<'_> {
         let patches = DeviceArray::empty(client, F32, self.patch_shape(group.len()))?;
         let width = patches.shape()[4];
         let walk = WalkPlan::new(client, Access::Stream, patches.len() / width, width);
-        let (voxels, grid) = (self.image.arg(), Grid::arg(&patches, self.rank()));
+        let (voxels, grid) = (self.image.arg(), VoxelGrid::arg(patches.shape(), self.rank()));
         // SAFETY: a position is folded into its sample, which has a voxel.
         unsafe {
             cut::launch_unchecked(
@@ -140,7 +140,7 @@ impl Lattice<'_> {
         let first = self.margin - taps.len() / 2;
         let [length, sites, stride, spacing, first] =
             [length, shape[axis], stride / lanes, self.spacing, first].map(|it| it as u32);
-        let line = LineLaunch::new(length, sites, stride, spacing, first);
+        let line = SiteLineLaunch::new(length, sites, stride, spacing, first);
         // SAFETY: the margin holds the taps of the outermost sites.
         unsafe {
             filter_at_sites::launch_unchecked(
@@ -163,7 +163,7 @@ impl Lattice<'_> {
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Sites {
     points: Box<[f32]>,
-    image: Grid,
+    image: VoxelGrid,
     per_sample: u32,
     pub first: u32,
     pub count: u32,
@@ -198,7 +198,7 @@ impl Sites {
     }
 
     /// 0, or NaN for a point that is not in the image.
-    pub fn poison(&self, point: u32) -> f32 {
+    pub fn nan_if_outside(&self, point: u32) -> f32 {
         let mut is_inside = true;
         #[unroll]
         for axis in 0..self.rank() {
@@ -237,7 +237,7 @@ impl Sites {
     }
 
     /// The index in the image at which a row of a patch finds its voxels.
-    fn row(&self, place: &Place, side: u32) -> u32 {
+    fn row(&self, place: &Coordinates, side: u32) -> u32 {
         let rank = self.rank();
         let mut at = (self.first + place.channel) / self.per_sample;
         #[unroll]
@@ -256,7 +256,7 @@ fn cut<T: Numeric>(
     voxels: &[T],
     sites: &Sites,
     patches: &mut [f32],
-    grid: Grid,
+    grid: VoxelGrid,
     walk: Walk,
     #[define(T)] _element: ElemType,
 ) {
@@ -274,7 +274,7 @@ fn cut<T: Numeric>(
 }
 
 #[derive(CubeType, CubeLaunch)]
-struct Line {
+struct SiteLine {
     length: u32,
     sites: u32,
     stride: u32,
@@ -288,7 +288,7 @@ fn filter_at_sites<N: Size>(
     input: &[Vector<f32, N>],
     taps: &[f32],
     output: &mut [Vector<f32, N>],
-    line: Line,
+    line: SiteLine,
     #[comptime] is_derivative: bool,
 ) {
     for at in items(output.len() as u32) {

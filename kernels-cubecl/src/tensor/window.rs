@@ -2,9 +2,9 @@ use cubecl::prelude::*;
 
 use super::{
     mean::{add_term, finish_mean, new_mean},
-    sites::{Lattice, Sites},
+    sites::{SiteLattice, Sites},
 };
-use crate::{DeviceArray, Error, Result, filter::gaussian_radius, pointwise::Width, walk::crew};
+use crate::{DeviceArray, Error, Result, filter::gaussian_radius, pointwise::Width, walk::cube};
 
 /// The structure tensor's upper triangle at the voxel nearest to each point, or NaN outside the image.
 ///
@@ -27,12 +27,13 @@ pub fn structure_tensor_at(
         )));
     }
     let [margin, half] = [sigma, rho].map(|scale| gaussian_radius(scale, truncate));
-    let (client, lattice) = (image.client(), Lattice { image, points, half, spacing: 1, margin });
+    let (client, lattice) =
+        (image.client(), SiteLattice { image, points, half, spacing: 1, margin });
     let tensors = lattice.results(if lattice.rank() == 3 { 6 } else { 3 })?;
     for group in lattice.groups()? {
         let gradients = lattice.gradients(&lattice.patches(&group)?, sigma, truncate)?;
         let gradients = gradients.iter().map(DeviceArray::arg).collect();
-        let ((cubes, units), sites) = (crew::muster(client, group.len()), lattice.arg(&group));
+        let ((cubes, units), sites) = (cube::geometry(client, group.len()), lattice.arg(&group));
         // SAFETY: each point of the group has a gradient at each site, and a tensor.
         unsafe {
             average::launch_unchecked(
@@ -59,9 +60,9 @@ fn average(
     rho: f32,
 ) {
     let rank = sites.rank();
-    for point in crew::tasks(sites.count) {
+    for point in cube::tasks(sites.count) {
         let mut sums = new_mean(rank);
-        for site in crew::share(sites.per_point()) {
+        for site in cube::share(sites.per_point()) {
             let mut square = 0.0f32;
             #[unroll]
             for axis in 0..rank {
@@ -76,10 +77,10 @@ fn average(
             );
         }
         let tensor = finish_mean(&sums, rank);
-        if crew::member() == 0 {
+        if cube::unit() == 0 {
             #[unroll]
             for at in 0..tensor.len() {
-                let value = tensor[at].extract(0usize) + sites.poison(point);
+                let value = tensor[at].extract(0usize) + sites.nan_if_outside(point);
                 tensors[(sites.first + point) as usize * tensor.len() + at] = value;
             }
         }

@@ -2,10 +2,8 @@
 
 use cubecl::{prelude::*, std::FastDivmod};
 
-use crate::DeviceArray;
-
 #[derive(CubeType, CubeLaunch)]
-pub(crate) struct Grid {
+pub(crate) struct VoxelGrid {
     pub len: u32,
     pub channel_len: u32,
     /// Of one sample.
@@ -22,7 +20,7 @@ pub(crate) struct Grid {
 }
 
 #[derive(CubeType)]
-pub(crate) struct Place {
+pub(crate) struct Coordinates {
     /// Counted through the batch.
     pub channel: u32,
     pub z: u32,
@@ -30,13 +28,15 @@ pub(crate) struct Place {
     pub x: u32,
 }
 
-impl Grid {
-    pub fn arg(array: &DeviceArray, rank: usize) -> GridLaunch {
-        let [_, channels, depth, height, width] = array.shape().map(|length| length.max(1) as u32);
-        let (len, channel_len) =
-            (array.len() as u32, depth.wrapping_mul(height).wrapping_mul(width));
+impl VoxelGrid {
+    pub fn arg(shape: [usize; 5], rank: usize) -> VoxelGridLaunch {
+        let [_, channels, depth, height, width] = shape.map(|length| length.max(1) as u32);
+        let (len, channel_len) = (
+            shape.iter().product::<usize>() as u32,
+            depth.wrapping_mul(height).wrapping_mul(width),
+        );
         let rank = rank.clamp(2, 3);
-        GridLaunch::new(
+        VoxelGridLaunch::new(
             len,
             channel_len,
             channels,
@@ -52,16 +52,16 @@ impl Grid {
 }
 
 #[cube]
-impl Grid {
-    pub fn locate(&self, at: u32) -> Place {
+impl VoxelGrid {
+    pub fn locate(&self, at: u32) -> Coordinates {
         let (row, x) = self.by_width.div_mod(at);
         let (slice, y) = self.by_height.div_mod(row);
         let (channel, z) = self.by_depth.div_mod(slice);
-        Place { channel, z, y, x }
+        Coordinates { channel, z, y, x }
     }
 
     /// Whether there is a voxel that far from `place`.
-    pub fn has(&self, place: &Place, dz: i32, dy: i32, dx: i32) -> bool {
+    pub fn has(&self, place: &Coordinates, dz: i32, dy: i32, dx: i32) -> bool {
         place.z + u32::reinterpret(dz) < self.depth
             && place.y + u32::reinterpret(dy) < self.height
             && place.x + u32::reinterpret(dx) < self.width
@@ -74,7 +74,7 @@ impl Grid {
     }
 
     /// Whether `place` is one of the `margin` outermost voxels along some axis.
-    pub fn is_near_edge(&self, place: &Place, margin: u32) -> bool {
+    pub fn is_near_edge(&self, place: &Coordinates, margin: u32) -> bool {
         let along_z = if comptime!(self.rank == 3) { margin } else { 0u32.runtime() };
         place.z.min(self.depth - 1 - place.z) < along_z
             || place.y.min(self.height - 1 - place.y) < margin
@@ -82,13 +82,13 @@ impl Grid {
     }
 
     /// Writes the sample and the channel of `place` into a list, from `at` on.
-    pub fn write_channel(&self, place: &Place, list: &mut [f64], at: usize) {
+    pub fn write_channel(&self, place: &Coordinates, list: &mut [f64], at: usize) {
         list[at] = (place.channel / self.channels) as f64;
         list[at + 1] = (place.channel % self.channels) as f64;
     }
 
     /// The same for its ZYX or YX.
-    pub fn write_position(&self, place: &Place, list: &mut [f64], at: usize) {
+    pub fn write_position(&self, place: &Coordinates, list: &mut [f64], at: usize) {
         list[at] = place.z as f64;
         list[at + comptime!(self.rank - 2)] = place.y as f64;
         list[at + comptime!(self.rank - 1)] = place.x as f64;

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::{GPU_CUBE_UNITS, team};
+use super::{hardware::GPU_CUBE_UNITS, plane};
 
 /// Beyond this, a unit takes several items. A list that turns out short then leaves few cubes idle.
 const GPU_MAX_CUBES: usize = 1 << 14;
@@ -48,8 +48,8 @@ kernel_range! {
 #[cube]
 fn share(len: u32) -> (u32, u32, u32) {
     let (unit, units) = (CUBE_POS_X * CUBE_DIM_X + UNIT_POS_X, CUBE_COUNT_X * CUBE_DIM_X);
-    let lanes = team::lanes();
-    if comptime!(lanes == 1) {
+    let plane_size = plane::size();
+    if comptime!(plane_size == 1) {
         let stretch = len.div_ceil(units);
         (unit * stretch, ((unit + 1) * stretch).min(len), 1u32.runtime())
     } else {

@@ -4,9 +4,9 @@ use glam::{DAffine3, DMat3, DVec3};
 
 /// A map of ZYX positions: `matrix · position + offset`. In `a * b`, `b` comes first.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Affine(DAffine3);
+pub struct AffineMap(DAffine3);
 
-impl Affine {
+impl AffineMap {
     /// It leaves every position as it is.
     pub const IDENTITY: Self = Self(DAffine3::IDENTITY);
 
@@ -56,7 +56,7 @@ impl Affine {
     }
 }
 
-impl Mul for Affine {
+impl Mul for AffineMap {
     type Output = Self;
 
     fn mul(self, first: Self) -> Self {

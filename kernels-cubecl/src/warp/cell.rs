@@ -3,20 +3,24 @@
 use cubecl::prelude::*;
 
 use super::trace::{FRACTION_STEP, ONE, on_voxel};
-use crate::missing::{blend_present, is_present};
+use crate::math::missing::{blend_present, is_present};
 
 /// The voxels around a position: for each axis two offsets, and the second one's weight.
 #[derive(CubeType)]
-pub(super) struct Cell {
+pub(super) struct BlendCell {
     offsets: Sequence<u32>,
     pub weights: Sequence<f32>,
     nearest: u32,
 }
 
 #[cube]
-impl Cell {
+impl BlendCell {
     /// If it `wraps`, the voxel after the last is the first. A voxel of weight 0 is never named.
-    pub fn new(position: &Array<i64>, lengths: &Sequence<u32>, #[comptime] wraps: bool) -> Cell {
+    pub fn new(
+        position: &Array<i64>,
+        lengths: &Sequence<u32>,
+        #[comptime] wraps: bool,
+    ) -> BlendCell {
         let mut offsets = Sequence::<u32>::new();
         let mut weights = Sequence::<f32>::new();
         let mut nearest = 0u32;
@@ -39,7 +43,7 @@ impl Cell {
             weights.push(fraction as f32 * FRACTION_STEP);
             nearest += select(fraction >> 31 == 0, low, high) * stride;
         }
-        Cell { offsets, weights, nearest }
+        BlendCell { offsets, weights, nearest }
     }
 
     /// Of two equally near voxels, the later.

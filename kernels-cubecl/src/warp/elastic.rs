@@ -3,17 +3,19 @@
 
 use std::array::from_fn;
 
-use cubecl::{ir::FloatKind, prelude::*, std::FastDivmod};
+use cubecl::{prelude::*, std::FastDivmod};
 
 use crate::{
     DeviceArray, Error, Result, Table,
+    math::vector::least,
+    memory::{
+        F32,
+        table::{Records, float_at, record_of, word},
+    },
     random::normal,
-    statistics::least,
-    table::{Records, float_at, record_of, word},
     walk::{Access, Rows, Walk, WalkPlan, is_cpu, vector_size},
 };
 
-const F32: ElemType = ElemType::Float(FloatKind::F32);
 /// No component may change by more than this over a step along all axes, so the warp never folds.
 const MAX_SLOPE: f32 = 0.8;
 /// With wider vectors, a GPU's registers hold too few of the field's marches.
@@ -74,14 +76,14 @@ impl Deformation {
 ///
 /// Each component is a spline over standard normal knots, less its mean over the array.
 #[derive(Clone, Debug)]
-pub struct Elastic {
+pub struct ElasticField {
     records: Records,
     keys: Records,
     shape: [usize; 5],
     most_knots: [usize; 3],
 }
 
-impl Elastic {
+impl ElasticField {
     /// For fields of `shape`, whose channels are the components. Each sample's key fixes its knots.
     ///
     /// Scratch memory is sized for the `finest` deformation, so that it is the same in every batch.
@@ -216,7 +218,7 @@ struct Splines {
 
 /// The four knots that reach an index: the first, and each one's weight.
 #[derive(CubeType)]
-struct Span {
+struct KnotSpan {
     first: u32,
     weights: Sequence<f32>,
 }
@@ -227,7 +229,7 @@ impl Splines {
         record_of(&self.words, self.records, sample)
     }
 
-    fn span(&self, record: usize, #[comptime] axis: usize, index: u32) -> Span {
+    fn span(&self, record: usize, #[comptime] axis: usize, index: u32) -> KnotSpan {
         let place = index as f32 * float_at(&self.words, record + KNOTS_PER_VOXEL + axis);
         let first = (place as u32).min(self.words[record + KNOTS + axis] - 4);
         let t = place - first as f32;
@@ -237,7 +239,7 @@ impl Splines {
         weights.push(comptime!(2.0f32 / 3.0) + t * t * (0.5 * t - 1.0));
         weights.push(comptime!(2.0f32 / 3.0) + s * s * (0.5 * s - 1.0));
         weights.push(t * t * t * comptime!(1.0f32 / 6.0));
-        Span { first, weights }
+        KnotSpan { first, weights }
     }
 }
 
@@ -265,7 +267,7 @@ fn draw_knots(splines: &Splines, keys: u32, knots: &mut [f32], means: &mut [f32]
                     * float_at(words, shares + (slices + knot / places % lines) as usize)
                     * float_at(words, shares + (slices + lines + knot % places) as usize);
             }
-            let mean = walk.team_sum::<f32>(sum);
+            let mean = walk.plane_sum::<f32>(sum);
             if lane == 0 {
                 means[row as usize] = mean;
             }
@@ -389,13 +391,13 @@ fn fill_field<N: Size>(
                 }
             }
             let at = index as usize * PARTIAL_LEN;
-            let squares = walk.team_sum::<f32>(squares.vector_sum());
+            let squares = walk.plane_sum::<f32>(squares.vector_sum());
             if run.first == run.start {
                 partials[at + 3] = squares;
             }
             #[unroll]
             for axis in 0..3usize {
-                let most = walk.team_max(-least::<N>(-steepest[axis]));
+                let most = walk.plane_max(-least::<N>(-steepest[axis]));
                 if run.first == run.start {
                     partials[at + axis] = most;
                 }
@@ -423,11 +425,12 @@ fn find_gains(splines: &Splines, partials: &[f32], gains: &mut [f32], runs: u32,
                     along_x = along_x.max(partials[at + 2]);
                     squares += partials[at + 3];
                 }
-                slope = slope
-                    .max(walk.team_max(along_z) + walk.team_max(along_y) + walk.team_max(along_x));
+                slope = slope.max(
+                    walk.plane_max(along_z) + walk.plane_max(along_y) + walk.plane_max(along_x),
+                );
             }
             let voxels = splines.depth * splines.height * splines.width;
-            let length = (walk.team_sum::<f32>(squares) / voxels as f32).sqrt();
+            let length = (walk.plane_sum::<f32>(squares) / voxels as f32).sqrt();
             let gain =
                 (float_at(&splines.words, record + MAGNITUDE) / length).min(MAX_SLOPE / slope);
             if lane == 0 {

@@ -6,8 +6,8 @@
 mod affine;
 mod cell;
 mod elastic;
-mod numbers;
 mod orient;
+mod parameters;
 mod points;
 mod reach;
 mod regrid;
@@ -16,8 +16,8 @@ mod route;
 mod stage;
 pub(crate) mod trace;
 
-pub use affine::Affine;
-pub use elastic::{Deformation, Elastic};
+pub use affine::AffineMap;
+pub use elastic::{Deformation, ElasticField};
 pub use orient::Direction;
 pub use reach::Reach;
 pub use regrid::{Blend, Regrid};

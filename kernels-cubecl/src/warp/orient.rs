@@ -4,11 +4,15 @@ use cubecl::prelude::*;
 
 use super::{
     Route,
-    numbers::Numbers,
-    trace::{Field, Kind, Leg, ONE, Path, copy_of, on_voxel, position_of, to_float},
+    parameters::StageParameters,
+    trace::{
+        DeviceRoute, DeviceStage, DisplacementField, ONE, StageKind, copy_of, on_voxel,
+        position_of, to_float,
+    },
 };
 use crate::{
     DeviceArray, Result,
+    math::symmetric::entry,
     walk::{Access, Rows, Walk, WalkPlan},
 };
 
@@ -52,9 +56,9 @@ impl Route {
         if vectors.is_empty() {
             return Ok(output);
         }
-        let path = self.path(client, samples, fields)?;
+        let route = self.arg(client, samples, fields)?;
         let walk = WalkPlan::new(client, Access::Stream, samples * groups * depth * height, width);
-        // SAFETY: the walk covers one channel of each group, and `path` is checked.
+        // SAFETY: the walk covers one channel of each group, and `route` is checked.
         unsafe {
             orient::launch_unchecked(
                 client,
@@ -62,7 +66,7 @@ impl Route {
                 walk.cube_dim(),
                 vectors.arg(),
                 output.arg(),
-                path,
+                route,
                 Rows::arg([samples, groups, depth, height, width]),
                 (depth * height * width) as u32,
                 walk.arg(),
@@ -78,7 +82,7 @@ impl Route {
 fn orient(
     vectors: &[f32],
     output: &mut [f32],
-    path: &Path,
+    route: &DeviceRoute,
     rows: Rows,
     len: u32,
     walk: Walk,
@@ -93,14 +97,14 @@ fn orient(
             // How the input's position changes with the output's.
             let mut jacobian = identity();
             #[unroll]
-            for leg in 0..path.legs.len() {
-                let leg = &path.legs[leg];
-                let numbers = Numbers::of(leg, &path.words, row.sample);
-                let slope = follow_with_slope(leg, &numbers, row.sample, &mut position);
+            for stage in 0..route.stages.len() {
+                let stage = &route.stages[stage];
+                let parameters = StageParameters::of(stage, &route.words, row.sample);
+                let slope = follow_with_slope(stage, &parameters, row.sample, &mut position);
                 let product = multiply(&slope, &jacobian);
                 #[unroll]
                 for axis in 0..3usize {
-                    let sign = leg.cross_border(&numbers, &mut position, axis);
+                    let sign = stage.cross_border(&parameters, &mut position, axis);
                     #[unroll]
                     for place in comptime!(3 * axis)..comptime!(3 * axis + 3) {
                         jacobian[place] = sign * product[place];
@@ -181,12 +185,6 @@ fn turn_vector(
     }
 }
 
-/// Where the upper triangle has entry `[i, j]`.
-fn in_triangle(rank: usize, i: usize, j: usize) -> u32 {
-    let (row, column) = (i.min(j), i.max(j));
-    (row * rank - row * (row + 1) / 2 + column) as u32
-}
-
 /// `turn · tensor · turnᵀ`, since a tensor is a sum of products of gradients.
 #[cube]
 fn turn_tensor(
@@ -206,33 +204,33 @@ fn turn_tensor(
             for k in 0..rank {
                 #[unroll]
                 for l in 0..rank {
-                    let entry = tensors[(at + comptime!(in_triangle(rank, k, l)) * len) as usize];
-                    sum += within_rank(turn, rank, i, k) * within_rank(turn, rank, j, l) * entry;
+                    let value = tensors[(at + comptime!(entry(k, l, rank) as u32) * len) as usize];
+                    sum += within_rank(turn, rank, i, k) * within_rank(turn, rank, j, l) * value;
                 }
             }
-            output[(at + comptime!(in_triangle(rank, i, j)) * len) as usize] = sum;
+            output[(at + comptime!(entry(i, j, rank) as u32) * len) as usize] = sum;
         }
     }
 }
 
 #[cube]
 fn follow_with_slope(
-    leg: &Leg,
-    numbers: &Numbers,
+    stage: &DeviceStage,
+    parameters: &StageParameters,
     sample: u32,
     position: &mut Array<i64>,
 ) -> Array<f32> {
     let from = copy_of(&*position);
-    leg.follow(numbers, sample, position, false);
-    if comptime!(leg.kind == Kind::Displace) {
-        slope_of(&leg.fields[0usize], sample, &from, numbers.reach)
-    } else if comptime!(leg.kind == Kind::Undisplace) {
-        invert(&slope_of(&leg.fields[0usize], sample, &*position, numbers.reach))
+    stage.follow(parameters, sample, position, false);
+    if comptime!(stage.kind == StageKind::Displace) {
+        slope_of(&stage.fields[0usize], sample, &from, parameters.reach)
+    } else if comptime!(stage.kind == StageKind::Undisplace) {
+        invert(&slope_of(&stage.fields[0usize], sample, &*position, parameters.reach))
     } else {
         let mut slope = identity();
         #[unroll]
         for place in 0..9usize {
-            slope[place] = to_float(numbers.entry(comptime!(place / 3), comptime!(place % 3)));
+            slope[place] = to_float(parameters.entry(comptime!(place / 3), comptime!(place % 3)));
         }
         slope
     }
@@ -240,7 +238,12 @@ fn follow_with_slope(
 
 /// Of `p + field(p)`, by differences over a voxel's length that stay within the field.
 #[cube]
-fn slope_of(field: &Field, sample: u32, position: &Array<i64>, reach: f32) -> Array<f32> {
+fn slope_of(
+    field: &DisplacementField,
+    sample: u32,
+    position: &Array<i64>,
+    reach: f32,
+) -> Array<f32> {
     let mut slope = identity();
     #[unroll]
     for column in 0..3usize {

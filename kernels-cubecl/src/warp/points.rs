@@ -2,8 +2,8 @@ use cubecl::prelude::*;
 
 use super::{
     Route,
-    numbers::Numbers,
-    trace::{Path, position_of, to_fixed, to_float},
+    parameters::StageParameters,
+    trace::{DeviceRoute, position_of, to_fixed, to_float},
 };
 use crate::{
     DeviceArray, Result,
@@ -26,9 +26,9 @@ impl Route {
         if points.is_empty() {
             return Ok(output);
         }
-        let path = self.path(client, samples, fields)?;
+        let route = self.arg(client, samples, fields)?;
         let walk = WalkPlan::new(client, Access::March, samples, channels * depth * height);
-        // SAFETY: the walk has a column for each point of `rank` coordinates, and `path` is checked.
+        // SAFETY: the walk has a column for each point of `rank` coordinates, and `route` is checked.
         unsafe {
             let (count, dim) = (walk.cube_count(), walk.cube_dim());
             follow::launch_unchecked(
@@ -37,7 +37,7 @@ impl Route {
                 dim,
                 points.arg(),
                 output.arg(),
-                path,
+                route,
                 walk.arg(),
                 rank,
             );
@@ -47,7 +47,13 @@ impl Route {
 }
 
 #[cube(launch_unchecked)]
-fn follow(points: &[f32], output: &mut [f32], path: &Path, walk: Walk, #[comptime] rank: usize) {
+fn follow(
+    points: &[f32],
+    output: &mut [f32],
+    route: &DeviceRoute,
+    walk: Walk,
+    #[comptime] rank: usize,
+) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
         for point in range_stepped(run.first, run.end, walk.lanes()) {
@@ -62,9 +68,9 @@ fn follow(points: &[f32], output: &mut [f32], path: &Path, walk: Walk, #[comptim
                     to_fixed(select(is_valid, coordinate, 0.0f32));
             }
             #[unroll]
-            for leg in 0..path.legs.len() {
-                let numbers = Numbers::of(&path.legs[leg], &path.words, run.row);
-                path.legs[leg].follow(&numbers, run.row, &mut position, false);
+            for stage in 0..route.stages.len() {
+                let parameters = StageParameters::of(&route.stages[stage], &route.words, run.row);
+                route.stages[stage].follow(&parameters, run.row, &mut position, false);
             }
             #[unroll]
             for axis in 0..rank {

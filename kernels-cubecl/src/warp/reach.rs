@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::{Affine, Stage};
+use super::{AffineMap, Stage};
 use crate::Border;
 
 /// Bounds on the positions that a box of voxels has, after some stages.
@@ -12,7 +12,7 @@ pub struct Reach {
     middle: [f64; 3],
     half: [f64; 3],
     /// Each position lies within `slack` of what `map` makes of its voxel.
-    map: Affine,
+    map: AffineMap,
     slack: [f64; 3],
     is_affine: bool,
 }
@@ -22,12 +22,13 @@ impl Reach {
     pub fn of(stages: &[Stage], sample: usize, origin: [usize; 3], shape: [usize; 3]) -> Self {
         let half = shape.map(|length| length.saturating_sub(1) as f64 / 2.0);
         let middle = from_fn(|axis| origin[axis] as f64 + half[axis]);
-        let start = Self { middle, half, map: Affine::IDENTITY, slack: [0.0; 3], is_affine: true };
+        let start =
+            Self { middle, half, map: AffineMap::IDENTITY, slack: [0.0; 3], is_affine: true };
         stages.iter().rev().fold(start, |reach, stage| reach.through(stage, sample))
     }
 
     /// The map that gives every position, unless a displacement or a border has moved some.
-    pub fn affine(&self) -> Option<Affine> {
+    pub fn affine(&self) -> Option<AffineMap> {
         self.is_affine.then_some(self.map)
     }
 
@@ -65,8 +66,8 @@ impl Reach {
             let [least, most] = [least, most].map(|end| end.clamp(first, last));
             let only =
                 |value: f64, others: f64| from_fn(|it| if it == axis { value } else { others });
-            self.map = Affine::shift(only(least.midpoint(most), 0.0))
-                * Affine::scale(only(0.0, 1.0))
+            self.map = AffineMap::shift(only(least.midpoint(most), 0.0))
+                * AffineMap::scale(only(0.0, 1.0))
                 * self.map;
             (self.slack[axis], self.is_affine) = ((most - least) / 2.0, false);
         }
@@ -75,7 +76,7 @@ impl Reach {
 }
 
 /// The half-widths of a box that holds what `map` makes of a box with these.
-fn stretched(map: Affine, half_widths: [f64; 3]) -> [f64; 3] {
+fn stretched(map: AffineMap, half_widths: [f64; 3]) -> [f64; 3] {
     let columns = map.columns();
     from_fn(|axis| (0..3).map(|column| columns[column][axis].abs() * half_widths[column]).sum())
 }

@@ -3,7 +3,7 @@ use cubecl::prelude::*;
 use super::cell::lerp;
 use crate::{
     DeviceArray, Error, Result, Table,
-    table::{Records, along_axes, float_at, record_of, word},
+    memory::table::{Records, along_axes, float_at, record_of, word},
     walk::{Access, Row, Rows, Walk, WalkPlan},
 };
 
@@ -17,7 +17,7 @@ pub struct Regrid {
     input: [usize; 3],
     output: [usize; 3],
     layers: usize,
-    has_bystanders: bool,
+    skips_samples: bool,
 }
 
 impl Regrid {
@@ -52,7 +52,7 @@ impl Regrid {
             });
             Vec::from_iter(entries.flatten())
         });
-        Self { blends, input, output, layers, has_bystanders: draws.iter().any(Option::is_none) }
+        Self { blends, input, output, layers, skips_samples: draws.iter().any(Option::is_none) }
     }
 
     /// Resamples an `f32` array.
@@ -96,7 +96,7 @@ impl Regrid {
         if output.is_empty() {
             return Ok((output, None));
         }
-        if input.is_empty() || self.has_bystanders && self.input != self.output {
+        if input.is_empty() || self.skips_samples && self.input != self.output {
             return Err(Error::Mismatch(format!("cannot regrid {input:?} to {:?}", self.output)));
         }
         let [from, to] = [self.input, self.output].map(|it| it.map(|length| length as u32));

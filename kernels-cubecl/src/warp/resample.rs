@@ -2,13 +2,13 @@ use cubecl::prelude::*;
 
 use super::{
     Route,
-    cell::Cell,
-    trace::{Path, position_of},
+    cell::BlendCell,
+    trace::{DeviceRoute, position_of},
 };
 use crate::{
     DeviceArray, Error, Result,
-    intensity::OFFSET_LEN,
-    missing::corner_weight,
+    math::missing::corner_weight,
+    precision::OFFSET_LEN,
     walk::{Access, Rows, Walk, WalkPlan},
 };
 
@@ -39,7 +39,7 @@ impl Route {
         self.resample_centred(input, fields, None, resampling)
     }
 
-    /// Resamples an input that may be [centred](crate::intensity::centre). Constant borders obey its `offsets`.
+    /// Resamples an input that may be [centred](crate::precision::centre). Constant borders obey its `offsets`.
     pub fn resample_centred(
         &self,
         input: &DeviceArray,
@@ -69,7 +69,7 @@ impl Route {
             offsets.expect_shape("an offset", [samples, channels, 1, 1, OFFSET_LEN])?;
         }
         let offsets = offsets.map(DeviceArray::arg).into_iter().collect();
-        let (path, is_straight) = (self.path(client, samples, fields)?, self.is_straight());
+        let (route, is_straight) = (self.arg(client, samples, fields)?, self.is_straight());
         let access = match output.len() {
             // The smaller a team, the more voxels share the cost of tracing a line.
             _ if is_straight => Access::Gather,
@@ -80,7 +80,7 @@ impl Route {
         let lengths = lengths.into_iter().map(|length| length as u32).collect();
         let (count, dim, rows) = (walk.cube_count(), walk.cube_dim(), Rows::arg(output.shape()));
         let (from, to, wraps) = (input.arg(), output.arg(), self.first().wraps());
-        // SAFETY: the walk covers `output`, `path` is checked, and a cell lies within `lengths`.
+        // SAFETY: the walk covers `output`, `route` is checked, and a cell lies within `lengths`.
         unsafe {
             if is_straight {
                 let element = input.element();
@@ -90,7 +90,7 @@ impl Route {
                     dim,
                     from,
                     to,
-                    path,
+                    route,
                     lengths,
                     rows,
                     walk.arg(),
@@ -103,7 +103,7 @@ impl Route {
                     dim,
                     from,
                     to,
-                    path,
+                    route,
                     lengths,
                     rows,
                     offsets,
@@ -119,7 +119,7 @@ impl Route {
                     dim,
                     from,
                     to,
-                    path,
+                    route,
                     lengths,
                     rows,
                     offsets,
@@ -138,7 +138,7 @@ impl Route {
 fn blend(
     input: &[f32],
     output: &mut [f32],
-    path: &Path,
+    route: &DeviceRoute,
     lengths: Sequence<u32>,
     rows: Rows,
     offsets: &Sequence<Box<[f32]>>,
@@ -149,12 +149,12 @@ fn blend(
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
         let row = rows.locate(run.row);
-        let loaded = path.preload(row.sample);
+        let loaded = route.preload(row.sample);
         let base = row.channel * lengths[0usize] * lengths[1usize] * lengths[2usize];
         for x in range_stepped(run.first, run.end, walk.lanes()) {
             let mut position = position_of(row.z, row.y, x);
-            let edge = path.trace(row.sample, &loaded, &mut position);
-            let cell = Cell::new(&position, &lengths, wraps);
+            let edge = route.trace(row.sample, &loaded, &mut position);
+            let cell = BlendCell::new(&position, &lengths, wraps);
             let value = if minds_missing {
                 cell.blend_present(input, base)
             } else {
@@ -181,7 +181,7 @@ fn offset_of(offsets: &Sequence<Box<[f32]>>, channel: u32) -> f32 {
 fn copy_lines<T: Numeric>(
     input: &[T],
     output: &mut [T],
-    path: &Path,
+    route: &DeviceRoute,
     lengths: Sequence<u32>,
     rows: Rows,
     walk: Walk,
@@ -190,15 +190,15 @@ fn copy_lines<T: Numeric>(
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
         let row = rows.locate(run.row);
-        let loaded = path.preload(row.sample);
+        let loaded = route.preload(row.sample);
         let base = row.channel * lengths[0usize] * lengths[1usize] * lengths[2usize];
         let mut ends = Sequence::<i32>::new();
         #[unroll]
         for end in 0..2usize {
             let x = if comptime!(end == 0) { run.start } else { run.end - 1 };
             let mut position = position_of(row.z, row.y, x);
-            path.trace(row.sample, &loaded, &mut position);
-            ends.push((base + Cell::new(&position, &lengths, false).nearest()) as i32);
+            route.trace(row.sample, &loaded, &mut position);
+            ends.push((base + BlendCell::new(&position, &lengths, false).nearest()) as i32);
         }
         let stride = (ends[1usize] - ends[0usize]) / ((run.end - run.start) as i32 - 1).max(1);
         for x in range_stepped(run.first, run.end, walk.lanes()) {
@@ -212,7 +212,7 @@ fn copy_lines<T: Numeric>(
 fn pick<T: Numeric>(
     input: &[T],
     output: &mut [T],
-    path: &Path,
+    route: &DeviceRoute,
     lengths: Sequence<u32>,
     rows: Rows,
     offsets: &Sequence<Box<[f32]>>,
@@ -224,13 +224,13 @@ fn pick<T: Numeric>(
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
         let row = rows.locate(run.row);
-        let loaded = path.preload(row.sample);
+        let loaded = route.preload(row.sample);
         let base = row.channel * lengths[0usize] * lengths[1usize] * lengths[2usize];
         for x in range_stepped(run.first, run.end, walk.lanes()) {
             let mut position = position_of(row.z, row.y, x);
-            let edge = path.trace(row.sample, &loaded, &mut position);
-            let cell = Cell::new(&position, &lengths, wraps);
-            let fill = path.fill::<T>(row.sample, &edge, offset_of(offsets, row.channel));
+            let edge = route.trace(row.sample, &loaded, &mut position);
+            let cell = BlendCell::new(&position, &lengths, wraps);
+            let fill = route.fill::<T>(row.sample, &edge, offset_of(offsets, row.channel));
             output[(run.offset + x) as usize] = if votes {
                 let mut ids = Sequence::<T>::new();
                 let mut weights = Sequence::<f32>::new();

@@ -5,11 +5,11 @@ use cubecl::prelude::*;
 use super::{
     Stage,
     stage::Map,
-    trace::{FieldLaunch, Kind, LegLaunch, PathLaunch},
+    trace::{DeviceRouteLaunch, DeviceStageLaunch, DisplacementFieldLaunch, StageKind},
 };
 use crate::{
     DeviceArray, Error, Result, Table,
-    table::{Records, id_words},
+    memory::table::{Records, id_words},
 };
 
 /// Stages that are resampled once, together.
@@ -74,27 +74,30 @@ impl Route {
     }
 
     /// Checks the records and fields, for a batch that is not empty.
-    pub(crate) fn path(
+    pub(crate) fn arg(
         &self,
         client: &Client,
         samples: usize,
         fields: &[DeviceArray],
-    ) -> Result<PathLaunch> {
+    ) -> Result<DeviceRouteLaunch> {
         let mut fields = fields.as_chunks().0.iter();
-        let mut leg = |(stage, records, margins): &(Stage, Records, Option<Records>)| {
+        let mut on_device = |(stage, records, margins): &(Stage, Records, Option<Records>)| {
             margins.iter().chain([records]).try_for_each(|it| it.check(&self.table, samples))?;
             let (kind, field) = match stage.map {
-                Map::Affine { is_exact: true, .. } => (Kind::Exact, None),
-                Map::Affine { .. } if stage.only_shifts => (Kind::Shift, None),
-                Map::Affine { .. } => (Kind::Affine, None),
+                Map::Affine { is_exact: true, .. } => (StageKind::Exact, None),
+                Map::Affine { .. } if stage.only_shifts => (StageKind::Shift, None),
+                Map::Affine { .. } => (StageKind::Affine, None),
                 Map::Displacement { is_inverse, .. } => {
                     let missing = || Error::Mismatch("a displacement lacks its field".into());
                     let field = field_arg(fields.next().ok_or_else(missing)?, samples)?;
-                    (if is_inverse { Kind::Undisplace } else { Kind::Displace }, Some(field))
+                    (
+                        if is_inverse { StageKind::Undisplace } else { StageKind::Displace },
+                        Some(field),
+                    )
                 }
             };
             let lengths = stage.input.iter().map(|&length| length.max(1) as u32).collect();
-            Ok(LegLaunch::new(
+            Ok(DeviceStageLaunch::new(
                 records.start,
                 lengths,
                 margins.iter().map(|margins| margins.start).collect(),
@@ -104,14 +107,18 @@ impl Route {
                 stage.flat_axes,
             ))
         };
-        let legs = self.stages.iter().map(&mut leg).collect::<Result<Vec<_>>>()?;
+        let stages = self.stages.iter().map(&mut on_device).collect::<Result<Vec<_>>>()?;
         self.fill_ids.iter().try_for_each(|ids| ids.check(&self.table, samples))?;
         let fill_ids = self.fill_ids.iter().map(|ids| ids.start).collect();
-        Ok(PathLaunch::new(self.table.arg(client), legs.into_iter().rev().collect(), fill_ids))
+        Ok(DeviceRouteLaunch::new(
+            self.table.arg(client),
+            stages.into_iter().rev().collect(),
+            fill_ids,
+        ))
     }
 }
 
-fn field_arg([field, gain]: &[DeviceArray; 2], samples: usize) -> Result<FieldLaunch> {
+fn field_arg([field, gain]: &[DeviceArray; 2], samples: usize) -> Result<DisplacementFieldLaunch> {
     let [_, components, depth, height, width] = field.shape().map(|length| length.max(1));
     let components = components.clamp(2, 3);
     field.expect_f32("a displacement")?;
@@ -119,5 +126,5 @@ fn field_arg([field, gain]: &[DeviceArray; 2], samples: usize) -> Result<FieldLa
     gain.expect_f32("a gain")?;
     gain.expect_shape("a gain", [samples, 1, 1, 1, 1])?;
     let lengths = [depth, height, width].into_iter().map(|length| length as u32).collect();
-    Ok(FieldLaunch::new(field.arg(), gain.arg(), lengths, components))
+    Ok(DisplacementFieldLaunch::new(field.arg(), gain.arg(), lengths, components))
 }

@@ -3,12 +3,12 @@
 use itertools::iproduct;
 
 use super::{
-    Affine,
+    AffineMap,
     trace::{AFFINE_WORDS, ONE},
 };
 use crate::{
     Border, Error, Result, Table,
-    table::{Records, word},
+    memory::table::{Records, word},
 };
 
 /// Keep products of fixed-point numbers within 64 bits.
@@ -34,7 +34,7 @@ pub type Margins = [[u32; 3]; 2];
 
 #[derive(Clone, Debug)]
 pub(super) enum Map {
-    Affine { sources: Vec<Affine>, is_exact: bool },
+    Affine { sources: Vec<AffineMap>, is_exact: bool },
     Displacement { reaches: Vec<f64>, is_inverse: bool },
 }
 
@@ -53,18 +53,18 @@ impl Stage {
     }
 
     /// Each sample's output at `p` is its input at `source.apply(p)`. The shapes are ZYX.
-    pub fn affine(sources: Vec<Affine>, input: [usize; 3], output: [usize; 3]) -> Self {
+    pub fn affine(sources: Vec<AffineMap>, input: [usize; 3], output: [usize; 3]) -> Self {
         Self::new(Map::Affine { sources, is_exact: false }, input, output)
     }
 
     /// An affine stage whose maps take voxel centres to voxel centres, so that nothing is blended.
-    pub fn exact(sources: Vec<Affine>, input: [usize; 3], output: [usize; 3]) -> Self {
+    pub fn exact(sources: Vec<AffineMap>, input: [usize; 3], output: [usize; 3]) -> Self {
         Self::new(Map::Affine { sources, is_exact: true }, input, output)
     }
 
     /// Each sample's output at `p` is its input at `p + offset`. It costs less than an affine stage.
     pub fn shift(offsets: Vec<[f64; 3]>, input: [usize; 3], output: [usize; 3]) -> Self {
-        let sources = offsets.into_iter().map(Affine::shift).collect();
+        let sources = offsets.into_iter().map(AffineMap::shift).collect();
         Self { only_shifts: true, ..Self::affine(sources, input, output) }
     }
 
@@ -106,7 +106,7 @@ impl Stage {
     pub fn inverse(&self) -> Self {
         let map = match self.map.clone() {
             Map::Affine { sources, is_exact } => Map::Affine {
-                sources: sources.into_iter().map(Affine::inverse).collect(),
+                sources: sources.into_iter().map(AffineMap::inverse).collect(),
                 is_exact,
             },
             Map::Displacement { reaches, is_inverse } => {
@@ -137,10 +137,10 @@ impl Stage {
     }
 
     /// An affine map for `sample`, and how far its positions may lie from that map's.
-    pub fn bound(&self, sample: usize) -> (Affine, f64) {
+    pub fn bound(&self, sample: usize) -> (AffineMap, f64) {
         match &self.map {
             Map::Affine { sources, .. } => {
-                let kept = Affine::scale(self.flat_axes.map(|is_flat| f64::from(!is_flat)));
+                let kept = AffineMap::scale(self.flat_axes.map(|is_flat| f64::from(!is_flat)));
                 (
                     if self.flat_axes == [false; 3] {
                         sources[sample]
@@ -150,7 +150,7 @@ impl Stage {
                     0.0,
                 )
             }
-            Map::Displacement { reaches, .. } => (Affine::IDENTITY, reaches[sample]),
+            Map::Displacement { reaches, .. } => (AffineMap::IDENTITY, reaches[sample]),
         }
     }
 
@@ -185,7 +185,7 @@ impl Stage {
     }
 }
 
-fn fixed_point(map: Affine) -> Result<[u32; AFFINE_WORDS]> {
+fn fixed_point(map: AffineMap) -> Result<[u32; AFFINE_WORDS]> {
     let columns @ [z, y, x, origin] = map.columns();
     let is_within = |values: &[f64], limit| values.iter().all(|value| value.abs() <= limit);
     if !is_within([z, y, x].as_flattened(), MAX_FACTOR) || !is_within(&origin, MAX_OFFSET) {

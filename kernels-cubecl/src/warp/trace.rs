@@ -5,12 +5,11 @@
 
 use cubecl::prelude::*;
 
-use super::{cell::Cell, numbers::Numbers};
+use super::{cell::BlendCell, parameters::StageParameters};
 use crate::{
     Border,
-    border::modulo,
-    missing::is_present,
-    table::{id_at, record_of},
+    math::{border::modulo, missing::is_present},
+    memory::table::{id_at, record_of},
 };
 
 pub(crate) const ONE: i64 = 1 << 32;
@@ -23,7 +22,7 @@ const INVERSE_ROUNDS: u32 = 64;
 const INVERSE_TOLERANCE: i64 = ONE >> 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Kind {
+pub(crate) enum StageKind {
     Exact,
     Shift,
     Affine,
@@ -31,26 +30,26 @@ pub(crate) enum Kind {
     Undisplace,
 }
 
-/// The legs run from the output back to the input.
+/// The stages run from the output back to the input.
 #[derive(CubeType, CubeLaunch)]
-pub(crate) struct Path {
+pub(crate) struct DeviceRoute {
     pub words: Box<[u32]>,
-    pub legs: Sequence<Leg>,
+    pub stages: Sequence<DeviceStage>,
     /// The records of each sample's id beyond a constant border, if there are any.
     fill_ids: Sequence<u32>,
 }
 
 #[derive(CubeType, CubeLaunch)]
-pub(crate) struct Leg {
+pub(crate) struct DeviceStage {
     pub records: u32,
     /// Of the grid that it leads to.
     pub lengths: Sequence<u32>,
     /// The records of each sample's margins around that grid, if it has any.
     pub margins: Sequence<u32>,
     /// One for a displacement, or else none.
-    pub fields: Sequence<Field>,
+    pub fields: Sequence<DisplacementField>,
     #[cube(comptime)]
-    pub kind: Kind,
+    pub kind: StageKind,
     #[cube(comptime)]
     border: Option<Border>,
     #[cube(comptime)]
@@ -58,7 +57,7 @@ pub(crate) struct Leg {
 }
 
 #[derive(CubeType, CubeLaunch)]
-pub(crate) struct Field {
+pub(crate) struct DisplacementField {
     values: Box<[f32]>,
     gains: Box<[f32]>,
     pub lengths: Sequence<u32>,
@@ -68,7 +67,7 @@ pub(crate) struct Field {
 
 /// What constant borders on the way have done to a voxel.
 #[derive(CubeType)]
-pub(crate) struct Edge {
+pub(crate) struct BorderFill {
     /// The share of a blend that comes from the input.
     pub coverage: f32,
     /// The rest of that blend.
@@ -113,7 +112,7 @@ pub(super) fn copy_of(position: &Array<i64>) -> Array<i64> {
 }
 
 #[cube]
-impl Edge {
+impl BorderFill {
     /// The blend of the input's `value` with the borders. The input is relative to `offset`.
     pub fn blend<F: Float>(&self, value: F, offset: F) -> F {
         let coverage = F::cast_from(self.coverage);
@@ -127,9 +126,9 @@ impl Edge {
 }
 
 #[cube]
-impl Path {
+impl DeviceRoute {
     /// What a voxel that is not blended gets beyond the constant border of `edge`.
-    pub fn fill<T: Numeric>(&self, sample: u32, edge: &Edge, offset: f32) -> T {
+    pub fn fill<T: Numeric>(&self, sample: u32, edge: &BorderFill, offset: f32) -> T {
         let mut fill = T::cast_from(edge.fill - offset);
         #[unroll]
         for only in 0..self.fill_ids.len() {
@@ -146,9 +145,9 @@ impl Path {
     pub fn trace(
         &self,
         sample: u32,
-        loaded: &Sequence<Numbers>,
+        loaded: &Sequence<StageParameters>,
         position: &mut Array<i64>,
-    ) -> Edge {
+    ) -> BorderFill {
         let mut coverage = 1.0f32;
         let mut filled = 0.0f32;
         let mut is_outside = false;
@@ -156,37 +155,38 @@ impl Path {
         let count = loaded.len();
         let is_on_voxel = comptime!(std::cell::Cell::new(true));
         #[unroll]
-        for number in 0..self.legs.len() {
-            let leg = &self.legs[number];
-            let numbers = if comptime!(count == 0) {
-                Numbers::of(leg, &self.words, sample)
+        for number in 0..self.stages.len() {
+            let stage = &self.stages[number];
+            let parameters = if comptime!(count == 0) {
+                StageParameters::of(stage, &self.words, sample)
             } else {
                 loaded[number].clone()
             };
-            leg.follow(&numbers, sample, position, comptime!(is_on_voxel.get()));
-            comptime!(is_on_voxel.set(is_on_voxel.get() && leg.kind == Kind::Exact));
+            stage.follow(&parameters, sample, position, comptime!(is_on_voxel.get()));
+            comptime!(is_on_voxel.set(is_on_voxel.get() && stage.kind == StageKind::Exact));
 
             let mut share = 1.0f32;
             let mut leaves = false;
             #[unroll]
             for axis in 0..3usize {
-                if comptime!(leg.border == Some(Border::Constant)) {
-                    let (place, last) = (position[axis] + numbers.leads[axis], numbers.spans[axis]);
+                if comptime!(stage.border == Some(Border::Constant)) {
+                    let (place, last) =
+                        (position[axis] + parameters.leads[axis], parameters.spans[axis]);
                     let beyond = (-place).max(place - last).clamp(0, ONE);
                     share *= 1.0 - to_float(beyond);
                     leaves = leaves || place < -HALF || place >= last + HALF;
                 }
-                leg.cross_border(&numbers, position, axis);
+                stage.cross_border(&parameters, position, axis);
             }
-            if comptime!(leg.border == Some(Border::Constant)) {
-                let own_fill = numbers.fill;
+            if comptime!(stage.border == Some(Border::Constant)) {
+                let own_fill = parameters.fill;
                 filled += coverage * (1.0 - share) * own_fill;
                 coverage *= share;
                 fill = select(is_outside, fill, own_fill);
                 is_outside = is_outside || leaves;
             }
         }
-        Edge { coverage, filled, is_outside, fill }
+        BorderFill { coverage, filled, is_outside, fill }
     }
 }
 
@@ -223,15 +223,15 @@ fn fold(place: i64, last: i64, #[comptime] border: Border) -> i64 {
 }
 
 #[cube]
-impl Leg {
+impl DeviceStage {
     /// Takes `position` through the border along `axis`, and returns -1 if that mirrors it, or else 1.
     pub fn cross_border(
         &self,
-        numbers: &Numbers,
+        parameters: &StageParameters,
         position: &mut Array<i64>,
         #[comptime] axis: usize,
     ) -> f32 {
-        let (lead, last) = (numbers.leads[axis], numbers.spans[axis]);
+        let (lead, last) = (parameters.leads[axis], parameters.spans[axis]);
         let place = position[axis] + lead;
         let mut sign = 1.0f32;
         if comptime!(self.border.is_some()) {
@@ -248,24 +248,24 @@ impl Leg {
     /// Moves `position`, whatever the border.
     pub fn follow(
         &self,
-        numbers: &Numbers,
+        parameters: &StageParameters,
         sample: u32,
         position: &mut Array<i64>,
         #[comptime] is_on_voxel: bool,
     ) {
         let from = copy_of(&*position);
-        if comptime!(self.kind == Kind::Shift) {
+        if comptime!(self.kind == StageKind::Shift) {
             #[unroll]
             for row in 0..3usize {
-                position[row] += numbers.entry(row, 3usize);
+                position[row] += parameters.entry(row, 3usize);
             }
-        } else if comptime!(matches!(self.kind, Kind::Exact | Kind::Affine)) {
+        } else if comptime!(matches!(self.kind, StageKind::Exact | StageKind::Affine)) {
             #[unroll]
             for row in 0..3usize {
-                let mut sum = numbers.entry(row, 3usize);
+                let mut sum = parameters.entry(row, 3usize);
                 #[unroll]
                 for column in 0..3usize {
-                    let factor = numbers.entry(row, column);
+                    let factor = parameters.entry(row, column);
                     sum += factor * (from[column] >> 32);
                     if comptime!(!is_on_voxel) {
                         sum += ((factor >> 6) * ((from[column] as u32) >> 8) as i64) >> 18;
@@ -274,10 +274,10 @@ impl Leg {
                 position[row] = if comptime!(self.flat_axes[row]) { 0i64.runtime() } else { sum };
             }
         } else {
-            let reach = numbers.reach;
+            let reach = parameters.reach;
             if reach > 0.0 {
                 let field = &self.fields[0usize];
-                if comptime!(self.kind == Kind::Displace) {
+                if comptime!(self.kind == StageKind::Displace) {
                     let shift = field.at(sample, &from, reach, is_on_voxel);
                     #[unroll]
                     for axis in 0..3usize {
@@ -304,7 +304,7 @@ impl Leg {
 }
 
 #[cube]
-impl Field {
+impl DisplacementField {
     /// The ZYX displacement, which is linear between voxels and constant beyond them.
     pub fn at(
         &self,
@@ -313,7 +313,7 @@ impl Field {
         reach: f32,
         #[comptime] is_on_voxel: bool,
     ) -> Sequence<f32> {
-        let cell = Cell::new(position, &self.lengths, false);
+        let cell = BlendCell::new(position, &self.lengths, false);
         let len = self.lengths[0usize] * self.lengths[1usize] * self.lengths[2usize];
         let mut shift = Sequence::<f32>::new();
         if comptime!(self.components == 2) {

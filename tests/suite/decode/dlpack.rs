@@ -1,7 +1,7 @@
 use voxfeed::{
     DataType, Image, analysis,
     dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice},
-    kernels::Claim,
+    kernels::DevicePointer,
     pipeline::steps::ToFloat,
 };
 
@@ -26,7 +26,7 @@ fn an_export_describes_the_images_own_buffer() {
         assert_eq!(tensor.strides(), Some(&[105, 35, 7, 1][..]));
         assert!(tensor.dtype().matches(expected), "{data_type}");
         assert_eq!(<(u32, i32)>::from(tensor.device()), place.into());
-        let own = Claim::of(image.array().client(), image.array().handle()).unwrap();
+        let own = DevicePointer::of(image.array().client(), image.array().handle()).unwrap();
         assert_eq!(
             (tensor.data_ptr(), tensor.byte_offset()),
             (own.address().cast_const().cast(), 0)

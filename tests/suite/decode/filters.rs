@@ -3,7 +3,9 @@
 use itertools::iproduct;
 use voxfeed::{
     Image,
-    kernels::decode::{Differences, Origin, Patch, Shuffle, Target, accumulate, place, unshuffle},
+    kernels::decode::{
+        BoxCopy, Destination, Differences, Origin, Shuffle, accumulate, place, unshuffle,
+    },
 };
 
 use super::{Content, download, upload};
@@ -98,11 +100,11 @@ fn patches_change_only_their_boxes() {
         };
         let target = target.unwrap().into_array();
 
-        let mut patches = vec![Patch::new(Origin::Fill, index([4, 8, 1]), [1, 1, 69])];
+        let mut patches = vec![BoxCopy::new(Origin::Fill, index([4, 8, 1]), [1, 1, 69])];
         expected[index([4, 8, 1]) * size..].copy_from_slice(&fill.repeat(69));
         for (corner, shape) in boxes {
             let origin = Origin::Chunk { first: 11, strides, big_endian };
-            patches.push(Patch::new(origin, index(corner), shape));
+            patches.push(BoxCopy::new(origin, index(corner), shape));
             for at in indices(shape) {
                 let from = 11 + (0..3).map(|axis| at[axis] * strides[axis]).sum::<usize>();
                 let voxel = value(&source[from * size..][..size], big_endian).to_le_bytes();
@@ -110,7 +112,7 @@ fn patches_change_only_their_boxes() {
                     .copy_from_slice(&voxel[..size]);
             }
         }
-        place(&upload(&source), &patches, &fill, &Target::array(&target)).unwrap();
+        place(&upload(&source), &patches, &fill, &Destination::array(&target)).unwrap();
         assert!(download(&target) == expected, "{size} bytes, {strides:?}");
     }
 }
@@ -124,7 +126,7 @@ fn what_would_reach_outside_is_refused() {
     assert_fails_with(unshuffle(&bytes, &[1], 8, 8, Shuffle::bytes(2, 8)), "no bytes 9..17");
     assert_fails_with(unshuffle(&bytes, &[0], 8, 7, Shuffle::bytes(2, 8)), "cannot undo");
     let place = |origin, first| {
-        place(&bytes, &[Patch::new(origin, first, [1, 1, 9])], &[0], &Target::array(&bytes))
+        place(&bytes, &[BoxCopy::new(origin, first, [1, 1, 9])], &[0], &Destination::array(&bytes))
     };
     assert_fails_with(place(Origin::Fill, 8), "not within 16");
     let every_other = Origin::Chunk { first: 0, strides: [0, 0, 2], big_endian: false };

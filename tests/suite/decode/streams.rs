@@ -5,7 +5,7 @@ use serde_json::json;
 use voxfeed::{
     Decode,
     io::{Block, Reader},
-    kernels::decode::{CORRUPT, Method, Stream, decompress},
+    kernels::decode::{CORRUPT, CompressedStream, Method, decompress},
     prelude::*,
 };
 
@@ -27,7 +27,7 @@ fn decode(cases: &[(Method, Vec<u8>, usize)]) -> Vec<Option<Vec<u8>>> {
     let mut len = GUARD.len();
     for (method, bytes, room) in cases {
         let input = packed.len()..packed.len() + bytes.len();
-        streams.push(Stream::new(*method, input, len..len + room));
+        streams.push(CompressedStream::new(*method, input, len..len + room));
         outputs.push(len..len + room);
         packed.extend(bytes);
         len += room + GUARD.len();
@@ -173,8 +173,9 @@ fn damaged_streams_fail_or_decode_as_on_the_host() {
 #[test]
 fn a_stream_outside_its_arrays_is_refused() {
     let (packed, bytes) = (upload(&[0; 4]), upload(&[0; 8]));
-    let refusal =
-        |input, output| decompress(&packed, &[Stream::new(Method::Lz4, input, output)], &bytes);
+    let refusal = |input, output| {
+        decompress(&packed, &[CompressedStream::new(Method::Lz4, input, output)], &bytes)
+    };
     assert_fails_with(refusal(0..5, 0..8), "no bytes 0..5");
     assert_fails_with(refusal(0..4, 1..9), "no bytes 1..9");
 }

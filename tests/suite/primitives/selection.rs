@@ -1,7 +1,7 @@
 use half::f16;
 use voxfeed::{
     analysis::{Selection, indices_of},
-    kernels::labels::Match,
+    kernels::Match,
 };
 
 use super::*;

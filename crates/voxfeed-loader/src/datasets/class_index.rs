@@ -3,7 +3,7 @@ use std::{fmt, path::Path, sync::Arc};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use voxfeed_io::{Block, Reader, Revision, Volume};
-use voxfeed_kernels::labels::{Match, count_matches};
+use voxfeed_kernels::{Match, labels::count_matches};
 use voxfeed_ops::{
     Crop, Device,
     sampler::{Sampler, Values},

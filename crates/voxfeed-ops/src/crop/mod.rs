@@ -5,7 +5,7 @@ use std::{array::from_fn, sync::Arc};
 use voxfeed_io::{Block, Placement, Surface, Volume};
 use voxfeed_kernels::{
     sample::{Lattice, Ray, Rays},
-    warp::Affine,
+    warp::AffineMap,
 };
 
 use self::edge::Edge;
@@ -57,7 +57,7 @@ pub enum Space {
 
 #[derive(Clone, Debug)]
 enum Geometry {
-    Affine { origin: [f64; 3], axes: [[f64; 3]; 3] },
+    AffineMap { origin: [f64; 3], axes: [[f64; 3]; 3] },
     Surface(Window),
     Points(Arc<[[f64; 3]]>),
 }
@@ -108,7 +108,7 @@ impl Crop {
         let axes = with_z(axes.map(|axis| with_z(axis, 0.0)), [0.0; 3]);
         Self::new(
             volume,
-            Geometry::Affine { origin: with_z(origin, 0.0), axes },
+            Geometry::AffineMap { origin: with_z(origin, 0.0), axes },
             with_z(shape, 1),
             D,
         )
@@ -202,7 +202,7 @@ impl Crop {
         Self {
             edge: Some(Arc::new(Edge::of_region(alignment, region))),
             on_grid: Some(Arc::new(OnGrid { voxel: VoxelShape::of_sides(sides), room })),
-            ..Self::new(volume, Geometry::Affine { origin, axes }, shape, rank)
+            ..Self::new(volume, Geometry::AffineMap { origin, axes }, shape, rank)
         }
     }
 
@@ -231,26 +231,26 @@ impl Crop {
     }
 
     pub(crate) fn is_affine(&self) -> bool {
-        matches!(self.geometry, Geometry::Affine { .. })
+        matches!(self.geometry, Geometry::AffineMap { .. })
     }
 
     /// The crop of `shape` whose voxel `p` lies at this affine crop's `source.apply(p)`.
-    pub(crate) fn through(&self, source: Affine, shape: [usize; 3]) -> Self {
-        let Geometry::Affine { origin, axes } = self.geometry else {
+    pub(crate) fn through(&self, source: AffineMap, shape: [usize; 3]) -> Self {
+        let Geometry::AffineMap { origin, axes } = self.geometry else {
             unreachable!("only affine crops are folded")
         };
         let [z, y, x, origin] = (frame(origin, axes) * source).columns();
-        Self { geometry: Geometry::Affine { origin, axes: [z, y, x] }, shape, ..self.clone() }
+        Self { geometry: Geometry::AffineMap { origin, axes: [z, y, x] }, shape, ..self.clone() }
     }
 
     /// From its own voxels to the volume's, unless each pixel has a position of its own.
-    pub(crate) fn frame(&self) -> Result<Option<Affine>> {
+    pub(crate) fn frame(&self) -> Result<Option<AffineMap>> {
         Ok(self.in_voxels()?.map(|(origin, axes)| frame(origin, axes)))
     }
 
     /// The frame in which a vector field has its components, if that is not this crop's own.
-    pub(crate) fn frame_of_vectors(&self) -> Option<Affine> {
-        let Geometry::Affine { mut axes, .. } = self.geometry else { return None };
+    pub(crate) fn frame_of_vectors(&self) -> Option<AffineMap> {
+        let Geometry::AffineMap { mut axes, .. } = self.geometry else { return None };
         if self.rank == 2 {
             axes[0] = IDENTITY[0];
         }
@@ -293,14 +293,14 @@ impl Crop {
     /// An affine crop's origin and axes among the volume's voxels.
     fn in_voxels(&self) -> Result<Option<Frame>> {
         let placement = self.placement()?;
-        let Geometry::Affine { origin, axes } = self.geometry else { return Ok(None) };
+        let Geometry::AffineMap { origin, axes } = self.geometry else { return Ok(None) };
         Ok(Some((placement.index_of(origin), axes.map(|axis| placement.in_voxels(axis)))))
     }
 
     /// The pixels that need a position of their own.
     pub(crate) fn rays(&self) -> usize {
         match self.geometry {
-            Geometry::Affine { .. } => 0,
+            Geometry::AffineMap { .. } => 0,
             _ => self.shape[1].saturating_mul(self.shape[2]),
         }
     }
@@ -320,7 +320,7 @@ impl Crop {
         let (placement, [layers, rows, columns]) = (self.placement()?, self.shape);
         let mut rays = Rays::new(layers, columns, interpolation);
         match &self.geometry {
-            Geometry::Affine { .. } => Ok(()),
+            Geometry::AffineMap { .. } => Ok(()),
             Geometry::Surface(window) => window.trace([rows, columns], placement, rays, visit),
             Geometry::Points(points) => {
                 let ray = |&point| Some(Ray { start: placement.index_of(point), step: [0.0; 3] });
@@ -346,8 +346,8 @@ impl Crop {
     }
 }
 
-fn frame(origin: [f64; 3], axes: [[f64; 3]; 3]) -> Affine {
-    Affine::shift(origin) * Affine::linear(from_fn(|dim| axes.map(|axis| axis[dim])))
+fn frame(origin: [f64; 3], axes: [[f64; 3]; 3]) -> AffineMap {
+    AffineMap::shift(origin) * AffineMap::linear(from_fn(|dim| axes.map(|axis| axis[dim])))
 }
 
 fn with_z<T: Copy, const D: usize>(values: [T; D], z: T) -> [T; 3] {

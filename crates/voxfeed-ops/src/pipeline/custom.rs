@@ -38,10 +38,10 @@
 
 pub use cubecl::{self, prelude::*};
 pub use voxfeed_kernels::{
-    missing::are_present,
+    pointwise::are_present,
     pointwise::{Pointwise, Site, SiteExpand, Voxels, all, limit},
     statistics::Summary,
-    warp::{Affine as Map, Stage},
+    warp::{AffineMap as Map, Stage},
 };
 
 pub use super::{

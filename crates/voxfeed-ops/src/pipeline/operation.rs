@@ -1,7 +1,7 @@
 use std::fmt::Debug;
 
 use toml::Value;
-use voxfeed_kernels::warp::Affine;
+use voxfeed_kernels::warp::AffineMap;
 
 use super::{
     Parameter,
@@ -25,8 +25,8 @@ pub fn or_zero<D>(draws: &[Option<D>], number: impl Fn(&D) -> f64) -> Vec<f64> {
 }
 
 /// A map for each sample, which moves nothing where the step does not fire.
-pub fn maps<D>(draws: &[Option<D>], map: impl Fn(&D) -> Affine) -> Vec<Affine> {
-    draws.iter().map(|draw| draw.as_ref().map_or(Affine::IDENTITY, &map)).collect()
+pub fn maps<D>(draws: &[Option<D>], map: impl Fn(&D) -> AffineMap) -> Vec<AffineMap> {
+    draws.iter().map(|draw| draw.as_ref().map_or(AffineMap::IDENTITY, &map)).collect()
 }
 
 /// What a kind of step does.

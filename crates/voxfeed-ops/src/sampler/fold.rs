@@ -14,7 +14,7 @@ use voxfeed_io::Block;
 use voxfeed_kernels::{
     DeviceArray, Table,
     sample::{BrickRange, BrickShape, RouteTile},
-    warp::{Affine, Reach, Resampling, Route, Stage},
+    warp::{AffineMap, Reach, Resampling, Route, Stage},
 };
 
 use super::{Values, tiling::check_size};
@@ -105,13 +105,14 @@ impl Routes {
     /// `crops` has `None` for each sample that needs no route.
     pub fn new(fold: &Fold, crops: &[Option<&Crop>], values: Values) -> Result<Self> {
         let frame = |crop: &Option<&Crop>| {
-            Ok(crop.map(Crop::frame).transpose()?.flatten().unwrap_or(Affine::IDENTITY))
+            Ok(crop.map(Crop::frame).transpose()?.flatten().unwrap_or(AffineMap::IDENTITY))
         };
         let frames: Vec<_> = crops.iter().map(frame).collect::<Result<_>>()?;
         let lengths = fold.stages[0].input();
         let are_flat = crops.iter().flatten().all(|crop| crop.rank == 2);
-        let is_box = |frame: &Affine| {
-            let is_along = |axis: usize| frame.columns()[axis] == Affine::IDENTITY.columns()[axis];
+        let is_box = |frame: &AffineMap| {
+            let is_along =
+                |axis: usize| frame.columns()[axis] == AffineMap::IDENTITY.columns()[axis];
             (0..3).all(|axis| is_along(axis) || axis == 0 && are_flat)
         };
         let into_volume = match frames.iter().all(is_box) {

@@ -10,7 +10,7 @@ use cubecl::{future::block_on, prelude::Client};
 use itertools::{Itertools, iproduct};
 use voxfeed_io::{Block, CacheCounts, Reader, Volume};
 use voxfeed_kernels::{
-    decode::Target,
+    decode::Destination,
     sample::{self, BrickPool, PAGE_BYTES},
 };
 
@@ -194,7 +194,7 @@ impl Queue {
         let slots = block.split([1, depth, height, width]).enumerate().map(slot).collect();
         let reader = &self.uploads.reader;
         let delivery = self.decoder.push(reader, volume.clone(), slots);
-        let failures = self.decoder.land(reader, &delivery, &Target::array(&image.array));
+        let failures = self.decoder.land(reader, &delivery, &Destination::array(&image.array));
         failures.into_iter().flatten().next().map_or(Ok(image), Err)
     }
 
@@ -238,7 +238,7 @@ impl Queue {
     }
 
     fn decode_bricks(&mut self, delivery: &Delivery) {
-        let target = Target::pool(&self.pool, brick_shape(&delivery.volume).lengths());
+        let target = Destination::pool(&self.pool, brick_shape(&delivery.volume).lengths());
         let failures = self.decoder.land(&self.uploads.reader, delivery, &target);
         if self.pool.is_on_host() && failures.iter().any(Option::is_some) {
             // A failed page is free at once, and workers write to it without waiting for launches.

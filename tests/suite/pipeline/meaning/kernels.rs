@@ -2,9 +2,9 @@
 
 use voxfeed::kernels::{
     DeviceArray,
-    intensity::centre,
-    labels::{are_several, have_contacts, pass_limit},
+    labels::{exceed_bits, has_several_ids, ids_touch},
     missing::{restore, stand_in},
+    precision::centre,
 };
 
 use super::*;
@@ -73,18 +73,18 @@ fn questions_about_ids_have_their_plain_answers() {
     let ids = |shape: &[usize], ids: &[u64]| upload(shape, ids).into_array();
     let row = |row: &[u64]| ids(&[1, 1, 1, row.len()], row);
     let several = [&[][..], &[0], &[7, 0, 7], &[7, 0, 6], &[1, 1 + (1 << 40)]]
-        .map(|it| are_several(&row(it)).unwrap());
+        .map(|it| has_several_ids(&row(it)).unwrap());
     assert_eq!(several, [false, false, false, true, true]);
     assert_eq!(
-        [&[][..], &[16], &[3, 17], &[u64::MAX]].map(|it| pass_limit(&row(it), 4).unwrap()),
+        [&[][..], &[16], &[3, 17], &[u64::MAX]].map(|it| exceed_bits(&row(it), 4).unwrap()),
         [false, false, true, true]
     );
 
     let corners = [1, 0, 0, 0, 0, 0, 0, 2];
     let shapes: [&[usize]; 4] = [&[1, 1, 2, 2, 2], &[1, 2, 2, 2], &[1, 1, 2, 4], &[1, 1, 4, 2]];
     assert_eq!(
-        shapes.map(|shape| have_contacts(&ids(shape, &corners)).unwrap()),
+        shapes.map(|shape| ids_touch(&ids(shape, &corners)).unwrap()),
         [true, false, false, false]
     );
-    assert!(!have_contacts(&row(&[])).unwrap() && !have_contacts(&row(&[4, 4, 0, 5])).unwrap());
+    assert!(!ids_touch(&row(&[])).unwrap() && !ids_touch(&row(&[4, 4, 0, 5])).unwrap());
 }

@@ -1,6 +1,6 @@
 //! What the steps of image analysis share: inputs of any type, and intermediates that are made once.
 
-use voxfeed_kernels::{DeviceArray, features::Paths, labels::ExactOp, mix::Formula};
+use voxfeed_kernels::{DeviceArray, combine::Formula, features::Paths, labels::ExactOp};
 
 use super::{Form, Node, Recorder};
 use crate::{DataType, Error, Result, Role};

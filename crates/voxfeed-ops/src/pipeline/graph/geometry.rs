@@ -1,6 +1,6 @@
 //! What a geometric step records.
 
-use voxfeed_kernels::warp::{Affine, Stage};
+use voxfeed_kernels::warp::{AffineMap, Stage};
 
 use super::{Form, Motion, Named, Recorder, Scope};
 use crate::{Error, Result, Role};
@@ -30,7 +30,7 @@ impl Recorder<'_> {
     /// The voxels are those of the array that [`each`](Self::each) is at, or else of the [`grid`](Self::grid).
     ///
     /// The world's axes are the array's, so this changes only maps of voxels that are not cubes.
-    pub fn in_voxels(&self, maps: Vec<Affine>) -> Result<Vec<Affine>> {
+    pub fn in_voxels(&self, maps: Vec<AffineMap>) -> Result<Vec<AffineMap>> {
         let Named { meaning, node, .. } =
             self.current.clone().map_or_else(|| self.grid_array(), Ok)?;
         let rank = self.form(node).rank;

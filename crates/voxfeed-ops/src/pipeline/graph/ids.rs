@@ -1,8 +1,8 @@
 //! How steps keep ids exact, and keep clear of the id that stands for "no label".
 
 use voxfeed_kernels::{
-    labels::{Exact, ExactOp, Renumber, have_contacts, pass_limit},
-    mix::Formula,
+    combine::Formula,
+    labels::{ExactArithmetic, ExactOp, Renumber, exceed_bits, ids_touch},
 };
 
 use super::{Named, Node, Recorder, Scope};
@@ -76,7 +76,7 @@ impl Recorder<'_> {
         let reason =
             format!("it works in float32, which would round the ids of `{name}` above 2^24");
         let ids = self.without_ignored(x)?;
-        self.refusing([x, ids], reason, |ids| pass_limit(ids, f32::MANTISSA_DIGITS))
+        self.refusing([x, ids], reason, |ids| exceed_bits(ids, f32::MANTISSA_DIGITS))
     }
 
     /// `x`, once it is known that its objects lie apart, as those of a mask do.
@@ -86,7 +86,7 @@ impl Recorder<'_> {
              or `regions`, or merge them with `threshold`",
             self.graph.current_name(x)
         );
-        self.refusing([x; 2], reason, have_contacts)
+        self.refusing([x; 2], reason, ids_touch)
     }
 
     /// The first of `inputs`, unless `holds` is true of the second.
@@ -109,7 +109,7 @@ impl Recorder<'_> {
         inputs: [Node; 2],
         ids: &[Option<[i64; 2]>],
     ) -> Result<Node> {
-        let (exact, form) = (Exact::new(self.table(), op, ids), self.form(inputs[0]));
+        let (exact, form) = (ExactArithmetic::new(self.table(), op, ids), self.form(inputs[0]));
         let form = if op == ExactOp::Above { form.with_data_type(DataType::U8) } else { form };
         self.minding_missing(|step| {
             step.kernel("exact", &inputs, form, move |it| exact.launch(&it[0], &it[1]))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use voxfeed_kernels::{Table, mix::Formula};
+use voxfeed_kernels::{Table, combine::Formula};
 
 use super::{Given, Graph, Named, Precision, Read, State};
 use crate::{

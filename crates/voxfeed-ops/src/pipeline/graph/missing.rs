@@ -5,9 +5,9 @@
 
 use cubecl::prelude::*;
 use voxfeed_kernels::{
-    missing::{self, are_present},
-    mix::Formula,
-    pointwise::{Pointwise, Site, Voxels, all},
+    combine::Formula,
+    missing,
+    pointwise::{Pointwise, Site, Voxels, all, are_present},
 };
 
 use super::{Graph, Meaning, Named, Node, Recorder};

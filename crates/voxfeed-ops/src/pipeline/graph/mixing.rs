@@ -1,5 +1,5 @@
 use itertools::{Itertools, chain};
-use voxfeed_kernels::mix::{Formula, Mix};
+use voxfeed_kernels::combine::{Combine, Formula};
 
 use super::{Graph, Node, Recorder};
 use crate::{DataType, Result, image::element_type};
@@ -81,7 +81,7 @@ impl Mixing<'_> {
     pub fn of_type(self, data_type: DataType) -> Result<Node> {
         let Self { graph, step, formula, inputs, group, numbers, statistics } = self;
         let has_missing = inputs.iter().any(|&input| graph.has_missing(input));
-        let mix = Mix::new(&graph.table, formula, group, &numbers, |&numbers| numbers)
+        let mix = Combine::new(&graph.table, formula, group, &numbers, |&numbers| numbers)
             .keep_missing(has_missing);
         let (form, count, element) =
             (graph.form(inputs[0]), inputs.len(), element_type(data_type)?);

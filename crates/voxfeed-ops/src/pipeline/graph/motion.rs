@@ -1,7 +1,7 @@
 use std::array::from_fn;
 
 use serde::{Deserialize, Serialize};
-use voxfeed_kernels::warp::{Affine, Stage};
+use voxfeed_kernels::warp::{AffineMap, Stage};
 
 use super::{Form, Node};
 
@@ -69,8 +69,8 @@ impl Motion {
         let own_output = from_fn(|axis| if is_flat[axis] { 1 } else { scaled(axis) });
         let output_ratios =
             from_fn(|axis| if is_flat[axis] { 1.0 / output[axis] as f64 } else { ratios[axis] });
-        let corner = Affine::shift([0.5; 3]);
-        let to_own = |ratios| corner.inverse() * Affine::scale(ratios) * corner;
+        let corner = AffineMap::shift([0.5; 3]);
+        let to_own = |ratios| corner.inverse() * AffineMap::scale(ratios) * corner;
         let each = |map| vec![map; form.samples()];
         vec![
             Stage::affine(each(to_own(ratios)), lengths, input).flat(is_flat).edge_of(&self.stage),

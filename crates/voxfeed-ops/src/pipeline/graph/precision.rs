@@ -5,8 +5,8 @@
 
 use cubecl::prelude::*;
 use voxfeed_kernels::{
-    intensity::{OFFSET_LEN, centre},
     pointwise::{Pointwise, Site, Voxels, all},
+    precision::{OFFSET_LEN, centre},
     warp::Regrid,
 };
 

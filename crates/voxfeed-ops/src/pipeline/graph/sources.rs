@@ -2,7 +2,7 @@
 
 use voxfeed_kernels::{
     DeviceArray, clear,
-    mix::Formula,
+    combine::Formula,
     statistics::Quantiles,
     warp::{Blend, Regrid},
 };

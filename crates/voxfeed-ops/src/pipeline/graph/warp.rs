@@ -1,7 +1,7 @@
 //! Geometry that is still to be applied, and what it means for each role.
 
 use itertools::{Itertools, chain};
-use voxfeed_kernels::warp::{Affine, Direction, Margins, Resampling, Route, Stage};
+use voxfeed_kernels::warp::{AffineMap, Direction, Margins, Resampling, Route, Stage};
 
 use super::{
     Graph, Input, Labels, MAX_FUSED_STEPS, Motion, Named, Node, State, fold::margins_after,
@@ -99,7 +99,7 @@ impl Graph {
         if frames.iter().all(Option::is_none) {
             return array.node;
         }
-        let frames = frames.into_iter().map(|frame| frame.unwrap_or(Affine::IDENTITY)).collect();
+        let frames = frames.into_iter().map(|frame| frame.unwrap_or(AffineMap::IDENTITY)).collect();
         warp.frame = Some(Stage::affine(frames, form.lengths(), form.lengths()));
         self.derive(array.node, form, State::Warped(warp.into()))
     }

@@ -2,7 +2,7 @@
 
 use glam::{DVec3, IVec3};
 use itertools::iproduct;
-use voxfeed_kernels::filter::{Algebra, Footprint};
+use voxfeed_kernels::filter::{Algebra, FootprintFilter};
 
 use super::{offsets_within, unit};
 use crate::pipeline::custom::*;
@@ -31,7 +31,7 @@ fn blur<D: PartialEq>(
             taps.map(|(offset, weight)| (offset, weight / sum)).collect()
         };
         let reach = reach(rank).ceil() as usize;
-        let filter = Footprint::weighted(step.table(), reach, border, draws, shares);
+        let filter = FootprintFilter::weighted(step.table(), reach, border, draws, shares);
         step.filter("stencil", x, move |x| filter.launch(x, Algebra::Sum))
     })
 }

@@ -1,4 +1,4 @@
-use voxfeed_kernels::mix::Formula;
+use voxfeed_kernels::combine::Formula;
 
 use super::{IMAGES, MASKS, MAX_VALUE};
 use crate::pipeline::custom::*;

@@ -73,7 +73,7 @@ impl Operation for RegionProperties {
                 let as_mask = Labelling::new(connectivity(self.connectivity, rank)?);
                 let may_be_mask = step.guesses_roles();
                 return step.kernel("regions", &[x], Form::LIST, move |x| {
-                    if !may_be_mask || labels::are_several(&x[0])? {
+                    if !may_be_mask || labels::has_several_ids(&x[0])? {
                         return components::list_objects(&x[0], rank);
                     }
                     let found = as_mask.launch_alone(&x[0])?;

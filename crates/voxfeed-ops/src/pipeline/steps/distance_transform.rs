@@ -1,6 +1,6 @@
 use voxfeed_kernels::{
-    mix::Formula,
-    morphology::{Distances, Metric, Target},
+    combine::Formula,
+    morphology::{DistanceTo, Distances, Metric},
 };
 
 use super::check_fixed;
@@ -41,7 +41,8 @@ impl Operation for DistanceTransform {
                 self.least().spacing.map_or_else(|| step.voxel_sizes(), |it| vec![it; draws.len()]);
             let distances =
                 Distances::new(step.table(), self.metric, &form.shape()[2..], &spacings);
-            let background = if step.is_at_label() { Target::OtherId } else { Target::Zero };
+            let background =
+                if step.is_at_label() { DistanceTo::OtherId } else { DistanceTo::Zero };
             let mut distances_to = |target| {
                 let distances = distances.clone();
                 step.kernel("distances", &[x], form, move |x| distances.launch(&x[0], target))
@@ -50,7 +51,7 @@ impl Operation for DistanceTransform {
             if !self.signed {
                 return Ok(inside);
             }
-            let outside = distances_to(Target::NonZero)?;
+            let outside = distances_to(DistanceTo::NonZero)?;
             step.mix(Formula::Difference, &[outside, inside]).floats()
         })
     }

@@ -2,8 +2,8 @@
 
 use rand::RngExt;
 use voxfeed_kernels::{
-    components::Labelling,
-    labels::{Lottery, blank, pick_foreground},
+    components::{Labelling, RandomSubset},
+    labels::{blank, pick_foreground},
 };
 
 use super::{
@@ -67,8 +67,8 @@ fn draw_lots<D: PartialEq>(
 ) -> Result<Node> {
     let (ids, form) = (step.objects(ids)?, step.form(ids).with_data_type(DataType::F32));
     let labelling = Labelling::new(connectivity(neighbours, form.rank())?).multi_label(true);
-    let lottery = Lottery::new(step.table(), labelling, keys, draws, terms);
-    step.kernel("components", &[ids], form, move |ids| lottery.launch(&ids[0]))
+    let subset = RandomSubset::new(step.table(), labelling, keys, draws, terms);
+    step.kernel("components", &[ids], form, move |ids| subset.launch(&ids[0]))
 }
 
 step! {

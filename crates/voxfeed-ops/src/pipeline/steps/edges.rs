@@ -1,5 +1,5 @@
 use serde::{Deserialize, Serialize};
-use voxfeed_kernels::{features, filter::Sharpen, mix::Formula};
+use voxfeed_kernels::{combine::Formula, features, filter::SharpenFilter};
 
 use super::{
     IMAGES, MAX_VALUE,
@@ -136,7 +136,7 @@ impl Operation for Laplace {
         step.analyse(draws, IMAGES, None, |step, x| {
             // A voxel deep, these borders are the same.
             if matches!(self.border, Border::Reflect | Border::Nearest) {
-                let (x, stencil) = (step.floats(x)?, Sharpen::laplacian(step.table(), draws));
+                let (x, stencil) = (step.floats(x)?, SharpenFilter::laplacian(step.table(), draws));
                 return step.filter("stencil", x, move |x| stencil.launch(x));
             }
             let terms = differences.each_axis(step, x)?;
@@ -175,7 +175,7 @@ impl Operation for Canny {
         let thresholds = each_drawn(draws, |draw| [draw.low, draw.high]);
         let thresholds = Vec::from_iter(thresholds.into_iter().map(Option::unwrap_or_default));
         step.analyse(draws, IMAGES, Role::Mask, |step, x| {
-            let canny = features::Canny::new(step.table(), &thresholds, self.euclidean);
+            let canny = features::CannyDetector::new(step.table(), &thresholds, self.euclidean);
             let gradient = sobel.each_axis(step, x)?;
             step.mask("edges", &gradient, move |gradient| canny.launch(gradient))
         })

@@ -46,7 +46,7 @@ impl Operation for Elastic {
         let form = grid.with_channels(grid.rank());
         let (deformations, finest) = (each_drawn(draws, deformation), deformation(&self.least()));
         let spline =
-            warp::Elastic::new(step.table(), form.axes, &step.keys(), &deformations, finest)?;
+            warp::ElasticField::new(step.table(), form.axes, &step.keys(), &deformations, finest)?;
         let forms = [form, form.with_channels(1).statistics(1)];
         let [field, gain] =
             step.launch("field", &[], forms, move |client, _| Ok(spline.launch(client)?))?;

@@ -1,4 +1,4 @@
-use voxfeed_kernels::filter::{self, Algebra, Reduction};
+use voxfeed_kernels::filter::{self, Algebra, Pooling};
 
 use super::{
     IMAGES,
@@ -153,9 +153,9 @@ impl Operation for Downsample {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.analyse(draws, IMAGES, None, |step, x| {
             let (x, reduction) = if step.holds_ids(x) {
-                (x, Reduction::Mode)
+                (x, Pooling::Mode)
             } else {
-                (step.floats(x)?, Reduction::Mean)
+                (step.floats(x)?, Pooling::Mean)
             };
             let form = step.form(x);
             let halved = form.with_lengths(form.lengths().map(|length| length.div_ceil(2)));

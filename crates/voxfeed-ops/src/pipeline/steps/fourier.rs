@@ -1,6 +1,6 @@
 //! Steps that change an image's spectrum.
 
-use voxfeed_kernels::{fourier::Fourier, mix::length};
+use voxfeed_kernels::{combine::length, filter::Fourier};
 
 use super::{IMAGES, adaptation::reference_for};
 use crate::pipeline::custom::*;

@@ -111,7 +111,7 @@ impl Operation for Clahe {
             let (x, form) = (step.floats(x)?, step.form(x));
             let [z, tiles @ ..] = fixed.tiles.map(|count| count as u8);
             let tiles = [if form.rank() == 2 { 1 } else { z }, tiles[0], tiles[1]];
-            let clahe = intensity::Clahe::new(step.table(), form.lengths(), tiles, &limits);
+            let clahe = intensity::ClaheFilter::new(step.table(), form.lengths(), tiles, &limits);
             let inputs = [x, self.ranges(step, x)?];
             step.minding_missing(|step| {
                 step.kernel("tile histograms", &inputs, step.form(x), move |it| {

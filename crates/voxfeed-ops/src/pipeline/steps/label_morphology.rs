@@ -2,7 +2,7 @@
 
 use rand::seq::IndexedRandom;
 use serde::{Deserialize, Serialize};
-use voxfeed_kernels::labels::{Spread, Sweep};
+use voxfeed_kernels::labels::{IdMorphology, IdOperation};
 
 use super::{Footprint, IDS, channels::only_channels};
 use crate::pipeline::custom::*;
@@ -31,12 +31,12 @@ impl Constant for Vec<Morph> {
 }
 
 impl Morph {
-    fn sweeps(self) -> &'static [Sweep] {
+    fn sweeps(self) -> &'static [IdOperation] {
         match self {
-            Self::Dilate => &[Sweep::Grow],
-            Self::Erode => &[Sweep::Shrink],
-            Self::Open => &[Sweep::Shrink, Sweep::Grow],
-            Self::Close => &[Sweep::Grow, Sweep::ShrinkGrown],
+            Self::Dilate => &[IdOperation::Grow],
+            Self::Erode => &[IdOperation::Shrink],
+            Self::Open => &[IdOperation::Shrink, IdOperation::Grow],
+            Self::Close => &[IdOperation::Grow, IdOperation::ShrinkGrown],
         }
     }
 }
@@ -53,7 +53,7 @@ fn morph(
     (0..passes.unwrap_or(0)).try_fold(x, |so_far, pass| {
         let own = |(morph, radius): (Morph, i32)| Some((*morph.sweeps().get(pass)?, radius));
         let sweeps = Vec::from_iter(draws.iter().map(|draw| draw.and_then(own)));
-        let spread = Spread::new(step.table(), &sweeps, |&(sweep, radius)| {
+        let spread = IdMorphology::new(step.table(), &sweeps, |&(sweep, radius)| {
             (sweep, footprint.offsets(radius, form.rank()))
         });
         step.kernel("spread", &[so_far, x], form, move |it| spread.launch(&it[0], &it[1]))

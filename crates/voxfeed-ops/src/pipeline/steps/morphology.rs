@@ -1,9 +1,9 @@
 use itertools::iproduct;
 use serde::{Deserialize, Serialize};
 use voxfeed_kernels::{
+    combine::Formula,
     filter::{self, Algebra},
-    labels::{ExactOp, Extreme},
-    mix::Formula,
+    labels::{ExactOp, ExtremeFilter},
 };
 
 use super::{
@@ -86,7 +86,7 @@ impl Probe {
         let rank = step.form(x).rank();
         if !step.form(x).data_type().is_float() {
             let offsets = |&radius: &i32| self.footprint.offsets(radius, rank);
-            let extreme = Extreme::new(
+            let extreme = ExtremeFilter::new(
                 step.table(),
                 self.border,
                 algebra == Algebra::Greatest,
@@ -96,7 +96,7 @@ impl Probe {
             return step.filter("extreme ids", x, move |x| extreme.launch(x));
         }
         let rows = |&radius: &i32| self.rows(radius as i16, rank);
-        let filter = filter::Footprint::new(
+        let filter = filter::FootprintFilter::new(
             step.table(),
             self.reach as usize,
             self.border,

@@ -1,4 +1,4 @@
-use voxfeed_kernels::{features, filter::Algebra, intensity::OFFSET_LEN};
+use voxfeed_kernels::{features, filter::Algebra, precision::OFFSET_LEN};
 
 use super::{
     GREY, check_fixed,
@@ -43,7 +43,7 @@ impl Operation for Peaks {
         let window = Filters::new(self, draws, Border::Nearest, |_| Cuboid([2 * distance + 1; 3]));
         let window = window.algebra(Algebra::Greatest);
         let margin = if self.exclude_border { distance as u16 } else { 0 };
-        let peaks = features::Peaks::new(distance as u16, margin)
+        let peaks = features::PeakFinder::new(distance as u16, margin)
             .thresholds(self.threshold_abs, self.threshold_rel)
             .limit(self.top.unwrap_or(usize::MAX));
         step.analyse(draws, GREY, Role::List, |step, x| {

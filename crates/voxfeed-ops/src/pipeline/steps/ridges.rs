@@ -1,6 +1,6 @@
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use voxfeed_kernels::{mix::Formula, warp::Direction};
+use voxfeed_kernels::{combine::Formula, warp::Direction};
 
 use super::{
     IMAGES, MAX_VALUE,

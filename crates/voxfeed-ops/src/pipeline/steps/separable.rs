@@ -3,8 +3,8 @@
 use std::array::from_fn;
 
 use voxfeed_kernels::{
-    filter::{Algebra, Pass},
-    labels::Extreme,
+    filter::{Algebra, SeparablePass},
+    labels::ExtremeFilter,
 };
 
 use crate::pipeline::custom::*;
@@ -53,8 +53,14 @@ impl<F: Separable> Filters<F> {
         let [filtered] = step.shared(x, self.clone(), |step, _| {
             let radii =
                 from_fn(|axis| if axis < first_axis { 0 } else { self.widest.radius(axis) });
-            let passes =
-                Pass::all(step.table(), radii, self.border, self.algebra, &self.each, F::taps);
+            let passes = SeparablePass::all(
+                step.table(),
+                radii,
+                self.border,
+                self.algebra,
+                &self.each,
+                F::taps,
+            );
             Ok([passes.into_iter().try_fold(x, |x, pass| {
                 step.filter("separable filter", x, move |x| pass.launch(x))
             })?])
@@ -90,7 +96,7 @@ impl Filters<Cuboid> {
                     |at| from_fn(|other| if other == axis { at - lengths[axis] / 2 } else { 0 });
                 (0..lengths[axis]).map(offset).collect()
             };
-            let extreme = Extreme::new(
+            let extreme = ExtremeFilter::new(
                 step.table(),
                 self.border,
                 self.algebra == Algebra::Greatest,

@@ -19,7 +19,8 @@ impl Operation for Sharpen {
 
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.each_image(|step, x| {
-            let sharpen = filter::Sharpen::new(step.table(), &each_drawn(draws, |it| it.strength));
+            let sharpen =
+                filter::SharpenFilter::new(step.table(), &each_drawn(draws, |it| it.strength));
             step.filter("stencil", x, move |x| sharpen.launch(x))
         })
     }

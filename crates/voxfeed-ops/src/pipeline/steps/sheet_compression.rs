@@ -1,6 +1,6 @@
 use std::array::from_fn;
 
-use voxfeed_kernels::{filter::Recurrence, mix::Formula};
+use voxfeed_kernels::{combine::Formula, filter::Recurrence};
 
 use super::{
     IMAGES,

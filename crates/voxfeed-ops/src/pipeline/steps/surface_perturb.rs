@@ -1,5 +1,5 @@
 use rand::RngExt;
-use voxfeed_kernels::mix::Formula;
+use voxfeed_kernels::combine::Formula;
 
 use super::separable::Filters;
 use crate::pipeline::custom::*;

@@ -1,6 +1,6 @@
 use voxfeed_kernels::{
-    filter::{self, TensorFilter},
-    mix::Formula,
+    combine::Formula,
+    filter::{self, TensorTaps},
     warp::Direction,
 };
 
@@ -46,18 +46,18 @@ impl Operation for StructureTensor {
         let window =
             Filters::new(self, draws, Border::Reflect, |it| Bell::new(it.rho, it.truncate));
         let bell = |draw: &Self::Drawn, filter, axis| match filter {
-            TensorFilter::Smoothing => Bell::new(draw.sigma, draw.truncate),
-            TensorFilter::Derivative => Bell::new(draw.sigma, draw.truncate).derivative(axis),
-            TensorFilter::Window => Bell::new(draw.rho, draw.truncate),
+            TensorTaps::Smoothing => Bell::new(draw.sigma, draw.truncate),
+            TensorTaps::Derivative => Bell::new(draw.sigma, draw.truncate).derivative(axis),
+            TensorTaps::Window => Bell::new(draw.rho, draw.truncate),
         };
-        let radii = [TensorFilter::Derivative, TensorFilter::Window]
+        let radii = [TensorTaps::Derivative, TensorTaps::Window]
             .map(|filter| [0, 1, 2].map(|axis| bell(&self.greatest(), filter, axis).radius(axis)));
         let taps = |draw: &Self::Drawn, filter, axis| bell(draw, filter, axis).taps(axis);
         step.analyse(draws, IMAGES, Role::ScalarField, |step, x| {
             let (x, form) = (step.floats(x)?, step.form(x));
             step.set_direction(Some(Direction::Tensor));
             if let Some(fused) =
-                filter::StructureTensor::new(step.table(), form.rank(), radii, draws, taps)
+                filter::StructureTensorFilter::new(step.table(), form.rank(), radii, draws, taps)
             {
                 let form = step.form(x).with_channels(form.channels() * tensor_len(form.rank()));
                 return step.kernel("structure tensor", &[x], form, move |x| fused.launch(&x[0]));

@@ -1,5 +1,5 @@
 use serde::{Deserialize, Serialize};
-use voxfeed_kernels::{intensity, labels::ExactOp, mix::Formula};
+use voxfeed_kernels::{combine::Formula, intensity, labels::ExactOp};
 
 use super::{
     GREY, MAX_VALUE,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use voxfeed_io::packed::Frame;
-use voxfeed_kernels::decode::{Method, Shuffle, Stream};
+use voxfeed_kernels::decode::{CompressedStream, Method, Shuffle};
 
 /// Stored bytes are cut into streams of this size, so that many teams copy them.
 const STORED_STREAM_BYTES: usize = 64 << 10;
@@ -122,10 +122,14 @@ impl Streams {
     }
 
     /// For a chunk whose stored bytes start at `input`, and whose decoded ones start at `output`.
-    pub fn at(&self, input: usize, mut output: usize) -> impl Iterator<Item = Stream> {
+    pub fn at(&self, input: usize, mut output: usize) -> impl Iterator<Item = CompressedStream> {
         self.list.iter().map(move |(method, within, room)| {
             output += room;
-            Stream::new(*method, input + within.start..input + within.end, output - room..output)
+            CompressedStream::new(
+                *method,
+                input + within.start..input + within.end,
+                output - room..output,
+            )
         })
     }
 }

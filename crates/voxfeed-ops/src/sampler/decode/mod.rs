@@ -16,7 +16,7 @@ use voxfeed_io::{
     Block, Reader, Volume,
     packed::{Order, PARCEL_BYTES, Parcel},
 };
-use voxfeed_kernels::decode::{Origin, Patch, Target, place};
+use voxfeed_kernels::decode::{BoxCopy, Destination, Origin, place};
 
 use self::unpack::{Outcome, Unpacked};
 use super::ring::{Lease, Ring};
@@ -34,10 +34,10 @@ pub(super) struct Slot {
 
 impl Slot {
     /// The patch that gives `part` of the box its voxels.
-    fn patch(&self, part: Block, origin: Origin) -> Patch {
+    fn patch(&self, part: Block, origin: Origin) -> BoxCopy {
         let (offset, [_, shape @ ..]) =
             (self.block.index_of(part.origin, self.block.strides()), part.shape);
-        Patch::new(origin, self.first + offset, shape)
+        BoxCopy::new(origin, self.first + offset, shape)
     }
 }
 
@@ -93,7 +93,7 @@ impl Decoder {
         &mut self,
         reader: &Reader,
         delivery: &Delivery,
-        target: &Target,
+        target: &Destination,
     ) -> Vec<Option<Error>> {
         let mut failures = vec![None; delivery.slots.len()];
         let mut outcome = self.fill_margins(delivery, target);
@@ -127,7 +127,7 @@ impl Decoder {
     }
 
     /// Fills the slots that reach outside their array, before chunks overwrite what is inside.
-    fn fill_margins(&self, delivery: &Delivery, target: &Target) -> Result<()> {
+    fn fill_margins(&self, delivery: &Delivery, target: &Destination) -> Result<()> {
         let info = delivery.volume.info();
         let reaches_out = |slot: &&Slot| slot.block.intersect(&info.bounds()) != Some(slot.block);
         let fill = |slot: &Slot| slot.patch(slot.block, Origin::Fill);
@@ -146,7 +146,7 @@ impl Drop for Decoder {
 fn place_voxels(
     unpacked: &Unpacked,
     Delivery { volume, slots, .. }: &Delivery,
-    target: &Target,
+    target: &Destination,
     failures: &mut [Option<Error>],
 ) -> Result<()> {
     let info = volume.info();

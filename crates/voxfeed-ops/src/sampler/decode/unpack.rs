@@ -10,7 +10,7 @@ use voxfeed_io::{
 };
 use voxfeed_kernels::{
     DeviceArray,
-    decode::{self, CORRUPT, Differences, Shuffle, Stream},
+    decode::{self, CORRUPT, CompressedStream, Differences, Shuffle},
 };
 
 use super::frame::{Refusal, Streams};
@@ -49,7 +49,7 @@ struct Listed {
 /// All that one launch decompresses.
 #[derive(Default)]
 struct Batch {
-    streams: Vec<Stream>,
+    streams: Vec<CompressedStream>,
     chunks: Vec<Listed>,
     /// What is uploaded after the parcel's buffer.
     beside: Vec<bytes::Bytes>,

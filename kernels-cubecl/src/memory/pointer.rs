@@ -1,0 +1,59 @@
+use std::{
+    any::Any,
+    ptr,
+    sync::{Arc, Mutex},
+};
+
+use cubecl::{prelude::Client, server::Handle};
+
+use crate::{Error, Result};
+
+/// A buffer's address. While a claim lives, CubeCL neither frees the memory nor moves it.
+#[derive(Clone)]
+pub struct DevicePointer {
+    address: usize,
+    cuda_index: Option<u16>,
+    _resource: Arc<dyn Any + Send + Sync>,
+}
+
+impl DevicePointer {
+    /// Claims the part of `handle` that is in use.
+    pub fn of(client: &Client, handle: &Handle) -> Result<Self> {
+        let is_empty = handle.size_in_used() == 0;
+        let cuda_index =
+            (!crate::walk::is_cpu(client)).then(|| client.service_id().device.index_id);
+        match cuda_index {
+            _ if is_empty => Ok(Self::new(0, cuda_index, ())),
+            #[cfg(feature = "cpu")]
+            None => {
+                type Server = cubecl::cpu::compute::server::CpuServer;
+                let resource = client.get_resource::<Server>(handle.clone())?;
+                let (start, _) = resource.resource().get_write_ptr_and_length();
+                Ok(Self::new(start.expose_provenance(), None, resource))
+            }
+            #[cfg(feature = "cuda")]
+            Some(_) => {
+                use cubecl_runtime::runtime::Runtime;
+                type Server = <cubecl::cuda::CudaRuntime as Runtime>::Server;
+                let resource = client.get_resource::<Server>(handle.clone())?;
+                Ok(Self::new(resource.resource().ptr as usize, cuda_index, resource))
+            }
+            #[allow(unreachable_patterns, reason = "the features decide which arms exist")]
+            _ => Err(Error::Mismatch("this build cannot reach that device's memory".into())),
+        }
+    }
+
+    fn new(address: usize, cuda_index: Option<u16>, resource: impl Any + Send) -> Self {
+        Self { address, cuda_index, _resource: Arc::new(Mutex::new(resource)) }
+    }
+
+    /// Its first byte, or null if it has none.
+    pub fn address(&self) -> *mut u8 {
+        ptr::with_exposed_provenance_mut(self.address)
+    }
+
+    /// The GPU that holds it, or `None` if it is in the host's memory.
+    pub fn cuda_index(&self) -> Option<u16> {
+        self.cuda_index
+    }
+}

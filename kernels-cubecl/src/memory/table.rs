@@ -1,0 +1,171 @@
+//! The parameters of many launches, which reach the device in one upload.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use cubecl::{prelude::*, server::Handle};
+
+use crate::{
+    DeviceArray, Error, Result,
+    memory::{F32, upload, whole_buffer},
+    walk::WIDEST_VECTOR,
+};
+
+/// Collects the parameters of launches. The first launch uploads them all.
+#[derive(Clone, Debug, Default)]
+pub struct Table(Arc<Mutex<TableWords>>);
+
+#[derive(Debug, Default)]
+struct TableWords {
+    words: Vec<u32>,
+    uploaded: Option<Handle>,
+    /// The latest upload of any table of its line.
+    latest: Arc<Mutex<Option<Upload>>>,
+}
+
+type Upload = (Vec<u32>, Handle);
+
+/// A word for each sample, which says where its record starts, or is 0 if it has none.
+#[derive(Clone, Debug)]
+pub(crate) struct Records {
+    table: Table,
+    pub start: u32,
+    samples: usize,
+}
+
+impl Table {
+    fn contents(&self) -> MutexGuard<'_, TableWords> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// An empty table of the same line. If it ends up equal to the last that was uploaded, as with
+    /// fixed parameters, it needs no upload.
+    #[must_use]
+    pub fn successor(&self) -> Self {
+        let latest = Arc::clone(&self.contents().latest);
+        Self(Arc::new(Mutex::new(TableWords { latest, ..TableWords::default() })))
+    }
+
+    /// Neighbouring samples that drew the same share a record, so fixed parameters cost one.
+    pub(crate) fn records<D: PartialEq, R: IntoIterator<Item = u32>>(
+        &self,
+        draws: &[Option<D>],
+        mut record: impl FnMut(&D) -> R,
+    ) -> Records {
+        let TableWords { words, uploaded, .. } = &mut *self.contents();
+        let (start, mut latest) = (words.len(), (None, 0));
+        words.resize(start + draws.len(), 0);
+        for (sample, draw) in draws.iter().enumerate() {
+            let Some(draw) = draw else { continue };
+            if latest.0 != Some(draw) {
+                latest = (Some(draw), words.len());
+                words.extend(record(draw));
+            }
+            words[start + sample] = latest.1 as u32;
+        }
+        assert!(u32::try_from(words.len()).is_ok(), "parameters are indexed with 32 bits");
+        *uploaded = None;
+        Records { table: self.clone(), start: start as u32, samples: draws.len() }
+    }
+
+    pub(crate) fn keys(&self, keys: &[u64]) -> Records {
+        let keys: Vec<_> = keys.iter().map(Some).collect();
+        self.records(&keys, |&&key| [key as u32, (key >> 32) as u32])
+    }
+
+    /// Adds an `f32` array that needs no upload of its own. The result gives it to a launch.
+    pub fn array(
+        &self,
+        shape: [usize; 5],
+        values: &[f32],
+    ) -> Result<impl Fn(&Client) -> DeviceArray + use<>> {
+        if values.len() != DeviceArray::checked_len(shape)? {
+            return Err(Error::Mismatch(format!("{} values are not {shape:?}", values.len())));
+        }
+        let TableWords { words, uploaded, .. } = &mut *self.contents();
+        let (table, start) = (self.clone(), words.len().next_multiple_of(WIDEST_VECTOR));
+        words.resize(start, 0);
+        words.extend(values.iter().map(|value| value.to_bits()));
+        *uploaded = None;
+        Ok(move |client: &Client| {
+            DeviceArray::within(client, &table.handle(client), start * size_of::<u32>(), F32, shape)
+        })
+    }
+
+    pub(crate) fn arg(&self, client: &Client) -> BufferArg {
+        whole_buffer(self.handle(client), size_of::<u32>())
+    }
+
+    fn handle(&self, client: &Client) -> Handle {
+        let TableWords { words, uploaded, latest } = &mut *self.contents();
+        let is_here = |handle: &Handle| handle.service == client.service_id();
+        uploaded.take_if(|handle| !is_here(handle));
+        let handle = uploaded.get_or_insert_with(|| {
+            let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
+            latest.take_if(|(theirs, handle)| theirs != words || !is_here(handle));
+            // No buffer may be empty.
+            let anew = || (words.clone(), upload(client, [words, &[0][..]].concat()));
+            latest.get_or_insert_with(anew).1.clone()
+        });
+        handle.clone()
+    }
+}
+
+impl Records {
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    /// Checks that a kernel which is given `table` finds a word for each of `samples`.
+    pub fn check(&self, table: &Table, samples: usize) -> Result<()> {
+        if !Arc::ptr_eq(&self.table.0, &table.0) {
+            return Err(Error::Mismatch("one launch cannot use two tables".into()));
+        }
+        if self.samples != samples {
+            let given = self.samples;
+            return Err(Error::Mismatch(format!(
+                "{given} sets of parameters for {samples} samples"
+            )));
+        }
+        Ok(())
+    }
+
+    /// The table as a kernel's argument, if there are records for just so many samples.
+    pub fn arg(&self, client: &Client, samples: usize) -> Result<BufferArg> {
+        self.check(&self.table, samples)?;
+        Ok(self.table.arg(client))
+    }
+}
+
+/// `entry(axis, index)` for each index along z, then y, then x.
+pub(crate) fn along_axes<T>(lengths: [usize; 3], entry: impl Fn(usize, usize) -> T) -> Vec<T> {
+    let mut entries = Vec::with_capacity(lengths.iter().sum());
+    for (axis, length) in lengths.into_iter().enumerate() {
+        entries.extend((0..length).map(|index| entry(axis, index)));
+    }
+    entries
+}
+
+pub(crate) fn word(value: f64) -> u32 {
+    (value as f32).to_bits()
+}
+
+#[cube]
+pub(crate) fn record_of(words: &[u32], start: u32, sample: u32) -> usize {
+    words[(start + sample) as usize] as usize
+}
+
+#[cube]
+pub(crate) fn float_at(words: &[u32], at: usize) -> f32 {
+    f32::reinterpret(words[at])
+}
+
+pub(crate) fn id_words(id: i64) -> [u32; 2] {
+    [id as u32, (id >> 32) as u32]
+}
+
+/// What [`id_words`] wrote.
+#[cube]
+pub(crate) fn id_at(words: &[u32], at: usize) -> i64 {
+    // After `as i64`, CubeCL would still shift it right as an unsigned number.
+    i64::reinterpret(words[at] as u64 | (words[at + 1] as u64) << 32)
+}
