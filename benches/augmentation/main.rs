@@ -65,7 +65,7 @@ fn after_a_read(settings: &Settings, pipeline: &Pipeline, report: &mut Report) -
             let seeds =
                 Vec::from_iter((0..crops.len() as u64).map(|it| Seed::new(number).child(it)));
             let image = sampler.sample(&crops, Values::Float)?;
-            black_box(&pipeline.plan(&seeds)?.apply_to(image, Role::Image)?.download()?[..]);
+            black_box(&pipeline.plan(&seeds)?.apply_to(image, Role::Image)?.into_bytes()?[..]);
             Ok(1e3 * start.elapsed().as_secs_f64())
         };
         time((0, &requests[0]))?;

@@ -126,7 +126,7 @@ fn time_transfers(pipeline: &Pipeline, arrays: &Arrays, repeats: usize) -> Resul
             overwrite(image.array(), bytes);
         }
         let results = apply(pipeline, arrays.clone(), round)?;
-        results.iter().try_for_each(|(.., image)| Ok(image.download().map(drop)?))
+        results.into_iter().try_for_each(|(.., image)| Ok(image.into_bytes().map(drop)?))
     })
 }
 

@@ -78,11 +78,7 @@ impl Voxfeed {
         }
         let values =
             if matches!(request, Request::Boxes { .. }) { Values::Stored } else { Values::Float };
-        let image = self.sampler.sample(&request.crops(&self.volume)?, values)?;
-        if self.downloads {
-            std::hint::black_box(&image.download()?[..]);
-        }
-        Ok(Some(image))
+        Ok(Some(self.sampler.sample(&request.crops(&self.volume)?, values)?))
     }
 }
 
@@ -93,7 +89,9 @@ impl Contender for Voxfeed {
                 self.sampler.clear_cache()?;
             }
             let start = Instant::now();
-            self.serve(request)?;
+            if let Some(image) = self.serve(request)?.filter(|_| self.downloads) {
+                std::hint::black_box(&image.into_bytes()?[..]);
+            }
             Ok(1e3 * start.elapsed().as_secs_f64())
         };
         let times: Result<Vec<f64>> = requests.iter().map(time).collect();

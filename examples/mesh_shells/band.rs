@@ -66,16 +66,20 @@ impl Band {
             let [corners, owners, lists, leaves] =
                 [&corners, &owners, &lists, &leaves].map(|it| it.array().arg());
             let mesh = MeshLaunch::new(corners, owners, lists);
-            flag_band::launch(
-                &client,
-                cubes,
-                units,
-                mesh,
-                leaves,
-                flags.arg(),
-                self.gap,
-                self.width,
-            );
+            // SAFETY: each 512 flags have a leaf, whose range lies in `lists`. Those number triangles,
+            // each of which has its corners and its owner.
+            unsafe {
+                flag_band::launch_unchecked(
+                    &client,
+                    cubes,
+                    units,
+                    mesh,
+                    leaves,
+                    flags.arg(),
+                    self.gap,
+                    self.width,
+                );
+            }
             let origins = batch.iter().map(|&[x, y, z, ..]| [z, y, x]).collect_vec();
             builder.add_boxes(&flags, Selection::NonZero, &origins)?;
         }
@@ -118,7 +122,7 @@ struct Mesh {
     lists: Box<[u32]>,
 }
 
-#[cube(launch)]
+#[cube(launch_unchecked)]
 fn flag_band(mesh: &Mesh, leaves: &[i32], flags: &mut [u8], gap: f32, width: f32) {
     for voxel in items(flags.len() as u32) {
         let leaf = (voxel / 512) as usize * LEAF_LEN;

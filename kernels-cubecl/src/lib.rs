@@ -39,6 +39,6 @@ pub mod walk;
 pub mod warp;
 
 pub use error::{Error, Result};
-pub use math::border::Border;
+pub use math::{border::Border, rank::Rank};
 pub use memory::{DeviceArray, DevicePointer, Scratch, Table, Total, clear};
 pub use selection::{Match, Selection};

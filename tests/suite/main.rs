@@ -4,6 +4,7 @@
 
 mod analysis;
 mod blend;
+mod bounds;
 mod burn_loader;
 mod cache;
 mod classes;
@@ -22,6 +23,7 @@ mod real_data;
 mod reference;
 mod resume;
 mod sampler;
+mod soundness;
 mod stored;
 mod streams;
 mod support;

@@ -81,11 +81,11 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
 
         let (results, wanted) =
             (program.run([image])?, arguments.result.as_deref().unwrap_or(INPUT));
-        let (_, role, image) =
-            results.iter().find(|(name, ..)| *name == wanted).with_context(|| {
-                let names = Vec::from_iter(results.iter().map(|(name, ..)| name));
-                format!("the recipe gives no array `{wanted}`, only {names:?}")
-            })?;
+        let names = Vec::from_iter(results.iter().map(|(name, ..)| name.to_owned()));
+        let (_, role, image) = results
+            .into_iter()
+            .find(|(name, ..)| name == wanted)
+            .with_context(|| format!("the recipe gives no array `{wanted}`, only {names:?}"))?;
         let [_, shape @ ..] = image.array().shape();
         // On the device, `bool` is `uint8`.
         let is_kept = role == Role::Label && image.data_type() == stored;
@@ -100,7 +100,7 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
                 image.frame().into_iter().fold(writer, |writer, frame| writer.placed(Some(frame)))
             }
         };
-        writer.write(Block::new([0; 4], shape), &image.download()?)?;
+        writer.write(Block::new([0; 4], shape), &image.into_bytes()?)?;
         job.check(1.0)?;
         Ok(writer.finish()?)
     })?;

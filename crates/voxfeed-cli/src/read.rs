@@ -221,7 +221,7 @@ impl Read<'_> {
             let mut sampler = Sampler::with_cache(&device, DEVICE_CACHE_BYTES)?;
             let (whole, mut done) = (Block::new([0; 4], shape), 0);
             for piece in whole.split(piece_shape) {
-                writer.write(piece, &make(&mut sampler, piece)?.download()?)?;
+                writer.write(piece, &make(&mut sampler, piece)?.into_bytes()?)?;
                 done += piece.voxels();
                 job.check(done as f64 / whole.voxels() as f64)?;
             }

@@ -111,7 +111,7 @@ impl<'a> Conversion<'a> {
                     voxels,
                 )?;
                 let coarse = downsample_present(&fine, reduction, gaps.unwrap_or(Gaps::None))?;
-                Ok(client.read_one(coarse.handle().clone())?)
+                Ok(coarse.into_bytes()?)
             };
 
         let mut writer = PyramidWriter::new(self.source, self.is_labels);
@@ -137,7 +137,7 @@ impl<'a> Conversion<'a> {
                 let [_, z, y, x] = piece.origin;
                 writer.write(
                     Block::new([(time * channels) as i64, z, y, x], piece.shape),
-                    &values.download()?,
+                    &values.into_bytes()?,
                 )?;
                 done += piece.voxels();
                 let all = info.bounds().voxels() * self.source.open_time_points();

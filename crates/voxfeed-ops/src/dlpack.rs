@@ -26,15 +26,16 @@ impl Image {
     /// ```
     pub fn into_dlpack(self) -> Result<Dlpack> {
         self.wait()?;
-        let claim = DevicePointer::of(self.array.client(), self.array.handle())?;
-        let device = claim.cuda_index().map_or(DLDevice::CPU, |index| DLDevice::cuda(index.into()));
-        let (address, dtype) = (claim.address(), dtype(self.data_type()));
+        let pointer = DevicePointer::of(self.array.client(), self.array.handle())?;
+        let device =
+            pointer.cuda_index().map_or(DLDevice::CPU, |index| DLDevice::cuda(index.into()));
+        let (address, dtype) = (pointer.address(), dtype(self.data_type()));
         // The image goes along, since Burn writes in place to a buffer that no other handle holds.
         let mut tensor = Dynamic::compact(self.shape())
-            .initialize(Box::new((claim, self)))
+            .initialize(Box::new((pointer, self)))
             .map_err(|error| Error::Invalid(format!("cannot describe it to DLPack: {error}")))?;
         tensor.set_data(address.cast()).set_device(device).set_dtype(dtype);
-        // SAFETY: the buffer has this shape and type, and the claim keeps it at this address.
+        // SAFETY: the buffer has this shape and type, and the pointer keeps it at this address.
         Ok(unsafe { tensor.finish() })
     }
 }

@@ -11,13 +11,13 @@ pub enum Error {
     /// A volume could not be read.
     #[error(transparent)]
     Io(#[from] voxfeed_io::Error),
-    /// A kernel refused its arguments.
+    /// A kernel refused its arguments, or the device failed or ran out of memory.
     #[error(transparent)]
     Kernel(#[from] voxfeed_kernels::Error),
     /// The device that was asked for cannot be used.
     #[error("cannot use device `{name}`: {reason}")]
     NoDevice { name: String, reason: String },
-    /// The device failed, or ran out of memory.
+    /// The device has stopped taking work.
     #[error("the device failed: {0}")]
     Device(String),
     /// A request or a setting contradicts itself, or is past a limit.
@@ -30,6 +30,6 @@ pub enum Error {
 
 impl From<ServerError> for Error {
     fn from(error: ServerError) -> Self {
-        Self::Device(error.to_string())
+        Self::Kernel(error.into())
     }
 }

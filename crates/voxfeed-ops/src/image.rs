@@ -166,9 +166,25 @@ impl Image {
         Ok(cubecl::future::block_on(self.array.client().sync_buffers([self.array.handle()]))?)
     }
 
-    /// The voxels' bytes, in C order.
+    /// Waits for the device, and copies the voxels' bytes from it, in C order.
+    ///
+    /// # Errors
+    ///
+    /// If the image could not be allocated, or a launch that it depends on has failed.
     pub fn download(&self) -> Result<Bytes> {
         Ok(self.array.download()?)
+    }
+
+    /// Waits for the device, and gives up the image for its voxels' bytes, in C order.
+    ///
+    /// On the CPU this spares the copy that [`download`](Self::download) makes, unless a clone still
+    /// shares the buffer.
+    ///
+    /// # Errors
+    ///
+    /// If the image could not be allocated, or a launch that it depends on has failed.
+    pub fn into_bytes(self) -> Result<Bytes> {
+        Ok(self.array.into_bytes()?)
     }
 
     /// The voxels in C order. `T` must be their type.
@@ -180,7 +196,7 @@ impl Image {
                 T::DATA_TYPE
             )));
         }
-        Ok(bytemuck::pod_collect_to_vec(&self.download()?))
+        Ok(self.array.to_vec()?)
     }
 }
 

@@ -31,7 +31,8 @@ pub fn burn_device(device: &Device) -> BurnDevice {
 
 /// A float image as a tensor on `device`, for images that come from no loader.
 ///
-/// If the image is on that very GPU, the tensor is its buffer. It waits for this thread's kernels.
+/// If the image is on that very GPU, the tensor is its buffer. On the CPU it is too, unless a clone of
+/// the image still shares the buffer. It waits for this thread's kernels.
 ///
 /// ```
 /// use voxfeed::{Device, Image, burn_device, to_tensor};
@@ -129,11 +130,13 @@ impl Target {
             first.client().check(arrays.iter().map(|(array, ..)| array.handle()))?;
         }
         let stage = |(array, shape, dtype): (DeviceArray, _, _)| {
-            Ok(match self.shared.clone() {
+            // Burn lends a CPU's buffer out as a slice, so no clone of the image may write to it.
+            let is_exposed = self.kernels.cuda_index().is_none() && array.is_shared();
+            Ok(match self.shared.clone().filter(|_| !is_exposed) {
                 Some(device) => Staged::Buffer(Box::new(Buffer { array, shape, dtype, device })),
                 // After kernels on the CPU, these bytes are in host memory already.
                 None => {
-                    Staged::Host(TensorData::from_bytes(array.download()?.shared(), shape, dtype))
+                    Staged::Host(TensorData::from_bytes(array.into_bytes()?.shared(), shape, dtype))
                 }
             })
         };

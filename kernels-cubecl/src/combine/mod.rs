@@ -13,7 +13,10 @@ pub use formula::{Formula, length};
 
 use crate::{
     DeviceArray, Error, Result, Table,
-    memory::table::{Records, float_at, record_of, word},
+    memory::{
+        F32,
+        table::{Records, float_at, record_of, word},
+    },
     pointwise::{Lanes, Voxels, Width, all, are_present},
     walk::{Access, Walk, WalkPlan, vector_size},
 };
@@ -79,6 +82,7 @@ impl Combine {
             return Err(Error::Mismatch(format!("the inputs differ: {inputs:?}")));
         }
         let (client, [samples, channels, depth, height, width]) = (first.client(), first.shape());
+        inputs.iter().try_for_each(|input| input.expect_on("a formula", client))?;
         let shape = [samples, self.channels(inputs.len(), channels)?, depth, height, width];
         let (output, groups) = (DeviceArray::empty(client, element, shape)?, channels / self.group);
         let words = self.numbers.arg(client, samples)?;
@@ -87,8 +91,7 @@ impl Combine {
         }
         let per_group = statistics.map_or(1, |array| array.shape()[4].max(1));
         if let Some(array) = statistics {
-            array.expect_f32("a statistic")?;
-            array.expect_shape("a statistic", [samples, groups, 1, 1, per_group])?;
+            array.expect_exactly("a statistic", client, F32, [samples, groups, 1, 1, per_group])?;
         }
         let len = depth * height * width;
         let lanes = vector_size(client, len);

@@ -72,7 +72,7 @@ impl Filter {
 
         let (cubes, units) = spread(client, kept_before.len());
         // SAFETY: there is a flag for each place in the records and one more, and a cutoff for each
-        // channel. Ids and offsets are checked against the capacity.
+        // channel. Callers can write the ids and offsets, so each is checked against the capacity.
         unsafe {
             flag::launch_unchecked(
                 client,
@@ -122,12 +122,15 @@ impl Candidates {
         self.offsets[self.channels as usize] <= self.capacity
     }
 
+    /// The number of components, or 0 unless each has a record and a channel.
     pub fn len(&self) -> u32 {
-        select(self.are_measured(), self.offsets[self.channels as usize], 0)
+        let total = self.offsets[self.channels as usize];
+        select(total <= self.capacity && self.channels > 0, total, 0)
     }
 
+    /// The channel of `component`, which exists even if a caller has overwritten the offsets.
     pub fn channel(&self, component: u32) -> u32 {
-        count_less::<u32>(&self.offsets, self.channels, component + 1) - 1
+        count_less::<u32>(&self.offsets, self.channels, component + 1).max(1) - 1
     }
 
     /// Orders components by size, then by a lower id. It is 0 if the size is out of range, and

@@ -6,7 +6,8 @@ use cubecl::prelude::*;
 
 use super::{Components, Connectivity, Labelling, Region};
 use crate::{
-    DeviceArray, Error, Result,
+    DeviceArray, Error, Rank, Result,
+    labels::exceed_bits,
     memory::F64,
     walk::{items, spread},
 };
@@ -19,6 +20,7 @@ impl Components {
     /// `source`, in that array's type. The channels' components follow one another.
     pub fn source_values(&self, source: &DeviceArray, count: usize) -> Result<DeviceArray> {
         source.expect_shape("the source of components", self.labels.shape())?;
+        source.expect_on("the source of components", self.labels.client())?;
         let (client, element) = (source.client(), source.element());
         let values = DeviceArray::empty(client, element, [1, 1, 1, 1, count])?;
         let (cubes, units) = spread(client, source.len());
@@ -61,9 +63,9 @@ fn copy_values<T: Numeric>(
 
 /// As [`list_regions`](super::list_regions), with a row for each id of an integer array but 0,
 /// whether or not its voxels are connected.
-pub fn list_objects(ids: &DeviceArray, rank: usize) -> Result<DeviceArray> {
-    if crate::labels::exceed_bits(ids, EXACT_BITS)? {
-        return Err(Error::Mismatch(format!(
+pub fn list_objects(ids: &DeviceArray, rank: Rank) -> Result<DeviceArray> {
+    if exceed_bits(ids, EXACT_BITS)? {
+        return Err(Error::Limit(format!(
             "an id is past 2^{EXACT_BITS}, which a list would round"
         )));
     }
@@ -88,7 +90,7 @@ pub fn list_objects(ids: &DeviceArray, rank: usize) -> Result<DeviceArray> {
                 .or_insert(part);
         }
     }
-    let (axes, channels) = (3 - rank.clamp(2, 3).., ids.shape()[1]);
+    let (axes, channels) = (3 - rank.get().., ids.shape()[1]);
     let mut rows = Vec::new();
     for (&(channel, id), Region { size, start, end, centroid }) in &objects {
         rows.extend([
@@ -100,7 +102,7 @@ pub fn list_objects(ids: &DeviceArray, rank: usize) -> Result<DeviceArray> {
         rows.extend([start, end].into_iter().flat_map(|it| &it[axes.clone()]).map(|&at| at as f64));
         rows.extend(&centroid[axes.clone()]);
     }
-    let shape = [1, 1, 1, objects.len(), 4 + 3 * rank.clamp(2, 3)];
+    let shape = [1, 1, 1, objects.len(), 4 + 3 * rank.get()];
     DeviceArray::upload(ids.client(), F64, shape, bytemuck::cast_slice(&rows))
 }
 

@@ -13,8 +13,9 @@ use super::{
     sparse::measure_sparse,
 };
 use crate::{
-    DeviceArray, Error, Result, clear,
+    DeviceArray, Error, Rank, Result, clear,
     math::search::count_less,
+    memory::U32,
     sparse::leaves::BIAS,
     walk::{items, spread},
 };
@@ -84,11 +85,11 @@ impl Components {
 pub fn list_regions(
     labels: &DeviceArray,
     offsets: &DeviceArray,
-    rank: usize,
+    rank: Rank,
 ) -> Result<DeviceArray> {
     labels.expect_u32("measuring")?;
-    offsets.expect_u32("measuring")?;
-    offsets.expect_shape("measuring", [1, 1, 1, 1, labels.channels().saturating_add(1)])?;
+    let shape = [1, 1, 1, 1, labels.channels().saturating_add(1)];
+    offsets.expect_exactly("measuring", labels.client(), U32, shape)?;
     let components = Components { labels: labels.clone(), offsets: offsets.clone(), grid: None };
     components.measure(components.read_counts()?.iter().sum())?.list(rank)
 }
@@ -98,9 +99,9 @@ impl Regions {
         self.records.len() / RECORD_LEN
     }
 
-    fn list(&self, rank: usize) -> Result<DeviceArray> {
+    fn list(&self, rank: Rank) -> Result<DeviceArray> {
         let Components { labels, offsets, .. } = &self.components;
-        let (client, rank) = (labels.client(), rank.clamp(2, 3));
+        let (client, rank) = (labels.client(), rank.get());
         let list = DeviceArray::matrix(client, [self.capacity(), 4 + 3 * rank])?;
         let ((cubes, units), channels) =
             (spread(client, self.capacity()), labels.shape()[1] as u32);

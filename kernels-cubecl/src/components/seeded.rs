@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::Labelling;
 use crate::{
-    DeviceArray, Result, clear,
+    DeviceArray, Rank, Result, clear,
     memory::U8,
     walk::{Access, VoxelGrid, Walk, WalkPlan, items, spread},
 };
@@ -14,7 +14,7 @@ pub(crate) enum Seeds {
     /// The voxels above 1.
     Strong,
     /// The outermost voxels in so many axes. The mask is then inverted.
-    Edge(usize),
+    Edge(Rank),
 }
 
 pub(crate) fn seeded(
@@ -29,7 +29,10 @@ pub(crate) fn seeded(
     }
     clear(&flags);
     let (cubes, units) = spread(client, values.len());
-    let grid = VoxelGrid::arg(values.shape(), if let Seeds::Edge(rank) = seeds { rank } else { 3 });
+    let grid = VoxelGrid::arg(
+        values.shape(),
+        if let Seeds::Edge(rank) = seeds { rank } else { Rank::Three },
+    );
     let walk =
         WalkPlan::new(client, Access::Stream, values.channels(), values.len() / values.channels());
     // SAFETY: no channel has more components than voxels, so each has a flag.

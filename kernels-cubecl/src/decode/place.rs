@@ -1,11 +1,11 @@
 //! Copies boxes of voxels out of decoded chunks, into an image or the pages of a brick pool.
 
-use cubecl::{ir::UIntKind, prelude::*, server::Handle};
+use cubecl::{ir::UIntKind, prelude::*};
 
 use super::check_ranges;
 use crate::{
     DeviceArray, Error, Result,
-    memory::whole_buffer,
+    memory::Buffer,
     sample::BrickPool,
     walk::{cube, plane},
 };
@@ -61,7 +61,7 @@ impl BoxCopy {
 /// A buffer that boxes are written to, in slices of rows.
 #[derive(Clone, Debug)]
 pub struct Destination {
-    handle: Handle,
+    buffer: Buffer,
     strides: [usize; 3],
 }
 
@@ -69,12 +69,12 @@ impl Destination {
     /// An array, with its own rows and slices.
     pub fn array(array: &DeviceArray) -> Self {
         let [.., height, width] = array.shape();
-        Self { handle: array.handle().clone(), strides: [height * width, width, 1] }
+        Self { buffer: array.buffer().clone(), strides: [height * width, width, 1] }
     }
 
     /// A pool, whose pages hold bricks of ZYX `lengths`.
     pub fn pool(pool: &BrickPool, [_, height, width]: [usize; 3]) -> Self {
-        Self { handle: pool.handle().clone(), strides: [height * width, width, 1] }
+        Self { buffer: pool.buffer().clone(), strides: [height * width, width, 1] }
     }
 }
 
@@ -93,7 +93,13 @@ pub fn place(
         8 => UIntKind::U64,
         _ => return Err(Error::Mismatch(format!("no voxel has {size} bytes"))),
     });
-    let voxels = destination.handle.size_in_used() as usize / size;
+    if !destination.buffer.is_on(bytes.client()) || destination.buffer.overlaps(bytes.buffer()) {
+        return Err(Error::Mismatch(
+            "decoded bytes need a destination on their device that shares no memory with them"
+                .into(),
+        ));
+    }
+    let voxels = destination.buffer.len() / size;
     let mut table = Vec::with_capacity(boxes.len() * FIELDS);
     for copy in boxes.iter().filter(|copy| !copy.shape.contains(&0)) {
         let [depth, height, width] = copy.shape;
@@ -122,7 +128,7 @@ pub fn place(
             AddressType::from_len(voxels),
             bytes.arg(),
             table.arg(),
-            whole_buffer(destination.handle.clone(), size),
+            destination.buffer.arg(size),
             count as u32,
             destination.strides[0] as u32,
             destination.strides[1] as u32,
@@ -132,7 +138,7 @@ pub fn place(
         );
     }
     // A launch that failed must not leave its bricks in the cache.
-    Ok(client.check([&destination.handle])?)
+    Ok(client.check([destination.buffer.handle()])?)
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]

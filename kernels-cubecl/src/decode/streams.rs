@@ -51,6 +51,7 @@ pub fn decompress(
 ) -> Result<DeviceArray> {
     check_ranges(packed, streams.iter().map(|stream| stream.input.clone()))?;
     check_ranges(bytes, streams.iter().map(|stream| stream.output.clone()))?;
+    bytes.expect_apart("decompression", packed)?;
     let fields = |CompressedStream { method, input, output }: &CompressedStream| -> [u32; FIELDS] {
         [*method as usize, input.start, input.end, output.start, output.len()].map(|it| it as u32)
     };

@@ -1,13 +1,13 @@
 use cubecl::prelude::*;
 
 use crate::{
-    DeviceArray, Error, Result, Table,
+    DeviceArray, Error, Rank, Result, Table,
     components::{
         Connectivity, Labelling,
         seeded::{Seeds, seeded},
     },
     memory::{
-        U8,
+        F32, U8,
         table::{Records, float_at, record_of, word},
     },
     walk::{Access, Coordinates, VoxelGrid, Walk, WalkPlan},
@@ -37,11 +37,11 @@ impl CannyDetector {
         let ([first, _] | [first, _, _]) = gradient else {
             return Err(Error::Mismatch("a gradient has 2 or 3 parts".into()));
         };
+        let (client, rank) = (first.client(), Rank::new(gradient.len())?);
         for part in gradient {
-            part.expect_f32("finding edges")?;
-            part.expect_shape("finding edges", first.shape())?;
+            part.expect_exactly("finding edges", client, F32, first.shape())?;
         }
-        let (client, samples, classes) = (first.client(), first.shape()[0], first.empty_of(U8)?);
+        let (samples, classes) = (first.shape()[0], first.empty_of(U8)?);
         let words = self.thresholds.arg(client, samples)?;
         if first.is_empty() {
             return Ok(classes);
@@ -60,7 +60,7 @@ impl CannyDetector {
                 classes.arg(),
                 words,
                 self.thresholds.start,
-                VoxelGrid::arg(first.shape(), gradient.len()),
+                VoxelGrid::arg(first.shape(), rank),
                 walk.arg(),
             );
         }

@@ -7,7 +7,7 @@ use super::{
     ranking::{best, rank_key},
 };
 use crate::{
-    DeviceArray, Error, Result, Selection, clear,
+    DeviceArray, Error, Rank, Result, Selection, clear,
     components::{Connectivity, Labelling},
     histopyramid::nonzero_indices,
     memory::{U8, U64},
@@ -26,9 +26,11 @@ pub fn contours(mask: &DeviceArray, limit: usize) -> Result<Paths> {
     if mask.shape()[2] > 1 {
         return Err(Error::Mismatch("contours need a 2D image; a volume has an isosurface".into()));
     }
-    let (client, grid) = (mask.client(), || VoxelGrid::arg(mask.shape(), 2));
+    let (client, grid) = (mask.client(), || VoxelGrid::arg(mask.shape(), Rank::Two));
     let objects = Labelling::new(Connectivity::Corners).launch_alone(mask)?;
-    let gaps = Labelling::new(Connectivity::Faces).selection(Selection::Zero).launch_alone(mask)?;
+    // Not from the mask, which another thread could change: each pixel must have just one of the two.
+    let gaps = Labelling::new(Connectivity::Faces).selection(Selection::Zero);
+    let gaps = gaps.launch_alone(objects.labels())?;
     let (firsts, flags) = (objects.labels().empty_like()?, mask.empty_of(U8)?);
     clear(&firsts);
     let (cubes, units) = spread(client, mask.len());

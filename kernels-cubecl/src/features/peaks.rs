@@ -2,14 +2,14 @@ use cubecl::prelude::*;
 
 use super::ranking::{REJECTED, best, rank_key};
 use crate::{
-    DeviceArray, Result,
+    DeviceArray, Rank, Result,
     histopyramid::nonzero_indices,
     math::{
         search::count_less,
         sort_key::key_of,
         summary::{MAXIMUM, MINIMUM, SUMMARY_LEN},
     },
-    memory::{U8, U64},
+    memory::{F32, U8, U64},
     precision::{OFFSET_LEN, offset_of},
     walk::{Access, VoxelGrid, Walk, WalkPlan, cube, items, spread},
 };
@@ -52,15 +52,14 @@ impl PeakFinder {
     pub fn launch(
         self,
         [image, greatest, summary, offsets]: [&DeviceArray; 4],
-        rank: usize,
+        rank: Rank,
     ) -> Result<DeviceArray> {
-        let (client, shape, columns) = (image.client(), image.shape(), rank + 3);
-        [image, greatest, summary, offsets]
-            .iter()
-            .try_for_each(|array| array.expect_f32("finding peaks"))?;
-        greatest.expect_shape("finding peaks", shape)?;
-        summary.expect_shape("finding peaks", [shape[0], shape[1], 1, 1, SUMMARY_LEN])?;
-        offsets.expect_shape("finding peaks", [shape[0], shape[1], 1, 1, OFFSET_LEN])?;
+        let (client, shape, columns) = (image.client(), image.shape(), rank.get() + 3);
+        let per_channel = |len| [shape[0], shape[1], 1, 1, len];
+        image.expect_f32("finding peaks")?;
+        greatest.expect_exactly("finding peaks", client, F32, shape)?;
+        summary.expect_exactly("finding peaks", client, F32, per_channel(SUMMARY_LEN))?;
+        offsets.expect_exactly("finding peaks", client, F32, per_channel(OFFSET_LEN))?;
         if image.is_empty() {
             return DeviceArray::matrix(client, [0, columns]);
         }

@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use crate::{
-    DeviceArray, Error, Result, clear,
+    DeviceArray, Error, Rank, Result, clear,
     memory::{F32, F64, U32},
     walk::{VoxelGrid, items, spread},
 };
@@ -22,7 +22,7 @@ pub fn colorize(ids: &DeviceArray) -> Result<DeviceArray> {
             units,
             ids.arg(),
             colours.arg(),
-            VoxelGrid::arg(ids.shape(), 3),
+            VoxelGrid::arg(ids.shape(), Rank::Three),
             ids.element(),
         )
     }
@@ -40,10 +40,11 @@ pub fn draw_paths(
     if [rows.element(), points.element()] != [F64; 2] || columns < 4 || !(2..=3).contains(&rank) {
         return Err(Error::Mismatch(format!("{rows:?} and {points:?} are not paths")));
     }
+    points.expect_on("drawing paths", client)?;
     let picture = DeviceArray::empty(client, U32, shape)?;
     clear(&picture);
     let ((cubes, units), grid) =
-        (spread(client, rows.len() / columns), VoxelGrid::arg(picture.shape(), rank));
+        (spread(client, rows.len() / columns), VoxelGrid::arg(picture.shape(), Rank::new(rank)?));
     // SAFETY: each point and each voxel is checked against its array.
     unsafe {
         draw::launch_unchecked(
@@ -84,9 +85,16 @@ fn tint<T: Numeric>(
     }
 }
 
+/// An entry of a list as an index, or `u32::MAX` if it is none. A plain cast of such is undefined.
+#[cube]
+fn index_of(entry: f64) -> u32 {
+    let none = comptime!(f64::from(u32::MAX));
+    select(entry >= 0.0 && entry < none, entry, none) as u32
+}
+
 #[cube]
 fn channel_of(rows: &[f64], row: usize, grid: &VoxelGrid) -> u32 {
-    rows[row] as u32 * grid.channels + rows[row + 1] as u32
+    index_of(rows[row]) * grid.channels + index_of(rows[row + 1])
 }
 
 #[cube(launch_unchecked)]
@@ -110,13 +118,14 @@ fn draw(
                 id = select(is_alike, further, id);
             }
         }
-        let last = ((rows[row + 2] + rows[row + 3]) as usize).min(points.len() / grid.rank);
-        for point in rows[row + 2] as usize..last {
+        let last = (index_of(rows[row + 2] + rows[row + 3]) as usize).min(points.len() / grid.rank);
+        for point in (index_of(rows[row + 2]) as usize).min(last)..last {
             let end = (point + 1) * grid.rank;
-            let z = if comptime!(grid.rank == 3) { points[end - 3] as u32 } else { 0u32.runtime() };
-            let line = (channel * grid.depth + z) * grid.height + points[end - 2] as u32;
-            let at = line * grid.width + points[end - 1] as u32;
-            if at < grid.len {
+            let z =
+                if comptime!(grid.rank == 3) { index_of(points[end - 3]) } else { 0u32.runtime() };
+            let (y, x) = (index_of(points[end - 2]), index_of(points[end - 1]));
+            let at = ((channel * grid.depth + z) * grid.height + y) * grid.width + x;
+            if z < grid.depth && y < grid.height && x < grid.width && at < grid.len {
                 picture[at as usize].fetch_max(id);
             }
         }

@@ -7,7 +7,7 @@ use super::{
     halo::Halo,
 };
 use crate::{
-    Border, DeviceArray, Result, Table,
+    Border, DeviceArray, Rank, Result, Table,
     math::border::{exists, fold},
     memory::table::{Records, float_at, record_of, word},
     walk::{Access, VoxelGrid, Walk, WalkPlan, vector_size},
@@ -89,7 +89,7 @@ impl FootprintFilter {
                 output.arg(),
                 words,
                 self.rows.start,
-                VoxelGrid::arg(input.shape(), 3),
+                VoxelGrid::arg(input.shape(), Rank::Three),
                 walk.arg(),
                 self.reach,
                 self.border,

@@ -9,7 +9,10 @@ use cubecl::{prelude::*, std::FastDivmod};
 
 use crate::{
     DeviceArray, Result, Table,
-    memory::table::{Records, along_axes, float_at, record_of, word},
+    memory::{
+        F32,
+        table::{Records, along_axes, float_at, record_of, word},
+    },
     walk::{items, spread, vector_size},
 };
 
@@ -44,8 +47,12 @@ impl Fourier {
         let [depth, height, width] = self.lengths;
         let mut parts = [real.clone(), imaginary.clone()];
         for part in &parts {
-            part.expect_f32("a Fourier transform")?;
-            part.expect_shape("a Fourier transform", [samples, channels, depth, height, width])?;
+            part.expect_exactly(
+                "a Fourier transform",
+                client,
+                F32,
+                [samples, channels, depth, height, width],
+            )?;
         }
         for axis in (0..3).filter(|_| !real.is_empty()) {
             let (length, stride) = (self.lengths[axis], self.lengths[axis + 1..].iter().product());

@@ -1,5 +1,5 @@
 use super::bank::{Bank, Blueprint, MAX_RADIUS};
-use crate::{Border, DeviceArray, Result, Table, combine::Formula};
+use crate::{Border, DeviceArray, Rank, Result, Table, combine::Formula};
 
 /// The structure tensor in a launch for each axis and stage, but for x, with the `reflect` border.
 #[derive(Clone, Debug)]
@@ -18,7 +18,7 @@ impl StructureTensorFilter {
     /// The gradient's and the window's ZYX radii specialise it. With one above 12 there is none.
     pub fn new<D: PartialEq>(
         table: &Table,
-        rank: usize,
+        rank: Rank,
         [inner, outer]: [[usize; 3]; 2],
         draws: &[Option<D>],
         taps: impl Fn(&D, TensorTaps, usize) -> Vec<f64>,
@@ -27,7 +27,7 @@ impl StructureTensorFilter {
 
         if [inner, outer]
             .iter()
-            .flat_map(|radii| &radii[3 - rank.min(3)..])
+            .flat_map(|radii| &radii[3 - rank.get()..])
             .any(|&it| it > MAX_RADIUS)
         {
             return None;
@@ -49,7 +49,7 @@ impl StructureTensorFilter {
         let window = |blueprint| {
             Bank::new(table, blueprint, draws, |draw, _, axis| taps(draw, Window, axis))
         };
-        let mut banks = if rank == 2 {
+        let mut banks = if rank == Rank::Two {
             vec![gradient(
                 Blueprint { sources: &[0, 0], after: Formula::Products, ..in_plane(inner) },
                 1,

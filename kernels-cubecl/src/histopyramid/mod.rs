@@ -16,7 +16,7 @@ pub(crate) use nodes::{Nodes, Pyramid};
 use crate::{
     DeviceArray, Error, Result, Scratch, Selection, Total,
     math::bits::{count_below, mask_words, nth_bit},
-    memory::{Needs, usable},
+    memory::{Needs, U32, usable},
     walk::{items, spread},
 };
 
@@ -73,9 +73,10 @@ impl<'a> HistoPyramid<'a> {
     pub fn emit(&self, sources: &DeviceArray, ranks: Option<&DeviceArray>) -> Result<Total> {
         let (client, capacity) = (sources.client(), sources.len());
         sources.expect_u32("an expansion")?;
+        sources.expect_on("an expansion", self.pyramid.client())?;
         if let Some(ranks) = ranks {
-            ranks.expect_u32("an expansion")?;
-            ranks.expect_shape("an expansion", sources.shape())?;
+            ranks.expect_exactly("an expansion", client, U32, sources.shape())?;
+            ranks.expect_apart("an expansion", sources)?;
         }
         let (cubes, units) = spread(client, capacity);
         // SAFETY: only keys below the total are looked up, and only those below the capacity.
@@ -84,7 +85,7 @@ impl<'a> HistoPyramid<'a> {
                 client,
                 cubes,
                 units,
-                self.arg(),
+                self.arg()?,
                 sources.arg(),
                 ranks.map(DeviceArray::arg).into(),
                 capacity as u32,
@@ -96,12 +97,13 @@ impl<'a> HistoPyramid<'a> {
     /// The element of each output in `keys`, or [`NONE`] where there is no such output.
     pub fn find(&self, keys: &DeviceArray) -> Result<DeviceArray> {
         keys.expect_u32("a search")?;
+        keys.expect_on("a search", self.pyramid.client())?;
         let (client, found) = (keys.client(), keys.empty_like()?);
         let (cubes, units) = spread(client, keys.len());
         // SAFETY: each key has a result, and only keys below the total are looked up.
         unsafe {
             let len = keys.len() as u32;
-            find::launch_unchecked(client, cubes, units, self.arg(), keys.arg(), found.arg(), len);
+            find::launch_unchecked(client, cubes, units, self.arg()?, keys.arg(), found.arg(), len);
         }
         Ok(found)
     }
@@ -117,6 +119,7 @@ impl<'a> HistoPyramid<'a> {
     /// The same where each sample has `count` neighbouring draws, which is at least 1.
     pub(crate) fn draw_many(&self, randoms: &DeviceArray, count: usize) -> Result<DeviceArray> {
         randoms.expect_u32("a draw")?;
+        randoms.expect_on("a draw", self.pyramid.client())?;
         let (client, samples) = (randoms.client(), randoms.len() / count);
         let Some(mask) = self.mask.as_ref().filter(|_| self.len.is_multiple_of(samples)) else {
             return Err(Error::Mismatch(format!(
@@ -130,7 +133,7 @@ impl<'a> HistoPyramid<'a> {
                 client,
                 cubes,
                 units,
-                self.pyramid.arg(),
+                self.pyramid.arg()?,
                 mask.arg(),
                 randoms.arg(),
                 drawn.arg(),
@@ -142,8 +145,9 @@ impl<'a> HistoPyramid<'a> {
         Ok(drawn)
     }
 
-    fn arg(&self) -> ElementsLaunch {
-        ElementsLaunch::new(self.pyramid.arg(), self.mask.as_ref().map(DeviceArray::arg).into())
+    fn arg(&self) -> Result<ElementsLaunch> {
+        let mask = self.mask.as_ref().map(DeviceArray::arg);
+        Ok(ElementsLaunch::new(self.pyramid.arg()?, mask.into()))
     }
 }
 

@@ -7,9 +7,10 @@
 use std::iter;
 
 use cubecl::prelude::*;
+use cubecl_environment::stream::StreamId;
 
 use crate::{
-    DeviceArray, Result, Total,
+    DeviceArray, Error, Result, Total,
     memory::saturate,
     walk::{items, plane, spread},
 };
@@ -30,7 +31,12 @@ pub(crate) struct Pyramid {
     words: DeviceArray,
     /// Each stage's first word, from the top down.
     starts: Vec<u32>,
+    /// The word that holds the total which kernels trust.
+    root: u32,
+    /// A copy of that word for callers, who can write it.
     pub total: Total,
+    /// Any other stream could walk the pyramid before it is built, or after its scratch is reused.
+    stream: StreamId,
 }
 
 impl Pyramid {
@@ -43,14 +49,14 @@ impl Pyramid {
     pub fn build(counts: &DeviceArray, counts_bits: bool, words: DeviceArray) -> Result<Self> {
         assert_eq!(words.len(), Self::words(counts.len()));
         let (client, total) = (counts.client(), Total::new(counts.client())?);
-        let list = |start, len| DeviceArray::list_in(client, words.handle(), 4 * start, len);
+        let list = |start, len| words.slice(start..start + len);
         // Nodes grow from the front, which keeps them aligned, and sidebands from the back.
         let (mut front, mut back) = (0, words.len());
         let (mut below, mut starts) = (counts.clone(), Vec::new());
         for groups in stages(counts.len()) {
             back -= groups;
             let nodes = list(front, groups * GROUP_WORDS as usize);
-            let sideband = if groups == 1 { total.array().clone() } else { list(back, groups) };
+            let sideband = list(back, groups);
             let (cubes, units) = spread(client, groups * plane::size_on(client) as usize);
             // SAFETY: each group has its nodes and its total, and reads of items are checked.
             unsafe {
@@ -62,6 +68,7 @@ impl Pyramid {
                     below.len() as u32,
                     nodes.arg(),
                     sideband.arg(),
+                    total.array().arg(),
                     groups as u32,
                     counts_bits && starts.is_empty(),
                 );
@@ -69,12 +76,21 @@ impl Pyramid {
             starts.insert(0, front as u32);
             (front, below) = (front + nodes.len(), sideband);
         }
-        Ok(Self { words, starts, total })
+        Ok(Self { words, starts, root: back as u32, total, stream: StreamId::current() })
     }
 
-    pub fn arg(&self) -> NodesLaunch {
-        let starts = self.starts.iter().copied().collect();
-        NodesLaunch::new(self.words.arg(), self.total.array().arg(), starts)
+    pub fn client(&self) -> &Client {
+        self.words.client()
+    }
+
+    /// The pyramid as a kernel's argument, unless another thread has built it.
+    pub fn arg(&self) -> Result<NodesLaunch> {
+        if self.stream != StreamId::current() {
+            return Err(Error::Mismatch(
+                "only the thread that built a HistoPyramid can use it".into(),
+            ));
+        }
+        Ok(NodesLaunch::new(self.words.arg(), self.root, self.starts.iter().copied().collect()))
     }
 }
 
@@ -94,6 +110,7 @@ fn build_stage(
     len: u32,
     nodes: &mut [u32],
     sideband: &mut [u32],
+    total: &mut [u32],
     groups: u32,
     #[comptime] counts_bits: bool,
 ) {
@@ -122,6 +139,9 @@ fn build_stage(
         let sum = saturate(plane::sum(own));
         if unit == 0 {
             sideband[group as usize] = sum;
+            if groups == 1 {
+                total[0] = sum;
+            }
         }
     }
 }
@@ -130,14 +150,14 @@ fn build_stage(
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct Nodes {
     words: Box<[u32]>,
-    total: Box<[u32]>,
+    root: u32,
     starts: Sequence<u32>,
 }
 
 #[cube]
 impl Nodes {
     pub fn total(&self) -> u32 {
-        self.total[0]
+        self.words[self.root as usize]
     }
 
     /// The item that emits output `key`, which is below the total, and which of its outputs that is.

@@ -1,14 +1,14 @@
 use cubecl::prelude::*;
 
 use crate::{
-    Border, DeviceArray, Result, Table,
+    Border, DeviceArray, Rank, Result, Table,
     math::{
         border::fold,
         missing::{is_present, mean_of_present},
         summary::{MAXIMUM, MINIMUM, SUMMARY_LEN},
     },
     memory::{
-        U32,
+        F32, U32,
         table::{Records, record_of},
     },
     walk::{Access, VoxelGrid, Walk, WalkPlan, cube},
@@ -52,10 +52,8 @@ impl ClaheFilter {
     pub fn launch(&self, image: &DeviceArray, ranges: &DeviceArray) -> Result<DeviceArray> {
         let (client, [samples, channels, ..], [z, y, x]) =
             (image.client(), image.shape(), self.lengths);
-        image.expect_f32("CLAHE")?;
-        image.expect_shape("CLAHE", [samples, channels, z, y, x])?;
-        ranges.expect_f32("a range")?;
-        ranges.expect_shape("a range", [samples, channels, 1, 1, SUMMARY_LEN])?;
+        image.expect_exactly("CLAHE", client, F32, [samples, channels, z, y, x])?;
+        ranges.expect_exactly("a range", client, F32, [samples, channels, 1, 1, SUMMARY_LEN])?;
         let (output, words) = (image.empty_like()?, self.caps.arg(client, samples)?);
         if image.is_empty() {
             return Ok(output);
@@ -71,7 +69,7 @@ impl ClaheFilter {
                     (self.tile[axis] as f32).recip(),
                 )
             });
-            TilingLaunch::new(z, y, x, ranges.arg(), VoxelGrid::arg(image.shape(), 3))
+            TilingLaunch::new(z, y, x, ranges.arg(), VoxelGrid::arg(image.shape(), Rank::Three))
         };
         let (cubes, units) = cube::geometry(client, tasks);
         let walk = WalkPlan::new(client, Access::Stream, image.len() / x, x);

@@ -47,6 +47,7 @@ pub fn match_histogram(
 ) -> Result<DeviceArray> {
     let Some(own) = cumulate(image, summary)? else { return image.empty_like() };
     let (client, channels) = (image.client(), image.channels());
+    reference.expect_on("a histogram", client)?;
     let theirs = cumulate(reference, reference_summary)?;
     let Some(theirs) = theirs.filter(|_| reference.shape()[..2] == image.shape()[..2]) else {
         return Err(Error::Mismatch(format!("{reference:?} is no reference for {image:?}")));
@@ -89,8 +90,7 @@ fn cumulate(
 ) -> Result<Option<impl Fn() -> HistogramsLaunch>> {
     let (client, shape, channels) = (image.client(), image.shape(), image.channels());
     image.expect_f32("a histogram")?;
-    summary.expect_f32("a histogram")?;
-    summary.expect_shape("a histogram", [shape[0], shape[1], 1, 1, SUMMARY_LEN])?;
+    summary.expect_exactly("a histogram", client, F32, [shape[0], shape[1], 1, 1, SUMMARY_LEN])?;
     if image.is_empty() {
         return Ok(None);
     }
@@ -150,7 +150,9 @@ impl Histograms {
         let least = self.summary[channel as usize * SUMMARY_LEN + MINIMUM];
         let span = self.summary[channel as usize * SUMMARY_LEN + MAXIMUM] - least;
         let is_whole = span == 0.0
-            || (self.fractions[channel as usize] == 0 && span > 0.0 && span < MAX_BINS as f32);
+            || (self.fractions[channel as usize] == 0
+                && span > 0.0
+                && span <= (MAX_BINS - 1) as f32);
         Binning {
             least,
             per_unit: select(is_whole, 1.0f32, FLOAT_BINS as f32 / span),

@@ -2,6 +2,7 @@ use cubecl::{prelude::*, std::FastDivmod};
 
 use crate::{
     DeviceArray, Result,
+    memory::F32,
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 
@@ -11,8 +12,7 @@ use crate::{
 pub fn blank(values: &DeviceArray, mask: &DeviceArray) -> Result<DeviceArray> {
     let (client, [samples, channels, depth, height, width]) = (values.client(), values.shape());
     let own_channels = if mask.shape()[1] == 1 { 1 } else { channels };
-    mask.expect_f32("a mask")?;
-    mask.expect_shape("a mask", [samples, own_channels, depth, height, width])?;
+    mask.expect_exactly("a mask", client, F32, [samples, own_channels, depth, height, width])?;
     let (output, len) = (values.empty_like()?, depth * height * width);
     if values.is_empty() {
         return Ok(output);

@@ -1,8 +1,8 @@
-use cubecl::{ir::UIntKind, prelude::*};
+use cubecl::prelude::*;
 
 use crate::{
     DeviceArray, Error, Match, Result,
-    memory::{upload, whole_buffer},
+    memory::{Buffer, U32},
     walk::{Access, Walk, WalkPlan},
 };
 
@@ -24,15 +24,18 @@ fn words_of(matched: &Match) -> [i64; 3] {
 pub fn count_matches(ids: &DeviceArray, matches: &[Match]) -> Result<DeviceArray> {
     let (client, [samples, lengths @ ..]) = (ids.client(), ids.shape());
     let len: usize = lengths.iter().product();
-    if len > MAX_VOXELS || !matches!(ids.element(), ElemType::Int(_) | ElemType::UInt(_)) {
-        return Err(Error::Mismatch(format!("{ids:?} is not samples of at most 2^24 integers")));
+    if !matches!(ids.element(), ElemType::Int(_) | ElemType::UInt(_)) {
+        return Err(Error::WrongType { kernel: "counting ids", found: ids.element() });
+    }
+    if len > MAX_VOXELS {
+        return Err(Error::Limit(format!("{ids:?} is not samples of at most 2^24 integers")));
     }
     let shape = [samples, 1, 1, 1, matches.len()];
-    let counts = DeviceArray::empty(client, ElemType::UInt(UIntKind::U32), shape)?;
+    let counts = DeviceArray::empty(client, U32, shape)?;
     if counts.is_empty() {
         return Ok(counts);
     }
-    let words = upload(client, matches.iter().flat_map(words_of).collect());
+    let words = Buffer::upload(client, matches.iter().flat_map(words_of).collect());
     // One column, so that one team makes each count.
     let walk = WalkPlan::new(client, Access::Reduce, counts.len(), 1);
     // SAFETY: the walk has a row for each count, which belongs to a sample of `len` ids and to
@@ -43,7 +46,7 @@ pub fn count_matches(ids: &DeviceArray, matches: &[Match]) -> Result<DeviceArray
             walk.cube_count(),
             walk.cube_dim(),
             ids.arg(),
-            whole_buffer(words, size_of::<i64>()),
+            words.arg(size_of::<i64>()),
             counts.arg(),
             len as u32,
             matches.len() as u32,

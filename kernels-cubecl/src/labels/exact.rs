@@ -42,6 +42,7 @@ impl ExactArithmetic {
             return Err(Error::Mismatch(format!("the inputs differ: {a:?} and {b:?}")));
         }
         let (client, samples) = (a.client(), a.shape()[0]);
+        b.expect_on("arithmetic", client)?;
         let output = a.empty_of(if self.op == ExactOp::Above { U8 } else { a.element() })?;
         let words = self.ids.arg(client, samples)?;
         if a.is_empty() {

@@ -1,7 +1,7 @@
 use cubecl::prelude::*;
 
 use crate::{
-    Border, DeviceArray, Result, Table,
+    Border, DeviceArray, Rank, Result, Table,
     math::border::{exists, fold},
     memory::table::{Records, record_of},
     walk::{Access, VoxelGrid, Walk, WalkPlan},
@@ -50,7 +50,7 @@ impl ExtremeFilter {
                 output.arg(),
                 words,
                 self.footprints.start,
-                VoxelGrid::arg(ids.shape(), 3),
+                VoxelGrid::arg(ids.shape(), Rank::Three),
                 walk.arg(),
                 self.border,
                 self.is_greatest,

@@ -1,7 +1,7 @@
 use cubecl::prelude::*;
 
 use crate::{
-    DeviceArray, Error, Result, Scratch, Selection,
+    DeviceArray, Error, Rank, Result, Scratch, Selection,
     histopyramid::{HistoPyramid, NONE},
     memory::F32,
     walk::{VoxelGrid, items, spread},
@@ -15,13 +15,13 @@ pub fn pick_foreground(
     mask: &DeviceArray,
     randoms: &[u32],
     count: usize,
-    rank: usize,
+    rank: Rank,
 ) -> Result<DeviceArray> {
-    let (client, samples, rank) = (mask.client(), mask.shape()[0], rank.clamp(2, 3));
+    let (client, samples) = (mask.client(), mask.shape()[0]);
     if count.saturating_mul(samples) != randoms.len() {
         return Err(Error::Mismatch(format!("{} draws for {samples} samples", randoms.len())));
     }
-    let places = DeviceArray::empty(client, F32, [samples, rank, 1, 1, count])?;
+    let places = DeviceArray::empty(client, F32, [samples, rank.get(), 1, 1, count])?;
     if places.is_empty() {
         return Ok(places);
     }

@@ -3,12 +3,15 @@
 use cubecl::prelude::*;
 
 use crate::{
-    DeviceArray, Result,
+    DeviceArray, Error, Rank, Result,
     walk::{VoxelGrid, items, spread},
 };
 
 /// Whether the magnitude of any id is above `2^bits`.
 pub fn exceed_bits(ids: &DeviceArray, bits: u32) -> Result<bool> {
+    if bits > 62 {
+        return Err(Error::Mismatch(format!("ids can be compared with up to 2^62, not 2^{bits}")));
+    }
     holds_anywhere(ids, IdTest::Above(bits))
 }
 
@@ -57,7 +60,8 @@ enum IdTest {
 
 fn holds_anywhere(ids: &DeviceArray, test: IdTest) -> Result<bool> {
     let (client, found) = (ids.client(), DeviceArray::upload_list(ids.client(), &[0])?);
-    let ((cubes, units), grid) = (spread(client, ids.len()), VoxelGrid::arg(ids.shape(), 3));
+    let ((cubes, units), grid) =
+        (spread(client, ids.len()), VoxelGrid::arg(ids.shape(), Rank::Three));
     // SAFETY: the grid is that of `ids`, and a neighbour is read only if it exists.
     unsafe {
         test_ids::launch_unchecked(

@@ -1,7 +1,7 @@
 use cubecl::prelude::*;
 
 use crate::{
-    DeviceArray, Error, Result, Table,
+    DeviceArray, Error, Rank, Result, Table,
     memory::table::{Records, record_of},
     walk::{Access, VoxelGrid, Walk, WalkPlan},
 };
@@ -42,6 +42,7 @@ impl IdMorphology {
         if (shape, ids.element()) != (original.shape(), original.element()) {
             return Err(Error::Mismatch(format!("{ids:?} does not stem from {original:?}")));
         }
+        original.expect_on("morphology", client)?;
         let words = self.0.arg(client, shape[0])?;
         if ids.is_empty() {
             return Ok(output);
@@ -58,7 +59,7 @@ impl IdMorphology {
                 output.arg(),
                 words,
                 self.0.start,
-                VoxelGrid::arg(ids.shape(), 3),
+                VoxelGrid::arg(ids.shape(), Rank::Three),
                 walk.arg(),
                 ids.element(),
             );

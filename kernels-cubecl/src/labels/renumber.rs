@@ -26,6 +26,7 @@ impl Renumber {
             return Err(Error::Mismatch(format!("{numbers:?} does not number {labels:?}")));
         }
         let (client, samples) = (numbers.client(), numbers.shape()[0]);
+        labels.expect_on("renumbering", client)?;
         let (output, words) =
             (numbers.empty_of(ElemType::Int(IntKind::I64))?, self.0.arg(client, samples)?);
         let ((cubes, units), sample_len) =

@@ -1,17 +1,21 @@
 //! What lives in a device's memory: arrays, parameters, working memory and counts.
 
 mod array;
+mod buffer;
 mod clear;
 mod element;
+mod expect;
+mod guard;
 mod pointer;
 mod scratch;
 pub(crate) mod table;
 mod total;
 
 pub use array::DeviceArray;
-pub(crate) use array::{MAX_ELEMENTS, allocate, upload, whole_buffer};
+pub(crate) use array::MAX_ELEMENTS;
+pub(crate) use buffer::Buffer;
 pub use clear::clear;
-pub(crate) use element::{F32, F64, U8, U32, U64};
+pub(crate) use element::{F32, F64, U8, U32, U64, expect_supported};
 pub use pointer::DevicePointer;
 pub(crate) use scratch::Needs;
 pub use scratch::Scratch;

@@ -39,7 +39,7 @@ impl DevicePointer {
                 Ok(Self::new(resource.resource().ptr as usize, cuda_index, resource))
             }
             #[allow(unreachable_patterns, reason = "the features decide which arms exist")]
-            _ => Err(Error::Mismatch("this build cannot reach that device's memory".into())),
+            _ => Err(Error::Unsupported("this build cannot reach that device's memory".into())),
         }
     }
 

@@ -1,28 +1,37 @@
 //! The parameters of many launches, which reach the device in one upload.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    ops::Range,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
-use cubecl::{prelude::*, server::Handle};
+use cubecl::prelude::*;
 
 use crate::{
     DeviceArray, Error, Result,
-    memory::{F32, upload, whole_buffer},
+    memory::{Buffer, F32},
     walk::WIDEST_VECTOR,
 };
 
 /// Collects the parameters of launches. The first launch uploads them all.
 #[derive(Clone, Debug, Default)]
-pub struct Table(Arc<Mutex<TableWords>>);
+pub struct Table(Arc<Mutex<TableState>>);
 
 #[derive(Debug, Default)]
-struct TableWords {
-    words: Vec<u32>,
-    uploaded: Option<Handle>,
-    /// The latest upload of any table of its line.
-    latest: Arc<Mutex<Option<Upload>>>,
+struct TableState {
+    contents: TableWords,
+    uploaded: Option<Buffer>,
+    /// The latest upload of this table, of those that it succeeds, or of those that succeed it.
+    latest: Arc<Mutex<Option<(TableWords, Buffer)>>>,
 }
 
-type Upload = (Vec<u32>, Handle);
+#[derive(Clone, Debug, Default, PartialEq)]
+struct TableWords {
+    words: Vec<u32>,
+    /// The words that callers get as arrays, and so can write. An upload is reused only if these
+    /// agree too, so that no kernel ever takes them for records.
+    arrays: Vec<Range<usize>>,
+}
 
 /// A word for each sample, which says where its record starts, or is 0 if it has none.
 #[derive(Clone, Debug)]
@@ -33,7 +42,7 @@ pub(crate) struct Records {
 }
 
 impl Table {
-    fn contents(&self) -> MutexGuard<'_, TableWords> {
+    fn state(&self) -> MutexGuard<'_, TableState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -41,8 +50,8 @@ impl Table {
     /// fixed parameters, it needs no upload.
     #[must_use]
     pub fn successor(&self) -> Self {
-        let latest = Arc::clone(&self.contents().latest);
-        Self(Arc::new(Mutex::new(TableWords { latest, ..TableWords::default() })))
+        let latest = Arc::clone(&self.state().latest);
+        Self(Arc::new(Mutex::new(TableState { latest, ..TableState::default() })))
     }
 
     /// Neighbouring samples that drew the same share a record, so fixed parameters cost one.
@@ -51,7 +60,7 @@ impl Table {
         draws: &[Option<D>],
         mut record: impl FnMut(&D) -> R,
     ) -> Records {
-        let TableWords { words, uploaded, .. } = &mut *self.contents();
+        let TableState { contents: TableWords { words, .. }, uploaded, .. } = &mut *self.state();
         let (start, mut latest) = (words.len(), (None, 0));
         words.resize(start + draws.len(), 0);
         for (sample, draw) in draws.iter().enumerate() {
@@ -81,32 +90,33 @@ impl Table {
         if values.len() != DeviceArray::checked_len(shape)? {
             return Err(Error::Mismatch(format!("{} values are not {shape:?}", values.len())));
         }
-        let TableWords { words, uploaded, .. } = &mut *self.contents();
+        let TableState { contents: TableWords { words, arrays }, uploaded, .. } =
+            &mut *self.state();
         let (table, start) = (self.clone(), words.len().next_multiple_of(WIDEST_VECTOR));
         words.resize(start, 0);
         words.extend(values.iter().map(|value| value.to_bits()));
+        arrays.push(start..words.len());
         *uploaded = None;
         Ok(move |client: &Client| {
-            DeviceArray::within(client, &table.handle(client), start * size_of::<u32>(), F32, shape)
+            DeviceArray::within(client, &table.buffer(client), start * size_of::<u32>(), F32, shape)
         })
     }
 
     pub(crate) fn arg(&self, client: &Client) -> BufferArg {
-        whole_buffer(self.handle(client), size_of::<u32>())
+        self.buffer(client).arg(size_of::<u32>())
     }
 
-    fn handle(&self, client: &Client) -> Handle {
-        let TableWords { words, uploaded, latest } = &mut *self.contents();
-        let is_here = |handle: &Handle| handle.service == client.service_id();
-        uploaded.take_if(|handle| !is_here(handle));
-        let handle = uploaded.get_or_insert_with(|| {
+    fn buffer(&self, client: &Client) -> Buffer {
+        let TableState { contents, uploaded, latest } = &mut *self.state();
+        uploaded.take_if(|buffer| !buffer.is_on(client));
+        let buffer = uploaded.get_or_insert_with(|| {
             let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
-            latest.take_if(|(theirs, handle)| theirs != words || !is_here(handle));
+            latest.take_if(|(theirs, buffer)| theirs != contents || !buffer.is_on(client));
             // No buffer may be empty.
-            let anew = || (words.clone(), upload(client, [words, &[0][..]].concat()));
-            latest.get_or_insert_with(anew).1.clone()
+            let upload = || Buffer::upload(client, [&contents.words[..], &[0]].concat());
+            latest.get_or_insert_with(|| (contents.clone(), upload())).1.clone()
         });
-        handle.clone()
+        buffer.clone()
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     DeviceArray, Error, Result, Scratch, Selection, Total,
     histopyramid::{Nodes, Pyramid},
     math::bits::mask_words,
-    memory::{Needs, usable},
+    memory::{F32, Needs, usable},
     walk::{RowPieces, items, spread},
 };
 
@@ -92,7 +92,7 @@ impl<'a> Isosurface<'a> {
                 units,
                 self.values.arg(),
                 RowPieces::arg(self.values.shape()),
-                self.vertices.arg(),
+                self.vertices.arg()?,
                 self.edges.arg(),
                 output,
                 capacity as u32,
@@ -105,6 +105,7 @@ impl<'a> Isosurface<'a> {
     /// Writes the numbers of each triangle's vertices, as `u32`.
     pub fn write_triangles(&self, indices: &DeviceArray) -> Result<Total> {
         indices.expect_u32("marching cubes")?;
+        indices.expect_on("marching cubes", self.values.client())?;
         let (client, capacity) = (self.values.client(), indices.len() / 3);
         let (cubes, units) = spread(client, capacity);
         // SAFETY: the pyramid leads only to cells that exist, and the capacity bounds the output.
@@ -114,8 +115,8 @@ impl<'a> Isosurface<'a> {
                 cubes,
                 units,
                 self.cells(),
-                self.triangles.arg(),
-                self.vertices.arg(),
+                self.triangles.arg()?,
+                self.vertices.arg()?,
                 self.edges.arg(),
                 indices.arg(),
                 capacity as u32,
@@ -136,7 +137,7 @@ impl<'a> Isosurface<'a> {
                 units,
                 self.values.arg(),
                 self.cells(),
-                self.triangles.arg(),
+                self.triangles.arg()?,
                 output,
                 capacity as u32,
                 self.values.element(),
@@ -151,8 +152,12 @@ impl<'a> Isosurface<'a> {
 
     fn output(&self, positions: &DeviceArray, normals: &DeviceArray) -> Result<VertexWriterLaunch> {
         positions.expect_f32("marching cubes")?;
-        normals.expect_f32("marching cubes")?;
-        normals.expect_shape("marching cubes", positions.shape())?;
+        normals.expect_exactly("marching cubes", self.values.client(), F32, positions.shape())?;
+        for (output, other) in
+            [(positions, normals), (positions, &self.values), (normals, &self.values)]
+        {
+            output.expect_apart("marching cubes", other)?;
+        }
         Ok(VertexWriterLaunch::new(positions.arg(), normals.arg(), self.iso))
     }
 }

@@ -2,6 +2,7 @@ use cubecl::{prelude::*, std::FastDivmod};
 
 use crate::{
     DeviceArray, Result,
+    memory::F32,
     pointwise::{Lanes, Voxels, Width, are_present},
     walk::{Access, Walk, WalkPlan, vector_size},
 };
@@ -13,8 +14,12 @@ use crate::{
 pub fn restore(made: &DeviceArray, source: &DeviceArray) -> Result<DeviceArray> {
     let (client, [samples, channels, depth, height, width]) = (made.client(), made.shape());
     let own = source.shape()[1].max(1);
-    source.expect_f32("a source of missing voxels")?;
-    source.expect_shape("a source of missing voxels", [samples, own, depth, height, width])?;
+    source.expect_exactly(
+        "a source of missing voxels",
+        client,
+        F32,
+        [samples, own, depth, height, width],
+    )?;
     let (output, len) = (made.empty_like()?, depth * height * width);
     if made.is_empty() {
         return Ok(output);

@@ -3,7 +3,7 @@ use cubecl::prelude::*;
 use crate::{
     DeviceArray, Result,
     math::missing::is_present,
-    memory::U32,
+    memory::{F32, U32},
     walk::{Lines, items, spread},
 };
 
@@ -18,8 +18,7 @@ pub fn stand_in(voxels: &DeviceArray) -> Result<DeviceArray> {
 
 /// As [`stand_in`], for `voxels` of any type, which are missing where the `f32` array `holes` is.
 pub fn stand_in_at(voxels: &DeviceArray, holes: &DeviceArray) -> Result<DeviceArray> {
-    holes.expect_f32("a stand-in")?;
-    holes.expect_shape("a stand-in", voxels.shape())?;
+    holes.expect_exactly("a stand-in", voxels.client(), F32, voxels.shape())?;
     let (client, filled, steps) = (voxels.client(), voxels.empty_like()?, voxels.empty_of(U32)?);
     if voxels.is_empty() {
         return Ok(filled);

@@ -1,5 +1,5 @@
 use crate::{
-    DeviceArray, Result, Selection,
+    DeviceArray, Rank, Result, Selection,
     components::{
         Connectivity, Labelling,
         seeded::{Seeds, seeded},
@@ -10,7 +10,7 @@ use crate::{
 pub fn fill_holes(
     mask: &DeviceArray,
     connectivity: Connectivity,
-    rank: usize,
+    rank: Rank,
 ) -> Result<DeviceArray> {
     seeded(mask, Labelling::new(connectivity).selection(Selection::Zero), Seeds::Edge(rank))
 }

@@ -3,7 +3,10 @@ use cubecl::{intrinsic, prelude::*, std::FastDivmod};
 use super::{Call, Lanes, Site, Voxels, Width, call::Function};
 use crate::{
     DeviceArray, Error, Result, Table,
-    memory::table::{float_at, record_of},
+    memory::{
+        F32,
+        table::{float_at, record_of},
+    },
     pointwise::are_present,
     walk::{Access, Walk, WalkPlan, vector_size},
 };
@@ -94,6 +97,7 @@ impl<'a> Expression<'a> {
         statistics: &[DeviceArray],
         fields: &[DeviceArray],
     ) -> Result<BoundCallLaunch> {
+        let client = self.input.client();
         let shape @ [samples, channels, depth, height, width] = self.input.shape();
         call.numbers.check(table, samples)?;
         call.keys.check(table, samples)?;
@@ -105,15 +109,18 @@ impl<'a> Expression<'a> {
         }
         let statistics = statistics.iter().map(|array| {
             let count = array.shape()[4];
-            array.expect_f32("a statistic")?;
-            array.expect_shape("a statistic", [samples, channels, 1, 1, count])?;
+            array.expect_exactly("a statistic", client, F32, [samples, channels, 1, 1, count])?;
             Ok(StatisticsInputLaunch::new(array.arg(), count))
         });
         let fields = fields.iter().map(|array| {
             let is_shared = array.shape()[1] == 1;
             let channels = if is_shared { 1 } else { channels };
-            array.expect_f32("a field")?;
-            array.expect_shape("a field", [samples, channels, depth, height, width])?;
+            array.expect_exactly(
+                "a field",
+                client,
+                F32,
+                [samples, channels, depth, height, width],
+            )?;
             Ok(FieldInputLaunch::new(array.arg(), is_shared))
         });
         Ok(BoundCallLaunch::new(

@@ -41,7 +41,10 @@ impl Lattice {
         shape: [usize; 3],
         interpolation: Interpolation,
     ) -> Result<Self> {
-        let refuse = |reason| Err(Error::Frame { origin, axes: Box::new(axes), reason });
+        let refuse = |reason| {
+            let error = Error::Frame { origin, axes: Box::new(axes), reason };
+            Err(error.limit_if_finite(origin.iter().chain(axes.as_flattened())))
+        };
         if !origin.iter().chain(axes.as_flattened()).all(|value| value.is_finite()) {
             return refuse("they hold NaN or infinity");
         }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     DeviceArray, Error, Result,
-    memory::{upload, whole_buffer},
+    memory::Buffer,
     walk::{Access, WalkPlan},
 };
 
@@ -134,7 +134,7 @@ pub fn sample(
     if tiles.tiles.iter().any(|tile| tile.lattice.blends) {
         expect_blends(output)?;
     }
-    pool.check(pages)?;
+    pool.check_sampling(pages, tiles.stored, output)?;
     let words = tiles.pack(pages, output.shape())?;
     let [depth, height, width] =
         from_fn(|axis| tiles.tiles.iter().map(|tile| tile.lattice.shape[axis]).max().unwrap_or(0));
@@ -146,7 +146,7 @@ pub fn sample(
     let client = output.client();
     let [.., output_height, output_width] = output.shape().map(|length| length as u32);
     let walk = WalkPlan::new(client, Access::Gather, tiles.tiles.len() * depth * height, width);
-    let words = upload(client, words);
+    let words = Buffer::upload(client, words);
     let (mode, types) = Mode::new(tiles.brick, tiles.checks, tiles.stored, output.element());
     // SAFETY: every tile lies in the output. Its table covers `Lattice::bricks`, which bounds the
     // kernel's positions by the same integer arithmetic, and names only pages of the pool.
@@ -156,9 +156,9 @@ pub fn sample(
             walk.cube_count(),
             walk.cube_dim(),
             pool.address_type(tiles.stored.size()),
-            whole_buffer(pool.handle.clone(), tiles.stored.size()),
-            whole_buffer(words.clone(), size_of::<u64>()),
-            whole_buffer(words, size_of::<u32>()),
+            pool.buffer().arg(tiles.stored.size()),
+            words.arg(size_of::<u64>()),
+            words.arg(size_of::<u32>()),
             output.arg(),
             TileRowsLaunch::new(
                 depth as u32,

@@ -1,11 +1,11 @@
 use std::slice;
 
-use cubecl::{bytes::Bytes, prelude::*, server::Handle};
+use cubecl::{bytes::Bytes, prelude::*};
 
 use super::PAGE_BYTES;
 use crate::{
-    DevicePointer, Error, Result,
-    memory::{allocate, upload, whole_buffer},
+    DeviceArray, DevicePointer, Error, Result,
+    memory::{Buffer, expect_supported},
     walk::{Access, Walk, WalkPlan, is_cpu, vector_size},
 };
 
@@ -19,11 +19,11 @@ const LANDING_PAGES: usize = 1024;
 /// CubeCL does not order writes between streams, so one thread must do all work on a pool.
 pub struct BrickPool {
     client: Client,
-    pub(super) handle: Handle,
+    buffer: Buffer,
     pages: usize,
     on_host: Option<DevicePointer>,
     /// Where uploads wait to be scattered. Copies that no launch divides keep the bus busy.
-    landing: Option<Handle>,
+    landing: Option<Buffer>,
     /// The page of each brick there.
     landed: Vec<u32>,
 }
@@ -49,27 +49,30 @@ impl HostPages {
 }
 
 /// Dedicated, so that they take exactly their size and go back to the driver on drop.
-fn allocate_pages(client: &Client, pages: usize) -> Result<Handle> {
-    client.memory_dedicated_allocation((), |()| allocate(client, pages.saturating_mul(PAGE_BYTES)))
+fn allocate_pages(client: &Client, pages: usize) -> Result<Buffer> {
+    client
+        .memory_dedicated_allocation((), |()| Buffer::new(client, pages.saturating_mul(PAGE_BYTES)))
 }
 
 impl BrickPool {
     /// Allocates `pages` pages, with unspecified contents.
     pub fn new(client: &Client, pages: usize) -> Result<Self> {
-        let handle = allocate_pages(client, pages)?;
+        let buffer = allocate_pages(client, pages)?;
+        client.check([buffer.handle()])?;
         Ok(Self {
             client: client.clone(),
-            on_host: is_cpu(client).then(|| DevicePointer::of(client, &handle)).transpose()?,
-            handle,
+            on_host: is_cpu(client)
+                .then(|| DevicePointer::of(client, buffer.handle()))
+                .transpose()?,
+            buffer,
             pages,
             landing: None,
             landed: Vec::new(),
         })
     }
 
-    /// The buffer that holds the pages.
-    pub fn handle(&self) -> &Handle {
-        &self.handle
+    pub(crate) fn buffer(&self) -> &Buffer {
+        &self.buffer
     }
 
     /// Whether the pages lie in the host's memory.
@@ -105,10 +108,8 @@ impl BrickPool {
             self.commit();
         }
         let landing = self.landing.take().map_or_else(|| allocate_pages(&self.client, room), Ok)?;
-        let before = self.landed.len() * PAGE_BYTES;
-        let after = room * PAGE_BYTES - before - bricks.len();
-        self.client
-            .write(&landing.clone().offset_start(before as u64).offset_end(after as u64), bricks);
+        let start = self.landed.len() * PAGE_BYTES;
+        self.client.write(landing.slice(start..start + bricks.len()).handle(), bricks);
         self.landing = Some(landing);
         self.landed.extend(pages);
         Ok(())
@@ -128,15 +129,27 @@ impl BrickPool {
                 walk.cube_dim(),
                 self.address_type(WORD_BYTES),
                 vector,
-                whole_buffer(landing.clone(), WORD_BYTES),
-                whole_buffer(upload(client, pages), WORD_BYTES),
-                whole_buffer(self.handle.clone(), WORD_BYTES),
+                landing.arg(WORD_BYTES),
+                Buffer::upload(client, pages).arg(WORD_BYTES),
+                self.buffer.arg(WORD_BYTES),
                 walk.arg(),
             );
         }
     }
 
-    pub(super) fn check(&self, pages: &[u32]) -> Result<()> {
+    /// Checks that `output` can be sampled from these `pages`, whose voxels are of the `stored` type.
+    pub(super) fn check_sampling(
+        &self,
+        pages: &[u32],
+        stored: ElemType,
+        output: &DeviceArray,
+    ) -> Result<()> {
+        expect_supported(stored)?;
+        output.expect_on("sampling", &self.client)?;
+        self.check(pages)
+    }
+
+    fn check(&self, pages: &[u32]) -> Result<()> {
         match pages.iter().max() {
             Some(&page) if page as usize >= self.pages => {
                 Err(Error::Mismatch(format!("no page {page} in a pool of {}", self.pages)))

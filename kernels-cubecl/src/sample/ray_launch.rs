@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     DeviceArray, Error, Result,
-    memory::{upload, whole_buffer},
+    memory::Buffer,
     walk::{Access, WalkPlan},
 };
 
@@ -68,7 +68,7 @@ impl RaySet {
         }
         if self.rays.len() + self.tiles.len() * size_of::<RayEntry>() / size_of::<u32>() > MAX_WORDS
         {
-            return Err(Error::Mismatch(
+            return Err(Error::Limit(
                 "the positions of one batch take more than the limit of 2 GiB".into(),
             ));
         }
@@ -130,7 +130,7 @@ pub fn sample_rays(
     if set.tiles.iter().any(|tile| tile.blends) {
         expect_blends(output)?;
     }
-    pool.check(pages)?;
+    pool.check_sampling(pages, set.stored, output)?;
     let mut records =
         Vec::with_capacity(set.tiles.len() * (kernel::RECORD_WORDS + set.checks.words()));
     for tile in &set.tiles {
@@ -144,7 +144,7 @@ pub fn sample_rays(
     if records.is_empty() {
         return Ok(());
     }
-    DeviceArray::checked_len([set.tiles.len(), 1, layers, 1, 1])?;
+    DeviceArray::checked_len([set.tiles.len(), 1, layers, 1, pixels.div_ceil(128)])?;
 
     let client = output.client();
     let [.., height, width] = output.shape().map(|length| length as u32);
@@ -158,9 +158,9 @@ pub fn sample_rays(
             walk.cube_count(),
             walk.cube_dim(),
             pool.address_type(set.stored.size()),
-            whole_buffer(pool.handle.clone(), set.stored.size()),
-            whole_buffer(upload(client, records), size_of::<u32>()),
-            whole_buffer(upload(client, set.rays), size_of::<u32>()),
+            pool.buffer().arg(set.stored.size()),
+            Buffer::upload(client, records).arg(size_of::<u32>()),
+            Buffer::upload(client, set.rays).arg(size_of::<u32>()),
             output.arg(),
             TileLayersLaunch::new(layers as u32, height * width, width),
             walk.arg(),

@@ -95,7 +95,7 @@ impl Rays {
         }
         stray.map_or(Ok(()), |position| {
             self.restart(self.top);
-            Err(Error::Position { position })
+            Err(Error::Position { position }.limit_if_finite(&position))
         })
     }
 

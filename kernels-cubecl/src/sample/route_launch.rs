@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     DeviceArray, Error, Result,
-    memory::{upload, whole_buffer},
+    memory::Buffer,
     walk::{Access, WalkPlan},
     warp::{Resampling, Route},
 };
@@ -75,12 +75,17 @@ impl RouteSet {
                 source,
                 ..
             } = *tile;
+            if source.as_flattened().iter().any(|voxel| voxel.unsigned_abs() > 1 << 30) {
+                return Err(Error::Limit(format!(
+                    "a tile's source {source:?} reaches past the limit of 2^30 voxels"
+                )));
+            }
             let bricks = RouteTile::bricks(self.brick, source, tile.blends);
             let origin = bricks.origin(self.brick);
             words.extend(validity_record(tile.validity.as_ref(), self.checks, origin)?);
-            let is_near = source.as_flattened().iter().all(|voxel| voxel.abs() <= 1 << 30);
+
             let fits = u32::try_from(words.len() + tile.table.len()).is_ok();
-            if tile.table.len() != bricks.bricks() || !is_near || !fits {
+            if tile.table.len() != bricks.bricks() || !fits {
                 let entries = tile.table.len();
                 return Err(Error::Mismatch(format!(
                     "a table of {entries} entries for {bricks:?}"
@@ -127,7 +132,8 @@ pub fn sample_routes(
     if !votes && set.tiles.iter().any(|tile| tile.blends) {
         expect_blends(output)?;
     }
-    pool.check(pages)?;
+    pool.check_sampling(pages, set.stored, output)?;
+    fields.iter().try_for_each(|field| output.expect_apart("sampling", field))?;
     let words = set.pack(pages, output.shape())?;
     let [depth, height, width] =
         from_fn(|axis| set.tiles.iter().map(|tile| tile.shape[axis]).max().unwrap_or(0));
@@ -149,8 +155,8 @@ pub fn sample_routes(
             walk.cube_count(),
             walk.cube_dim(),
             pool.address_type(set.stored.size()),
-            whole_buffer(pool.handle.clone(), set.stored.size()),
-            whole_buffer(upload(client, words), size_of::<u32>()),
+            pool.buffer().arg(set.stored.size()),
+            Buffer::upload(client, words).arg(size_of::<u32>()),
             on_device,
             output.arg(),
             TileRowsLaunch::new(layout[0], layout[1], layout[2], layout[3]),

@@ -24,6 +24,7 @@ pub fn compact(
     scratch: &mut Scratch,
 ) -> Result<Total> {
     indices.expect_u32("a compaction")?;
+    indices.expect_apart("a compaction", values)?;
     let (client, len) = (values.client(), values.len());
     let SelectorPlan { arg: selector, width } = selection.plan(values)?;
     scratch.split(client, needs(len))?;

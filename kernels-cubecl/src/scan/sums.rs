@@ -72,6 +72,9 @@ fn checked(
 ) -> Result<Total> {
     input.expect_u32("a scan")?;
     output.expect_u32("a scan")?;
+    if !output.buffer().starts_with(input.buffer()) {
+        output.expect_apart("a scan", input)?;
+    }
     if output.len() != places {
         return Err(Error::Mismatch(format!("the scan has {places} results, not {output:?}")));
     }
@@ -88,7 +91,7 @@ fn launch(
     let (client, len, places) = (input.client(), input.len(), output.len());
     assert!(len <= places);
     let ScanPlan { cubes, units, arg, total } = ScanPlan::new(client, places, TILE, scratch)?;
-    let (source, target) = match output.starts_with(input) {
+    let (source, target) = match output.buffer().starts_with(input.buffer()) {
         true => (output.arg(), BufferArg::alias(0, places)),
         false => (input.arg(), output.arg()),
     };

@@ -7,7 +7,7 @@
 use cubecl::prelude::*;
 
 use crate::{
-    DeviceArray, Result,
+    DeviceArray, Rank, Result,
     math::bits::pop_lowest,
     memory::{U8, U32},
     walk::{VoxelGrid, items, spread},
@@ -26,7 +26,7 @@ fn between(neighbour: u32) -> u32 {
     (0..27).filter(is_between).map(|other| 1 << other).sum()
 }
 
-pub(super) fn links_of(skeleton: &DeviceArray, rank: usize) -> Result<DeviceArray> {
+pub(super) fn links_of(skeleton: &DeviceArray, rank: Rank) -> Result<DeviceArray> {
     let (client, links) = (skeleton.client(), skeleton.empty_of(U32)?);
     let ((cubes, units), grid) =
         (spread(client, skeleton.len()), VoxelGrid::arg(skeleton.shape(), rank));
@@ -47,7 +47,7 @@ pub(super) fn links_of(skeleton: &DeviceArray, rank: usize) -> Result<DeviceArra
 
 /// Removes each line of at most `length` voxels that leads from a free end to a junction. The
 /// result is `u8`.
-pub fn prune_spurs(skeleton: &DeviceArray, length: usize, rank: usize) -> Result<DeviceArray> {
+pub fn prune_spurs(skeleton: &DeviceArray, length: usize, rank: Rank) -> Result<DeviceArray> {
     let (client, links, pruned) =
         (skeleton.client(), links_of(skeleton, rank)?, skeleton.empty_of(U8)?);
     let ((cubes, units), grid) =

@@ -2,7 +2,7 @@ use cubecl::prelude::*;
 
 use super::graph::{advance, exits, links_of};
 use crate::{
-    DeviceArray, Result,
+    DeviceArray, Rank, Result,
     features::Paths,
     histopyramid::nonzero_indices,
     math::bits::pop_lowest,
@@ -17,7 +17,7 @@ const COLUMNS: usize = 4;
 ///
 /// A line's row is its sample, channel, first point and number of points. Lines follow in the C order
 /// of their first voxels. One starts at its earlier end, and a loop repeats its first voxel.
-pub fn polylines(skeleton: &DeviceArray, rank: usize) -> Result<Paths> {
+pub fn polylines(skeleton: &DeviceArray, rank: Rank) -> Result<Paths> {
     let (client, links) = (skeleton.client(), links_of(skeleton, rank)?);
     let voxels = nonzero_indices(&links)?;
     let (lines, points) = (voxels.empty_like()?, voxels.empty_like()?);
@@ -44,9 +44,10 @@ pub fn polylines(skeleton: &DeviceArray, rank: usize) -> Result<Paths> {
             )
         }
     };
-    trace(&Paths::new(client, [0, COLUMNS], [0, rank])?, false);
+    trace(&Paths::new(client, [0, COLUMNS], [0, rank.get()])?, false);
     let (line_count, point_count) = (exclusive_alone(&lines)?, exclusive_alone(&points)?);
-    let paths = Paths::new(client, [line_count.read()?, COLUMNS], [point_count.read()?, rank])?;
+    let paths =
+        Paths::new(client, [line_count.read()?, COLUMNS], [point_count.read()?, rank.get()])?;
     trace(&paths, true);
     Ok(paths)
 }

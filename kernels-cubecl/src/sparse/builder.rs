@@ -81,6 +81,7 @@ impl SparseGridBuilder {
         let (client, [_, _, lengths @ ..]) = (&self.client, values.shape());
         let [depth, height, width] = lengths;
         values.expect_shape("a batch of boxes", [origins.len(), 1, depth, height, width])?;
+        values.expect_on("a batch of boxes", client)?;
         if let Some(origin) = origins.iter().find(|origin| origin.iter().any(|at| at % 8 != 0)) {
             return Err(Error::Mismatch(format!("a box starts at multiples of 8, not {origin:?}")));
         }
@@ -174,7 +175,7 @@ impl SparseGridBuilder {
         match scan::rank_bits(&masks, &ranks, &mut scratch)?.1.read() {
             Ok(active @ ..=MAX_ELEMENTS) => Ok(SparseGrid { keys, masks, ranks, active }),
             Ok(_) | Err(Error::Overflow) => {
-                Err(Error::Mismatch("a sparse grid has a limit of 2^31 active voxels".into()))
+                Err(Error::Limit("a sparse grid has a limit of 2^31 active voxels".into()))
             }
             Err(error) => Err(error),
         }
@@ -183,7 +184,7 @@ impl SparseGridBuilder {
 
 fn check_leaves(count: usize) -> Result<()> {
     if count > MAX_LEAVES {
-        return Err(Error::Mismatch("a sparse grid has a limit of 2^26 − 1 leaves".into()));
+        return Err(Error::Limit("a sparse grid has a limit of 2^26 − 1 leaves".into()));
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ pub(crate) const AXIS_LEN: u32 = 1 << AXIS_BITS;
 pub(super) fn biased(voxel: [i64; 3]) -> Result<[u32; 3]> {
     let range = -i64::from(BIAS)..i64::from(BIAS);
     if !voxel.iter().all(|at| range.contains(at)) {
-        return Err(Error::Mismatch(format!(
+        return Err(Error::Limit(format!(
             "{voxel:?} is past the limit of a sparse grid, −2^23 to 2^23 − 1"
         )));
     }

@@ -30,6 +30,7 @@ impl SparseGrid {
         origin: [i32; 3],
         lengths: [usize; 3],
     ) -> Result<DeviceArray> {
+        values.expect_on("painting", self.client())?;
         if values.len() != self.active {
             return Err(Error::Mismatch(format!("{values:?} is not {} values", self.active)));
         }

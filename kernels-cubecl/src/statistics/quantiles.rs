@@ -1,7 +1,7 @@
 //! Exact quantiles, by radix selection. Each is a blend of two order statistics, whose bits are
 //! found a byte at a time, from a histogram of the voxels that match the bytes found so far.
 
-use cubecl::{ir::UIntKind, prelude::*};
+use cubecl::prelude::*;
 
 use crate::{
     DeviceArray, Result, Table, clear,
@@ -9,7 +9,10 @@ use crate::{
         missing::is_present,
         sort_key::{key_of, value_of},
     },
-    memory::table::{Records, record_of},
+    memory::{
+        U32,
+        table::{Records, record_of},
+    },
     walk::{Access, Walk, WalkPlan, cube},
 };
 
@@ -51,12 +54,13 @@ impl Quantiles {
         let output =
             DeviceArray::empty(client, voxels.element(), [samples, channels, 1, 1, self.count])?;
         if voxels.is_empty() || output.is_empty() {
+            clear(&output);
             return Ok(output);
         }
         let (rows, searches) = (samples * channels, 2 * self.count);
         let len = voxels.len() / rows;
         let copies = (len / VOXELS_PER_COPY).clamp(1, MAX_COPIES);
-        let words = |shape| DeviceArray::empty(client, ElemType::UInt(UIntKind::U32), shape);
+        let words = |shape| DeviceArray::empty(client, U32, shape);
         let histograms = words([1, rows, searches, copies, BINS as usize])?;
         let state = words([1, 1, rows, searches, SEARCH_LEN])?;
         let each_voxel = WalkPlan::new(client, Access::Reduce, rows, len);

@@ -4,7 +4,7 @@
 use cubecl::prelude::*;
 
 use crate::{
-    DeviceArray, Result,
+    DeviceArray, Result, clear,
     math::{
         missing::is_present,
         summary::{MAXIMUM, MEAN, MINIMUM, STD, SUMMARY_LEN},
@@ -53,6 +53,7 @@ pub fn summarise(voxels: &Expression, options: Summary) -> Result<DeviceArray> {
     let [samples, channels, ..] = voxels.input.shape();
     let summaries = DeviceArray::empty(client, element, [samples, channels, 1, 1, SUMMARY_LEN])?;
     let Some((expression, reduce, lanes)) = voxels.prepare(Access::Reduce)? else {
+        clear(&summaries);
         return Ok(summaries);
     };
     let runs = reduce.runs_per_row();

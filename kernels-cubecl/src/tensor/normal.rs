@@ -4,7 +4,9 @@ use super::{
     mean::{add_term, finish_mean, new_mean},
     sites::{SiteLattice, Sites},
 };
-use crate::{DeviceArray, Error, Result, combine::eigen::Eigen, pointwise::Width, walk::cube};
+use crate::{
+    DeviceArray, Error, Rank, Result, combine::eigen::Eigen, pointwise::Width, walk::cube,
+};
 
 const HALF: usize = 16;
 const SPACING: usize = 3;
@@ -23,7 +25,7 @@ pub fn sheet_normals(image: &DeviceArray, points: &DeviceArray) -> Result<Device
     let margin = (TRUNCATE * COARSE_SIGMA) as usize;
     let lattice = SiteLattice { image, points, half: HALF, spacing: SPACING, margin };
     let (client, normals) = (image.client(), lattice.results(4)?);
-    if lattice.rank() != 3 {
+    if lattice.rank() != Rank::Three {
         return Err(Error::Mismatch("a sheet's normal needs a 3D image".into()));
     }
     for group in lattice.groups()? {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use cubecl::prelude::*;
 
 use crate::{
-    Border, DeviceArray, Error, Result,
+    Border, DeviceArray, Error, Rank, Result,
     filter::gaussian_taps,
     math::border::{fold, modulo},
     memory::F32,
@@ -29,16 +29,22 @@ pub(super) struct SiteLattice<'a> {
 }
 
 impl SiteLattice<'_> {
-    pub fn rank(&self) -> usize {
-        self.points.shape()[4]
+    /// The rank of the points, which [`results`](Self::results) checks against the image.
+    pub fn rank(&self) -> Rank {
+        if self.points.shape()[4] == 3 { Rank::Three } else { Rank::Two }
     }
 
     /// An array with `columns` for each point, once the arguments are checked.
     pub fn results(&self, columns: usize) -> Result<DeviceArray> {
         let ([samples, channels, depth, ..], [.., count, rank]) =
             (self.image.shape(), self.points.shape());
-        self.points.expect_f32("a list of points")?;
-        self.points.expect_shape("a list of points", [samples, 1, 1, count, rank])?;
+        let client = self.image.client();
+        self.points.expect_exactly(
+            "a list of points",
+            client,
+            F32,
+            [samples, 1, 1, count, rank],
+        )?;
         if channels != 1 || !(rank == 3 || (rank, depth) == (2, 1)) {
             return Err(Error::Mismatch(format!(
                 "points of {rank} coordinates need one channel of as many axes, not {:?}",
@@ -48,18 +54,31 @@ impl SiteLattice<'_> {
         if self.image.is_empty() && !self.points.is_empty() {
             return Err(Error::Mismatch("the image has no voxel".into()));
         }
-        DeviceArray::empty(self.image.client(), F32, [samples, 1, 1, count, columns])
+        // A reflection divides by twice an axis' length, in `i32`.
+        if self.image.shape()[2..].iter().any(|&length| length >= 1 << 30) {
+            return Err(Error::Limit(format!(
+                "{:?} is past the limit of 2^30 − 1 voxels along an axis",
+                self.image
+            )));
+        }
+        DeviceArray::empty(client, F32, [samples, 1, 1, count, columns])
     }
 
     /// A patch's rows are padded to whole vectors.
     fn patch_shape(&self, count: usize) -> [usize; 5] {
         let side = 2 * (self.half * self.spacing + self.margin) + 1;
-        [count, 1, if self.rank() == 3 { side } else { 1 }, side, side.next_multiple_of(16)]
+        [
+            count,
+            1,
+            if self.rank() == Rank::Three { side } else { 1 },
+            side,
+            side.next_multiple_of(16),
+        ]
     }
 
     pub fn groups(&self) -> Result<impl Iterator<Item = Range<usize>>> {
         let size = (GROUP_VOXELS / DeviceArray::checked_len(self.patch_shape(1))?).max(1);
-        let count = self.points.len() / self.rank();
+        let count = self.points.len() / self.rank().get();
         Ok((0..count).step_by(size).map(move |first| first..count.min(first + size)))
     }
 
@@ -113,7 +132,7 @@ impl SiteLattice<'_> {
         };
         let (smoothing, derivative) = (upload(0)?, upload(1)?);
         let (mut smooth, mut gradients) = (patches.clone(), Vec::new());
-        for axis in 5 - self.rank()..5 {
+        for axis in 5 - self.rank().get()..5 {
             for gradient in &mut gradients {
                 *gradient = self.pass(gradient, axis, &smoothing)?;
             }

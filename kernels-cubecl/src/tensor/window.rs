@@ -4,7 +4,9 @@ use super::{
     mean::{add_term, finish_mean, new_mean},
     sites::{SiteLattice, Sites},
 };
-use crate::{DeviceArray, Error, Result, filter::gaussian_radius, pointwise::Width, walk::cube};
+use crate::{
+    DeviceArray, Error, Rank, Result, filter::gaussian_radius, pointwise::Width, walk::cube,
+};
 
 /// The structure tensor's upper triangle at the voxel nearest to each point, or NaN outside the image.
 ///
@@ -29,7 +31,7 @@ pub fn structure_tensor_at(
     let [margin, half] = [sigma, rho].map(|scale| gaussian_radius(scale, truncate));
     let (client, lattice) =
         (image.client(), SiteLattice { image, points, half, spacing: 1, margin });
-    let tensors = lattice.results(if lattice.rank() == 3 { 6 } else { 3 })?;
+    let tensors = lattice.results(if lattice.rank() == Rank::Three { 6 } else { 3 })?;
     for group in lattice.groups()? {
         let gradients = lattice.gradients(&lattice.patches(&group)?, sigma, truncate)?;
         let gradients = gradients.iter().map(DeviceArray::arg).collect();

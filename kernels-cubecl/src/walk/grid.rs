@@ -2,6 +2,8 @@
 
 use cubecl::{prelude::*, std::FastDivmod};
 
+use crate::Rank;
+
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct VoxelGrid {
     pub len: u32,
@@ -29,13 +31,13 @@ pub(crate) struct Coordinates {
 }
 
 impl VoxelGrid {
-    pub fn arg(shape: [usize; 5], rank: usize) -> VoxelGridLaunch {
+    pub fn arg(shape: [usize; 5], rank: Rank) -> VoxelGridLaunch {
         let [_, channels, depth, height, width] = shape.map(|length| length.max(1) as u32);
         let (len, channel_len) = (
             shape.iter().product::<usize>() as u32,
             depth.wrapping_mul(height).wrapping_mul(width),
         );
-        let rank = rank.clamp(2, 3);
+
         VoxelGridLaunch::new(
             len,
             channel_len,
@@ -46,7 +48,7 @@ impl VoxelGrid {
             depth,
             height,
             width,
-            rank,
+            rank.get(),
         )
     }
 }

@@ -56,7 +56,7 @@ impl WalkPlan {
         };
         let columns = narrow(columns);
         let runs_per_row = columns.div_ceil(run_length);
-        let runs = narrow(rows * runs_per_row as usize);
+        let runs = narrow(rows.saturating_mul(runs_per_row as usize));
         let runs_per_group = cores.map_or(1, |cores| runs.div_ceil(cores).max(1));
         let gpu_units =
             if access == Access::March { GPU_MARCH_UNITS.max(plane_size) } else { GPU_CUBE_UNITS };

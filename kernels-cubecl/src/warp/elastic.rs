@@ -30,12 +30,10 @@ const PARTIAL_LEN: usize = 4;
 
 /// One sample's field.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Deformation {
-    /// The voxels between knots along z, y and x.
-    pub spacing: [f64; 3],
-    /// The root of the mean squared length, unless the warp would then fold.
-    pub magnitude: f64,
+    /// At least 1, on which the room for the knots relies.
+    spacing: [f64; 3],
+    magnitude: f64,
 }
 
 impl Deformation {

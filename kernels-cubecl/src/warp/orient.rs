@@ -11,7 +11,7 @@ use super::{
     },
 };
 use crate::{
-    DeviceArray, Result,
+    DeviceArray, Rank, Result,
     math::symmetric::entry,
     walk::{Access, Rows, Walk, WalkPlan},
 };
@@ -30,7 +30,11 @@ pub enum Direction {
 
 impl Direction {
     /// The channels of one vector or tensor.
-    pub fn components(self, rank: usize) -> usize {
+    pub fn components(self, rank: Rank) -> usize {
+        self.components_in(rank.get())
+    }
+
+    fn components_in(self, rank: usize) -> usize {
         if self == Self::Tensor { rank * (rank + 1) / 2 } else { rank }
     }
 }
@@ -43,12 +47,12 @@ impl Route {
         vectors: &DeviceArray,
         fields: &[DeviceArray],
         direction: Direction,
-        rank: usize,
+        rank: Rank,
     ) -> Result<DeviceArray> {
         let (client, [samples, channels, ..]) = (vectors.client(), vectors.shape());
         let [depth, height, width] = self.output();
         vectors.expect_f32("turning vectors")?;
-        let rank = rank.clamp(2, 3);
+
         let groups = channels / direction.components(rank);
         let channels = groups * direction.components(rank);
         vectors.expect_shape("turning vectors", [samples, channels, depth, height, width])?;
@@ -70,7 +74,7 @@ impl Route {
                 Rows::arg([samples, groups, depth, height, width]),
                 (depth * height * width) as u32,
                 walk.arg(),
-                rank,
+                rank.get(),
                 direction,
             );
         }
@@ -113,7 +117,7 @@ fn orient(
             }
             let at = run.offset
                 + x
-                + row.channel * comptime!(direction.components(rank) as u32 - 1) * len;
+                + row.channel * comptime!(direction.components_in(rank) as u32 - 1) * len;
             let turn = if comptime!(direction == Direction::Tangent) {
                 invert(&jacobian)
             } else {

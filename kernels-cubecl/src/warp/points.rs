@@ -6,7 +6,7 @@ use super::{
     trace::{DeviceRoute, position_of, to_fixed, to_float},
 };
 use crate::{
-    DeviceArray, Result,
+    DeviceArray, Rank, Result,
     walk::{Access, Walk, WalkPlan},
 };
 
@@ -20,8 +20,7 @@ impl Route {
     pub fn follow(&self, points: &DeviceArray, fields: &[DeviceArray]) -> Result<DeviceArray> {
         let (client, [samples, channels, depth, height, rank]) = (points.client(), points.shape());
         points.expect_f32("moving points")?;
-        points
-            .expect_shape("moving points", [samples, channels, depth, height, rank.clamp(2, 3)])?;
+        let rank = Rank::new(rank)?;
         let output = points.empty_like()?;
         if points.is_empty() {
             return Ok(output);
@@ -39,7 +38,7 @@ impl Route {
                 output.arg(),
                 route,
                 walk.arg(),
-                rank,
+                rank.get(),
             );
         }
         Ok(output)

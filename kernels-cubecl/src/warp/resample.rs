@@ -8,6 +8,7 @@ use super::{
 use crate::{
     DeviceArray, Error, Result,
     math::missing::corner_weight,
+    memory::F32,
     precision::OFFSET_LEN,
     walk::{Access, Rows, Walk, WalkPlan},
 };
@@ -65,8 +66,12 @@ impl Route {
             )));
         }
         if let Some(offsets) = offsets {
-            offsets.expect_f32("an offset")?;
-            offsets.expect_shape("an offset", [samples, channels, 1, 1, OFFSET_LEN])?;
+            offsets.expect_exactly(
+                "an offset",
+                client,
+                F32,
+                [samples, channels, 1, 1, OFFSET_LEN],
+            )?;
         }
         let offsets = offsets.map(DeviceArray::arg).into_iter().collect();
         let (route, is_straight) = (self.arg(client, samples, fields)?, self.is_straight());

@@ -9,7 +9,10 @@ use super::{
 };
 use crate::{
     DeviceArray, Error, Result, Table,
-    memory::table::{Records, id_words},
+    memory::{
+        F32,
+        table::{Records, id_words},
+    },
 };
 
 /// Stages that are resampled once, together.
@@ -89,7 +92,7 @@ impl Route {
                 Map::Affine { .. } => (StageKind::Affine, None),
                 Map::Displacement { is_inverse, .. } => {
                     let missing = || Error::Mismatch("a displacement lacks its field".into());
-                    let field = field_arg(fields.next().ok_or_else(missing)?, samples)?;
+                    let field = field_arg(client, fields.next().ok_or_else(missing)?, samples)?;
                     (
                         if is_inverse { StageKind::Undisplace } else { StageKind::Displace },
                         Some(field),
@@ -118,13 +121,20 @@ impl Route {
     }
 }
 
-fn field_arg([field, gain]: &[DeviceArray; 2], samples: usize) -> Result<DisplacementFieldLaunch> {
+fn field_arg(
+    client: &Client,
+    [field, gain]: &[DeviceArray; 2],
+    samples: usize,
+) -> Result<DisplacementFieldLaunch> {
     let [_, components, depth, height, width] = field.shape().map(|length| length.max(1));
     let components = components.clamp(2, 3);
-    field.expect_f32("a displacement")?;
-    field.expect_shape("a displacement", [samples, components, depth, height, width])?;
-    gain.expect_f32("a gain")?;
-    gain.expect_shape("a gain", [samples, 1, 1, 1, 1])?;
+    field.expect_exactly(
+        "a displacement",
+        client,
+        F32,
+        [samples, components, depth, height, width],
+    )?;
+    gain.expect_exactly("a gain", client, F32, [samples, 1, 1, 1, 1])?;
     let lengths = [depth, height, width].into_iter().map(|length| length as u32).collect();
     Ok(DisplacementFieldLaunch::new(field.arg(), gain.arg(), lengths, components))
 }

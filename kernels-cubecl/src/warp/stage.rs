@@ -8,7 +8,10 @@ use super::{
 };
 use crate::{
     Border, Error, Result, Table,
-    memory::table::{Records, word},
+    memory::{
+        MAX_ELEMENTS,
+        table::{Records, word},
+    },
 };
 
 /// Keep products of fixed-point numbers within 64 bits.
@@ -86,13 +89,11 @@ impl Stage {
     }
 
     /// Moves each sample's border out by its margins, for a sampler that can read there.
-    #[doc(hidden)]
     pub fn margins(self, margins: Vec<Margins>) -> Self {
         Self { margins, ..self }
     }
 
     /// Along these axes of an affine stage, every position is the input's only voxel.
-    #[doc(hidden)]
     pub fn flat(self, flat_axes: [bool; 3]) -> Self {
         Self { flat_axes, ..self }
     }
@@ -165,7 +166,23 @@ impl Stage {
         corners.all(is_inside)
     }
 
+    /// A border divides by the length within it, which must not wrap around to 0.
+    fn check_lengths(&self) -> Result<()> {
+        let fits = |[before, after]: &Margins| {
+            let margins = |axis: usize| before[axis] as usize + after[axis] as usize;
+            (0..3).all(|axis| self.input[axis].saturating_add(margins(axis)) <= MAX_ELEMENTS)
+        };
+        if !self.margins.iter().chain([&Margins::default()]).all(fits) {
+            return Err(Error::Limit(format!(
+                "a stage's input of {:?}, with its margins, is past the limit of 2^31 voxels along an axis",
+                self.input
+            )));
+        }
+        Ok(())
+    }
+
     pub(super) fn records(&self, table: &Table) -> Result<Records> {
+        self.check_lengths()?;
         let fill = |sample: usize| word(self.fills.get(sample).copied().unwrap_or(0.0));
         Ok(match &self.map {
             Map::Affine { sources, .. } => {
@@ -190,7 +207,8 @@ fn fixed_point(map: AffineMap) -> Result<[u32; AFFINE_WORDS]> {
     let is_within = |values: &[f64], limit| values.iter().all(|value| value.abs() <= limit);
     if !is_within([z, y, x].as_flattened(), MAX_FACTOR) || !is_within(&origin, MAX_OFFSET) {
         let reason = "they must be finite, and steps at most 4096 voxels";
-        return Err(Error::Frame { origin, axes: Box::new([z, y, x]), reason });
+        let error = Error::Frame { origin, axes: Box::new([z, y, x]), reason };
+        return Err(error.limit_if_finite(columns.as_flattened()));
     }
     let fixed = columns.map(|column| column.map(|value| (value * ONE as f64).round() as i64));
     Ok(bytemuck::cast(fixed))

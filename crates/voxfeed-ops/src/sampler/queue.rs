@@ -99,7 +99,7 @@ impl Queue {
         }
         let client = device.client();
         let pool = BrickPool::new(&client, capacity)?;
-        client.check([pool.handle()])?;
+
         Ok(Self {
             plans: VecDeque::new(),
             admitted: VecDeque::new(),

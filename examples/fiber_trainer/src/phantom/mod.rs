@@ -69,7 +69,7 @@ impl Phantom {
         for slab in Block::new([0; 4], shape).split([1, SLAB, size, size]) {
             let (first, depth) = (slab.origin[1] as usize, slab.shape[1]);
             let voxels = scanner.scan(first..first + depth, self.noise.child(first as u64))?;
-            writer.write(slab, &voxels.download()?)?;
+            writer.write(slab, &voxels.into_bytes()?)?;
         }
         Ok(writer.finish()?)
     }

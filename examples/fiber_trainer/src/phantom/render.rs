@@ -42,6 +42,7 @@ impl<'a> Scanner<'a> {
     /// Some slices, as `u8`.
     pub fn scan(&self, slices: Range<usize>, noise: Seed) -> anyhow::Result<Image> {
         let Weave { size, sheets, fibers, .. } = *self.weave;
+        anyhow::ensure!(slices.end <= size, "a phantom of size {size} has no slices {slices:?}");
         let scan = Image::empty(self.device, &[1, 1, slices.len(), size, size], DataType::U8)?;
         let client = self.device.client();
         let walk = WalkPlan::new(&client, Access::Stream, slices.len() * size, size);
@@ -54,16 +55,21 @@ impl<'a> Scanner<'a> {
             slices.start as u32,
         );
         let (key_low, key_high) = (noise.bits() as u32, (noise.bits() >> 32) as u32);
-        scan_weave::launch(
-            &client,
-            walk.cube_count(),
-            walk.cube_dim(),
-            scan.array().arg(),
-            geometry,
-            key_low,
-            key_high,
-            walk.arg(),
-        );
+        let (cubes, units, voxels) = (walk.cube_count(), walk.cube_dim(), scan.array().arg());
+        // SAFETY: the walk covers the scan, whose slices the relief has. Sheets and fibers are clamped
+        // to those that have centres.
+        unsafe {
+            scan_weave::launch_unchecked(
+                &client,
+                cubes,
+                units,
+                voxels,
+                geometry,
+                key_low,
+                key_high,
+                walk.arg(),
+            );
+        }
         Ok(scan)
     }
 }
@@ -78,7 +84,7 @@ struct Geometry {
     first_slice: u32,
 }
 
-#[cube(launch)]
+#[cube(launch_unchecked)]
 fn scan_weave(scan: &mut [u8], geometry: Geometry, key_low: u32, key_high: u32, walk: Walk) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);

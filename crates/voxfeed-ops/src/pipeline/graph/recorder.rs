@@ -2,7 +2,7 @@ use std::mem;
 
 use itertools::Itertools;
 use voxfeed_kernels::{
-    DeviceArray, Table,
+    DeviceArray, Rank, Table,
     pointwise::{Call, Pointwise},
     statistics::Summary,
     warp::Direction,
@@ -242,7 +242,8 @@ impl<'a> Recorder<'a> {
                 SampleMeaning { voxel, stored: stored.filter(|_| keeps_range || is_idle), ..kept };
         });
         let fits = |it: &Direction| {
-            role == Role::ScalarField && to.channels().is_multiple_of(it.components(to.rank))
+            let fits = |rank| to.channels().is_multiple_of(it.components(rank));
+            role == Role::ScalarField && Rank::new(to.rank).is_ok_and(fits)
         };
         meaning.direction = meaning.direction.filter(fits);
         meaning

@@ -1,7 +1,10 @@
 //! Geometry that is still to be applied, and what it means for each role.
 
 use itertools::{Itertools, chain};
-use voxfeed_kernels::warp::{AffineMap, Direction, Margins, Resampling, Route, Stage};
+use voxfeed_kernels::{
+    Rank,
+    warp::{AffineMap, Direction, Margins, Resampling, Route, Stage},
+};
 
 use super::{
     Graph, Input, Labels, MAX_FUSED_STEPS, Motion, Named, Node, State, fold::margins_after,
@@ -174,7 +177,7 @@ impl Graph {
                 inputs,
                 vec![output],
                 move |_, arrays| {
-                    Ok(vec![route.orient(&arrays[0], &arrays[1..], direction, rank)?])
+                    Ok(vec![route.orient(&arrays[0], &arrays[1..], direction, Rank::new(rank)?)?])
                 },
             ));
         }

@@ -1,4 +1,5 @@
 use voxfeed_kernels::{
+    Rank,
     components::{self, Connectivity, Labelling},
     features, labels, morphology,
 };
@@ -68,9 +69,9 @@ step! {
 impl Operation for RegionProperties {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.analyse_masks(draws, Objects::AsGiven, Role::List, |step, x| {
-            let rank = step.form(x).rank();
+            let rank = Rank::new(step.form(x).rank())?;
             if step.is_at_label() {
-                let as_mask = Labelling::new(connectivity(self.connectivity, rank)?);
+                let as_mask = Labelling::new(connectivity(self.connectivity, rank.get())?);
                 let may_be_mask = step.guesses_roles();
                 return step.kernel("regions", &[x], Form::LIST, move |x| {
                     if !may_be_mask || labels::has_several_ids(&x[0])? {
@@ -116,8 +117,8 @@ step! {
 impl Operation for FillHoles {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.analyse_masks(draws, Objects::MustLieApart, Role::Mask, |step, x| {
-            let rank = step.form(x).rank();
-            let connectivity = connectivity(self.connectivity, rank)?;
+            let rank = Rank::new(step.form(x).rank())?;
+            let connectivity = connectivity(self.connectivity, rank.get())?;
             step.mask("components", &[x], move |x| {
                 morphology::fill_holes(&x[0], connectivity, rank)
             })

@@ -2,6 +2,7 @@
 
 use rand::RngExt;
 use voxfeed_kernels::{
+    Rank,
     components::{Labelling, RandomSubset},
     labels::{blank, pick_foreground},
 };
@@ -141,7 +142,7 @@ pub(super) fn pick(
     let randoms = Vec::from_iter(keys.iter().flat_map(stream));
     let form = step.form(mask).with_channels(rank).statistics(count);
     step.kernel("foreground", &[mask], form, move |mask| {
-        pick_foreground(&mask[0], &randoms, count, rank)
+        pick_foreground(&mask[0], &randoms, count, Rank::new(rank)?)
     })
 }
 

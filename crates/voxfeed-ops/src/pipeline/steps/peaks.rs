@@ -1,4 +1,4 @@
-use voxfeed_kernels::{features, filter::Algebra, precision::OFFSET_LEN};
+use voxfeed_kernels::{Rank, features, filter::Algebra, precision::OFFSET_LEN};
 
 use super::{
     GREY, check_fixed,
@@ -47,7 +47,7 @@ impl Operation for Peaks {
             .thresholds(self.threshold_abs, self.threshold_rel)
             .limit(self.top.unwrap_or(usize::MAX));
         step.analyse(draws, GREY, Role::List, |step, x| {
-            let (x, rank) = (step.floats(x)?, step.form(x).rank());
+            let (x, rank) = (step.floats(x)?, Rank::new(step.form(x).rank())?);
             let extremes = step.extremes(x)?;
             let lowered = match step.has_missing(x) {
                 true => step

@@ -1,4 +1,7 @@
-use voxfeed_kernels::skeleton::{self, Thinning};
+use voxfeed_kernels::{
+    Rank,
+    skeleton::{self, Thinning},
+};
 
 use super::check_fixed;
 use crate::pipeline::{custom::*, graph::Objects};
@@ -65,7 +68,7 @@ impl Operation for PruneSpurs {
 
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.analyse_masks(draws, Objects::MustLieApart, Role::Mask, |step, x| {
-            let (length, rank) = (self.least().length as usize, step.form(x).rank());
+            let (length, rank) = (self.least().length as usize, Rank::new(step.form(x).rank())?);
             step.mask("pruning", &[x], move |x| skeleton::prune_spurs(&x[0], length, rank))
         })
     }
@@ -81,7 +84,7 @@ step! {
 impl Operation for Polylines {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.analyse_masks(draws, Objects::MustLieApart, Role::List, |step, x| {
-            let rank = step.form(x).rank();
+            let rank = Rank::new(step.form(x).rank())?;
             let paths = step.paths("polylines", x, move |x| skeleton::polylines(x, rank))?;
             Ok(step.with_points(paths))
         })

@@ -1,4 +1,5 @@
 use voxfeed_kernels::{
+    Rank,
     combine::Formula,
     filter::{self, TensorTaps},
     warp::Direction,
@@ -56,9 +57,13 @@ impl Operation for StructureTensor {
         step.analyse(draws, IMAGES, Role::ScalarField, |step, x| {
             let (x, form) = (step.floats(x)?, step.form(x));
             step.set_direction(Some(Direction::Tensor));
-            if let Some(fused) =
-                filter::StructureTensorFilter::new(step.table(), form.rank(), radii, draws, taps)
-            {
+            if let Some(fused) = filter::StructureTensorFilter::new(
+                step.table(),
+                Rank::new(form.rank())?,
+                radii,
+                draws,
+                taps,
+            ) {
                 let form = step.form(x).with_channels(form.channels() * tensor_len(form.rank()));
                 return step.kernel("structure tensor", &[x], form, move |x| fused.launch(&x[0]));
             }

@@ -158,7 +158,7 @@ impl Batch {
         }
         let lengths = decode::decompress(&packed, &self.streams, decoded)?;
         client.check([decoded.handle()])?;
-        Ok(bytemuck::pod_collect_to_vec(&lengths.download()?))
+        Ok(lengths.to_vec()?)
     }
 }
 
