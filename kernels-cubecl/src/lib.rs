@@ -1,15 +1,34 @@
 //! voxfeed's CubeCL kernels and their launchers. Every kernel runs on CUDA and on the CPU.
 //!
 //! A launcher checks its arguments, queues work on the calling thread's stream, and returns. It
-//! never waits for the device. Per-voxel arithmetic is written once; [`walk`] holds the only
-//! difference between the devices.
+//! waits for the device only where it says so. Per-voxel arithmetic is written once, and [`walk`]
+//! shares it out in the way that suits each device.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | [`decode`], [`sample`] | From compressed chunks to bricks, and from bricks to crops |
+//! | [`warp`], [`filter`] | Moving voxels, and functions of a voxel's neighbours |
+//! | [`pointwise`], [`combine`], [`random`] | Functions of one voxel, and of several channels at one voxel |
+//! | [`statistics`], [`intensity`], [`precision`], [`missing`] | Statistics, histograms, conversions of type, and missing voxels |
+//! | [`labels`], [`morphology`], [`skeleton`], [`features`], [`tensor`] | Analysis of ids, masks and images |
+//! | [`scan`], [`histopyramid`], [`components`], [`sparse`], [`mesh`] | Primitives, which work in the caller's [`Scratch`] and leave each count on the device as a [`Total`] |
 //!
 //! A launcher with parameters for each sample works in two stages. Its `new` writes them to a
-//! [`Table`], on any thread. Its `launch` runs the kernel. A sample whose parameters are `None`
-//! passes through unchanged.
+//! [`Table`], on any thread, and its `launch` runs the kernel. The parameters usually come as
+//! `draws`, a slice with the random values that were drawn for each sample. A sample whose draw is
+//! `None` passes through unchanged.
 //!
-//! The primitives in [`scan`], [`histopyramid`], [`components`], [`sparse`] and [`mesh`] work in
-//! the caller's [`Scratch`], and leave each count on the device as a [`Total`].
+//! # Errors
+//!
+//! Besides the errors that it lists, a launcher fails if its arrays are on different devices, or if
+//! an array that it makes has more than 2^31 elements or does not fit the device.
+//!
+//! # Soundness
+//!
+//! Kernels check no bounds, so launchers establish them. No kernel trusts a count, an offset or an
+//! index in memory that its caller can write: what a kernel trusts stays private, and all else is
+//! checked on the device. Threads that write one array at once get unspecified values, as they do
+//! in PyTorch.
 
 pub mod combine;
 pub mod components;

@@ -26,7 +26,10 @@ pub fn normal<N: Size>(first: u32, key_low: u32, key_high: u32) -> Vector<f32, N
     interleave::<Pairs, N>(first, radius * cos, radius * sin)
 }
 
-/// The same for uniform numbers, strictly between 0 and 1.
+/// Uniform numbers strictly between 0 and 1 for the indices `first`, `first + 1` and so on, under a
+/// 64-bit key.
+///
+/// `first` must be a multiple of `N`.
 #[cube]
 pub fn uniform<N: Size>(first: u32, key_low: u32, key_high: u32) -> Vector<f32, N> {
     let lanes = N::value();
@@ -98,13 +101,13 @@ fn on_circle<N: Size>(turns: Vector<f32, N>) -> (Vector<f32, N>, Vector<f32, N>)
     (sin * sin - cos * cos, sin * cos * Vector::new(-2.0f32))
 }
 
-/// Of that `power` in the series of the cosine, or if it is odd of the sine.
+/// The coefficient of that `power` in the series of the cosine, or if it is odd of the sine.
 fn taylor_coefficient(power: usize) -> f32 {
     let factorial: f64 = (1..=power).map(|factor| factor as f64).product();
     ([1.0, -1.0][power / 2 % 2] / factorial) as f32
 }
 
-/// Strictly between 0 and 1.
+/// Random `bits` as a number strictly between 0 and 1.
 #[cube]
 fn fraction<N: Size>(bits: Vector<u32, N>) -> Vector<f32, N> {
     (Vector::<f32, N>::cast_from(bits >> Vector::new(9u32)) + Vector::new(0.5f32))

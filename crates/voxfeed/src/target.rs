@@ -71,12 +71,12 @@ pub(crate) struct Target {
 /// An array that is one cheap step from being a tensor, on whichever thread asks for it.
 #[derive(Debug)]
 pub(crate) enum Staged {
-    Buffer(Box<Buffer>),
+    Buffer(Box<SharedArray>),
     Host(TensorData),
 }
 
 #[derive(Debug)]
-pub(crate) struct Buffer {
+pub(crate) struct SharedArray {
     array: DeviceArray,
     shape: Vec<usize>,
     dtype: DType,
@@ -133,7 +133,9 @@ impl Target {
             // Burn lends a CPU's buffer out as a slice, so no clone of the image may write to it.
             let is_exposed = self.kernels.cuda_index().is_none() && array.is_shared();
             Ok(match self.shared.clone().filter(|_| !is_exposed) {
-                Some(device) => Staged::Buffer(Box::new(Buffer { array, shape, dtype, device })),
+                Some(device) => {
+                    Staged::Buffer(Box::new(SharedArray { array, shape, dtype, device }))
+                }
                 // After kernels on the CPU, these bytes are in host memory already.
                 None => {
                     Staged::Host(TensorData::from_bytes(array.into_bytes()?.shared(), shape, dtype))
@@ -174,7 +176,7 @@ fn dtype(image: &Image) -> DType {
 /// Makes the image's own buffer a tensor, by registering it with Burn's fusion server.
 ///
 /// Burn writes in place only to a buffer that it alone holds, so the image is not changed.
-fn adopt(Buffer { array, shape, dtype, device }: &Buffer) -> FloatTensor<Cube> {
+fn adopt(SharedArray { array, shape, dtype, device }: &SharedArray) -> FloatTensor<Cube> {
     let (shape, dtype) = (Shape::from(shape.clone()), *dtype);
     let buffer = array.handle().clone();
     let tensor =

@@ -15,9 +15,9 @@ const ROTATIONS_IN_3D: usize = 12;
 
 #[derive(CubeType)]
 pub(crate) struct Eigen {
-    /// In descending order.
+    /// The eigenvalues, in descending order.
     pub values: Sequence<Voxels>,
-    /// One after another. The longest component of each is positive.
+    /// The eigenvectors, one after another. The longest component of each is positive.
     pub vectors: Sequence<Voxels>,
 }
 

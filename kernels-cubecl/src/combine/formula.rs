@@ -19,9 +19,9 @@ pub enum Formula {
     Present,
     /// `v₀`, or NaN where that is `n₀` and `n₁` is not 0.
     Except,
-    /// `v₀ ≠ 0`.
+    /// Whether `v₀ ≠ 0`.
     NonZero,
-    /// `v₀ > n₀`, plus `v₁` and `s` if there are such.
+    /// Whether `v₀` is above the sum of `n₀`, and of `v₁` and `s` if there are such.
     Above,
     /// The sum of `v`.
     Sum,
@@ -31,23 +31,26 @@ pub enum Formula {
     Length,
     /// The tensor `v·vᵀ`.
     Products,
-    /// Of a tensor, in descending order.
+    /// The eigenvalues of the tensor `v`, in descending order.
     Eigenvalues,
-    /// Their unit vectors, one after another. The longest component of each is positive.
+    /// The unit eigenvectors of the tensor `v`, one after another by descending eigenvalue. The
+    /// longest component of each is positive.
     Eigenvectors,
-    /// `(λ₁ − λ₂) / (λ₁ + λ₂)`, or 0 if that sum is not positive.
+    /// `(λ₁ − λ₂) / (λ₁ + λ₂)` of the two greatest eigenvalues of the tensor `v`, or 0 if that sum
+    /// is not positive.
     Coherence,
     /// The root of the sum of a tensor's squared eigenvalues.
     Frobenius,
-    /// `det − n₀·trace^rank`.
+    /// Harris's corner measure of the tensor `v`: `det − n₀·trace^rank`.
     Harris,
-    /// Of `n₀` times a Hessian, with alpha `n₁`, beta `n₂`, and gamma `n₃` or, if that is 0, `s / 2`.
-    /// A further value is the least that the result may be.
+    /// Frangi's vesselness of `n₀` times the Hessian `v`, with alpha `n₁`, beta `n₂`, and gamma
+    /// `n₃` or, if that is 0, `s / 2`. A further value is the least that the result may be.
     Frangi,
-    /// The same for Sato's measure, with sigma `n₁`.
+    /// Sato's tubeness of `n₀` times the Hessian `v`, with sigma `n₁`. A further value is the least
+    /// that the result may be.
     Sato,
-    /// Of a gradient and then a Hessian, both times `n₀`: whether the voxel holds the bottom of a
-    /// valley whose curvature is above `n₁ + n₂·s`.
+    /// Whether the voxel holds the bottom of a valley whose curvature is above `n₁ + n₂·s`. `v` is
+    /// a gradient and then a Hessian, both of which are multiplied by `n₀`.
     Crest,
     /// The unit vector along the cross product of two vectors, or 0 if there is none.
     Normal,
@@ -59,12 +62,12 @@ pub enum Formula {
     Rgba,
     /// RGB to HSV. Alpha stays.
     ToHsv,
-    /// The reverse.
+    /// HSV to RGB. Alpha stays.
     FromHsv,
 }
 
 impl Formula {
-    /// How many results it makes of so many values, if it takes that many.
+    /// How many results the formula makes of so many values, if it takes that many.
     pub(crate) fn results(self, values: usize) -> Option<usize> {
         match (self, values) {
             (Self::Stack, 1..) | (Self::ToHsv | Self::FromHsv, 3 | 4) => Some(values),
@@ -86,7 +89,7 @@ impl Formula {
     }
 }
 
-/// A statistic follows the numbers.
+/// The results of `formula` for the values `v` and the numbers `n`, which a statistic may follow.
 #[cube]
 pub(crate) fn evaluate(
     v: &Sequence<Voxels>,
@@ -190,7 +193,7 @@ pub(super) fn sum_from(values: &Sequence<Voxels>, #[comptime] first: usize) -> V
     sum
 }
 
-/// The root of the sum of the squares, also where those would overflow.
+/// The Euclidean length of a vector of `parts`, also where their squares would overflow.
 #[cube]
 pub fn length(parts: &Sequence<Voxels>) -> Voxels {
     let mut largest = all(0.0f32);

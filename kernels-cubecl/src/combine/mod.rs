@@ -21,10 +21,10 @@ use crate::{
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 
-/// The numbers that a [`Formula`] may have for each sample.
+/// How many numbers a [`Formula`] may have for each sample.
 const NUMBERS: usize = 4;
 
-/// A [`Formula`] with each sample's numbers.
+/// Applies a [`Formula`] at each voxel, with each sample's numbers.
 #[derive(Clone, Debug)]
 pub struct Combine {
     formula: Formula,
@@ -34,7 +34,8 @@ pub struct Combine {
 }
 
 impl Combine {
-    /// The formula takes `group` channels at a time from each input. A sample without a draw has zeros.
+    /// The `formula` takes `group` channels at a time from each input, and up to four `numbers`. A
+    /// sample without a draw has zeros for those.
     pub fn new<D: PartialEq, const COUNT: usize>(
         table: &Table,
         formula: Formula,
@@ -50,13 +51,17 @@ impl Combine {
         Self { formula, group, numbers: table.records(&draws, record), keeps_missing: false }
     }
 
-    /// Whether the results are NaN, or for integers 0, where any of the values is missing.
+    /// Sets whether the results are NaN, or for integers 0, where any of the values is missing.
     #[must_use]
     pub fn keep_missing(self, keeps_missing: bool) -> Self {
         Self { keeps_missing, ..self }
     }
 
-    /// The channels of the result, for so many `inputs` of so many `channels` each.
+    /// The number of the result's channels, for so many `inputs` of so many `channels` each.
+    ///
+    /// # Errors
+    ///
+    /// If the channels are not whole groups, or the formula does not take so many values.
     pub fn channels(&self, inputs: usize, channels: usize) -> Result<usize> {
         let results = self.formula.results(inputs * self.group);
         let results = results.filter(|_| self.group > 0 && channels.is_multiple_of(self.group));
@@ -68,9 +73,15 @@ impl Combine {
         })
     }
 
-    /// `inputs` have one shape and type, and the result has `element`. Between them it is `f32`.
+    /// Applies the formula to `inputs` in `f32`, and converts the result to `element`.
     ///
-    /// `statistics` are `[N, groups, 1, 1, any]`, and the formula is given the last of each group.
+    /// `statistics` are `[N, groups, 1, 1, any]` of `f32`, and the formula is given the last of
+    /// each group.
+    ///
+    /// # Errors
+    ///
+    /// If there is no input, the inputs differ in shape or type, the formula does not take their
+    /// channels, or the draws or statistics do not fit them.
     pub fn launch(
         &self,
         inputs: &[DeviceArray],

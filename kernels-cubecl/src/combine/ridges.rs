@@ -9,7 +9,8 @@ use crate::{
     pointwise::{Voxels, all},
 };
 
-/// In voxels. A parabola overshoots, so at 0.5 a crest between two voxels would belong to neither.
+/// How far a crest may lie from a voxel's centre. A parabola overshoots, so at 0.5 one between two
+/// voxels would belong to neither.
 const CREST_REACH: f32 = 0.6;
 
 #[cube]
@@ -93,9 +94,10 @@ pub(super) fn frangi(
     let least = by_size[0usize];
     let middle = by_size[1usize].max(all(1e-10f32));
     let most = by_size[comptime!(rank - 1)].max(all(1e-10f32));
-    let mut measure = bell(least * least / (middle * most), beta) * (one - bell(squares, gamma));
+    let mut measure =
+        gaussian(least * least / (middle * most), beta) * (one - gaussian(squares, gamma));
     if comptime!(rank == 3) {
-        measure *= one - bell((middle / most) * (middle / most), alpha);
+        measure *= one - gaussian((middle / most) * (middle / most), alpha);
     }
     so_far.max(measure)
 }
@@ -124,7 +126,7 @@ pub(super) fn crest(values: &Sequence<Voxels>, sign: Voxels, least: Voxels) -> V
 }
 
 #[cube]
-fn bell(square: Voxels, sigma: Voxels) -> Voxels {
+fn gaussian(square: Voxels, sigma: Voxels) -> Voxels {
     // The floor keeps results normal, which a CPU is far faster on.
     (all(-0.5f32) * square / (sigma * sigma)).max(all(-28.0f32)).exp()
 }

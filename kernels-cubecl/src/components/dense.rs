@@ -16,7 +16,8 @@ use crate::{
     walk::{RowPieces, items, spread, vector_size},
 };
 
-/// Which voxels belong together.
+/// How an array is cut into connected components: which voxels are foreground, and which are
+/// neighbours.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Labelling {
@@ -26,12 +27,12 @@ pub struct Labelling {
 }
 
 impl Labelling {
-    /// Joins all neighbours that are not zero.
+    /// A labelling that joins all neighbours that are not zero.
     pub fn new(connectivity: Connectivity) -> Self {
         Self { connectivity, selection: Selection::NonZero, is_multi_label: false }
     }
 
-    /// The voxels that are not background.
+    /// Takes the selected voxels for foreground, in place of those that are not zero.
     pub fn selection(self, selection: Selection) -> Self {
         Self { selection, ..self }
     }
@@ -46,17 +47,25 @@ impl Labelling {
         Self { is_multi_label, ..self }
     }
 
-    /// The scratch that [`launch`](Self::launch) needs for `len` voxels: 4.5 bytes for each.
+    /// The bytes of scratch that [`launch`](Self::launch) needs for `len` voxels: 4.5 for each.
     pub fn scratch_bytes(len: usize) -> usize {
         needs(len).bytes()
     }
 
-    /// As [`launch`](Self::launch), with a scratch of its own.
+    /// Labels each channel of each sample on its own, with a scratch that it allocates.
+    ///
+    /// # Errors
+    ///
+    /// If the selection does not suit the type of `values`.
     pub fn launch_alone(self, values: &DeviceArray) -> Result<Components> {
         self.launch(values, &mut Scratch::new(values.client(), Self::scratch_bytes(values.len()))?)
     }
 
     /// Labels each channel of each sample on its own.
+    ///
+    /// # Errors
+    ///
+    /// If the selection does not suit the type of `values`, or the scratch is too small.
     pub fn launch(self, values: &DeviceArray, scratch: &mut Scratch) -> Result<Components> {
         let (client, shape, len) = (values.client(), values.shape(), values.len());
         let SelectorPlan { arg: selector, width } = self.selection.plan(values)?;

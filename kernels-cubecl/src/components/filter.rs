@@ -14,7 +14,7 @@ use crate::{
     walk::{items, spread},
 };
 
-/// Which components to keep. By default, all.
+/// Which connected components to keep, by their size. The default keeps all.
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
 pub struct Filter {
@@ -24,27 +24,33 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// Keeps those of at least so many voxels.
+    /// Keeps only components of at least so many voxels.
     pub fn min_size(self, voxels: usize) -> Self {
         Self { min_size: voxels, ..self }
     }
 
-    /// Keeps those of at most so many voxels.
+    /// Keeps only components of at most so many voxels.
     pub fn max_size(self, voxels: usize) -> Self {
         Self { max_size: Some(voxels), ..self }
     }
 
-    /// Of those that remain, keeps the `count` largest in each channel. A tie goes to the lower id.
+    /// Of the components in the range of sizes, keeps the `count` largest in each channel. A tie
+    /// goes to the lower id.
     pub fn largest(self, count: usize) -> Self {
         Self { largest: Some(count), ..self }
     }
 
-    /// The scratch that [`launch`](Self::launch) needs for a capacity of `regions` in `channels`.
+    /// The bytes of scratch that [`launch`](Self::launch) needs for a capacity of `regions` in
+    /// `channels`.
     pub fn scratch_bytes(regions: usize, channels: usize) -> usize {
         needs(regions, channels).bytes()
     }
 
     /// The components that are kept, in their order and with dense ids.
+    ///
+    /// # Errors
+    ///
+    /// If the scratch is too small.
     pub fn launch(self, regions: &Regions, scratch: &mut Scratch) -> Result<Components> {
         let (old, capacity) = (&regions.components, regions.capacity());
         let (client, channels) = (old.labels.client(), old.channels());

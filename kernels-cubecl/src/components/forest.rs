@@ -16,12 +16,12 @@ pub(super) struct Forest {
 }
 
 impl Forest {
-    /// Node `i` is kept at `i`.
+    /// A forest that keeps node `i` at index `i`.
     pub fn flat(parents: &DeviceArray) -> ForestLaunch {
         ForestLaunch::new(parents.arg(), 0, false)
     }
 
-    /// Nodes are kept where [`interleave`] says.
+    /// A forest that keeps its nodes where [`interleave`] says.
     pub fn interleaved(parents: &DeviceArray) -> ForestLaunch {
         ForestLaunch::new(parents.arg(), (parents.len() / 32) as u32, true)
     }
@@ -44,12 +44,12 @@ impl Forest {
         self.parents[self.place(node)].load()
     }
 
-    /// For a node that no other unit uses yet.
+    /// Sets the parent of a node that no other unit uses yet.
     pub fn set_parent(&self, node: u32, parent: u32) {
         self.parents[self.place(node)].store(parent);
     }
 
-    /// The root, for now. Each node on the way is hung from its grandparent.
+    /// The current root of `start`. Each node on the way is hung from its grandparent.
     fn find(&self, start: u32) -> u32 {
         let mut node = start;
         let mut parent = self.parent(node);

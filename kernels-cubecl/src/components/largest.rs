@@ -40,7 +40,7 @@ pub(super) fn find_cutoffs(
                 8 * byte,
             );
         }
-        // SAFETY: the same.
+        // SAFETY: each channel has a cutoff and a search.
         unsafe {
             let (cubes, cutoffs, bins) =
                 (spread(client, channels).0, cutoffs.arg(), searches.arg());

@@ -23,7 +23,7 @@ pub use regions::{Region, Regions, list_regions};
 
 use crate::{DeviceArray, Error, Result, memory::OVERFLOW, sparse::SparseGrid};
 
-/// What two voxels must share to be neighbours.
+/// What two voxels must share to be neighbours in a connected component.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Connectivity {
     /// A face: 6 neighbours, or 4 in a plane.
@@ -36,7 +36,11 @@ pub enum Connectivity {
 }
 
 impl Connectivity {
-    /// The one with so many neighbours in `rank` dimensions: 4 or 8 in 2, and 6, 18 or 26 in 3.
+    /// The connectivity with so many `neighbours` in `rank` dimensions.
+    ///
+    /// # Errors
+    ///
+    /// Unless `neighbours` is 4 or 8 in 2 dimensions, or 6, 18 or 26 in 3.
     pub fn with_neighbours(neighbours: usize, rank: usize) -> Result<Self> {
         match (rank, neighbours) {
             (2, 4) | (3, 6) => Ok(Self::Faces),
@@ -58,17 +62,19 @@ impl Connectivity {
     }
 }
 
-/// Labelled voxels on the device. Each channel of each sample counts its ids from 1.
+/// Connected components on the device, as an id for each voxel. Each channel of each sample counts
+/// its ids from 1.
 #[derive(Clone, Debug)]
 pub struct Components {
     pub(crate) labels: DeviceArray,
+    /// Callers can write these and the labels, so kernels trust neither.
     pub(crate) offsets: DeviceArray,
     /// Where the labels lie, unless they are dense.
     pub(crate) grid: Option<SparseGrid>,
 }
 
 impl Components {
-    /// A `u32` for each voxel, which is 0 in the background. A [`SparseGrid`] has one for each
+    /// Each voxel's id as `u32`, which is 0 in the background. A [`SparseGrid`] has one for each
     /// active voxel.
     pub fn labels(&self) -> &DeviceArray {
         &self.labels
@@ -81,6 +87,10 @@ impl Components {
     }
 
     /// Waits for the device, and gives the number of components in each of the `N · C` channels.
+    ///
+    /// # Errors
+    ///
+    /// If these were filtered from more components than were measured, or the device has failed.
     pub fn read_counts(&self) -> Result<Vec<usize>> {
         let offsets = self.offsets.to_vec::<u32>()?;
         if offsets.contains(&OVERFLOW) {

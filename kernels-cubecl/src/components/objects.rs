@@ -1,4 +1,5 @@
-//! The ids that components had in the array that was labelled.
+//! Components of equal values: the value that each has, and the objects that those of one value
+//! form.
 
 use std::collections::BTreeMap;
 
@@ -16,8 +17,14 @@ use crate::{
 const EXACT_BITS: u32 = f64::MANTISSA_DIGITS;
 
 impl Components {
-    /// For each of the first `count` components of a dense labelling with `multi_label`, its value in
-    /// `source`, in that array's type. The channels' components follow one another.
+    /// The value that each of the first `count` components has in `source`, in that array's type.
+    /// The channels' components follow one another.
+    ///
+    /// It is for a dense labelling with [`multi_label`](Labelling::multi_label).
+    ///
+    /// # Errors
+    ///
+    /// If `source` has another shape than the labels.
     pub fn source_values(&self, source: &DeviceArray, count: usize) -> Result<DeviceArray> {
         source.expect_shape("the source of components", self.labels.shape())?;
         source.expect_on("the source of components", self.labels.client())?;
@@ -61,8 +68,14 @@ fn copy_values<T: Numeric>(
     }
 }
 
-/// As [`list_regions`](super::list_regions), with a row for each id of an integer array but 0,
-/// whether or not its voxels are connected.
+/// A [list](crate::features) with a row for each id of an integer array but 0, whether or not its
+/// voxels are connected. It waits for the device.
+///
+/// The columns are those of [`list_regions`](super::list_regions).
+///
+/// # Errors
+///
+/// If an id is past ±2^53, which the list's `f64` would round, or the device has failed.
 pub fn list_objects(ids: &DeviceArray, rank: Rank) -> Result<DeviceArray> {
     if exceed_bits(ids, EXACT_BITS)? {
         return Err(Error::Limit(format!(

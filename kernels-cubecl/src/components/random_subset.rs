@@ -14,7 +14,7 @@ use crate::{
 /// The voxels that a unit counts at a time. Most have one id, and so cost one atomic addition.
 const STRETCH: u32 = 32;
 
-/// Draws lots among connected components.
+/// Chooses connected components at random, each on its own.
 #[derive(Clone, Debug)]
 pub struct RandomSubset {
     labelling: Labelling,
@@ -23,8 +23,8 @@ pub struct RandomSubset {
 }
 
 impl RandomSubset {
-    /// `criteria` gives a draw's chance that a component is chosen, and the most voxels that it may
-    /// have. Each sample's key fixes its lots.
+    /// `criteria` gives a draw's chance that a component is chosen, and the most voxels that a
+    /// chosen one may have. Each sample's key fixes its choices.
     pub fn new<D: PartialEq>(
         table: &Table,
         labelling: Labelling,
@@ -40,6 +40,11 @@ impl RandomSubset {
     }
 
     /// An `f32` array that is 1 on the chosen components of `ids`, and else 0.
+    ///
+    /// # Errors
+    ///
+    /// If the draws or the keys are for another number of samples, or the selection does not suit
+    /// `ids`.
     pub fn launch(&self, ids: &DeviceArray) -> Result<DeviceArray> {
         let (client, shape, chosen) = (ids.client(), ids.shape(), ids.empty_of(F32)?);
         self.keys.check(self.criteria.table(), shape[0])?;

@@ -4,7 +4,8 @@
 
 use cubecl::prelude::*;
 
-/// A record's `u64`s. All start at 0 and only grow, so the least coordinates are kept inverted.
+/// The indices of a record's `u64`s. All start at 0 and only grow, so the least coordinates are
+/// kept inverted.
 pub(super) const SIZE: usize = 0;
 pub(super) const SUMS: usize = 1;
 pub(super) const ENDS: usize = 4;
@@ -13,6 +14,7 @@ pub(super) const RECORD_LEN: usize = 10;
 /// After its own record, a tally says whose it is.
 const COMPONENT: usize = RECORD_LEN;
 
+/// A record for each of the first `capacity` components. Voxels of any other are dropped.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct RegionRecords {
     fields: Box<[Atomic<u64>]>,

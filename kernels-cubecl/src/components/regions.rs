@@ -23,21 +23,21 @@ use crate::{
 /// The voxels that a unit takes at a time. The more, the less often it touches a shared record.
 const STRETCH: u32 = 256;
 
-/// A component's measures, in ZYX voxels.
+/// The size, bounding box and centroid of one connected component, in ZYX voxels.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Region {
-    /// The number of its voxels.
+    /// The number of the component's voxels.
     pub size: usize,
-    /// The first voxel of its bounding box.
+    /// The first voxel of the bounding box.
     pub start: [i64; 3],
-    /// One past the last.
+    /// One past the last voxel of the bounding box.
     pub end: [i64; 3],
-    /// The mean of its voxels' coordinates.
+    /// The mean of the voxels' coordinates.
     pub centroid: [f64; 3],
 }
 
-/// The measures of some [`Components`], on the device.
+/// The [`Region`] of each of some [`Components`], on the device.
 #[derive(Clone, Debug)]
 pub struct Regions {
     pub(super) components: Components,
@@ -45,8 +45,12 @@ pub struct Regions {
 }
 
 impl Components {
-    /// Measures up to `capacity` components in all, in 80 bytes each. If there are more, reading
-    /// or filtering the result fails.
+    /// Measures up to `capacity` components in all, in 80 bytes each. If there are more, reading or
+    /// filtering the result fails.
+    ///
+    /// # Errors
+    ///
+    /// If the device has no room for so many.
     pub fn measure(&self, capacity: usize) -> Result<Regions> {
         let (client, [_, _, depth, height, width]) = (self.labels.client(), self.labels.shape());
         let shape = [1, 1, 1, capacity, RECORD_LEN];
@@ -58,7 +62,8 @@ impl Components {
         } else {
             let len = self.labels.len() as u32;
             let (cubes, units) = spread(client, len.div_ceil(STRETCH) as usize);
-            // SAFETY: each voxel has a label and its channel an offset. RegionRecords are checked.
+            // SAFETY: each voxel has a label and its channel an offset. Whatever those hold, only a
+            // record that exists is written.
             unsafe {
                 measure::launch_unchecked(
                     client,
@@ -78,10 +83,16 @@ impl Components {
     }
 }
 
-/// A [list](crate::features) of the components that have these dense `labels` and `offsets`.
+/// A [list](crate::features) of the components that have these dense `labels` and `offsets`. It
+/// waits for the device.
 ///
 /// A row is the sample, channel, id and size, and then the box's first voxel, its end and the
 /// centroid, each in `rank` axes.
+///
+/// # Errors
+///
+/// If the arrays are not `u32`, `offsets` is not one longer than the number of channels, or the
+/// device has failed.
 pub fn list_regions(
     labels: &DeviceArray,
     offsets: &DeviceArray,
@@ -121,7 +132,12 @@ impl Regions {
         Ok(list)
     }
 
-    /// Waits for the device. Each of the `N · C` channels has a list, in which id `i` is at `i − 1`.
+    /// Waits for the device, and gives a list for each of the `N · C` channels, in which id `i` is
+    /// at `i − 1`.
+    ///
+    /// # Errors
+    ///
+    /// If there are more components than were measured, or the device has failed.
     pub fn read(&self) -> Result<Vec<Vec<Region>>> {
         let counts = self.components.read_counts()?;
         let (count, capacity) = (counts.iter().sum(), self.capacity());

@@ -17,6 +17,7 @@ pub(crate) enum Seeds {
     Edge(Rank),
 }
 
+/// A `u8` mask of the components of `values` that hold one of the `seeds`.
 pub(crate) fn seeded(
     values: &DeviceArray,
     labelling: Labelling,

@@ -8,7 +8,7 @@ use crate::{
     walk::{items, spread},
 };
 
-/// How a chunk's samples were made differences.
+/// The layout of a chunk whose rows are stored as differences, by TIFF's predictor 2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Differences {
     pixels: usize,
@@ -24,7 +24,12 @@ impl Differences {
     }
 }
 
-/// Adds to each sample the one a pixel before it, with wrapping, in the chunks of `len` bytes at `starts`.
+/// Undoes `differences` in the chunks of `len` bytes at `starts`: adds to each sample the one a
+/// pixel before it, with wrapping.
+///
+/// # Errors
+///
+/// If `bytes` is not `u8`, or a chunk is not made of whole rows or does not lie in it.
 pub fn accumulate(
     bytes: &DeviceArray,
     starts: &[usize],

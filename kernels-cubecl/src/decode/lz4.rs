@@ -1,5 +1,5 @@
-//! LZ4 blocks, and stored bytes. A team takes a stream: each lane reads every token, and they share
-//! the copying.
+//! LZ4 blocks, and stored bytes. A plane takes a stream: each unit reads every token, and they
+//! share the copying.
 
 use cubecl::prelude::*;
 
@@ -33,7 +33,7 @@ fn copy(packed: &[u8], from: u32, bytes: &mut [u8], to: u32, len: u32) {
     }
 }
 
-/// A match that overlaps itself repeats its first `distance` bytes, so lanes read only older bytes.
+/// A match that overlaps itself repeats its first `distance` bytes, so units read only older bytes.
 #[cube]
 fn repeat(bytes: &mut [u8], to: u32, distance: u32, len: u32) {
     plane::sync();

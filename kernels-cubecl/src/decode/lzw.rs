@@ -1,8 +1,8 @@
-//! TIFF's LZW, after Funasaka, Nakano and Ito (2015). A crew takes a stream.
+//! TIFF's LZW, after Funasaka, Nakano and Ito (2015). A cube takes a stream.
 //!
 //! Between two clear codes, a code's width depends only on its *slot*, which is its number there.
 //! And entry `258 + i` of the dictionary is the string in slot `i`, plus the first byte of the string
-//! in slot `i + 1`. So the codes are their own dictionary, and the crew decodes all of them at once.
+//! in slot `i + 1`. So the codes are their own dictionary, and the cube decodes all of them at once.
 
 use cubecl::prelude::*;
 

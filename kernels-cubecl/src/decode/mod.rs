@@ -1,7 +1,7 @@
 //! From a chunk's compressed bytes to its voxels, for many chunks at once.
 //!
 //! [`decompress`] makes bytes, [`accumulate`] and [`unshuffle`] undo the filters that made them
-//! compressible, and `place` copies the voxels to where they belong.
+//! compressible, and [`place()`] copies the voxels to where they belong.
 //!
 //! The compressed bytes are untrusted. Whatever they hold, a stream is read and written only within
 //! its ranges, and its decoding ends.

@@ -19,13 +19,13 @@ const BIG_ENDIAN: u32 = 2;
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "the variant explains its fields")]
 pub enum Origin {
-    /// They all have the fill value.
+    /// Every voxel has the fill value.
     Fill,
-    /// The decoded bytes, with the first voxel's index and the ZYX strides counted in voxels.
+    /// The voxels lie in the decoded bytes. The first one's index and the ZYX strides count voxels.
     Chunk { first: usize, strides: [usize; 3], big_endian: bool },
 }
 
-/// A box of one channel. A crew takes it, so a launch is best made of many.
+/// The copy of a box of one channel. A cube takes each, so a launch is best made of many.
 #[derive(Clone, Copy, Debug)]
 pub struct BoxCopy {
     origin: Origin,
@@ -58,7 +58,7 @@ impl BoxCopy {
     }
 }
 
-/// A buffer that boxes are written to, in slices of rows.
+/// A buffer that boxes are copied to, with the lengths of its rows and slices.
 #[derive(Clone, Debug)]
 pub struct Destination {
     buffer: Buffer,
@@ -66,19 +66,25 @@ pub struct Destination {
 }
 
 impl Destination {
-    /// An array, with its own rows and slices.
+    /// An array as a destination, with its own rows and slices.
     pub fn array(array: &DeviceArray) -> Self {
         let [.., height, width] = array.shape();
         Self { buffer: array.buffer().clone(), strides: [height * width, width, 1] }
     }
 
-    /// A pool, whose pages hold bricks of ZYX `lengths`.
+    /// A pool as a destination, whose pages hold bricks of these ZYX lengths.
     pub fn pool(pool: &BrickPool, [_, height, width]: [usize; 3]) -> Self {
         Self { buffer: pool.buffer().clone(), strides: [height * width, width, 1] }
     }
 }
 
-/// Writes `boxes` to `destination`. A voxel has as many bytes as `fill`, which is the fill value.
+/// Copies `boxes` from the decoded `bytes` to `destination`. A voxel has as many bytes as `fill`,
+/// which is the fill value.
+///
+/// # Errors
+///
+/// If a voxel has not 1, 2, 4 or 8 bytes, a box does not lie in both buffers, these share memory,
+/// or the launch fails.
 pub fn place(
     bytes: &DeviceArray,
     boxes: &[BoxCopy],

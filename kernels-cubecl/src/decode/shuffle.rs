@@ -9,7 +9,7 @@ use crate::{
     walk::{items, spread},
 };
 
-/// How a chunk was shuffled: block by block, of which the last may be short.
+/// How Blosc shuffled a chunk: block by block, of which the last may be short.
 ///
 /// Bytes after a block's last whole element stay as they are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,19 +20,26 @@ pub struct Shuffle {
 }
 
 impl Shuffle {
-    /// A block holds the first byte of each element, then the second of each, and so on.
+    /// A shuffle in which a block holds the first byte of each element, then the second of each,
+    /// and so on.
     pub fn bytes(element_bytes: usize, block_bytes: usize) -> Self {
         Self { element_bytes, block_bytes, is_by_bits: false }
     }
 
-    /// The same with bits, from the least significant on. As in Blosc 1, a block is shuffled only if
-    /// it has a multiple of eight elements.
+    /// A shuffle in which a block holds the least significant bit of each element, then the next of
+    /// each, and so on. As in Blosc 1, a block is shuffled only if it has a multiple of eight
+    /// elements.
     pub fn bits(element_bytes: usize, block_bytes: usize) -> Self {
         Self { element_bytes, block_bytes, is_by_bits: true }
     }
 }
 
 /// Restores the chunks of `len` bytes at `starts`, each to `distance` bytes further on.
+///
+/// # Errors
+///
+/// If `bytes` is not `u8`, a size of the shuffle is 0, `distance` is less than `len`, or a chunk
+/// does not lie in `bytes` at both places.
 pub fn unshuffle(
     bytes: &DeviceArray,
     starts: &[usize],

@@ -10,7 +10,7 @@ use crate::{
     walk::{cube, plane},
 };
 
-/// The length of a stream that breaks the rules of its format.
+/// The length that [`decompress`] reports for a stream that breaks the rules of its format.
 pub const CORRUPT: u32 = u32::MAX;
 const FIELDS: usize = 5;
 
@@ -22,7 +22,7 @@ pub enum Method {
     Lzw,
     /// One LZ4 block.
     Lz4,
-    /// Not at all.
+    /// No compression.
     Stored,
 }
 
@@ -35,7 +35,8 @@ pub struct CompressedStream {
 }
 
 impl CompressedStream {
-    /// The bytes at `input`, which may fill `output`.
+    /// The stream at the range `input` of the compressed bytes, which may fill the range `output`
+    /// of the decoded ones.
     pub fn new(method: Method, input: Range<usize>, output: Range<usize>) -> Self {
         Self { method, input, output }
     }
@@ -43,7 +44,11 @@ impl CompressedStream {
 
 /// Decompresses `streams` from `packed` into `bytes`, where their outputs should not overlap.
 ///
-/// The result has a `u32` for each: the number of bytes that it gave, or [`CORRUPT`].
+/// The result has a `u32` for each stream: the number of bytes that it gave, or [`CORRUPT`].
+///
+/// # Errors
+///
+/// If the arrays are not `u8` or share memory, or a stream's range does not lie in its array.
 pub fn decompress(
     packed: &DeviceArray,
     streams: &[CompressedStream],
@@ -87,7 +92,7 @@ pub(super) struct Extent {
     pub input_start: u32,
     pub input_end: u32,
     pub output_start: u32,
-    /// The most bytes that it may give.
+    /// The most bytes that the stream may give.
     pub room: u32,
 }
 

@@ -13,10 +13,10 @@ use crate::{
     walk::{Access, Coordinates, VoxelGrid, Walk, WalkPlan},
 };
 
-/// tan 22.5°, in OpenCV's 15 bits.
+/// The tangent of 22.5°, in OpenCV's 15 bits.
 const SECTOR: f32 = 13573.0 / 32768.0;
 
-/// OpenCV's CannyDetector detector, from an image's gradient.
+/// OpenCV's Canny edge detector, from an image's gradient.
 #[derive(Clone, Debug)]
 pub struct CannyDetector {
     thresholds: Records,
@@ -32,7 +32,12 @@ impl CannyDetector {
         Self { thresholds: table.records(&thresholds, record), is_euclidean }
     }
 
-    /// The edges as `u8`, from an `f32` array for each axis.
+    /// A `u8` mask of the edges, from the `gradient`'s component along each axis.
+    ///
+    /// # Errors
+    ///
+    /// Unless there are two or three `f32` components of one shape, with as many samples as there
+    /// are thresholds.
     pub fn launch(&self, gradient: &[DeviceArray]) -> Result<DeviceArray> {
         let ([first, _] | [first, _, _]) = gradient else {
             return Err(Error::Mismatch("a gradient has 2 or 3 parts".into()));
@@ -77,7 +82,7 @@ struct Gradient {
 
 #[cube]
 impl Gradient {
-    /// A Euclidean length stays squared.
+    /// The gradient's length at `at`. A Euclidean length stays squared.
     fn strength(&self, at: u32) -> f32 {
         let mut sum = 0.0f32;
         #[unroll]
@@ -101,7 +106,7 @@ impl Gradient {
         select(there == at, 0.0f32, self.strength(there))
     }
 
-    /// Whether it is stronger than both neighbours along the nearest of the lattice's directions.
+    /// Whether `at` is stronger than both neighbours along the nearest of the lattice's directions.
     fn is_ridge(&self, grid: &VoxelGrid, at: u32, own: f32) -> bool {
         let (rank, place) = (self.parts.len(), grid.locate(at));
         let gz =
@@ -124,7 +129,7 @@ fn step(part: f32, least: f32) -> i32 {
     i32::cast_from(part >= least) - i32::cast_from(part <= -least)
 }
 
-/// 1 for a weak edge, and 2 for a strong one.
+/// Writes 1 for a weak edge, 2 for a strong one, and 0 elsewhere.
 #[cube(launch_unchecked)]
 fn classify(
     gradient: &Gradient,

@@ -18,10 +18,15 @@ use crate::{
 const COLUMNS: usize = 8;
 
 /// The borders of a 2D mask's 8-connected components and of their holes, as OpenCV's `findContours`
-/// gives them. Each channel's `limit` largest by area are kept, the largest first.
+/// gives them. Each channel's `limit` largest by area are kept, the largest first. It waits for the
+/// device.
 ///
 /// After the four columns of any [`Paths`], a row has the component's id, 1 for a hole, the
 /// polygon's area and its perimeter.
+///
+/// # Errors
+///
+/// If the mask has more than one slice, or the device has failed.
 pub fn contours(mask: &DeviceArray, limit: usize) -> Result<Paths> {
     if mask.shape()[2] > 1 {
         return Err(Error::Mismatch("contours need a 2D image; a volume has an isosurface".into()));

@@ -2,13 +2,13 @@ use cubecl::prelude::*;
 
 use crate::{DeviceArray, Result};
 
-/// Lines of voxels, as two lists.
+/// Lines of voxels, as a [list](crate::features) of the lines and a list of their points.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Paths {
     /// A row for each path, which starts with its sample, channel, first point and number of points.
     pub rows: DeviceArray,
-    /// ZYX or YX.
+    /// A row for each point, with its ZYX or YX.
     pub points: DeviceArray,
 }
 

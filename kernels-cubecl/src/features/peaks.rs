@@ -18,7 +18,7 @@ use crate::{
 const UNDECIDED: u8 = 1;
 const ACCEPTED: u8 = 2;
 
-/// scikit-image's `peak_local_max`.
+/// Finds local maxima, as scikit-image's `peak_local_max` does.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct PeakFinder {
@@ -30,25 +30,31 @@ pub struct PeakFinder {
 }
 
 impl PeakFinder {
-    /// PeakFinder that lie at least `distance` apart along some axis, and `margin` from the edge.
+    /// Finds peaks that lie at least `distance` apart along some axis, and `margin` from the edge.
     pub fn new(distance: u16, margin: u16) -> Self {
         Self { distance, margin, absolute: None, relative: None, limit: usize::MAX }
     }
 
-    /// A peak is above `absolute`, or else the channel's least value, and above `relative` times its greatest.
+    /// Keeps only peaks above `absolute`, or else above the channel's least value, and above
+    /// `relative` times its greatest.
     pub fn thresholds(self, absolute: Option<f64>, relative: Option<f64>) -> Self {
         Self { absolute, relative, ..self }
     }
 
-    /// Keeps only the highest in each channel.
+    /// Keeps only the `limit` highest peaks of each channel.
     pub fn limit(self, limit: usize) -> Self {
         Self { limit, ..self }
     }
 
-    /// A list of sample, channel, position and value, with each channel's highest first.
+    /// A [list](crate::features) of each peak's sample, channel, position and value, with each
+    /// channel's highest first. It waits for the device.
     ///
-    /// `greatest` is the maximum filter of the `f32` `image` over `2·distance + 1`, and `summary`
-    /// has its extremes. All are relative to `offsets`, as [`centre`](crate::precision::centre) gives them.
+    /// `greatest` is the maximum filter of `image` over `2·distance + 1`, and `summary` has its
+    /// extremes. All are relative to `offsets`, as [`centre`](crate::precision::centre) gives them.
+    ///
+    /// # Errors
+    ///
+    /// If an array is not `f32` or its shape does not fit the image, or the device has failed.
     pub fn launch(
         self,
         [image, greatest, summary, offsets]: [&DeviceArray; 4],
@@ -134,7 +140,8 @@ impl PeakFinder {
     }
 }
 
-/// A threshold that is not given is NaN.
+/// What a peak must exceed, and how far it must be from the edge. A threshold that is not given is
+/// NaN.
 #[derive(CubeType, CubeLaunch)]
 struct PeakLimits {
     absolute: f64,
@@ -173,7 +180,7 @@ fn find_candidates(
 }
 
 /// Rejects each candidate that has an accepted one before it and within `reach`. Such two are
-/// equally high, so C order is also the order of score.
+/// equally high, so C order is also the order of height.
 #[cube(launch_unchecked)]
 fn suppress_neighbours(candidates: &[u32], states: &mut [u8], grid: VoxelGrid, reach: i32) {
     let (len, cube_size) = (candidates.len() as u32, cube::size());

@@ -12,7 +12,7 @@ use crate::{
 /// The key of a candidate that is out.
 pub(super) const REJECTED: u64 = u64::MAX;
 
-/// Keys ascend by channel, and within one as `score` falls.
+/// A sort key that ascends by channel, and within one as `score` falls.
 #[cube]
 pub(super) fn rank_key(channel: u32, score: u32) -> u64 {
     ((channel as u64) << 32) | !score as u64

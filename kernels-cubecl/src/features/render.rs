@@ -8,7 +8,13 @@ use crate::{
     walk::{VoxelGrid, items, spread},
 };
 
-/// RGB from 0 to 1 for each channel of ids. 0 is black, and neighbouring ids differ widely in hue.
+/// RGB from 0 to 1 for each channel of `ids`. The id 0 is black, and neighbouring ids differ widely
+/// in hue.
+///
+/// # Errors
+///
+/// If the colours, which are three `f32` for each voxel, are too many for an array or for the
+/// device.
 pub fn colorize(ids: &DeviceArray) -> Result<DeviceArray> {
     let (client, mut shape) = (ids.client(), ids.shape());
     shape[1] = shape[1].saturating_mul(3);
@@ -29,8 +35,12 @@ pub fn colorize(ids: &DeviceArray) -> Result<DeviceArray> {
     Ok(colours)
 }
 
-/// `u32` of `shape`, with 1 on the points of each channel's first path, 2 on those of its second,
-/// and so on. Where paths meet, the later wins. `rows` and `points` are those of [`Paths`](super::Paths).
+/// A `u32` array of `shape`, with 1 on the points of each channel's first path, 2 on those of its
+/// second, and so on. Where paths meet, the later wins. Points outside the array are left out.
+///
+/// # Errors
+///
+/// Unless `rows` and `points` have the types and columns of [`Paths`](super::Paths).
 pub fn draw_paths(
     rows: &DeviceArray,
     points: &DeviceArray,

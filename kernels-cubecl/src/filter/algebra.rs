@@ -4,11 +4,11 @@ use cubecl::prelude::*;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Algebra {
-    /// Their sum, weighted by the taps.
+    /// The sum of the voxels, weighted by the taps.
     Sum,
-    /// The least of those whose tap is not 0.
+    /// The least of the voxels whose tap is not 0.
     Least,
-    /// The greatest of those.
+    /// The greatest of the voxels whose tap is not 0.
     Greatest,
 }
 

@@ -21,7 +21,7 @@ use crate::{
 
 /// Beyond this radius, a march's partial sums no longer fit in registers.
 pub(super) const MAX_RADIUS: usize = 12;
-/// A GPU's unit has registers for about this many of them.
+/// A GPU's unit has registers for about this many partial sums.
 const GPU_SUMS: usize = 136;
 /// So few units fit on a GPU that each must ask for several rows to keep the memory busy.
 const GPU_ROWS_AT_ONCE: usize = 4;
@@ -29,19 +29,19 @@ const GPU_ROWS_AT_ONCE: usize = 4;
 /// All that specialises the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Blueprint {
-    /// 0 for z, or 1 for y.
+    /// The axis of the march: 0 for z, or 1 for y.
     pub axis: usize,
     pub radius: usize,
     pub x_radius: usize,
     /// The input's channels that are taken together.
     pub group: usize,
-    /// It makes values of a group's voxels. It is `Stack` unless `x_radius` is 0.
+    /// What makes values of a group's voxels. It is `Stack` unless `x_radius` is 0.
     pub before: Formula,
     /// The value that each filter takes.
     pub sources: &'static [usize],
     /// Whether the filters have the same taps.
     pub is_alike: bool,
-    /// It makes the output's channels of the filters' results.
+    /// What makes the output's channels of the filters' results.
     pub after: Formula,
     pub border: Border,
     pub algebra: Algebra,
@@ -128,7 +128,7 @@ fn cumulated(mut taps: Vec<f64>) -> Vec<f64> {
 }
 
 impl Bank {
-    /// It asks for `taps(draw, filter, axis)` along each axis whose radius is not 0.
+    /// A bank with `taps(draw, filter, axis)` along each axis whose radius is not 0.
     pub fn new<D: PartialEq>(
         table: &Table,
         mut blueprint: Blueprint,
@@ -155,7 +155,8 @@ impl Bank {
         Self { blueprint, taps: table.records(draws, record) }
     }
 
-    /// A sample without a draw is copied by a single filter. Otherwise its result is unspecified.
+    /// Filters an `f32` array. A single filter copies a sample without a draw, and several leave
+    /// its result unspecified.
     pub fn launch(&self, input: &DeviceArray) -> Result<DeviceArray> {
         input.expect_f32("a filter")?;
         let (client, mut shape, blueprint) = (input.client(), input.shape(), self.blueprint);

@@ -12,14 +12,14 @@ use crate::{
 /// The bits of a cell whose eight corners are all present.
 const ALL: u32 = 0xff;
 
-/// How the voxels of a cell become one.
+/// How [`downsample`] makes one voxel of the voxels of a cell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Pooling {
-    /// Their mean. That of integers is exact, and rounded to the nearest with halves going up.
-    /// A mean of floats leaves out NaNs and infinities.
+    /// The mean. That of integers is exact, and rounded to the nearest with halves going up. A mean
+    /// of floats leaves out NaNs and infinities.
     Mean,
-    /// The most frequent of them, and the least such. Only for integers.
+    /// The most frequent value, and the least such. It is only for integers.
     Mode,
 }
 
@@ -27,22 +27,33 @@ pub enum Pooling {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Gaps<'a> {
-    /// No others.
+    /// No other voxel is missing.
     None,
-    /// Those with these bytes. A mean that happens to equal them becomes the next value of its type.
+    /// The voxels with these bytes are missing. A mean that happens to equal them becomes the next
+    /// value of its type.
     Nodata(&'a [u8]),
-    /// Those where this channel is 0, but for that channel's own.
+    /// The voxels where this channel is 0 are missing, in all other channels.
     Alpha(usize),
 }
 
 /// Halves Z, Y and X, rounding up: each voxel stands for a cell of 2 × 2 × 2, in the same type.
 ///
 /// At an odd edge, and along an axis of length 1, a cell has only the voxels that exist.
+///
+/// # Errors
+///
+/// If the mode is asked of floats.
 pub fn downsample(input: &DeviceArray, reduction: Pooling) -> Result<DeviceArray> {
     downsample_present(input, reduction, Gaps::None)
 }
 
-/// As [`downsample`], leaving out `gaps`. A cell of nothing but missing voxels gives one of them.
+/// Halves Z, Y and X as [`downsample`] does, but leaves out `gaps`. A cell of nothing but missing
+/// voxels gives one of them.
+///
+/// # Errors
+///
+/// If the mode is asked of floats, a nodata has not the size of a voxel, or the alpha channel does
+/// not exist.
 pub fn downsample_present(
     input: &DeviceArray,
     reduction: Pooling,
@@ -237,7 +248,7 @@ fn mean_of_eight<T: Numeric, Whole: Int>(cell: &Array<T>) -> T {
     T::cast_from(eighths + (remainders >> three))
 }
 
-/// By midpoints, which cannot overflow, and leave a constant as it is.
+/// The mean by midpoints, which cannot overflow, and leave a constant as it is.
 #[cube]
 fn float_mean<T: Numeric, Real: Float>(cell: &Array<T>, present: u32) -> T {
     let near = midpoint::<Real>(pair::<T, Real>(cell, 0usize), pair::<T, Real>(cell, 2usize));

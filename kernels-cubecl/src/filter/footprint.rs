@@ -13,7 +13,7 @@ use crate::{
     walk::{Access, VoxelGrid, Walk, WalkPlan, vector_size},
 };
 
-/// A filter that is not separable.
+/// A filter under a footprint of any shape, for one that is not separable.
 #[derive(Clone, Debug)]
 pub struct FootprintFilter {
     rows: Records,
@@ -23,8 +23,9 @@ pub struct FootprintFilter {
 }
 
 impl FootprintFilter {
-    /// Taps of 1. A sample's shape is its `rows`: each is an offset along z and y, and how far it
-    /// reaches to either side along x. That is cut to `reach`, which specialises the kernel.
+    /// A filter whose taps are all 1. A draw's footprint is its `rows`: each is an offset along z
+    /// and y, and how far the row reaches to either side along x. That is cut to `reach`, which
+    /// specialises the kernel.
     pub fn new<D: PartialEq>(
         table: &Table,
         reach: usize,
@@ -40,8 +41,8 @@ impl FootprintFilter {
         Self { rows: table.records(draws, record), reach, border, is_weighted: false }
     }
 
-    /// Any `taps`, each a ZYX offset and a weight. Those at one offset add up, and those that lie
-    /// beyond `reach` along x are left out.
+    /// A filter with any `taps`, each a ZYX offset and a weight. Taps at one offset add up, and
+    /// those beyond `reach` along x are left out.
     pub fn weighted<D: PartialEq>(
         table: &Table,
         reach: usize,
@@ -67,7 +68,11 @@ impl FootprintFilter {
         Self { rows: table.records(draws, record), reach, border, is_weighted: true }
     }
 
-    /// Filters an `f32` array.
+    /// Filters `input`, and combines the voxels under the taps by `algebra`.
+    ///
+    /// # Errors
+    ///
+    /// If `input` is not `f32`, or the draws are for another number of samples.
     pub fn launch(&self, input: &DeviceArray, algebra: Algebra) -> Result<DeviceArray> {
         input.expect_f32("a filter")?;
         let (client, shape, output) = (input.client(), input.shape(), input.empty_like()?);

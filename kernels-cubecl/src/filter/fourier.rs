@@ -19,10 +19,10 @@ use crate::{
 /// Beyond this, the products of a pass cost more than another pass.
 const MAX_JOINED_FACTOR: usize = 8;
 
-/// `numpy.fft.fftn` over the spatial axes.
+/// The discrete Fourier transform over the spatial axes, as `numpy.fft.fftn` has it.
 ///
-/// Swap the real and the imaginary part before and after, and it is the inverse times the number
-/// of voxels.
+/// Swap the real and the imaginary part before and after, and it is the inverse times the number of
+/// voxels.
 #[derive(Clone, Debug)]
 pub struct Fourier {
     /// The roots of unity along each axis, in a single record.
@@ -31,7 +31,7 @@ pub struct Fourier {
 }
 
 impl Fourier {
-    /// For arrays of the ZYX `lengths`.
+    /// A transform for arrays of the ZYX `lengths`.
     pub fn new(table: &Table, lengths: [usize; 3]) -> Self {
         let root = |axis: usize, index: usize| {
             let (sin, cos) = libm::sincos(-TAU * index as f64 / lengths[axis] as f64);
@@ -41,7 +41,11 @@ impl Fourier {
         Self { roots, lengths }
     }
 
-    /// Takes and gives the real and the imaginary part, as `f32`.
+    /// Transforms a complex array, which it takes and gives as its real and its imaginary part.
+    ///
+    /// # Errors
+    ///
+    /// Unless both parts are `f32` of one shape, with the lengths that were given.
     pub fn launch(&self, real: &DeviceArray, imaginary: &DeviceArray) -> Result<[DeviceArray; 2]> {
         let (client, [samples, channels, ..]) = (real.client(), real.shape());
         let [depth, height, width] = self.lengths;
@@ -107,7 +111,7 @@ fn factors(mut rest: usize) -> impl Iterator<Item = usize> {
     })
 }
 
-/// It merges `factor` transforms of length `done` into each one of length `merged`.
+/// A pass that merges `factor` transforms of length `done` into each one of length `merged`.
 #[derive(CubeType, CubeLaunch)]
 struct StockhamPass {
     vectors: u32,
@@ -119,7 +123,7 @@ struct StockhamPass {
     by_done: FastDivmod<u32>,
     by_merged: FastDivmod<u32>,
     factor: u32,
-    /// Between the terms of a sum, along the axis.
+    /// The distance between the terms of a sum, along the axis.
     gap: u32,
     /// How many merged transforms a line has.
     blocks: u32,

@@ -10,9 +10,10 @@ use crate::{
 #[derive(CubeType)]
 pub(super) struct Halo {
     column: u32,
-    /// Of the neighbouring voxels, or of the neighbouring vectors if whole ones are read.
+    /// The indices of the neighbouring voxels, or of the neighbouring vectors if whole ones are
+    /// read.
     indices: Sequence<u32>,
-    /// Whether each stands in the row as it is, unchanged by the border.
+    /// Whether each neighbour stands in the row as it is, unchanged by the border.
     are_plain: Sequence<bool>,
     #[cube(comptime)]
     size: usize,
@@ -27,7 +28,7 @@ fn unit(size: usize, lanes: usize, border: Border) -> usize {
 
 #[cube]
 impl Halo {
-    /// For a window of `size` voxels, of which `size / 2` lie before its centre.
+    /// The halo of a window of `size` voxels, of which `size / 2` lie before its centre.
     pub fn new<N: Size>(
         column: u32,
         width: u32,
@@ -73,7 +74,8 @@ impl Halo {
         self.around::<N>(vectors[(row + self.column) as usize], vectors, voxels, row)
     }
 
-    /// The same where that vector is already read.
+    /// The vector `centre`, which was read from the row at `row`, shifted to each place in the
+    /// window.
     pub fn around<N: Size>(
         &self,
         centre: Vector<f32, N>,

@@ -9,7 +9,8 @@ use crate::walk::{Access, WalkPlan, is_cpu};
 const GPU_UNITS: usize = 1 << 17;
 const CPU_STEPS: usize = 128;
 
-/// Strides and columns count vectors. The *cross* axis is the one that is neither x nor marched along.
+/// The marches over an array. Strides and columns count vectors. The *cross* axis is the one that
+/// is neither x nor marched along.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct Marches {
     channels: FastDivmod<u32>,
@@ -46,7 +47,8 @@ impl Marches {
         Self::plan_for(client, shape, axis, lanes, 1)
     }
 
-    /// The same where a unit keeps so many `sums`. The more, the fewer units a GPU holds at once.
+    /// Marches along `axis` in which a unit keeps so many `sums`. The more, the fewer units a GPU
+    /// holds at once.
     pub fn plan_for(
         client: &Client,
         [samples, channels, depth, height, width]: [usize; 5],

@@ -20,7 +20,8 @@ const MAX_NETWORK_WINDOW: usize = 125;
 /// A GPU's unit has registers for about this many values of windows.
 const GPU_WINDOW_VALUES: usize = 64;
 
-/// `scipy.ndimage.median_filter`. A NaN sorts beyond the infinity of its sign.
+/// A median filter, as `scipy.ndimage.median_filter` has it. A NaN sorts beyond the infinity of its
+/// sign.
 #[derive(Clone, Debug)]
 pub struct Median {
     sizes: Records,
@@ -30,7 +31,8 @@ pub struct Median {
 }
 
 impl Median {
-    /// One ZYX window for all samples that are `chosen`. Up to 5³ it is far faster than [`varied`](Self::varied).
+    /// A filter with one ZYX window for all samples that are `chosen`. Up to 5³ it is far faster
+    /// than [`varied`](Self::varied).
     pub fn fixed(table: &Table, size: [u8; 3], chosen: &[bool], border: Border) -> Self {
         let sizes: Vec<_> = chosen.iter().map(|chosen| chosen.then_some(size)).collect();
         let size = size.map(|length| usize::from(length.max(1)));
@@ -38,13 +40,17 @@ impl Median {
         Self { compiled, ..Self::varied(table, &sizes, border) }
     }
 
-    /// Each sample has its own ZYX window.
+    /// A filter in which each sample has its own ZYX window.
     pub fn varied(table: &Table, sizes: &[Option<[u8; 3]>], border: Border) -> Self {
         let sizes = table.records(sizes, |size| size.map(|length| length.max(1).into()));
         Self { sizes, compiled: None, border }
     }
 
-    /// Filters an `f32` array.
+    /// Filters `input`.
+    ///
+    /// # Errors
+    ///
+    /// If `input` is not `f32`, or the windows are for another number of samples.
     pub fn launch(&self, input: &DeviceArray) -> Result<DeviceArray> {
         input.expect_f32("a median filter")?;
         let (client, shape, output) = (input.client(), input.shape(), input.empty_like()?);

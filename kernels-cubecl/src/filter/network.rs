@@ -3,7 +3,7 @@
 
 use cubecl::prelude::*;
 
-/// Wires are numbered: first the inputs, then a wire for each gate.
+/// A network of gates. Its wires are numbered: first the inputs, then a wire for each gate.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct SortingNetwork {
     inputs: usize,

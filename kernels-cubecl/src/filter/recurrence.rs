@@ -6,7 +6,8 @@ use crate::{
     walk::{Access, Walk, WalkPlan},
 };
 
-/// Along an axis, `out[i] = own·x[i] + carried·roll(out[i − 1], shift)`, from `out[0] = x[0]`.
+/// A recursive filter along one axis: `out[i] = own·x[i] + carried·roll(out[i − 1], shift)`, from
+/// `out[0] = x[0]`.
 #[derive(Clone, Debug)]
 pub struct Recurrence {
     records: Records,
@@ -15,8 +16,8 @@ pub struct Recurrence {
 }
 
 impl Recurrence {
-    /// For arrays of the ZYX `lengths`, along `axis`, where z is 0. `terms` gives a draw's `own`,
-    /// its `carried`, and its ZYX `shift`, whose entry for `axis` does not count.
+    /// A filter for arrays of the ZYX `lengths`, along `axis`, where z is 0. `terms` gives a draw's
+    /// `own`, its `carried`, and its ZYX `shift`, whose entry for `axis` does not count.
     pub fn new<D: PartialEq>(
         table: &Table,
         lengths: [usize; 3],
@@ -34,7 +35,11 @@ impl Recurrence {
         Self { records, lengths, axis }
     }
 
-    /// Filters an `f32` array.
+    /// Filters `input`.
+    ///
+    /// # Errors
+    ///
+    /// Unless `input` is `f32` of the lengths and samples that were given.
     pub fn launch(&self, input: &DeviceArray) -> Result<DeviceArray> {
         let (client, [samples, channels, ..]) = (input.client(), input.shape());
         let [depth, height, width] = self.lengths;
@@ -76,7 +81,7 @@ fn across(axis: usize) -> [usize; 2] {
     [[1, 2], [0, 2], [0, 1]][axis]
 }
 
-/// The lists have the recurrence's axis first.
+/// The lines that follow the roll. The lists have the recurrence's axis first.
 #[derive(CubeType, CubeLaunch)]
 struct RolledLines {
     channels: FastDivmod<u32>,
@@ -87,7 +92,7 @@ struct RolledLines {
 
 #[cube]
 impl RolledLines {
-    /// Both terms are less than the axis' length.
+    /// `index + shift`, wrapped around `axis`. Both are less than its length.
     fn wrapped(&self, index: u32, shift: u32, #[comptime] axis: usize) -> u32 {
         index + shift - select(index + shift >= self.lengths[axis], self.lengths[axis], 0u32)
     }

@@ -21,7 +21,7 @@ enum Routine {
     Gather(Gather),
 }
 
-/// Along one axis, for any radius.
+/// A pass along one axis, for any radius.
 #[derive(Clone, Debug)]
 struct Gather {
     taps: Records,
@@ -73,7 +73,11 @@ impl SeparablePass {
         routines.into_iter().map(Self).collect()
     }
 
-    /// Filters an `f32` array.
+    /// Filters `input`.
+    ///
+    /// # Errors
+    ///
+    /// If `input` is not `f32`, or the draws are for another number of samples.
     pub fn launch(&self, input: &DeviceArray) -> Result<DeviceArray> {
         match &self.0 {
             Routine::March(bank) => bank.launch(input),

@@ -8,22 +8,27 @@ use crate::{
     walk::{Walk, vector_size},
 };
 
-/// `x + strength · Σ(x − neighbour)`, over the face neighbours that lie inside the array.
+/// Sharpens by `x + strength · Σ(x − neighbour)`, over the face neighbours that lie inside the
+/// array.
 #[derive(Clone, Debug)]
 pub struct SharpenFilter(Records);
 
 impl SharpenFilter {
-    /// Each sample has its own strength.
+    /// A filter with each sample's own strength.
     pub fn new(table: &Table, strengths: &[Option<f64>]) -> Self {
         Self(table.records(strengths, |&strength| [strength, 1.0].map(word)))
     }
 
-    /// The Laplacian instead, which is `Σ(neighbour − x)` alone, of the samples that have a draw.
+    /// A filter that gives the Laplacian `Σ(neighbour − x)` of the samples that have a draw.
     pub fn laplacian<D: PartialEq>(table: &Table, draws: &[Option<D>]) -> Self {
         Self(table.records(draws, |_| [-1.0, 0.0].map(word)))
     }
 
-    /// Sharpens an `f32` array.
+    /// Filters `input`.
+    ///
+    /// # Errors
+    ///
+    /// If `input` is not `f32`, or the draws are for another number of samples.
     pub fn launch(&self, input: &DeviceArray) -> Result<DeviceArray> {
         input.expect_f32("sharpening")?;
         let (client, shape, output) = (input.client(), input.shape(), input.empty_like()?);

@@ -1,11 +1,12 @@
 use super::bank::{Bank, Blueprint, MAX_RADIUS};
 use crate::{Border, DeviceArray, Rank, Result, Table, combine::Formula};
 
-/// The structure tensor in a launch for each axis and stage, but for x, with the `reflect` border.
+/// The structure tensor of whole images, with the `reflect` border. Its gradient and its window
+/// each take a launch for each axis but x.
 #[derive(Clone, Debug)]
 pub struct StructureTensorFilter(Vec<Bank>);
 
-/// Which of a structure tensor's filters is asked for.
+/// Which of a structure tensor's filters the taps are asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names are the documentation")]
 pub enum TensorTaps {
@@ -15,7 +16,8 @@ pub enum TensorTaps {
 }
 
 impl StructureTensorFilter {
-    /// The gradient's and the window's ZYX radii specialise it. With one above 12 there is none.
+    /// A filter with `taps(draw, filter, axis)`, which is specialised for the gradient's and the
+    /// window's ZYX radii. It is `None` if a radius is above 12.
     pub fn new<D: PartialEq>(
         table: &Table,
         rank: Rank,
@@ -66,7 +68,12 @@ impl StructureTensorFilter {
         Some(Self(banks))
     }
 
-    /// The upper triangle for each channel of an `f32` array. Every sample must have a draw.
+    /// The tensor's upper triangle for each channel of `input`. It is unspecified for a sample
+    /// without a draw.
+    ///
+    /// # Errors
+    ///
+    /// If `input` is not `f32`, or the draws are for another number of samples.
     pub fn launch(&self, input: &DeviceArray) -> Result<DeviceArray> {
         self.0.iter().try_fold(input.clone(), |array, bank| bank.launch(&array))
     }

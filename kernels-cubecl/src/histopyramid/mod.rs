@@ -20,10 +20,13 @@ use crate::{
     walk::{items, spread},
 };
 
-/// The index that stands for no element.
+/// The index that a [`HistoPyramid`] gives where there is no element.
 pub const NONE: u32 = u32::MAX;
 
-/// A pyramid over the elements of an array, in C order. It lives in a scratch.
+/// A tree of sums over the elements of an array, in C order, in which each element has some number
+/// of *outputs*.
+///
+/// It lives in a [`Scratch`], and only the thread that built it can use it.
 #[derive(Debug)]
 pub struct HistoPyramid<'a> {
     pyramid: Pyramid,
@@ -34,17 +37,21 @@ pub struct HistoPyramid<'a> {
 }
 
 impl<'a> HistoPyramid<'a> {
-    /// The scratch that [`of_selection`](Self::of_selection) needs for `len` elements.
+    /// The bytes of scratch that [`of_selection`](Self::of_selection) needs for `len` elements.
     pub fn selection_scratch_bytes(len: usize) -> usize {
         selection_needs(len).bytes()
     }
 
-    /// The scratch that [`of_counts`](Self::of_counts) needs for `len` elements.
+    /// The bytes of scratch that [`of_counts`](Self::of_counts) needs for `len` elements.
     pub fn counts_scratch_bytes(len: usize) -> usize {
         counts_needs(len).bytes()
     }
 
-    /// For compaction: each selected element has one output.
+    /// Builds a pyramid for compaction, in which each selected element has one output.
+    ///
+    /// # Errors
+    ///
+    /// If the selection does not suit the type of `values`, or the scratch is too small.
     pub fn of_selection(
         values: &DeviceArray,
         selection: Selection,
@@ -56,7 +63,11 @@ impl<'a> HistoPyramid<'a> {
         Ok(Self { pyramid, mask: Some(mask), len: values.len(), scratch: PhantomData })
     }
 
-    /// For expansion: each element, a `u32`, has as many outputs as it says.
+    /// Builds a pyramid for expansion, in which each element has as many outputs as its value says.
+    ///
+    /// # Errors
+    ///
+    /// If `counts` is not `u32`, or the scratch is too small.
     pub fn of_counts(counts: &DeviceArray, scratch: &'a mut Scratch) -> Result<Self> {
         counts.expect_u32("an expansion")?;
         let [words] = scratch.split(counts.client(), counts_needs(counts.len()))?;
@@ -70,6 +81,11 @@ impl<'a> HistoPyramid<'a> {
     }
 
     /// Lists each output's element in `sources`, and in `ranks` which of that element's outputs it is.
+    ///
+    /// # Errors
+    ///
+    /// If the arrays are not distinct `u32` arrays of one shape, or another thread built the
+    /// pyramid.
     pub fn emit(&self, sources: &DeviceArray, ranks: Option<&DeviceArray>) -> Result<Total> {
         let (client, capacity) = (sources.client(), sources.len());
         sources.expect_u32("an expansion")?;
@@ -94,7 +110,12 @@ impl<'a> HistoPyramid<'a> {
         Ok(self.pyramid.total.within(capacity))
     }
 
-    /// The element of each output in `keys`, or [`NONE`] where there is no such output.
+    /// The element of each output whose number is in `keys`, or [`NONE`] where there is no such
+    /// output.
+    ///
+    /// # Errors
+    ///
+    /// If `keys` is not `u32`, or another thread built the pyramid.
     pub fn find(&self, keys: &DeviceArray) -> Result<DeviceArray> {
         keys.expect_u32("a search")?;
         keys.expect_on("a search", self.pyramid.client())?;
@@ -109,14 +130,20 @@ impl<'a> HistoPyramid<'a> {
     }
 
     /// Cuts a selection into as many equal samples as there are `randoms`, and draws one selected
-    /// element from each, evenly. It gives the index within the sample, or [`NONE`].
+    /// element from each, uniformly. It gives the index within the sample, or [`NONE`].
     ///
     /// Each of `randoms` is a uniform `u32`.
+    ///
+    /// # Errors
+    ///
+    /// If the pyramid is of counts or another thread built it, `randoms` is not `u32`, or their
+    /// number does not divide the elements.
     pub fn draw(&self, randoms: &DeviceArray) -> Result<DeviceArray> {
         self.draw_many(randoms, 1)
     }
 
-    /// The same where each sample has `count` neighbouring draws, which is at least 1.
+    /// Draws `count` elements from each sample, with that many neighbouring `randoms`. `count` is
+    /// at least 1.
     pub(crate) fn draw_many(&self, randoms: &DeviceArray, count: usize) -> Result<DeviceArray> {
         randoms.expect_u32("a draw")?;
         randoms.expect_on("a draw", self.pyramid.client())?;

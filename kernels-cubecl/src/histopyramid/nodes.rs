@@ -1,7 +1,7 @@
 //! A pyramid's layout in memory, how it is built, and how it is walked.
 //!
 //! A node has five children, and holds the four sums that separate them. Three levels form a
-//! *group* of 125 items, which one team builds and whose sums count from the group's start. The
+//! *group* of 125 items, which one plane builds and whose sums count from the group's start. The
 //! groups' totals, the *sideband*, are the items of the next stage.
 
 use std::iter;
@@ -45,7 +45,7 @@ impl Pyramid {
         stages(items).sum::<usize>().saturating_mul(GROUP_WORDS as usize + 1)
     }
 
-    /// Builds it in `words`. With `counts_bits`, an item counts as many as it has set bits.
+    /// Builds a pyramid in `words`. With `counts_bits`, an item counts as many as it has set bits.
     pub fn build(counts: &DeviceArray, counts_bits: bool, words: DeviceArray) -> Result<Self> {
         assert_eq!(words.len(), Self::words(counts.len()));
         let (client, total) = (counts.client(), Total::new(counts.client())?);
@@ -58,7 +58,7 @@ impl Pyramid {
             let nodes = list(front, groups * GROUP_WORDS as usize);
             let sideband = list(back, groups);
             let (cubes, units) = spread(client, groups * plane::size_on(client) as usize);
-            // SAFETY: each group has its nodes and its total, and reads of items are checked.
+            // SAFETY: each group has its nodes and its total, `total` has its word, and reads of items are checked.
             unsafe {
                 build_stage::launch_unchecked(
                     client,

@@ -18,7 +18,8 @@ const LEVELS: u32 = 256;
 /// The curve of a tile whose voxels are all missing.
 const NO_CURVE: u32 = u32::MAX;
 
-/// OpenCV's CLAHE for 8 bits, and the same in 3D. Values are rounded to 256 levels within a range.
+/// Contrast-limited adaptive histogram equalisation, as OpenCV has it for 8 bits, and also in 3D.
+/// Values are rounded to 256 levels within a range.
 ///
 /// Missing voxels stay, and are left out of the histograms.
 #[derive(Clone, Debug)]
@@ -31,8 +32,8 @@ pub struct ClaheFilter {
 }
 
 impl ClaheFilter {
-    /// For arrays of ZYX `lengths` that are cut into so many `tiles`. Each sample has a clip limit,
-    /// as a multiple of a flat histogram's height. A limit of 0 clips nothing.
+    /// A filter for arrays of ZYX `lengths` that are cut into so many `tiles`. Each sample has a
+    /// clip limit, as a multiple of a flat histogram's height. A limit of 0 clips nothing.
     pub fn new(table: &Table, lengths: [usize; 3], tiles: [u8; 3], limits: &[f64]) -> Self {
         let tiles = tiles.map(|count| usize::from(count.max(1)));
         // If any axis must be padded, OpenCV pads them all.
@@ -48,7 +49,13 @@ impl ClaheFilter {
         Self { caps: table.records(&limits, cap), lengths, tiles, tile }
     }
 
-    /// Equalises an `f32` array. Each channel's range is that of its summary in `ranges`.
+    /// Equalises `image`. Each channel's range is that of its
+    /// [summary](crate::statistics::summarise) in `ranges`.
+    ///
+    /// # Errors
+    ///
+    /// Unless `image` is `f32` of the lengths and samples that were given, and `ranges` has a
+    /// summary for each channel.
     pub fn launch(&self, image: &DeviceArray, ranges: &DeviceArray) -> Result<DeviceArray> {
         let (client, [samples, channels, ..], [z, y, x]) =
             (image.client(), image.shape(), self.lengths);

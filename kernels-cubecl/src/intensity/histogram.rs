@@ -1,7 +1,8 @@
 //! Each channel's histogram as scikit-image bins it, and what follows from it.
 //!
 //! A channel of whole numbers that span at most 2^16 values has a bin for each, and any other has
-//! 256 between its extremes. Missing voxels are left out. Crews count parts of a channel into bins of their own.
+//! 256 between its extremes. Missing voxels are left out. Cubes count parts of a channel into bins
+//! of their own.
 
 use cubecl::prelude::*;
 
@@ -20,7 +21,12 @@ const FLOAT_BINS: u32 = 256;
 const LEAST_PART: usize = 1 << 15;
 const MAX_PARTS: usize = 64;
 
-/// `threshold_otsu` of each channel of `f32`, as `[N, C, 1, 1, 1]`. `summary` has their extremes.
+/// Each channel's threshold by scikit-image's `threshold_otsu`, as `[N, C, 1, 1, 1]`.
+///
+/// # Errors
+///
+/// Unless `image` is `f32`, and `summary` has a [summary](crate::statistics::summarise) for each
+/// channel.
 pub fn otsu(image: &DeviceArray, summary: &DeviceArray) -> Result<DeviceArray> {
     let (client, [samples, channels, ..]) = (image.client(), image.shape());
     let thresholds = DeviceArray::empty(client, F32, [samples, channels, 1, 1, 1])?;
@@ -32,15 +38,26 @@ pub fn otsu(image: &DeviceArray, summary: &DeviceArray) -> Result<DeviceArray> {
     Ok(thresholds)
 }
 
-/// `equalize_hist` of each channel, from the same.
+/// Equalises each channel's histogram, as scikit-image's `equalize_hist` does.
+///
+/// # Errors
+///
+/// Unless `image` is `f32`, and `summary` has a [summary](crate::statistics::summarise) for each
+/// channel.
 pub fn equalize(image: &DeviceArray, summary: &DeviceArray) -> Result<DeviceArray> {
     let Some(histograms) = cumulate(image, summary)? else { return image.empty_like() };
     translate(image, histograms(), None)
 }
 
-/// `match_histograms` of each channel to the same channel of `reference`, which has any lengths.
+/// Gives each channel of `image` the histogram of the same channel of `reference`, as
+/// scikit-image's `match_histograms` does. The two may differ in their lengths.
 ///
-/// Each is an array and its summary. Values are binned as for [`equalize`].
+/// Values are binned as for [`equalize`].
+///
+/// # Errors
+///
+/// Unless both are `f32` with the same samples and channels, each comes with its
+/// [summary](crate::statistics::summarise), and the reference has voxels.
 pub fn match_histogram(
     [image, summary]: [&DeviceArray; 2],
     [reference, reference_summary]: [&DeviceArray; 2],
@@ -136,7 +153,7 @@ struct Binning {
 
 #[cube]
 impl Binning {
-    /// In bins from the first centre, and never beyond the last. A NaN gives 0.
+    /// Where `value` lies, in bins from the first centre, and never beyond the last. A NaN gives 0.
     fn position(&self, value: f32, inset: f32) -> f32 {
         let position = (value - self.least) * self.per_unit - inset;
         let last = (self.count - 1) as f32;
@@ -146,6 +163,7 @@ impl Binning {
 
 #[cube]
 impl Histograms {
+    /// The bins of `channel`, which are at most `MAX_BINS` whatever its summary holds.
     fn binning(&self, channel: u32) -> Binning {
         let least = self.summary[channel as usize * SUMMARY_LEN + MINIMUM];
         let span = self.summary[channel as usize * SUMMARY_LEN + MAXIMUM] - least;
@@ -241,7 +259,7 @@ fn merge(histograms: &Histograms) {
     }
 }
 
-/// Each member tries a stretch of the bins.
+/// Finds Otsu's threshold. Each unit tries a stretch of the bins.
 #[cube(launch_unchecked)]
 fn split(histograms: &Histograms, thresholds: &mut [f32]) {
     for channel in cube::tasks(histograms.channels) {

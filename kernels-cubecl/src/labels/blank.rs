@@ -6,9 +6,11 @@ use crate::{
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 
-/// `values`, of any type, with 0 wherever `mask` is not 0.
+/// A copy of `values`, of any type, with 0 wherever `mask` is not 0.
 ///
-/// The mask is `f32`, and has the same shape or only one channel.
+/// # Errors
+///
+/// Unless `mask` is `f32`, and has the same shape or differs only in having one channel.
 pub fn blank(values: &DeviceArray, mask: &DeviceArray) -> Result<DeviceArray> {
     let (client, [samples, channels, depth, height, width]) = (values.client(), values.shape());
     let own_channels = if mask.shape()[1] == 1 { 1 } else { channels };

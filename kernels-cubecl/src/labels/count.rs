@@ -6,7 +6,7 @@ use crate::{
     walk::{Access, Walk, WalkPlan},
 };
 
-/// Up to here, a team's sum in `f32` is exact.
+/// One plane makes each count, which would be slow for a larger sample.
 const MAX_VOXELS: usize = 1 << 24;
 
 /// Two ids, and then 1 if all others count in their place.
@@ -18,9 +18,12 @@ fn words_of(matched: &Match) -> [i64; 3] {
     }
 }
 
-/// Counts each sample's voxels under each of `matches`, as `[N, 1, 1, 1, matches]` of `u32`.
+/// Counts each sample's voxels under each of `matches`, as `[N, 1, 1, 1, matches]` of `u32`. It is
+/// for many small samples.
 ///
-/// It is for many small samples, of at most 2^24 voxels each.
+/// # Errors
+///
+/// If `ids` are not integers, or a sample has more than 2^24 of them.
 pub fn count_matches(ids: &DeviceArray, matches: &[Match]) -> Result<DeviceArray> {
     let (client, [samples, lengths @ ..]) = (ids.client(), ids.shape());
     let len: usize = lengths.iter().product();
@@ -36,7 +39,7 @@ pub fn count_matches(ids: &DeviceArray, matches: &[Match]) -> Result<DeviceArray
         return Ok(counts);
     }
     let words = Buffer::upload(client, matches.iter().flat_map(words_of).collect());
-    // One column, so that one team makes each count.
+    // One column, so that one plane makes each count.
     let walk = WalkPlan::new(client, Access::Reduce, counts.len(), 1);
     // SAFETY: the walk has a row for each count, which belongs to a sample of `len` ids and to
     // three words.

@@ -9,21 +9,22 @@ use crate::{
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 
-/// A function of the voxels `a` and `b` of two arrays, and of their sample's ids `m` and `n`.
+/// What [`ExactArithmetic`] computes from the voxels `a` and `b` of two arrays, and their sample's
+/// ids `m` and `n`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ExactOp {
-    /// `b`.
+    /// The voxel `b`.
     Second,
-    /// `a − b`, which wraps around.
+    /// The difference `a − b`, which wraps around.
     Difference,
-    /// `n` where `b` is `m`, and else `a`.
+    /// The id `n` where `b` is `m`, and else `a`.
     Substitute,
     /// Whether `a > m` or `n` is not 0, as `u8`.
     Above,
 }
 
-/// Arithmetic in the arrays' own type, which `f32` would round. A sample without ids gets `a`.
+/// Arithmetic on two arrays in their own type, for ids that `f32` would round.
 #[derive(Clone, Debug)]
 pub struct ExactArithmetic {
     op: ExactOp,
@@ -31,12 +32,17 @@ pub struct ExactArithmetic {
 }
 
 impl ExactArithmetic {
-    /// `ids` has each sample's `m` and `n`.
+    /// `ids` has each sample's `m` and `n`, as [`ExactOp`] uses them. A sample without any gets
+    /// `a`.
     pub fn new(table: &Table, op: ExactOp, ids: &[Option<[i64; 2]>]) -> Self {
         Self { op, ids: table.records(ids, |ids| ids.map(id_words).into_iter().flatten()) }
     }
 
-    /// Both arrays have one shape and type.
+    /// Applies the operation to each pair of voxels.
+    ///
+    /// # Errors
+    ///
+    /// If the arrays differ in shape or type, or the ids are for another number of samples.
     pub fn launch(&self, a: &DeviceArray, b: &DeviceArray) -> Result<DeviceArray> {
         if (a.shape(), a.element()) != (b.shape(), b.element()) {
             return Err(Error::Mismatch(format!("the inputs differ: {a:?} and {b:?}")));

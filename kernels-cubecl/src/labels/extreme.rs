@@ -7,7 +7,7 @@ use crate::{
     walk::{Access, VoxelGrid, Walk, WalkPlan},
 };
 
-/// The least or the greatest value under a footprint, in the array's own type.
+/// A minimum or maximum filter under any footprint, in the array's own type.
 #[derive(Clone, Debug)]
 pub struct ExtremeFilter {
     footprints: Records,
@@ -16,7 +16,7 @@ pub struct ExtremeFilter {
 }
 
 impl ExtremeFilter {
-    /// `offsets` gives a draw's footprint as ZYX. It holds the voxel itself.
+    /// `offsets` gives a draw's footprint as ZYX offsets. The voxel itself always counts.
     pub fn new<D: PartialEq>(
         table: &Table,
         border: Border,
@@ -32,7 +32,11 @@ impl ExtremeFilter {
         Self { footprints, border, is_greatest }
     }
 
-    /// `ids` may be of any type.
+    /// Filters `ids`, which may be of any type.
+    ///
+    /// # Errors
+    ///
+    /// If the draws are for another number of samples.
     pub fn launch(&self, ids: &DeviceArray) -> Result<DeviceArray> {
         let (client, samples, output) = (ids.client(), ids.shape()[0], ids.empty_like()?);
         let words = self.footprints.arg(client, samples)?;

@@ -7,10 +7,14 @@ use crate::{
     walk::{VoxelGrid, items, spread},
 };
 
-/// Draws voxels that are not 0 from each sample of `mask`, evenly and with replacement.
+/// Draws `count` voxels that are not 0 from each sample of `mask`, uniformly and with replacement.
 ///
-/// Each sample has `count` of `randoms`, which are uniform. The result is `[N, rank, 1, 1, count]`
-/// of `f32`, with a channel for each of ZYX or YX. A sample without such a voxel has −1.
+/// `randoms` are uniform. The result is `[N, rank, 1, 1, count]` of `f32`, with a channel for each
+/// of ZYX or YX. A sample without such a voxel has −1.
+///
+/// # Errors
+///
+/// Unless there are `count` of `randoms` for each sample.
 pub fn pick_foreground(
     mask: &DeviceArray,
     randoms: &[u32],

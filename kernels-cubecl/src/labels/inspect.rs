@@ -1,4 +1,4 @@
-//! Questions about ids whose answers the host waits for.
+//! Tests of a whole array of ids, whose results the host waits for.
 
 use cubecl::prelude::*;
 
@@ -7,7 +7,11 @@ use crate::{
     walk::{VoxelGrid, items, spread},
 };
 
-/// Whether the magnitude of any id is above `2^bits`.
+/// Whether the magnitude of any id is above `2^bits`. It waits for the device.
+///
+/// # Errors
+///
+/// If `bits` is more than 62, or the device has failed.
 pub fn exceed_bits(ids: &DeviceArray, bits: u32) -> Result<bool> {
     if bits > 62 {
         return Err(Error::Mismatch(format!("ids can be compared with up to 2^62, not 2^{bits}")));
@@ -15,12 +19,21 @@ pub fn exceed_bits(ids: &DeviceArray, bits: u32) -> Result<bool> {
     holds_anywhere(ids, IdTest::Above(bits))
 }
 
-/// Whether two different ids, neither of them 0, share a face, an edge or a corner.
+/// Whether two different ids, neither of them 0, share a face, an edge or a corner. It waits for
+/// the device.
+///
+/// # Errors
+///
+/// If the device has failed.
 pub fn ids_touch(ids: &DeviceArray) -> Result<bool> {
     holds_anywhere(ids, IdTest::Contact)
 }
 
-/// Whether there are two different ids, neither of them 0.
+/// Whether there are two different ids, neither of them 0. It waits for the device.
+///
+/// # Errors
+///
+/// If the device has failed.
 pub fn has_several_ids(ids: &DeviceArray) -> Result<bool> {
     let (client, bits) = (ids.client(), DeviceArray::upload_list(ids.client(), &[0; 4])?);
     let (cubes, units) = spread(client, ids.len());

@@ -19,7 +19,12 @@ pub struct Lookup {
 }
 
 impl Lookup {
-    /// In each sample that `fires`, the first id of each pair becomes the second.
+    /// A lookup for arrays of `element` that turns the first id of each pair into the second, in
+    /// each sample whose entry in `fires` is `Some`.
+    ///
+    /// # Errors
+    ///
+    /// If `element` cannot hold a new id.
     pub fn replacing(
         table: &Table,
         element: ElemType,
@@ -32,7 +37,8 @@ impl Lookup {
         Ok(Self::new(table, element, fires, &[pairs.into()], true))
     }
 
-    /// Each channel becomes a `u8` channel for each of `groups`, which is 1 on that group's ids.
+    /// A lookup for arrays of `element` that turns each channel into a `u8` channel for each of
+    /// `groups`, which is 1 on that group's ids.
     pub fn grouping(table: &Table, element: ElemType, samples: usize, groups: &[Vec<i64>]) -> Self {
         let groups = groups.iter().map(|ids| ids.iter().map(|&id| [id, 1]).collect());
         Self::new(table, element, &vec![Some(()); samples], &Vec::from_iter(groups), false)
@@ -59,7 +65,11 @@ impl Lookup {
         Self { records, groups: groups.len(), keeps_others }
     }
 
-    /// `ids` has the type that it was made for.
+    /// Looks up each of `ids`, which have the type that the lookup was made for.
+    ///
+    /// # Errors
+    ///
+    /// If the lookup was made for another number of samples.
     pub fn launch(&self, ids: &DeviceArray) -> Result<DeviceArray> {
         let (client, [samples, channels, depth, height, width]) = (ids.client(), ids.shape());
         let element = if self.keeps_others { ids.element() } else { U8 };

@@ -1,4 +1,4 @@
-//! Kernels on integer ids. None of them turns an id into a float.
+//! Kernels on labels, which are arrays of integer ids. None of them turns an id into a float.
 
 mod blank;
 mod count;

@@ -6,19 +6,20 @@ use crate::{
     walk::{Access, VoxelGrid, Walk, WalkPlan},
 };
 
-/// What happens to a voxel under a footprint. What lies beyond the edge does not count.
+/// What [`IdMorphology`] does to a voxel, given the voxels under its footprint. What lies beyond
+/// the edge does not count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum IdOperation {
-    /// If it is 0, it takes the greatest other id.
+    /// A voxel that is 0 takes the greatest other id.
     Grow,
-    /// It becomes 0 unless all have its id.
+    /// A voxel becomes 0 unless all have its id.
     Shrink,
-    /// The same, but only where the original is 0.
+    /// A voxel that is 0 in the original becomes 0 again unless all have its id.
     ShrinkGrown,
 }
 
-/// Morphology on ids, which never takes a voxel from one id for another.
+/// Dilation and erosion of ids, which never take a voxel from one id for another.
 #[derive(Clone, Debug)]
 pub struct IdMorphology(Records);
 
@@ -36,7 +37,11 @@ impl IdMorphology {
         }))
     }
 
-    /// `ids` and `original` have one shape, and one type of any kind.
+    /// Applies each sample's operation to `ids`. `original` is what they were before any growth.
+    ///
+    /// # Errors
+    ///
+    /// If the arrays differ in shape or type, or the draws are for another number of samples.
     pub fn launch(&self, ids: &DeviceArray, original: &DeviceArray) -> Result<DeviceArray> {
         let (client, shape, output) = (ids.client(), ids.shape(), ids.empty_like()?);
         if (shape, ids.element()) != (original.shape(), original.element()) {

@@ -9,18 +9,23 @@ use crate::{
     walk::{items, spread},
 };
 
-/// Gives numbered objects the ignored id of the labels that they were found in, as `i64`. A number that
-/// would equal that id, and each after it, moves up by one.
+/// Carries the ignored id of some labels over to the objects that were numbered in them. A number
+/// that would equal that id, and each after it, moves up by one.
 #[derive(Clone, Debug)]
 pub struct Renumber(Records);
 
 impl Renumber {
-    /// `ignored` has each sample's id, if it has one. That is not 0.
+    /// `ignored` has each sample's ignored id, if it has one. That is never 0.
     pub fn new(table: &Table, ignored: &[Option<i64>]) -> Self {
         Self(table.records(ignored, |&id| id_words(id)))
     }
 
-    /// `numbers` is `u32`, and has the shape of `labels`.
+    /// The `numbers` as `i64`, with the ignored id wherever `labels` have it.
+    ///
+    /// # Errors
+    ///
+    /// Unless `numbers` is `u32` in the shape of `labels`, with as many samples as there are
+    /// ignored ids.
     pub fn launch(&self, numbers: &DeviceArray, labels: &DeviceArray) -> Result<DeviceArray> {
         if (numbers.element(), numbers.shape()) != (U32, labels.shape()) {
             return Err(Error::Mismatch(format!("{numbers:?} does not number {labels:?}")));

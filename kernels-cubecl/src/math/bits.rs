@@ -8,13 +8,13 @@ pub(crate) fn mask_words(len: usize) -> usize {
     len / 32 + 2
 }
 
-/// The lowest `count` bits, for up to 32.
+/// A word whose lowest `count` bits are set, for a `count` of up to 32.
 #[cube]
 pub(crate) fn low_bits(count: u32) -> u32 {
     ((1u64 << count as u64) - 1) as u32
 }
 
-/// The 32 bits from `at` on.
+/// The 32 bits of `mask` from bit `at` on.
 #[cube]
 pub(crate) fn window(mask: &[u32], at: u32) -> u32 {
     let word = (at / 32) as usize;

@@ -1,7 +1,8 @@
 use cubecl::prelude::*;
 use serde::{Deserialize, Serialize};
 
-/// What lies beyond the edge of `a b c d`. The names and meanings are SciPy's.
+/// What a filter or a warp finds beyond the edge of a row `a b c d`. The names and meanings are
+/// SciPy's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -44,7 +45,7 @@ pub(crate) fn exists(index: i32, length: u32, #[comptime] border: Border) -> boo
     if comptime!(border == Border::Constant) { (index as u32) < length } else { true.runtime() }
 }
 
-/// Never negative.
+/// The remainder of `value / period` that is not negative.
 #[cube]
 pub(crate) fn modulo<I: Int>(value: I, period: I) -> I {
     let remainder = value % period;

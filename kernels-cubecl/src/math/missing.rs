@@ -1,7 +1,8 @@
-//! Missing voxels. In an array of floats, they are those that are not finite.
+//! Blends that leave out missing voxels, which in an array of floats are those that are not finite.
 
 use cubecl::prelude::*;
 
+/// Whether `value` is finite, and so not missing.
 #[cube]
 pub(crate) fn is_present<F: Float>(value: F) -> bool {
     value.abs() < F::new(f32::INFINITY)
@@ -41,7 +42,7 @@ pub(crate) fn mean_of_present<F: Float>(corners: &Array<F>, fractions: &Sequence
     least + sum / total
 }
 
-/// As [`mean_of_present`], but NaN if the nearest corner is missing. So a hole keeps its shape.
+/// The blend of the present `corners`, or NaN if the nearest is missing. So a hole keeps its shape.
 #[cube]
 pub(crate) fn blend_present<F: Float>(corners: &Array<F>, fractions: &Sequence<f32>) -> F {
     let mut nearest = 0u32;

@@ -1,12 +1,12 @@
-//! Where a channel's [summary](crate::statistics::summarise) has each statistic.
+//! The layout of a channel's summary, which `statistics::summarise` makes.
 
-/// Where a summary has the mean.
+/// The index of the mean in a channel's summary.
 pub const MEAN: usize = 0;
-/// Where it has the population's standard deviation, or 0 if that was not asked for.
+/// The index of the population's standard deviation in a summary. It is 0 unless it was asked for.
 pub const STD: usize = 1;
-/// Where it has the least value.
+/// The index of the least value in a channel's summary.
 pub const MINIMUM: usize = 2;
-/// Where it has the greatest value.
+/// The index of the greatest value in a channel's summary.
 pub const MAXIMUM: usize = 3;
-/// The numbers in a summary.
+/// The number of statistics in a channel's summary.
 pub const SUMMARY_LEN: usize = 4;

@@ -5,7 +5,7 @@ pub(crate) fn rank_of(len: usize) -> usize {
     if len < 6 { 2 } else { 3 }
 }
 
-/// Where the upper triangle has an entry.
+/// The index of entry `[row, column]` in the upper triangle of a tensor with `rank` axes.
 pub(crate) fn entry(row: usize, column: usize, rank: usize) -> usize {
     let (row, column) = (row.min(column), row.max(column));
     row * rank - row * (row + 1) / 2 + column

@@ -226,6 +226,11 @@ impl DeviceArray {
 
     /// Queues [`into_bytes`](Self::into_bytes) on this thread's stream. Any thread may then call the
     /// result, to wait for the bytes.
+    ///
+    /// # Errors
+    ///
+    /// The returned function fails if the array could not be allocated, or a launch that it depends
+    /// on has failed.
     pub fn start_download(self) -> impl FnOnce() -> Result<Bytes> + Send {
         // CubeCL's future borrows the client, so it lives in one that is run as far as its wait.
         let mut download = Box::pin(async move {

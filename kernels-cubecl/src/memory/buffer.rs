@@ -17,7 +17,7 @@ const CHECKED_BYTES: usize = 16 << 20;
 
 /// Bytes on a device: an allocation, or a part of one. A clone shares them.
 ///
-/// All of this crate's device memory is allocated here, so that the tests can [guard](guard) it.
+/// All of this crate's device memory is allocated here, so that the tests can [guard] it.
 #[derive(Clone, Debug)]
 pub(crate) struct Buffer {
     handle: Handle,
@@ -116,7 +116,7 @@ impl Buffer {
         self.handle.memory.descriptor() == other.handle.memory.descriptor()
     }
 
-    /// Where it lies in its allocation.
+    /// Where the buffer lies in its allocation.
     fn range(&self) -> Range<u64> {
         let start = self.handle.offset_start.unwrap_or(0);
         start..start + self.handle.size_in_used()

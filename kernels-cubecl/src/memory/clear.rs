@@ -5,7 +5,7 @@ use crate::{
     walk::{items, spread},
 };
 
-/// Sets every element to zero.
+/// Sets every element of `array` to zero.
 pub fn clear(array: &DeviceArray) {
     let (client, len) = (array.client(), array.len());
     let (cubes, units) = spread(client, len);

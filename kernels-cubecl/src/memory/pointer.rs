@@ -8,7 +8,8 @@ use cubecl::{prelude::Client, server::Handle};
 
 use crate::{Error, Result};
 
-/// A buffer's address. While a claim lives, CubeCL neither frees the memory nor moves it.
+/// The address of a buffer on a device. While this lives, CubeCL neither frees the memory nor moves
+/// it.
 #[derive(Clone)]
 pub struct DevicePointer {
     address: usize,
@@ -17,7 +18,12 @@ pub struct DevicePointer {
 }
 
 impl DevicePointer {
-    /// Claims the part of `handle` that is in use.
+    /// The address of the part of `handle` that is in use.
+    ///
+    /// # Errors
+    ///
+    /// If the buffer could not be allocated or written, or this build lacks the feature for its
+    /// device.
     pub fn of(client: &Client, handle: &Handle) -> Result<Self> {
         let is_empty = handle.size_in_used() == 0;
         let cuda_index =
@@ -47,12 +53,12 @@ impl DevicePointer {
         Self { address, cuda_index, _resource: Arc::new(Mutex::new(resource)) }
     }
 
-    /// Its first byte, or null if it has none.
+    /// The address of the first byte, or null if the buffer has none.
     pub fn address(&self) -> *mut u8 {
         ptr::with_exposed_provenance_mut(self.address)
     }
 
-    /// The GPU that holds it, or `None` if it is in the host's memory.
+    /// The index of the GPU that holds the buffer, or `None` if it is in the host's memory.
     pub fn cuda_index(&self) -> Option<u16> {
         self.cuda_index
     }

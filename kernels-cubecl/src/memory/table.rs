@@ -13,7 +13,7 @@ use crate::{
     walk::WIDEST_VECTOR,
 };
 
-/// Collects the parameters of launches. The first launch uploads them all.
+/// Collects the per-sample parameters of many launches. The first launch uploads them all.
 #[derive(Clone, Debug, Default)]
 pub struct Table(Arc<Mutex<TableState>>);
 
@@ -33,7 +33,8 @@ struct TableWords {
     arrays: Vec<Range<usize>>,
 }
 
-/// A word for each sample, which says where its record starts, or is 0 if it has none.
+/// One launch's parameters in a [`Table`]: a word for each sample, which says where its record
+/// starts, or is 0 if it has none.
 #[derive(Clone, Debug)]
 pub(crate) struct Records {
     table: Table,
@@ -46,15 +47,16 @@ impl Table {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// An empty table of the same line. If it ends up equal to the last that was uploaded, as with
-    /// fixed parameters, it needs no upload.
+    /// An empty table for the next batch. If it ends up equal to the last that was uploaded, as it
+    /// does with fixed parameters, it reuses that upload.
     #[must_use]
     pub fn successor(&self) -> Self {
         let latest = Arc::clone(&self.state().latest);
         Self(Arc::new(Mutex::new(TableState { latest, ..TableState::default() })))
     }
 
-    /// Neighbouring samples that drew the same share a record, so fixed parameters cost one.
+    /// Adds a `record` for each sample that has a draw. Neighbours that drew the same share one, so
+    /// fixed parameters cost one record.
     pub(crate) fn records<D: PartialEq, R: IntoIterator<Item = u32>>(
         &self,
         draws: &[Option<D>],
@@ -76,12 +78,18 @@ impl Table {
         Records { table: self.clone(), start: start as u32, samples: draws.len() }
     }
 
+    /// Adds each sample's 64-bit random key, as two words.
     pub(crate) fn keys(&self, keys: &[u64]) -> Records {
         let keys: Vec<_> = keys.iter().map(Some).collect();
         self.records(&keys, |&&key| [key as u32, (key >> 32) as u32])
     }
 
-    /// Adds an `f32` array that needs no upload of its own. The result gives it to a launch.
+    /// Adds an `f32` array that travels with the table's upload. The returned function gives that
+    /// array on a device.
+    ///
+    /// # Errors
+    ///
+    /// If the number of `values` does not fit `shape`.
     pub fn array(
         &self,
         shape: [usize; 5],
@@ -155,10 +163,12 @@ pub(crate) fn along_axes<T>(lengths: [usize; 3], entry: impl Fn(usize, usize) ->
     entries
 }
 
+/// The word that holds `value` as `f32`.
 pub(crate) fn word(value: f64) -> u32 {
     (value as f32).to_bits()
 }
 
+/// Where the record of `sample` starts, or 0 if it has none. `start` is that of its [`Records`].
 #[cube]
 pub(crate) fn record_of(words: &[u32], start: u32, sample: u32) -> usize {
     words[(start + sample) as usize] as usize
@@ -169,11 +179,12 @@ pub(crate) fn float_at(words: &[u32], at: usize) -> f32 {
     f32::reinterpret(words[at])
 }
 
+/// The two words that hold `id`.
 pub(crate) fn id_words(id: i64) -> [u32; 2] {
     [id as u32, (id >> 32) as u32]
 }
 
-/// What [`id_words`] wrote.
+/// The id that [`id_words`] wrote at `at`.
 #[cube]
 pub(crate) fn id_at(words: &[u32], at: usize) -> i64 {
     // After `as i64`, CubeCL would still shift it right as an unsigned number.

@@ -21,17 +21,24 @@ impl Total {
         Ok(Self { array: DeviceArray::list(client, 1)?, capacity: usize::MAX })
     }
 
-    /// The same count, of results that go into `capacity` places.
+    /// This total as a count of results that go into `capacity` places.
     pub(crate) fn within(&self, capacity: usize) -> Self {
         Self { capacity, ..self.clone() }
     }
 
-    /// One `u32`, for later kernels. It is `u32::MAX` if the sum has overflowed.
+    /// The total as an array of one `u32`, for later kernels. It is `u32::MAX` if the sum has
+    /// overflowed.
+    ///
+    /// Writing to the array changes what [`read`](Self::read) gives, and nothing else.
     pub fn array(&self) -> &DeviceArray {
         &self.array
     }
 
-    /// Waits for the device. It fails if the sum has overflowed, or the results did not fit.
+    /// Waits for the device, and gives the total.
+    ///
+    /// # Errors
+    ///
+    /// If the sum has overflowed, the results did not fit their array, or the device has failed.
     pub fn read(&self) -> Result<usize> {
         match self.array.to_vec::<u32>()?[0] {
             OVERFLOW => Err(Error::Overflow),

@@ -107,7 +107,7 @@ fn fillings(path: &[CellEdge]) -> Vec<Vec<Triangle>> {
     ways
 }
 
-/// In millionths, so that equal areas compare as equal everywhere.
+/// The area of `triangles` in millionths, so that equal areas compare as equal everywhere.
 fn area(triangles: &[Triangle]) -> i32 {
     let twice = |[a, b, c]: [DVec3; 3]| (b - a).cross(c - a).length();
     (5e5 * triangles.iter().map(|edges| twice(edges.map(CellEdge::middle))).sum::<f64>()).round()

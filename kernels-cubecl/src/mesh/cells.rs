@@ -107,7 +107,7 @@ pub(super) fn rank_of(edges: &[u32], crossing: &Crossing) -> u32 {
     rank
 }
 
-/// The reverse of [`rank_of`].
+/// The crossing that vertex `rank` of `piece` lies on, which is the reverse of [`rank_of`].
 #[cube]
 pub(super) fn crossing_at(edges: &[u32], piece: u32, rank: u32) -> Crossing {
     let mut axis = 0u32;

@@ -15,9 +15,10 @@ use crate::{
     walk::{RowPieces, items, spread},
 };
 
-/// A surface whose vertices and triangles are counted, and ready to be written. It lives in a scratch.
+/// An isosurface whose vertices and triangles are counted, and ready to be written.
 ///
-/// Each output is an array with three elements for each result, such as `[1, 1, 1, count, 3]`.
+/// It lives in a [`Scratch`], and only the thread that made it can use it. Each output is an array
+/// with three elements for each result, such as `[1, 1, 1, count, 3]`.
 #[derive(Debug)]
 pub struct Isosurface<'a> {
     values: DeviceArray,
@@ -31,13 +32,17 @@ pub struct Isosurface<'a> {
 }
 
 impl<'a> Isosurface<'a> {
-    /// The scratch for a volume of these ZYX lengths: about a byte for each voxel, with each row
-    /// rounded up to a multiple of 32.
+    /// The bytes of scratch for a volume of these ZYX lengths: about one for each voxel, with each
+    /// row rounded up to a multiple of 32.
     pub fn scratch_bytes([depth, height, width]: [usize; 3]) -> usize {
         needs([1, 1, depth, height, width]).bytes()
     }
 
-    /// The surface at `iso` in `values`, which is `[1, 1, Z, Y, X]` of any type.
+    /// Finds the surface at `iso` in `values`, which may be of any type.
+    ///
+    /// # Errors
+    ///
+    /// If `values` is not `[1, 1, Z, Y, X]`, `iso` is not finite, or the scratch is too small.
     pub fn new(values: &DeviceArray, iso: f64, scratch: &'a mut Scratch) -> Result<Self> {
         let (client, [_, _, depth, height, width]) = (values.client(), values.shape());
         values.expect_shape("marching cubes", [1, 1, depth, height, width])?;
@@ -80,7 +85,12 @@ impl<'a> Isosurface<'a> {
         self.triangles.total.clone()
     }
 
-    /// Writes the indexed mesh's vertices, as `f32`.
+    /// Writes the position and the normal of each vertex of the indexed mesh.
+    ///
+    /// # Errors
+    ///
+    /// If the outputs are not `f32` of one shape, share memory with each other or the volume, or
+    /// another thread made the surface.
     pub fn write_vertices(&self, positions: &DeviceArray, normals: &DeviceArray) -> Result<Total> {
         let (client, capacity) = (self.values.client(), positions.len() / 3);
         let (output, (cubes, units)) = (self.output(positions, normals)?, spread(client, capacity));
@@ -102,7 +112,11 @@ impl<'a> Isosurface<'a> {
         Ok(self.vertices.total.within(capacity))
     }
 
-    /// Writes the numbers of each triangle's vertices, as `u32`.
+    /// Writes the indices of each triangle's vertices.
+    ///
+    /// # Errors
+    ///
+    /// If `indices` is not `u32`, or another thread made the surface.
     pub fn write_triangles(&self, indices: &DeviceArray) -> Result<Total> {
         indices.expect_u32("marching cubes")?;
         indices.expect_on("marching cubes", self.values.client())?;
@@ -125,7 +139,12 @@ impl<'a> Isosurface<'a> {
         Ok(self.triangles.total.within(capacity))
     }
 
-    /// Writes three vertices of its own for each triangle, as `f32`. The total counts triangles.
+    /// Writes three vertices of its own for each triangle. The total counts triangles.
+    ///
+    /// # Errors
+    ///
+    /// If the outputs are not `f32` of one shape, share memory with each other or the volume, or
+    /// another thread made the surface.
     pub fn write_soup(&self, positions: &DeviceArray, normals: &DeviceArray) -> Result<Total> {
         let (client, capacity) = (self.values.client(), positions.len() / 9);
         let (output, (cubes, units)) = (self.output(positions, normals)?, spread(client, capacity));

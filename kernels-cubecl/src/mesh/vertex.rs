@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use super::cells::Crossing;
 use crate::walk::RowPieces;
 
-/// Lists of ZYX triples.
+/// The lists of positions and normals, as ZYX triples.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct VertexWriter {
     positions: Box<[f32]>,

@@ -7,10 +7,14 @@ use crate::{
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 
-/// A copy of `made` that is NaN, or for integers 0, wherever the `f32` array `source` is missing.
+/// A copy of `made` that is NaN, or for integers 0, wherever `source` is missing.
 ///
-/// Their channels may differ in number. They then form as many equal groups as can be, and a
-/// voxel is missing in its whole group.
+/// Their channels may differ in number. They then form as many equal groups as can be, and a voxel
+/// is missing in its whole group.
+///
+/// # Errors
+///
+/// Unless `source` is `f32`, and differs from `made` at most in its channels.
 pub fn restore(made: &DeviceArray, source: &DeviceArray) -> Result<DeviceArray> {
     let (client, [samples, channels, depth, height, width]) = (made.client(), made.shape());
     let own = source.shape()[1].max(1);

@@ -12,11 +12,20 @@ const FAR: u32 = u32::MAX - 1;
 
 /// A copy of `voxels` in which each missing one has the value of the nearest that is present, by
 /// steps along the axes. So a filter sees no edge at a hole. A channel without any gets zeros.
+///
+/// # Errors
+///
+/// If `voxels` is not `f32`.
 pub fn stand_in(voxels: &DeviceArray) -> Result<DeviceArray> {
     stand_in_at(voxels, voxels)
 }
 
-/// As [`stand_in`], for `voxels` of any type, which are missing where the `f32` array `holes` is.
+/// A copy of `voxels`, of any type, in which each that is missing in `holes` has the value of the
+/// nearest that is not, by steps along the axes.
+///
+/// # Errors
+///
+/// Unless `holes` is `f32` of the same shape.
 pub fn stand_in_at(voxels: &DeviceArray, holes: &DeviceArray) -> Result<DeviceArray> {
     holes.expect_exactly("a stand-in", voxels.client(), F32, voxels.shape())?;
     let (client, filled, steps) = (voxels.client(), voxels.empty_like()?, voxels.empty_of(U32)?);

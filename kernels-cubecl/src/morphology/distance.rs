@@ -15,7 +15,7 @@ use crate::{
 /// Up to this length, searching a line from each voxel beats its envelope, which one unit must build.
 const MAX_SEARCHED: usize = 512;
 
-/// How distance is measured.
+/// How a distance transform measures distance.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -28,19 +28,20 @@ pub enum Metric {
     Manhattan,
 }
 
-/// The voxels that distances are measured to.
+/// The voxels that a distance transform measures to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DistanceTo {
-    /// Those that are zero.
+    /// The voxels that are zero.
     Zero,
-    /// Those that are not.
+    /// The voxels that are not zero.
     NonZero,
-    /// Those that are zero, and those with another id.
+    /// The voxels that are zero, and those with another id than the voxel that is measured from.
     OtherId,
 }
 
-/// Each voxel's distance to the nearest of a [`DistanceTo`], as `f32`. It is at most the array's diagonal.
+/// A distance transform: each voxel's distance to the nearest of some [voxels](DistanceTo), as
+/// `f32`. It is at most the array's diagonal.
 #[derive(Clone, Debug)]
 pub struct Distances {
     /// Each sample's ZYX spacing, and then the diagonal.
@@ -49,7 +50,8 @@ pub struct Distances {
 }
 
 impl Distances {
-    /// For arrays whose spatial `shape` has two or three axes, with each sample's ZYX voxel size.
+    /// A transform for arrays whose spatial `shape` has two or three axes, with each sample's ZYX
+    /// voxel size in `spacings`.
     pub fn new(table: &Table, metric: Metric, shape: &[usize], spacings: &[[f64; 3]]) -> Self {
         let records = table.records(&Vec::from_iter(spacings.iter().map(Some)), |spacing| {
             let sides =
@@ -63,7 +65,11 @@ impl Distances {
         Self { records, metric }
     }
 
-    /// `mask` may be of any type.
+    /// Measures each voxel's distance to the nearest `target` in `mask`, which may be of any type.
+    ///
+    /// # Errors
+    ///
+    /// If the spacings are for another number of samples.
     pub fn launch(&self, mask: &DeviceArray, target: DistanceTo) -> Result<DeviceArray> {
         let (client, shape, metric) = (mask.client(), mask.shape(), self.metric);
         let mut distances = mask.empty_of(F32)?;
@@ -107,7 +113,8 @@ impl Distances {
             if shape[2 + axis] <= MAX_SEARCHED {
                 let lanes = vector_size(client, shape[3 + axis..].iter().product());
                 let cubes = spread(client, mask.len() / lanes).0;
-                // SAFETY: as for a sweep.
+                // SAFETY: both arrays have the mask's shape, a step is cut to its line, and each sample
+                // has a record.
                 unsafe {
                     search::launch_unchecked(
                         client,
@@ -125,7 +132,7 @@ impl Distances {
             } else {
                 let (sites, starts) = (mask.empty_of(U32)?, mask.empty_of(U32)?);
                 let (sites, starts) = (sites.arg(), starts.arg());
-                // SAFETY: as for a sweep, and a line's stack has at most an entry for each of its voxels.
+                // SAFETY: the lines cover the arrays, each sample has a record, and a line's stack has at most an entry for each of its voxels.
                 unsafe {
                     envelop::launch_unchecked(
                         client,

@@ -6,7 +6,12 @@ use crate::{
     },
 };
 
-/// `scipy.ndimage.binary_fill_holes` in `rank` axes, as `u8`. `connectivity` is the background's.
+/// Fills the holes of `mask`, as `scipy.ndimage.binary_fill_holes` does in `rank` axes.
+/// `connectivity` is the background's, and the result is a `u8` mask.
+///
+/// # Errors
+///
+/// If the device has no room for labelling the background.
 pub fn fill_holes(
     mask: &DeviceArray,
     connectivity: Connectivity,

@@ -20,7 +20,7 @@ pub struct Call {
     pub(super) count: usize,
     pub(super) numbers: Records,
     pub(super) keys: Records,
-    /// With the ZYX lengths that they were made for.
+    /// The profiles, with the ZYX lengths that they were made for.
     pub(super) profiles: Option<(Records, [usize; 3])>,
     pub(super) keeps_missing: bool,
 }
@@ -41,7 +41,7 @@ impl Call {
         Self { function, count: COUNT, numbers, keys, profiles: None, keeps_missing: false }
     }
 
-    /// Whether a NaN or an infinity stays as it is, whatever the function makes of it.
+    /// Sets whether a NaN or an infinity stays as it is, whatever the function makes of it.
     pub fn keep_missing(self, keeps_missing: bool) -> Self {
         Self { keeps_missing, ..self }
     }

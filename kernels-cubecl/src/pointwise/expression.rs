@@ -11,7 +11,7 @@ use crate::{
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 
-/// An `f32` array, and the calls that are still to be made on it.
+/// An `f32` array, and the pointwise [`Call`]s that are still to be made on it.
 #[must_use]
 pub struct Expression<'a> {
     pub(crate) input: &'a DeviceArray,
@@ -19,7 +19,7 @@ pub struct Expression<'a> {
 }
 
 impl<'a> Expression<'a> {
-    /// The array as it is.
+    /// An expression of `input` without any call.
     pub fn of(input: &'a DeviceArray) -> Self {
         Self { input, calls: Vec::new() }
     }
@@ -37,7 +37,12 @@ impl<'a> Expression<'a> {
         self
     }
 
-    /// Makes all the calls, in one launch.
+    /// Makes all the calls in one launch, and gives the result.
+    ///
+    /// # Errors
+    ///
+    /// If an array is not `f32`, or a call's draws, profiles, statistics or fields do not fit the
+    /// input, or the calls are of different tables.
     pub fn store(&self) -> Result<DeviceArray> {
         let (client, output) = (self.input.client(), self.input.empty_like()?);
         let Some((expression, walk, lanes)) = self.prepare(Access::Stream)? else {

@@ -20,7 +20,7 @@ pub(crate) use width::Width;
 
 define_size!(pub Lanes);
 
-/// Some neighbouring voxels of a row. How many depends on the device and the row's length.
+/// A vector of neighbouring voxels of a row. How many depends on the device and the row's length.
 pub type Voxels = Vector<f32, Lanes>;
 
 /// A function of each voxel on its own.
@@ -41,23 +41,23 @@ pub type Voxels = Vector<f32, Lanes>;
 /// ```
 #[cube]
 pub trait Pointwise: 'static {
-    /// What `x` becomes.
+    /// The new value of the voxels `x`.
     fn apply(x: Voxels, site: &Site) -> Voxels;
 }
 
-/// `value` in every lane.
+/// A vector with `value` in every lane.
 #[cube]
 pub fn all(value: f32) -> Voxels {
     Vector::new(value)
 }
 
-/// Unlike CubeCL's `clamp`, this leaves a NaN as it is.
+/// Clamps `x` between `low` and `high`. Unlike CubeCL's `clamp`, this leaves a NaN as it is.
 #[cube]
 pub fn limit(x: Voxels, low: Voxels, high: Voxels) -> Voxels {
     select_many(x.less_than(&low), low, select_many(x.greater_than(&high), high, x))
 }
 
-/// For each lane, whether its voxel is not missing.
+/// For each lane, whether its voxel is finite, and so not missing.
 #[cube]
 pub fn are_present(x: Voxels) -> Vector<bool, Lanes> {
     x.abs().less_than(&all(f32::INFINITY))

@@ -19,13 +19,13 @@ pub struct Site {
     pub(super) position: Sequence<Voxels>,
     pub(super) key: Sequence<u32>,
     pub(super) channel: u32,
-    /// Of the first lane, within the sample.
+    /// The index of the first lane within the sample.
     pub(super) index: u32,
 }
 
 #[cube]
 impl Site {
-    /// One of the sample's numbers.
+    /// One of the numbers that the call has for this sample.
     pub fn number(&self, #[comptime] index: usize) -> Voxels {
         Vector::new(self.numbers[index])
     }
@@ -40,22 +40,26 @@ impl Site {
         self.statistics.len()
     }
 
-    /// The mean, if the first statistics are a [summary](crate::statistics::summarise).
+    /// The channel's mean, if the call's first statistics are a
+    /// [summary](crate::statistics::summarise).
     pub fn mean(&self) -> Voxels {
         self.statistic(MEAN)
     }
 
-    /// That summary's standard deviation.
+    /// The channel's standard deviation, if the call's first statistics are a
+    /// [summary](crate::statistics::summarise).
     pub fn std(&self) -> Voxels {
         self.statistic(STD)
     }
 
-    /// That summary's least value.
+    /// The channel's least value, if the call's first statistics are a
+    /// [summary](crate::statistics::summarise).
     pub fn minimum(&self) -> Voxels {
         self.statistic(MINIMUM)
     }
 
-    /// That summary's greatest value.
+    /// The channel's greatest value, if the call's first statistics are a
+    /// [summary](crate::statistics::summarise).
     pub fn maximum(&self) -> Voxels {
         self.statistic(MAXIMUM)
     }
@@ -70,12 +74,12 @@ impl Site {
         self.profiles[axis]
     }
 
-    /// The coordinate along z, y or x.
+    /// The voxels' coordinate along z, y or x (0, 1 or 2).
     pub fn position(&self, #[comptime] axis: usize) -> Voxels {
         self.position[axis]
     }
 
-    /// The channel's number.
+    /// The channel's index within its sample.
     pub fn channel(&self) -> u32 {
         self.channel
     }
@@ -85,7 +89,8 @@ impl Site {
         normal::<Lanes>(self.index, self.key[0usize], self.key[1usize] ^ stream)
     }
 
-    /// The same for uniform numbers, strictly between 0 and 1. Use a stream for only one of the two.
+    /// Uniform numbers strictly between 0 and 1, fixed by the sample's key and the voxels' places.
+    /// Each `stream` has its own. Do not use one stream for `normal` too.
     pub fn uniform(&self, #[comptime] stream: u32) -> Voxels {
         uniform::<Lanes>(self.index, self.key[0usize], self.key[1usize] ^ stream)
     }

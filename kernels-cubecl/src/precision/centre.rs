@@ -10,7 +10,7 @@ use crate::{
     walk::{Access, Walk, WalkPlan, items, spread},
 };
 
-/// An offset is the sum of so many `f32`, the greater first.
+/// The number of `f32` whose sum is a channel's offset in [`centre`]. The greater comes first.
 pub const OFFSET_LEN: usize = 2;
 /// The voxels that stand for a channel, and the most that are looked at to find them.
 const PROBES: usize = 15;
@@ -22,6 +22,10 @@ const NEAR: f64 = 1.0 / 256.0;
 ///
 /// An offset is the median of a few voxels that are neither 0 nor missing, if most of them lie near
 /// it. Otherwise it is 0.
+///
+/// # Errors
+///
+/// If the device has no room for the `f32` copy.
 pub fn centre(voxels: &DeviceArray) -> Result<[DeviceArray; 2]> {
     let (client, [samples, channels, ..]) = (voxels.client(), voxels.shape());
     let offsets = DeviceArray::empty(client, F32, [samples, channels, 1, 1, OFFSET_LEN])?;
@@ -58,6 +62,7 @@ pub fn centre(voxels: &DeviceArray) -> Result<[DeviceArray; 2]> {
     Ok([centred, offsets])
 }
 
+/// The offset of `channel`, which is counted through the batch.
 #[cube]
 pub(crate) fn offset_of(offsets: &[f32], channel: u32) -> f64 {
     let first = channel as usize * OFFSET_LEN;

@@ -5,19 +5,23 @@ use crate::{
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 
-/// A float of 16 bits.
+/// A float type of 16 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Half {
-    /// IEEE's, whose largest finite value is 65,504.
+    /// IEEE's half precision, whose largest finite value is 65,504.
     F16,
-    /// `F16`, where a value beyond its range becomes its largest and not infinity.
+    /// IEEE's half precision, where a value beyond its range becomes its largest and not infinity.
     ClampedF16,
-    /// The one with the range of `f32`.
+    /// The `bfloat16` type, which has the range of `f32`.
     BF16,
 }
 
 /// A copy of `voxels` in which each is rounded to the nearest `half`, ties to even.
+///
+/// # Errors
+///
+/// If `voxels` is not `f32`.
 pub fn narrow(voxels: &DeviceArray, half: Half) -> Result<DeviceArray> {
     voxels.expect_f32("narrowing")?;
     let client = voxels.client();
@@ -62,7 +66,7 @@ fn to_f16<N: Size>(
     }
 }
 
-/// In integers, because most processors have no instruction for it.
+/// Rounds in integers, because most processors have no instruction for it.
 #[cube(launch_unchecked)]
 fn to_bf16<N: Size>(voxels: &[Vector<u32, N>], output: &mut [Vector<u16, N>], walk: Walk) {
     for index in walk.first_run()..walk.end_run() {

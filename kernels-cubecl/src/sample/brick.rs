@@ -1,4 +1,4 @@
-/// The size of every brick, whatever its type, so that one pool serves all volumes.
+/// The size in bytes of every brick, whatever its type, so that one pool serves all volumes.
 pub const PAGE_BYTES: usize = 32 << 10;
 
 /// The ZYX shape of a brick: powers of two that together fill a page.
@@ -8,7 +8,12 @@ pub struct BrickShape {
 }
 
 impl BrickShape {
-    /// The most nearly cubic brick of voxels of `voxel_size` bytes, or the most nearly square one.
+    /// The most nearly cubic brick of voxels of `voxel_size` bytes, or if it `is_flat` the most
+    /// nearly square one.
+    ///
+    /// # Panics
+    ///
+    /// If `voxel_size` is 0, or more than a page.
     pub const fn new(voxel_size: usize, is_flat: bool) -> Self {
         let bits = (PAGE_BYTES / voxel_size).ilog2();
         let z = if is_flat { 0 } else { bits / 3 };
@@ -20,7 +25,7 @@ impl BrickShape {
         self.lengths().iter().product()
     }
 
-    /// The voxels along each axis.
+    /// The number of voxels along each axis.
     pub fn lengths(self) -> [usize; 3] {
         self.log2.map(|bits| 1 << bits)
     }
@@ -32,7 +37,7 @@ impl BrickShape {
 pub struct BrickRange {
     /// The ZYX index of the first brick.
     pub first: [i64; 3],
-    /// The bricks along each axis.
+    /// The number of bricks along each axis.
     pub count: [usize; 3],
 }
 
@@ -44,7 +49,7 @@ impl BrickRange {
         Self { first, count: [0, 1, 2].map(|dim| (last[dim] - first[dim] + 1).max(0) as usize) }
     }
 
-    /// The first voxel of its first brick.
+    /// The first voxel of the first brick.
     pub fn origin(&self, brick: BrickShape) -> [i64; 3] {
         [0, 1, 2].map(|dim| self.first[dim] << brick.log2[dim])
     }

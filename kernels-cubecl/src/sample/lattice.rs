@@ -6,7 +6,7 @@ use crate::{Error, Result};
 /// Positions are fixed-point numbers with this many bits after the point.
 pub(super) const FRACTION_BITS: u32 = 32;
 const ONE: i64 = 1 << FRACTION_BITS;
-/// Keeps the distance between any two positions within 63 bits.
+/// The limit that keeps the distance between any two positions within 63 bits.
 pub(super) const MAX_COORDINATE: f64 = ((1 << 30) - 1) as f64;
 
 /// How a position between voxel centres gets its value.
@@ -34,7 +34,11 @@ pub struct Lattice {
 }
 
 impl Lattice {
-    /// A lattice in ZYX voxel coordinates. Every position must be finite and within ±2^30.
+    /// A lattice in ZYX voxel coordinates.
+    ///
+    /// # Errors
+    ///
+    /// If a position is not finite, or not within ±2^30.
     pub fn new(
         origin: [f64; 3],
         axes: [[f64; 3]; 3],
@@ -111,7 +115,7 @@ impl Lattice {
         [low.map(|at| at >> FRACTION_BITS), high.map(|at| (at + rounding_up) >> FRACTION_BITS)]
     }
 
-    /// The smallest box of bricks that holds those voxels.
+    /// The smallest box of bricks that holds every voxel that sampling reads.
     pub fn bricks(&self, brick: BrickShape) -> BrickRange {
         BrickRange::around(brick, self.voxels())
     }

@@ -1,4 +1,4 @@
-//! The host's side of sampling: tiles, packed for one upload and one launch.
+//! The host's side of sampling lattices: tiles, packed for one upload and one launch.
 
 use std::array::from_fn;
 
@@ -122,9 +122,13 @@ impl TileSet {
     }
 }
 
-/// Samples all `tiles` into `output` in one launch. Brick number `n` lies in page `pages[n]` of `pool`.
+/// Samples all `tiles` into `output` in one launch, and converts their voxels to its type. Brick
+/// number `n` lies in page `pages[n]` of `pool`.
 ///
-/// Voxels are converted to the output's type, which must be `f32` or `f64` if any tile blends.
+/// # Errors
+///
+/// If a tile does not lie in `output`, its table or its validity does not fit it, a brick has no
+/// page in the pool, or a tile blends and `output` is neither `f32` nor `f64`.
 pub fn sample(
     pool: &BrickPool,
     tiles: &TileSet,

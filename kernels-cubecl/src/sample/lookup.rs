@@ -10,7 +10,7 @@ use crate::{
 
 const FRACTION_STEP: f32 = 1.0 / (1u64 << FRACTION_BITS) as f32;
 
-/// Fixed-point, and relative to the first brick of a page table.
+/// A fixed-point position, relative to the first brick of a page table.
 #[derive(CubeType)]
 pub(super) struct Position {
     pub z: u64,
@@ -24,7 +24,7 @@ impl Position {
         Position { z: records[at], y: records[at + 1], x: records[at + 2] }
     }
 
-    /// How far it lies from its first corner towards the last, along z, y and x.
+    /// How far the position lies from its first corner towards the last, along z, y and x.
     pub fn fractions(&self) -> Sequence<f32> {
         let mut fractions = Sequence::<f32>::new();
         fractions.push(fraction(self.z));
@@ -66,7 +66,8 @@ fn floor(position: u64) -> u32 {
     (position >> comptime!(FRACTION_BITS as u64)) as u32
 }
 
-/// Equal to `floor` on a voxel's centre, so that a neighbour of weight zero is never read.
+/// The voxel at or after `position`. On a voxel's centre it equals `floor`, so that a neighbour of
+/// weight zero is never read.
 #[cube]
 fn ceil(position: u64) -> u32 {
     floor(position) + u32::cast_from(position as u32 != 0)
@@ -98,7 +99,8 @@ pub(super) struct Mode {
 }
 
 impl Mode {
-    /// Also gives the stored type, the output's, and the one that blends are made in.
+    /// The mode, and the kernel's types: the stored one, the output's, and the one that blends are
+    /// made in.
     pub fn new(
         brick: BrickShape,
         checks: Checks,
@@ -153,7 +155,8 @@ fn low_bits(value: u32, #[comptime] bits: u32) -> u32 {
     value & comptime!((1u32 << bits) - 1)
 }
 
-/// The host has added half a voxel, so the nearest voxel is the one at the floor.
+/// The value of the nearest voxel. The host has added half a voxel, so that is the one at the
+/// floor.
 #[cube]
 pub(super) fn nearest<Stored: Numeric, Out: Numeric>(
     pool: &[Stored],
@@ -248,7 +251,8 @@ pub(super) fn corners<Stored: Numeric>(
     corners
 }
 
-/// Missing voxels are left out of the blend, which is missing where its nearest voxel is.
+/// The trilinear blend at a position. Missing voxels are left out, and the blend is missing where
+/// its nearest voxel is.
 #[cube]
 pub(super) fn trilinear<Stored: Numeric, Real: Float>(
     pool: &[Stored],

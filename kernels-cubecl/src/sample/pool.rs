@@ -48,7 +48,7 @@ impl HostPages {
     }
 }
 
-/// Dedicated, so that they take exactly their size and go back to the driver on drop.
+/// Makes a dedicated allocation, which takes exactly its size and goes back to the driver on drop.
 fn allocate_pages(client: &Client, pages: usize) -> Result<Buffer> {
     client
         .memory_dedicated_allocation((), |()| Buffer::new(client, pages.saturating_mul(PAGE_BYTES)))
@@ -56,6 +56,10 @@ fn allocate_pages(client: &Client, pages: usize) -> Result<Buffer> {
 
 impl BrickPool {
     /// Allocates `pages` pages, with unspecified contents.
+    ///
+    /// # Errors
+    ///
+    /// If the device has no room for them in one buffer.
     pub fn new(client: &Client, pages: usize) -> Result<Self> {
         let buffer = allocate_pages(client, pages)?;
         client.check([buffer.handle()])?;
@@ -90,7 +94,12 @@ impl BrickPool {
         Some(HostPages { memory: self.on_host.clone()?, pages: pages.into() })
     }
 
-    /// Uploads consecutive `bricks` in one copy. They are in their distinct `pages` after [`commit`](Self::commit).
+    /// Uploads consecutive `bricks` in one copy. They are in their `pages`, which should be
+    /// distinct, after [`commit`](Self::commit).
+    ///
+    /// # Errors
+    ///
+    /// If the bytes do not fill the pages, those are more than 1,024, or one is not in the pool.
     pub fn store(&mut self, bricks: Bytes, pages: &[u32]) -> Result<()> {
         let room = self.pages.min(LANDING_PAGES);
         if bricks.len() != pages.len() * PAGE_BYTES || pages.len() > room {

@@ -19,7 +19,7 @@ pub(super) const SHAPE: usize = 10;
 pub(super) const OUTPUT_START: usize = 13;
 pub(super) const BLENDS: usize = 14;
 pub(super) const RECORD_WORDS: usize = 15;
-/// In place of a hole's position.
+/// What stands in place of a hole's position.
 pub(super) const HOLE: u32 = u32::MAX;
 
 /// The layers of the thickest tile, and the strides of the output.
@@ -83,7 +83,7 @@ pub(super) fn sample_ray_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
     }
 }
 
-/// Negative steps work by wrapping.
+/// One coordinate of a ray's position in `layer`. Negative steps work by wrapping.
 #[cube]
 fn coordinate(rays: &[u32], at: usize, layer: u32) -> u64 {
     let mut value = rays[at];

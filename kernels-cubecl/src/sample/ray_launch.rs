@@ -52,6 +52,11 @@ impl RaySet {
     ///
     /// `table` numbers the 2 × 2 × 2 bricks from the first of [`RayTile::bricks`], and without a
     /// `validity` holes are read from brick `fill`.
+    ///
+    /// # Errors
+    ///
+    /// If the tile was cut for other bricks, its validity needs other checks, or the set has
+    /// reached its limit of 2 GiB.
     pub fn push(
         &mut self,
         tile: &RayTile,
@@ -120,7 +125,13 @@ impl RayEntry {
     }
 }
 
-/// As [`sample`](super::sample), for tiles of rays.
+/// Samples all tiles of rays into `output` in one launch, and converts their voxels to its type.
+/// Brick number `n` lies in page `pages[n]` of `pool`.
+///
+/// # Errors
+///
+/// If a tile does not lie in `output`, a brick has no page in the pool, or a tile blends and
+/// `output` is neither `f32` nor `f64`.
 pub fn sample_rays(
     pool: &BrickPool,
     set: RaySet,

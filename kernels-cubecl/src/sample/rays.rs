@@ -10,7 +10,8 @@ pub(super) const RAY_FRACTION_BITS: u32 = 22;
 const ONE: i64 = 1 << RAY_FRACTION_BITS;
 const TILE_PIXELS: usize = 256;
 
-/// Layer `k` of a pixel lies at `start + k·step`, in ZYX voxel coordinates.
+/// The positions of one pixel's layers: layer `k` lies at `start + k·step`, in ZYX voxel
+/// coordinates.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs, reason = "the formula explains the fields")]
 pub struct Ray {
@@ -44,7 +45,8 @@ pub struct RayTile<'a> {
 }
 
 impl Rays {
-    /// The rows of a band. Its rays stay in the processor's cache while they are cut into tiles.
+    /// The number of rows in a band, whose rays stay in the processor's cache while they are cut
+    /// into tiles.
     pub const BAND_ROWS: usize = 16;
 
     /// An empty band for an image of `layers` and `columns`.
@@ -53,19 +55,23 @@ impl Rays {
         Self { layers, top: 0, columns, starts: Vec::new(), steps: Vec::new(), blends }
     }
 
-    /// Whether any of its pixels has no ray.
+    /// Whether any pixel of the band has no ray.
     pub fn has_holes(&self) -> bool {
         self.starts.iter().any(|start| start[0].is_nan())
     }
 
-    /// Empties it for the band that starts at row `top`.
+    /// Drops all rays, to start on the band whose first row is `top`.
     pub fn restart(&mut self, top: usize) {
         self.top = top;
         self.starts.clear();
         self.steps.clear();
     }
 
-    /// Adds the next pixels in C order: each a ray within ±2^30, or `None` for a hole.
+    /// Adds the next pixels in C order: each a ray, or `None` for a hole.
+    ///
+    /// # Errors
+    ///
+    /// If a position is not finite, or not within ±2^30. The band is then empty.
     #[inline]
     pub fn extend(&mut self, rays: impl Iterator<Item = Option<Ray>>) -> Result<()> {
         let rounding = if self.blends { 0.0 } else { (ONE / 2) as f64 };
@@ -138,7 +144,8 @@ impl Rays {
 /// Where floats step by 1.
 pub(super) const WHOLE: f64 = (1u64 << 52) as f64;
 
-/// To the nearest whole number, within ±2^52. `f64::round` is a call where SSE4 cannot be assumed.
+/// Rounds to the nearest whole number, within ±2^52. `f64::round` is a call where SSE4 cannot be
+/// assumed.
 #[inline]
 fn round(value: f64) -> f64 {
     let shift = WHOLE.copysign(value);
@@ -151,7 +158,7 @@ impl RayTile<'_> {
         self.bricks
     }
 
-    /// Its first layer, row and column in the image.
+    /// The tile's first layer, row and column in the image.
     pub(super) fn corner(&self) -> [usize; 3] {
         let [layer, row, column] = self.offset;
         [layer, self.rays.top + row, column]

@@ -25,7 +25,7 @@ use crate::{
 pub struct RouteTile {
     /// Where the box of the output starts.
     pub position: [usize; 5],
-    /// Its ZYX lengths.
+    /// The ZYX lengths of the box of the output.
     pub shape: [usize; 3],
     /// The first and the last voxel of the volume's box. A position counts as its nearest voxel, or
     /// in a blend as the first of its eight.
@@ -34,7 +34,7 @@ pub struct RouteTile {
     pub blends: bool,
     /// The number of each brick of [`bricks`](Self::bricks), in C order.
     pub table: Vec<u32>,
-    /// Which voxels it may read, unless that is all.
+    /// Which voxels the tile may read, unless that is all.
     pub validity: Option<Validity>,
 }
 
@@ -119,8 +119,17 @@ impl RouteSet {
     }
 }
 
-/// As [`sample`](super::sample), for tiles whose positions `route` gives. It leads from the voxels of
-/// `output` to those of each sample's volume, and `fields` are those of its displacements.
+/// Samples all tiles of `set` into `output` in one launch, at the positions that `route` gives.
+/// Brick number `n` lies in page `pages[n]` of `pool`.
+///
+/// The route leads from the voxels of `output` to those of each sample's volume, and `fields` are
+/// those of its displacements.
+///
+/// # Errors
+///
+/// If a tile does not lie in `output`, its source is past ±2^30, its table or its validity does not
+/// fit it, a brick has no page in the pool, a tile blends and `output` is neither `f32` nor `f64`,
+/// or the route or its fields do not fit the batch.
 pub fn sample_routes(
     pool: &BrickPool,
     set: &RouteSet,
@@ -147,7 +156,7 @@ pub fn sample_routes(
     let walk = WalkPlan::new(client, Access::Gather, set.tiles.len() * depth * height, width);
     let (mode, types) = Mode::new(set.brick, set.checks, set.stored, output.element());
     let layout = [depth, height, output_height * output_width, output_width].map(|it| it as u32);
-    // SAFETY: every tile lies in the output, and `on_device` is checked. The kernel reads only at positions
+    // SAFETY: every tile lies in the output, `Route::arg` has checked the route. The kernel reads only at positions
     // within a tile's source, which its table covers, and that names only pages of the pool.
     unsafe {
         sample_route_tiles::launch_unchecked(

@@ -19,12 +19,12 @@ const SLABS: usize = 18;
 /// Three factors and two limits, of two words each.
 const SLAB_WORDS: usize = 10;
 
-/// What a launch looks at besides the voxels. Without checks it has no bounds logic at all.
+/// What a sampling launch checks of each voxel. Without checks it has no bounds logic at all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Checks {
-    /// Nothing.
+    /// Every voxel is taken as it is.
     None,
-    /// A box and a nodata.
+    /// Each voxel is checked against a box and a nodata.
     Box {
         /// Whether slabs bound the voxels too.
         has_slabs: bool,
@@ -34,7 +34,7 @@ pub enum Checks {
 }
 
 impl Checks {
-    /// Those that `validity` needs.
+    /// The checks that `validity` needs.
     pub fn of(validity: Option<&Validity>) -> Self {
         validity.map_or(Self::None, |it| Self::Box {
             has_slabs: it.slabs.is_some(),
@@ -50,7 +50,8 @@ impl Checks {
     }
 }
 
-/// The voxels whose ZYX index has `normal · index` within `limits`.
+/// The voxels between two parallel planes: those whose ZYX index has `normal · index` within
+/// `limits`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs, reason = "the formula explains the fields")]
 pub struct Slab {
@@ -63,7 +64,7 @@ pub struct Slab {
 pub struct Validity {
     /// The first and the last ZYX voxel of the box that may be read.
     pub bounds: [[i64; 3]; 2],
-    /// What may be read must also lie in each of these.
+    /// Slabs in each of which a voxel must also lie to be read.
     pub slabs: Option<[Slab; 3]>,
     /// Whether a blend leaves out what lies beyond the box, or else blends `beyond` in.
     pub clamps: bool,
@@ -73,12 +74,12 @@ pub struct Validity {
     pub scaling: Option<[f64; 2]>,
     /// What the output has beyond the box.
     pub beyond: i64,
-    /// What it has for a missing voxel, and for a hole in a surface.
+    /// What the output has for a missing voxel, and for a hole in a surface.
     pub missing: i64,
 }
 
 impl Validity {
-    /// Its record, for a page table whose first voxel is `origin`.
+    /// The words that a kernel reads, for a page table whose first voxel is `origin`.
     pub(super) fn record(&self, origin: [i64; 3]) -> Vec<u32> {
         let relative = |voxel: [i64; 3]| {
             [0, 1, 2]

@@ -16,7 +16,13 @@ const LONG_TILE: u32 = 4 * TILE;
 /// With fewer long tiles than this, part of a large GPU would be idle.
 const LEAST_LONG_TILES: usize = 256;
 
-/// Lists the indices of the selected `values`, in order, at the start of `indices`.
+/// Lists the indices of the selected `values`, in order, at the start of `indices`. The total
+/// counts them.
+///
+/// # Errors
+///
+/// If `indices` is not `u32` or shares memory with `values`, the selection does not suit their
+/// type, or the scratch is too small.
 pub fn compact(
     values: &DeviceArray,
     selection: Selection,
@@ -31,7 +37,7 @@ pub fn compact(
     let tile = if len / (LONG_TILE as usize) < LEAST_LONG_TILES { 2 * TILE } else { LONG_TILE };
     let ScanPlan { cubes, units, arg, total } = ScanPlan::new(client, len, tile, scratch)?;
     // SAFETY: the selector reads only the values that there are, each write is checked against the
-    // capacity, and the ledger has an entry for each tile.
+    // capacity, and each tile has a status.
     unsafe {
         list_selected::launch_unchecked(
             client,

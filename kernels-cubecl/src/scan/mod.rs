@@ -11,7 +11,7 @@ pub(crate) use tile_status::status_words;
 
 use crate::memory::Needs;
 
-/// The scratch that any of these needs for `len` elements.
+/// The bytes of scratch that any scan or compaction of `len` elements needs.
 pub fn scratch_bytes(len: usize) -> usize {
     needs(len).bytes()
 }

@@ -18,7 +18,11 @@ enum ScanKind {
     Bits,
 }
 
-/// `output[i]` becomes the sum of `input[..i]`. They may be the same array.
+/// An exclusive scan: `output[i]` becomes the sum of `input[..i]`. Both may be the same array.
+///
+/// # Errors
+///
+/// If the arrays are not `u32` of one length, or the scratch is too small.
 pub fn exclusive(
     input: &DeviceArray,
     output: &DeviceArray,
@@ -27,7 +31,11 @@ pub fn exclusive(
     checked(ScanKind::Exclusive, input, output, input.len(), scratch)
 }
 
-/// `output[i]` becomes the sum of `input[..=i]`. They may be the same array.
+/// An inclusive scan: `output[i]` becomes the sum of `input[..=i]`. Both may be the same array.
+///
+/// # Errors
+///
+/// If the arrays are not `u32` of one length, or the scratch is too small.
 pub fn inclusive(
     input: &DeviceArray,
     output: &DeviceArray,
@@ -36,17 +44,21 @@ pub fn inclusive(
     checked(ScanKind::Inclusive, input, output, input.len(), scratch)
 }
 
-/// As [`exclusive`], into a `table` that is one longer and ends in the total.
+/// An exclusive scan of `counts` into a `table` that is one longer, and so ends in the total.
+///
+/// # Errors
+///
+/// If the arrays are not `u32`, `table` has another length, or the scratch is too small.
 pub fn offsets(counts: &DeviceArray, table: &DeviceArray, scratch: &mut Scratch) -> Result<Total> {
     checked(ScanKind::Exclusive, counts, table, counts.len() + 1, scratch)
 }
 
-/// As [`exclusive`], in place, with a scratch that is already split.
+/// An exclusive scan in place, with a scratch that is already split.
 pub(crate) fn exclusive_in_split(list: &DeviceArray, scratch: &mut Scratch) -> Result<Total> {
     launch(ScanKind::Exclusive, list, list, scratch)
 }
 
-/// Replaces each count with the sum of those before it.
+/// An exclusive scan in place, with a scratch of its own.
 pub(crate) fn exclusive_alone(counts: &DeviceArray) -> Result<Total> {
     let mut scratch = Scratch::new(counts.client(), super::scratch_bytes(counts.len()))?;
     exclusive(counts, counts, &mut scratch)
@@ -95,8 +107,7 @@ fn launch(
         true => (output.arg(), BufferArg::alias(0, places)),
         false => (input.arg(), output.arg()),
     };
-    // SAFETY: only whole tiles go unchecked, and those lie in both arrays. The ledger has an entry
-    // for each tile.
+    // SAFETY: only whole tiles go unchecked, and those lie in both arrays. Each tile has a status.
     unsafe {
         add_up::launch_unchecked(
             client,

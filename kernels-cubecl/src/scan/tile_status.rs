@@ -1,9 +1,10 @@
 //! Decoupled look-back (Merrill and Garland, 2016): how a tile learns the sum of those before it,
 //! within one launch.
 //!
-//! A tile publishes its own sum, adds up earlier entries until one includes all before it, and
-//! publishes that too. Tiles are taken in order, so each that is waited for is already running.
-//! Entries bear their scan's epoch, so no launch is spent on clearing them.
+//! A tile publishes its own sum as its *status*, adds up earlier statuses until one includes all
+//! before it, and publishes that too. Tiles are taken in order, so each that is waited for is
+//! already running. A status bears the *epoch* of its scan, so no launch is spent on clearing old
+//! ones.
 
 use cubecl::prelude::*;
 
@@ -18,15 +19,17 @@ pub(super) const TILE: u32 = 8192;
 const GPU_PLANES: u32 = 8;
 const GPU_CUBES_PER_MULTIPROCESSOR: u32 = 8;
 
-/// An entry is a epoch, this bit if its sum includes all earlier tiles, and 32 bits of sum.
+/// A status is an epoch, this bit if its sum includes all earlier tiles, and 32 bits of sum.
 const IS_INCLUSIVE: u64 = 1 << 32;
 const EPOCH_SHIFT: u64 = 33;
 
-/// The `u32`s of a ledger for `len` elements: the next tile, then an entry for each tile.
+/// The `u32`s that a scan of `len` elements needs: a counter of the tiles taken, then each tile's
+/// status.
 pub(crate) fn status_words(len: usize) -> usize {
     2 * (len / TILE as usize + 2)
 }
 
+/// The host's side of a [`TileStatus`]: the launch geometry of one scan.
 pub(super) struct ScanPlan {
     pub cubes: CubeCount,
     pub units: CubeDim,
@@ -56,7 +59,8 @@ impl ScanPlan {
     }
 }
 
-/// A worker takes one tile after another. It is a cube of teams on a GPU, and a unit on the CPU.
+/// The status of each tile. A *worker* takes one tile after another: it is a cube on a GPU, and a
+/// unit on the CPU.
 #[derive(CubeType, CubeLaunch)]
 pub(super) struct TileStatus {
     entries: Box<[Atomic<u64>]>,
@@ -73,7 +77,7 @@ pub(super) fn worker_units() -> comptime_type!(u32) {
     comptime!(if plane_size == 1 { 1 } else { GPU_PLANES * plane_size })
 }
 
-/// The first of this unit's `rounds` items in its tile. The others follow a team's width apart.
+/// The first of this unit's `rounds` items in its tile. The others follow a plane's size apart.
 #[cube]
 pub(super) fn first_item(#[comptime] rounds: u32) -> u32 {
     (UNIT_POS_X % worker_units() - plane::unit()) * rounds + plane::unit()
@@ -81,7 +85,7 @@ pub(super) fn first_item(#[comptime] rounds: u32) -> u32 {
 
 #[cube]
 impl TileStatus {
-    /// Whether each worker has just one tile, and need not draw again.
+    /// Whether each worker has just one tile, and need not ask for another.
     pub fn is_single_round(&self) -> bool {
         self.workers == self.tiles
     }
@@ -110,7 +114,7 @@ impl TileStatus {
         tile
     }
 
-    /// The sum of all that comes before this team's part of `tile`. `own` is this unit's sum.
+    /// The sum of all that comes before this plane's part of `tile`. `own` is this unit's sum.
     pub fn before(&mut self, tile: u32, own: u64) -> u32 {
         let plane_size = plane::size();
         if comptime!(plane_size == 1) {
@@ -141,7 +145,7 @@ impl TileStatus {
         }
     }
 
-    /// For one team, whose plane_size look at a tile each.
+    /// The sum of the tiles before `tile`. One plane calls it, and its units look at a tile each.
     fn look_back(&mut self, tile: u32, own: u64) -> u64 {
         let (unit, plane_size) = (plane::unit(), plane::size());
         let epoch = (self.epoch as u64) << EPOCH_SHIFT;

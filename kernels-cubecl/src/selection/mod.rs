@@ -12,34 +12,36 @@ use crate::{
     walk::{is_cpu, spread},
 };
 
-/// The elements that a primitive takes for set. Arrays may be of any type.
+/// Which elements of an array count as set, or as foreground. Arrays may be of any type.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Selection {
-    /// All but zero. NaN is set.
+    /// Every element that is not zero, also NaN.
     NonZero,
-    /// All that `NonZero` leaves.
+    /// Every element that is zero.
     Zero,
-    /// Those above a threshold. NaN is not set. As in NumPy, the threshold is first rounded to a
-    /// float array's type, and compared exactly with integers.
+    /// The elements above a threshold, which NaN is not. As in NumPy, the threshold is first
+    /// rounded to a float array's type, and compared exactly with integers.
     Above(f64),
-    /// Those of an integer array that match.
+    /// The elements of an integer array that match.
     Ids(Match),
-    /// `NonZero`, but for a nodata, as [`without`](Self::without) takes it.
+    /// The elements that are neither zero nor a nodata, which is given as
+    /// [`without`](Self::without) takes it.
     NonZeroBut(i64),
-    /// `Above`, but for such a nodata.
+    /// The elements above a threshold that are not a nodata, which is given as
+    /// [`without`](Self::without) takes it.
     AboveBut(f64, i64),
 }
 
-/// The ids that count. A `u64` id keeps its bits.
+/// A set of integer ids. An id of type `u64` is given by its bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Match {
-    /// This one.
+    /// Just this id.
     Only(i64),
-    /// Every other.
+    /// Every id but this one.
     AllBut(i64),
-    /// All but these two.
+    /// Every id but these two.
     Neither(i64, i64),
 }
 
@@ -124,12 +126,12 @@ impl Selection {
         })
     }
 
-    /// Writes the mask of `values`, which has [`mask_words`].
+    /// Writes a bit for each of `values` into `mask`, which has [`mask_words`] words.
     pub(crate) fn pack(self, values: &DeviceArray, mask: &DeviceArray) -> Result<()> {
         assert_eq!(mask.len(), mask_words(values.len()));
         let (client, SelectorPlan { arg, width }) = (values.client(), self.plan(values)?);
         let (cubes, units) = spread(client, mask.len());
-        // SAFETY: the selector reads only the values that there are.
+        // SAFETY: the mask has each word that is written, and the selector reads only values that exist.
         unsafe {
             pack::launch_unchecked(
                 client,

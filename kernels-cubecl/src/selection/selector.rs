@@ -4,6 +4,7 @@ use cubecl::prelude::*;
 
 use crate::{math::bits::low_bits, walk::items};
 
+/// Tests an array's values, 32 at a time.
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct Selector {
     operand: InputScalar,
@@ -40,7 +41,7 @@ impl Selector {
         bits
     }
 
-    /// The same, where all 32 exist.
+    /// The bits of the 32 values from `32 · word` on, all of which must exist.
     pub fn whole_word<T: Numeric, N: Size>(&self, values: &[T], word: u32) -> u32 {
         let width = N::value();
         let vectors = values.as_vectorized().with_vector_size::<N>();

@@ -46,7 +46,11 @@ pub(super) fn links_of(skeleton: &DeviceArray, rank: Rank) -> Result<DeviceArray
 }
 
 /// Removes each line of at most `length` voxels that leads from a free end to a junction. The
-/// result is `u8`.
+/// result is a `u8` mask.
+///
+/// # Errors
+///
+/// If the device has no room for five bytes for each voxel.
 pub fn prune_spurs(skeleton: &DeviceArray, length: usize, rank: Rank) -> Result<DeviceArray> {
     let (client, links, pruned) =
         (skeleton.client(), links_of(skeleton, rank)?, skeleton.empty_of(U8)?);

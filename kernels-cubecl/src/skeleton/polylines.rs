@@ -17,6 +17,10 @@ const COLUMNS: usize = 4;
 ///
 /// A line's row is its sample, channel, first point and number of points. Lines follow in the C order
 /// of their first voxels. One starts at its earlier end, and a loop repeats its first voxel.
+///
+/// # Errors
+///
+/// If the lines have too many points for an array, or the device has failed.
 pub fn polylines(skeleton: &DeviceArray, rank: Rank) -> Result<Paths> {
     let (client, links) = (skeleton.client(), links_of(skeleton, rank)?);
     let voxels = nonzero_indices(&links)?;

@@ -1,4 +1,4 @@
-//! Thinning works on a bit for each voxel. A crew takes a channel, until nothing changes.
+//! Thinning works on a bit for each voxel. A cube takes a channel, until nothing changes.
 
 use cubecl::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use crate::{
     walk::{Access, RowPieces, Walk, WalkPlan, cube, items, spread},
 };
 
-/// Which voxels are peeled off.
+/// The rule by which thinning peels voxels off a mask.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -20,12 +20,17 @@ pub enum Thinning {
     ZhangSuen,
     /// Guo and Hall (1989), in 2D.
     GuoHall,
-    /// From each side in turn, those that end no line, and without which the components
+    /// Peels from each side in turn the voxels that end no line, and without which the components
     /// (26-connected), cavities and tunnels stay the same.
     Topological,
 }
 
-/// Thins `mask` by each of `methods` in turn, each to its end. The result is `u8`.
+/// Thins `mask` by each of `methods` in turn, each until nothing changes. The result is a `u8`
+/// mask.
+///
+/// # Errors
+///
+/// If a method for 2D images is given more than one slice.
 pub fn thin(mask: &DeviceArray, methods: &[Thinning]) -> Result<DeviceArray> {
     let (client, shape, skeleton) = (mask.client(), mask.shape(), mask.empty_of(U8)?);
     if shape[2] > 1 && methods.iter().any(|&method| method != Thinning::Topological) {

@@ -19,7 +19,7 @@ fn steps(axis: usize) -> (u32, u32) {
     [(0o333_333_333, 1), (0o077_077_077, 3), (0o000_777_777, 9)][axis]
 }
 
-/// Peels the channel that starts at word `first`. It gives 0 if this member found nothing to peel.
+/// Peels the channel that starts at word `first`. It gives 0 if this unit found nothing to peel.
 #[cube]
 pub(super) fn peel_all_sides(
     words: &mut [u32],
@@ -66,7 +66,7 @@ pub(super) fn peel_all_sides(
     peeled
 }
 
-/// Those `open` voxels of a word that are simple and end no line: as things are, or each once those
+/// The `open` voxels of a word that are simple and end no line: as things are, or each once those
 /// before it are gone.
 #[cube]
 fn removable(
@@ -102,7 +102,7 @@ fn removable(
     peeled
 }
 
-/// Whether its neighbours are one component, and the background at its faces is one too
+/// Whether a voxel's neighbours are one component, and the background at its faces is one too
 /// (Bertrand and Malandain, 1994).
 #[cube]
 fn is_simple(neighbourhood: u32) -> bool {

@@ -44,6 +44,11 @@ impl SparseGridBuilder {
     }
 
     /// Activates the voxels at these ZYX coordinates.
+    ///
+    /// # Errors
+    ///
+    /// If a coordinate is not from −2^23 to 2^23 − 1, or the parts have more than 2^26 − 1 leaves
+    /// together.
     pub fn add_voxels(&mut self, voxels: &[[i32; 3]]) -> Result<()> {
         let key = |voxel: &[i32; 3]| {
             biased(voxel.map(i64::from)).map(|[z, y, x]| key_at(z / 8, y / 8, x / 8))
@@ -70,8 +75,13 @@ impl SparseGridBuilder {
         self.push(LeafSet { keys, masks })
     }
 
-    /// Activates the selected voxels of a batch of boxes, `[N, 1, Z, Y, X]`. Their ZYX `origins`
-    /// must be multiples of 8.
+    /// Activates the selected voxels of a batch of boxes, `[N, 1, Z, Y, X]`, that start at these
+    /// ZYX `origins`.
+    ///
+    /// # Errors
+    ///
+    /// If there is not one origin of multiples of 8 for each box, a box is out of the grid's range,
+    /// the selection does not suit `values`, or the parts have more than 2^26 − 1 leaves together.
     pub fn add_boxes(
         &mut self,
         values: &DeviceArray,
@@ -116,7 +126,7 @@ impl SparseGridBuilder {
                 count as u32,
             );
         }
-        // Its ledger is the one that this split has made room for.
+        // The scan's tile status lies before the lists, where the split has made room for it.
         let len = scan::compact(&flags, Selection::NonZero, &occupied, &mut scratch)?.read()?;
         let masks = DeviceArray::list(client, len * LEAF_WORDS as usize)?;
         // SAFETY: the first `len` of `occupied` are leaves of the boxes, and each has a mask.
@@ -147,7 +157,11 @@ impl SparseGridBuilder {
         Ok(())
     }
 
-    /// The grid. It may have up to 2^31 active voxels.
+    /// Merges the parts into a grid.
+    ///
+    /// # Errors
+    ///
+    /// If it has more than 2^31 active voxels, or the device has failed.
     pub fn build(self) -> Result<SparseGrid> {
         let client = &self.client;
         let all_keys = sorted(self.parts.iter().flat_map(|part| &part.keys).copied().collect());

@@ -10,7 +10,7 @@ use crate::{
     math::{bits::RankedBits, search::count_less},
 };
 
-/// Added to a voxel's coordinates, so that none is negative.
+/// What is added to a voxel's coordinates, so that none is negative.
 pub(crate) const BIAS: u32 = 1 << 23;
 pub(crate) const LEAF_WORDS: u32 = 16;
 pub(crate) const AXIS_BITS: u64 = 21;

@@ -15,9 +15,10 @@ use leaves::LeavesLaunch;
 
 use crate::{DeviceArray, Result, math::bits::RankedBitsLaunch};
 
-/// Active voxels at ZYX coordinates from −2^23 to 2^23 − 1. Clones share the buffers.
+/// A sparse mask on a device, of active voxels at ZYX coordinates from −2^23 to 2^23 − 1. Clones
+/// share the buffers.
 ///
-/// The voxels are numbered leaf by leaf, with the leaves in C order, and in C order within each.
+/// The voxels are numbered leaf by leaf, with the 8³ leaves in C order, and in C order within each.
 /// A list of a value for each active voxel, such as its label, is in that order.
 #[derive(Clone, Debug)]
 pub struct SparseGrid {
@@ -40,22 +41,26 @@ impl SparseGrid {
         self.active
     }
 
-    /// The number of leaves.
+    /// The number of leaves, which are the blocks of 8³ that have an active voxel.
     pub fn leaves(&self) -> usize {
         self.keys.len()
     }
 
-    /// The device memory that it takes.
+    /// The bytes of device memory that the grid takes.
     pub fn bytes(&self) -> usize {
         [&self.keys, &self.masks, &self.ranks].map(|it| it.len() * it.element().size()).iter().sum()
     }
 
     /// Downloads the coordinates of each leaf's first voxel.
+    ///
+    /// # Errors
+    ///
+    /// If the device has failed.
     pub fn read_leaf_origins(&self) -> Result<Vec<[i32; 3]>> {
         Ok(self.keys.to_vec()?.into_iter().map(leaves::origin_of).collect())
     }
 
-    /// The client of the device that holds it.
+    /// The client of the device that holds the grid.
     pub fn client(&self) -> &Client {
         self.keys.client()
     }

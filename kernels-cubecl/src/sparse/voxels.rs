@@ -14,6 +14,10 @@ use crate::{
 
 impl SparseGrid {
     /// The ZYX coordinates of the active voxels, as `[1, 1, 1, active, 3]` of `i32`.
+    ///
+    /// # Errors
+    ///
+    /// If the list would have more than 2^31 elements, or does not fit the device.
     pub fn coordinates(&self) -> Result<DeviceArray> {
         let (client, shape) = (self.client(), [1, 1, 1, self.active, 3]);
         let coordinates = DeviceArray::empty(client, ElemType::Int(IntKind::I32), shape)?;
@@ -24,6 +28,10 @@ impl SparseGrid {
     }
 
     /// A dense box of ZYX `lengths` at `origin`, with `values` at the active voxels and 0 elsewhere.
+    ///
+    /// # Errors
+    ///
+    /// If there is not one value for each active voxel, or the box is out of the grid's range.
     pub fn paint(
         &self,
         values: &DeviceArray,

@@ -36,7 +36,8 @@ pub struct Quantiles {
 }
 
 impl Quantiles {
-    /// Each sample has its own `fractions`, from 0 to 1. Voxels that are 0 may be left out.
+    /// Prepares the quantiles at each sample's own `fractions`, from 0 to 1. With `skips_zeros`,
+    /// voxels that are 0 are left out.
     pub fn new<const COUNT: usize>(
         table: &Table,
         fractions: &[[f64; COUNT]],
@@ -47,7 +48,11 @@ impl Quantiles {
         Self { fractions: table.records(&fractions, |it| it.map(fixed)), count: COUNT, skips_zeros }
     }
 
-    /// Returns `[N, C, 1, 1, COUNT]`. A channel in which nothing counts has zeros.
+    /// The quantiles as `[N, C, 1, 1, COUNT]`. A channel in which nothing counts has zeros.
+    ///
+    /// # Errors
+    ///
+    /// If `voxels` is not `f32`, or the fractions are for another number of samples.
     pub fn launch(&self, voxels: &DeviceArray) -> Result<DeviceArray> {
         voxels.expect_f32("a quantile")?;
         let (client, [samples, channels, ..]) = (voxels.client(), voxels.shape());
@@ -123,7 +128,8 @@ struct SearchSizes {
     searches: u32,
 }
 
-/// No search has a prefix before the first byte, so they then share the first one's histogram.
+/// Counts the byte at `shift` of the voxels that match each search's prefix. No search has a prefix
+/// before the first byte, so they then share the first one's histogram.
 #[cube(launch_unchecked)]
 fn count_bytes(
     voxels: &[f32],
@@ -155,7 +161,8 @@ fn count_bytes(
     }
 }
 
-/// A crew takes a search, and each member a stretch of its bins.
+/// Extends each search's prefix by a byte. A cube takes a search, and each unit a stretch of its
+/// bins.
 #[cube(launch_unchecked)]
 fn choose_byte(
     histograms: &[u32],

@@ -21,7 +21,7 @@ const SHIFT: usize = 5;
 const SCALE: usize = 6;
 const PARTIAL_LEN: usize = 7;
 
-/// What a summary takes in.
+/// What [`summarise`] computes, and which voxels it counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Summary {
@@ -36,18 +36,24 @@ impl Summary {
         Self { has_std: true, ..self }
     }
 
-    /// Whether voxels that are 0 are left out.
+    /// Sets whether voxels that are 0 are left out.
     pub fn skip_zeros(self, skips_zeros: bool) -> Self {
         Self { skips_zeros, ..self }
     }
 
-    /// Whether NaNs and infinities are left out. A pipeline asks for this wherever there may be any.
+    /// Sets whether NaNs and infinities are left out. A pipeline asks for this wherever there may
+    /// be any.
     pub fn skip_missing(self, skips_missing: bool) -> Self {
         Self { skips_missing, ..self }
     }
 }
 
-/// Returns `[N, C, 1, 1, 4]`. A channel in which nothing counts has zeros.
+/// Each channel's mean, standard deviation, minimum and maximum, as `[N, C, 1, 1, 4]`. A channel in
+/// which nothing counts has zeros.
+///
+/// # Errors
+///
+/// If [`Expression::store`] would fail for `voxels`.
 pub fn summarise(voxels: &Expression, options: Summary) -> Result<DeviceArray> {
     let (client, element) = (voxels.input.client(), voxels.input.element());
     let [samples, channels, ..] = voxels.input.shape();
@@ -58,7 +64,7 @@ pub fn summarise(voxels: &Expression, options: Summary) -> Result<DeviceArray> {
     };
     let runs = reduce.runs_per_row();
     let partials = DeviceArray::empty(client, element, [samples, channels, 1, runs, PARTIAL_LEN])?;
-    // One column, so that one team merges all the runs of a row.
+    // One column, so that one plane merges all the runs of a row.
     let merge = WalkPlan::new(client, Access::Reduce, samples * channels, 1);
 
     // SAFETY: `prepare` has checked the expression against the walk. There is a partial result for
@@ -248,7 +254,7 @@ fn merge_runs(
     }
 }
 
-/// Relative to `shift`.
+/// The mean of the run whose partial result is at `at`, relative to `shift`.
 #[cube]
 fn mean_of_run(partials: &[f32], at: usize, shift: f32) -> f32 {
     partials[at + MEAN] + (partials[at + SHIFT] - shift)

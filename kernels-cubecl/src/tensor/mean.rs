@@ -1,4 +1,4 @@
-//! A weighted mean of `g·gᵀ`, which a crew adds up.
+//! A weighted mean of `g·gᵀ`, which a cube adds up.
 
 use cubecl::prelude::*;
 

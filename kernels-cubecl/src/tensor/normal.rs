@@ -21,6 +21,11 @@ const REFINEMENTS: u32 = 3;
 ///
 /// `image` is `[N, 1, Z, Y, X]` of any type, and `points` is `[N, 1, 1, P, 3]` of `f32`. The result
 /// is `[N, 1, 1, P, 4]`. All four are 0 where there is no normal, and NaN outside the image.
+///
+/// # Errors
+///
+/// If `image` or `points` has another shape or type, the image is empty, or one of its axes has
+/// 2^30 voxels or more.
 pub fn sheet_normals(image: &DeviceArray, points: &DeviceArray) -> Result<DeviceArray> {
     let margin = (TRUNCATE * COARSE_SIGMA) as usize;
     let lattice = SiteLattice { image, points, half: HALF, spacing: SPACING, margin };
@@ -112,7 +117,8 @@ fn estimate(
     found[3usize] = select(first > 1e-12, (first - second) / first, 0.0f32);
 }
 
-/// Of `count` gradients from `first` on, which is odd. Its square is found a bit at a time.
+/// The median length of `count` gradients from `first` on, where `count` is odd. Its square is
+/// found a bit at a time.
 #[cube]
 fn median_length(gradients: &Sequence<Box<[f32]>>, first: u32, count: u32) -> f32 {
     let mut bits = 0u32;

@@ -64,7 +64,7 @@ impl SiteLattice<'_> {
         DeviceArray::empty(client, F32, [samples, 1, 1, count, columns])
     }
 
-    /// A patch's rows are padded to whole vectors.
+    /// The shape of `count` patches, whose rows are padded to whole vectors.
     fn patch_shape(&self, count: usize) -> [usize; 5] {
         let side = 2 * (self.half * self.spacing + self.margin) + 1;
         [
@@ -209,7 +209,7 @@ impl Sites {
         }
     }
 
-    /// Of the nearest voxel, or −1 if the point is not in the image.
+    /// The coordinate of the voxel nearest to `point`, or −1 if the point is not in the image.
     fn coordinate(&self, point: u32, #[comptime] axis: usize) -> i32 {
         let nearest =
             (self.points[(self.first + point) as usize * self.rank() + axis] + 0.5).floor();

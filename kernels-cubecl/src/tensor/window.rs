@@ -12,6 +12,12 @@ use crate::{
 ///
 /// `image` is `[N, 1, Z, Y, X]` of any type, and `points` is `[N, 1, 1, P, 3]` of `f32` as ZYX, or
 /// has YX. The result is `[N, 1, 1, P, 6]`, or has 3.
+///
+/// # Errors
+///
+/// If `image` or `points` has another shape or type, the image is empty or has an axis of 2^30
+/// voxels or more, `sigma` is not from 0.01 to 1000, `rho` from 0 to 1000 or `truncate` from 0 to
+/// 10.
 pub fn structure_tensor_at(
     image: &DeviceArray,
     points: &DeviceArray,

@@ -1,7 +1,9 @@
-//! A crew that shares one task and can wait for its size: a cube on a GPU, and a single unit on
-//! the CPU. It lets a kernel iterate to the end without asking the host.
+//! Work that the units of a cube (a thread block) share. They can wait for each other, so a kernel
+//! can iterate to the end without asking the host. Barriers are slow on the CPU, so there each unit
+//! acts as a cube of one.
 //!
-//! All size must reach each call that combines their values, and each such call includes a [`sync`].
+//! All of a cube's units must reach each call that combines their values, and each such call
+//! includes a [`sync`].
 
 use cubecl::prelude::*;
 
@@ -11,31 +13,33 @@ const GPU_UNITS: u32 = 512;
 /// Enough to fill a large GPU.
 const GPU_CUBES: u32 = 512;
 
-/// How many crews work at once.
+/// How many cubes work at once.
 pub fn count(client: &Client) -> usize {
     client.properties().hardware.num_cpu_cores.unwrap_or(GPU_CUBES) as usize
 }
 
-/// The launch geometry of a kernel that walks so many [`tasks`].
+/// The cube count and cube size for a kernel that walks so many [`tasks`].
 pub fn geometry(client: &Client, tasks: usize) -> (CubeCount, CubeDim) {
     let gpu = (tasks.clamp(1, GPU_CUBES as usize) as u32, GPU_UNITS);
     let (cubes, units) = client.properties().hardware.num_cpu_cores.map_or(gpu, |cores| (1, cores));
     (CubeCount::Static(cubes, 1, 1), CubeDim::new_1d(units))
 }
 
+/// The units of a cube.
 #[cube]
 pub fn size() -> comptime_type!(u32) {
     let plane_size = plane::size();
     comptime!(if plane_size == 1 { 1 } else { GPU_UNITS })
 }
 
+/// This unit's position in its cube.
 #[cube]
 pub fn unit() -> u32 {
     UNIT_POS_X % size()
 }
 
 kernel_range! {
-    /// This crew's share of `0..len`.
+    /// This cube's share of `0..len`.
     pub tasks = cubes_share
 }
 
@@ -45,7 +49,7 @@ kernel_range! {
 }
 
 kernel_range! {
-    /// The share of `0..len` that this unit has in common with the other plane_size of its [`team`].
+    /// The share of `0..len` that falls to this unit's plane.
     pub share_by_planes = planes_share
 }
 
@@ -67,7 +71,7 @@ fn planes_share(len: u32) -> (u32, u32, u32) {
     (unit() / plane_size, len, comptime!(size / plane_size).runtime())
 }
 
-/// After it, each unit sees what the others have written.
+/// Waits for the cube's other units, and makes their writes visible.
 #[cube]
 pub fn sync() {
     let size = size();
@@ -76,7 +80,7 @@ pub fn sync() {
     }
 }
 
-/// Lets each unit see what each plane has found.
+/// What each plane of the cube has `found`.
 #[cube]
 fn from_each_plane<T: Numeric>(found: T) -> Sequence<T> {
     let plane_size = plane::size();
@@ -110,7 +114,7 @@ pub fn sum<T: Numeric + PlaneNumeric>(value: T) -> T {
     whole
 }
 
-/// The sum over the size before this one.
+/// The sum of `value` over the cube's units before this one.
 #[cube]
 pub fn sum_before<T: Numeric + PlaneNumeric>(value: T) -> T {
     let size = size();
@@ -165,7 +169,7 @@ pub fn any(condition: bool) -> bool {
     sum::<u32>(u32::cast_from(condition)) > 0
 }
 
-/// Adds 1 to a counter that belongs to this crew.
+/// Adds 1 to a counter that belongs to this cube.
 #[cube]
 pub fn increment(counter: &Atomic<u32>) {
     let size = size();

@@ -4,11 +4,12 @@ use cubecl::{prelude::*, std::FastDivmod};
 
 use crate::Rank;
 
+/// The shape of an `[N, C, Z, Y, X]` array, in a kernel.
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct VoxelGrid {
     pub len: u32,
     pub channel_len: u32,
-    /// Of one sample.
+    /// The channels of one sample.
     pub channels: u32,
     pub depth: u32,
     pub height: u32,
@@ -21,9 +22,10 @@ pub(crate) struct VoxelGrid {
     pub rank: usize,
 }
 
+/// Where a voxel lies in its batch.
 #[derive(CubeType)]
 pub(crate) struct Coordinates {
-    /// Counted through the batch.
+    /// The channel, counted through the batch.
     pub channel: u32,
     pub z: u32,
     pub y: u32,
@@ -89,7 +91,7 @@ impl VoxelGrid {
         list[at + 1] = (place.channel % self.channels) as f64;
     }
 
-    /// The same for its ZYX or YX.
+    /// Writes the ZYX or YX of `place` into a list, from `at` on.
     pub fn write_position(&self, place: &Coordinates, list: &mut [f64], at: usize) {
         list[at] = place.z as f64;
         list[at + comptime!(self.rank - 2)] = place.y as f64;

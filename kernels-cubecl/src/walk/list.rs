@@ -9,7 +9,8 @@ const GPU_MAX_CUBES: usize = 1 << 14;
 /// Several stretches for each core even out lists whose work lies in one part.
 const CPU_STRETCHES: u32 = 8;
 
-/// The launch geometry of a kernel that walks about `len` [`items`]. Any other number is walked too.
+/// The cube count and cube size for a kernel that walks about `len` [`items`]. Any other number is
+/// walked too.
 pub fn spread(client: &Client, len: usize) -> (CubeCount, CubeDim) {
     let gpu_cubes = len.div_ceil(GPU_CUBE_UNITS as usize).clamp(1, GPU_MAX_CUBES) as u32;
     let cores = client.properties().hardware.num_cpu_cores;

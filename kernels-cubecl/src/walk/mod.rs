@@ -1,8 +1,8 @@
 //! How units share out a grid of rows and columns: the one thing that differs between devices.
 //!
-//! Rows are cut into *runs*, and units form *teams*. On a GPU a team of several lanes takes one
-//! run, with neighbouring lanes on neighbouring columns. On the CPU a team is one thread, which
-//! takes a long stretch of runs. A kernel is the same for both:
+//! Rows are cut into *runs*. On a GPU the units of a plane (a warp) share a run as its *lanes*, with
+//! neighbouring lanes on neighbouring columns. On the CPU a plane is one thread, which takes a long
+//! stretch of runs. A kernel is the same for both:
 //!
 //! ```
 //! # mod voxfeed { pub use voxfeed_kernels as kernels; }

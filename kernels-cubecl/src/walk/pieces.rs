@@ -2,6 +2,7 @@
 
 use cubecl::{prelude::*, std::FastDivmod};
 
+/// The pieces of all rows of an `[N, C, Z, Y, X]` array, numbered in C order.
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct RowPieces {
     pub len: u32,

@@ -1,7 +1,7 @@
-//! A team that shares one item: a plane on a GPU, and a single unit on the CPU.
+//! Work that the units of a plane (a warp) share. On the CPU a plane has one unit.
 //!
-//! All of a team's size must reach each of these calls. CubeCL combines only the size that arrive
-//! together, so each call first waits for any that a branch has held up.
+//! All of a plane's units must reach each call that combines their values. CubeCL combines only the
+//! units that arrive together, so each such call first waits for any that a branch has held up.
 
 use cubecl::prelude::*;
 
@@ -15,27 +15,29 @@ pub fn size_on(client: &Client) -> u32 {
     client.properties().hardware.plane_size_max
 }
 
-/// The launch geometry of a kernel that walks so many [`tasks`]. On a GPU each team is a cube, so
-/// that even a few spread over its processors.
+/// The cube count and cube size for a kernel that walks so many [`tasks`]. On a GPU each plane is a
+/// cube, so that even a few spread over its processors.
 pub fn geometry(client: &Client, tasks: usize) -> (CubeCount, CubeDim) {
     let gpu = (tasks.clamp(1, GPU_PLANES) as u32, size_on(client));
     let (cubes, units) = client.properties().hardware.num_cpu_cores.map_or(gpu, |cores| (1, cores));
     (CubeCount::Static(cubes, 1, 1), CubeDim::new_1d(units))
 }
 
+/// The units of a plane.
 #[cube]
 pub fn size() -> comptime_type!(u32) {
     let hardware = comptime::hardware_properties();
     comptime!(hardware.plane_size_max)
 }
 
+/// This unit's position in its plane.
 #[cube]
 pub fn unit() -> u32 {
     UNIT_POS_X % size()
 }
 
 kernel_range! {
-    /// This team's share of `0..len`.
+    /// This plane's share of `0..len`.
     pub tasks = planes_share
 }
 
@@ -56,7 +58,7 @@ fn units_share(len: u32) -> (u32, u32, u32) {
     (unit(), len, size.runtime())
 }
 
-/// After it, each unit sees what the others have written.
+/// Waits for the plane's other units, and makes their writes visible.
 #[cube]
 pub fn sync() {
     let size = size();
@@ -98,7 +100,8 @@ pub fn any(condition: bool) -> bool {
     }
 }
 
-/// `carry` plus the `value`s of the size before this one. It then adds all of them to `carry`.
+/// `carry` plus the `value`s of the units before this one. It then adds all the plane's values to
+/// `carry`.
 #[cube]
 pub fn advance(carry: &mut u32, value: u32) -> u32 {
     let size = size();

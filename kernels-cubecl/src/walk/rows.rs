@@ -10,10 +10,11 @@ pub(crate) struct Rows {
     height: FastDivmod<u32>,
 }
 
+/// Where a row lies in its batch.
 #[derive(CubeType)]
 pub(crate) struct Row {
     pub sample: u32,
-    /// Counted through the batch.
+    /// The channel, counted through the batch.
     pub channel: u32,
     pub z: u32,
     pub y: u32,

@@ -7,17 +7,19 @@ use super::{hardware::GPU_CUBE_UNITS, plane};
 /// A march needs many registers, and small cubes share those out best.
 const GPU_MARCH_UNITS: u32 = 64;
 
-/// How a kernel touches memory, which decides the shape of a GPU's groups.
+/// How a kernel touches memory, which decides how a GPU's units share the runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Access {
-    /// It reads and writes along the row.
+    /// The kernel reads and writes along the row.
     Stream,
-    /// It reads at scattered positions. A plane covers a few short rows, whose reads lie close together.
+    /// The kernel reads at scattered positions. A plane covers a few short rows, whose reads lie
+    /// close together.
     Gather,
-    /// It adds up each run with [`Walk::plane_sum`].
+    /// The kernel adds up each run with [`Walk::plane_sum`].
     Reduce,
-    /// It does much work for each column, so a lane takes just one. Teams can add up, too.
+    /// The kernel does much work for each column, so a lane takes just one. It can use
+    /// [`Walk::plane_sum`] too.
     March,
 }
 
@@ -28,17 +30,20 @@ pub struct WalkPlan {
     run_length: u32,
     runs_per_row: u32,
     runs: u32,
+    /// A *group* is the units that share a run: a plane, or for a gather a part of one.
     runs_per_group: u32,
     lanes: u32,
     units: u32,
 }
 
 impl WalkPlan {
-    /// Plans a walk. How a row is cut does not depend on the number of rows.
+    /// Plans a walk over so many `rows` of so many `columns`. How a row is cut does not depend on
+    /// the number of rows.
     ///
     /// # Panics
     ///
-    /// If the grid has more than 2^31 runs or columns, which no [`DeviceArray`](crate::DeviceArray) has.
+    /// If the grid has more than 2^31 runs or columns, which no [`DeviceArray`](crate::DeviceArray)
+    /// has.
     pub fn new(client: &Client, access: Access, rows: usize, columns: usize) -> Self {
         let cores = client.properties().hardware.num_cpu_cores;
         let plane_size = plane::size_on(client);
@@ -64,18 +69,18 @@ impl WalkPlan {
         Self { columns, run_length, runs_per_row, runs, runs_per_group, lanes, units }
     }
 
-    /// The cubes to launch.
+    /// The number of cubes to launch.
     pub fn cube_count(&self) -> CubeCount {
         let groups = self.runs.div_ceil(self.runs_per_group);
         CubeCount::Static(groups.div_ceil(self.units / self.lanes).max(1), 1, 1)
     }
 
-    /// The units of a cube.
+    /// The number of units in each cube.
     pub fn cube_dim(&self) -> CubeDim {
         CubeDim::new_1d(self.units)
     }
 
-    /// The kernel's argument.
+    /// The argument for the kernel's [`Walk`].
     pub fn arg(&self) -> WalkLaunch {
         WalkLaunch::new(
             self.columns,
@@ -92,7 +97,7 @@ impl WalkPlan {
     }
 }
 
-/// A unit's share of the grid.
+/// In a kernel, this unit's share of a grid of rows and columns. A [`WalkPlan`] makes it.
 #[derive(CubeType, CubeLaunch)]
 pub struct Walk {
     columns: u32,
@@ -105,7 +110,7 @@ pub struct Walk {
     group_size: u32,
 }
 
-/// A stretch of one row.
+/// A stretch of one row, which the lanes of a [`Walk`] share.
 #[derive(CubeType)]
 pub struct Run {
     /// The row's number.
@@ -122,18 +127,18 @@ pub struct Run {
 
 #[cube]
 impl Walk {
-    /// The distance between a unit's columns.
+    /// The number of units that share a run, and so the distance between this unit's columns.
     pub fn lanes(&self) -> u32 {
         comptime!(self.group_size).runtime()
     }
 
-    /// The first run of this unit's group.
+    /// The index of this unit's first run.
     pub fn first_run(&self) -> u32 {
         let group = CUBE_POS_X * (CUBE_DIM_X / self.lanes()) + UNIT_POS_X / self.lanes();
         group * self.runs_per_group
     }
 
-    /// One past its last run.
+    /// One past the index of this unit's last run.
     pub fn end_run(&self) -> u32 {
         (self.first_run() + self.runs_per_group).min(self.runs)
     }
@@ -156,19 +161,22 @@ impl Walk {
         comptime!(self.group_size == 1)
     }
 
-    /// The least `value` in the group, on the same terms as `plane_sum`.
+    /// The least `value` among the lanes of this run, which must all call it. Not for
+    /// [`Access::Gather`].
     pub fn plane_min(&self, value: f32) -> f32 {
         self.converge();
         if comptime!(self.group_size > 1) { plane_min(value) } else { value }
     }
 
-    /// The greatest `value` in the group, on the same terms.
+    /// The greatest `value` among the lanes of this run, which must all call it. Not for
+    /// [`Access::Gather`].
     pub fn plane_max(&self, value: f32) -> f32 {
         self.converge();
         if comptime!(self.group_size > 1) { plane_max(value) } else { value }
     }
 
-    /// The sum of `value` over the group. Not for [`Access::Gather`], whose groups are not planes.
+    /// The sum of `value` over the lanes of this run, which must all call it. Not for
+    /// [`Access::Gather`], where a plane has several runs.
     pub fn plane_sum<T: Numeric + PlaneNumeric>(&self, value: T) -> T {
         self.converge();
         if comptime!(self.group_size > 1) { plane_sum(value) } else { value }

@@ -2,12 +2,12 @@ use std::ops::Mul;
 
 use glam::{DAffine3, DMat3, DVec3};
 
-/// A map of ZYX positions: `matrix · position + offset`. In `a * b`, `b` comes first.
+/// An affine map of ZYX positions: `matrix · position + offset`. In `a * b`, `b` comes first.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct AffineMap(DAffine3);
 
 impl AffineMap {
-    /// It leaves every position as it is.
+    /// The map that leaves every position as it is.
     pub const IDENTITY: Self = Self(DAffine3::IDENTITY);
 
     /// The map with these rows of its matrix, and no offset.
@@ -15,17 +15,21 @@ impl AffineMap {
         Self(DAffine3::from_mat3(DMat3::from_cols_array_2d(&rows).transpose()))
     }
 
-    /// Adds `offset`.
+    /// The map that adds `offset`.
     pub fn shift(offset: [f64; 3]) -> Self {
         Self(DAffine3::from_translation(offset.into()))
     }
 
-    /// Multiplies each coordinate by its factor.
+    /// The map that multiplies each coordinate by its factor.
     pub fn scale(factors: [f64; 3]) -> Self {
         Self(DAffine3::from_scale(factors.into()))
     }
 
-    /// Turns about `axis`. About z, a positive angle turns y towards x.
+    /// The rotation about `axis`, where z is 0. About z, a positive angle turns y towards x.
+    ///
+    /// # Panics
+    ///
+    /// If `axis` is more than 2.
     pub fn rotation(axis: usize, radians: f64) -> Self {
         Self(DAffine3::from_axis_angle(DVec3::AXES[axis], radians))
     }

@@ -15,7 +15,8 @@ pub(super) struct BlendCell {
 
 #[cube]
 impl BlendCell {
-    /// If it `wraps`, the voxel after the last is the first. A voxel of weight 0 is never named.
+    /// The cell around `position`, clamped into a grid of `lengths`. If it `wraps`, the voxel after
+    /// the last is the first. A voxel of weight 0 is never named.
     pub fn new(
         position: &Array<i64>,
         lengths: &Sequence<u32>,
@@ -46,12 +47,12 @@ impl BlendCell {
         BlendCell { offsets, weights, nearest }
     }
 
-    /// Of two equally near voxels, the later.
+    /// The offset of the nearest voxel, and of two equally near ones the later.
     pub fn nearest(&self) -> u32 {
         self.nearest
     }
 
-    /// The bits of `number` pick the side along z, y and x.
+    /// The offset of a corner. The bits of `number` pick the side along z, y and x.
     pub fn corner(&self, #[comptime] number: usize) -> u32 {
         self.offsets[comptime!(number >> 2)]
             + self.offsets[comptime!(2 + (number >> 1 & 1))]
@@ -71,7 +72,7 @@ impl BlendCell {
         lerp(near, far, self.weights[0usize])
     }
 
-    /// As `blend`, but missing voxels are left out.
+    /// The trilinear blend of the voxels that are not missing.
     pub fn blend_present(&self, values: &[f32], base: u32) -> f32 {
         let mut value = self.blend(values, base);
         if !is_present::<f32>(value) {
@@ -86,7 +87,7 @@ impl BlendCell {
     }
 }
 
-/// At a weight of 0 it is `near`, even if that is infinite.
+/// The linear blend of two values. At a weight of 0 it is `near`, even if that is infinite.
 #[cube]
 pub(super) fn lerp(near: f32, far: f32, weight: f32) -> f32 {
     select(weight == 0.0, near, fma(far - near, weight, near))

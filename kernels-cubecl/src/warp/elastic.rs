@@ -28,7 +28,7 @@ const SHARES: usize = 7;
 /// A run's largest differences along z, y and x, and its sum of squares.
 const PARTIAL_LEN: usize = 4;
 
-/// One sample's field.
+/// The smoothness and the size of one sample's elastic field.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Deformation {
     /// At least 1, on which the room for the knots relies.
@@ -37,7 +37,10 @@ pub struct Deformation {
 }
 
 impl Deformation {
-    /// A spacing below 1 counts as 1.
+    /// A field with `spacing` voxels between its knots along z, y and x, where less than 1 counts
+    /// as 1.
+    ///
+    /// `magnitude` is the root of its mean squared length, unless the warp would then fold.
     pub fn new(spacing: [f64; 3], magnitude: f64) -> Self {
         Self { spacing: spacing.map(|spacing| spacing.max(1.0)), magnitude }
     }
@@ -70,9 +73,10 @@ impl Deformation {
     }
 }
 
-/// Makes a field and a gain for [`Stage::displacement`](super::Stage::displacement).
+/// Makes a random smooth field and its gain, for
+/// [`Stage::displacement`](super::Stage::displacement).
 ///
-/// Each component is a spline over standard normal knots, less its mean over the array.
+/// Each component is a cubic B-spline over standard normal knots, less its mean over the array.
 #[derive(Clone, Debug)]
 pub struct ElasticField {
     records: Records,
@@ -82,9 +86,15 @@ pub struct ElasticField {
 }
 
 impl ElasticField {
-    /// For fields of `shape`, whose channels are the components. Each sample's key fixes its knots.
+    /// Prepares fields of `shape`, whose channels are the components. Each sample's key fixes its
+    /// knots.
     ///
     /// Scratch memory is sized for the `finest` deformation, so that it is the same in every batch.
+    ///
+    /// # Errors
+    ///
+    /// If a deformation is finer than `finest`, there is not a key and an entry for each sample, or
+    /// `shape` has more than 2^31 elements.
     pub fn new(
         table: &Table,
         shape @ [_, _, lengths @ ..]: [usize; 5],
@@ -106,6 +116,10 @@ impl ElasticField {
     }
 
     /// Returns the field and its gain. Both are unspecified for a sample without a deformation.
+    ///
+    /// # Errors
+    ///
+    /// If the device has no room for the field or its knots.
     pub fn launch(&self, client: &Client) -> Result<[DeviceArray; 2]> {
         let [samples, components, depth, height, width] = self.shape;
         let array = |shape| DeviceArray::empty(client, F32, shape);

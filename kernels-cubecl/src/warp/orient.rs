@@ -22,14 +22,14 @@ use crate::{
 pub enum Direction {
     /// Each vector is the way between two points, and moves as they do.
     Tangent,
-    /// Each stays perpendicular to its surface, and keeps its length.
+    /// Each vector stays perpendicular to its surface, and keeps its length.
     Normal,
-    /// Each is a symmetric tensor of derivatives, as its upper triangle.
+    /// Each voxel has a symmetric tensor of derivatives, as its upper triangle.
     Tensor,
 }
 
 impl Direction {
-    /// The channels of one vector or tensor.
+    /// The number of channels that one vector or tensor has.
     pub fn components(self, rank: Rank) -> usize {
         self.components_in(rank.get())
     }
@@ -40,8 +40,13 @@ impl Direction {
 }
 
 impl Route {
-    /// Turns `f32` vectors or tensors in `rank` axes that the route has resampled. A sample may
-    /// have several, one after another.
+    /// Turns vectors or tensors in `rank` axes that the route has resampled. A sample may have
+    /// several, one after another.
+    ///
+    /// # Errors
+    ///
+    /// Unless `vectors` is `f32` with whole vectors in the route's output shape, and the route and
+    /// its `fields` fit the batch.
     pub fn orient(
         &self,
         vectors: &DeviceArray,
@@ -62,7 +67,7 @@ impl Route {
         }
         let route = self.arg(client, samples, fields)?;
         let walk = WalkPlan::new(client, Access::Stream, samples * groups * depth * height, width);
-        // SAFETY: the walk covers one channel of each group, and `route` is checked.
+        // SAFETY: the walk covers one channel of each group, and `arg` has checked the route.
         unsafe {
             orient::launch_unchecked(
                 client,
@@ -151,7 +156,7 @@ fn within_rank(
     matrix[comptime!(3 * (3 - rank + i) + 3 - rank + j)]
 }
 
-/// The components lie `len` apart, from `at` on.
+/// Turns the vector whose components lie `len` apart, from `at` on.
 #[cube]
 fn turn_vector(
     vectors: &[f32],
@@ -189,7 +194,7 @@ fn turn_vector(
     }
 }
 
-/// `turn · tensor · turnᵀ`, since a tensor is a sum of products of gradients.
+/// Writes `turn · tensor · turnᵀ`, since a tensor is a sum of products of gradients.
 #[cube]
 fn turn_tensor(
     tensors: &[f32],
@@ -240,7 +245,7 @@ fn follow_with_slope(
     }
 }
 
-/// Of `p + field(p)`, by differences over a voxel's length that stay within the field.
+/// The Jacobian of `p + field(p)`, by differences over a voxel's length that stay within the field.
 #[cube]
 fn slope_of(
     field: &DisplacementField,

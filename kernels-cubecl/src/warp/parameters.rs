@@ -13,7 +13,7 @@ use crate::{
 pub(crate) struct StageParameters {
     /// An image's value beyond a constant border.
     pub fill: f32,
-    /// Of a displacement.
+    /// The most that a displacement moves along any axis.
     pub reach: f32,
     /// An affine map's four columns, in fixed point.
     columns: Sequence<i64>,

@@ -17,6 +17,11 @@ impl Route {
     /// points along with an image, use the route of the inverse stages.
     ///
     /// The last axis holds ZYX or YX. A point with a NaN, or beyond ±2^30, stays as it is.
+    ///
+    /// # Errors
+    ///
+    /// Unless `points` is `f32` with a last axis of 2 or 3, and the route and its `fields` fit the
+    /// batch.
     pub fn follow(&self, points: &DeviceArray, fields: &[DeviceArray]) -> Result<DeviceArray> {
         let (client, [samples, channels, depth, height, rank]) = (points.client(), points.shape());
         points.expect_f32("moving points")?;
@@ -27,7 +32,7 @@ impl Route {
         }
         let route = self.arg(client, samples, fields)?;
         let walk = WalkPlan::new(client, Access::March, samples, channels * depth * height);
-        // SAFETY: the walk has a column for each point of `rank` coordinates, and `route` is checked.
+        // SAFETY: the walk has a column for each point of `rank` coordinates, and `arg` has checked the route.
         unsafe {
             let (count, dim) = (walk.cube_count(), walk.cube_dim());
             follow::launch_unchecked(

@@ -5,7 +5,7 @@ use std::array::from_fn;
 use super::{AffineMap, Stage};
 use crate::Border;
 
-/// Bounds on the positions that a box of voxels has, after some stages.
+/// Bounds on where in a route's input a box of its output comes from.
 #[derive(Clone, Copy, Debug)]
 pub struct Reach {
     /// The box's middle and half its lengths, from its first voxel to its last.
@@ -19,6 +19,10 @@ pub struct Reach {
 
 impl Reach {
     /// Follows the box of `shape` at `origin` of a sample's output back through `stages` and their borders.
+    ///
+    /// # Panics
+    ///
+    /// If a stage has no such `sample`.
     pub fn of(stages: &[Stage], sample: usize, origin: [usize; 3], shape: [usize; 3]) -> Self {
         let half = shape.map(|length| length.saturating_sub(1) as f64 / 2.0);
         let middle = from_fn(|axis| origin[axis] as f64 + half[axis]);

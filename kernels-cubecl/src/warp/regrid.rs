@@ -7,10 +7,10 @@ use crate::{
     walk::{Access, Row, Rows, Walk, WalkPlan},
 };
 
-/// An index along an axis as a blend of two: `near`, `far`, and the weight of `far`.
+/// A position along an axis as a blend of two indices: `near`, `far`, and the weight of `far`.
 pub type Blend = (usize, usize, f64);
 
-/// Resamples each axis on its own, by a table, in one gather.
+/// Resamples each axis on its own, by a table of [`Blend`]s, in one launch.
 #[derive(Clone, Debug)]
 pub struct Regrid {
     blends: Records,
@@ -21,7 +21,8 @@ pub struct Regrid {
 }
 
 impl Regrid {
-    /// From the ZYX lengths `input` to `output`. Each index becomes `blend(draw, axis, index)`.
+    /// Resamples from the ZYX lengths `input` to `output`. Each index becomes
+    /// `blend(draw, axis, index)`.
     ///
     /// If the lengths differ, every sample needs a draw.
     pub fn new<D: PartialEq>(
@@ -33,7 +34,8 @@ impl Regrid {
         Self::mean(table, [input, output], 1, draws, |draw, _, axis, at| blend(draw, axis, at))
     }
 
-    /// The mean of so many `layers`, each with its own `blend(draw, layer, axis, index)`.
+    /// Takes the mean of so many `layers`, each of which is resampled by its own
+    /// `blend(draw, layer, axis, index)`.
     pub fn mean<D: PartialEq>(
         table: &Table,
         [input, output]: [[usize; 3]; 2],
@@ -56,6 +58,11 @@ impl Regrid {
     }
 
     /// Resamples an `f32` array.
+    ///
+    /// # Errors
+    ///
+    /// If `input` is not `f32` of the lengths and samples that were given, or the lengths change
+    /// and a sample has no draw.
     pub fn launch(&self, input: &DeviceArray) -> Result<DeviceArray> {
         input.expect_f32("regridding")?;
         let (client, (output, prepared)) = (input.client(), self.prepare(input)?);
@@ -71,12 +78,17 @@ impl Regrid {
     }
 
     /// Copies the `near` voxels of the first layer, from an array of any type.
+    ///
+    /// # Errors
+    ///
+    /// If `input` has not the lengths and samples that were given, or the lengths change and a
+    /// sample has no draw.
     pub fn launch_near(&self, input: &DeviceArray) -> Result<DeviceArray> {
         let (client, (output, prepared)) = (input.client(), self.prepare(input)?);
         if let Some((tables, walk)) = prepared {
             let (cubes, units, element) = (walk.cube_count(), walk.cube_dim(), input.element());
             let (from, to) = (input.arg(), output.arg());
-            // SAFETY: as in `launch`.
+            // SAFETY: the walk covers `output`, and a record has indices on their axes for each place.
             unsafe {
                 copy::launch_unchecked(client, cubes, units, from, to, tables, walk.arg(), element);
             }

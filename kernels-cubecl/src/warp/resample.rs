@@ -13,14 +13,14 @@ use crate::{
     walk::{Access, Rows, Walk, WalkPlan},
 };
 
-/// A GPU has a lane for each of so many.
+/// A GPU has a unit for each of so many voxels.
 const FEW_VOXELS: usize = 1 << 17;
 
-/// How a position between voxel centres gets its value.
+/// How a [`Route`] gives a value to a position between voxel centres.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Resampling {
-    /// Trilinear, for `f32`.
+    /// The trilinear blend, for `f32`.
     Linear,
     /// The nearest voxel, and of two equally near ones the later.
     Nearest,
@@ -31,6 +31,11 @@ pub enum Resampling {
 impl Route {
     /// Resamples each channel of `input`. An exact route copies voxels of any type. A blend leaves
     /// out missing voxels, and is missing where its nearest voxel is.
+    ///
+    /// # Errors
+    ///
+    /// If `input` is empty or has other lengths than the first stage takes, a linear blend is asked
+    /// of another type than `f32`, or the route and its `fields` do not fit the batch.
     pub fn resample(
         &self,
         input: &DeviceArray,
@@ -41,6 +46,10 @@ impl Route {
     }
 
     /// Resamples an input that may be [centred](crate::precision::centre). Constant borders obey its `offsets`.
+    ///
+    /// # Errors
+    ///
+    /// If [`resample`](Self::resample) would fail, or `offsets` are not those of such an input.
     pub fn resample_centred(
         &self,
         input: &DeviceArray,
@@ -76,7 +85,7 @@ impl Route {
         let offsets = offsets.map(DeviceArray::arg).into_iter().collect();
         let (route, is_straight) = (self.arg(client, samples, fields)?, self.is_straight());
         let access = match output.len() {
-            // The smaller a team, the more voxels share the cost of tracing a line.
+            // The fewer lanes a run has, the more voxels share the cost of tracing a line.
             _ if is_straight => Access::Gather,
             ..=FEW_VOXELS => Access::March,
             _ => Access::Stream,
@@ -85,7 +94,7 @@ impl Route {
         let lengths = lengths.into_iter().map(|length| length as u32).collect();
         let (count, dim, rows) = (walk.cube_count(), walk.cube_dim(), Rows::arg(output.shape()));
         let (from, to, wraps) = (input.arg(), output.arg(), self.first().wraps());
-        // SAFETY: the walk covers `output`, `route` is checked, and a cell lies within `lengths`.
+        // SAFETY: the walk covers `output`, `arg` has checked the route, and a cell lies within `lengths`.
         unsafe {
             if is_straight {
                 let element = input.element();
@@ -181,7 +190,8 @@ fn offset_of(offsets: &Sequence<Box<[f32]>>, channel: u32) -> f32 {
     offset
 }
 
-/// Only the ends of a run are traced. What lies between two voxels of the input is in bounds too.
+/// Copies straight lines of voxels. Only the ends of a run are traced: what lies between two voxels
+/// of the input is in bounds too.
 #[cube(launch_unchecked)]
 fn copy_lines<T: Numeric>(
     input: &[T],

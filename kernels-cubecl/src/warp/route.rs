@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-/// Stages that are resampled once, together.
+/// A chain of geometric [`Stage`]s, for which an array is resampled only once.
 ///
 /// Its launchers take `fields`, which are two `f32` arrays for each displacement, in order:
 /// - the field, `[N, 3, Z, Y, X]` or `[N, 2, 1, Y, X]`. It is constant along an axis of length 1;
@@ -23,14 +23,19 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Route {
     table: Table,
-    /// Each with its records, and those of its margins.
+    /// Each stage with its records, and those of its margins.
     stages: Vec<(Stage, Records, Option<Records>)>,
     fill_ids: Option<Records>,
     pub(super) minds_missing: bool,
 }
 
 impl Route {
-    /// `stages` are in the order in which they act, and there is at least one.
+    /// A route of `stages`, in the order in which they act.
+    ///
+    /// # Errors
+    ///
+    /// If there is no stage, a map is not finite, or it steps by more than 4,096 voxels or shifts
+    /// by more than 2^30, or an axis with its margins is longer than 2^31.
     pub fn new(table: &Table, stages: impl IntoIterator<Item = Stage>) -> Result<Self> {
         let record = |stage: Stage| {
             let margins = Vec::from_iter(stage.margins.iter().map(Some));
@@ -51,7 +56,8 @@ impl Route {
         Self { fill_ids: Some(self.table.records(&ids, |&id| id_words(id))), ..self }
     }
 
-    /// Whether its inputs may have missing voxels, as by default. Blends are faster without.
+    /// Says whether the inputs may have missing voxels, as they may by default. Blends are faster
+    /// without.
     #[must_use]
     pub fn minds_missing(self, minds_missing: bool) -> Self {
         Self { minds_missing, ..self }
@@ -69,14 +75,15 @@ impl Route {
         self.stages.iter().all(|(stage, ..)| stage.is_exact())
     }
 
-    /// Whether each row of its output is a straight line of its input's voxels.
+    /// Whether each row of the output is a straight line of the input's voxels.
     pub(super) fn is_straight(&self) -> bool {
         // A border also meets the positions that later stages pass on.
         let stages = self.stages.iter().map(|(stage, ..)| stage);
         self.is_exact() && stages.skip_while(|it| it.border.is_none()).all(Stage::stays_inside)
     }
 
-    /// Checks the records and fields, for a batch that is not empty.
+    /// Checks the records and fields for a batch that is not empty, and makes the kernel's
+    /// argument.
     pub(crate) fn arg(
         &self,
         client: &Client,

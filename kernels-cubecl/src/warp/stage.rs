@@ -14,11 +14,11 @@ use crate::{
     },
 };
 
-/// Keep products of fixed-point numbers within 64 bits.
+/// The limits that keep products of fixed-point numbers within 64 bits.
 const MAX_FACTOR: f64 = 4096.0;
 const MAX_OFFSET: f64 = (1 << 30) as f64;
 
-/// A geometric step: for each position in its output, the position in its input.
+/// One geometric step of a batch: for each position in its output, the position in its input.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Stage {
@@ -55,7 +55,7 @@ impl Stage {
         }
     }
 
-    /// Each sample's output at `p` is its input at `source.apply(p)`. The shapes are ZYX.
+    /// A stage whose output at `p` is each sample's input at `source.apply(p)`. The shapes are ZYX.
     pub fn affine(sources: Vec<AffineMap>, input: [usize; 3], output: [usize; 3]) -> Self {
         Self::new(Map::Affine { sources, is_exact: false }, input, output)
     }
@@ -65,35 +65,39 @@ impl Stage {
         Self::new(Map::Affine { sources, is_exact: true }, input, output)
     }
 
-    /// Each sample's output at `p` is its input at `p + offset`. It costs less than an affine stage.
+    /// A stage whose output at `p` is each sample's input at `p + offset`. It costs less than an
+    /// affine stage.
     pub fn shift(offsets: Vec<[f64; 3]>, input: [usize; 3], output: [usize; 3]) -> Self {
         let sources = offsets.into_iter().map(AffineMap::shift).collect();
         Self { only_shifts: true, ..Self::affine(sources, input, output) }
     }
 
-    /// The output at `p` is the input at `p + gain · field(p)`. Both come from the device.
+    /// A stage whose output at `p` is the input at `p + gain · field(p)`. The field and its gain
+    /// come from the device.
     ///
     /// No component goes beyond the sample's reach, and at a reach of 0 the field is not read.
     pub fn displacement(reaches: Vec<f64>, shape: [usize; 3]) -> Self {
         Self::new(Map::Displacement { reaches, is_inverse: false }, shape, shape)
     }
 
-    /// What lies beyond the input. With `None`, positions go on unchanged to the stage before.
+    /// Sets what lies beyond the input. With `None`, positions go on unchanged to the stage before.
     pub fn border(self, border: Option<Border>) -> Self {
         Self { border, ..self }
     }
 
-    /// Each sample's value beyond a constant border. The default is 0.
+    /// Sets each sample's value beyond a constant border. The default is 0.
     pub fn fills(self, fills: Vec<f64>) -> Self {
         Self { fills, ..self }
     }
 
-    /// Moves each sample's border out by its margins, for a sampler that can read there.
+    /// Moves each sample's border out by its margins. That is for
+    /// [sampling](crate::sample::sample_routes) from a volume, which has voxels beyond the crop.
     pub fn margins(self, margins: Vec<Margins>) -> Self {
         Self { margins, ..self }
     }
 
-    /// Along these axes of an affine stage, every position is the input's only voxel.
+    /// Marks the ZYX axes of an affine stage along which the input has only one voxel, so that
+    /// every position is that voxel.
     pub fn flat(self, flat_axes: [bool; 3]) -> Self {
         Self { flat_axes, ..self }
     }
@@ -117,27 +121,31 @@ impl Stage {
         Self::new(map, self.output, self.input).border(self.border)
     }
 
-    /// The ZYX shape of its input.
+    /// The ZYX shape of the stage's input.
     pub fn input(&self) -> [usize; 3] {
         self.input
     }
 
-    /// The ZYX shape of its output.
+    /// The ZYX shape of the stage's output.
     pub fn output(&self) -> [usize; 3] {
         self.output
     }
 
-    /// Whether it takes voxel centres to voxel centres.
+    /// Whether the stage takes voxel centres to voxel centres.
     pub fn is_exact(&self) -> bool {
         matches!(self.map, Map::Affine { is_exact: true, .. })
     }
 
-    /// Whether it blends across the seam of its input. In a route, only the first stage can.
+    /// Whether the stage blends across the seam of its input. In a route, only the first stage can.
     pub fn wraps(&self) -> bool {
         self.border == Some(Border::Wrap)
     }
 
-    /// An affine map for `sample`, and how far its positions may lie from that map's.
+    /// An affine map for `sample`, and how far the stage's positions may lie from that map's.
+    ///
+    /// # Panics
+    ///
+    /// If the stage has no such sample.
     pub fn bound(&self, sample: usize) -> (AffineMap, f64) {
         match &self.map {
             Map::Affine { sources, .. } => {
@@ -155,7 +163,7 @@ impl Stage {
         }
     }
 
-    /// Whether all of its output is known to come from within its input.
+    /// Whether all of the output is known to come from within the input.
     pub(super) fn stays_inside(&self) -> bool {
         let Map::Affine { sources, .. } = &self.map else { return false };
         let is_inside = |at: [f64; 3]| {

@@ -30,7 +30,7 @@ pub(crate) enum StageKind {
     Undisplace,
 }
 
-/// The stages run from the output back to the input.
+/// A route in a kernel. Its stages run from the output back to the input.
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct DeviceRoute {
     pub words: Box<[u32]>,
@@ -39,14 +39,15 @@ pub(crate) struct DeviceRoute {
     fill_ids: Sequence<u32>,
 }
 
+/// A stage in a kernel.
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct DeviceStage {
     pub records: u32,
-    /// Of the grid that it leads to.
+    /// The lengths of the stage's input.
     pub lengths: Sequence<u32>,
-    /// The records of each sample's margins around that grid, if it has any.
+    /// The records of each sample's margins around that input, if it has any.
     pub margins: Sequence<u32>,
-    /// One for a displacement, or else none.
+    /// One field for a displacement, or else none.
     pub fields: Sequence<DisplacementField>,
     #[cube(comptime)]
     pub kind: StageKind,
@@ -206,7 +207,8 @@ fn overhang_of(border: Option<Border>) -> Option<i64> {
     }
 }
 
-/// Blending at the folded position equals folding each of the blended voxels.
+/// Takes `place` through a border. Blending at the folded position equals folding each of the
+/// blended voxels.
 #[cube]
 fn fold(place: i64, last: i64, #[comptime] border: Border) -> i64 {
     let mut folded = place.clamp(0, last);

@@ -27,12 +27,17 @@ use crate::{
 const FACES: u32 = 6;
 
 impl SparseGrid {
-    /// The scratch that [`label`](Self::label) needs: 4.25 bytes for each active voxel, and 176 for each leaf.
+    /// The bytes of scratch that [`label`](Self::label) needs: 4.25 for each active voxel, and 176
+    /// for each leaf.
     pub fn label_scratch_bytes(&self) -> usize {
         self.needs().bytes()
     }
 
-    /// Finds the components of the active voxels.
+    /// Finds the connected components of the active voxels.
+    ///
+    /// # Errors
+    ///
+    /// If the scratch is too small.
     pub fn label(&self, connectivity: Connectivity, scratch: &mut Scratch) -> Result<Components> {
         let (client, reach) = (self.client(), connectivity.reach());
         let [faces, firsts, first_ranks, parents, roots, root_ranks] =
