@@ -125,8 +125,9 @@ fn what_would_reach_outside_is_refused() {
     assert_fails_with(accumulate(&bytes, &[0], 6, rows), "not rows");
     assert_fails_with(unshuffle(&bytes, &[1], 8, 8, Shuffle::bytes(2, 8)), "no bytes 9..17");
     assert_fails_with(unshuffle(&bytes, &[0], 8, 7, Shuffle::bytes(2, 8)), "cannot undo");
+    let destination = Destination::array(&upload(&[0; 16]));
     let place = |origin, first| {
-        place(&bytes, &[BoxCopy::new(origin, first, [1, 1, 9])], &[0], &Destination::array(&bytes))
+        place(&bytes, &[BoxCopy::new(origin, first, [1, 1, 9])], &[0], &destination)
     };
     assert_fails_with(place(Origin::Fill, 8), "not within 16");
     let every_other = Origin::Chunk { first: 0, strides: [0, 0, 2], big_endian: false };
