@@ -8,7 +8,7 @@ use futures::{
     future::{BoxFuture, join_all},
 };
 use voxfeed_ops::{
-    Arrays, Fence, Image,
+    Arrays, Device, Fence, Image,
     pipeline::{self, Pipeline, Program},
     sampler::{Failure, Plan},
 };
@@ -160,7 +160,7 @@ impl<D: Dataset, F: Send + Sync> Crops<D, F> {
         self.engine.submit(reads, move |images| {
             let outcome = match images {
                 _ if reply.is_canceled() => return None,
-                Ok(images) => launch(&program, images, plan, samples, &*finish),
+                Ok(images) => launch(&device, &program, images, plan, samples, &*finish),
                 Err(failure) => {
                     let _ = reply.send(Ok(Err((failure, samples))));
                     return None;
@@ -226,7 +226,9 @@ fn without_failed<T>(
 }
 
 /// Also gives the pipeline's results, which carry any failure of its kernels.
+/// Gives the finished batch, and the arrays whose kernels the caller has yet to wait for.
 fn launch<T, B>(
+    device: &Device,
     program: &Program,
     images: Vec<Image>,
     plan: pipeline::Plan,
@@ -238,7 +240,14 @@ fn launch<T, B>(
     let data = samples.into_iter().map(|described| described.sample.data).collect();
     let finish = || {
         let (arrays, indices) = (program.start(images)?, indices.clone());
-        Ok((finish(DeviceBatch { arrays: arrays.clone(), indices, data, padding, plan })?, arrays))
+        // On the CPU a tensor must copy an array that has a clone, and a fence blocks in any case.
+        let pending = if device.cuda_index().is_none() {
+            arrays.fence(device).wait()?;
+            Arrays::default()
+        } else {
+            arrays.clone()
+        };
+        Ok((finish(DeviceBatch { arrays, indices, data, padding, plan })?, pending))
     };
     guarded(finish).unwrap_or_else(|cause| Err(Error::Batch { indices, cause }))
 }
