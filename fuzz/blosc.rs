@@ -6,12 +6,12 @@
 #[path = "../crates/voxfeed-ops/src/sampler/decode/frame.rs"]
 mod frame;
 
-use voxfeed_io::packed::Frame;
+use voxfeed_io::compressed::DeviceCompression;
 
 const ROOM: usize = 1 << 16;
 
 libfuzzer_sys::fuzz_target!(|chunk: &[u8]| {
-    let Ok(streams) = frame::Streams::find(Frame::Blosc, chunk, ROOM) else { return };
+    let Ok(streams) = frame::Streams::find(DeviceCompression::Blosc, chunk, ROOM) else { return };
     assert!(streams.list.iter().all(|(_, input, _)| chunk.get(input.clone()).is_some()));
     assert!(streams.list.iter().map(|(.., room)| room).sum::<usize>() <= ROOM);
 });

@@ -24,6 +24,6 @@ fn export(path: &CStr, device: &CStr) -> Result<Dlpack> {
 pub unsafe extern "C" fn read_scene(path: *const c_char, device: *const c_char) -> *mut c_void {
     // SAFETY: the caller has promised it.
     let (path, device) = unsafe { (CStr::from_ptr(path), CStr::from_ptr(device)) };
-    let tensor = export(path, device).inspect_err(|error| eprintln!("error: {error:#}"));
+    let tensor = export(path, device).inspect_err(|error| eprintln!("error: {error}"));
     tensor.map_or(ptr::null_mut(), |tensor| tensor.into_raw().cast())
 }

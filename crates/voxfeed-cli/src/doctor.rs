@@ -25,7 +25,7 @@ pub fn run(named: Option<Device>) -> Result<()> {
         let verdict = self_check(&device).map_or_else(
             |error| {
                 failures += 1;
-                format!("FAILED: {error:#}")
+                format!("FAILED: {}", voxfeed_io::full_message(&*error))
             },
             |()| "ok".into(),
         );

@@ -107,7 +107,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("error: {error:#}");
+            eprintln!("error: {}", voxfeed_io::full_message(&*error));
             ExitCode::FAILURE
         }
     }

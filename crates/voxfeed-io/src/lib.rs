@@ -11,57 +11,37 @@
 //! assert_eq!(Reader::builder().build()?.read(&volume, over_the_edge)?, [5, 6, 0]);
 //! # Ok::<(), voxfeed_io::Error>(())
 //! ```
+//!
+//! To read a format of your own, implement a [`source::Source`], register it as a
+//! [`formats::Format`], and test it with [`conformance`]. A compression of your own is a
+//! [`codec::Codec`].
 
-mod axes;
-mod background;
-mod block;
-mod cache;
-mod chunk;
-mod codec;
-mod data_type;
-mod declared;
+mod array;
+pub mod codec;
+pub mod conformance;
 mod error;
-mod formats;
-mod gather;
-mod geo_keys;
-mod info;
-mod inventory;
+pub mod formats;
 mod json;
-mod marked;
-mod note;
-mod options;
-#[doc(hidden)]
-pub mod packed;
-mod place;
-mod ranged;
-mod reader;
-mod request;
+mod limits;
+mod read;
 mod revision;
-mod source;
-mod store;
+pub mod source;
+pub mod store;
 mod surface;
 mod volume;
 mod write;
 
-pub use axes::Axes;
-#[doc(hidden)]
-pub use background::{Buffers, Interruption};
-pub use block::Block;
-pub use cache::CacheCounts;
-pub use data_type::{DataType, Element};
-pub use error::{Error, Result};
-pub use info::{ArrayInfo, Scaling};
-pub use options::{Decode, OpenOptions};
-pub use place::{Placement, unit_ratio};
-pub use reader::{Reader, ReaderBuilder};
-#[doc(hidden)]
-pub use revision::{Revision, Stamped};
-pub use store::{DiskCache, RemoteOptions};
+pub use array::{
+    ArrayInfo, Axes, Block, DataType, Element, Placement, Scaling, StatedPlacement, unit_ratio,
+};
+pub use error::{Error, ErrorKind, Result, full_message};
+pub use read::{Buffers, Interruption, Reader, ReaderBuilder, compressed};
+pub use revision::{PendingRevision, Revision};
+pub use source::options::{Decode, OpenOptions};
+pub use store::remote::{CacheCounts, DiskCache, RemoteOptions};
 pub use surface::Surface;
 pub use volume::Volume;
-#[doc(hidden)]
-pub use write::npy_header;
-pub use write::{MeshWriter, OutputFile, Piece, PyramidWriter, Writer, stop_signals};
+pub use write::{MeshWriter, OutputFile, Piece, PyramidWriter, Writer, npy_header, stop_signals};
 
 #[cfg(target_endian = "big")]
 compile_error!("voxfeed takes native byte order to be little-endian");

@@ -18,10 +18,11 @@ use walkdir::WalkDir;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::{
-    Block, Error, Reader, Result, Volume,
-    gather::CHUNKS_AT_ONCE,
-    store::{Location, Stamp},
-    write::is_all,
+    Block, Error, ErrorKind, Reader, Result, Volume,
+    array::is_all,
+    read::CHUNKS_AT_ONCE,
+    store::{Location, remote::Stamp},
+    volume::Origin,
 };
 
 /// Voxels are hashed in pieces of at most this many bytes, and so many pieces are read together.
@@ -30,30 +31,40 @@ const PIECES_AT_ONCE: usize = 32;
 /// Two changes this close together may give a file one time: on most disks, and on those that count whole seconds.
 const TICKS: [Duration; 2] = [Duration::from_millis(20), Duration::from_secs(2)];
 
-/// Three hashes of a volume, from the cheapest on. If any of them still holds, no voxel has changed.
+/// A fingerprint of a volume's voxels, to be saved beside what was computed from them.
+///
+/// It is three hashes, from the cheapest on. If any of them still holds, no voxel has changed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Revision {
-    /// Of its files' names, sizes and times, or of their ETags. It holds until a file is written or copied.
+    /// The hash of its files' names, sizes and times, or of their ETags. It holds until a file is written or copied.
     stamps: Option<u64>,
-    /// Of its local files' bytes. It holds for a copy too.
+    /// The hash of its local files' bytes. It holds for a copy too.
     bytes: Option<u64>,
-    /// Of its voxels, by each chunk's rows. It also holds under another compression, or in another store.
+    /// The hash of its voxels, by each chunk's rows. It also holds under another compression, or in another store.
     voxels: u64,
 }
 
-/// A volume's stamps, which must be taken before its voxels are read.
-pub struct Stamped<'a> {
+/// A [`Revision`] that was begun before the volume's voxels were read, so that a change meanwhile is seen.
+pub struct PendingRevision<'a> {
     volume: &'a Volume,
     stamps: Option<u64>,
 }
 
 impl Revision {
-    /// Starts a revision of `volume`.
-    pub fn begin(volume: &Volume) -> Result<Stamped<'_>> {
-        Ok(Stamped { volume, stamps: stamps(volume, true)? })
+    /// Starts a revision of `volume`. Call this before reading the voxels that the revision is to vouch for.
+    ///
+    /// # Errors
+    ///
+    /// If the volume's local files cannot be listed.
+    pub fn begin(volume: &Volume) -> Result<PendingRevision<'_>> {
+        Ok(PendingRevision { volume, stamps: stamps(volume, true)? })
     }
 
-    /// Whether `volume` has the voxels that it had.
+    /// Whether `volume` still has the voxels that this revision was made from.
+    ///
+    /// # Errors
+    ///
+    /// If the volume's files cannot be read.
     pub fn holds_for(&self, volume: &Volume) -> Result<bool> {
         Ok(self.stamps.is_some() && self.stamps == stamps(volume, false)?
             || self.bytes.is_some() && self.bytes == bytes(volume)?
@@ -62,18 +73,20 @@ impl Revision {
     }
 }
 
-impl Stamped<'_> {
+impl PendingRevision<'_> {
     /// Completes the revision. `reader` may have the voxels in its cache.
+    ///
+    /// # Errors
+    ///
+    /// If the volume cannot be read, or has changed since the revision was begun.
     pub fn finish(self, reader: &Reader) -> Result<Revision> {
         let (bytes, voxels) = (bytes(self.volume)?, voxels(self.volume, reader)?);
         // Missing stamps are no sign of a change. If one went unseen, `holds_for` finds the saved stamps out of date.
         if let Some(before) = self.stamps
             && stamps(self.volume, false)?.is_some_and(|after| after != before)
         {
-            return Err(Error::invalid(
-                &self.volume.info().location,
-                "it changed while it was read",
-            ));
+            return Err(Error::new(ErrorKind::Other, "it changed while it was read")
+                .at(&self.volume.info().location));
         }
         Ok(Revision { stamps: self.stamps, bytes, voxels })
     }
@@ -81,17 +94,30 @@ impl Stamped<'_> {
 
 /// Where a volume's voxels are stored, and a hash of which voxels of those files it shows.
 fn origin(volume: &Volume) -> Option<(&Location, u64)> {
-    let (location, options) = volume.origin.as_deref().filter(|_| volume.reads_its_files())?;
-    Some((location, xxh3_64(options.choice().as_bytes())))
+    let Origin { location, options } = volume.origin()?;
+    Some((location, xxh3_64(options.selection().as_bytes())))
 }
 
-/// Each file under `root`, with its name there.
-fn local_files(root: &Path) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+/// Each local file of `volume`, which was opened at `root`, with its name there.
+fn local_files(volume: &Volume, root: &Path) -> io::Result<Vec<(PathBuf, PathBuf)>> {
     let entries = WalkDir::new(root).follow_links(true).into_iter();
     let named = |file: walkdir::DirEntry| {
         (file.path().strip_prefix(root).unwrap_or(root).into(), file.into_path())
     };
-    Ok(entries.filter_ok(|entry| entry.file_type().is_file()).map_ok(named).try_collect()?)
+    let mut files: Vec<_> =
+        entries.filter_ok(|entry| entry.file_type().is_file()).map_ok(named).try_collect()?;
+    if root.is_file() {
+        // A header may have its voxels in other files.
+        let others = volume.source().files().into_iter().flatten();
+        let named = |file: Location| {
+            Some((
+                file.name().into(),
+                file.as_path().filter(|it| *it != root && it.exists())?.into(),
+            ))
+        };
+        files.extend(others.filter_map(named));
+    }
+    Ok(files)
 }
 
 /// The sum of a hash of each local file, which does not depend on their order.
@@ -99,10 +125,11 @@ fn over_local_files(
     volume: &Volume,
     hash: impl Fn(&Path, &mut Xxh3) -> io::Result<()> + Sync,
 ) -> Result<Option<u64>> {
-    let Some((Location::Local(opened), choice)) = origin(volume) else { return Ok(None) };
+    let Some((location, selection)) = origin(volume) else { return Ok(None) };
+    let Some(opened) = location.as_path() else { return Ok(None) };
     // Of a pyramid, only this level counts.
     let root =
-        if volume.source.ome().is_some() { Path::new(&volume.info().location) } else { opened };
+        if volume.info().ome_group.is_some() { Path::new(&volume.info().location) } else { opened };
     let hash = |(name, path): (PathBuf, PathBuf)| {
         let mut hasher = Xxh3::with_seed(xxh3_64(name.as_os_str().as_encoded_bytes()));
         hash(&path, &mut hasher).map(|()| hasher.digest())
@@ -110,12 +137,12 @@ fn over_local_files(
     let sum = |files: Vec<_>| {
         files.into_par_iter().map(hash).try_reduce(|| 0, |a, b| Ok(a.wrapping_add(b)))
     };
-    let sum = local_files(root).and_then(sum).map_err(|cause| Error::io(root, cause))?;
-    Ok(Some(sum ^ choice))
+    let sum = local_files(volume, root).and_then(sum).map_err(|cause| Error::io(root, cause))?;
+    Ok(Some(sum ^ selection))
 }
 
 fn stamps(volume: &Volume, waits: bool) -> Result<Option<u64>> {
-    let Some((location @ Location::Remote(..), choice)) = origin(volume) else {
+    let Some((location, selection)) = origin(volume).filter(|_| volume.is_remote()) else {
         return over_local_files(volume, |path, hasher| {
             let file = path.metadata()?;
             if waits {
@@ -134,20 +161,15 @@ fn stamps(volume: &Volume, waits: bool) -> Result<Option<u64>> {
             Ok(())
         });
     };
-    let stamp = async |file: Location| match &file {
-        Location::Remote(remote, key) => {
-            match remote.ask_stamp(key).await.ok().flatten().ok_or(())? {
-                Stamp::ABSENT => Ok(0),
-                stamp => Ok(xxh3_64(format!("{file} {stamp:?}").as_bytes())),
-            }
-        }
-        Location::Local(_) => Err(()),
+    let stamp = async |file: Location| match file.stamp().await.ok_or(())? {
+        Stamp::ABSENT => Ok::<_, ()>(0),
+        stamp => Ok(xxh3_64(format!("{file} {stamp:?}").as_bytes())),
     };
-    let files = volume.source.files().unwrap_or_else(|| Box::new([location.clone()].into_iter()));
+    let files = volume.source().files().unwrap_or_else(|| Box::new([location.clone()].into_iter()));
     let stamps = stream::iter(files).map(stamp).buffer_unordered(CHUNKS_AT_ONCE);
     // Where a server gives no stamps, the voxels decide.
     Ok(block_on(unconstrained(
-        stamps.try_fold(choice, async |sum, stamp| Ok(sum.wrapping_add(stamp))),
+        stamps.try_fold(selection, async |sum, stamp| Ok(sum.wrapping_add(stamp))),
     ))
     .ok())
 }

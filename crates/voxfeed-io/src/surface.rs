@@ -5,7 +5,7 @@ use std::{fmt, path::Path, sync::Arc};
 use bytemuck::pod_read_unaligned;
 
 use crate::{
-    Block, DataType, Error, OpenOptions, Reader, Result, Volume, json,
+    Block, DataType, Error, ErrorKind, OpenOptions, Reader, Result, Volume, json,
     store::{Location, Span},
 };
 
@@ -29,17 +29,20 @@ impl Surface {
     /// A surface of `points` in C order. A point with a coordinate that is not finite is a hole.
     ///
     /// `scale` is the grid's points per pixel, along rows and along columns.
+    ///
+    /// # Errors
+    ///
+    /// If `points` do not fill the grid, or `scale` is not positive.
     pub fn new(grid_shape: [usize; 2], points: Vec<[f32; 3]>, scale: [f64; 2]) -> Result<Self> {
-        Self::checked(grid_shape, points, scale).map_err(|reason| Error::invalid("surface", reason))
+        Self::checked(grid_shape, points, scale).map_err(|error| error.context("surface"))
     }
 
-    fn checked(
-        grid_shape: [usize; 2],
-        mut points: Vec<[f32; 3]>,
-        scale: [f64; 2],
-    ) -> Result<Self, String> {
+    fn checked(grid_shape: [usize; 2], mut points: Vec<[f32; 3]>, scale: [f64; 2]) -> Result<Self> {
         if grid_shape[0].checked_mul(grid_shape[1]) != Some(points.len()) {
-            return Err(format!("{} points do not make a grid of {grid_shape:?}", points.len()));
+            return Err(Error::invalid_input(format!(
+                "{} points do not make a grid of {grid_shape:?}",
+                points.len()
+            )));
         }
         let is_sound = |axis: usize| {
             scale[axis].is_finite()
@@ -47,9 +50,9 @@ impl Surface {
                 && grid_shape[axis] as f64 / scale[axis] <= MAX_PIXELS_ALONG_AN_AXIS
         };
         if !(is_sound(0) && is_sound(1)) {
-            return Err(format!(
+            return Err(Error::invalid_input(format!(
                 "the scale {scale:?} must be positive, and give at most 2^30 pixels along an axis"
-            ));
+            )));
         }
         points
             .iter_mut()
@@ -59,38 +62,44 @@ impl Surface {
     }
 
     /// Reads a tifxyz folder from a path or URL. Negative coordinates, a z of 0 and `mask.tif` mark holes.
+    ///
+    /// # Errors
+    ///
+    /// If a file of the folder is absent or damaged, the files differ in shape, or the grid has more than 2²⁸ points.
     pub fn open(name: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(name, &OpenOptions::default())
     }
 
-    /// The same, reaching a URL as `options` say.
+    /// Reads a tifxyz folder like [`open`](Self::open), and reaches a URL as `options` say.
+    ///
+    /// # Errors
+    ///
+    /// If the folder cannot be reached, or is no valid tifxyz surface.
     pub fn open_with(name: impl AsRef<Path>, options: &OpenOptions) -> Result<Self> {
         let folder = options.locate(name.as_ref())?;
-        let invalid = |reason| Error::invalid(&folder, reason);
-        let (scale, factor) = read_scales(&folder).map_err(invalid)?;
+        let of_folder = |error: Error| error.at(&folder);
+        let (scale, factor) = read_scales(&folder).map_err(of_folder)?;
         let reader = Reader::builder().cache_bytes(0).build()?;
         let read = |name| Plane::read(&reader, folder.join(name), OpenOptions::default());
         let [z, y, x] = [read("z.tif")?, read("y.tif")?, read("x.tif")?];
         if z.shape != y.shape || z.shape != x.shape {
             let shapes = [x.shape, y.shape, z.shape];
-            return Err(invalid(format!("x.tif, y.tif and z.tif differ in shape: {shapes:?}")));
+            return Err(of_folder(Error::corrupt(format!(
+                "x.tif, y.tif and z.tif differ in shape: {shapes:?}"
+            ))));
         }
 
         let point = |at| Some([&z, &y, &x].map(|plane| plane.values[at] * factor));
         let is_present = |&[z, y, x]: &[f32; 3]| z > 0.0 && y >= 0.0 && x >= 0.0;
         let mut points: Vec<_> =
             (0..z.values.len()).map(|at| point(at).filter(is_present).unwrap_or(HOLE)).collect();
-        if folder
-            .join("mask.tif")
-            .read(Span::Range(0..1))
-            .map_err(|error| invalid(format!("mask.tif: {error}")))?
-            .is_some()
-        {
+        let mask_start = folder.join("mask.tif").read(Span::First(1));
+        if mask_start.map_err(|error| of_folder(error.context("mask.tif")))?.is_some() {
             // VC3D keeps a picture of the surface on a second page.
             let mask = Plane::read(&reader, folder.join("mask.tif"), OpenOptions::first_page())?;
-            mask.punch(z.shape, &mut points).map_err(invalid)?;
+            mask.punch(z.shape, &mut points).map_err(of_folder)?;
         }
-        Self::checked(z.shape, points, scale).map_err(invalid)
+        Self::checked(z.shape, points, scale).map_err(of_folder)
     }
 
     /// The rows and columns of the flattened image.
@@ -121,23 +130,25 @@ impl fmt::Debug for Surface {
 }
 
 /// The grid's points per pixel, and the voxels of level 0 in one of the level that it was made on.
-fn read_scales(folder: &Location) -> Result<([f64; 2], f32), String> {
+fn read_scales(folder: &Location) -> Result<([f64; 2], f32)> {
     let read = || {
         let text = folder.join("meta.json").read_existing(Span::Whole)?;
-        let meta = json::parse(&text).map_err(|error| error.to_string())?;
+        let meta =
+            json::parse(&text.bytes).map_err(|it| Error::caused_by(ErrorKind::Corrupt, it))?;
         let factor = match &meta[LEVEL_FACTOR] {
             serde_json::Value::Null => 1.0,
-            factor => factor
-                .as_f64()
-                .filter(|&factor| factor > 0.0)
-                .ok_or(format!("its {LEVEL_FACTOR} is {factor}, not a positive number"))?,
+            factor => factor.as_f64().filter(|&factor| factor > 0.0).ok_or_else(|| {
+                Error::corrupt(format!("its {LEVEL_FACTOR} is {factor}, not a positive number"))
+            })?,
         };
         match serde_json::from_value::<[f64; 2]>(meta["scale"].clone()) {
             Ok([x, y]) => Ok(([y, x], factor as f32)),
-            Err(_) => Err(format!("its scale is {}, not two numbers", meta["scale"])),
+            Err(_) => {
+                Err(Error::corrupt(format!("its scale is {}, not two numbers", meta["scale"])))
+            }
         }
     };
-    read().map_err(|reason: String| format!("not a tifxyz surface: meta.json: {reason}"))
+    read().map_err(|error: Error| error.context("not a tifxyz surface: meta.json"))
 }
 
 /// The first channel of a 2D image.
@@ -150,10 +161,12 @@ impl Plane {
     fn read(reader: &Reader, file: Location, options: OpenOptions) -> Result<Self> {
         let volume = Volume::open_at(file, options)?;
         let info = volume.info();
-        let refuse = |reason: &str| Err(Error::invalid(&info.location, reason));
+        let refuse = |error: Error| Err(error.at(&info.location));
         let [_, depth, rows, columns] = info.shape;
         if depth != 1 || rows * columns > MAX_POINTS {
-            return refuse("it must be one page, within the limit of 2^28 pixels");
+            return refuse(Error::over_limit(
+                "it must be one page, within the limit of 2^28 pixels",
+            ));
         }
         let convert: fn(&[u8]) -> f32 = match info.data_type {
             DataType::F32 => pod_read_unaligned,
@@ -163,20 +176,24 @@ impl Plane {
             DataType::I16 => |bytes| pod_read_unaligned::<i16>(bytes).into(),
             DataType::U32 => |bytes| pod_read_unaligned::<u32>(bytes) as f32,
             DataType::I32 => |bytes| pod_read_unaligned::<i32>(bytes) as f32,
-            other => return refuse(&format!("a surface cannot be stored as {other}")),
+            other => {
+                return refuse(Error::unsupported(format!(
+                    "a surface cannot be stored as {other}"
+                )));
+            }
         };
         let bytes = reader.read(&volume, Block::new([0; 4], [1, 1, rows, columns]))?;
         let values = bytes.chunks(info.data_type.size()).map(convert).collect();
         Ok(Self { shape: [rows, columns], values })
     }
 
-    /// As a mask, which may be finer than the grid: a point goes if any pixel over it is not set.
-    fn punch(&self, grid_shape: [usize; 2], points: &mut [[f32; 3]]) -> Result<(), String> {
+    /// Applies this plane as a mask, which may be finer than the grid. A point becomes a hole if any pixel over it is not set.
+    fn punch(&self, grid_shape: [usize; 2], points: &mut [[f32; 3]]) -> Result<()> {
         if (0..2).any(|axis| !self.shape[axis].is_multiple_of(grid_shape[axis])) {
-            return Err(format!(
+            return Err(Error::corrupt(format!(
                 "mask.tif is {:?}, which is no multiple of the grid's {grid_shape:?}",
                 self.shape
-            ));
+            )));
         }
         // The format keeps 255. A mask of zeros and ones can only mean to keep its ones.
         let kept = if self.values.iter().all(|&value| value <= 1.0) { 1.0 } else { 255.0 };

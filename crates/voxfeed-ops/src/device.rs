@@ -64,7 +64,12 @@ impl Device {
     }
 
     /// CubeCL's client, for launching kernels. The first call starts the device.
+    ///
+    /// Unless CubeCL has been configured, in code or by a `cubecl.toml`, that call also makes it keep compiled
+    /// CUDA kernels in the user's cache folder.
     pub fn client(&self) -> Client {
+        #[cfg(feature = "cuda")]
+        crate::kernel_cache::enable();
         self.0.client()
     }
 }

@@ -1,4 +1,5 @@
 use cubecl::server::ServerError;
+use voxfeed_io::ErrorKind;
 
 /// The result of an operation on a device.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -26,6 +27,12 @@ pub enum Error {
     /// A pipeline step has a bad parameter, or does not fit its input.
     #[error("{step}: {reason}")]
     Step { step: &'static str, reason: String },
+}
+
+impl Error {
+    pub(crate) fn reader_stopped() -> Self {
+        voxfeed_io::Error::new(ErrorKind::Cancelled, "the reader has stopped").into()
+    }
 }
 
 impl From<ServerError> for Error {

@@ -200,6 +200,15 @@ impl Image {
     }
 }
 
+/// A stored `voxel` as kernels take a value of any type: an integer itself, or the bits of an `f64`.
+pub(crate) fn word_of(data_type: DataType, voxel: &[u8]) -> i64 {
+    if data_type.is_float() {
+        data_type.float_of(voxel).to_bits().cast_signed()
+    } else {
+        data_type.integer_of(voxel)
+    }
+}
+
 pub(crate) fn element_type(data_type: DataType) -> Result<ElemType> {
     Ok(match data_type {
         DataType::Bool | DataType::U8 => ElemType::UInt(UIntKind::U8),

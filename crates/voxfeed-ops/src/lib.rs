@@ -12,6 +12,8 @@ mod dlpack;
 mod error;
 mod form;
 mod image;
+#[cfg(feature = "cuda")]
+mod kernel_cache;
 mod meaning;
 pub mod pipeline;
 pub mod sampler;

@@ -40,7 +40,7 @@ pub use blender::Blender;
 pub use builder::DataLoaderBuilder;
 pub use loader::DataLoader;
 pub use target::{burn_device, to_tensor};
-pub use voxfeed_io::{self as io, DataType, Decode, Surface, Volume};
+pub use voxfeed_io::{self as io, DataType, Decode, ErrorKind, Surface, Volume};
 pub use voxfeed_loader::{
     BatchStream, BoxError, Context, Dataset, Epoch, Error, Fingerprint, Reduction, Result, Sample,
     Shard, State, Statistics, Tail, datasets,

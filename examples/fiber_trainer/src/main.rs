@@ -25,10 +25,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use voxfeed::{
-    Device,
-    cubecl::config::{CubeClRuntimeConfig, RuntimeConfig, cache::CacheConfig},
-};
+use voxfeed::{Device, io::full_message};
 
 /// Trains a network to follow papyrus fibers through CT
 #[derive(Parser)]
@@ -57,9 +54,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    keep_tuned_kernels();
     run(&arguments).unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        eprintln!("error: {}", full_message(&*error));
         ExitCode::FAILURE
     })
 }
@@ -82,14 +78,4 @@ fn warn_of_tuning(device: &Device) {
             "The first run on a GPU spends a few minutes tuning kernels; later runs reuse them."
         );
     }
-}
-
-/// Burn tunes for a minute or more on a GPU. The user's cache folder saves that on the next start.
-fn keep_tuned_kernels() {
-    let mut config = CubeClRuntimeConfig::from_current_dir().override_from_env();
-    config.compilation.cache = true;
-    if matches!(config.environment.path, CacheConfig::Target) {
-        config.environment.path = CacheConfig::Global;
-    }
-    CubeClRuntimeConfig::set(config);
 }

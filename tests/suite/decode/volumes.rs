@@ -196,12 +196,14 @@ fn only_a_compression_with_a_kernel_goes_to_the_device() {
 fn auto_gives_a_gpu_the_large_boxes_of_lzw() {
     let (tiff, voxels) = striped_tiff([4096, 2048], 64);
     let (volume, mut sampler) = (tiff.open(Decode::Auto).unwrap(), sampler(ROOMY_CACHE));
-    assert!(volume.boxes_prefer_gpu() && !tiff.open(Decode::Host).unwrap().boxes_prefer_gpu());
-    assert!(!patchy_zarr().open(Decode::Auto).unwrap().boxes_prefer_gpu());
     // Only the host's voxels go through the cache.
     assert!(read(&mut sampler, &volume, [0; 2], [4096, 2048]).unwrap() == voxels);
     assert_eq!(sampler.statistics().brick_misses == 0, device().cuda_index().is_some());
     assert_eq!(read(&mut sampler, &volume, [0; 2], [1, 9]).unwrap(), voxels[..9]);
+    assert!(sampler.statistics().brick_misses > 0);
+
+    let (on_host, mut sampler) = (tiff.open(Decode::Host).unwrap(), self::sampler(ROOMY_CACHE));
+    assert!(read(&mut sampler, &on_host, [0; 2], [4096, 2048]).unwrap() == voxels);
     assert!(sampler.statistics().brick_misses > 0);
 }
 
@@ -210,7 +212,6 @@ fn auto_gives_a_gpu_the_bricks_of_small_chunks() {
     for (width, is_small) in [(512, true), (513, false)] {
         let (tiff, voxels) = striped_tiff([40, width], 16);
         let (volume, mut sampler) = (tiff.open(Decode::Auto).unwrap(), sampler(TINY_CACHE));
-        assert_eq!(volume.bricks_prefer_gpu(), is_small);
         assert!(read(&mut sampler, &volume, [0; 2], [40, width]).unwrap() == voxels);
         let on_host = sampler.statistics().chunks.misses > 0;
         assert_eq!(on_host, !is_small || device().cuda_index().is_none());
@@ -219,11 +220,13 @@ fn auto_gives_a_gpu_the_bricks_of_small_chunks() {
 
 #[test]
 fn auto_leaves_the_bricks_of_a_stack_to_the_host() {
-    let (tiff, _) = striped_tiff([40, 40], 16);
+    let (tiff, voxels) = striped_tiff([40, 40], 16);
     fs::copy(&tiff.path, tiff.path.with_file_name("0.tif")).unwrap();
     fs::rename(&tiff.path, tiff.path.with_file_name("1.tif")).unwrap();
     let stack = Volume::open(tiff.path.parent().unwrap()).unwrap();
-    assert!(stack.boxes_prefer_gpu() && !stack.bricks_prefer_gpu());
+    let mut sampler = sampler(TINY_CACHE);
+    assert!(read(&mut sampler, &stack, [0; 3], [2, 40, 40]).unwrap() == voxels.repeat(2));
+    assert!(sampler.statistics().chunks.misses > 0);
 }
 
 #[test]

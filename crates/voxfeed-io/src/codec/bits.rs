@@ -1,6 +1,9 @@
 //! Samples that do not fill a whole type, as TIFF and PNG pack them.
 
-use crate::DataType;
+use bytes::Bytes;
+
+use super::Codec;
+use crate::{DataType, Result};
 
 /// Rows of samples with their highest bit first. Each row starts on a byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,11 +20,6 @@ pub(crate) struct Bits {
 impl Bits {
     pub fn row_bytes(self) -> usize {
         self.row_samples.saturating_mul(self.width).div_ceil(8)
-    }
-
-    /// The packed size of so many bytes of whole rows.
-    pub(super) fn packed_len(self, unpacked: usize) -> usize {
-        unpacked / (self.row_samples * self.data_type.size()) * self.row_bytes()
     }
 
     /// The whole rows of `packed`, as little-endian voxels.
@@ -65,6 +63,34 @@ impl Bits {
             }
         }
         voxels.into_flattened()
+    }
+}
+
+impl Codec for Bits {
+    fn name(&self) -> &str {
+        "packed bits"
+    }
+
+    fn decode(&self, packed: Bytes, max_len: usize) -> Result<Bytes> {
+        Ok(self.unpack(&packed[..packed.len().min(self.max_encoded_len(max_len))]).into())
+    }
+
+    fn max_encoded_len(&self, len: usize) -> usize {
+        len / (self.row_samples * self.data_type.size()) * self.row_bytes()
+    }
+}
+
+/// TIFF's FillOrder 2: each stored byte has its lowest bit first.
+#[derive(Debug)]
+pub(crate) struct ReversedBits;
+
+impl Codec for ReversedBits {
+    fn name(&self) -> &str {
+        "reversed bits"
+    }
+
+    fn decode(&self, bytes: Bytes, _: usize) -> Result<Bytes> {
+        Ok(bytes.iter().map(|byte| byte.reverse_bits()).collect())
     }
 }
 

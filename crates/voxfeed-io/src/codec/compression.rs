@@ -1,32 +1,41 @@
-use std::{borrow::Cow, error::Error, io::Read, iter};
+use std::{borrow::Cow, io::Read, iter};
 
+use bytes::Bytes;
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 use zarrs::array::{
     BytesRepresentation, BytesToBytesCodecTraits, CodecOptions,
     codec::{BloscCodec, BloscCompressor, BloscShuffleMode},
 };
 
-use super::lzw;
+use super::{Codec, DecoderError, lzw, undecodable};
+use crate::Result;
 
-type Inflated = Result<Vec<u8>, Box<dyn Error>>;
+type Inflated = Result<Vec<u8>, DecoderError>;
 
 const TOO_LONG: &str = "it inflates past its declared size";
 
+/// The built-in compressions, for any format to use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Compression {
+#[non_exhaustive]
+pub enum Compression {
+    /// Blosc 1, with any compression within.
     Blosc,
+    /// Zstandard.
     Zstd,
+    /// Deflate in one or more gzip members.
     Gzip,
+    /// Deflate in a zlib stream.
     Zlib,
-    /// As numcodecs frames it: the decoded size in four bytes, then one block.
+    /// LZ4 as numcodecs frames it: the decoded size in four bytes, then one block.
     Lz4,
-    /// TIFF's.
+    /// TIFF's LZW.
     Lzw,
+    /// TIFF's run-length encoding.
     PackBits,
 }
 
-impl Compression {
-    pub const fn name(self) -> &'static str {
+impl Codec for Compression {
+    fn name(&self) -> &str {
         match self {
             Self::Blosc => "blosc",
             Self::Zstd => "zstd",
@@ -38,8 +47,14 @@ impl Compression {
         }
     }
 
+    fn decode(&self, bytes: Bytes, max_len: usize) -> Result<Bytes> {
+        Ok(self.inflate(&bytes, max_len).map_err(|error| undecodable(self.name(), error))?.into())
+    }
+}
+
+impl Compression {
     /// Decompresses to at most `limit` bytes.
-    pub(super) fn inflate(self, bytes: &[u8], limit: usize) -> Inflated {
+    fn inflate(self, bytes: &[u8], limit: usize) -> Inflated {
         match self {
             Self::Blosc => blosc(bytes, limit),
             Self::Zstd => {

@@ -1,11 +1,15 @@
 //! JPEG as a TIFF's tiles and strips have it.
 
-use std::{error::Error, sync::Arc};
+use std::sync::Arc;
 
+use bytes::Bytes;
 use zune_jpeg::{
     JpegDecoder,
     zune_core::{bytestream::ZCursor, colorspace::ColorSpace, options::DecoderOptions},
 };
+
+use super::{Codec, DecoderError, undecodable};
+use crate::Result;
 
 /// The markers that start and end a stream take this much each.
 const MARKER_BYTES: usize = 2;
@@ -22,9 +26,19 @@ pub(crate) struct Jpeg {
     pub samples: usize,
 }
 
+impl Codec for Jpeg {
+    fn name(&self) -> &str {
+        "jpeg"
+    }
+
+    fn decode(&self, tile: Bytes, max_len: usize) -> Result<Bytes> {
+        Ok(self.pixels(&tile, max_len).map_err(|error| undecodable("JPEG", error))?.into())
+    }
+}
+
 impl Jpeg {
     /// At most `limit` bytes of pixels. YCbCr becomes RGB, as in libtiff's readers.
-    pub(super) fn decode(&self, tile: &[u8], limit: usize) -> Result<Vec<u8>, Box<dyn Error>> {
+    fn pixels(&self, tile: &[u8], limit: usize) -> Result<Vec<u8>, DecoderError> {
         let stream = match (self.tables.len().checked_sub(MARKER_BYTES), tile.get(MARKER_BYTES..)) {
             (Some(tables @ MARKER_BYTES..), Some(rest)) => &[&self.tables[..tables], rest].concat(),
             _ => tile,

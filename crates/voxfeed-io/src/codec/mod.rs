@@ -1,164 +1,114 @@
-//! A plain description of how a chunk is stored, and its decoding on the host.
+//! Codecs: the steps between a chunk's voxels and its stored bytes, such as a compression.
 //!
-//! Every decoder is told the size to expect, so no header can make it allocate more.
+//! A format lists each chunk's codecs, and the reader's workers undo them. To let Zarr or TIFF
+//! files use a compression that voxfeed lacks, implement [`Codec`] and [`register`] it.
 
 mod bits;
+mod checksum;
 mod compression;
+pub(crate) mod device;
 mod jpeg;
 mod lzw;
+mod png;
 mod predictor;
+mod registry;
 
-use std::{ops::RangeInclusive, sync::Arc};
+use std::{any::Any, fmt::Debug, ops::RangeInclusive, sync::Arc};
 
-use bytes::Bytes;
-pub use predictor::Predictor;
-pub(crate) use {bits::Bits, compression::Compression, jpeg::Jpeg};
+pub use bytes::Bytes;
 
-use crate::{
-    chunk::{Chunk, Layout},
-    marked::Marking,
-    ranged::FileChunk,
-    store::{Entry, Stored},
+pub(crate) use self::{
+    bits::Bits,
+    bits::ReversedBits,
+    checksum::{Crc32c, without_checksum},
+    jpeg::Jpeg,
+    png::Png,
+    registry::registered,
 };
+pub use self::{
+    compression::Compression,
+    predictor::Predictor,
+    registry::{CodecId, register},
+};
+use crate::{Error, ErrorKind, Result, limits::MAX_CHUNK_BYTES};
 
-/// One step from voxels to stored bytes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Codec {
-    Bits(Bits),
-    Compression(Compression),
-    Crc32c,
-    Jpeg(Jpeg),
-    Predictor(Predictor),
-    /// TIFF's FillOrder 2: each stored byte has its lowest bit first.
-    ReversedBits,
-}
+/// A smaller allocation fails only when the process is lost anyway.
+const PROBED_BYTES: usize = 16 << 20;
 
-impl Codec {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Bits(_) => "packed bits",
-            Self::Compression(compression) => compression.name(),
-            Self::Crc32c => "crc32c",
-            Self::Jpeg(_) => "jpeg",
-            Self::Predictor(_) => "predictor",
-            Self::ReversedBits => "reversed bits",
-        }
+/// One step from a chunk's voxels to its stored bytes, which the host can undo.
+pub trait Codec: Any + Debug + Send + Sync {
+    /// The name by which messages and `voxfeed info` call this codec.
+    fn name(&self) -> &str;
+
+    /// Undoes this step. `max_len` is the longest result that the chunk's shape allows.
+    ///
+    /// # Errors
+    ///
+    /// If `encoded` is damaged. A decoder must fail or stop at `max_len`, so that no file can exhaust the memory.
+    fn decode(&self, encoded: Bytes, max_len: usize) -> Result<Bytes>;
+
+    /// The most bytes that `len` bytes can encode to. It becomes the `max_len` of the codec around this one.
+    fn max_encoded_len(&self, len: usize) -> usize {
+        len.saturating_add(len / 8 + 1024)
     }
 }
 
-/// A chunk's stored bytes, and all that is needed to decode them.
-pub(crate) struct Encoded {
-    pub bytes: Stored,
-    /// In the order of encoding.
-    pub codecs: Arc<[Codec]>,
-    /// The least and the most bytes that it may decode to. They differ for a TIFF's last strip.
-    pub decoded_len: RangeInclusive<usize>,
-    /// The decoded bytes before the first voxel that is wanted, as for a later time point.
-    pub skip: usize,
-    /// CZYX, in voxels.
-    pub strides: [usize; 4],
-    pub big_endian: bool,
-    pub marking: Option<Box<Marking>>,
-}
+/// The codecs of a chunk, in the order of encoding. Clones are cheap.
+pub type Codecs = Arc<[Arc<dyn Codec>]>;
 
-impl Encoded {
-    /// Voxels that are in memory already.
-    pub fn of(Chunk { bytes, layout: Layout { skip, strides, big_endian } }: Chunk) -> Self {
-        let (decoded_len, bytes) = (bytes.len()..=bytes.len(), Stored::InMemory(bytes));
-        Self { bytes, codecs: [].into(), decoded_len, skip, strides, big_endian, marking: None }
-    }
-
-    pub fn layout(&self) -> Layout {
-        Layout { skip: self.skip, strides: self.strides, big_endian: self.big_endian }
-    }
-
-    /// A chunk that can be copied from where it lies, or else the same chunk back.
-    #[expect(clippy::result_large_err, reason = "the error is the argument, handed back")]
-    pub fn into_file_chunk(self) -> Result<FileChunk, Self> {
-        let layout = self.layout();
-        match self.bytes {
-            Stored::InFile(file)
-                if self.codecs.is_empty()
-                    && self.marking.is_none()
-                    && self.decoded_len.contains(&file.len()) =>
-            {
-                Ok(FileChunk { file, layout })
-            }
-            _ => Err(self),
-        }
-    }
-
-    /// No codec doubles its input. This keeps a huge stray file from being read into memory.
-    pub fn check_len(&self) -> Result<(), String> {
-        let (found, needed) = (self.bytes.len(), self.decoded_len.end());
-        if found > needed.saturating_mul(2).saturating_add(1 << 20) {
-            return Err(format!(
-                "it holds {found} bytes, far too many for {needed} bytes of voxels"
-            ));
-        }
-        Ok(())
-    }
-
-    pub fn decode(self) -> Result<Chunk, String> {
-        self.check_len().inspect_err(|_| self.bytes.entry().iter().for_each(Entry::forget))?;
-        let layout = self.layout();
-        let bytes = self.bytes.decode(|bytes| decode(bytes, &self.codecs, self.decoded_len))?;
-        match self.marking {
-            Some(marking) => marking.apply(Chunk { bytes, layout }),
-            None => Ok(Chunk { bytes, layout }),
-        }
+impl dyn Codec {
+    pub(crate) fn downcast<T: Codec>(&self) -> Option<&T> {
+        (self as &dyn Any).downcast_ref()
     }
 }
 
+/// The most bytes that `codecs` can make of `len`.
+pub(crate) fn max_encoded_len(codecs: &[Arc<dyn Codec>], len: usize) -> usize {
+    codecs.iter().fold(len, |len, codec| codec.max_encoded_len(len))
+}
+
+/// Undoes `codecs`, whose result must have a length in `len`.
 pub(crate) fn decode(
     mut bytes: Bytes,
-    codecs: &[Codec],
-    len: RangeInclusive<usize>,
-) -> Result<Bytes, String> {
-    let most = match codecs.first() {
-        Some(Codec::Bits(bits)) => bits.packed_len(*len.end()),
-        _ => *len.end(),
-    };
-    for (number, codec) in codecs.iter().enumerate().rev() {
-        bytes = match codec {
-            Codec::Compression(compression) => {
-                // Beneath another codec, the result is a little larger than the voxels may be.
-                let holds_voxels = codecs[..number]
-                    .iter()
-                    .all(|inner| matches!(inner, Codec::Bits(_) | Codec::Predictor(_)));
-                let slack = if holds_voxels { 0 } else { most / 8 + 1024 };
-                let inflated = compression.inflate(&bytes, most + slack);
-                inflated
-                    .map_err(|error| {
-                        format!("its {} data is corrupt or cut short: {error}", compression.name())
-                    })?
-                    .into()
-            }
-            Codec::Bits(bits) => bits.unpack(&bytes[..bytes.len().min(most)]).into(),
-            Codec::Jpeg(jpeg) => jpeg
-                .decode(&bytes, most)
-                .map_err(|error| format!("its JPEG data is corrupt or cut short: {error}"))?
-                .into(),
-            Codec::ReversedBits => bytes.iter().map(|byte| byte.reverse_bits()).collect(),
-            Codec::Crc32c => bytes.slice_ref(without_checksum(&bytes)?),
-            Codec::Predictor(predictor) => predictor.undo(bytes.into()).into(),
-        };
+    codecs: &[Arc<dyn Codec>],
+    len: &RangeInclusive<usize>,
+) -> Result<Bytes> {
+    if !codecs.is_empty() {
+        check_room(*len.end())?;
     }
-    check_decoded_len(bytes.len(), &len)?;
+    for (number, codec) in codecs.iter().enumerate().rev() {
+        bytes = codec.decode(bytes, max_encoded_len(&codecs[..number], *len.end()))?;
+    }
+    check_decoded_len(bytes.len(), len)?;
     Ok(bytes)
 }
 
-pub(crate) fn without_checksum(bytes: &[u8]) -> Result<&[u8], String> {
-    match bytes.split_last_chunk() {
-        Some((data, &sum)) if crc32c::crc32c(data) == u32::from_le_bytes(sum) => Ok(data),
-        _ => Err("its crc32c checksum does not match".into()),
+/// Decoders of other crates end the process if an allocation fails, so a large one is tried first.
+fn check_room(len: usize) -> Result<()> {
+    if len > MAX_CHUNK_BYTES {
+        return Err(Error::over_limit(format!("its {len} bytes are past the limit of 2 GiB")));
     }
-}
-
-/// Refuses a chunk that has decoded to too few or too many bytes.
-pub fn check_decoded_len(len: usize, expected: &RangeInclusive<usize>) -> Result<(), String> {
-    if !expected.contains(&len) {
-        return Err(format!("it holds {len} bytes of voxels, not {}", expected.start()));
+    if len >= PROBED_BYTES
+        && std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(len).is_err()
+    {
+        let message = format!("out of memory: there is no room for its {len} bytes");
+        return Err(Error::new(ErrorKind::OutOfMemory, message));
     }
     Ok(())
+}
+
+pub(crate) fn check_decoded_len(len: usize, expected: &RangeInclusive<usize>) -> Result<()> {
+    if !expected.contains(&len) {
+        let message = format!("it holds {len} bytes of voxels, not {}", expected.start());
+        return Err(Error::corrupt(message));
+    }
+    Ok(())
+}
+
+/// What a decoder of another crate reports.
+type DecoderError = Box<dyn std::error::Error + Send + Sync>;
+
+fn undecodable(codec: &str, cause: impl Into<DecoderError>) -> Error {
+    Error::caused_by(ErrorKind::Corrupt, cause)
+        .context(format!("its {codec} data is corrupt or cut short"))
 }

@@ -1,18 +1,41 @@
+use bytes::Bytes;
+
+use super::Codec;
+use crate::Result;
+
 /// TIFF's predictors 2 and 3, which store each row as differences between neighbouring pixels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs, reason = "the names are TIFF's")]
+#[non_exhaustive]
 pub struct Predictor {
-    /// Predictor 3: a row's bytes were also regrouped by significance, most significant first.
+    /// Whether this is predictor 3, which also groups a row's bytes by significance, most significant first.
     pub is_for_floats: bool,
+    /// The length of a row, which is a whole number of pixels.
     pub row_bytes: usize,
+    /// The samples of a pixel, each of which is predicted by itself.
     pub samples_per_pixel: usize,
+    /// The size of a sample.
     pub sample_bytes: usize,
+    /// Whether the file has a sample's most significant byte first.
     pub big_endian: bool,
+}
+
+impl Codec for Predictor {
+    fn name(&self) -> &str {
+        "predictor"
+    }
+
+    fn decode(&self, differences: Bytes, _: usize) -> Result<Bytes> {
+        Ok(self.undo(differences.into()).into())
+    }
+
+    fn max_encoded_len(&self, len: usize) -> usize {
+        len
+    }
 }
 
 impl Predictor {
     /// The samples come out in the file's byte order.
-    pub(super) fn undo(self, mut bytes: Vec<u8>) -> Vec<u8> {
+    fn undo(self, mut bytes: Vec<u8>) -> Vec<u8> {
         let mut planes = Vec::new();
         for row in bytes.chunks_exact_mut(self.row_bytes) {
             match self.sample_bytes {

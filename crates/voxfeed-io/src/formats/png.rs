@@ -1,46 +1,51 @@
-//! PNG, which has no tiles and is decoded whole. A palette image gives its indices, and narrow greys are not stretched.
+//! PNG, which has no tiles, so that the whole file is one chunk.
 
-use std::io::Cursor;
+use std::sync::Arc;
 
-use png::{ColorType, Decoder};
-
-use super::{
-    Opened,
-    whole::{self, Arrangement},
-};
 use crate::{
-    DataType,
-    codec::Bits,
-    source::MAX_CHUNK_BYTES,
+    ArrayInfo, Axes, Error, OpenOptions, Result,
+    codec::{Codecs, Png},
+    limits::MAX_CHUNK_BYTES,
+    source::{ChunkIndex, ChunkLayout, EncodedChunk, Indices, Source, async_trait},
     store::{Location, Span},
 };
 
-pub(super) fn open(location: &Location) -> Opened {
-    let invalid = |error| format!("not a valid PNG: {error}");
-    let mut reader = Decoder::new(Cursor::new(location.read_existing(Span::Whole)?))
-        .read_info()
-        .map_err(invalid)?;
-    let (bits, (width, height)) = (reader.info().bit_depth as usize, reader.info().size());
-    let data_type = match bits {
-        1 if reader.info().color_type == ColorType::Grayscale => DataType::Bool,
-        16 => DataType::U16,
-        _ => DataType::U8,
-    };
-    let fits = |&len: &usize| len.max(width as usize * height as usize) <= MAX_CHUNK_BYTES;
-    let len = reader.output_buffer_size().filter(fits);
-    let mut pixels = vec![0; len.ok_or("the image is larger than the limit of 2 GiB")?];
-    let frame = reader.next_frame(&mut pixels).map_err(invalid)?;
-    if bits < 8 {
-        let row_samples = frame.width as usize;
-        pixels =
-            Bits { width: bits, row_samples, data_type, low_byte_first: false }.unpack(&pixels);
+struct PngImage {
+    info: ArrayInfo,
+    location: Location,
+    file_len: u64,
+    codecs: Codecs,
+}
+
+pub(super) fn open(location: &Location, _: &OpenOptions) -> Result<Arc<dyn Source>> {
+    let start = location.read_existing(Span::First(Png::HEADER_BYTES))?;
+    let png = Png::of_header(&start.bytes)?;
+    let axes = if png.samples() == 1 { Axes::Yx } else { Axes::Cyx };
+    let shape = [png.samples(), 1, png.height as usize, png.width as usize];
+    let mut info = ArrayInfo::new(location, "PNG", axes, shape, shape, png.data_type());
+    if info.chunk_bytes() > MAX_CHUNK_BYTES {
+        return Err(Error::over_limit("the image is larger than the limit of 2 GiB"));
+    }
+    info.codecs = vec!["png".into()];
+    let (location, codecs) = (location.clone(), Codecs::from([Arc::new(png) as _]));
+    Ok(Arc::new(PngImage { info, location, file_len: start.file_len, codecs }))
+}
+
+#[async_trait]
+impl Source for PngImage {
+    fn info(&self) -> &ArrayInfo {
+        &self.info
     }
 
-    let samples = frame.color_type.samples() as u64;
-    let shape = [frame.height.into(), frame.width.into(), samples];
-    let (shape, channel_axis) =
-        if samples == 1 { (&shape[..2], None) } else { (&shape[..], Some(2)) };
-    let arrangement =
-        Arrangement { shape, channel_axis, data_type, fortran: false, big_endian: true };
-    whole::open(location.to_string(), "PNG", &arrangement, pixels.into(), None)
+    async fn fetch(&self, _: ChunkIndex, _: Indices<'_>) -> Result<Option<EncodedChunk>> {
+        let file = self.location.fetch_unchanged(self.file_len).await?;
+        let [samples, _, _, width] = self.info.shape;
+        let strides = [1, 0, width * samples, samples];
+        let layout = ChunkLayout { skip: 0, strides, big_endian: true };
+        Ok(Some(EncodedChunk::new(file, &self.info).codecs(self.codecs.clone()).layout(layout)))
+    }
+
+    fn chunk_name(&self, _: ChunkIndex) -> String {
+        "0".into()
+    }
 }

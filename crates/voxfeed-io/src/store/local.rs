@@ -5,7 +5,8 @@ use std::{fs::File, io, path::Path};
 use bytes::Bytes;
 use positioned_io::ReadAt;
 
-use super::{Part, Span};
+use super::{FilePart, Span};
+use crate::{Error, Result};
 
 /// A stretch of an open file, none of which has been read.
 pub(crate) struct FileRange {
@@ -17,14 +18,14 @@ pub(crate) struct FileRange {
 
 impl FileRange {
     /// `None` if there is no such file. The range stops where the file does.
-    pub(super) fn open(path: &Path, span: Span) -> io::Result<Option<Self>> {
+    pub(super) fn open(path: &Path, span: &Span) -> Result<Option<Self>> {
         let file = match File::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return absent(path),
             file => file?,
         };
         let metadata = file.metadata()?;
         if metadata.is_dir() {
-            return Err(io::ErrorKind::IsADirectory.into());
+            return Err(io::Error::from(io::ErrorKind::IsADirectory).into());
         }
         let (file_len, range) = (metadata.len(), span.within(metadata.len()));
         Ok(Some(Self {
@@ -40,34 +41,40 @@ impl FileRange {
     }
 
     /// Fills `out` from `offset` within the range.
-    pub fn read_at(&self, offset: usize, out: &mut [u8]) -> io::Result<()> {
+    pub fn read_at(&self, offset: usize, out: &mut [u8]) -> Result<()> {
         self.file.read_exact_at(self.start + offset as u64, out).map_err(|error| {
             match error.kind() {
-                io::ErrorKind::UnexpectedEof => {
-                    io::Error::other("its file was cut short while it was in use")
-                }
-                _ => error,
+                io::ErrorKind::UnexpectedEof => has_changed(),
+                _ => error.into(),
             }
         })
     }
 
-    pub fn read(&self) -> io::Result<Bytes> {
+    pub fn read(&self) -> Result<Bytes> {
         let mut bytes = bytemuck::allocation::try_zeroed_vec(self.len)
-            .map_err(|()| io::ErrorKind::OutOfMemory)?;
+            .map_err(|()| io::Error::from(io::ErrorKind::OutOfMemory))?;
         self.read_at(0, &mut bytes)?;
         Ok(bytes.into())
     }
 }
 
 /// A file behind a dangling link is lost, not absent, and must not read as the fill value.
-fn absent<T>(path: &Path) -> io::Result<Option<T>> {
+fn absent<T>(path: &Path) -> Result<Option<T>> {
     match path.ancestors().take_while(|path| !path.exists()).find(|path| path.is_symlink()) {
-        Some(link) => Err(io::Error::other(format!("the link {} leads nowhere", link.display()))),
+        Some(link) => Err(Error::not_found(format!("the link {} leads nowhere", link.display()))),
         None => Ok(None),
     }
 }
 
-pub(super) fn read(path: &Path, span: Span) -> io::Result<Option<Part>> {
-    let read = |range: FileRange| Ok(Part { bytes: range.read()?, file_len: range.file_len });
+pub(super) fn has_disappeared() -> Error {
+    Error::not_found("its file has disappeared")
+}
+
+pub(super) fn has_changed() -> Error {
+    Error::corrupt("its file was cut short or rewritten while it was in use")
+}
+
+pub(super) fn read(path: &Path, span: &Span) -> Result<Option<FilePart>> {
+    let read = |range: FileRange| Ok(FilePart { bytes: range.read()?, file_len: range.file_len });
     FileRange::open(path, span)?.map(read).transpose()
 }

@@ -1,7 +1,7 @@
-//! A mapped file that may be cut while it is read.
+//! Mapped files, which may be cut while they are read.
 //!
 //! Touching a page past a file's end raises SIGBUS, which would end the process. Within
-//! [`Mapping::guard`], a handler puts zeros in the file's place instead, and the read is an error.
+//! [`Mapping::read`], a handler puts zeros in the file's place instead, and the read is an error.
 
 use std::{
     cell::Cell,
@@ -12,17 +12,25 @@ use std::{
     path::Path,
     ptr,
     sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering::SeqCst, compiler_fence},
+        Arc, LazyLock, OnceLock,
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst, compiler_fence},
     },
 };
 
-use bytes::Bytes;
 use memmap2::Mmap;
 use positioned_io::ReadAt;
+use quick_cache::sync::Cache;
+
+use super::local::{has_changed, has_disappeared};
+use crate::Result;
 
 /// No system has larger pages.
 const MAX_PAGE_BYTES: usize = 64 << 10;
+/// Linux gives a process 65,530 mappings by default, and the allocator needs some of them.
+const MAX_MAPPINGS: usize = 4096;
+
+/// The files that were read last, by the ids of their [`LazyMapping`]s.
+static MAPPINGS: LazyLock<Cache<u64, Mapping>> = LazyLock::new(|| Cache::new(MAX_MAPPINGS));
 
 thread_local! {
     /// The mapping that this thread is reading.
@@ -42,34 +50,56 @@ struct Shared {
     is_cut: AtomicBool,
 }
 
-impl AsRef<[u8]> for Mapping {
-    fn as_ref(&self) -> &[u8] {
-        &self.0.map
+/// A file that is mapped when it is first read, and stays so unless many others are read after it.
+pub(crate) struct LazyMapping {
+    id: u64,
+}
+
+impl LazyMapping {
+    pub fn new() -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Self { id: NEXT_ID.fetch_add(1, SeqCst) }
+    }
+
+    /// The mapping of the file at `path`, which must still have `file_len` bytes.
+    pub fn get(&self, path: &Path, file_len: u64) -> Result<Mapping> {
+        MAPPINGS.get_or_insert_with(&self.id, || Mapping::new(path, file_len))
+    }
+}
+
+impl Drop for LazyMapping {
+    fn drop(&mut self) {
+        MAPPINGS.remove(&self.id);
     }
 }
 
 impl Mapping {
-    pub fn new(path: &Path) -> io::Result<Self> {
+    fn new(path: &Path, file_len: u64) -> Result<Self> {
         EARLIER.get_or_init(install_handler);
-        let file = File::open(path)?;
-        // SAFETY: the map is read-only, and its bytes are only ever copied, within `guard`. So a change to the
+        let file = match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(has_disappeared()),
+            file => file?,
+        };
+        // SAFETY: the map is read-only, and its bytes are only ever copied, within `read`. So a change to the
         // file can give other voxels or an error, and nothing worse.
         let map = unsafe { Mmap::map(&file)? };
+        if map.len() as u64 != file_len {
+            return Err(has_changed());
+        }
         let start = map.len().saturating_sub(MAX_PAGE_BYTES);
         let mut end = vec![0; map.len() - start];
         file.read_exact_at(start as u64, &mut end)?;
-        let last = end.len().checked_sub(1).ok_or(io::ErrorKind::UnexpectedEof)?;
+        let last = end.len().checked_sub(1).ok_or_else(has_changed)?;
         let at = end.iter().rposition(|&byte| byte != 0).unwrap_or(last);
         Ok(Self(Arc::new(Shared { map, canary: (start + at, end[at]), is_cut: false.into() })))
     }
 
-    /// They must be read only within [`guard`](Self::guard).
-    pub fn bytes(&self) -> Bytes {
-        Bytes::from_owner(self.clone())
+    pub fn len(&self) -> usize {
+        self.0.map.len()
     }
 
-    /// Runs `read`, and says whether the file was still whole when that ended.
-    pub fn guard(&self, read: impl FnOnce()) -> Result<(), String> {
+    /// Lets `copy` take from the file's bytes, and fails if the file was no longer whole when that ended.
+    pub fn read<T>(&self, copy: impl FnOnce(&[u8]) -> T) -> Result<T> {
         struct Restore(*const Shared);
         impl Drop for Restore {
             fn drop(&mut self) {
@@ -82,14 +112,14 @@ impl Mapping {
             (&*self.0, Restore(GUARDED.replace(&*self.0)));
         // The handler runs on this thread, so only the compiler could reorder what it sees.
         compiler_fence(SeqCst);
-        read();
+        let copied = copy(map);
         // SAFETY: the byte lies in the map. The read is volatile since the file may have changed it.
         let canary = unsafe { ptr::from_ref(&map[*at]).read_volatile() };
         compiler_fence(SeqCst);
         if canary != *value || is_cut.load(SeqCst) {
-            return Err("its file was cut short or rewritten while it was in use".into());
+            return Err(has_changed());
         }
-        Ok(())
+        Ok(copied)
     }
 }
 
@@ -105,7 +135,7 @@ fn install_handler() -> libc::sigaction {
 }
 
 extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
-    // SAFETY: the system passes a valid `info`, and `guard` keeps its mapping alive while the pointer is set.
+    // SAFETY: the system passes a valid `info`, and `read` keeps its mapping alive while the pointer is set.
     let (address, guarded) =
         unsafe { ((*info).si_addr().cast_const().cast(), GUARDED.get().as_ref()) };
     if let Some(Shared { map, is_cut, .. }) =

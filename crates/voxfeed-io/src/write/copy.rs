@@ -2,11 +2,11 @@
 
 use std::{array::from_fn, ops::ControlFlow, path::Path};
 
-use super::{Layout, Scan, Writer, extension};
-use crate::{Block, Result, Volume};
+use super::{ArraySpec, Traversal, Writer, extension};
+use crate::{Block, Error, Result, Volume};
 
 impl Writer {
-    /// `source` in the form in which the format of `path` can best keep its missing voxels.
+    /// The view of `source` in which the format of `path` can best keep its missing voxels.
     ///
     /// A mask becomes [a nodata](Volume::with_mask_as_nodata), unless it is a channel. `.npy` and PNG know no nodata, so
     /// there only floats change, to NaN.
@@ -21,7 +21,11 @@ impl Writer {
 
     /// Copies `block` of `source` to `path` in bounded memory, with all of its meaning that the format can hold.
     ///
-    /// `progress` is told the fraction that is done, and may break off, which is an error.
+    /// `progress` is told the fraction that is done, and may break off.
+    ///
+    /// # Errors
+    ///
+    /// If the source cannot be read, the output cannot be written or would change the source, or `progress` breaks off.
     pub fn copy_box(
         path: impl AsRef<Path>,
         source: &Volume,
@@ -31,7 +35,13 @@ impl Writer {
         Self::copy_time_points(path.as_ref(), source, block, 1, progress)
     }
 
-    /// As [`copy_box`](Self::copy_box), for the whole array at all its [open time points](Volume::open_time_points).
+    /// Copies the whole of `source` to `path` in bounded memory, at all its [open time points](Volume::open_time_points).
+    ///
+    /// `progress` is told the fraction that is done, and may break off.
+    ///
+    /// # Errors
+    ///
+    /// If the source cannot be read, the output cannot be written or would change the source, or `progress` breaks off.
     pub fn copy_all(
         path: impl AsRef<Path>,
         source: &Volume,
@@ -46,22 +56,6 @@ impl Writer {
         )
     }
 
-    /// As [`computed`](Self::computed), for the whole of `source` at all its [open time points](Volume::open_time_points).
-    /// Each time point's channels follow those of the last.
-    #[doc(hidden)]
-    pub fn for_time_points(
-        path: impl AsRef<Path>,
-        source: &Volume,
-        data_type: crate::DataType,
-    ) -> Result<Self> {
-        let layout = Self::layout_of_results(source, data_type);
-        Self::start_from(
-            path.as_ref(),
-            source,
-            Layout { time_points: source.open_time_points(), ..layout },
-        )
-    }
-
     fn copy_time_points(
         path: &Path,
         source: &Volume,
@@ -73,14 +67,14 @@ impl Writer {
         let would_widen = Self::storable(path, source).info().data_type != source.info().data_type;
         let is_one_image = source.info().axes.spatial_rank() == 2 && time_points == 1;
         let mask = source
-            .source
             .mask()
             .filter(|_| would_widen && is_one_image && extension(path).starts_with("tif"));
 
-        let layout =
-            Layout::of(if mask.is_some() { source } else { Self::storable(path, source) }.info());
-        let layout = Layout { shape: block.shape, time_points, has_mask: mask.is_some(), ..layout };
-        let mut writer = Self::start_from(path, source, layout)?.placed(Some(block.frame()));
+        let spec = ArraySpec::of(
+            if mask.is_some() { source } else { Self::storable(path, source) }.info(),
+        );
+        let spec = ArraySpec { shape: block.shape, time_points, has_mask: mask.is_some(), ..spec };
+        let mut writer = Self::start_from(path, source, spec)?.placed(Some(block.frame()));
         for (time, source) in source.each_time_point().take(time_points).enumerate() {
             let source = source?;
             let source = if mask.is_some() { &source } else { Self::storable(path, &source) };
@@ -89,8 +83,7 @@ impl Writer {
             })?;
         }
         if let Some(mask) = mask {
-            writer
-                .fill_mask(&Volume::new(mask, source.origin.clone()), block, |_| progress(1.0))?;
+            writer.fill_mask(&mask, block, |_| progress(1.0))?;
         }
         writer.finish()
     }
@@ -98,14 +91,18 @@ impl Writer {
     /// Fills the whole array with the box of `source` that starts at the CZYX `origin`, in bounded
     /// memory, and [finishes](Self::finish).
     ///
-    /// `progress` is told the fraction that is done, and may break off, which is an error.
+    /// `progress` is told the fraction that is done, and may break off.
+    ///
+    /// # Errors
+    ///
+    /// If the source has another type or cannot be read, the output cannot be written, or `progress` breaks off.
     pub fn copy(
         self,
         source: &Volume,
         origin: [i64; 4],
         progress: impl FnMut(f64) -> ControlFlow<()>,
     ) -> Result<()> {
-        let frame = Block::new(origin, self.layout.shape).frame();
+        let frame = Block::new(origin, self.spec.shape).frame();
         let mut writer = self.placed(Some(frame));
         writer.fill(source, origin, 0, progress)?;
         writer.finish()
@@ -118,19 +115,19 @@ impl Writer {
         time: usize,
         progress: impl FnMut(f64) -> ControlFlow<()>,
     ) -> Result<()> {
-        let (info, Layout { data_type, shape, .. }) = (source.info(), &self.layout);
+        let (info, ArraySpec { data_type, shape, .. }) = (source.info(), &self.spec);
         if info.data_type != *data_type {
-            return Err(self
-                .draft
-                .refusal(format!("cannot copy {} as {data_type}", info.data_type)));
+            let message = format!("cannot copy {} as {data_type}", info.data_type);
+            return Err(self.output.error(Error::invalid_input(message)));
         }
-        let (grain, skips_fill) = (self.sink.grain(), self.sink.is_background(&info.fill));
+        let (write_unit, skips_fill) =
+            (self.sink.write_unit(), self.sink.is_background(&info.fill));
         let store = |piece: Block, voxels: &[u8]| {
             let mut at = moved(piece, origin);
             at.origin[0] += (time * shape[0]) as i64;
-            self.sink.write(at, voxels).map_err(|cause| self.draft.error(cause))
+            self.sink.write(at, voxels).map_err(|cause| self.output.error(cause))
         };
-        Scan { volume: source, grain, skips_fill, draft: &self.draft }.run(
+        Traversal { volume: source, write_unit, skips_fill, output: &self.output }.run(
             &[Block::new(origin, *shape)],
             store,
             progress,
@@ -149,9 +146,9 @@ impl Writer {
             let bytes = Vec::from_iter(voxels.chunks(mask.info().data_type.size()).map(byte));
             self.sink
                 .write_mask(moved(piece, block.origin), &bytes)
-                .map_err(|cause| self.draft.error(cause))
+                .map_err(|cause| self.output.error(cause))
         };
-        Scan { volume: mask, grain: [1; 4], skips_fill: true, draft: &self.draft }.run(
+        Traversal { volume: mask, write_unit: [1; 4], skips_fill: true, output: &self.output }.run(
             &[block],
             store,
             progress,

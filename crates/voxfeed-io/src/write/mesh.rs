@@ -10,17 +10,17 @@ use glam::{DMat3, DVec3, Vec3};
 use super::{OutputFile, extension};
 use crate::{Error, Placement, Result, Volume};
 
-type Format = fn(&mut dyn Write, &Mesh) -> io::Result<()>;
+type Serializer = fn(&mut dyn Write, &MeshView) -> io::Result<()>;
 
 /// ZYX vertices in voxels, and where those voxels lie if the file is to be in the world.
-struct Mesh<'a> {
+struct MeshView<'a> {
     positions: &'a [[f32; 3]],
     normals: &'a [[f32; 3]],
     triangles: &'a [[u32; 3]],
     place: Option<Placement>,
 }
 
-impl Mesh<'_> {
+impl MeshView<'_> {
     /// In XYZ.
     fn positions(&self) -> impl Iterator<Item = [f64; 3]> {
         let placed =
@@ -53,17 +53,25 @@ impl Mesh<'_> {
 /// A mesh being written. Dropping it before [`finish`](Self::finish) leaves nothing behind.
 pub struct MeshWriter {
     file: OutputFile,
-    format: Format,
+    format: Serializer,
     place: Option<Placement>,
 }
 
 impl MeshWriter {
     /// Starts a `.ply` or `.obj` file, as the extension says in any case.
+    ///
+    /// # Errors
+    ///
+    /// If the extension is another, or the file cannot be made.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
         Ok(Self { format: format_of(path.as_ref())?, file: OutputFile::create(path)?, place: None })
     }
 
-    /// As [`create`](Self::create), but refuses a `path` that is `source`'s or lies inside it.
+    /// Starts a `.ply` or `.obj` file that is computed from `source`, and so must not overwrite it.
+    ///
+    /// # Errors
+    ///
+    /// If `path` is the source's or lies inside it, and where [`create`](Self::create) fails.
     pub fn derived(path: impl AsRef<Path>, source: &Volume) -> Result<Self> {
         Ok(Self {
             format: format_of(path.as_ref())?,
@@ -79,6 +87,10 @@ impl MeshWriter {
     }
 
     /// Writes the mesh, whose positions and normals are ZYX. The file has them as XYZ.
+    ///
+    /// # Errors
+    ///
+    /// If the normals or triangles do not fit the vertices, or the disk refuses the bytes.
     pub fn write(
         &mut self,
         positions: &[[f32; 3]],
@@ -88,27 +100,34 @@ impl MeshWriter {
         self.file.append(|file| {
             let is_vertex = |&index: &u32| (index as usize) < positions.len();
             if normals.len() != positions.len() || !triangles.as_flattened().iter().all(is_vertex) {
-                return Err(io::Error::other("the normals or triangles do not fit the vertices"));
+                return Err(io::Error::new(
+                    io::ErrorKind::InvalidInput,
+                    "the normals or triangles do not fit the vertices",
+                ));
             }
-            (self.format)(file, &Mesh { positions, normals, triangles, place: self.place })
+            (self.format)(file, &MeshView { positions, normals, triangles, place: self.place })
         })
     }
 
     /// Moves the mesh to its path.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be synced or moved. What was at the path then stays.
     pub fn finish(self) -> Result<()> {
         self.file.finish()
     }
 }
 
-fn format_of(path: &Path) -> Result<Format> {
+fn format_of(path: &Path) -> Result<Serializer> {
     match extension(path).as_str() {
         "ply" => Ok(ply),
         "obj" => Ok(obj),
-        _ => Err(Error::invalid(path.display(), "a mesh's name must end in .ply or .obj")),
+        _ => Err(Error::unsupported("a mesh's name must end in .ply or .obj").at(path.display())),
     }
 }
 
-fn ply(file: &mut dyn Write, mesh: &Mesh) -> io::Result<()> {
+fn ply(file: &mut dyn Write, mesh: &MeshView) -> io::Result<()> {
     writeln!(
         file,
         "ply\nformat binary_little_endian 1.0\nelement vertex {}",
@@ -133,7 +152,7 @@ fn ply(file: &mut dyn Write, mesh: &Mesh) -> io::Result<()> {
     Ok(())
 }
 
-fn obj(file: &mut dyn Write, mesh: &Mesh) -> io::Result<()> {
+fn obj(file: &mut dyn Write, mesh: &MeshView) -> io::Result<()> {
     mesh.positions().try_for_each(|[x, y, z]| match mesh.place {
         Some(_) => writeln!(file, "v {x} {y} {z}"),
         None => writeln!(file, "v {} {} {}", x as f32, y as f32, z as f32),

@@ -2,50 +2,49 @@
 
 mod copy;
 mod derived;
-mod draft;
 mod file;
-mod layout;
 mod mesh;
 mod npy;
 mod ome;
+mod pending;
 mod png;
 mod pyramid;
 mod raw;
 mod replacing;
-mod scan;
 mod shards;
 mod signals;
+mod spec;
+mod staging;
 mod tiff;
-mod workspace;
+mod traversal;
 mod zarr;
 
 use std::{io, path::Path};
 
 pub use file::OutputFile;
-pub(crate) use layout::is_all;
 pub use mesh::MeshWriter;
-pub use npy::header as npy_header;
+pub use npy::npy_header;
 pub use pyramid::{Piece, PyramidWriter};
 pub use signals::stop_signals;
 
-use self::{draft::Draft, layout::Layout, scan::Scan};
-use crate::{Axes, Block, DataType, Error, Result, note::Note};
+use self::{pending::PendingOutput, spec::ArraySpec, traversal::Traversal};
+use crate::{Axes, Block, DataType, Error, Result, array::extra_metadata::ExtraMetadata};
 
-/// The largest array that is written. Anything above it is taken for a mistake.
+/// The largest array that is written. Anything above it is taken for a wrong shape.
 const MAX_BYTES: usize = 16 << 40;
 
 /// A format that can be written.
 trait Sink: Send {
-    /// `block` lies in one time point of [`Layout::all_channels`].
+    /// `block` lies in one time point of [`ArraySpec::all_channels`].
     fn write(&mut self, block: Block, voxels: &[u8]) -> io::Result<()>;
 
-    /// Stores a byte for each pixel of `block`, if the layout has a mask.
+    /// Stores a byte for each pixel of `block`, if the array has a mask.
     fn write_mask(&mut self, _block: Block, _mask: &[u8]) -> io::Result<()> {
         Ok(())
     }
 
     /// The grid whose whole cells are the cheapest to write.
-    fn grain(&self) -> [usize; 4] {
+    fn write_unit(&self) -> [usize; 4] {
         [1; 4]
     }
 
@@ -54,8 +53,8 @@ trait Sink: Send {
         voxel.iter().all(|&byte| byte == 0)
     }
 
-    /// `layout` is the one that it was made for, with the meaning that its voxels have got since.
-    fn finish(self: Box<Self>, _layout: &Layout) -> io::Result<()> {
+    /// `spec` is the one that it was made for, with the meaning that its voxels have got since.
+    fn finish(self: Box<Self>, _layout: &ArraySpec) -> io::Result<()> {
         Ok(())
     }
 }
@@ -76,10 +75,10 @@ trait Sink: Send {
 /// ```
 pub struct Writer {
     sink: Box<dyn Sink>,
-    draft: Draft,
-    layout: Layout,
-    /// That of the volume that it is made from.
-    source_note: Note,
+    output: PendingOutput,
+    spec: ArraySpec,
+    /// The metadata of the volume that the array is made from.
+    source_extra: ExtraMetadata,
 }
 
 impl Writer {
@@ -92,17 +91,25 @@ impl Writer {
     ///
     /// A file, a Zarr array or a [`PyramidWriter`]'s image at `path` will be replaced. A folder
     /// that holds anything else is refused.
+    ///
+    /// # Errors
+    ///
+    /// If the extension is unknown, the format cannot hold the array, or `path` is not writable or must not be replaced.
     pub fn create(
         path: impl AsRef<Path>,
         axes: Axes,
         shape: [usize; 4],
         data_type: DataType,
     ) -> Result<Self> {
-        Self::start(path.as_ref(), Layout::new(axes, shape, data_type))
+        Self::start(path.as_ref(), ArraySpec::new(axes, shape, data_type))
     }
 
-    /// As [`create`](Self::create), for Zarr in uncompressed chunks of 128³. Of all layouts, it gives
+    /// Starts a Zarr array of the CZYX `shape` in uncompressed chunks of 128³. Of all layouts, that gives
     /// random crops from a local disk fastest.
+    ///
+    /// # Errors
+    ///
+    /// If the array is larger than 16 TiB, or `path` is not writable or must not be replaced.
     pub fn uncompressed_zarr(
         path: impl AsRef<Path>,
         axes: Axes,
@@ -111,12 +118,12 @@ impl Writer {
     ) -> Result<Self> {
         Self::start_as(
             path.as_ref(),
-            Layout::new(axes, shape, data_type),
+            ArraySpec::new(axes, shape, data_type),
             zarr::create_uncompressed,
         )
     }
 
-    fn start(path: &Path, layout: Layout) -> Result<Self> {
+    fn start(path: &Path, spec: ArraySpec) -> Result<Self> {
         let create = match extension(path).as_str() {
             "npy" => npy::create,
             "zarr" => zarr::create,
@@ -125,56 +132,54 @@ impl Writer {
             _ => {
                 let reason =
                     "unknown output format: the name must end in .npy, .zarr, .tif or .png";
-                return Err(Error::invalid(path.display(), reason));
+                return Err(Error::unsupported(reason).at(path.display()));
             }
         };
-        Self::start_as(path, layout, create)
+        Self::start_as(path, spec, create)
     }
 
     fn start_as(
         path: &Path,
-        layout: Layout,
-        create: fn(&Path, &Layout) -> io::Result<Box<dyn Sink>>,
+        spec: ArraySpec,
+        create: fn(&Path, &ArraySpec) -> Result<Box<dyn Sink>>,
     ) -> Result<Self> {
-        let refuse = |reason: String| Error::invalid(path.display(), reason);
-        layout.check(MAX_BYTES).map_err(refuse)?;
-        let draft = Draft::new(path)?;
-        let sink = create(&draft.path(), &layout).map_err(|cause| match cause.kind() {
-            io::ErrorKind::InvalidInput => refuse(cause.to_string()),
-            _ => draft.error(cause),
-        })?;
-        Ok(Self { sink, draft, layout, source_note: Note::default() })
+        spec.check(MAX_BYTES).map_err(|error| error.at(path.display()))?;
+        let output = PendingOutput::new(path)?;
+        let sink = create(&output.path(), &spec).map_err(|cause| output.error(cause))?;
+        Ok(Self { sink, output, spec, source_extra: ExtraMetadata::default() })
     }
 
     /// Stores `voxels`, in C order, at `block`. Voxels that are never written are zero, or a Zarr
     /// array's fill value.
+    ///
+    /// # Errors
+    ///
+    /// If `block` leaves the array, `voxels` do not fill it, or the disk refuses them.
     pub fn write(&mut self, block: Block, voxels: &[u8]) -> Result<()> {
-        let bounds = self.layout.all_channels();
+        let bounds = self.spec.all_channels();
         let is_inside = block.voxels() == 0 || block.intersect(&bounds) == Some(block);
-        if !is_inside || voxels.len() != block.voxels() * self.layout.data_type.size() {
+        if !is_inside || voxels.len() != block.voxels() * self.spec.data_type.size() {
             let (bytes, shape) = (voxels.len(), bounds.shape);
-            return Err(self
-                .draft
-                .refusal(format!("cannot write {bytes} bytes as {block:?} of {shape:?}")));
+            let message = format!("cannot write {bytes} bytes as {block:?} of {shape:?}");
+            return Err(self.output.error(Error::invalid_input(message)));
         }
         if voxels.is_empty() {
             return Ok(());
         }
-        self.sink.write(block, voxels).map_err(|cause| self.draft.error(cause))
+        self.sink.write(block, voxels).map_err(|cause| self.output.error(cause))
     }
 
-    /// Moves the array to its path.
+    /// Moves the finished array to its path.
+    ///
+    /// # Errors
+    ///
+    /// If the array cannot be synced or moved. What was at the path then stays.
     pub fn finish(self) -> Result<()> {
-        self.sink.finish(&self.layout).map_err(|cause| self.draft.error(cause))?;
-        self.draft.publish()
+        self.sink.finish(&self.spec).map_err(|cause| self.output.error(cause))?;
+        self.output.publish()
     }
 }
 
 fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
-/// A format's refusal of an array that it cannot hold.
-fn unfit(reason: String) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, reason)
 }

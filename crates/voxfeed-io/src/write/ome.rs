@@ -1,21 +1,22 @@
 //! The groups of an OME-Zarr 0.5 image.
 
-use std::{array::from_fn, path::Path};
+use std::{array::from_fn, fs, path::Path};
 
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Layout, replacing::read_json};
-use crate::{Placement, Volume, place::unit_of_length};
+use super::ArraySpec;
+use crate::{Placement, Volume, array::unit_of_length};
 
 /// Marks a pyramid as one that a later conversion may replace.
 const METHOD: &str = "voxfeed";
 const VERSION: &str = "0.5";
 
-/// `levels` are a pyramid of `source`, and `labels` name the label images that go with it.
+/// `levels` are a pyramid of `source`, whose own OME attributes are `attributes`. `labels` name its label images.
 pub(super) fn image_group(
     source: &Volume,
-    levels: &[Layout],
+    attributes: &Value,
+    levels: &[ArraySpec],
     reduction: &str,
     labels: &[String],
 ) -> Value {
@@ -55,7 +56,7 @@ pub(super) fn image_group(
         placement = placement.of_frame(halving(level.shape));
         dataset
     });
-    let kept = kept_attributes(source, finest);
+    let kept = kept_attributes(source, attributes, finest);
     let record = json!({
         "method": METHOD,
         "version": env!("CARGO_PKG_VERSION"),
@@ -63,7 +64,7 @@ pub(super) fn image_group(
         "kept": digest(&kept),
     });
     let image = json!({
-        "name": source.source.ome().map(|image| &image.attributes["multiscales"][0]["name"]),
+        "name": attributes["multiscales"][0]["name"],
         "axes": finest.letters().into_iter().map(describe_axis).collect::<Value>(),
         "datasets": datasets.collect::<Value>(),
         "type": reduction,
@@ -93,17 +94,16 @@ fn ome_attributes(image: &Value, [omero, labels]: &Kept) -> Value {
     )
 }
 
-fn kept_attributes(source: &Volume, layout: &Layout) -> Kept {
-    let own = source.source.ome().map_or(&Value::Null, |image| &image.attributes);
+fn kept_attributes(source: &Volume, own: &Value, spec: &ArraySpec) -> Kept {
     let [mut omero, mut labels] = ["omero", "image-label"].map(|key| own[key].clone());
-    let picks = source.origin.as_ref().and_then(|origin| origin.1.channels.as_ref());
+    let picks = source.origin().and_then(|origin| origin.options.channels.as_ref());
     if let (Some(channels), Some(picks)) = (omero["channels"].as_array(), picks) {
         omero["channels"] = picks.iter().filter_map(|&pick| channels.get(pick).cloned()).collect();
     }
-    if omero.is_null() && !layout.note.channel_names.is_empty() {
+    if omero.is_null() && !spec.extra.channel_names.is_empty() {
         // The format demands a colour and a window with each name.
-        let ends = layout.data_type.integers();
-        let [low, high] = if layout.data_type.is_float() {
+        let ends = spec.data_type.integers();
+        let [low, high] = if spec.data_type.is_float() {
             [0.0, 1.0]
         } else {
             [*ends.start(), *ends.end()].map(|end| end as f64)
@@ -111,9 +111,9 @@ fn kept_attributes(source: &Volume, layout: &Layout) -> Kept {
         let window = json!({ "min": low, "max": high, "start": low, "end": high });
         let channel = |name| json!({ "label": name, "color": "FFFFFF", "window": window });
         omero =
-            json!({ "channels": layout.note.channel_names.iter().map(channel).collect::<Value>() });
+            json!({ "channels": spec.extra.channel_names.iter().map(channel).collect::<Value>() });
     }
-    if labels.is_null() && layout.note.is_labels {
+    if labels.is_null() && spec.extra.is_labels {
         labels = json!({});
     }
     // Before 0.5, each had a version of its own.
@@ -181,4 +181,9 @@ impl Written {
         let labels = serde_json::from_value(record["labels"].clone()).unwrap_or_default();
         Some(Self { levels: image["datasets"].as_array().filter(|_| is_ours)?.len(), labels })
     }
+}
+
+/// `null` if it cannot be read.
+pub(super) fn read_json(file: &Path) -> Value {
+    fs::read(file).ok().and_then(|text| crate::json::parse(&text).ok()).unwrap_or_default()
 }

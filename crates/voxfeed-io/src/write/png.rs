@@ -8,52 +8,62 @@ use std::{
 
 use png::{BitDepth, ColorType, Encoder};
 
-use super::{Layout, Sink, raw::RawFile, unfit};
-use crate::{Block, DataType, source::MAX_CHUNK_BYTES};
+use super::{ArraySpec, Sink, raw::RawFile};
+use crate::{Block, DataType, Error, Result, limits::MAX_CHUNK_BYTES};
 
 struct PngSink {
     pixels: RawFile,
     path: PathBuf,
-    layout: Layout,
+    spec: ArraySpec,
     color: ColorType,
     depth: BitDepth,
 }
 
-pub(super) fn create(path: &Path, layout: &Layout) -> io::Result<Box<dyn Sink>> {
-    let (color, depth) = pixel_format(layout).map_err(unfit)?;
-    let (bounds, voxel_size) = (layout.bounds(), layout.data_type.size());
+pub(super) fn create(path: &Path, spec: &ArraySpec) -> Result<Box<dyn Sink>> {
+    let (color, depth) = pixel_format(spec)?;
+    let (bounds, voxel_size) = (spec.bounds(), spec.data_type.size());
     let pixels = RawFile::create(&path.with_extension("pixels"), 0, bounds, voxel_size)?;
-    Ok(Box::new(PngSink { pixels, path: path.into(), layout: layout.clone(), color, depth }))
+    Ok(Box::new(PngSink { pixels, path: path.into(), spec: spec.clone(), color, depth }))
 }
 
-fn pixel_format(layout: &Layout) -> Result<(ColorType, BitDepth), String> {
-    let [channels, slices, ..] = layout.shape;
+fn pixel_format(spec: &ArraySpec) -> Result<(ColorType, BitDepth)> {
+    let [channels, slices, ..] = spec.shape;
     if slices != 1 {
-        return Err(format!("a PNG holds one 2D image, not {slices} slices"));
+        return Err(Error::unsupported(format!("a PNG holds one 2D image, not {slices} slices")));
     }
-    if layout.time_points > 1 {
-        return Err(format!(
+    if spec.time_points > 1 {
+        return Err(Error::unsupported(format!(
             "a PNG holds one time point, not {}; pick one with --time",
-            layout.time_points
-        ));
+            spec.time_points
+        )));
     }
-    let depth = match layout.data_type {
+    let depth = match spec.data_type {
         DataType::Bool | DataType::U8 => BitDepth::Eight,
         DataType::U16 => BitDepth::Sixteen,
-        other => return Err(format!("a PNG holds uint8 or uint16, not {other}")),
+        other => {
+            return Err(Error::unsupported(format!("a PNG holds uint8 or uint16, not {other}")));
+        }
     };
     let color = match channels {
         1 => ColorType::Grayscale,
         2 => ColorType::GrayscaleAlpha,
         3 => ColorType::Rgb,
         4 => ColorType::Rgba,
-        _ => return Err(format!("a PNG holds 1 to 4 channels, not {channels}")),
+        _ => {
+            return Err(Error::unsupported(format!("a PNG holds 1 to 4 channels, not {channels}")));
+        }
     };
     // Readers decode a PNG whole, and ours stops there.
-    match layout.bytes() {
-        0 => Err(format!("a PNG cannot hold the empty shape {:?}", layout.lengths())),
+    match spec.bytes() {
+        0 => Err(Error::unsupported(format!(
+            "a PNG cannot hold the empty shape {:?}",
+            spec.lengths()
+        ))),
         1..=MAX_CHUNK_BYTES => Ok((color, depth)),
-        _ => Err(format!("{:?} is larger than a PNG's limit of 2 GiB", layout.lengths())),
+        _ => Err(Error::over_limit(format!(
+            "{:?} is larger than a PNG's limit of 2 GiB",
+            spec.lengths()
+        ))),
     }
 }
 
@@ -62,8 +72,8 @@ impl Sink for PngSink {
         self.pixels.write(block, voxels)
     }
 
-    fn finish(mut self: Box<Self>, _: &Layout) -> io::Result<()> {
-        let [channels, _, height, width] = self.layout.shape;
+    fn finish(mut self: Box<Self>, _: &ArraySpec) -> io::Result<()> {
+        let [channels, _, height, width] = self.spec.shape;
         let file = BufWriter::new(File::create(&self.path)?);
         let mut encoder = Encoder::new(file, width as u32, height as u32);
         encoder.set_color(self.color);
@@ -71,9 +81,9 @@ impl Sink for PngSink {
         let mut writer = encoder.write_header()?;
         let mut stream = writer.stream_writer_with_size(1 << 16)?;
 
-        let size = self.layout.data_type.size();
+        let size = self.spec.data_type.size();
         let mut interleaved = vec![0; channels * width * size];
-        for row in self.layout.bounds().split([channels, 1, 1, width]) {
+        for row in self.spec.bounds().split([channels, 1, 1, width]) {
             for (channel, plane) in self.pixels.read(row)?.chunks(width * size).enumerate() {
                 let samples = interleaved.chunks_mut(size).skip(channel).step_by(channels);
                 for (sample, voxel) in samples.zip(plane.chunks(size)) {

@@ -7,12 +7,14 @@ use std::{
     path::Path,
 };
 
+use serde_json::Value;
+
 use super::{
-    Draft, Layout, Scan, ome, replacing,
+    ArraySpec, PendingOutput, Traversal, ome, replacing,
     shards::ShardedArray,
     zarr::{self, chunk_shape},
 };
-use crate::{ArrayInfo, Block, Error, OpenOptions, Result, Volume};
+use crate::{ArrayInfo, Block, Error, OpenOptions, Result, Volume, formats::zarr::OmeImage};
 
 /// Far more than a plain array may have, since absent chunks are neither read nor written.
 const MAX_BYTES: usize = 1 << 50;
@@ -32,31 +34,33 @@ pub struct PyramidWriter<'a> {
     levels: Option<usize>,
 }
 
-/// Voxels that are to be halved.
+/// A box of one level, which a [`PyramidWriter`] gives its caller to halve.
 #[non_exhaustive]
 pub struct Piece<'a> {
-    /// The level that they are part of. If it has an alpha, they have all its channels.
+    /// The level that the box is part of. If that has an alpha, the box has all channels.
     pub level: &'a ArrayInfo,
-    /// Whether they are ids.
+    /// Whether the voxels are ids.
     pub is_labels: bool,
-    /// CZYX.
+    /// The box's CZYX shape.
     pub shape: [usize; 4],
-    /// In C order.
+    /// The box's voxels, in C order.
     pub voxels: &'a [u8],
 }
 
 /// An image of the output: the source, or one of its label images.
-struct Image {
-    /// Its folder within the output.
+struct Pyramid {
+    /// The image's folder within the output.
     path: String,
     source: Volume,
+    /// The OME-Zarr image that the source is a level of, if it is one.
+    ome: Option<OmeImage>,
     is_labels: bool,
-    levels: Vec<Layout>,
+    levels: Vec<ArraySpec>,
 }
 
 /// The state of a whole conversion.
 struct Writing<'a, H, P> {
-    draft: &'a Draft,
+    output: &'a PendingOutput,
     halve: H,
     progress: P,
     /// The cost of what is done, and of all.
@@ -65,22 +69,27 @@ struct Writing<'a, H, P> {
 }
 
 impl<'a> PyramidWriter<'a> {
-    /// `is_labels` says that the voxels are ids.
+    /// A writer of `source` and its pyramid. `is_labels` says that the voxels are ids.
     pub fn new(source: &'a Volume, is_labels: bool) -> Self {
         Self { source, is_labels, levels: None }
     }
 
-    /// The number of levels, level 0 included. By default the last is the first to fit in one chunk.
+    /// Sets the number of levels, level 0 included. By default the last is the first to fit in one chunk.
     pub fn levels(mut self, levels: usize) -> Self {
         self.levels = Some(levels);
         self
     }
 
-    /// Writes the image. It replaces and refuses what [`Writer::derived`](crate::Writer::derived) does.
+    /// Writes the image to `path`, and replaces an earlier output there.
     ///
     /// `halve` returns half as many voxels as it is given, rounded up, along each of Z, Y and X.
     /// Blocks of nothing but the fill value are not passed to it.
-    /// `progress` is told the fraction that is done, and may break off, which is an error.
+    /// `progress` is told the fraction that is done, and may break off.
+    ///
+    /// # Errors
+    ///
+    /// If the source cannot be read, `path` would change it or must not be replaced, the number of levels is
+    /// impossible, `halve` fails, or `progress` breaks off.
     pub fn write<B: Deref<Target = [u8]>, E: From<Error>>(
         self,
         path: impl AsRef<Path>,
@@ -88,25 +97,25 @@ impl<'a> PyramidWriter<'a> {
         progress: impl FnMut(f64) -> ControlFlow<()>,
     ) -> Result<(), E> {
         let path = path.as_ref();
-        let refuse = |reason| Error::invalid(path.display(), reason);
+        let refuse = |error: Error| error.at(path.display());
         let mut main =
-            Image::new(String::new(), self.source.clone(), self.is_labels).map_err(refuse)?;
+            Pyramid::new(String::new(), self.source.clone(), self.is_labels).map_err(refuse)?;
         main.keep_levels(self.levels).map_err(refuse)?;
         replacing::check_apart(path, self.source)?;
-        let (names, mut images) = (self.label_names()?, vec![main]);
+        let (names, mut images) = (main.label_names()?, vec![main]);
         for name in &names {
             let source = self.open_labels(name)?;
             // Some tools file a map of probabilities among the labels.
             let are_ids = source.info().check_holds_ids().is_ok();
             let mut labels =
-                Image::new(format!("labels/{name}"), source, are_ids).map_err(refuse)?;
+                Pyramid::new(format!("labels/{name}"), source, are_ids).map_err(refuse)?;
             labels.levels.truncate(images[0].levels.len());
             images.push(labels);
         }
 
-        let draft = Draft::new(path)?;
+        let output = PendingOutput::new(path)?;
         let create = |path: &str, node| {
-            zarr::create_node(&draft.path().join(path), &node).map_err(|cause| draft.error(cause))
+            zarr::create_node(&output.path().join(path), &node).map_err(|cause| output.error(cause))
         };
         if !names.is_empty() {
             create("labels", ome::labels_group(&names))?;
@@ -116,30 +125,26 @@ impl<'a> PyramidWriter<'a> {
         {
             create(&format!("labels/{folder}"), ome::plain_group())?;
         }
-        let total = images.iter().map(Image::cost).sum();
-        let mut writing = Writing { draft: &draft, halve, progress, done: 0.0, total };
+        let total = images.iter().map(Pyramid::cost).sum();
+        let mut writing = Writing { output: &output, halve, progress, done: 0.0, total };
         for image in &images {
             let reduction = if image.is_labels { "mode" } else { "mean" };
             let labels = if image.path.is_empty() { &names[..] } else { &[] };
-            create(&image.path, ome::image_group(&image.source, &image.levels, reduction, labels))?;
+            let attributes = image.ome.as_ref().map_or(&Value::Null, |ome| &ome.attributes);
+            let group =
+                ome::image_group(&image.source, attributes, &image.levels, reduction, labels);
+            create(&image.path, group)?;
             for (time, source) in image.source.each_time_point().enumerate() {
                 writing.time_point(image, time, storable(&source?))?;
             }
         }
-        Ok(draft.publish()?)
-    }
-
-    fn label_names(&self) -> Result<Vec<String>> {
-        let Some(image) = self.source.source.ome() else { return Ok(Vec::new()) };
-        image
-            .labels()
-            .map_err(|reason| Error::invalid(&image.group, format!("its labels: {reason}")))
+        Ok(output.publish()?)
     }
 
     /// At the source's level, or at their coarsest if they have fewer.
     fn open_labels(&self, name: &str) -> Result<Volume> {
         let finest = self.source.labels_at(name, 0)?;
-        let level = self.source.origin.as_ref().map_or(0, |origin| origin.1.level);
+        let level = self.source.origin().map_or(0, |origin| origin.options.level);
         match level.min(finest.info().levels - 1) {
             0 => Ok(finest),
             level => finest.level(level),
@@ -152,33 +157,46 @@ fn storable(source: &Volume) -> &Volume {
     if source.info().alpha.is_some() { source } else { source.with_mask_as_nodata() }
 }
 
-impl Image {
+impl Pyramid {
     /// With all levels down to a single voxel.
-    fn new(path: String, source: Volume, is_labels: bool) -> Result<Self, String> {
+    fn new(path: String, source: Volume, is_labels: bool) -> Result<Self> {
         let info = storable(&source).info();
         if is_labels {
-            info.check_holds_ids().map_err(|error| error.to_string())?;
+            info.check_holds_ids()?;
         }
-        let mut finest = Layout { time_points: source.open_time_points(), ..Layout::of(info) };
-        finest.note.is_labels = is_labels;
+        let mut finest =
+            ArraySpec { time_points: source.open_time_points(), ..ArraySpec::of(info) };
+        finest.extra.is_labels = is_labels;
         finest.check(MAX_BYTES)?;
-        let next = |level: &Layout| {
-            let (shape, note) =
-                (halved(level.shape), level.note.clone().of_frame(Some(ome::halving(level.shape))));
-            (shape != level.shape).then(|| Layout { shape, note, ..level.clone() })
+        let next = |level: &ArraySpec| {
+            let (shape, extra) = (
+                halved(level.shape),
+                level.extra.clone().of_frame(Some(ome::halving(level.shape))),
+            );
+            (shape != level.shape).then(|| ArraySpec { shape, extra, ..level.clone() })
         };
-        Ok(Self { path, source, is_labels, levels: iter::successors(Some(finest), next).collect() })
+        let (ome, levels) =
+            (OmeImage::of(source.info())?, iter::successors(Some(finest), next).collect());
+        Ok(Self { path, source, ome, is_labels, levels })
     }
 
-    fn keep_levels(&mut self, count: Option<usize>) -> Result<(), String> {
-        let is_one_chunk =
-            |level: &Layout| (1..4).all(|axis| level.shape[axis] <= chunk_shape(level.shape)[axis]);
+    fn label_names(&self) -> Result<Vec<String>> {
+        let Some(image) = &self.ome else { return Ok(Vec::new()) };
+        image.labels().map_err(|error| error.context("its labels").at(&image.group))
+    }
+
+    fn keep_levels(&mut self, count: Option<usize>) -> Result<()> {
+        let is_one_chunk = |level: &ArraySpec| {
+            (1..4).all(|axis| level.shape[axis] <= chunk_shape(level.shape)[axis])
+        };
         let count = count.unwrap_or_else(|| {
             1 + self.levels.iter().take_while(|level| !is_one_chunk(level)).count()
         });
         if !(1..=self.levels.len()).contains(&count) {
             let (lengths, most) = (self.levels[0].lengths(), self.levels.len());
-            return Err(format!("a pyramid of {lengths:?} has 1 to {most} levels, not {count}"));
+            return Err(Error::invalid_input(format!(
+                "a pyramid of {lengths:?} has 1 to {most} levels, not {count}"
+            )));
         }
         self.levels.truncate(count);
         Ok(())
@@ -204,22 +222,22 @@ where
     H: FnMut(Piece) -> Result<B, E>,
     P: FnMut(f64) -> ControlFlow<()>,
 {
-    fn time_point(&mut self, image: &Image, time: usize, source: &Volume) -> Result<(), E> {
-        let draft = self.draft;
-        let failed = |cause| draft.error(cause);
+    fn time_point(&mut self, image: &Pyramid, time: usize, source: &Volume) -> Result<(), E> {
+        let output = self.output;
+        let failed = |cause| output.error(cause);
         let mut finer: Option<ShardedArray> = None;
-        for (number, layout) in image.levels.iter().enumerate() {
-            let path = draft.path().join(&image.path).join(number.to_string());
-            let mut level = ShardedArray::create(path, layout.clone(), time).map_err(failed)?;
+        for (number, spec) in image.levels.iter().enumerate() {
+            let path = output.path().join(&image.path).join(number.to_string());
+            let mut level = ShardedArray::create(path, spec.clone(), time).map_err(failed)?;
             let cost = image.cost_of(number);
             let report = |fraction: f64| {
                 (self.progress)(((self.done + fraction * cost) / self.total).min(1.0))
             };
             if let Some(finer) = finer {
                 let volume = &OpenOptions::default().time(time).open(&finer.path)?;
-                // A shard is 8 chunks long, and a chunk at most doubles, so shards hold whole grains.
+                // A shard is 8 chunks long, and a chunk at most doubles, so shards hold whole pieces.
                 let [_, z, y, x] = level.chunk_shape.map(|length| 2 * length);
-                let channels = if layout.note.alpha.is_some() { layout.shape[0] } else { 1 };
+                let channels = if spec.extra.alpha.is_some() { spec.shape[0] } else { 1 };
                 let store = |piece: Block, voxels: &[u8]| -> Result<(), E> {
                     let ([channel, z, y, x], shape) = (piece.origin, piece.shape);
                     let half = Block::new([channel, z / 2, y / 2, x / 2], halved(shape));
@@ -229,23 +247,23 @@ where
                         shape,
                         voxels,
                     })?;
-                    if voxels.len() != half.voxels() * layout.data_type.size() {
-                        return Err(draft
-                            .refusal(format!("{shape:?} halved is not {} bytes", voxels.len()))
-                            .into());
+                    if voxels.len() != half.voxels() * spec.data_type.size() {
+                        let message = format!("{shape:?} halved is not {} bytes", voxels.len());
+                        return Err(output.error(Error::invalid_input(message)).into());
                     }
                     Ok(level.write(half, &voxels).map_err(failed)?)
                 };
-                Scan { volume, grain: [channels, z, y, x], skips_fill: true, draft }.run(
-                    &finer.occupied(),
-                    store,
-                    report,
-                )?;
+                Traversal { volume, write_unit: [channels, z, y, x], skips_fill: true, output }
+                    .run(&finer.occupied(), store, report)?;
             } else {
-                let scan =
-                    Scan { volume: source, grain: level.chunk_shape, skips_fill: true, draft };
-                scan.run(
-                    &[layout.bounds()],
+                let traversal = Traversal {
+                    volume: source,
+                    write_unit: level.chunk_shape,
+                    skips_fill: true,
+                    output,
+                };
+                traversal.run(
+                    &[spec.bounds()],
                     |piece, voxels| level.write(piece, voxels).map_err(failed),
                     report,
                 )?;

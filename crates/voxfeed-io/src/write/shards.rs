@@ -1,7 +1,7 @@
 //! A sharded Zarr v3 array that is written in whole chunks, in any order.
 //!
 //! New chunks overwrite the index at the end of their shard, and a new index follows them. So a
-//! shard is never in memory, and the order of writing can follow the input's layout.
+//! shard is never in memory, and the order of writing can follow the input's chunks.
 
 use std::{
     array::from_fn,
@@ -16,8 +16,8 @@ use rayon::prelude::*;
 use serde_json::json;
 use zstd::bulk::Compressor;
 
-use super::{Layout, layout::is_all, zarr};
-use crate::Block;
+use super::{ArraySpec, zarr};
+use crate::{Block, array::is_all};
 
 const CHUNKS_ALONG_SHARD: usize = 8;
 const ENTRY_BYTES: usize = 16;
@@ -26,7 +26,7 @@ const CHECKSUM_BYTES: usize = 4;
 pub(super) struct ShardedArray {
     pub path: PathBuf,
     pub chunk_shape: [usize; 4],
-    layout: Layout,
+    spec: ArraySpec,
     /// The time point that it writes.
     time: u64,
     /// A shard's chunks along each axis.
@@ -39,16 +39,16 @@ type Compressed = ([u64; 4], Vec<u8>);
 
 impl ShardedArray {
     /// Starts one time point. The first also makes the array.
-    pub fn create(path: PathBuf, layout: Layout, time: usize) -> io::Result<Self> {
-        let chunk_shape = zarr::chunk_shape(layout.shape);
+    pub fn create(path: PathBuf, spec: ArraySpec, time: usize) -> io::Result<Self> {
+        let chunk_shape = zarr::chunk_shape(spec.shape);
         let counts = from_fn(|axis| match axis {
             0 => 1,
-            _ => layout.shape[axis].div_ceil(chunk_shape[axis]).clamp(1, CHUNKS_ALONG_SHARD),
+            _ => spec.shape[axis].div_ceil(chunk_shape[axis]).clamp(1, CHUNKS_ALONG_SHARD),
         });
         let codecs = json!([{
             "name": "sharding_indexed",
             "configuration": {
-                "chunk_shape": layout.select(1, chunk_shape),
+                "chunk_shape": spec.select(1, chunk_shape),
                 "codecs": zarr::chunk_codecs(),
                 "index_codecs": [
                     { "name": "bytes", "configuration": { "endian": "little" } },
@@ -58,11 +58,11 @@ impl ShardedArray {
             },
         }]);
         let array =
-            Self { path, chunk_shape, layout, time: time as u64, counts, shards: BTreeSet::new() };
+            Self { path, chunk_shape, spec, time: time as u64, counts, shards: BTreeSet::new() };
         if time == 0 {
             zarr::create_node(
                 &array.path,
-                &zarr::metadata(&array.layout, array.shard_shape(), codecs),
+                &zarr::metadata(&array.spec, array.shard_shape(), codecs),
             )?;
         }
         Ok(array)
@@ -78,8 +78,8 @@ impl ShardedArray {
         let places = BTreeSet::from_iter(self.shards.iter().map(|&[_, z, y, x]| [0, z, y, x]));
         let shards = places
             .into_iter()
-            .map(|at| Block::cell(at, [self.layout.shape[0], depth, height, width]));
-        shards.filter_map(|shard| shard.intersect(&self.layout.bounds())).collect()
+            .map(|at| Block::cell(at, [self.spec.shape[0], depth, height, width]));
+        shards.filter_map(|shard| shard.intersect(&self.spec.bounds())).collect()
     }
 
     /// `block` must be whole chunks, as far as the array goes, that were not written before.
@@ -87,7 +87,7 @@ impl ShardedArray {
         let indices: Vec<_> = block.cells(self.chunk_shape).collect();
         let compressed = indices.into_par_iter().map_init(compressor, |compressor, index| {
             let chunk = self.cut(index, block, voxels);
-            if is_all(&chunk, &self.layout.fill) {
+            if is_all(&chunk, &self.spec.fill) {
                 return Ok(None);
             }
             Ok(Some((index, compressor.compress(&chunk)?)))
@@ -106,9 +106,9 @@ impl ShardedArray {
     fn cut(&self, index: [u64; 4], block: Block, voxels: &[u8]) -> Vec<u8> {
         let cell = Block::cell(index, self.chunk_shape);
         let part = cell.intersect(&block).expect("the cell is one of the block's");
-        let size = self.layout.data_type.size();
+        let size = self.spec.data_type.size();
         let (from, to, row_bytes) = (block.strides(), cell.strides(), part.shape[3] * size);
-        let mut chunk = self.layout.fill.repeat(cell.voxels());
+        let mut chunk = self.spec.fill.repeat(cell.voxels());
         for row in part.rows() {
             chunk[cell.index_of(row, to) * size..][..row_bytes]
                 .copy_from_slice(&voxels[block.index_of(row, from) * size..][..row_bytes]);
@@ -118,7 +118,7 @@ impl ShardedArray {
 
     fn append(&self, shard: [u64; 4], chunks: &[Compressed]) -> io::Result<()> {
         let path =
-            self.path.join(format!("c/{}", self.layout.select(self.time, shard).iter().join("/")));
+            self.path.join(format!("c/{}", self.spec.select(self.time, shard).iter().join("/")));
         // All ones mark an absent chunk.
         let mut index = vec![0xff; self.counts.iter().product::<usize>() * ENTRY_BYTES];
         let mut file = if self.shards.contains(&shard) {

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, fs};
 
 use tempfile::TempDir;
-use voxfeed_io::{Axes, Block, DataType, OpenOptions, Revision, Volume, Writer};
+use voxfeed_io::{Axes, Block, DataType, ErrorKind, OpenOptions, Revision, Volume, Writer};
 
 use crate::{
     fixtures::{Format, served},
@@ -22,16 +22,32 @@ fn a_large_npy_that_is_cut_while_in_use_is_an_error() {
             .and_then(|()| writer.finish())
             .unwrap();
         let volumes = [Volume::open(&path), OpenOptions::default().channels([0]).open(&path)];
+        let volumes = volumes.map(Result::unwrap);
+        // One is mapped before the cut, and the other after it.
+        read(&volumes[kept as usize % 2], Block::new([0; 4], [1; 4])).unwrap();
         fs::File::options().write(true).open(&path).unwrap().set_len(kept).unwrap();
         for volume in volumes {
-            assert_fails_with(read(&volume.unwrap(), Block::new([0; 4], shape)), "cut short");
+            assert_fails_with(read(&volume, Block::new([0; 4], shape)), "cut short");
         }
     }
 }
 
 #[test]
+fn a_small_file_that_is_replaced_or_deleted_while_in_use_is_an_error() {
+    for (fixture, _server, url) in [Format::Npy, Format::Png].map(served) {
+        let volumes = [Volume::open(&fixture.path), Volume::open(url)].map(Result::unwrap);
+        let kinds =
+            || volumes.each_ref().map(|it| read(it, fixture.model.bounds()).unwrap_err().kind());
+        edit(&fixture.path, |bytes| bytes.push(0));
+        assert_eq!(kinds(), [ErrorKind::Corrupt; 2]);
+        fs::remove_file(&fixture.path).unwrap();
+        assert_eq!(kinds(), [ErrorKind::NotFound; 2]);
+    }
+}
+
+#[test]
 fn a_revision_holds_until_a_voxel_changes_and_downloads_nothing_to_say_so() {
-    for format in [Format::ZarrV2Raw, Format::RawShards, Format::PlainTiff] {
+    for format in [Format::ZarrV2Raw, Format::RawShards, Format::PlainTiff, Format::Npy] {
         let (fixture, server, url) = served(format);
         let volumes = || [Volume::open(&fixture.path), Volume::open(&url)].map(Result::unwrap);
         let revisions =
@@ -49,7 +65,7 @@ fn a_revision_holds_until_a_voxel_changes_and_downloads_nothing_to_say_so() {
             .max_by_key(|it| (it.metadata().unwrap().len(), Reverse(it.clone())))
             .unwrap();
         let time = file.metadata().unwrap().modified().unwrap();
-        edit(&file, |bytes| bytes[if format == Format::PlainTiff { 9000 } else { 0 }] ^= 1);
+        edit(&file, |bytes| bytes[if fixture.path.is_file() { 9000 } else { 0 }] ^= 1);
         fs::File::open(&file).unwrap().set_modified(time).unwrap();
         for (revision, volume) in revisions.iter().zip([local, remote]) {
             assert!(!revision.holds_for(&volume).unwrap(), "{volume:?}");

@@ -2,8 +2,8 @@
 
 use std::{array::from_fn, fs};
 
-use rand::{RngExt, SeedableRng, rngs::StdRng};
-use voxfeed_io::{Block, DataType, OpenOptions, Reader, Volume};
+use rand::{RngExt, rngs::StdRng};
+use voxfeed_io::{Block, DataType, OpenOptions, Volume, conformance};
 
 use crate::{
     fixtures::{Fixture, Format, Model},
@@ -23,44 +23,20 @@ pub fn check(volume: &Volume, model: &Model) {
     let info = volume.info();
     let expected = (model.shape, DataType::U16, &model.fill.to_le_bytes()[..]);
     assert_eq!((info.shape, info.data_type, &info.fill[..]), expected, "{volume:?}");
-
-    let corner = from_fn(|axis| info.chunk_shape[axis] as i64 - 1);
-    let mut blocks = vec![
-        model.bounds(),
-        Block::new([-1; 4], model.shape.map(|length| length + 2)),
-        Block::new(corner, [2; 4]),
-        Block::new(model.shape.map(|length| length as i64 - 1), [1; 4]),
-        Block::new([0, 0, -9, 1 << 40], [1, 1, 2, 3]),
-        Block::new([0; 4], [1, 1, 0, 5]),
-        Block::new([0; 4], [0; 4]),
-    ];
-    let mut rng = StdRng::seed_from_u64(0);
-    blocks.extend((0..16).map(|_| random_block(model, &mut rng)));
-    let expected: Vec<_> = blocks.iter().map(|&block| model.bytes(block)).collect();
-
-    for cache_bytes in [0, 64 << 20] {
-        let reader = Reader::builder().workers(2).cache_bytes(cache_bytes).build().unwrap();
-        for (&block, expected) in blocks.iter().zip(&expected) {
-            assert!(reader.read(volume, block).unwrap() == *expected, "{block:?} of {volume:?}");
-        }
-    }
-    let (together, expected) = (blocks.iter().map(|&block| (volume, block)), expected.concat());
-    let mut dirty = vec![0xaa; expected.len()];
-    reader().read_into(&together.collect::<Vec<_>>(), &mut dirty).unwrap();
-    assert!(dirty == expected, "all boxes at once of {volume:?}");
+    conformance::check_volume(volume, &model.voxels());
 }
 
 #[test]
 fn memory_conforms() {
     let model = Format::Npy.model();
-    let voxels = bytemuck::pod_collect_to_vec::<_, u16>(&model.bytes(model.bounds()));
-    check(&Volume::from_vec(&model.shape, voxels).unwrap(), &model);
+    check(&Volume::from_vec(&model.shape, model.voxels()).unwrap(), &model);
 }
 
 #[test]
 fn every_format_conforms_on_disk() {
     for fixture in Format::ALL.map(Fixture::new) {
         check(&Volume::open(&fixture.path).unwrap(), &fixture.model);
+        conformance::check_file(&fixture.path, &fixture.model.voxels());
     }
 }
 
@@ -100,20 +76,10 @@ fn a_file_that_is_cut_anywhere_is_an_error_that_names_the_array() {
 }
 
 #[test]
-fn channels_are_picked_and_what_a_file_lacks_is_refused() {
+fn what_a_file_lacks_is_refused_by_name() {
     for fixture in Format::ALL.map(Fixture::new) {
         let open = |options: OpenOptions| options.open(&fixture.path);
-        let [channels, depth, height, width] = fixture.model.shape;
-        let channel =
-            |c| fixture.model.bytes(Block::new([c as i64, 0, 0, 0], [1, depth, height, width]));
-        let picked = open(OpenOptions::default().channels([channels - 1, 0])).unwrap();
-        let expected = [channel(channels - 1), channel(0)].concat();
-        assert!(read(&picked, picked.info().bounds()).unwrap() == expected, "{picked:?}");
-
-        assert_fails_with(
-            open(OpenOptions::default().channels([channels])),
-            "cannot take channels",
-        );
+        assert_fails_with(open(OpenOptions::default().channels([9])), "cannot take channels");
         assert_fails_with(open(OpenOptions::default().level(1)), "no level 1");
         assert_fails_with(open(OpenOptions::default().time(1)), "no time point 1");
     }

@@ -3,7 +3,7 @@
 use std::{fs, thread};
 
 use itertools::Itertools;
-use voxfeed_io::{Block, OpenOptions, RemoteOptions, Volume};
+use voxfeed_io::{Block, OpenOptions, Reader, RemoteOptions, Volume};
 
 use crate::{
     fixtures::{CHUNK, Format, served},
@@ -70,8 +70,9 @@ fn concurrency_is_used_and_bounded() {
 fn one_chunk_of_a_shard_costs_the_index_once_and_then_its_own_bytes() {
     let (_fixture, server, url) = served(Format::RawShards);
     let volume = Volume::open(url).unwrap();
+    let reader = Reader::builder().workers(1).cache_bytes(0).build().unwrap();
     for z in [0, 4] {
-        read(&volume, Block::new([0, z, 0, 0], CHUNK)).unwrap();
+        reader.read(&volume, Block::new([0, z, 0, 0], CHUNK)).unwrap();
     }
     let ranges = chunk_requests(&server).into_iter().filter_map(|request| request.range);
     assert_eq!(ranges.collect_vec(), ["-132", "0-1535", "6144-7679"]);

@@ -64,11 +64,11 @@ impl Request {
     }
 }
 
-type Plan = Box<dyn FnMut(&Request) -> Option<Fault> + Send>;
+type FaultScript = Box<dyn FnMut(&Request) -> Option<Fault> + Send>;
 
 #[derive(Default)]
 struct State {
-    plan: Option<Plan>,
+    script: Option<FaultScript>,
     log: Vec<Request>,
     under_way: usize,
     most_under_way: usize,
@@ -103,9 +103,9 @@ impl Server {
         format!("http://{}/{path}", self.address)
     }
 
-    /// From now on, `plan` chooses each request's fault.
-    pub fn misbehave(&self, plan: impl FnMut(&Request) -> Option<Fault> + Send + 'static) {
-        self.state().plan = Some(Box::new(plan));
+    /// From now on, `script` chooses each request's fault.
+    pub fn misbehave(&self, script: impl FnMut(&Request) -> Option<Fault> + Send + 'static) {
+        self.state().script = Some(Box::new(script));
     }
 
     /// The requests since the last call.
@@ -139,7 +139,7 @@ fn serve(mut stream: &TcpStream, root: &Path, state: &Mutex<State>) -> Option<()
             state.under_way += 1;
             state.most_under_way = state.most_under_way.max(state.under_way);
             state.log.push(request.clone());
-            state.plan.as_mut().and_then(|plan| plan(&request))
+            state.script.as_mut().and_then(|script| script(&request))
         };
         if fault == Some(Fault::Trickle) {
             let mut output = *input.get_ref();

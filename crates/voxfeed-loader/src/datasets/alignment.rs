@@ -139,8 +139,8 @@ impl<'a> Pair<'a> {
 
     /// What stands for the pair in a loader's state.
     fn in_state(&self, shares_a_world: bool) -> Placement {
-        let stated = [self.grid, self.other].map(|info| match info.as_stated.as_deref() {
-            Some(&[in_level_0, in_space]) => (in_level_0, Some(in_space)),
+        let stated = [self.grid, self.other].map(|info| match info.stated.as_deref() {
+            Some(stated) => (stated.in_level_0, Some(stated.in_space)),
             None => (info.in_level_0, info.in_space),
         });
         let as_levels = self.relative(stated.map(|(in_level_0, _)| in_level_0));

@@ -7,7 +7,7 @@ use itertools::iproduct;
 use voxfeed_io::{ArrayInfo, Block, Reader, Scaling, Volume};
 use voxfeed_kernels::{DeviceArray, Scratch, Selection, scan, sparse::SparseGrid};
 
-use crate::{Error, Result, image::element_type};
+use crate::{Error, Result, image::element_type, image::word_of};
 
 /// A cell is worth a wait for the device, yet small beside the memory.
 const LEAST_CELL_VOXELS: usize = 1 << 22;
@@ -42,7 +42,7 @@ pub(super) fn read_grid(
             ));
         }
     };
-    let nodata = info.nodata.as_ref().map(|voxel| info.data_type.word_of(voxel));
+    let nodata = info.nodata.as_ref().map(|voxel| word_of(info.data_type, voxel));
     let selection = nodata.map_or(selection, |nodata| selection.without(nodata));
     let upload = |[c, z, y, x]: [usize; 4], voxels: &[u8]| {
         DeviceArray::upload(client, element, [1, c, z, y, x], voxels)

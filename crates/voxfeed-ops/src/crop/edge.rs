@@ -6,7 +6,7 @@ use voxfeed_io::Placement;
 use voxfeed_kernels::sample::{Slab, Validity};
 
 use super::Crop;
-use crate::{Interpolation, Result, sampler::Values};
+use crate::{Interpolation, Result, image::word_of, sampler::Values};
 
 /// More than the rounding of positions, so that a voxel which only touches a region is outside it.
 const SLACK: f64 = 1e-6;
@@ -98,7 +98,7 @@ impl Crop {
     ) -> Option<Validity> {
         let (info, bounds) = (self.source(values).info(), self.bounds());
         let (data_type, bits) = (info.data_type, |value: f64| value.to_bits().cast_signed());
-        let stored = |voxel: &Vec<u8>| data_type.word_of(voxel);
+        let stored = |voxel: &Vec<u8>| word_of(data_type, voxel);
         let nodata = info.nodata.as_ref().map(stored);
         let scaling = info.scaling.filter(|_| matches!(values, Values::Float | Values::Wide));
         let (beyond, missing, has_marks, pads_with_fill) = match values {

@@ -28,8 +28,6 @@ use crate::{Crop, Device, Image, Interpolation, Result};
 
 /// The default budget of a brick cache.
 pub const DEFAULT_CACHE_BYTES: usize = 1 << 30;
-/// From this size on, `Decode::Auto` lets a GPU decode a box straight into its image.
-const LARGE_BOX_BYTES: usize = 8 << 20;
 
 /// Samples crops on demand. It stays on the thread that made it, which owns its device stream.
 ///
@@ -103,9 +101,7 @@ impl Sampler {
     ) -> Result<Image> {
         let crops = [Crop::aligned(volume, origin, shape)];
         let form = describe_output(&crops, Values::Stored)?;
-        let gains =
-            self.0.is_on_gpu() && form.bytes() >= LARGE_BOX_BYTES && volume.boxes_prefer_gpu();
-        if !gains && !volume.decodes_on_device() {
+        if !decode::policy::decodes_box(volume, form.bytes(), self.0.is_on_gpu()) {
             return self.sample(&crops, Values::Stored);
         }
         // Refuses the boxes that sampling would.

@@ -8,7 +8,7 @@ use std::{
 
 use cubecl::{future::block_on, prelude::Client};
 use itertools::{Itertools, iproduct};
-use voxfeed_io::{Block, CacheCounts, Reader, Volume};
+use voxfeed_io::{Block, CacheCounts, ErrorKind, Reader, Volume};
 use voxfeed_kernels::{
     decode::Destination,
     sample::{self, BrickPool, PAGE_BYTES},
@@ -16,7 +16,7 @@ use voxfeed_kernels::{
 
 use super::{
     Failure,
-    decode::{Decoder, Delivery, Slot},
+    decode::{Decoder, Delivery, Slot, policy},
     fold::Routes,
     page_table::{BrickKey, PageTable, Pinned},
     parts::{Part, brick_shape},
@@ -210,8 +210,7 @@ impl Queue {
                 let _ = block_on(self.stream.client.sync());
             }
             let stays_packed = |(id, volume): (&u64, &Volume)| {
-                let gains = self.is_on_gpu() && volume.bricks_prefer_gpu();
-                (gains || volume.decodes_on_device()).then_some(*id)
+                policy::decodes_bricks(volume, self.is_on_gpu()).then_some(*id)
             };
             let ids = Vec::from_iter(part.volumes.iter().filter_map(stays_packed));
             let (packed, missing): (Vec<_>, Vec<_>) =
@@ -262,9 +261,11 @@ impl Queue {
             Some((crop as usize, self.table.failure(pages[brick as usize])?.clone()))
         };
         let crops: BTreeMap<_, _> = part.readers.iter().filter_map(failure).collect();
-        // A failed upload is the device's fault, and no reason to skip a sample.
+        // A failed upload or a missing kernel is the device's fault, and no reason to skip a sample.
         Err(match first {
-            Error::Io(_) if !crops.is_empty() => Failure::Crops(crops),
+            Error::Io(error) if error.kind() != ErrorKind::Unsupported && !crops.is_empty() => {
+                Failure::Crops(crops)
+            }
             _ => Failure::Whole(first.clone()),
         })
     }

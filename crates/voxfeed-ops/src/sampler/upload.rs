@@ -59,8 +59,7 @@ impl Drop for Started {
     }
 }
 
-// SAFETY: a lease and a pool's pages are both on the heap.
-unsafe impl Buffers for Landing {
+impl Buffers for Landing {
     fn buffers(&mut self) -> impl Iterator<Item = &mut [u8]> {
         match self {
             Self::Pinned(lease) => itertools::Either::Left(lease.as_mut().chunks_mut(PAGE_BYTES)),
@@ -167,8 +166,7 @@ impl Uploads {
             self.waited += started.elapsed();
             gathered
         });
-        let (landing, outcomes) =
-            gathered.ok_or_else(|| Error::Invalid("the reader has stopped".into()))?;
+        let (landing, outcomes) = gathered.ok_or_else(Error::reader_stopped)?;
         if let Landing::Pinned(lease) = landing {
             pool.store(lease.into_bytes(), pages)?;
             self.ring.note_upload()?;

@@ -4,8 +4,8 @@ use std::array::from_fn;
 
 use itertools::Itertools;
 
-use super::page::Grid;
-use crate::Axes;
+use super::grid::TileGrid;
+use crate::{Axes, Error, Result};
 
 /// Far more than any microscope writes, and few enough to list.
 pub(crate) const MAX_PAGES: usize = 1 << 20;
@@ -32,11 +32,11 @@ struct Factor {
 pub(super) struct Arrangement {
     pub axes: Axes,
     /// For T, C, Z, Y and X, the stored axes that make it up, from the slowest on.
-    roles: [Vec<Factor>; 5],
+    roles: [Box<[Factor]>; 5],
 }
 
 /// The axes of one page, in tifffile's letters.
-pub(super) fn page_axes(grid: &Grid) -> Vec<(char, usize)> {
+pub(super) fn page_axes(grid: &TileGrid) -> Vec<(char, usize)> {
     let ([height, width], planes) = (grid.shape, grid.samples / grid.samples_per_tile);
     let axes = [('S', planes), ('Y', height), ('X', width), ('S', grid.samples_per_tile)];
     axes.into_iter().filter(|&(letter, len)| letter != 'S' || len > 1).collect()
@@ -44,7 +44,7 @@ pub(super) fn page_axes(grid: &Grid) -> Vec<(char, usize)> {
 
 impl Arrangement {
     /// Pages in the order of `outer`, each of which is one image. An axis of length 1 is dropped.
-    pub fn of_pages(outer: &[(char, usize)], grid: &Grid) -> Result<Self, String> {
+    pub fn of_pages(outer: &[(char, usize)], grid: &TileGrid) -> Result<Self> {
         let outer = outer.iter().copied().filter(|&(_, len)| len != 1);
         Self::new(&outer.chain(page_axes(grid)).collect_vec(), grid)
     }
@@ -52,10 +52,12 @@ impl Arrangement {
     /// An array of the lettered `axes`, which fills pages like `grid` in C order.
     ///
     /// Q and I are slices if nothing is called Z. Every letter besides T, Z, Y and X adds to the channels.
-    pub fn new(axes: &[(char, usize)], grid: &Grid) -> Result<Self, String> {
+    pub fn new(axes: &[(char, usize)], grid: &TileGrid) -> Result<Self> {
         let unfit = || {
             let (letters, shape): (String, Vec<_>) = axes.iter().copied().unzip();
-            format!("the axes {letters} of {shape:?} are not supported in pages of {grid}")
+            Error::unsupported(format!(
+                "the axes {letters} of {shape:?} are not supported in pages of {grid}"
+            ))
         };
         let is_free = |&(letter, _): &(char, usize)| "QI".contains(letter);
         let has_z = axes.iter().any(|&(letter, _)| letter == 'Z');
@@ -74,7 +76,9 @@ impl Arrangement {
             stride = stride.saturating_mul(len);
             if len == 0 || stride > lengths[carrier] {
                 return Err(match carrier {
-                    PAGE => format!("its axes {axes:?} do not make 1 to {MAX_PAGES} pages"),
+                    PAGE => Error::over_limit(format!(
+                        "its axes {axes:?} do not make 1 to {MAX_PAGES} pages"
+                    )),
                     _ => unfit(),
                 });
             }
@@ -96,7 +100,8 @@ impl Arrangement {
         if !is_complete || !roles.iter().all(is_boxed) {
             return Err(unfit());
         }
-        Ok(Self { axes: Axes::of(2 + usize::from(has_c) + usize::from(has_z), has_c)?, roles })
+        let axes = Axes::of(2 + usize::from(has_c) + usize::from(has_z), has_c)?;
+        Ok(Self { axes, roles: roles.map(Vec::into_boxed_slice) })
     }
 
     /// The lengths of T, C, Z, Y and X.
@@ -114,8 +119,8 @@ impl Arrangement {
         is_in(3, ROW) && is_in(4, COLUMN)
     }
 
-    /// The same for a level whose pages are `grid`.
-    pub fn resized(&self, grid: &Grid) -> Self {
+    /// This arrangement for a level whose pages are `grid`.
+    pub fn resized(&self, grid: &TileGrid) -> Self {
         let mut roles = self.roles.clone();
         for factor in roles.iter_mut().flatten().filter(|it| matches!(it.carrier, ROW | COLUMN)) {
             factor.len = grid.shape[factor.carrier - ROW];
@@ -145,7 +150,7 @@ impl Arrangement {
     }
 
     /// The CZYX shape of what a tile holds.
-    pub fn chunk_shape(&self, grid: &Grid) -> [usize; 4] {
+    pub fn chunk_shape(&self, grid: &TileGrid) -> [usize; 4] {
         from_fn(|axis| match self.roles[axis + 1][..] {
             [] => 1,
             [only] => tile_length(grid, only.carrier),
@@ -154,7 +159,7 @@ impl Arrangement {
     }
 
     /// The CZYX strides within a tile, in voxels.
-    pub fn strides(&self, grid: &Grid) -> [usize; 4] {
+    pub fn strides(&self, grid: &TileGrid) -> [usize; 4] {
         from_fn(|axis| match self.roles[axis + 1].last().map(|factor| factor.carrier) {
             Some(ROW) => grid.tile_shape[1] * grid.samples_per_tile,
             Some(COLUMN) => grid.samples_per_tile,
@@ -165,6 +170,6 @@ impl Arrangement {
     }
 }
 
-fn tile_length(grid: &Grid, carrier: usize) -> usize {
+fn tile_length(grid: &TileGrid, carrier: usize) -> usize {
     [1, 1, grid.tile_shape[0], grid.tile_shape[1], grid.samples_per_tile][carrier]
 }

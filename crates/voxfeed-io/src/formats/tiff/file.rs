@@ -7,22 +7,23 @@ use std::{
 };
 
 use tiff::{
-    Directory, TiffError, TiffFormatError,
+    Directory,
     decoder::{Decoder, IfdDecoder, ifd::Entry},
     tags::{ByteOrder, IfdPointer, Tag, Type},
 };
 
 use super::{
-    page::{Page, list, value},
+    codecs::Dialect,
+    page::Page,
+    tags::{invalid, list, text, value},
     window::Windows,
 };
-use crate::store::Location;
+use crate::{Error, Result, store::Location};
 
 const REDUCED: u64 = 1;
 const MASK: u64 = 4;
 const GEO_TAGS: [Tag; 3] =
     [Tag::GeoKeyDirectoryTag, Tag::ModelTiepointTag, Tag::ModelTransformationTag];
-const MAX_TEXT_BYTES: u64 = 256 << 20;
 
 pub(super) struct TiffFile {
     decoder: Decoder<Windows>,
@@ -33,15 +34,16 @@ pub(super) struct TiffFile {
 /// The directories of the main chain, by their kind.
 #[derive(Default)]
 pub(super) struct Chain {
-    /// Those at full resolution. There is at least one.
-    pub images: Vec<Image>,
-    /// Those that are marked as reduced copies, which are a GeoTIFF's overviews.
-    pub overviews: Vec<Image>,
-    pub masks: Vec<Image>,
+    /// The images at full resolution. There is at least one.
+    pub images: Vec<Ifd>,
+    /// The images that are marked as reduced copies, which are a GeoTIFF's overviews.
+    pub overviews: Vec<Ifd>,
+    pub masks: Vec<Ifd>,
 }
 
+/// An image file directory: the tags of one page, overview or mask.
 #[derive(Clone)]
-pub(super) struct Image {
+pub(super) struct Ifd {
     pub directory: Arc<Directory>,
     pointer: IfdPointer,
     pub shape: [u64; 2],
@@ -49,49 +51,14 @@ pub(super) struct Image {
     pub pixel: [u64; 3],
 }
 
-/// What a page's own tags do not say about its bytes.
-#[derive(Clone, Copy)]
-pub(super) struct Dialect {
-    pub big_endian: bool,
-    pub is_geotiff: bool,
-}
-
-pub(super) fn invalid(error: TiffError) -> String {
-    match error {
-        TiffError::IoError(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-            "the TIFF is cut short".into()
-        }
-        TiffError::IoError(error) => error.to_string(),
-        TiffError::FormatError(TiffFormatError::InconsistentSizesEncountered) => {
-            "its tiles or strips do not fit its size: it is damaged, or has volumetric tiles (ImageDepth), which are not supported".into()
-        }
-        TiffError::FormatError(TiffFormatError::UnknownPredictor(code)) => {
-            format!("the predictor {code} is not supported")
-        }
-        error => format!("cannot read it as TIFF: {error}"),
-    }
-}
-
-/// A tag of text or bytes, or nothing if it is absent.
-pub(super) fn bytes(tags: &mut IfdDecoder, tag: Tag) -> Result<Vec<u8>, String> {
-    let len = tags.find_entry(tag).map_or(0, |entry| entry.count().min(MAX_TEXT_BYTES));
-    let mut bytes = vec![0; len as usize];
-    tags.find_tag_bytes(tag, &mut bytes, 0).map_err(invalid)?;
-    Ok(bytes)
-}
-
-pub(super) fn text(tags: &mut IfdDecoder, tag: Tag) -> Result<String, String> {
-    Ok(String::from_utf8_lossy(&bytes(tags, tag)?).trim_matches('\0').trim().into())
-}
-
 impl TiffFile {
-    pub fn open(location: &Location) -> Result<Self, String> {
+    pub fn open(location: &Location) -> Result<Self> {
         let mut file = Self::with_chain(location, Arc::default())?;
         let (mut chain, mut seen) = (Chain::default(), HashSet::new());
         let mut next = file.decoder.ifd_pointer();
         while let Some(pointer) = next {
             if !seen.insert(pointer.0) {
-                return Err("its directories form a loop".into());
+                return Err(Error::corrupt("its directories form a loop"));
             }
             let image = file.read_image(pointer)?;
             next = image.directory.next();
@@ -111,27 +78,27 @@ impl TiffFile {
     }
 
     /// Opens a file whose directories have been read before.
-    pub fn with_chain(location: &Location, chain: Arc<Chain>) -> Result<Self, String> {
+    pub fn with_chain(location: &Location, chain: Arc<Chain>) -> Result<Self> {
         let decoder = Decoder::new(Windows::new(location)).map_err(invalid)?;
         Ok(Self { decoder, location: location.clone(), chain })
     }
 
-    fn read_image(&mut self, pointer: IfdPointer) -> Result<Image, String> {
+    fn read_image(&mut self, pointer: IfdPointer) -> Result<Ifd> {
         let directory = self.decoder.read_directory(pointer).map_err(invalid)?;
         let tags = &mut self.decoder.read_directory_tags(&directory);
-        let mut first = |tag| Ok::<_, String>(list(tags, tag)?.first().copied().unwrap_or(1));
+        let mut first = |tag| Ok::<_, Error>(list(tags, tag)?.first().copied().unwrap_or(1));
         let shape = [first(Tag::ImageLength)?, first(Tag::ImageWidth)?];
         let pixel =
             [first(Tag::SamplesPerPixel)?, first(Tag::BitsPerSample)?, first(Tag::SampleFormat)?];
-        Ok(Image { directory: Arc::new(directory), pointer, shape, pixel })
+        Ok(Ifd { directory: Arc::new(directory), pointer, shape, pixel })
     }
 
-    pub fn tags<'a>(&'a mut self, image: &'a Image) -> IfdDecoder<'a> {
+    pub fn tags<'a>(&'a mut self, image: &'a Ifd) -> IfdDecoder<'a> {
         self.decoder.read_directory_tags(&image.directory)
     }
 
     /// All of an image's descriptions. Micro-Manager and tifffile may write two, of which a directory keeps one.
-    pub fn descriptions(&mut self, image: &Image) -> Result<Vec<String>, String> {
+    pub fn descriptions(&mut self, image: &Ifd) -> Result<Vec<String>> {
         if !image.directory.contains(Tag::ImageDescription) {
             return Ok(Vec::new());
         }
@@ -173,7 +140,7 @@ impl TiffFile {
     }
 
     /// Sub-directory `number` of `image`, if it has so many.
-    pub fn sub_image(&mut self, image: &Image, number: usize) -> Result<Option<Image>, String> {
+    pub fn sub_image(&mut self, image: &Ifd, number: usize) -> Result<Option<Ifd>> {
         let Some(pointers) = self.tags(image).find_tag(Tag::SubIfd).map_err(invalid)? else {
             return Ok(None);
         };
@@ -184,7 +151,7 @@ impl TiffFile {
         pointers.map_err(invalid)?.get(number).map(|&pointer| self.read_image(pointer)).transpose()
     }
 
-    pub fn page(&mut self, image: &Image) -> Result<Page, String> {
+    pub fn page(&mut self, image: &Ifd) -> Result<Page> {
         let big_endian = self.decoder.byte_order() == ByteOrder::BigEndian;
         // Overviews have no place of their own.
         let first = &self.chain.image(0)?.directory;
@@ -194,15 +161,15 @@ impl TiffFile {
 }
 
 impl Chain {
-    pub fn image(&self, number: usize) -> Result<&Image, String> {
+    pub fn image(&self, number: usize) -> Result<&Ifd> {
         self.images.get(number).ok_or_else(|| {
             let pages = self.images.len();
-            format!("its metadata needs page {number}, but it has {pages}; is it cut short, or one of several files?")
+            Error::corrupt(format!("its metadata needs page {number}, but it has {pages}; is it cut short, or one of several files?"))
         })
     }
 }
 
-impl Image {
+impl Ifd {
     /// Whether it can be a level of `finest`: smaller by one factor, up to rounding, and with the same pixels.
     pub fn is_reduced_from(&self, finest: &Self) -> bool {
         let ([height, width], [rows, columns]) =

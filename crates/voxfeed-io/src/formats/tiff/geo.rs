@@ -2,26 +2,23 @@
 
 use tiff::{decoder::IfdDecoder, tags::Tag};
 
-use super::{
-    file::{invalid, text},
-    page::list,
-};
-use crate::{ArrayInfo, DataType, geo_keys::GeoKeys};
+use super::tags::{bytes, invalid, list, text};
+use crate::{ArrayInfo, DataType, Result, array::GeoKeys};
 
 /// The greatest `f32`, cut to five digits.
 const NEARLY_MAX: f64 = 3.4028e38;
 
-fn numbers(tags: &mut IfdDecoder, tag: Tag) -> Result<Vec<f64>, String> {
+fn numbers(tags: &mut IfdDecoder, tag: Tag) -> Result<Vec<f64>> {
     let value = tags.find_tag(tag);
     let value = value.and_then(|value| value.map(|value| value.into_f64_vec()).transpose());
     value.map(Option::unwrap_or_default).map_err(invalid)
 }
 
-pub(super) fn keys(tags: &mut IfdDecoder) -> Result<GeoKeys, String> {
+pub(super) fn keys(tags: &mut IfdDecoder) -> Result<GeoKeys> {
     let directory = tags.find_tag_unsigned_vec(Tag::GeoKeyDirectoryTag).map_err(invalid)?;
     // Keys point into the text by bytes, so it keeps its length.
     let ascii = |byte: u8| if (1..128).contains(&byte) { char::from(byte) } else { '?' };
-    let mut text = super::file::bytes(tags, Tag::GeoAsciiParamsTag)?;
+    let mut text = bytes(tags, Tag::GeoAsciiParamsTag)?;
     text.pop_if(|last| *last == 0);
     Ok(GeoKeys {
         directory: directory.unwrap_or_default(),
@@ -31,7 +28,7 @@ pub(super) fn keys(tags: &mut IfdDecoder) -> Result<GeoKeys, String> {
 }
 
 /// GDAL's six numbers for the image at full resolution, if it is georeferenced.
-pub(super) fn geotransform(tags: &mut IfdDecoder) -> Result<Option<[f64; 6]>, String> {
+pub(super) fn geotransform(tags: &mut IfdDecoder) -> Result<Option<[f64; 6]>> {
     let numbers = [
         numbers(tags, Tag::ModelPixelScaleTag)?,
         numbers(tags, Tag::ModelTiepointTag)?,
@@ -55,7 +52,7 @@ pub(super) fn geotransform(tags: &mut IfdDecoder) -> Result<Option<[f64; 6]>, St
 }
 
 /// A value that the type cannot hold marks no pixel.
-pub(super) fn read_nodata(tags: &mut IfdDecoder, info: &mut ArrayInfo) -> Result<(), String> {
+pub(super) fn read_nodata(tags: &mut IfdDecoder, info: &mut ArrayInfo) -> Result<()> {
     let text = text(tags, Tag::GdalNodata)?;
     info.nodata = info.data_type.voxel_of(&text);
     if let (DataType::F32, Ok(value)) = (info.data_type, text.parse::<f64>())
@@ -76,6 +73,6 @@ pub(super) fn read_nodata(tags: &mut IfdDecoder, info: &mut ArrayInfo) -> Result
 }
 
 /// Whether the last sample of a pixel is its opacity.
-pub(super) fn has_alpha(tags: &mut IfdDecoder) -> Result<bool, String> {
+pub(super) fn has_alpha(tags: &mut IfdDecoder) -> Result<bool> {
     Ok(matches!(list(tags, Tag::ExtraSamples)?.last(), Some(1 | 2)))
 }

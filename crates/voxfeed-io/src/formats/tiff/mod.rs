@@ -2,16 +2,16 @@
 
 mod arrangement;
 mod codecs;
+mod description;
 mod file;
 mod geo;
-mod imagej;
-mod meaning;
-mod ome;
+mod grid;
+mod metadata;
 mod page;
 mod series;
-mod shaped;
 mod slices;
 mod stack;
+mod tags;
 mod window;
 
 use std::{array::from_fn, sync::Arc};
@@ -23,37 +23,40 @@ pub(super) use self::slices::open as open_slices;
 use self::{
     arrangement::Arrangement,
     file::{Chain, TiffFile},
-    page::Page,
     series::{Pages, Series},
-    stack::{NamedPages, Stack},
+    stack::{NamedPage, Stack},
 };
-use super::Opened;
-use crate::{OpenOptions, Placement, source::Source, store::Location};
+use crate::{Error, OpenOptions, Placement, Result, source::Source, store::Location};
 
 pub(super) const EXTENSIONS: [&str; 4] = ["tif", "tiff", "btf", "tf8"];
 
 /// One series of a file, and the options that it was opened with.
-struct Choice {
+struct OpenedSeries {
     location: Location,
     chain: Arc<Chain>,
     series: Series,
     options: OpenOptions,
 }
 
-pub(super) fn open(location: &Location, options: &OpenOptions) -> Opened {
+pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Arc<dyn Source>> {
     let mut file = TiffFile::open(location)?;
-    let (series, chain) = (Series::read(&mut file, options)?, Arc::clone(&file.chain));
-    let choice = Choice { location: location.clone(), chain, series, options: options.clone() };
-    Arc::new(choice).open(&mut file, options)
+    let (series, chain) = (description::series(&mut file, options)?, Arc::clone(&file.chain));
+    let opened =
+        OpenedSeries { location: location.clone(), chain, series, options: options.clone() };
+    Arc::new(opened).open(&mut file, options)
 }
 
-impl Choice {
-    fn reopen(self: &Arc<Self>, time: usize) -> Opened {
+impl OpenedSeries {
+    fn reopen(self: &Arc<Self>, time: usize) -> Result<Arc<dyn Source>> {
         let mut file = TiffFile::with_chain(&self.location, Arc::clone(&self.chain))?;
         self.open(&mut file, &self.options.clone().time(time))
     }
 
-    fn open(self: &Arc<Self>, file: &mut TiffFile, options: &OpenOptions) -> Opened {
+    fn open(
+        self: &Arc<Self>,
+        file: &mut TiffFile,
+        options: &OpenOptions,
+    ) -> Result<Arc<dyn Source>> {
         let Series { format, arrangement, metadata, overviews, count, .. } = &self.series;
         let finest = self.chain.image(self.series.image_number(0)?)?;
         let levels = 1 + match overviews.len() {
@@ -61,13 +64,10 @@ impl Choice {
             overviews => overviews,
         };
         let (level, time) = (options.level_of(levels)?, options.time_of(arrangement.shape()[0])?);
-        let pages = arrangement
-            .pages_at(time)
-            .into_iter()
-            .map(|page| Ok((page, self.page(file, page, level)?)));
-        let pages = pages.collect::<Result<NamedPages, String>>()?;
+        let pages = arrangement.pages_at(time).into_iter().map(|page| self.page(file, page, level));
+        let pages = pages.collect::<Result<Vec<_>>>()?;
 
-        let grid = pages.values().next().expect("a time point has a page").1.grid;
+        let grid = pages[0].page.grid;
         let finest_grid = file.page(finest)?.grid;
         let is_alike = [grid.samples, grid.samples_per_tile]
             == [finest_grid.samples, finest_grid.samples_per_tile]
@@ -76,11 +76,13 @@ impl Choice {
             (true, _) => arrangement.resized(&grid),
             (false, 1) => Arrangement::of_pages(&[], &grid)?,
             _ => {
-                return Err(format!("its pages are {grid}, but the first of all is {finest_grid}"));
+                return Err(Error::corrupt(format!(
+                    "its pages are {grid}, but the first of all is {finest_grid}"
+                )));
             }
         };
         let mut stack = Stack::new(&self.location, format, own, time, pages)?;
-        stack.choice = (stack.info.time_points > 1).then(|| Arc::clone(self));
+        stack.series = (stack.info.time_points > 1).then(|| Arc::clone(self));
 
         let info = &mut stack.info;
         (info.levels, info.series) = (levels, *count);
@@ -110,13 +112,8 @@ impl Choice {
         Ok(Arc::new(stack))
     }
 
-    /// Page `number` of the series at `level`, with its name.
-    fn page(
-        &self,
-        file: &mut TiffFile,
-        number: usize,
-        level: usize,
-    ) -> Result<(String, Page), String> {
+    /// Page `number` of the series at `level`.
+    fn page(&self, file: &mut TiffFile, number: usize, level: usize) -> Result<NamedPage> {
         let in_file = self.series.image_number(number)?;
         let image = self.chain.image(in_file)?;
         let is_unlisted = matches!(self.series.pages, Pages::Unlisted(_));
@@ -129,28 +126,27 @@ impl Choice {
             }
             _ => {
                 let reduced = file.sub_image(image, level - 1)?.filter(|_| !is_unlisted);
-                file.page(&reduced.ok_or(format!("{name} has no level {level}"))?)?
+                file.page(
+                    &reduced
+                        .ok_or_else(|| Error::corrupt(format!("{name} has no level {level}")))?,
+                )?
             }
         };
-        Ok((name, page))
+        Ok(NamedPage { number, name, page })
     }
 
     /// GDAL's mask for the level of this shape, which all bands share.
-    fn mask(
-        &self,
-        file: &mut TiffFile,
-        shape: [usize; 2],
-    ) -> Result<Option<Arc<dyn Source>>, String> {
+    fn mask(&self, file: &mut TiffFile, shape: [usize; 2]) -> Result<Option<Arc<dyn Source>>> {
         let fits =
-            |mask: &&file::Image| mask.shape == shape.map(|len| len as u64) && mask.pixel[0] == 1;
+            |mask: &&file::Ifd| mask.shape == shape.map(|len| len as u64) && mask.pixel[0] == 1;
         let Some(mask) =
             self.chain.masks.iter().find(fits).filter(|_| self.chain.images.len() == 1)
         else {
             return Ok(None);
         };
-        let page = file.page(mask).map_err(|reason| format!("its mask: {reason}"))?;
+        let page = file.page(mask).map_err(|error| error.context("its mask"))?;
         let arrangement = Arrangement::of_pages(&[], &page.grid)?;
-        let pages = [(0, ("the mask".into(), page))].into();
+        let pages = vec![NamedPage { number: 0, name: "the mask".into(), page }];
         Ok(Some(Arc::new(Stack::new(&self.location, "TIFF", arrangement, 0, pages)?)))
     }
 }

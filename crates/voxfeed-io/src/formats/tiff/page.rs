@@ -1,17 +1,17 @@
-//! One 2D image of a TIFF: its grid of tiles or strips, and where they lie.
-
-use std::sync::Arc;
+//! One 2D image of a TIFF, and where its tiles or strips lie.
 
 use tiff::{decoder::IfdDecoder, tags::Tag};
 
 use super::{
-    codecs::Encoding,
-    file::{Dialect, invalid},
+    codecs::{Dialect, Encoding},
+    grid::TileGrid,
+    tags::{list, value},
 };
 use crate::{
-    DataType,
-    codec::{Codec, Encoded},
-    source::MAX_CHUNK_BYTES,
+    ArrayInfo, Error, Result,
+    codec::Codecs,
+    limits::MAX_CHUNK_BYTES,
+    source::{ChunkLayout, EncodedChunk},
     store::{Location, Span},
 };
 
@@ -19,49 +19,22 @@ const IMAGE_DEPTH: Tag = Tag::Unknown(32997);
 /// An uncompressed plane in one strip is read in bands of about this size, if it is remote or has packed bits.
 const BAND_BYTES: usize = 256 << 10;
 
-/// What all pages of a stack must share.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Grid {
-    pub samples: usize,
-    pub shape: [usize; 2],
-    pub data_type: DataType,
-    /// All samples, or one if they are stored in planes.
-    pub samples_per_tile: usize,
-    /// A strip is a tile as wide as the image.
-    pub tile_shape: [usize; 2],
-}
-
-impl Grid {
-    pub fn row_bytes(&self) -> usize {
-        self.tile_shape[1].saturating_mul(self.samples_per_tile * self.data_type.size())
-    }
-
-    fn tiles(&self) -> [usize; 3] {
-        let along = |axis: usize| self.shape[axis].div_ceil(self.tile_shape[axis]);
-        [self.samples / self.samples_per_tile, along(0), along(1)]
-    }
-}
-
 #[derive(Clone)]
 pub(super) struct Page {
     pub location: Location,
-    pub grid: Grid,
-    pub codecs: Arc<[Codec]>,
+    pub grid: TileGrid,
+    pub codecs: Codecs,
     big_endian: bool,
     /// The length of an uncompressed row in the file.
     plain_row_bytes: Option<usize>,
     /// The offset and length of each tile.
-    tiles: Vec<(u64, u64)>,
+    tiles: Box<[(u64, u64)]>,
     /// Whether each of `tiles` is a whole plane, and the grid's tiles are bands of it.
     is_banded: bool,
 }
 
 impl Page {
-    pub fn new(
-        location: Location,
-        tags: &mut IfdDecoder,
-        dialect: Dialect,
-    ) -> Result<Self, String> {
+    pub fn new(location: Location, tags: &mut IfdDecoder, dialect: Dialect) -> Result<Self> {
         let is_tiled = tags.find_entry(Tag::TileWidth).is_some();
         let (offsets, lengths) = match is_tiled {
             true => (list(tags, Tag::TileOffsets)?, list(tags, Tag::TileByteCounts)?),
@@ -76,7 +49,7 @@ impl Page {
             false => [value(Tag::RowsPerStrip, shape[0])?.min(shape[0]), shape[1]],
         };
         let samples = value(Tag::SamplesPerPixel, 1)? as usize;
-        let mut grid = Grid {
+        let mut grid = TileGrid {
             samples,
             shape: shape.map(|length| length as usize),
             data_type,
@@ -84,24 +57,24 @@ impl Page {
             tile_shape: tile_shape.map(|length| length as usize),
         };
         if samples == 0 || shape.contains(&0) || tile_shape.contains(&0) {
-            return Err(format!(
+            return Err(Error::corrupt(format!(
                 "an image of {shape:?} with {samples} samples in tiles of {tile_shape:?} is not valid"
-            ));
+            )));
         }
 
         if value(IMAGE_DEPTH, 1)? != 1 {
-            return Err("volumetric tiles (ImageDepth) are not supported".into());
+            return Err(Error::unsupported("volumetric tiles (ImageDepth) are not supported"));
         }
         let Encoding { codecs, big_endian, plain_row_bytes } = Encoding::new(tags, &grid, dialect)?;
         let needed = grid.tiles().into_iter().fold(1, usize::saturating_mul);
         if offsets.len() != needed || lengths.len() != needed {
-            return Err(format!(
+            return Err(Error::corrupt(format!(
                 "a page lists {} offsets and {} lengths for {needed} tiles or strips",
                 offsets.len(),
                 lengths.len()
-            ));
+            )));
         }
-        let is_banded = (matches!(location, Location::Remote(..)) || !codecs.is_empty())
+        let is_banded = (location.is_remote() || !codecs.is_empty())
             && plain_row_bytes.is_some()
             && grid.tile_shape == grid.shape;
         if is_banded {
@@ -110,16 +83,16 @@ impl Page {
         // A tile without codecs is read by range, so its size costs nothing.
         let tile_bytes = grid.row_bytes().saturating_mul(grid.tile_shape[0]);
         if tile_bytes > if codecs.is_empty() { isize::MAX as usize } else { MAX_CHUNK_BYTES } {
-            return Err(format!(
+            return Err(Error::over_limit(format!(
                 "a tile or strip of {tile_shape:?} is larger than the limit of 2 GiB"
-            ));
+            )));
         }
         Ok(Self {
             is_banded,
             plain_row_bytes,
             location,
             grid,
-            codecs: codecs.into(),
+            codecs,
             big_endian,
             tiles: offsets.into_iter().zip(lengths).collect(),
         })
@@ -143,10 +116,10 @@ impl Page {
     }
 
     /// Whether the file goes on for at least one more page after this one's voxels.
-    pub fn has_room_for_another(&self) -> Result<bool, String> {
+    pub fn has_room_for_another(&self) -> Result<bool> {
         let next = self.followed_by(1);
         let end = next.tiles.iter().map(|&(offset, len)| offset.saturating_add(len)).max();
-        let start = self.location.read_part(Span::Range(0..1))?.ok_or("there is no such file")?;
+        let start = self.location.read_existing(Span::First(1))?;
         Ok(self.plain_row_bytes.is_some() && end <= Some(start.file_len))
     }
 
@@ -156,14 +129,15 @@ impl Page {
         if self.is_banded { plane } else { (plane * rows + row) * columns + column }
     }
 
-    /// `skip` and `strides` say where the wanted voxels lie in the decoded tile.
+    /// `skip` and `strides` say where the voxels of the array `info` lie in the decoded tile.
     pub async fn fetch(
         &self,
+        info: &ArrayInfo,
         tile: [usize; 3],
         skip: usize,
         strides: [usize; 4],
-    ) -> Result<Option<Encoded>, String> {
-        let Grid { shape, tile_shape: [height, _], .. } = self.grid;
+    ) -> Result<Option<EncodedChunk>> {
+        let TileGrid { shape, tile_shape: [height, _], .. } = self.grid;
         // The last strip may stop with the image.
         let rows = height.min(shape[0] - tile[1] * height);
         let decoded_len = rows * self.grid.row_bytes()..=height * self.grid.row_bytes();
@@ -174,47 +148,16 @@ impl Page {
                 let before = if self.is_banded { (tile[1] * height * row_bytes) as u64 } else { 0 };
                 let needed = (rows * row_bytes) as u64;
                 if len < before + needed {
-                    return Err(format!("it lists {len} bytes, too few for its voxels"));
+                    return Err(Error::corrupt(format!(
+                        "it lists {len} bytes, too few for its voxels"
+                    )));
                 }
                 self.location.fetch_exact(offset.saturating_add(before), needed).await?
             }
             (offset, len) => self.location.fetch_exact(offset, len).await?,
         };
-        Ok(Some(Encoded {
-            bytes,
-            codecs: Arc::clone(&self.codecs),
-            decoded_len,
-            skip,
-            strides,
-            big_endian: self.big_endian,
-            marking: None,
-        }))
-    }
-}
-
-pub(super) fn list(tags: &mut IfdDecoder, tag: Tag) -> Result<Vec<u64>, String> {
-    Ok(tags.find_tag_unsigned_vec(tag).map_err(invalid)?.unwrap_or_default())
-}
-
-/// The number that a tag has, also if it repeats that for each sample.
-pub(super) fn value(tags: &mut IfdDecoder, tag: Tag, default: u64) -> Result<u64, String> {
-    match list(tags, tag)?[..] {
-        [] => Ok(default),
-        [first, ref rest @ ..]
-            if rest.iter().all(|&it| it == first) && first <= u32::MAX.into() =>
-        {
-            Ok(first)
-        }
-        ref values => Err(format!("the values {values:?} of {tag:?} are not supported")),
-    }
-}
-
-impl std::fmt::Display for Grid {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { samples, shape, data_type, samples_per_tile, tile_shape } = self;
-        write!(
-            f,
-            "{samples} × {shape:?} of {data_type} in pieces of {samples_per_tile} × {tile_shape:?}"
-        )
+        let layout = ChunkLayout { skip, strides, big_endian: self.big_endian };
+        let chunk = EncodedChunk::new(bytes, info).codecs(self.codecs.clone());
+        Ok(Some(chunk.decoded_len(decoded_len).layout(layout)))
     }
 }

@@ -8,24 +8,21 @@ use rayon::prelude::*;
 use super::{
     EXTENSIONS,
     arrangement::{Arrangement, page_axes},
+    description,
     file::TiffFile,
-    series::Series,
-    stack::{NamedPages, Stack},
+    stack::{NamedPage, Stack},
 };
-use crate::{OpenOptions, source::Source, store::Location};
+use crate::{Error, OpenOptions, Result, formats::has_extension, source::Source, store::Location};
 
-/// `None` if the folder has no TIFF.
-pub(crate) fn open(
-    folder: &Path,
-    options: &OpenOptions,
-) -> Result<Option<Arc<dyn Source>>, String> {
+/// `None` if the folder has no TIFF, or is remote and so cannot be listed.
+pub(crate) fn open(location: &Location, options: &OpenOptions) -> Result<Option<Arc<dyn Source>>> {
+    let Some(folder) = location.as_path() else { return Ok(None) };
     let mut names = Vec::new();
-    for entry in folder.read_dir().map_err(|error| error.to_string())? {
-        let name = entry.map_err(|error| error.to_string())?.file_name();
+    for entry in folder.read_dir()? {
+        let name = entry?.file_name();
         // macOS leaves a hidden twin of each file on some disks.
         let is_hidden = name.as_encoded_bytes().starts_with(b".");
-        let extension = Location::Local(name.clone().into()).extension();
-        if !is_hidden && EXTENSIONS.contains(&extension.as_str()) {
+        if !is_hidden && has_extension(&name.to_string_lossy(), &EXTENSIONS) {
             names.push(name);
         }
     }
@@ -34,25 +31,28 @@ pub(crate) fn open(
     }
 
     let names = in_order(names)?;
-    let open = |name: &OsString| TiffFile::open(&Location::Local(folder.join(name)));
+    let open = |name: &OsString| TiffFile::open(&Location::local(folder.join(name)));
     let slice = |(number, name): (usize, &OsString)| {
         let page = open(name).and_then(|mut file| match &file.chain.clone().images[..] {
             [image] => file.page(image),
-            pages => Err(format!("it has {} pages, so it is not a slice", pages.len())),
+            pages => Err(Error::unsupported(format!(
+                "it has {} pages, so it is not a slice",
+                pages.len()
+            ))),
         });
         let name = name.display().to_string();
-        page.map_err(|reason| format!("{name}: {reason}")).map(|page| (number, (name, page)))
+        Ok(NamedPage { number, page: page.map_err(|error| error.context(&name))?, name })
     };
-    let pages = names.par_iter().enumerate().map(slice).collect::<Result<NamedPages, String>>()?;
-    let grid = pages[&0].1.grid;
+    let pages = names.par_iter().enumerate().map(slice).collect::<Result<Vec<_>>>()?;
+    let grid = pages[0].page.grid;
     let arrangement =
         Arrangement::new(&[vec![('Z', names.len())], page_axes(&grid)].concat(), &grid)?;
-    let mut stack =
-        Stack::new(&Location::Local(folder.into()), "TIFF slices", arrangement, 0, pages)?;
+    let mut stack = Stack::new(location, "TIFF slices", arrangement, 0, pages)?;
 
     // The first slice speaks for all. The order of pages in its description is of no concern here.
     let mut first = open(&names[0])?;
-    let (metadata, chain) = (Series::metadata_of_slice(&mut first, options)?, first.chain.clone());
+    let (metadata, chain) =
+        (description::metadata_of_slice(&mut first, options)?, first.chain.clone());
     metadata.describe(&mut stack.info, &mut first.tags(&chain.images[0]))?;
     stack.info.format = "TIFF slices";
     Ok(Some(Arc::new(stack)))
@@ -82,16 +82,16 @@ impl Numbered {
 }
 
 /// A stray or missing file would shift every later slice, so the numbers must rise in even steps.
-fn in_order(names: Vec<OsString>) -> Result<Vec<OsString>, String> {
+fn in_order(names: Vec<OsString>) -> Result<Vec<OsString>> {
     let mut files = names.into_iter().sorted().map(Numbered::new).collect_vec();
     let differ = |(a, b): &(&Numbered, &Numbered)| {
         a.words != b.words || a.numbers.len() != b.numbers.len() || a.numbers == b.numbers
     };
     if let Some((a, b)) = files.iter().tuple_windows().find(differ) {
         let (a, b) = (a.name.display(), b.name.display());
-        return Err(format!(
+        return Err(Error::corrupt(format!(
             "{a} and {b} are not named alike with different numbers, as slices are"
-        ));
+        )));
     }
 
     // Of several numbers in a name, the slice's is the one that takes the most values.
@@ -106,7 +106,11 @@ fn in_order(names: Vec<OsString>) -> Result<Vec<OsString>, String> {
             } else {
                 "a slice is missing between"
             };
-            return Err(format!("{fault} {} and {}", a.name.display(), b.name.display()));
+            return Err(Error::corrupt(format!(
+                "{fault} {} and {}",
+                a.name.display(),
+                b.name.display()
+            )));
         }
     }
     Ok(files.into_iter().map(|file| file.name).collect())
@@ -117,8 +121,10 @@ mod tests {
     use super::*;
 
     fn ordered(names: &str) -> String {
-        in_order(names.split(' ').map(Into::into).collect())
-            .map_or_else(|error| error, |names| names.iter().map(|it| it.display()).join(" "))
+        in_order(names.split(' ').map(Into::into).collect()).map_or_else(
+            |error| error.to_string(),
+            |names| names.iter().map(|it| it.display()).join(" "),
+        )
     }
 
     #[test]

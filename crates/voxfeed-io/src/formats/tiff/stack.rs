@@ -1,31 +1,36 @@
 //! The pages of one level and time point, as an array.
 
-use std::{array::from_fn, collections::BTreeMap, sync::Arc};
+use std::{array::from_fn, sync::Arc};
 
-use futures::future::BoxFuture;
+use itertools::Itertools;
 
-use super::{Choice, arrangement::Arrangement, page::Page};
+use super::{OpenedSeries, arrangement::Arrangement, page::Page};
 use crate::{
-    ArrayInfo,
-    axes::check_lengths,
-    codec::{Codec, Encoded},
-    formats::Opened,
-    packed::Packing,
-    source::{ChunkIndex, Source},
+    ArrayInfo, Error, Result,
+    codec::{Codecs, device::DeviceCodecs},
+    source::{ChunkIndex, EncodedChunk, Indices, Source, async_trait},
     store::Location,
 };
 
-/// Pages with their names, by their numbers within the series.
-pub(super) type NamedPages = BTreeMap<usize, (String, Page)>;
+pub(super) struct NamedPage {
+    /// Within the series.
+    pub number: usize,
+    /// For messages.
+    pub name: String,
+    pub page: Page,
+}
 
 pub(super) struct Stack {
     pub info: ArrayInfo,
     pub mask: Option<Arc<dyn Source>>,
     /// Kept if there are other time points, so that opening one need not read every directory again.
-    pub choice: Option<Arc<Choice>>,
+    pub series: Option<Arc<OpenedSeries>>,
     arrangement: Arrangement,
     time: usize,
-    pages: NamedPages,
+    /// In the order of their numbers.
+    pages: Box<[NamedPage]>,
+    /// The index of the page that is the hardest for a device to decode, and so decides for all.
+    hardest: usize,
 }
 
 impl Stack {
@@ -35,59 +40,60 @@ impl Stack {
         format: &'static str,
         arrangement: Arrangement,
         time: usize,
-        pages: NamedPages,
-    ) -> Result<Self, String> {
-        let (first_name, first) = pages.values().next().expect("an arrangement has a page");
+        mut pages: Vec<NamedPage>,
+    ) -> Result<Self> {
+        pages.sort_by_key(|page| page.number);
+        let NamedPage { name: first_name, page: first, .. } = &pages[0];
         let grid = first.grid;
-        if let Some((name, page)) = pages.values().find(|(_, page)| page.grid != grid) {
-            return Err(format!(
+        if let Some(NamedPage { name, page, .. }) = pages.iter().find(|it| it.page.grid != grid) {
+            return Err(Error::unsupported(format!(
                 "{name} does not stack with {first_name}: it is {}, not {grid}",
                 page.grid
-            ));
+            )));
         }
         let [time_points, shape @ ..] = arrangement.shape();
-        check_lengths(&shape.map(|length| length as u64))?;
         let (axes, chunk_shape) = (arrangement.axes, arrangement.chunk_shape(&grid));
         let info = ArrayInfo {
             codecs: first.codecs.iter().map(|codec| codec.name().into()).collect(),
             time_points,
-            ..ArrayInfo::new(location.to_string(), format, axes, shape, chunk_shape, grid.data_type)
+            ..ArrayInfo::new(location, format, axes, shape, chunk_shape, grid.data_type)
         };
-        Ok(Self { info, mask: None, choice: None, arrangement, time, pages })
+        let hardness = |codecs: &Codecs| (DeviceCodecs::of(codecs).is_err(), codecs.len());
+        let hardest = pages.iter().position_max_by_key(|it| hardness(&it.page.codecs)).unwrap_or(0);
+        Ok(Self { info, mask: None, series: None, arrangement, time, pages: pages.into(), hardest })
     }
 
     /// The page of a chunk, its tile there, and the voxels of that tile before its first.
-    fn locate(&self, index: ChunkIndex) -> (&(String, Page), [usize; 3], usize) {
+    fn locate(&self, index: ChunkIndex) -> (&NamedPage, [usize; 3], usize) {
         let [c, z, y, x] = from_fn(|axis| index[axis] as usize * self.info.chunk_shape[axis]);
         let [page, plane, row, column, sample] = self.arrangement.address([self.time, c, z, y, x]);
-        let named = &self.pages[&page];
-        let ([height, width], samples) = (named.1.grid.tile_shape, named.1.grid.samples_per_tile);
+        let named = &self.pages[self.pages.partition_point(|it| it.number < page)];
+        let ([height, width], samples) =
+            (named.page.grid.tile_shape, named.page.grid.samples_per_tile);
         let before = (row % height * width + column % width) * samples + sample;
         (named, [plane, row / height, column / width], before)
     }
 }
 
+#[async_trait]
 impl Source for Stack {
     fn info(&self) -> &ArrayInfo {
         &self.info
     }
 
-    fn fetch(&self, index: ChunkIndex) -> BoxFuture<'_, Result<Option<Encoded>, String>> {
-        let ((_, page), tile, before) = self.locate(index);
+    async fn fetch(&self, index: ChunkIndex, _: Indices<'_>) -> Result<Option<EncodedChunk>> {
+        let (NamedPage { page, .. }, tile, before) = self.locate(index);
         let skip = before * self.info.data_type.size();
-        Box::pin(page.fetch(tile, skip, self.arrangement.strides(&page.grid)))
+        page.fetch(&self.info, tile, skip, self.arrangement.strides(&page.grid)).await
     }
 
-    fn encoding(&self) -> Option<(&[Codec], usize)> {
-        // Pages may differ, and one without a kernel decides for all.
-        let pages = self.pages.values().map(|(_, page)| page);
-        let page =
-            pages.max_by_key(|page| (Packing::of(&page.codecs).is_err(), page.codecs.len()))?;
+    fn encoding(&self) -> Option<(&Codecs, usize)> {
+        let page = &self.pages[self.hardest].page;
         Some((&page.codecs, page.grid.row_bytes().saturating_mul(page.grid.tile_shape[0])))
     }
 
     fn chunk_name(&self, index: ChunkIndex) -> String {
-        let ((name, page), tile, _) = self.locate(index);
+        let (NamedPage { name, page, .. }, tile, _) = self.locate(index);
         format!("{} of {name}", page.tile_number(tile))
     }
 
@@ -95,7 +101,7 @@ impl Source for Stack {
         self.mask.clone()
     }
 
-    fn at_time(&self, time: usize) -> Option<Opened> {
-        self.choice.as_ref().map(|choice| choice.reopen(time))
+    fn at_time(&self, time: usize) -> Option<Result<Arc<dyn Source>>> {
+        self.series.as_ref().map(|series| series.reopen(time))
     }
 }

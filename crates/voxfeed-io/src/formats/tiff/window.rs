@@ -5,7 +5,10 @@ use std::{
 
 use bytes::Bytes;
 
-use crate::store::{Location, Span};
+use crate::{
+    Result,
+    store::{Location, Span},
+};
 
 const LOCAL_WINDOW_BYTES: usize = 4 << 10;
 const REMOTE_WINDOW_BYTES: usize = 16 << 10;
@@ -25,11 +28,9 @@ impl Windows {
     }
 
     /// Some bytes from the position on, unless the file has ended.
-    fn ahead(&mut self) -> Result<Bytes, String> {
-        let mut len = match self.location {
-            Location::Local(_) => LOCAL_WINDOW_BYTES,
-            Location::Remote(..) => REMOTE_WINDOW_BYTES,
-        };
+    fn ahead(&mut self) -> Result<Bytes> {
+        let mut len =
+            if self.location.is_remote() { REMOTE_WINDOW_BYTES } else { LOCAL_WINDOW_BYTES };
         if let Some((start, window)) = self.windows.range(..=self.position).next_back() {
             let offset = (self.position - start) as usize;
             if offset < window.len() {
@@ -41,7 +42,7 @@ impl Windows {
             }
         }
         let span = Span::Range(self.position..self.position.saturating_add(len as u64));
-        let window = self.location.read_existing(span)?;
+        let window = self.location.read_existing(span)?.bytes;
         self.windows.insert(self.position, window.clone());
         Ok(window)
     }

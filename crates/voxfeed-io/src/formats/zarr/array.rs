@@ -1,58 +1,58 @@
 //! One Zarr array. zarrs checks the metadata, reads the fill value and names the chunks.
 
 use std::{
-    iter,
+    io, iter,
     path::Path,
     sync::{Arc, OnceLock},
 };
 
-use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use walkdir::WalkDir;
-use zarrs::array::Array;
+use zarrs::array::{Array, ChunkKeyEncoding};
 
-use super::{OmeImage, attributes, codecs::Encoding, shards::Shards};
+use super::{attributes, codecs::Encoding, shards::Shards};
 use crate::{
-    ArrayInfo, Block, DataType, Error, OpenOptions,
-    axes::{StoredAxes, strides},
-    codec::{Codec, Compression, Encoded},
-    note::{self, Note},
-    source::{ChunkIndex, Listing, MAX_CHUNK_BYTES, Source},
-    store::{Location, Span, Stored},
+    ArrayInfo, Block, DataType, Error, ErrorKind, OpenOptions, Result,
+    array::{
+        axes::{StoredAxes, strides},
+        extra_metadata::{self, ExtraMetadata},
+    },
+    codec::{Codecs, Compression},
+    limits::MAX_CHUNK_BYTES,
+    source::{ChunkIndex, ChunkLayout, EncodedChunk, Indices, Source, async_trait},
+    store::{Location, Span, StoredBytes},
 };
 
 pub(super) struct ZarrArray {
     pub info: ArrayInfo,
     pub stored: StoredAxes,
-    pub note: Note,
-    pub ome: Option<OmeImage>,
     root: Location,
     /// Whether keys have slashes for the dots that zarrs gives them. If the metadata does not say, the first chunk shows it.
     is_nested: OnceLock<bool>,
     metadata_file: Location,
-    array: Array<()>,
+    keys: ChunkKeyEncoding,
+    /// The CZYX shape of what one file holds: a chunk or a shard.
+    file_shape: [usize; 4],
     shards: Option<Shards>,
     /// The index, along the time axis, of the chunks that hold the chosen time point.
     time_chunk: u64,
-    codecs: Arc<[Codec]>,
+    codecs: Codecs,
     chunk_bytes: usize,
-    skip: usize,
-    strides: [usize; 4],
-    big_endian: bool,
+    layout: ChunkLayout,
 }
 
 impl ZarrArray {
-    /// `axis_names` override those in the array's own metadata.
+    /// `axis_names` override those in the array's own metadata. The extra metadata is returned for OME-Zarr to use.
     pub fn new(
         root: &Location,
         metadata_file: Location,
         metadata: Value,
         axis_names: Option<&Value>,
         options: &OpenOptions,
-    ) -> Result<Self, String> {
+    ) -> Result<(Self, ExtraMetadata)> {
         let version = &metadata["zarr_format"];
         if version != 2 && version != 3 {
-            return Err(format!("the zarr_format {version} is not supported"));
+            return Err(Error::unsupported(format!("the zarr_format {version} is not supported")));
         }
         let is_v2 = version == 2;
         let type_name = metadata[if is_v2 { "dtype" } else { "data_type" }].to_string();
@@ -71,7 +71,7 @@ impl ZarrArray {
         } else {
             Encoding::of_v3(&metadata["codecs"], rank)
         }?;
-        let cell = array.chunk_shape(&vec![0; rank]).map_err(|error| error.to_string())?;
+        let cell = array.chunk_shape(&vec![0; rank]).map_err(unusable)?;
         let cell: Vec<u64> = cell.iter().map(|length| length.get()).collect();
         let shards = encoding.sharding.map(|sharding| Shards::new(sharding, &cell)).transpose()?;
         let chunk_shape = shards.as_ref().map_or(&cell[..], Shards::chunk_shape);
@@ -79,7 +79,9 @@ impl ZarrArray {
             .iter()
             .fold(data_type.size(), |bytes, &length| bytes.saturating_mul(length as usize));
         if chunk_bytes > MAX_CHUNK_BYTES {
-            return Err(format!("a chunk of {chunk_shape:?} is larger than the limit of 2 GiB"));
+            return Err(Error::over_limit(format!(
+                "a chunk of {chunk_shape:?} is larger than the limit of 2 GiB"
+            )));
         }
 
         let format = if is_v2 { "Zarr v2" } else { "Zarr v3" };
@@ -88,7 +90,7 @@ impl ZarrArray {
             codecs: encoding.names,
             time_points: stored.time_axis.map_or(1, |axis| array.shape()[axis] as usize),
             ..ArrayInfo::new(
-                root.to_string(),
+                root,
                 format,
                 stored.axes,
                 stored.lengths(array.shape())?,
@@ -97,31 +99,34 @@ impl ZarrArray {
             )
         };
         attributes::read(&metadata, &mut info)?;
-        let note = Note::from_json(&metadata["attributes"][note::KEY])?;
-        note.give_place(&mut info);
-        note.describe_channels(&mut info);
+        let extra = ExtraMetadata::from_json(&metadata["attributes"][extra_metadata::KEY])?;
+        extra.give_place(&mut info);
+        extra.describe_channels(&mut info);
         let may_be_nested = is_v2 && metadata["dimension_separator"].is_null();
         let strides = strides(chunk_shape, &encoding.order);
         let time = options.time_of(info.time_points)?;
         let (times_per_chunk, time_stride) =
             stored.time_axis.map_or((1, 0), |axis| (chunk_shape[axis] as usize, strides[axis]));
-        Ok(Self {
+        let layout = ChunkLayout {
+            skip: time % times_per_chunk * time_stride * data_type.size(),
+            strides: stored.to_czyx(&strides, 0),
+            big_endian: encoding.big_endian,
+        };
+        let array = Self {
             info,
-            note,
-            ome: None,
             root: root.clone(),
             is_nested: if may_be_nested { OnceLock::new() } else { false.into() },
             metadata_file,
-            array,
+            keys: array.chunk_key_encoding().clone(),
+            file_shape: stored.to_czyx(&cell, 1).map(|length| length as usize),
             shards,
             time_chunk: (time / times_per_chunk) as u64,
             codecs: encoding.codecs,
             chunk_bytes,
-            skip: time % times_per_chunk * time_stride * data_type.size(),
-            strides: stored.to_czyx(&strides, 0),
-            big_endian: encoding.big_endian,
+            layout,
             stored,
-        })
+        };
+        Ok((array, extra))
     }
 
     /// The block that the file at the relative `path` holds, if it is a chunk or shard of ours.
@@ -132,9 +137,7 @@ impl ZarrArray {
         if cell.len() != self.stored.rank() {
             return None;
         }
-        let shape = self.array.chunk_shape(&vec![0; cell.len()]).ok()?;
-        let shape: Vec<_> = shape.iter().map(|length| length.get() as usize).collect();
-        let block = Block::cell(self.stored.to_czyx(&cell, 0), self.stored.to_czyx(&shape, 1));
+        let block = Block::cell(self.stored.to_czyx(&cell, 0), self.file_shape);
         // This also turns away the files of other time points.
         let first = block.cells(self.info.chunk_shape).next()?;
         self.spellings(self.locate(first).0)
@@ -152,14 +155,14 @@ impl ZarrArray {
     }
 
     /// Uploaders label a gzip codec's chunks with `Content-Encoding: gzip`, which the store has then undone.
-    fn was_unpacked_on_the_way(&self, chunk: &Stored) -> bool {
-        *self.codecs == [Codec::Compression(Compression::Gzip)]
-            && chunk.downloaded().is_some_and(|bytes| {
+    fn was_unpacked_on_the_way(&self, chunk: &StoredBytes) -> bool {
+        matches!(&self.codecs[..], [only] if only.downcast() == Some(&Compression::Gzip))
+            && chunk.in_memory().is_some_and(|bytes| {
                 bytes.len() == self.chunk_bytes && !bytes.starts_with(&[0x1f, 0x8b, 8])
             })
     }
 
-    async fn fetch_file(&self, key: String) -> Result<Option<Stored>, String> {
+    async fn fetch_file(&self, key: String) -> Result<Option<StoredBytes>> {
         for (key, is_nested) in self.spellings(key) {
             if let Some(bytes) = self.root.join(&key).fetch(Span::Whole).await? {
                 self.is_nested.get_or_init(|| is_nested);
@@ -174,12 +177,12 @@ impl ZarrArray {
         let chunk = self.stored.to_stored(index, self.time_chunk);
         let (cell, number) =
             self.shards.as_ref().map_or_else(|| (chunk.clone(), 0), |shards| shards.locate(&chunk));
-        (self.array.chunk_key(&cell).to_string(), number)
+        (self.keys.encode(&cell).to_string(), number)
     }
 }
 
 /// zarrs is shown no codecs: we decode, with bounds on every size and with codecs that it lacks.
-fn describe(mut metadata: Value, data_type: DataType, is_v2: bool) -> Result<Array<()>, String> {
+fn describe(mut metadata: Value, data_type: DataType, is_v2: bool) -> Result<Array<()>> {
     // zarrs is stricter than zarr-python with these three.
     if let Some(fill) = metadata["fill_value"].as_f64().filter(|_| metadata["fill_value"].is_f64())
         && !data_type.is_float()
@@ -198,62 +201,56 @@ fn describe(mut metadata: Value, data_type: DataType, is_v2: bool) -> Result<Arr
     } else {
         let grid = &metadata["chunk_grid"]["name"];
         if grid != "regular" {
-            return Err(format!("the chunk grid {grid} is not supported"));
+            return Err(Error::unsupported(format!("the chunk grid {grid} is not supported")));
         }
         metadata["codecs"] = json!([{ "name": "bytes", "configuration": { "endian": "little" } }]);
     }
-    let unusable = |error: &dyn std::error::Error| format!("cannot use its Zarr metadata: {error}");
     let text = metadata.to_string();
     let metadata = match is_v2 {
         true => serde_json::from_str(&text).map(zarrs::array::ArrayMetadata::V2),
         false => serde_json::from_str(&text).map(zarrs::array::ArrayMetadata::V3),
     };
-    Array::new_with_metadata(Arc::new(()), "/", metadata.map_err(|error| unusable(&error))?)
-        .map_err(|error| unusable(&error))
+    Array::new_with_metadata(Arc::new(()), "/", metadata.map_err(unusable)?).map_err(unusable)
 }
 
+fn unusable(error: impl std::error::Error + Send + Sync + 'static) -> Error {
+    Error::caused_by(ErrorKind::Corrupt, error).context("cannot use its Zarr metadata")
+}
+
+#[async_trait]
 impl Source for ZarrArray {
     fn info(&self) -> &ArrayInfo {
         &self.info
     }
 
-    fn fetch(&self, index: ChunkIndex) -> BoxFuture<'_, Result<Option<Encoded>, String>> {
-        Box::pin(async move {
-            let (key, number) = self.locate(index);
-            let bytes = match &self.shards {
-                Some(shards) => shards.fetch(&self.root, &key, number).await?,
-                None => self.fetch_file(key).await?,
-            };
-            if bytes.is_none() && self.metadata_file.has_vanished() {
-                return Err("the whole array has disappeared".into());
-            }
-            let Self { chunk_bytes, skip, strides, big_endian, .. } = *self;
-            let is_unpacked =
-                bytes.as_ref().is_some_and(|bytes| self.was_unpacked_on_the_way(bytes));
-            let codecs = if is_unpacked { [].into() } else { Arc::clone(&self.codecs) };
-            let decoded_len = chunk_bytes..=chunk_bytes;
-            Ok(bytes.map(|bytes| Encoded {
-                bytes,
-                codecs,
-                decoded_len,
-                skip,
-                strides,
-                big_endian,
-                marking: None,
-            }))
-        })
+    async fn fetch(&self, index: ChunkIndex, indices: Indices<'_>) -> Result<Option<EncodedChunk>> {
+        let (key, number) = self.locate(index);
+        let bytes = match &self.shards {
+            Some(shards) => shards.fetch(&self.root, &key, number, indices).await?,
+            None => self.fetch_file(key).await?,
+        };
+        if bytes.is_none() && self.metadata_file.has_vanished() {
+            return Err(Error::not_found("the whole array has disappeared"));
+        }
+        Ok(bytes.map(|bytes| {
+            let is_unpacked = self.was_unpacked_on_the_way(&bytes);
+            EncodedChunk::new(bytes, &self.info)
+                .codecs(if is_unpacked { Codecs::default() } else { self.codecs.clone() })
+                .decoded_len(self.chunk_bytes..=self.chunk_bytes)
+                .layout(self.layout)
+        }))
     }
 
-    fn encoding(&self) -> Option<(&[Codec], usize)> {
+    fn encoding(&self) -> Option<(&Codecs, usize)> {
         Some((&self.codecs, self.chunk_bytes))
     }
 
-    fn listing(&self) -> Option<Listing<'_>> {
-        let Location::Local(root) = &self.root else { return None };
+    fn stored_blocks(&self) -> Option<Box<dyn Iterator<Item = Result<Block>> + '_>> {
+        let root = self.root.as_path()?;
         let files = WalkDir::new(root).follow_links(true).into_iter();
         Some(Box::new(files.filter_map(move |file| match file {
             Ok(file) => self.block_in(file.path().strip_prefix(root).ok()?).map(Ok),
-            Err(error) => Some(Err(Error::invalid(&self.root, error))),
+            Err(error) => Some(Err(io::Error::from(error).into())),
         })))
     }
 
@@ -262,10 +259,6 @@ impl Source for ZarrArray {
             (key, number) if self.shards.is_some() => format!("{number} of shard {key}"),
             (key, _) => self.spellings(key).next().expect("a key has a spelling").0,
         }
-    }
-
-    fn ome(&self) -> Option<&OmeImage> {
-        self.ome.as_ref()
     }
 
     fn files(&self) -> Option<Box<dyn Iterator<Item = Location> + Send + '_>> {

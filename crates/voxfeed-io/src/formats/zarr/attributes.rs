@@ -3,14 +3,14 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use crate::{ArrayInfo, DataType, Scaling};
+use crate::{ArrayInfo, DataType, Error, Result, Scaling};
 
 pub(crate) const NODATA: &str = "_FillValue";
 pub(crate) const SCALE: &str = "scale_factor";
 pub(crate) const OFFSET: &str = "add_offset";
 
 /// `metadata` is the whole array's, with its attributes.
-pub(super) fn read(metadata: &Value, info: &mut ArrayInfo) -> Result<(), String> {
+pub(super) fn read(metadata: &Value, info: &mut ArrayInfo) -> Result<()> {
     // netCDF has no scalars, so converters leave lists of one number.
     let attribute = |name: &str| match &metadata["attributes"][name] {
         Value::Array(list) if list.len() == 1 => &list[0],
@@ -18,7 +18,9 @@ pub(super) fn read(metadata: &Value, info: &mut ArrayInfo) -> Result<(), String>
     };
     let number = |name, default| match attribute(name) {
         Value::Null => Ok(default),
-        value => value.as_f64().ok_or(format!("its {name} is {value}, not a number")),
+        value => value
+            .as_f64()
+            .ok_or_else(|| Error::corrupt(format!("its {name} is {value}, not a number"))),
     };
     info.scaling = Scaling::new(number(SCALE, 1.0)?, number(OFFSET, 0.0)?)?;
 

@@ -4,19 +4,15 @@ use std::array::from_fn;
 
 use serde_json::Value;
 
-use crate::{Placement, axes::StoredAxes};
+use crate::{Error, Placement, Result, array::axes::StoredAxes};
 
 /// The place of level `number` of `image`, as its metadata states it.
-pub(super) fn stated(
-    image: &Value,
-    number: usize,
-    stored: &StoredAxes,
-) -> Result<Placement, String> {
+pub(super) fn stated(image: &Value, number: usize, stored: &StoredAxes) -> Result<Placement> {
     let level = &image["datasets"][number];
     if number > 0 && !has(level, "scale") {
-        return Err(format!(
+        return Err(Error::unsupported(format!(
             "level {number} states no scale; OME-Zarr before 0.4 is not supported"
-        ));
+        )));
     }
     placement([level, image], stored)
 }
@@ -45,20 +41,20 @@ pub(super) fn check_shape(
     step: [f64; 3],
     shape: [usize; 3],
     finest: [usize; 3],
-) -> Result<(), String> {
+) -> Result<()> {
     for axis in 0..3 {
         let expected = finest[axis] as f64 / step[axis].abs();
         // Each halving rounds the shape, and metadata rounds the scale.
         let slack = if step[axis] == 1.0 { 1.0 } else { 2.0 + 0.02 * expected };
         if (shape[axis] as f64 - expected).abs() >= slack {
-            return Err(format!(
+            return Err(Error::corrupt(format!(
                 "the scale of level {number} contradicts its shape along the {} axis: it has {} voxels where \
                  level 0 has {}, but says that they are {} times as long",
                 ["z", "y", "x"][axis],
                 shape[axis],
                 finest[axis],
                 step[axis]
-            ));
+            )));
         }
     }
     Ok(())
@@ -79,10 +75,11 @@ fn transformations(owner: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// Applies the transformations of a level, and then those of its image.
-fn placement(owners: [&Value; 2], stored: &StoredAxes) -> Result<Placement, String> {
+fn placement(owners: [&Value; 2], stored: &StoredAxes) -> Result<Placement> {
     let mut placement = Placement::IDENTITY;
     for step in owners.into_iter().flat_map(transformations) {
-        let unsupported = || format!("the coordinate transformation {step} is not supported");
+        let unsupported =
+            || Error::unsupported(format!("the coordinate transformation {step} is not supported"));
         let vector = |kind: &str, missing: f64| {
             let values: Vec<f64> = serde_json::from_value(step[kind].clone()).ok()?;
             let [_, zyx @ ..] = stored.to_czyx(&values, missing);

@@ -13,9 +13,9 @@ use serde_json::Value;
 
 pub(crate) use self::ome::OmeImage;
 use crate::{
-    OpenOptions, json,
+    Error, ErrorKind, OpenOptions, Result, json,
     source::Source,
-    store::{Failure, Location, Span},
+    store::{Location, Span},
 };
 
 enum Node {
@@ -26,14 +26,11 @@ enum Node {
 }
 
 /// `None` if there is no Zarr metadata at `location`.
-pub(super) fn open(
-    location: &Location,
-    options: &OpenOptions,
-) -> Result<Option<Arc<dyn Source>>, String> {
+pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Option<Arc<dyn Source>>> {
     let array = match read_node(location)? {
         None => return Ok(None),
         Some(Node::Array(file, metadata)) => {
-            array::ZarrArray::new(location, file, metadata, None, options)?
+            array::ZarrArray::new(location, file, metadata, None, options)?.0
         }
         Some(Node::Group(attributes)) => ome::open(location, attributes, options)?,
     };
@@ -42,11 +39,11 @@ pub(super) fn open(
 
 /// Whether `folder` is a Zarr array, and so holds nothing but that array.
 pub(crate) fn is_array(folder: &Path) -> bool {
-    matches!(read_node(&Location::Local(folder.into())), Ok(Some(Node::Array(..))))
+    matches!(read_node(&Location::local(folder)), Ok(Some(Node::Array(..))))
 }
 
 /// The attributes of the group at `location`, where OME keeps its own, or `null` if there is no group.
-fn read_group(location: &Location) -> Result<Value, String> {
+fn read_group(location: &Location) -> Result<Value> {
     Ok(match read_node(location)? {
         Some(Node::Group(attributes)) => ome_part(attributes),
         _ => Value::Null,
@@ -58,25 +55,26 @@ fn ome_part(mut attributes: Value) -> Value {
     attributes.get_mut("ome").map(Value::take).unwrap_or(attributes)
 }
 
-fn read_node(location: &Location) -> Result<Option<Node>, String> {
+fn read_node(location: &Location) -> Result<Option<Node>> {
     // A bucket that cannot be listed answers 403 for the version that is not there, so that
     // error only counts if no other file is found.
     let mut forbidden = None;
     let mut read = |name: &str| match location.join(name).read(Span::Whole) {
         Ok(None) => Ok(None),
-        Ok(Some(text)) => json::parse(&text)
-            .map(Some)
-            .map_err(|error| format!("its Zarr metadata in {name} is not valid: {error}")),
-        Err(error @ Failure::Forbidden) => {
-            forbidden.get_or_insert(format!("{name}: {error}"));
+        Ok(Some(text)) => json::parse(&text.bytes).map(Some).map_err(|error| {
+            Error::caused_by(ErrorKind::Corrupt, error)
+                .context(format!("its Zarr metadata in {name} is not valid"))
+        }),
+        Err(error) if error.kind() == ErrorKind::Forbidden && location.is_remote() => {
+            forbidden.get_or_insert(error.context(name));
             Ok(None)
         }
-        Err(error) => Err(format!("{name}: {error}")),
+        Err(error) => Err(error.context(name)),
     };
 
     if let Some(mut node) = read("zarr.json")? {
         if !node.is_object() {
-            return Err("its Zarr metadata in zarr.json is not an object".into());
+            return Err(Error::corrupt("its Zarr metadata in zarr.json is not an object"));
         }
         return Ok(Some(match node["node_type"] == "group" {
             true => Node::Group(node["attributes"].take()),
@@ -88,7 +86,9 @@ fn read_node(location: &Location) -> Result<Option<Node>, String> {
             array.extend(attributes.map(|attributes| ("attributes".into(), attributes)));
             Node::Array(location.join(".zarray"), array.into())
         }
-        (Some(_), _) => return Err("its Zarr metadata in .zarray is not an object".into()),
+        (Some(_), _) => {
+            return Err(Error::corrupt("its Zarr metadata in .zarray is not an object"));
+        }
         (None, Some(attributes)) => Node::Group(attributes),
         (None, None) if read(".zgroup")?.is_some() => Node::Group(Value::Null),
         (None, None) => return forbidden.map_or(Ok(None), Err),

@@ -5,7 +5,10 @@ use std::{array::from_fn, sync::Arc};
 use serde_json::{Value, json};
 
 use super::{Node, array::ZarrArray, levels, ome_part, read_group, read_node};
-use crate::{ArrayInfo, OpenOptions, Placement, note::Place, store::Location, unit_ratio};
+use crate::{
+    ArrayInfo, Error, OpenOptions, Placement, Result, StatedPlacement,
+    array::extra_metadata::StoredPlacement, store::Location, unit_ratio,
+};
 
 /// More series than a slide scanner writes. Where none are listed, each costs a look.
 const MAX_SERIES: usize = 10_000;
@@ -13,17 +16,26 @@ const MAX_SERIES: usize = 10_000;
 /// What an image has besides its voxels.
 pub(crate) struct OmeImage {
     pub group: Location,
-    /// Those that OME defines.
+    /// The attributes that OME defines.
     pub attributes: Value,
 }
 
 impl OmeImage {
+    /// Reads the image that `info` is a level of, if it is one. A volume does not keep the attributes, which are large.
+    pub fn of(info: &ArrayInfo) -> Result<Option<Self>> {
+        let Some(group) = info.ome_group.clone() else { return Ok(None) };
+        let attributes = read_group(&group).map_err(|error| error.at(&group))?;
+        Ok(Some(Self { group, attributes }))
+    }
+
     /// The names of its label images. One that is listed and absent, as in a partial copy, is left out with a warning.
-    pub fn labels(&self) -> Result<Vec<String>, String> {
+    pub fn labels(&self) -> Result<Vec<String>> {
         let (folder, mut present) = (self.group.join("labels"), Vec::new());
         for name in names(&read_group(&folder)?["labels"]) {
             if name.split('/').any(|part| ["", ".", ".."].contains(&part)) {
-                return Err(format!("the name `{name}` is no path within the image"));
+                return Err(Error::corrupt(format!(
+                    "the name `{name}` is no path within the image"
+                )));
             }
             match read_group(&folder.join(&name))? {
                 Value::Null => tracing::warn!("{folder}: `{name}` is listed, but does not exist"),
@@ -34,7 +46,7 @@ impl OmeImage {
     }
 
     /// An image of labels says so itself, or is listed by the folder that holds it.
-    fn is_labels(&self) -> Result<bool, String> {
+    fn is_labels(&self) -> Result<bool> {
         let method = &self.attributes["multiscales"][0];
         let is_our_mode = method["metadata"]["method"] == "voxfeed" && method["type"] == "mode";
         if self.attributes.get("image-label").is_some() || is_our_mode {
@@ -56,7 +68,7 @@ pub(super) fn open(
     group: &Location,
     attributes: Value,
     options: &OpenOptions,
-) -> Result<ZarrArray, String> {
+) -> Result<ZarrArray> {
     let attributes = ome_part(attributes);
     let is_collection = attributes.get("bioformats2raw.layout").is_some()
         && ["multiscales", "plate"].iter().all(|key| attributes.get(key).is_none());
@@ -78,22 +90,25 @@ pub(super) fn open(
     Ok(array)
 }
 
-fn open_image(ome: OmeImage, options: &OpenOptions) -> Result<ZarrArray, String> {
+fn open_image(ome: OmeImage, options: &OpenOptions) -> Result<ZarrArray> {
     let image = &ome.attributes["multiscales"][0];
     let Some(datasets) = image["datasets"].as_array().filter(|levels| !levels.is_empty()) else {
-        return Err(
-            "this is a Zarr group without OME multiscales; name an array or an image in it".into(),
-        );
+        return Err(Error::invalid_input(
+            "this is a Zarr group without OME multiscales; name an array or an image in it",
+        ));
     };
     let path_of = |number: usize| {
-        let path =
-            datasets[number]["path"].as_str().ok_or(format!("level {number} has no path"))?;
-        Ok::<_, String>(ome.group.join(path))
+        let path = datasets[number]["path"]
+            .as_str()
+            .ok_or_else(|| Error::corrupt(format!("level {number} has no path")))?;
+        Ok::<_, Error>(ome.group.join(path))
     };
     let number = options.level_of(datasets.len())?;
     let root = path_of(number)?;
     let Some(Node::Array(file, metadata)) = read_node(&root)? else {
-        return Err(format!("level {number} is listed, but there is no array at {root}"));
+        return Err(Error::not_found(format!(
+            "level {number} is listed, but there is no array at {root}"
+        )));
     };
 
     let axes = image["axes"].as_array().map_or(&[][..], Vec::as_slice);
@@ -103,7 +118,7 @@ fn open_image(ome: OmeImage, options: &OpenOptions) -> Result<ZarrArray, String>
         ([], _) => None,
         _ => Some(axes.iter().map(axis_name).collect()),
     };
-    let mut array = ZarrArray::new(&root, file, metadata, names.as_ref(), options)?;
+    let (mut array, extra) = ZarrArray::new(&root, file, metadata, names.as_ref(), options)?;
 
     // A partial copy may lack level 0.
     let finest_shape = match if number > 0 { read_node(&path_of(0)?)? } else { None } {
@@ -135,24 +150,29 @@ fn open_image(ome: OmeImage, options: &OpenOptions) -> Result<ZarrArray, String>
         .map(|own| own.zip(unit).and_then(|(own, unit)| unit_ratio(own, unit)).unwrap_or(1.0));
     let in_unit = |place| Placement::upright(ratios, [0.0; 3]).of_frame(place);
     info.in_level_0 = this.relative_to(finest);
-    info.as_stated = is_centred.then(|| Box::new([stated.relative_to(finest), in_unit(stated)]));
-    // OME-Zarr cannot turn an array, so only our note has the place of a turned one.
-    if array.note.place.as_ref().map(Place::placement).is_none_or(|place| place.is_upright()) {
+    info.stated = is_centred.then(|| {
+        Box::new(StatedPlacement {
+            in_level_0: stated.relative_to(finest),
+            in_space: in_unit(stated),
+        })
+    });
+    // OME-Zarr cannot turn an array, so only our extra metadata has the place of a turned one.
+    if extra.place.as_ref().map(StoredPlacement::placement).is_none_or(|place| place.is_upright()) {
         (info.in_space, info.unit, info.geotransform) =
             (Some(in_unit(this)), unit.map(Into::into), None);
         info.unknown_sides = from_fn(|axis| info.unknown_sides[axis] && own_units[axis].is_none());
-        array.note.geo_keys.iter().for_each(|keys| info.locate_on_map(Arc::new(keys.clone())));
+        extra.geo_keys.iter().for_each(|keys| info.locate_on_map(Arc::new(keys.clone())));
     }
     let time_axis = array.stored.time_axis;
     info.time_step = time_axis
         .map(|axis| (levels::time_step(image, axis), units[axis].unwrap_or_default().into()));
     info.levels = datasets.len();
     describe(info, &ome)?;
-    array.ome = Some(ome);
+    info.ome_group = Some(ome.group);
     Ok(array)
 }
 
-fn describe(info: &mut ArrayInfo, ome: &OmeImage) -> Result<(), String> {
+fn describe(info: &mut ArrayInfo, ome: &OmeImage) -> Result<()> {
     info.format =
         if info.format == "Zarr v2" { "OME-Zarr (Zarr v2)" } else { "OME-Zarr (Zarr v3)" };
     info.is_labels |= !info.data_type.is_float() && ome.is_labels()?;

@@ -10,11 +10,11 @@ use tiff::{
     tags::{ResolutionUnit, Tag},
 };
 
-use super::Layout;
+use super::ArraySpec;
 use crate::{
     Axes, DataType,
-    note::{self, Note, Place},
-    place::unit_of_length,
+    array::extra_metadata::{self, ExtraMetadata, StoredPlacement},
+    array::unit_of_length,
 };
 
 pub(super) struct Description {
@@ -26,32 +26,31 @@ pub(super) struct Description {
 }
 
 /// Whether the array has something that ImageJ can show, and that needs its description.
-pub(super) fn suits_imagej(layout: &Layout) -> bool {
-    let has_news = sized_place(layout).is_some() || is_calibrated(layout) || layout.time_points > 1;
-    has_news && layout.note.geo_keys.is_none() && !layout.has_mask
+pub(super) fn suits_imagej(spec: &ArraySpec) -> bool {
+    let has_news = sized_place(spec).is_some() || is_calibrated(spec) || spec.time_points > 1;
+    has_news && spec.extra.geo_keys.is_none() && !spec.has_mask
 }
 
-/// Its place, unless it is a map or its voxels are cubes without a unit.
-fn sized_place(layout: &Layout) -> Option<&Place> {
-    let place = layout.note.place.as_ref().filter(|_| layout.note.geo_keys.is_none())?;
+/// The array's place, unless it is a map or its voxels are cubes without a unit.
+fn sized_place(spec: &ArraySpec) -> Option<&StoredPlacement> {
+    let place = spec.extra.place.as_ref().filter(|_| spec.extra.geo_keys.is_none())?;
     let sides = place.placement().step.map(f64::abs);
-    (place.unit.is_some() || !sides[3 - layout.axes.spatial_rank()..].iter().all_equal())
+    (place.unit.is_some() || !sides[3 - spec.axes.spatial_rank()..].iter().all_equal())
         .then_some(place)
 }
 
-fn is_calibrated(layout: &Layout) -> bool {
-    layout.note.scaling.is_some() && matches!(layout.data_type, DataType::U8 | DataType::U16)
+fn is_calibrated(spec: &ArraySpec) -> bool {
+    spec.extra.scaling.is_some() && matches!(spec.data_type, DataType::U8 | DataType::U16)
 }
 
 impl Description {
-    pub fn new(layout: &Layout, is_for_imagej: bool) -> Self {
+    pub fn new(spec: &ArraySpec, is_for_imagej: bool) -> Self {
         // A map's place is in GeoTIFF's tags, where other tools may change it.
-        let is_map = layout.note.geo_keys.is_some();
-        let mut note =
-            if is_map { layout.note.clone().of_frame(None) } else { layout.note.clone() };
-        note.scaled_type = note.scaling.map(|_| layout.data_type.name().into());
+        let is_map = spec.extra.geo_keys.is_some();
+        let mut extra = if is_map { spec.extra.clone().of_frame(None) } else { spec.extra.clone() };
+        extra.scaled_type = extra.scaling.map(|_| spec.data_type.name().into());
 
-        let place = sized_place(layout);
+        let place = sized_place(spec);
         let unit = match place.and_then(|place| unit_of_length(place.unit.as_ref()?)) {
             Some(("inch", _)) => ResolutionUnit::Inch,
             Some(("centimeter", _)) => ResolutionUnit::Centimeter,
@@ -59,16 +58,16 @@ impl Description {
         };
         // ImageJ wants a page for each channel, but other tools look for a photograph's colours in one.
         let is_photograph = unit == ResolutionUnit::Inch
-            || layout.data_type == DataType::U8 && matches!(layout.shape[0], 3 | 4);
-        let share_a_page = layout.axes == Axes::Cyx
-            && (!is_for_imagej || is_photograph && layout.time_points == 1);
-        let samples = if share_a_page { layout.shape[0] } else { 1 };
+            || spec.data_type == DataType::U8 && matches!(spec.shape[0], 3 | 4);
+        let share_a_page =
+            spec.axes == Axes::Cyx && (!is_for_imagej || is_photograph && spec.time_points == 1);
+        let samples = if share_a_page { spec.shape[0] } else { 1 };
         Self {
             samples,
             text: if is_for_imagej {
-                for_imagej(layout, note, samples)
+                for_imagej(spec, extra, samples)
             } else {
-                for_tifffile(layout, &note)
+                for_tifffile(spec, &extra)
             },
             pixel: place.map(|place| ([1, 2].map(|axis| place.placement().step[axis].abs()), unit)),
         }
@@ -87,19 +86,20 @@ impl Description {
     }
 }
 
-fn for_tifffile(layout: &Layout, note: &Note) -> String {
-    let (shape, axes) = (json!(layout.lengths()), axes(layout));
-    let note = note.to_json().map(|note| format!(r#", "{}": {}"#, note::KEY, in_ascii(&note)));
-    format!(r#"{{"shape": {shape}, "axes": "{axes}"{}}}"#, note.unwrap_or_default())
+fn for_tifffile(spec: &ArraySpec, extra: &ExtraMetadata) -> String {
+    let (shape, axes) = (json!(spec.lengths()), axes(spec));
+    let extra = extra
+        .to_json()
+        .map(|extra| format!(r#", "{}": {}"#, extra_metadata::KEY, in_ascii(&extra)));
+    format!(r#"{{"shape": {shape}, "axes": "{axes}"{}}}"#, extra.unwrap_or_default())
 }
 
-fn axes(layout: &Layout) -> String {
-    String::from_iter(layout.letters()).to_uppercase()
+fn axes(spec: &ArraySpec) -> String {
+    String::from_iter(spec.letters()).to_uppercase()
 }
 
-fn for_imagej(layout: &Layout, note: Note, samples: usize) -> String {
-    let (channels, slices, frames) =
-        (layout.shape[0] / samples, layout.shape[1], layout.time_points);
+fn for_imagej(spec: &ArraySpec, extra: ExtraMetadata, samples: usize) -> String {
+    let (channels, slices, frames) = (spec.shape[0] / samples, spec.shape[1], spec.time_points);
     let mut lines = vec!["ImageJ=1.54f".into(), format!("images={}", channels * slices * frames)];
     let counts = [("channels", channels), ("slices", slices), ("frames", frames)];
     lines.extend(
@@ -109,10 +109,10 @@ fn for_imagej(layout: &Layout, note: Note, samples: usize) -> String {
     if channels > 1 {
         lines.push("mode=grayscale".into());
     }
-    if let Some(place) = sized_place(layout) {
+    if let Some(place) = sized_place(spec) {
         let placement = place.placement();
         lines.push(format!("unit={}", unit(place.unit.as_deref())));
-        if layout.axes.spatial_rank() == 3 {
+        if spec.axes.spatial_rank() == 3 {
             lines.push(format!(
                 "spacing={}",
                 if place.unknown_sides[0] { 0.0 } else { placement.step[0].abs() }
@@ -126,19 +126,21 @@ fn for_imagej(layout: &Layout, note: Note, samples: usize) -> String {
             );
         }
     }
-    if let Some((step, unit)) = layout.time_step.as_ref().filter(|_| frames > 1) {
+    if let Some((step, unit)) = spec.time_step.as_ref().filter(|_| frames > 1) {
         lines.push(format!("finterval={step}\ntunit={}", word(unit)));
     }
-    if let Some(scaling) = note.scaling.filter(|_| is_calibrated(layout)) {
+    if let Some(scaling) = extra.scaling.filter(|_| is_calibrated(spec)) {
         lines.push(format!("cf=0\nc0={}\nc1={}\nvunit=value", scaling.offset, scaling.scale));
     }
     // ImageJ drops an axis of length 1.
-    let note = Note { axes: Some(axes(layout)), ..note };
-    lines.extend(note.to_json().map(|note| format!("{}={}", note::KEY, in_ascii(&note))));
+    let extra = ExtraMetadata { axes: Some(axes(spec)), ..extra };
+    lines.extend(
+        extra.to_json().map(|extra| format!("{}={}", extra_metadata::KEY, in_ascii(&extra))),
+    );
     lines.join("\n") + "\n"
 }
 
-/// As ImageJ spells it.
+/// A unit of length as ImageJ spells it.
 fn unit(name: Option<&str>) -> String {
     match name.and_then(unit_of_length) {
         Some(("micrometer", _)) => "um".into(),

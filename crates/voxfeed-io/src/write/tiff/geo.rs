@@ -8,17 +8,17 @@ use tiff::{
     tags::Tag,
 };
 
-use super::Layout;
+use super::ArraySpec;
 use crate::{DataType, Scaling};
 
 const GDAL_METADATA: Tag = Tag::Unknown(42112);
 
 pub(super) fn write<W: Write + Seek, K: TiffKind>(
     tags: &mut DirectoryEncoder<W, K>,
-    layout: &Layout,
+    spec: &ArraySpec,
 ) -> TiffResult<()> {
-    if let Some(nodata) = &layout.nodata {
-        let (data_type, value) = (layout.data_type, layout.data_type.float_of(nodata));
+    if let Some(nodata) = &spec.nodata {
+        let (data_type, value) = (spec.data_type, spec.data_type.float_of(nodata));
         let text = match data_type {
             DataType::U64 => data_type.integer_of(nodata).cast_unsigned().to_string(),
             _ if data_type.is_float() => format!("{value:?}").to_lowercase(),
@@ -26,7 +26,7 @@ pub(super) fn write<W: Write + Seek, K: TiffKind>(
         };
         tags.write_tag(Tag::GdalNodata, text.as_str())?;
     }
-    if let Some(Scaling { scale, offset }) = layout.note.scaling.filter(|_| layout.shape[0] == 1) {
+    if let Some(Scaling { scale, offset }) = spec.extra.scaling.filter(|_| spec.shape[0] == 1) {
         let item = |role: &str, value: f64| {
             format!(
                 r#"<Item name="{}" sample="0" role="{role}">{value:?}</Item>"#,
@@ -37,7 +37,7 @@ pub(super) fn write<W: Write + Seek, K: TiffKind>(
         tags.write_tag(GDAL_METADATA, format!("<GDALMetadata>{items}</GDALMetadata>").as_str())?;
     }
 
-    let Some((place, keys)) = layout.note.place.as_ref().zip(layout.note.geo_keys.as_ref()) else {
+    let Some((place, keys)) = spec.extra.place.as_ref().zip(spec.extra.geo_keys.as_ref()) else {
         return Ok(());
     };
     let [mut x, a, b, mut y, c, d] = place.placement().geotransform();

@@ -15,8 +15,8 @@ use tiff::{
 };
 
 use self::description::{Description, suits_imagej};
-use super::{Layout, Sink, raw::RawFile, unfit};
-use crate::{Axes, Block, DataType, formats::MAX_TIFF_PAGES};
+use super::{ArraySpec, Sink, raw::RawFile};
+use crate::{Axes, Block, DataType, Error, Result, formats::MAX_TIFF_PAGES};
 
 const STRIP_BYTES: usize = 1 << 20;
 /// Room for the tags that only the first directory has, besides its description and a map's keys.
@@ -34,52 +34,52 @@ struct TiffSink {
 }
 
 struct Pages<'a> {
-    layout: &'a Layout,
+    spec: &'a ArraySpec,
     description: Description,
     count: usize,
 }
 
-pub(super) fn create(path: &Path, layout: &Layout) -> io::Result<Box<dyn Sink>> {
-    let ([.., height, width], planes) = (layout.shape, planes(layout));
-    let lengths = layout.lengths();
-    if layout.bytes() == 0 {
-        return Err(unfit(format!("a TIFF cannot hold the empty shape {lengths:?}")));
+pub(super) fn create(path: &Path, spec: &ArraySpec) -> Result<Box<dyn Sink>> {
+    let ([.., height, width], planes) = (spec.shape, planes(spec));
+    let lengths = spec.lengths();
+    if spec.bytes() == 0 {
+        return Err(Error::unsupported(format!("a TIFF cannot hold the empty shape {lengths:?}")));
     }
-    if planes > if layout.axes == Axes::Cyx { u16::MAX.into() } else { MAX_TIFF_PAGES } {
-        return Err(unfit(format!(
+    if planes > if spec.axes == Axes::Cyx { u16::MAX.into() } else { MAX_TIFF_PAGES } {
+        return Err(Error::over_limit(format!(
             "{lengths:?} is past a TIFF's limit of 2^20 pages, or 65,535 channels in 2D"
         )));
     }
     // The place may yet move, so this is room for either kind of description, even in a BigTIFF.
-    let directory = 320 + 16 * height.div_ceil(rows_per_strip(layout));
-    let note = layout.note.to_json().map_or(0, |note| note.to_string().len());
-    let start = (FIRST_TAGS_BYTES + 16 * note + (planes + 1) * directory).next_multiple_of(64);
-    let [channels, slices, ..] = layout.shape;
+    let directory = 320 + 16 * height.div_ceil(rows_per_strip(spec));
+    let extra = spec.extra.to_json().map_or(0, |extra| extra.to_string().len());
+    let start = (FIRST_TAGS_BYTES + 16 * extra + (planes + 1) * directory).next_multiple_of(64);
+    let [channels, slices, ..] = spec.shape;
     let interleaved =
-        Some([channels, slices]).filter(|_| channels > 1 && slices > 1 && suits_imagej(layout));
+        Some([channels, slices]).filter(|_| channels > 1 && slices > 1 && suits_imagej(spec));
     let bounds = match interleaved {
         Some(_) => Block::new([0; 4], [planes / channels, channels, height, width]),
-        None => layout.all_channels(),
+        None => spec.all_channels(),
     };
-    let voxels = RawFile::create(path, start, bounds, layout.data_type.size())?;
+    let voxels = RawFile::create(path, start, bounds, spec.data_type.size())?;
     let mask = || {
-        RawFile::create(path, start + layout.bytes(), Block::new([0; 4], [1, 1, height, width]), 1)
+        RawFile::create(path, start + spec.bytes(), Block::new([0; 4], [1, 1, height, width]), 1)
     };
     Ok(Box::new(TiffSink {
         voxels,
-        mask: layout.has_mask.then(mask).transpose()?,
+        mask: spec.has_mask.then(mask).transpose()?,
         start,
         interleaved,
     }))
 }
 
-fn planes(layout: &Layout) -> usize {
-    layout.all_channels().shape[0].saturating_mul(layout.shape[1])
+fn planes(spec: &ArraySpec) -> usize {
+    spec.all_channels().shape[0].saturating_mul(spec.shape[1])
 }
 
-fn rows_per_strip(layout: &Layout) -> usize {
-    let [.., height, width] = layout.shape;
-    (STRIP_BYTES / (width * layout.data_type.size())).clamp(1, height)
+fn rows_per_strip(spec: &ArraySpec) -> usize {
+    let [.., height, width] = spec.shape;
+    (STRIP_BYTES / (width * spec.data_type.size())).clamp(1, height)
 }
 
 impl Sink for TiffSink {
@@ -104,12 +104,12 @@ impl Sink for TiffSink {
         self.mask.as_mut().map_or(Ok(()), |plane| plane.write(block, mask))
     }
 
-    fn finish(mut self: Box<Self>, layout: &Layout) -> io::Result<()> {
-        let is_hyperstack = layout.shape[0] > 1 && layout.shape[1] > 1;
+    fn finish(mut self: Box<Self>, spec: &ArraySpec) -> io::Result<()> {
+        let is_hyperstack = spec.shape[0] > 1 && spec.shape[1] > 1;
         let for_imagej =
-            if is_hyperstack { self.interleaved.is_some() } else { suits_imagej(layout) };
-        let description = Description::new(layout, for_imagej);
-        let pages = Pages { layout, count: planes(layout) / description.samples, description };
+            if is_hyperstack { self.interleaved.is_some() } else { suits_imagej(spec) };
+        let description = Description::new(spec, for_imagej);
+        let pages = Pages { spec, count: planes(spec) / description.samples, description };
 
         let is_big = u32::try_from(self.voxels.file.metadata()?.len()).is_err();
         self.voxels.file.rewind()?;
@@ -139,7 +139,7 @@ impl Pages<'_> {
             self.describe_strips(
                 &mut tags,
                 self.description.samples,
-                self.layout.data_type,
+                self.spec.data_type,
                 &mut cursor,
             )?;
             tags.write_tag(
@@ -148,7 +148,7 @@ impl Pages<'_> {
             )?;
             if self.description.samples > 1 {
                 let kind = |sample| {
-                    if self.layout.note.alpha == Some(sample) { UNASSOCIATED_ALPHA } else { 0 }
+                    if self.spec.extra.alpha == Some(sample) { UNASSOCIATED_ALPHA } else { 0 }
                 };
                 tags.write_tag(Tag::PlanarConfiguration, PlanarConfiguration::Planar.to_u16())?;
                 tags.write_tag(
@@ -158,11 +158,11 @@ impl Pages<'_> {
             }
             if page == 0 {
                 self.description.write(&mut tags)?;
-                geo::write(&mut tags, self.layout)?;
+                geo::write(&mut tags, self.spec)?;
             }
             tags.finish()?;
         }
-        if self.layout.has_mask {
+        if self.spec.has_mask {
             let mut tags = tiff.image_directory()?;
             self.describe_strips(&mut tags, 1, DataType::U8, &mut cursor)?;
             tags.write_tag(Tag::NewSubfileType, IS_MASK)?;
@@ -183,8 +183,7 @@ impl Pages<'_> {
         data_type: DataType,
         cursor: &mut usize,
     ) -> TiffResult<()> {
-        let ([.., height, width], rows_per_strip) =
-            (self.layout.shape, rows_per_strip(self.layout));
+        let ([.., height, width], rows_per_strip) = (self.spec.shape, rows_per_strip(self.spec));
         let (mut offsets, mut lengths) = (Vec::new(), Vec::new());
         for row in (0..samples).flat_map(|_| (0..height).step_by(rows_per_strip)) {
             let length = rows_per_strip.min(height - row) * width * data_type.size();

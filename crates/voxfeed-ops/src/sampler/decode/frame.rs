@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use voxfeed_io::packed::Frame;
+use voxfeed_io::compressed::DeviceCompression;
 use voxfeed_kernels::decode::{CompressedStream, Method, Shuffle};
 
 /// Stored bytes are cut into streams of this size, so that many teams copy them.
@@ -48,16 +48,20 @@ pub(super) struct Streams {
 
 impl Streams {
     /// Their outputs take at most `room` bytes together.
-    pub fn find(frame: Frame, bytes: &[u8], room: usize) -> Result<Self, Refusal> {
+    pub fn find(
+        compression: DeviceCompression,
+        bytes: &[u8],
+        room: usize,
+    ) -> Result<Self, Refusal> {
         let one = |method, start, room| Self {
             list: vec![(method, start..bytes.len(), room)],
             shuffle: None,
         };
-        match frame {
-            Frame::Plain => Self::stored(0..bytes.len(), room),
-            Frame::Lzw => Ok(one(Method::Lzw, 0, room)),
-            Frame::Lz4 => Ok(one(Method::Lz4, 4, size_at(bytes, 0, room)?)),
-            Frame::Blosc => Self::of_blosc(bytes, room),
+        match compression {
+            DeviceCompression::Plain => Self::stored(0..bytes.len(), room),
+            DeviceCompression::Lzw => Ok(one(Method::Lzw, 0, room)),
+            DeviceCompression::Lz4 => Ok(one(Method::Lz4, 4, size_at(bytes, 0, room)?)),
+            DeviceCompression::Blosc => Self::of_blosc(bytes, room),
         }
     }
 

@@ -1,8 +1,9 @@
 //! Brings chunks to the device compressed, and decodes them there, into the cache or an image.
 //!
-//! Workers read the next parcels while the device decodes one.
+//! Workers read the next groups while the device decodes one.
 
 mod frame;
+pub(super) mod policy;
 mod unpack;
 
 use std::{
@@ -14,7 +15,7 @@ use cubecl::prelude::Client;
 use futures::{FutureExt, executor::block_on, future::BoxFuture};
 use voxfeed_io::{
     Block, Reader, Volume,
-    packed::{Order, PARCEL_BYTES, Parcel},
+    compressed::{ChunkGroup, FetchedGroup, GROUP_BYTES},
 };
 use voxfeed_kernels::decode::{BoxCopy, Destination, Origin, place};
 
@@ -45,14 +46,14 @@ impl Slot {
 pub(super) struct Delivery {
     pub volume: Volume,
     pub slots: Vec<Slot>,
-    parcels: usize,
+    groups: usize,
 }
 
 /// Lands deliveries in the order they were asked for.
 pub(super) struct Decoder {
     client: Client,
-    waiting: VecDeque<Order>,
-    started: VecDeque<BoxFuture<'static, Option<Parcel<Lease>>>>,
+    waiting: VecDeque<ChunkGroup>,
+    started: VecDeque<BoxFuture<'static, Option<FetchedGroup<Lease>>>>,
     ring: Ring,
     pub waited: Duration,
 }
@@ -62,7 +63,7 @@ impl Decoder {
         Self {
             waiting: VecDeque::new(),
             started: VecDeque::new(),
-            ring: Ring::new(client.clone(), BUFFERS, PARCEL_BYTES),
+            ring: Ring::new(client.clone(), BUFFERS, GROUP_BYTES),
             client,
             waited: Duration::ZERO,
         }
@@ -70,19 +71,19 @@ impl Decoder {
 
     /// Starts to read the chunks that `slots` touch. The delivery must then [`land`](Self::land).
     pub fn push(&mut self, reader: &Reader, volume: Volume, slots: Vec<Slot>) -> Delivery {
-        let orders = Order::for_blocks(&volume, slots.iter().map(|slot| slot.block));
-        let parcels = orders.len();
-        self.waiting.extend(orders);
+        let requested = ChunkGroup::for_blocks(&volume, slots.iter().map(|slot| slot.block));
+        let groups = requested.len();
+        self.waiting.extend(requested);
         self.start(reader);
-        Delivery { volume, slots, parcels }
+        Delivery { volume, slots, groups }
     }
 
     fn start(&mut self, reader: &Reader) {
         while !self.waiting.is_empty()
-            && let Some(buffer) = self.ring.lease(PARCEL_BYTES)
+            && let Some(buffer) = self.ring.lease(GROUP_BYTES)
         {
-            let order = self.waiting.pop_front().expect("it is not empty");
-            self.started.push_back(reader.start_parcel(order, buffer).boxed());
+            let group = self.waiting.pop_front().expect("it is not empty");
+            self.started.push_back(reader.start_compressed(group, buffer).boxed());
         }
     }
 
@@ -97,11 +98,11 @@ impl Decoder {
     ) -> Vec<Option<Error>> {
         let mut failures = vec![None; delivery.slots.len()];
         let mut outcome = self.fill_margins(delivery, target);
-        // Every parcel is taken, also after a failure, so that the next delivery finds its own.
-        for _ in 0..delivery.parcels {
-            let parcel = self.next_parcel(reader);
-            outcome = outcome.and(parcel).and_then(|parcel| {
-                let unpacked = Unpacked::of(&self.client, parcel)?;
+        // Every group is taken, also after a failure, so that the next delivery finds its own.
+        for _ in 0..delivery.groups {
+            let group = self.next_group(reader);
+            outcome = outcome.and(group).and_then(|group| {
+                let unpacked = Unpacked::of(&self.client, group)?;
                 self.ring.reclaim()?;
                 self.start(reader);
                 place_voxels(&unpacked, delivery, target, &mut failures)
@@ -114,16 +115,16 @@ impl Decoder {
         failures
     }
 
-    fn next_parcel(&mut self, reader: &Reader) -> Result<Parcel<Lease>> {
+    fn next_group(&mut self, reader: &Reader) -> Result<FetchedGroup<Lease>> {
         self.start(reader);
-        let Some(parcel) = self.started.pop_front() else {
+        let Some(group) = self.started.pop_front() else {
             self.waiting.pop_front();
             return Err(Error::Device("it did not finish earlier uploads".into()));
         };
         let started = Instant::now();
-        let parcel = block_on(parcel);
+        let group = block_on(group);
         self.waited += started.elapsed();
-        parcel.ok_or_else(|| Error::Invalid("the reader has stopped".into()))
+        group.ok_or_else(Error::reader_stopped)
     }
 
     /// Fills the slots that reach outside their array, before chunks overwrite what is inside.
@@ -139,7 +140,7 @@ impl Decoder {
 impl Drop for Decoder {
     fn drop(&mut self) {
         // Workers hold pinned memory, which can only be released once they let go.
-        self.started.drain(..).for_each(|parcel| drop(block_on(parcel)));
+        self.started.drain(..).for_each(|group| drop(block_on(group)));
     }
 }
 
@@ -151,11 +152,11 @@ fn place_voxels(
 ) -> Result<()> {
     let info = volume.info();
     let mut patches = Vec::new();
-    for (label, outcome) in &unpacked.chunks {
-        let cell = label.cell();
+    for (chunk, outcome) in &unpacked.chunks {
+        let cell = chunk.cell();
         // Chunks on the array's edge are stored whole, and their padding is not the fill value.
         let inside = cell.intersect(&info.bounds());
-        for &number in label.blocks() {
+        for &number in chunk.blocks() {
             let slot = &slots[number];
             let Some(part) = inside.and_then(|it| it.intersect(&slot.block)) else { continue };
             match outcome {

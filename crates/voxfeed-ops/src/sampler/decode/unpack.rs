@@ -1,12 +1,16 @@
-//! Decodes the chunks of one parcel.
+//! Decodes the chunks of one group.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use cubecl::{bytes::Bytes, prelude::Client};
 use rustc_hash::FxHashMap;
 use voxfeed_io::{
     DataType,
-    packed::{Label, Layout, Packed, Packing, Parcel, Predictor, Whereabouts, check_decoded_len},
+    codec::Predictor,
+    compressed::{
+        CompressedBytes, CompressedChunk, DecodedLen, DeviceCodecs, FetchedGroup, RequestedChunk,
+    },
+    source::ChunkLayout,
 };
 use voxfeed_kernels::{
     DeviceArray,
@@ -18,13 +22,13 @@ use crate::{Error, Result, image::element_type, sampler::ring::Lease};
 
 pub(super) struct Unpacked {
     pub bytes: DeviceArray,
-    pub chunks: Vec<(Label, Outcome)>,
+    pub chunks: Vec<(RequestedChunk, Outcome)>,
 }
 
 pub(super) enum Outcome {
     Absent,
-    /// Its `skip` counts from the start of the parcel's bytes.
-    Decoded(Layout),
+    /// Its `skip` counts from the start of the group's bytes.
+    Decoded(ChunkLayout),
     Failed(Error),
 }
 
@@ -38,12 +42,12 @@ struct Filters {
 
 /// A chunk whose streams are listed.
 struct Listed {
-    label: Label,
+    requested: RequestedChunk,
     streams: Range<usize>,
     start: usize,
-    decoded_len: RangeInclusive<usize>,
+    decoded_len: DecodedLen,
     filters: Filters,
-    layout: Layout,
+    layout: ChunkLayout,
 }
 
 /// All that one launch decompresses.
@@ -51,23 +55,23 @@ struct Listed {
 struct Batch {
     streams: Vec<CompressedStream>,
     chunks: Vec<Listed>,
-    /// What is uploaded after the parcel's buffer.
-    beside: Vec<bytes::Bytes>,
+    /// What is uploaded after the group's buffer.
+    spilled: Vec<bytes::Bytes>,
     packed_len: usize,
     len: usize,
 }
 
 impl Unpacked {
     /// It waits for the decompression, since only the streams' lengths tell which chunks are sound.
-    pub fn of(client: &Client, parcel: Parcel<Lease>) -> Result<Self> {
-        let Parcel { mut buffer, len, chunks: arrivals } = parcel;
+    pub fn of(client: &Client, group: FetchedGroup<Lease>) -> Result<Self> {
+        let FetchedGroup { mut buffer, len, chunks: arrivals } = group;
         buffer.truncate(len);
         let (mut batch, mut chunks) = (Batch { packed_len: len, ..Batch::default() }, Vec::new());
-        for (label, packed) in arrivals {
+        for (requested, packed) in arrivals {
             match packed {
-                Ok(Some(packed)) => chunks.extend(batch.add(label, packed, buffer.as_ref())),
-                Ok(None) => chunks.push((label, Outcome::Absent)),
-                Err(error) => chunks.push((label, Outcome::Failed(error.into()))),
+                Ok(Some(packed)) => chunks.extend(batch.add(requested, packed, buffer.as_ref())),
+                Ok(None) => chunks.push((requested, Outcome::Absent)),
+                Err(error) => chunks.push((requested, Outcome::Failed(error.into()))),
             }
         }
 
@@ -76,16 +80,16 @@ impl Unpacked {
         let bytes = bytes(client, batch.len * if is_shuffled { 2 } else { 1 })?;
         let lengths = batch.decompress(buffer, &bytes)?;
         let mut starts = FxHashMap::<Filters, Vec<usize>>::default();
-        for Listed { label, streams, start, decoded_len, filters, mut layout } in batch.chunks {
+        for Listed { requested, streams, start, decoded_len, filters, mut layout } in batch.chunks {
             let outcome = match check(&lengths[streams], &decoded_len) {
                 Ok(()) => {
                     starts.entry(filters).or_default().push(start);
                     layout.skip += start + filters.shuffle.map_or(0, |_| batch.len);
                     Outcome::Decoded(layout)
                 }
-                Err(reason) => Outcome::Failed(label.reject(reason).into()),
+                Err(error) => Outcome::Failed(requested.fail(error).into()),
             };
-            chunks.push((label, outcome));
+            chunks.push((requested, outcome));
         }
         for (Filters { len, differences, shuffle }, starts) in starts {
             if let Some(differences) = differences {
@@ -101,28 +105,31 @@ impl Unpacked {
 
 impl Batch {
     /// Lists a chunk, or else returns its failure.
-    fn add(&mut self, label: Label, packed: Packed, buffer: &[u8]) -> Option<(Label, Outcome)> {
-        let Packed { bytes, packing, decoded_len, mut layout } = packed;
+    fn add(
+        &mut self,
+        requested: RequestedChunk,
+        packed: CompressedChunk,
+        buffer: &[u8],
+    ) -> Option<(RequestedChunk, Outcome)> {
+        let CompressedChunk { bytes, codecs, decoded_len, mut layout } = packed;
         let (input, stored) = match &bytes {
-            Whereabouts::Inside(range) => (range.start, &buffer[range.clone()]),
-            Whereabouts::Beside(bytes) => (self.packed_len, &bytes[..]),
+            CompressedBytes::InBuffer(range) => (range.start, &buffer[range.clone()]),
+            CompressedBytes::Spilled(bytes) => (self.packed_len, &bytes[..]),
         };
-        let (start, len) = (self.len, *decoded_len.end());
-        let streams = match Streams::find(packing.frame, stored, len) {
+        let (start, len) = (self.len, decoded_len.max());
+        let streams = match Streams::find(codecs.compression, stored, len) {
             Ok(streams) => streams,
             Err(refusal) => {
-                let error = match refusal {
-                    Refusal::Corrupt(reason) => label.reject(reason.into()).into(),
-                    // The chunk is sound, so no cache forgets it and no loader skips it.
+                let error = requested.fail(match refusal {
+                    Refusal::Corrupt(reason) => voxfeed_io::Error::corrupt(reason),
                     Refusal::NoKernel(codec) => {
-                        let reason = Packing::no_kernel(&format!("{codec} within Blosc"));
-                        Error::Invalid(label.error(reason).to_string())
+                        DeviceCodecs::no_kernel(&format!("{codec} within Blosc"))
                     }
-                };
-                return Some((label, Outcome::Failed(error)));
+                });
+                return Some((requested, Outcome::Failed(error.into())));
             }
         };
-        let filters = match packing.predictor {
+        let filters = match codecs.predictor {
             Some(predictor) => {
                 // Predictor 3 puts the most significant byte first, whatever the file's order.
                 layout.big_endian |= predictor.is_for_floats;
@@ -133,11 +140,11 @@ impl Batch {
         let first = self.streams.len();
         self.streams.extend(streams.at(input, start));
         let streams = first..self.streams.len();
-        self.chunks.push(Listed { label, streams, start, decoded_len, filters, layout });
+        self.chunks.push(Listed { requested, streams, start, decoded_len, filters, layout });
         self.len += len;
-        if let Whereabouts::Beside(bytes) = bytes {
+        if let CompressedBytes::Spilled(bytes) = bytes {
             self.packed_len += bytes.len();
-            self.beside.push(bytes);
+            self.spilled.push(bytes);
         }
         None
     }
@@ -149,8 +156,8 @@ impl Batch {
         }
         let (client, mut start) = (decoded.client(), 0);
         let packed = bytes(client, self.packed_len)?;
-        let beside = self.beside.drain(..).map(|bytes| Bytes::from_bytes_vec(bytes.into()));
-        for part in [buffer.into_bytes()].into_iter().chain(beside).filter(|it| !it.is_empty()) {
+        let spilled = self.spilled.drain(..).map(|bytes| Bytes::from_bytes_vec(bytes.into()));
+        for part in [buffer.into_bytes()].into_iter().chain(spilled).filter(|it| !it.is_empty()) {
             let (before, after) = (start, self.packed_len - start - part.len());
             start += part.len();
             let stretch = packed.handle().clone().offset_start(before as u64);
@@ -177,11 +184,11 @@ impl Filters {
 }
 
 /// A chunk of several streams must fill its room, so their sum is right only if each one is.
-fn check(lengths: &[u32], decoded_len: &RangeInclusive<usize>) -> Result<(), String> {
+fn check(lengths: &[u32], decoded_len: &DecodedLen) -> voxfeed_io::Result<()> {
     if lengths.contains(&CORRUPT) {
-        return Err("its compressed data is corrupt or cut short".into());
+        return Err(voxfeed_io::Error::corrupt("its compressed data is corrupt or cut short"));
     }
-    check_decoded_len(lengths.iter().map(|&len| len as usize).sum(), decoded_len)
+    decoded_len.check(lengths.iter().map(|&len| len as usize).sum())
 }
 
 pub(super) fn bytes(client: &Client, len: usize) -> Result<DeviceArray> {

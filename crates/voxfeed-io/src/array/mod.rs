@@ -1,0 +1,20 @@
+//! What describes an array, whatever its format: axes, shape, type, place and metadata.
+
+pub(crate) mod axes;
+mod block;
+mod data_type;
+pub(crate) mod extra_metadata;
+mod geo_keys;
+mod info;
+mod placement;
+mod units;
+
+pub use self::{
+    axes::Axes,
+    block::Block,
+    data_type::{DataType, Element},
+    info::{ArrayInfo, Scaling, StatedPlacement},
+    placement::Placement,
+    units::unit_ratio,
+};
+pub(crate) use self::{data_type::is_all, geo_keys::GeoKeys, units::unit_of_length};

@@ -1,0 +1,59 @@
+//! An array that the user holds in memory.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::{
+    ArrayInfo, Element, Error, Result,
+    array::axes::StoredAxes,
+    source::{ChunkIndex, EncodedChunk, Indices, Source, async_trait},
+    store::{Storage, StoredBytes},
+};
+
+/// What messages call such an array.
+pub(crate) const LOCATION: &str = "array in memory";
+
+struct InMemory {
+    info: ArrayInfo,
+    voxels: Bytes,
+}
+
+/// `voxels` are in C order. `has_channels` says that the first axis holds channels.
+pub(crate) fn open<T: Element>(
+    shape: &[usize],
+    has_channels: bool,
+    voxels: Vec<T>,
+) -> Result<Arc<dyn Source>> {
+    let stored = StoredAxes::new(shape.len(), has_channels.then_some(0))?;
+    let czyx = stored.lengths(&Vec::from_iter(shape.iter().map(|&length| length as u64)))?;
+    let info = ArrayInfo::new(LOCATION, "memory", stored.axes, czyx, czyx, T::DATA_TYPE);
+    let voxels = Bytes::from_owner(Voxels(voxels));
+    if voxels.len() != info.chunk_bytes() {
+        let (found, needed, data_type) = (voxels.len(), info.chunk_bytes(), info.data_type);
+        return Err(Error::invalid_input(format!(
+            "it holds {found} bytes of voxels, but {shape:?} of {data_type} takes {needed}"
+        )));
+    }
+    Ok(Arc::new(InMemory { info, voxels }))
+}
+
+#[async_trait]
+impl Source for InMemory {
+    fn info(&self) -> &ArrayInfo {
+        &self.info
+    }
+
+    async fn fetch(&self, _: ChunkIndex, _: Indices<'_>) -> Result<Option<EncodedChunk>> {
+        let bytes = StoredBytes(Storage::Resident(self.voxels.clone()));
+        Ok(Some(EncodedChunk::new(bytes, &self.info)))
+    }
+}
+
+struct Voxels<T>(Vec<T>);
+
+impl<T: Element> AsRef<[u8]> for Voxels<T> {
+    fn as_ref(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
+}

@@ -1,0 +1,167 @@
+//! Decoded chunks in host memory. All who need a chunk at once share one fetch and one decoding.
+
+use std::{
+    ops::ControlFlow,
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use futures::future::OptionFuture;
+use quick_cache::{Weighter, sync::Cache};
+use tokio::sync::Semaphore;
+
+use super::ranged::FileChunk;
+use crate::{
+    CacheCounts, Result, Volume,
+    source::{Chunk, ChunkIndex, ChunkLayout, EncodedChunk, IndexCache, weighted_cache},
+    store::{Mapping, Storage},
+};
+
+type ChunkKey = (u64, ChunkIndex);
+
+/// The most that is being fetched and decoded at once, unless one chunk is larger.
+const LOADING_BYTES: usize = 256 << 20;
+/// Indices get one part in this many of the chunks' budget, on top of it.
+const INDEX_SHARE: usize = 16;
+/// Without this much, a reader with no cache would fetch a shard's index for every chunk.
+const MIN_INDEX_BYTES: usize = 4 << 20;
+
+/// A chunk that voxels can be copied from. All but the first kind bypass the cache.
+pub(super) enum Loaded {
+    Decoded(Chunk),
+    /// An array in memory.
+    Resident(Chunk),
+    /// Uncompressed and local, so the operating system's cache serves in place of ours.
+    InFile(FileChunk),
+    Mapped(Mapping, ChunkLayout),
+}
+
+pub(super) struct ChunkCache {
+    chunks: Cache<ChunkKey, Chunk, ByBytes>,
+    /// The last chunk that was too large for the budget, such as a huge PNG. It had to be in memory to be
+    /// read at all, and would otherwise be decoded again for every crop.
+    oversized: Mutex<Option<(ChunkKey, Chunk)>>,
+    pub indices: IndexCache,
+    /// The bytes of remote chunks that are on their way to the cache.
+    fetching: Semaphore,
+    /// The bytes of local chunks that are being decoded. Workers wait for these permits, so nothing that
+    /// waits for a worker may hold any.
+    decoding: Semaphore,
+    hits: AtomicU64,
+    misses: AtomicU64,
+    fetched_bytes: AtomicU64,
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<ChunkKey, Chunk> for ByBytes {
+    fn weight(&self, _: &ChunkKey, chunk: &Chunk) -> u64 {
+        // An absent chunk costs its entry, though it holds a single voxel.
+        chunk.bytes.len() as u64 + 256
+    }
+}
+
+impl ChunkCache {
+    pub fn new(bytes: usize) -> Self {
+        Self {
+            chunks: weighted_cache(bytes, ByBytes),
+            oversized: Mutex::default(),
+            indices: IndexCache::new((bytes / INDEX_SHARE).max(MIN_INDEX_BYTES)),
+            fetching: Semaphore::new(LOADING_BYTES),
+            decoding: Semaphore::new(LOADING_BYTES),
+            hits: 0.into(),
+            misses: 0.into(),
+            fetched_bytes: 0.into(),
+        }
+    }
+
+    pub fn counts(&self) -> CacheCounts {
+        CacheCounts::of(&self.hits, &self.misses)
+    }
+
+    pub fn fetched_bytes(&self) -> u64 {
+        self.fetched_bytes.load(Ordering::Relaxed)
+    }
+
+    pub fn note_fetched(&self, bytes: usize) {
+        self.fetched_bytes.fetch_add(bytes as u64, Ordering::Relaxed);
+    }
+
+    /// The chunk at `index`. `decode` lets the caller choose the thread that decodes it.
+    pub async fn load<F: Future<Output = Result<Chunk>>>(
+        &self,
+        volume: &Volume,
+        index: ChunkIndex,
+        decode: impl FnOnce(EncodedChunk) -> F,
+    ) -> Result<Loaded> {
+        let (key, info) = ((volume.id(), index), volume.info());
+        let is_oversized = self.is_oversized(info.chunk_bytes());
+        if is_oversized && let Some((_, chunk)) = self.oversized().clone().filter(|it| it.0 == key)
+        {
+            return Ok(self.hit(chunk));
+        }
+        let vacancy = match self.chunks.get_value_or_guard_async(&key).await {
+            Ok(chunk) => return Ok(self.hit(chunk)),
+            Err(vacancy) => vacancy,
+        };
+
+        // A remote chunk takes memory from its fetch on, and a local one only if it is decoded.
+        let bytes = info.chunk_bytes().min(LOADING_BYTES) as u32;
+        let _fetching =
+            OptionFuture::from(volume.is_remote().then(|| self.fetching.acquire_many(bytes))).await;
+        let chunk = match volume.fetch(index, &self.indices).await?.map(in_place) {
+            None => Chunk::constant(&info.fill),
+            Some(ControlFlow::Break(loaded)) => return Ok(loaded),
+            Some(ControlFlow::Continue(encoded)) => {
+                let _decoding = OptionFuture::from(
+                    (!volume.is_remote()).then(|| self.decoding.acquire_many(bytes)),
+                )
+                .await;
+                self.note_fetched(encoded.bytes.len());
+                if is_oversized {
+                    // The last one goes first, so that two are never held.
+                    *self.oversized() = None;
+                }
+                let chunk = decode(encoded).await?;
+                if is_oversized {
+                    *self.oversized() = Some((key, chunk.clone()));
+                }
+                chunk
+            }
+        };
+        self.misses.fetch_add(1, Ordering::Relaxed);
+        // This fails only for a key that was removed meanwhile, and none ever is.
+        let _ = vacancy.insert(chunk.clone());
+        Ok(Loaded::Decoded(chunk))
+    }
+
+    fn hit(&self, chunk: Chunk) -> Loaded {
+        self.hits.fetch_add(1, Ordering::Relaxed);
+        Loaded::Decoded(chunk)
+    }
+
+    /// The cache turns away an entry of nearly its whole budget. A budget of 0 keeps nothing at all.
+    fn is_oversized(&self, chunk_bytes: usize) -> bool {
+        let budget = self.chunks.capacity();
+        budget > 0 && chunk_bytes as u64 > budget - budget / 10
+    }
+
+    fn oversized(&self) -> MutexGuard<'_, Option<(ChunkKey, Chunk)>> {
+        self.oversized.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Breaks with a chunk that can be copied from where it lies, and continues with one that must be decoded.
+fn in_place(chunk: EncodedChunk) -> ControlFlow<Loaded, EncodedChunk> {
+    let layout = chunk.layout;
+    ControlFlow::Break(match chunk.bytes.0 {
+        _ if !chunk.is_plain() => return ControlFlow::Continue(chunk),
+        Storage::Fetched(..) => return ControlFlow::Continue(chunk),
+        Storage::InFile(file) => Loaded::InFile(FileChunk { file, layout }),
+        Storage::Mapped(mapping) => Loaded::Mapped(mapping, layout),
+        Storage::Resident(bytes) => Loaded::Resident(Chunk { bytes, layout }),
+    })
+}

@@ -1,0 +1,108 @@
+//! The tables that say where chunks lie in their files, such as the indices of Zarr's shards.
+
+use std::hash::Hash;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use quick_cache::{
+    DefaultHashBuilder, OptionsBuilder, Weighter,
+    sync::{Cache, DefaultLifecycle},
+};
+
+use crate::Result;
+
+/// A crop may touch this many shards, so this many indices are kept however large they are.
+const LEAST_INDICES: u64 = 8;
+/// The memory of an entry and its name.
+const ENTRY_BYTES: u64 = 256;
+
+/// A volume's id, and the name of one of its indices.
+type Key = (u64, String);
+/// A failure is stored for a moment, so that those who wait share it and do not each try again.
+type Outcome = Result<Option<Bytes>>;
+
+/// The indices of all volumes that one reader reads.
+pub(crate) struct IndexCache(Cache<Key, Outcome, ByBytes>);
+
+#[derive(Clone)]
+struct ByBytes {
+    most: u64,
+}
+
+impl Weighter<Key, Outcome> for ByBytes {
+    fn weight(&self, _: &Key, index: &Outcome) -> u64 {
+        let bytes = index.iter().flatten().map(Bytes::len).sum::<usize>();
+        self.most.min(ENTRY_BYTES + bytes as u64)
+    }
+}
+
+impl IndexCache {
+    pub fn new(bytes: usize) -> Self {
+        Self(weighted_cache(bytes, ByBytes { most: bytes as u64 / LEAST_INDICES }))
+    }
+
+    pub fn of_volume(&self, volume: u64) -> Indices<'_> {
+        Indices { cache: self, volume }
+    }
+}
+
+/// A cache of `bytes` in one shard, because no entry may be larger than a shard's share of the budget.
+pub(crate) fn weighted_cache<K: Eq + Hash, V: Clone, W: Weighter<K, V> + Clone>(
+    bytes: usize,
+    weighter: W,
+) -> Cache<K, V, W> {
+    let options = OptionsBuilder::new()
+        .shards(1)
+        .estimated_items_capacity(1024)
+        .weight_capacity(bytes as u64)
+        .build()
+        .expect("both capacities are set");
+    Cache::with_options(
+        options,
+        weighter,
+        DefaultHashBuilder::default(),
+        DefaultLifecycle::default(),
+    )
+}
+
+/// Where a [`Source`](super::Source) keeps its tables of chunks, within the budget of the reader.
+#[derive(Clone, Copy)]
+pub struct Indices<'a> {
+    cache: &'a IndexCache,
+    volume: u64,
+}
+
+impl Indices<'_> {
+    /// The array's index called `name`. If the cache lacks it, `fetch` runs once for all who wait for it.
+    /// `None` stands for an index that does not exist, and is kept too.
+    ///
+    /// # Errors
+    ///
+    /// If `fetch` fails. The failure is not kept.
+    pub async fn get_or_fetch(
+        self,
+        name: &str,
+        fetch: impl Future<Output = Result<Option<Bytes>>>,
+    ) -> Result<Option<Bytes>> {
+        let (cache, key) = (&self.cache.0, (self.volume, name.to_owned()));
+        let Ok(index) = cache.get_or_insert_async(&key, fetch.never_error()).await;
+        index.inspect_err(|_| _ = cache.remove(&key))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::{executor::block_on, future};
+
+    use super::*;
+
+    #[test]
+    fn the_indices_of_all_volumes_share_one_budget() {
+        let cache = IndexCache::new(1 << 20);
+        for volume in 0..1000 {
+            let fetch = future::ok(Some(vec![0; 8 << 10].into()));
+            block_on(cache.of_volume(volume).get_or_fetch("c/0/0", fetch)).unwrap();
+        }
+        assert!((100..=128).contains(&cache.0.len()), "{} are kept", cache.0.len());
+    }
+}

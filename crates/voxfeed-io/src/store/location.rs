@@ -1,0 +1,211 @@
+use std::{
+    fmt,
+    path::{self, Path},
+    sync::Arc,
+};
+
+use futures::executor::block_on;
+use tokio::task::coop::unconstrained;
+
+use super::{
+    FilePart, FileRange, Span, Storage, StoredBytes,
+    local::{self, has_disappeared},
+    remote::{Remote, RemoteOptions, Stamp},
+};
+use crate::{Error, Result};
+
+/// A file or folder, on a local disk or behind a URL. It holds no file open, and clones are cheap.
+///
+/// The `read` methods block, and serve for metadata while an array is opened. The `fetch` methods are
+/// for chunks: remote ones share requests with their neighbours, and go through the disk cache.
+#[derive(Clone)]
+pub struct Location(Store);
+
+#[derive(Clone)]
+enum Store {
+    Local(Arc<Path>),
+    /// A bucket or server, and a key there.
+    Remote(Arc<Remote>, Arc<str>),
+}
+
+impl Location {
+    /// A URL if `name` has a scheme, or else a path, which must exist.
+    pub(crate) fn new(name: &Path, options: &RemoteOptions) -> Result<Self> {
+        if let Some(url) = name.to_str().filter(|name| name.contains("://")) {
+            // A URL's query may be a signature, which does not belong in a log.
+            let without_query = url.split('?').next().unwrap_or_default();
+            let (remote, key) = Remote::open(url, options).map_err(|it| it.at(without_query))?;
+            return Ok(Self(Store::Remote(Arc::new(remote), key.into())));
+        }
+        // Absolute, so that a later change of the working directory does not lose the chunks.
+        let path = name.metadata().and_then(|_| path::absolute(name));
+        path.map(Self::local).map_err(|cause| Error::io(name, cause))
+    }
+
+    pub(crate) fn local(path: impl Into<Arc<Path>>) -> Self {
+        Self(Store::Local(path.into()))
+    }
+
+    /// The absolute path of a local file or folder, or `None` for a URL.
+    pub fn as_path(&self) -> Option<&Path> {
+        match &self.0 {
+            Store::Local(path) => Some(path),
+            Store::Remote(..) => None,
+        }
+    }
+
+    /// Whether this is a URL.
+    pub fn is_remote(&self) -> bool {
+        self.as_path().is_none()
+    }
+
+    /// The file or folder `name` within this folder. The name may have several parts, with `/` between them.
+    #[must_use]
+    pub fn join(&self, name: &str) -> Self {
+        match &self.0 {
+            Store::Local(path) => Self::local(path.join(name)),
+            Store::Remote(remote, key) => {
+                Self(Store::Remote(Arc::clone(remote), remote.address.join(key, name).into()))
+            }
+        }
+    }
+
+    /// The folder that holds this file or folder, or `None` for a root.
+    pub fn parent(&self) -> Option<Self> {
+        Some(match &self.0 {
+            Store::Local(path) => Self::local(path.parent()?),
+            Store::Remote(_, key) if key.is_empty() => return None,
+            Store::Remote(remote, key) => {
+                let folder = key.rsplit_once('/').map_or("", |(folder, _)| folder);
+                Self(Store::Remote(Arc::clone(remote), folder.into()))
+            }
+        })
+    }
+
+    /// The last part of the path, with its extension.
+    pub fn name(&self) -> String {
+        match &self.0 {
+            Store::Local(path) => path.file_name().unwrap_or_default().to_string_lossy().into(),
+            Store::Remote(remote, key) => {
+                remote.address.decoded(key).rsplit('/').next().unwrap_or_default().into()
+            }
+        }
+    }
+
+    /// Reads metadata, and blocks the calling thread meanwhile. It gives `None` if there is no such file.
+    ///
+    /// # Errors
+    ///
+    /// If the file is forbidden or unreadable, or its server is unreachable.
+    pub fn read(&self, span: Span) -> Result<Option<FilePart>> {
+        match &self.0 {
+            Store::Local(path) => local::read(path, &span),
+            Store::Remote(remote, key) => block_on(unconstrained(remote.read(key, span))),
+        }
+    }
+
+    /// Reads metadata from a file that must exist, and blocks the calling thread meanwhile.
+    ///
+    /// # Errors
+    ///
+    /// If the file is absent, forbidden or unreadable, or its server is unreachable.
+    pub fn read_existing(&self, span: Span) -> Result<FilePart> {
+        self.read(span)?.ok_or_else(|| Error::not_found("there is no such file"))
+    }
+
+    /// Fetches a chunk, or gives `None` if there is no such file. A local file is only opened, so that
+    /// the reader can take just the rows that it needs.
+    ///
+    /// # Errors
+    ///
+    /// If the file is forbidden or unreadable, or its server is unreachable.
+    pub async fn fetch(&self, span: Span) -> Result<Option<StoredBytes>> {
+        let storage = match &self.0 {
+            Store::Local(path) => FileRange::open(path, &span)?.map(Storage::InFile),
+            Store::Remote(remote, key) => {
+                let entry = remote.cache_entry(key, &span);
+                remote.fetch(key, span).await?.map(|part| Storage::Fetched(part.bytes, entry))
+            }
+        };
+        Ok(storage.map(StoredBytes))
+    }
+
+    /// Fetches the `len` bytes at `start`, where a header or an index says that a chunk lies.
+    ///
+    /// # Errors
+    ///
+    /// If the file is absent, ends before those bytes, or cannot be reached.
+    pub async fn fetch_exact(&self, start: u64, len: u64) -> Result<StoredBytes> {
+        let bytes = self.fetch(Span::Range(start..start.saturating_add(len))).await?;
+        match bytes.ok_or_else(has_disappeared)? {
+            bytes if bytes.len() as u64 == len => Ok(bytes),
+            bytes => Err(Error::corrupt(format!(
+                "its file is cut short: it has {} of the {len} bytes at {start}",
+                bytes.len()
+            ))),
+        }
+    }
+
+    /// Fetches a file that is one chunk, and had `file_len` bytes when its array was opened.
+    pub(crate) async fn fetch_unchanged(&self, file_len: u64) -> Result<StoredBytes> {
+        let bytes = self.fetch(Span::Whole).await?.ok_or_else(has_disappeared)?;
+        if bytes.len() as u64 != file_len {
+            bytes.discard();
+            return Err(local::has_changed());
+        }
+        Ok(bytes)
+    }
+
+    /// Fetches an index of chunks and gives it to `parse`, or gives `None` if there is no such file.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, or `parse` fails. The disk cache then drops its copy of the index.
+    pub async fn fetch_index<T>(
+        &self,
+        span: Span,
+        parse: impl FnOnce(FilePart) -> Result<T>,
+    ) -> Result<Option<T>> {
+        match &self.0 {
+            Store::Local(path) => local::read(path, &span)?.map(parse).transpose(),
+            Store::Remote(remote, key) => {
+                let index = remote.fetch(key, span.clone()).await?.map(parse).transpose();
+                index.inspect_err(|_| _ = remote.cache_entry(key, &span).map(|it| it.remove()))
+            }
+        }
+    }
+
+    /// Whether a range of this file costs only its own bytes, as far as earlier reads have shown.
+    pub(crate) fn serves_ranges(&self) -> bool {
+        match &self.0 {
+            Store::Local(_) => true,
+            Store::Remote(remote, key) => remote.serves_ranges(key),
+        }
+    }
+
+    /// The stamp that a remote file has now, if its server gives one.
+    pub(crate) async fn stamp(&self) -> Option<Stamp> {
+        let Store::Remote(remote, key) = &self.0 else { return None };
+        remote.current_stamp(key).await
+    }
+
+    /// Whether a local file has gone, as it does when a disk is unmounted.
+    pub(crate) fn has_vanished(&self) -> bool {
+        self.as_path().is_some_and(|path| !path.exists())
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Store::Local(path) => path.display().fmt(f),
+            Store::Remote(remote, key) => f.write_str(&remote.address.url_of(key)),
+        }
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Location").field(&self.to_string()).finish()
+    }
+}

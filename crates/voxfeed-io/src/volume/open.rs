@@ -1,0 +1,159 @@
+//! The ways to get a volume: from a path, from memory, or from another volume of the same file.
+
+use std::{iter, path::Path, sync::Arc};
+
+use super::{Origin, Volume};
+use crate::{
+    Decode, Element, Error, OpenOptions, Result,
+    codec::device::{DeviceCodecs, DeviceCompression},
+    formats::{self, memory},
+    source::{Source, view},
+    store::Location,
+};
+
+/// With its compressed bytes and its unshuffled copy, such a chunk takes 2 GiB of the device.
+const MAX_DEVICE_CHUNK_BYTES: usize = 512 << 20;
+
+impl OpenOptions {
+    /// Opens a path or URL with these options. Like [`Volume::open`], it reads only metadata.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be reached, its metadata is damaged or unsupported, or it lacks the level, time
+    /// point, series or channel that was asked for.
+    pub fn open(&self, name: impl AsRef<Path>) -> Result<Volume> {
+        Volume::open_at(self.locate(name.as_ref())?, self.clone())
+    }
+}
+
+impl Volume {
+    /// Opens a path or URL: Zarr, OME-Zarr, TIFF, a folder of TIFF slices, `.npy`, PNG, or a
+    /// [registered format](crate::formats::Format::register). It reads only metadata.
+    ///
+    /// # Errors
+    ///
+    /// If the file is absent, forbidden or unreachable, or its metadata is damaged, unsupported or past a limit.
+    pub fn open(name: impl AsRef<Path>) -> Result<Self> {
+        OpenOptions::default().open(name)
+    }
+
+    /// Wraps voxels in C order. Two, three and four axes mean YX, ZYX and CZYX.
+    ///
+    /// # Errors
+    ///
+    /// If `shape` has another number of axes, or does not match the number of voxels.
+    pub fn from_vec<T: Element>(shape: &[usize], voxels: Vec<T>) -> Result<Self> {
+        Self::in_memory(shape, false, voxels)
+    }
+
+    /// Wraps voxels in C order whose first axis holds channels. Three and four axes mean CYX and CZYX.
+    ///
+    /// # Errors
+    ///
+    /// If `shape` has another number of axes, or does not match the number of voxels.
+    pub fn from_vec_with_channels<T: Element>(shape: &[usize], voxels: Vec<T>) -> Result<Self> {
+        Self::in_memory(shape, true, voxels)
+    }
+
+    fn in_memory<T: Element>(shape: &[usize], has_channels: bool, voxels: Vec<T>) -> Result<Self> {
+        let source = memory::open(shape, has_channels, voxels);
+        Ok(Self::new(source.map_err(|error| error.at(memory::LOCATION))?, None))
+    }
+
+    pub(crate) fn open_at(location: Location, options: OpenOptions) -> Result<Self> {
+        Self::of_source(formats::open(&location, &options), Origin { location, options })
+    }
+
+    fn of_source(source: Result<Arc<dyn Source>>, origin: Origin) -> Result<Self> {
+        let checked = source.and_then(|source| {
+            source.info().check()?;
+            if origin.options.decode == Decode::Device {
+                check_device_can_decode(&*source)?;
+            }
+            view::with_options(source, &origin.options)
+        });
+        let source = checked.map_err(|error| error.at(&origin.location))?;
+        Ok(Self::new(source, Some(Arc::new(origin))))
+    }
+
+    /// Opens another level of this volume's pyramid. Level 0 is the finest.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such level, or it cannot be opened.
+    pub fn level(&self, level: usize) -> Result<Self> {
+        let Origin { location, options } = self.file_origin()?;
+        Self::open_at(location.clone(), options.clone().level(level))?.with_overrides_of(self)
+    }
+
+    /// Opens another time point of this volume, at the same level.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such time point, or it cannot be opened.
+    pub fn time(&self, time: usize) -> Result<Self> {
+        let Origin { location, options } = self.file_origin()?;
+        let (location, options) = (location.clone(), options.clone().time(time));
+        let source = self.source().at_time(time);
+        let source = source.unwrap_or_else(|| formats::open(&location, &options));
+        Self::of_source(source, Origin { location, options })?.with_overrides_of(self)
+    }
+
+    /// How many time points a conversion of this volume keeps: all of the file's, unless one was chosen.
+    pub fn open_time_points(&self) -> usize {
+        let is_chosen = self.origin().is_some_and(|origin| origin.options.time.is_some());
+        if is_chosen { 1 } else { self.info().time_points }
+    }
+
+    /// Opens each of the [time points that a conversion keeps](Self::open_time_points), in order.
+    pub fn each_time_point(&self) -> impl Iterator<Item = Result<Self>> {
+        let later = (1..self.open_time_points()).map(|time| self.time(time));
+        iter::once(Ok(self.clone())).chain(later)
+    }
+
+    /// Opens the labels called `name` of an OME-Zarr image, at the same level and time point.
+    /// Labels with a single time point hold for all.
+    ///
+    /// # Errors
+    ///
+    /// If the image has no such labels, or they lack this level or time point.
+    pub fn labels(&self, name: &str) -> Result<Self> {
+        self.labels_at(name, self.file_origin()?.options.level)
+    }
+
+    pub(crate) fn labels_at(&self, name: &str, level: usize) -> Result<Self> {
+        let Origin { location, options } = self.file_origin()?;
+        let group = self.info().ome_group.as_ref().unwrap_or(location);
+        let first =
+            Self::open_at(group.join("labels").join(name), options.for_labels().level(level))?;
+        match options.time {
+            Some(time) if first.info().time_points > 1 => first.time(time),
+            _ => Ok(first),
+        }
+    }
+
+    /// Opens this volume's files again, as they are now. No cache serves the result what it holds of this volume.
+    ///
+    /// # Errors
+    ///
+    /// If the files can no longer be opened.
+    pub fn reopened(&self) -> Result<Self> {
+        self.origin().map_or_else(|| Ok(self.clone()), |origin| self.level(origin.options.level))
+    }
+
+    fn file_origin(&self) -> Result<&Origin> {
+        self.origin()
+            .ok_or_else(|| Error::invalid_input("it has no levels or labels").at(memory::LOCATION))
+    }
+}
+
+fn check_device_can_decode(source: &dyn Source) -> Result<()> {
+    let Some((codecs, chunk_bytes)) = source.encoding() else { return Ok(()) };
+    let is_compressed = DeviceCodecs::of(codecs)?.compression != DeviceCompression::Plain;
+    if is_compressed && chunk_bytes > MAX_DEVICE_CHUNK_BYTES {
+        return Err(Error::over_limit(format!(
+            "a chunk of {chunk_bytes} bytes is past the limit of 512 MiB for decoding on the device"
+        )));
+    }
+    Ok(())
+}

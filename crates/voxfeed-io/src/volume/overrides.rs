@@ -1,0 +1,110 @@
+//! What the user declares of a volume, over and above its metadata.
+
+use std::{
+    fmt::Display,
+    sync::{Arc, OnceLock},
+};
+
+use super::{Description, Volume};
+use crate::{ArrayInfo, Error, Placement, Result};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Overrides {
+    nodata: Option<String>,
+    fill_id: Option<i64>,
+    /// ZYX, at level 0.
+    voxel_size: Option<[f64; 3]>,
+}
+
+impl Overrides {
+    fn apply(&self, mut info: ArrayInfo) -> Result<ArrayInfo> {
+        let data_type = info.data_type;
+        if let Some(text) = &self.nodata {
+            let unfit =
+                || Error::invalid_input(format!("{data_type} cannot hold the nodata {text}"));
+            info.nodata = Some(data_type.voxel_of(text.trim()).ok_or_else(unfit)?);
+            info.is_nodata_rounded = false;
+        }
+        if self.fill_id.is_some() && data_type.is_float() {
+            return Err(Error::invalid_input(format!("labels must be integers, not {data_type}")));
+        }
+        info.fill_id = self.fill_id;
+        if let Some(size) = self.voxel_size {
+            let per_voxel = Placement::upright(size.map(f64::recip), [0.0; 3]);
+            info.in_space = Some(info.in_level_0.relative_to(per_voxel));
+            (info.unit, info.crs, info.geotransform, info.geo_keys) = Default::default();
+            (info.unknown_sides, info.stated) = Default::default();
+        }
+        Ok(info)
+    }
+}
+
+impl Volume {
+    /// This volume, with the voxels that equal `nodata` counted as missing. This replaces the file's own nodata.
+    ///
+    /// ```
+    /// # mod voxfeed { pub use voxfeed_io::Volume; }
+    /// let heights = voxfeed::Volume::from_vec(&[1, 3], vec![120i16, -9999, 140])?.with_nodata(-9999)?;
+    /// assert!(heights.with_nodata(0.5).is_err());
+    /// # Ok::<(), voxfeed_io::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the volume's type cannot hold `nodata`.
+    pub fn with_nodata(&self, nodata: impl Display) -> Result<Self> {
+        self.overridden(|overrides| overrides.nodata = Some(nodata.to_string()))
+    }
+
+    /// These labels, with `id` wherever padding, a constant border or a missing voxel leaves no
+    /// label. A loss can then ignore that id. The stored type need not hold it, so −1 serves for bytes too.
+    /// Labels of `uint64` stay in that type, where −1 is 2⁶⁴ − 1.
+    ///
+    /// # Errors
+    ///
+    /// If the volume holds floats.
+    pub fn with_fill_id(&self, id: i64) -> Result<Self> {
+        self.overridden(|overrides| overrides.fill_id = Some(id))
+    }
+
+    /// This volume, with voxels of this ZYX or YX size at level 0, in any unit. This replaces the
+    /// file's own place.
+    ///
+    /// # Errors
+    ///
+    /// If `size` is not one positive number for each spatial axis.
+    pub fn with_voxel_size(&self, size: impl AsRef<[f64]>) -> Result<Self> {
+        let (size, rank) = (size.as_ref(), self.info().axes.spatial_rank());
+        if size.len() != rank || !size.iter().all(|side| side.is_normal() && *side > 0.0) {
+            let message = format!("a voxel size is {rank} positive numbers, not {size:?}");
+            return Err(Error::invalid_input(message).at(&self.info().location));
+        }
+        let mut zyx = [1.0; 3];
+        zyx[3 - rank..].copy_from_slice(size);
+        self.overridden(|overrides| overrides.voxel_size = Some(zyx))
+    }
+
+    /// This volume, with all that was declared for `other`.
+    pub(super) fn with_overrides_of(self, other: &Self) -> Result<Self> {
+        match &other.0.overrides {
+            Some(theirs) => self.overridden(|overrides| overrides.clone_from(&theirs.0)),
+            None => Ok(self),
+        }
+    }
+
+    /// The result keeps this volume's id, since its stored voxels are the same.
+    fn overridden(&self, change: impl FnOnce(&mut Overrides)) -> Result<Self> {
+        let Description { id, source, origin, overrides, .. } = &*self.0;
+        let mut overrides = overrides.as_ref().map(|it| it.0.clone()).unwrap_or_default();
+        change(&mut overrides);
+        let info = overrides.apply(source.info().clone());
+        let info = info.map_err(|error| error.at(&self.info().location))?;
+        Ok(Self(Arc::new(Description {
+            id: *id,
+            source: Arc::clone(source),
+            origin: origin.clone(),
+            overrides: Some(Box::new((overrides, info))),
+            masked: OnceLock::new(),
+        })))
+    }
+}
