@@ -128,9 +128,9 @@ impl Soak {
 
     /// At once, since a chunk that is missing for a moment would rightly read as the fill value.
     fn replace(&self, chunk: &Path, bytes: &[u8]) -> Result<()> {
-        let draft = NamedTempFile::new_in(&self.path)?;
-        fs::write(&draft, bytes)?;
-        Ok(draft.persist(chunk).map(drop)?)
+        let unfinished = NamedTempFile::new_in(&self.path)?;
+        fs::write(&unfinished, bytes)?;
+        Ok(unfinished.persist(chunk).map(drop)?)
     }
 
     fn compare_with_clean_run(mut self, settings: &Settings) -> Result<()> {

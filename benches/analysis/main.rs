@@ -24,7 +24,7 @@ fn main() -> Result<()> {
         contest.begin(table);
         let grey = blobs(&settings, &shape, 2.0)?;
         for (name, input, recipe) in CASES {
-            if settings.wants(&format!("{table} {name}"))
+            if settings.selects(&format!("{table} {name}"))
                 && (shape.len() == 4 || !name.ends_with("2D"))
             {
                 run(&mut contest, name, &prepare(&settings, input, &grey)?, recipe)?;
@@ -32,7 +32,7 @@ fn main() -> Result<()> {
         }
         contest.report.save(&settings)?;
     }
-    if settings.wants("thinning") {
+    if settings.selects("thinning") {
         contest.begin("thinning");
         let mask = prepare(
             &settings,

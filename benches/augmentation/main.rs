@@ -26,7 +26,7 @@ fn main() -> Result<()> {
     let batches: &[_] = if is_gpu { &[(8, 128), (8, 64)] } else { &[(1, 128)] };
     for (number, &(samples, side)) in batches.iter().enumerate() {
         let name = format!("resident, {samples} × {side}³");
-        if settings.wants(&name) {
+        if settings.selects(&name) {
             let side = if settings.is_tiny { side / 8 } else { side };
             let batch = resident::Batch::new(&settings, &pipeline, samples, side)?;
             let launches = batch.compare(&name, &mut report)?;
@@ -49,7 +49,7 @@ fn after_a_read(settings: &Settings, pipeline: &Pipeline, report: &mut Report) -
     let bytes_per_ms = copy_rate(settings);
     for (name, mut workload) in WORKLOADS {
         let name = format!("read and download, {name}");
-        if !settings.wants(&name) {
+        if !settings.selects(&name) {
             continue;
         }
         if settings.is_tiny {

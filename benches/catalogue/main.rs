@@ -34,7 +34,7 @@ fn main() -> Result<()> {
     let copy_ms = |samples| copy_ms(&settings, &voxels.repeat(samples), repeats);
     let (one_copy_ms, batch_copy_ms) = (copy_ms(1)?, copy_ms(BATCH)?);
 
-    for case in Case::all()?.iter().filter(|case| settings.wants(&case.name)) {
+    for case in Case::all()?.iter().filter(|case| settings.selects(&case.name)) {
         let rank = if case.is_2d { 2 } else { 3 };
         let (pipeline, len) = (case.pipeline(rank, "")?, side.pow(rank as u32));
         let own = &voxels[voxels.len() / len / 2 * len..][..len];

@@ -27,14 +27,14 @@ fn main() -> Result<()> {
             "LZW, tiles of {tile}, {}",
             if has_predictor { "predictor 2" } else { "no predictor" }
         );
-        if settings.wants(&name) {
+        if settings.selects(&name) {
             let path = settings.folder.join(format!("scene-{tile}.tif"));
             let bytes = scene.write_geotiff(&path, tile, has_predictor)?;
             compare(&mut contest, &name, &scene, (&path, bytes), &["GDAL", "nvTIFF"])?;
         }
     }
     let name = "Blosc-LZ4, chunks of 512";
-    if settings.wants(name) {
+    if settings.selects(name) {
         let path = settings.folder.join("scene.zarr");
         let bytes = scene.write_zarr(&path, 512)?;
         compare(&mut contest, name, &scene, (&path, bytes), &[])?;

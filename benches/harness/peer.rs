@@ -28,10 +28,10 @@ impl Peer {
         Ok(Self { process, answers })
     }
 
-    /// Sends `question`, and waits for the answer.
-    pub fn ask<T: DeserializeOwned>(&mut self, question: Value) -> Result<T> {
+    /// Sends `message`, and waits for the answer.
+    pub fn ask<T: DeserializeOwned>(&mut self, message: Value) -> Result<T> {
         let input = self.process.stdin.as_mut().expect("it is piped");
-        input.write_all(format!("{question}\n").as_bytes())?;
+        input.write_all(format!("{message}\n").as_bytes())?;
         let mut answer = String::new();
         self.answers.read_line(&mut answer)?;
         serde_json::from_str(&answer).context("the peer has failed")

@@ -39,7 +39,7 @@ impl Settings {
     }
 
     /// Whether the command line names a part of `workload`, or names nothing.
-    pub fn wants(&self, workload: &str) -> bool {
+    pub fn selects(&self, workload: &str) -> bool {
         self.filters.is_empty() || self.filters.iter().any(|filter| workload.contains(filter))
     }
 }

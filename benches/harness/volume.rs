@@ -38,9 +38,9 @@ impl NoiseVolume {
         let Self { chunks, chunk_length, codec } = self;
         let path = folder.join(format!("{chunks}x{chunk_length}-{codec:?}.zarr"));
         if !path.exists() {
-            let draft = TempDir::new_in(folder)?;
-            self.write(draft.path())?;
-            fs::rename(draft.keep(), &path)?;
+            let unfinished = TempDir::new_in(folder)?;
+            self.write(unfinished.path())?;
+            fs::rename(unfinished.keep(), &path)?;
         }
         Ok(path)
     }

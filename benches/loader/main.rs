@@ -61,7 +61,7 @@ fn main() -> Result<()> {
         ("batched".into(), Box::new(ours::OnDemand::new(&workload, BATCH)?)),
         ("one by one".into(), Box::new(ours::OnDemand::new(&workload, 1)?)),
     ];
-    if settings.wants("peers") {
+    if settings.selects("peers") {
         contenders.push(at_its_best("Burn", |workers| peers::Burn::new(&workload, workers))?);
         if let Some(python) =
             settings.python.as_ref().filter(|_| workload.device.cuda_index().is_some())

@@ -139,8 +139,8 @@ def with_opencv() -> Operations:
     return operations
 
 
-def contender_for(question: dict[str, Any], batch: Array, device: str) -> Contender | None:
-    library, task, rank = question["library"], question["task"], batch.ndim - 2
+def contender_for(message: dict[str, Any], batch: Array, device: str) -> Contender | None:
+    library, task, rank = message["library"], message["task"], batch.ndim - 2
     if (library == "CuPy") != (device != "cpu") or (library == "OpenCV" and rank == 3):
         return None
     module = import_module(MODULES[library])

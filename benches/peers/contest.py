@@ -38,14 +38,14 @@ def times(run: Callable[[], Any], milliseconds: float) -> list[float]:
 def serve(contender_for: Callable[[dict[str, Any], Array, str], Contender | None]) -> None:
     contenders: dict[str, Contender] = {}
     for line in sys.stdin:
-        question = json.loads(line)
-        if "time" in question:
-            print(json.dumps(times(contenders[question["time"]].run, question["for"])))
+        message = json.loads(line)
+        if "time" in message:
+            print(json.dumps(times(contenders[message["time"]].run, message["for"])))
             continue
-        batch = np.fromfile(question["path"], question["dtype"]).reshape(question["shape"])
-        if contender := contender_for(question, batch, sys.argv[1]):
+        batch = np.fromfile(message["path"], message["dtype"]).reshape(message["shape"])
+        if contender := contender_for(message, batch, sys.argv[1]):
             contenders[contender.library] = contender
-            contender.result(contender.run()).tofile(question["path"])
+            contender.result(contender.run()).tofile(message["path"])
             print(json.dumps({"library": contender.library, "versions": contender.versions}))
         else:
             print(json.dumps({"library": None, "versions": {}}))

@@ -79,10 +79,10 @@ def with_nvtiff(file: str, scene: Array, device: str) -> Contender:
     return Contender("nvTIFF", versions, run, lambda it: it.permute(2, 0, 1).cpu().numpy())
 
 
-def contender_for(question: dict[str, Any], batch: Array, device: str) -> Contender | None:
-    if question["library"] == "GDAL":
-        return with_gdal(question["file"], batch[0], device) if find_spec("rasterio") else None
-    return None if device == "cpu" else with_nvtiff(question["file"], batch[0], device)
+def contender_for(message: dict[str, Any], batch: Array, device: str) -> Contender | None:
+    if message["library"] == "GDAL":
+        return with_gdal(message["file"], batch[0], device) if find_spec("rasterio") else None
+    return None if device == "cpu" else with_nvtiff(message["file"], batch[0], device)
 
 
 if __name__ == "__main__":

@@ -139,11 +139,11 @@ def main() -> None:
     time_once(recipe, x)
     names = ["cupy"] if IS_GPU else ["numpy", "scipy"]
     print(json.dumps([(name, import_module(name).__version__) for name in names]))
-    for question in map(json.loads, sys.stdin):
-        if "time" in question:
-            print([time_once(recipe, x) for _ in range(question["time"])])
+    for message in map(json.loads, sys.stdin):
+        if "time" in message:
+            print([time_once(recipe, x) for _ in range(message["time"])])
         else:
-            knots = [philox_normal(math.prod(recipe.knots[1:]), key) for key in question["keys"]]
+            knots = [philox_normal(math.prod(recipe.knots[1:]), key) for key in message["keys"]]
             result = recipe(x, xp.asarray(np.reshape(knots, recipe.knots), dtype="float32"))
             result.astype("float32").tofile(settings["path"])
             print("null")

@@ -66,12 +66,12 @@ def main() -> None:
     )
     time_epoch(loader)
     print(json.dumps([(name, version(name)) for name in ["torch", "tensorstore"]]))
-    for question in map(json.loads, sys.stdin):
-        if "time" in question:
+    for message in map(json.loads, sys.stdin):
+        if "time" in message:
             print(time_epoch(loader))
         else:
-            crop = z_score(Batches(settings).read([question["save"]]))
-            crop.cpu().numpy().tofile(question["path"])
+            crop = z_score(Batches(settings).read([message["save"]]))
+            crop.cpu().numpy().tofile(message["path"])
             print("null")
 
 

@@ -65,10 +65,10 @@ def with_skimage(field: Array, level: float) -> Contender:
     )
 
 
-def contender_for(question: dict[str, Any], batch: Array, device: str) -> Contender | None:
-    task, values = question["task"], batch[0, 0]
+def contender_for(message: dict[str, Any], batch: Array, device: str) -> Contender | None:
+    task, values = message["task"], batch[0, 0]
     if task == "mesh":
-        return with_skimage(values, question["level"])
+        return with_skimage(values, message["level"])
     if task == "components":
         return with_cc3d(values) if device == "cpu" else with_cupy(values, device)
     return None if device == "cpu" else with_torch(task, values, device)

@@ -91,14 +91,14 @@ def main() -> None:
     library, location = sys.argv[1:]
     package = {"TensorStore": "tensorstore", "zarr-python": "zarr"}[library]
     read = (open_zarr if package == "zarr" else open_tensorstore)(location)
-    for question in map(json.loads, sys.stdin):
+    for message in map(json.loads, sys.stdin):
         answer: object = None
-        if "versions" in question:
+        if "versions" in message:
             answer = [(name, version(name)) for name in [package, "numpy", "scipy"]]
-        elif "time" in question:
-            answer = time_each(question["time"], read, question["seconds"])
+        elif "time" in message:
+            answer = time_each(message["time"], read, message["seconds"])
         else:
-            np.array(prepare(question["save"], read)(), np.float32).tofile(question["path"])
+            np.array(prepare(message["save"], read)(), np.float32).tofile(message["path"])
         print(json.dumps(answer))
 
 

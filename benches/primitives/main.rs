@@ -19,7 +19,7 @@ fn main() -> Result<()> {
     ];
     let mut contest = Contest::new(&settings, include_str!("../peers/primitives.py"))?;
     for (name, run) in workloads {
-        if settings.wants(name) {
+        if settings.selects(name) {
             contest.begin(name);
             run(&mut contest)?;
             contest.report.save(&settings)?;

@@ -34,7 +34,7 @@ fn main() -> Result<()> {
         [("8 crops from Blosc-zstd", Store::Compressed), ("8 crops over HTTP", Store::Http)];
     let others = others.map(|(name, store)| (name, store, WORKLOADS[0].1));
     for (name, store, mut workload) in local.into_iter().chain(others) {
-        if !settings.wants(name) || (settings.volume.is_some() && store != Store::Local) {
+        if !settings.selects(name) || (settings.volume.is_some() && store != Store::Local) {
             continue;
         }
         if settings.is_tiny {

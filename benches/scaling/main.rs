@@ -44,11 +44,11 @@ fn main() -> Result<()> {
         ("collections: opening TIFFs", &|| collections::open(&settings, "tif")),
     ];
 
-    let Ok(wanted) = env::var(EPOCH) else {
-        let mut names = epochs.iter().map(|(name, _)| name).filter(|name| settings.wants(name));
+    let Ok(chosen) = env::var(EPOCH) else {
+        let mut names = epochs.iter().map(|(name, _)| name).filter(|name| settings.selects(name));
         return names.try_for_each(|name| start(&settings, name));
     };
-    let (_, run) = epochs.iter().find(|(name, _)| *name == wanted).context("no such epoch")?;
+    let (_, run) = epochs.iter().find(|(name, _)| *name == chosen).context("no such epoch")?;
     run()
 }
 

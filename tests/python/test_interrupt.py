@@ -1,4 +1,4 @@
-"""A signal ends a command without leaving its draft."""
+"""A signal ends a command without leaving its unfinished output."""
 
 import os
 import signal
@@ -18,7 +18,7 @@ COMMANDS = [
 
 
 def start(folder, line, prefix=()):
-    """A child that has made its draft."""
+    """A child that has made its unfinished output."""
     command = [*prefix, os.environ["VOXFEED_BINARY"], *line.split(), "--device", DEVICE]
     child = subprocess.Popen(command, cwd=folder)
     while child.poll() is None and not list(folder.glob(".voxfeed-*/.tmp*")):

@@ -73,11 +73,12 @@ impl Network {
         });
 
         let ([slices, rows, columns], [_, v, u]) = (cells(CONVOLUTIONS - 1), preset.tip_in_crop());
-        let bell = |cell: usize, centre: f64| {
+        let gaussian = |cell: usize, centre: f64| {
             (-0.5 * (((cell * STRIDE) as f64 - centre) / FOCUS).powi(2)).exp()
         };
-        let focus =
-            Vec::from_iter(iproduct!(0..rows, 0..columns).map(|(j, i)| bell(j, v) * bell(i, u)));
+        let focus = Vec::from_iter(
+            iproduct!(0..rows, 0..columns).map(|(j, i)| gaussian(j, v) * gaussian(i, u)),
+        );
         let total =
             |power| third.outputs as f64 * focus.iter().map(|it| it.powi(power)).sum::<f64>();
         let gain = (FULL_RATE_INPUTS / total(1)).min(1.0);

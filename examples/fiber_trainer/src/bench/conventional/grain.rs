@@ -20,8 +20,8 @@ pub fn measure(compass: Compass, voxels: &[u8], window: &Window) -> Vec<f32> {
         Compass::Sheets => sheet_normal(&voxels, window),
         Compass::Tubes { sigma, rho } => {
             let sites = Sites::new(window, radius(rho, TRUNCATE) as i64, 1);
-            let bell = |offset: Vec3| (-0.5 * offset.length_squared() / rho.powi(2) as f32).exp();
-            let tensor = sites.mean(&sites.gradients(&voxels, sigma, TRUNCATE), bell, |_| 1.0);
+            let weight = |offset: Vec3| (-0.5 * offset.length_squared() / rho.powi(2) as f32).exp();
+            let tensor = sites.mean(&sites.gradients(&voxels, sigma, TRUNCATE), weight, |_| 1.0);
             tensor.map(|value| value as f32).into()
         }
     }
@@ -36,13 +36,13 @@ fn sheet_normal(voxels: &[f32], window: &Window) -> Vec<f32> {
 
     let (mut normal, mut confidence) = (Vec3::ZERO, 0.0);
     for round in 0..4 {
-        let bell = |offset: Vec3| {
+        let weight = |offset: Vec3| {
             let along = offset.dot(normal).powi(2);
             (-0.5 * (along / 16.0 + (offset.length_squared() - along) / 576.0)).max(-30.0).exp()
         };
         let [(first, axis), (second, _), _] = eigen(match round {
-            0 => sites.mean(&coarse, bell, |_| 1.0),
-            _ => sites.mean(&fine, bell, |gradient| gradient.length().max(floor)),
+            0 => sites.mean(&coarse, weight, |_| 1.0),
+            _ => sites.mean(&fine, weight, |gradient| gradient.length().max(floor)),
         });
         (normal, confidence) =
             (axis.as_vec3(), if first > 1e-12 { (first - second) / first } else { 0.0 });
