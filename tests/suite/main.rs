@@ -11,6 +11,7 @@ mod classes;
 mod datasets;
 mod decode;
 mod downsample;
+mod errors;
 mod failure;
 mod finishing;
 mod geometry;

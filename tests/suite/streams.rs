@@ -1,4 +1,4 @@
-//! Batches cross from the loader's stream to the consumer's. On CUDA a mistake there gives wrong
+//! Batches cross from the loader's stream to the consumer's. On CUDA a race there gives wrong
 //! voxels and no error, so this must pass on a GPU after any change to the hand-over.
 
 use std::thread;

@@ -26,8 +26,8 @@ pub struct Job {
 }
 
 impl Job {
-    /// Runs `work`. SIGINT, SIGTERM or SIGHUP asks it to stop, so that it can remove its draft, and then
-    /// ends the process. A second signal ends it at once.
+    /// Runs `work`. SIGINT, SIGTERM or SIGHUP asks it to stop, so that it can remove its unfinished
+    /// output, and then ends the process. A second signal ends it at once.
     pub fn run(work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let signal = catch_signals()?;
         let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%, {eta} left")?;
@@ -51,7 +51,7 @@ impl Job {
         }
     }
 
-    /// As [`report`](Self::report), with an error for the order to stop.
+    /// Shows the fraction that is done, and fails if a signal has asked the job to stop.
     pub fn check(&self, fraction: f64) -> Result<()> {
         ensure!(self.report(fraction).is_continue(), "interrupted");
         Ok(())

@@ -1,22 +1,9 @@
 //! The `voxfeed` command line.
 
-mod apply;
-mod batch_files;
-mod convert;
-mod doctor;
-mod feed;
-mod info;
-mod input;
+mod arguments;
+mod commands;
 mod job;
-mod label;
-mod list;
 mod load;
-mod mesh;
-mod ops;
-mod preview;
-mod read;
-mod regions;
-mod state_file;
 
 use std::{
     io::{self, Write},
@@ -30,6 +17,8 @@ use tracing_subscriber::{
     layer::SubscriberExt,
 };
 use voxfeed_ops::Device;
+
+use crate::commands::{apply, convert, doctor, feed, info, label, mesh, ops, preview, read};
 
 /// Reads, samples, augments and converts images too large for memory
 #[derive(Parser)]

@@ -1,12 +1,11 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use voxfeed_io::Volume;
-use voxfeed_ops::{Crop, Interpolation, Role};
 
-use crate::{BoxError, Context, Fingerprint};
+use crate::{BoxError, Context, Fingerprint, Sample};
 
-/// Describes samples. The loader does the reading, so it can look ahead and batch the work.
+/// Describes samples as crops of volumes, without reading them. The loader does the reading, so it
+/// can look ahead and batch the work.
 ///
 /// ```
 /// # mod voxfeed { pub use {rand, voxfeed_io::Volume, voxfeed_loader::*, voxfeed_ops::Crop}; }
@@ -31,7 +30,7 @@ pub trait Dataset: Send + Sync + 'static {
     /// What each sample carries besides its arrays, such as a class or a target.
     type Data: Send + 'static;
 
-    /// The number of samples in an epoch, at most 2^62. It must not change.
+    /// The number of samples in an epoch, at most 2^62. The number must not change.
     fn len(&self) -> u64;
 
     /// Whether an epoch has no sample.
@@ -39,9 +38,15 @@ pub trait Dataset: Send + Sync + 'static {
         self.len() == 0
     }
 
-    /// Describes sample `index`. It runs on the loader's tokio runtime, for several batches at once.
+    /// Describes sample `index`. This runs on the loader's tokio runtime, for several batches at
+    /// once.
     ///
     /// Take all randomness from `context`, and a run can be repeated.
+    ///
+    /// # Errors
+    ///
+    /// Any error fails the sample's batch, unless the loader skips failures. An error of voxfeed
+    /// keeps its kind, path and chunk there, also as the source of your own.
     fn sample(
         &self,
         index: u64,
@@ -97,53 +102,5 @@ impl<D: Dataset> AnyDataset<D::Data> for D {
 
     fn add_to(&self, fingerprint: &mut Fingerprint) {
         self.fingerprint(fingerprint.integer(self.len()));
-    }
-}
-
-/// Named crops, and the user's own data. All samples of a batch must name the same arrays.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Sample<T = ()> {
-    pub(crate) crops: Vec<(String, Role, Crop)>,
-    pub(crate) data: T,
-}
-
-impl<T> Sample<T> {
-    /// A sample that carries `data`, and no array yet.
-    pub fn new(data: T) -> Self {
-        Self { crops: Vec::new(), data }
-    }
-
-    /// Adds intensities, which arrive as floats.
-    pub fn image(self, name: impl Into<String>, crop: Crop) -> Self {
-        self.array(name, Role::Image, crop)
-    }
-
-    /// Adds integer ids, which are taken from the nearest voxel and never pass through floats.
-    pub fn label(self, name: impl Into<String>, crop: Crop) -> Self {
-        self.array(name, Role::Label, crop)
-    }
-
-    /// Adds an array of any role. The components of a vector field lie along the crop's own axes.
-    pub fn array(mut self, name: impl Into<String>, role: Role, crop: Crop) -> Self {
-        self.crops.push((name.into(), role, crop));
-        self
-    }
-
-    /// Adds ZYX or YX points, in the voxels of the sample's largest crop. They follow the geometry.
-    ///
-    /// They arrive as `[N, 1, points, D]`, so all samples must have as many: pad them with NaN.
-    pub fn points<const D: usize>(self, name: impl Into<String>, points: &[[f32; D]]) -> Self {
-        const { assert!(D == 2 || D == 3, "a point is 2D or 3D") };
-        // A volume cannot be empty, so it has a spare row.
-        let rows = [points, &[[0.0; D]]].concat().into_flattened();
-        let volume = Volume::from_vec(&[points.len() + 1, D], rows).expect("the shape fits");
-        let crop = Crop::aligned(&volume, [0, 0], [points.len(), D]);
-        self.array(name, Role::Points, crop.interpolation(Interpolation::Nearest))
-    }
-
-    /// The same arrays with other data, for a dataset that wraps another.
-    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Sample<U> {
-        Sample { crops: self.crops, data: convert(self.data) }
     }
 }

@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, Sender};
 use voxfeed_io::{Interruption, Reader};
 use voxfeed_ops::{
     Device, Image,
-    sampler::{self, Failure, Plan, Planner, Queue},
+    sampler::{Planner, Queue, ReadPlan, SamplerStatistics, SamplingError},
 };
 
 use crate::{Error, Options, Result, lock};
@@ -20,7 +20,7 @@ use crate::{Error, Options, Result, lock};
 pub struct Engine {
     pub(crate) reader: Reader,
     pub(crate) submitter: Submitter,
-    pub(crate) work: Arc<Mutex<Work>>,
+    pub(crate) work: Arc<Mutex<DeviceStatistics>>,
     /// How many iterators are alive.
     consumers: Mutex<usize>,
     /// `None` only during `drop`.
@@ -32,15 +32,15 @@ pub struct Engine {
 pub(crate) struct Submitter {
     pub planner: Planner,
     pub device: Device,
-    /// Bounded by the iterators, each of which has few batches outstanding.
+    /// The queue is bounded by the iterators, each of which has few batches outstanding.
     messages: Sender<Message>,
 }
 
 /// What the device thread has done so far.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Work {
-    pub sampler: sampler::Statistics,
-    /// Its time on jobs, waiting for their bricks included.
+pub(crate) struct DeviceStatistics {
+    pub sampler: SamplerStatistics,
+    /// The thread's time on jobs, waiting for their bricks included.
     pub busy: Duration,
     /// The time that finished jobs then waited for the device.
     pub waiting: Duration,
@@ -49,24 +49,29 @@ pub(crate) struct Work {
 /// The end of a job, which waits for the device while the next job is being launched.
 pub(crate) type Handover = Box<dyn FnOnce() + Send>;
 
-type Then = Box<dyn FnOnce(Result<Vec<Image>, Failure>) -> Option<Handover> + Send>;
+type OnSampled = Box<dyn FnOnce(Result<Vec<Image>, SamplingError>) -> Option<Handover> + Send>;
 
 enum Message {
-    Job(Vec<Plan>, Then),
-    /// No one wants the jobs before this. They fail at once while the interruption lives.
+    Job(Vec<ReadPlan>, OnSampled),
+    /// No one needs the jobs before this message. They fail at once while the interruption lives.
     Abandon(Interruption),
     Stop,
 }
 
 impl Engine {
     /// Starts the threads, and allocates the brick cache.
+    ///
+    /// # Errors
+    ///
+    /// If an option is out of range, the device has no room for the cache, or a thread cannot be
+    /// started.
     pub fn new(device: &Device, options: &Options) -> Result<Self> {
         options.check()?;
         let reader = Reader::builder()
             .workers(options.workers(device.cuda_index().is_some()))
             .cache_bytes(options.host_cache_bytes)
             .build()?;
-        let work = Arc::<Mutex<Work>>::default();
+        let work = Arc::<Mutex<DeviceStatistics>>::default();
         let (messages, inbox) = crossbeam_channel::unbounded();
         let (report, started) = crossbeam_channel::bounded(1);
         let run = {
@@ -83,16 +88,16 @@ impl Engine {
                 });
             }
         };
-        let thread = thread::Builder::new()
-            .name("voxfeed-device".into())
-            .spawn(run)
-            .map_err(|error| Error::Invalid(format!("cannot start the device thread: {error}")))?;
+        let thread =
+            thread::Builder::new().name("voxfeed-device".into()).spawn(run).map_err(|error| {
+                voxfeed_io::Error::from(error).context("cannot start the device thread")
+            })?;
         let planner = started.recv().map_err(|_| Error::Stopped)??;
         let submitter = Submitter { planner, device: device.clone(), messages };
         Ok(Self { reader, submitter, work, consumers: Mutex::new(0), thread: Some(thread) })
     }
 
-    /// Where its kernels run.
+    /// The device on which the engine's kernels run.
     pub fn device(&self) -> &Device {
         &self.submitter.device
     }
@@ -101,7 +106,8 @@ impl Engine {
         *lock(&self.consumers) += 1;
     }
 
-    /// After the last, cancels all jobs and returns their memory to the device.
+    /// Notes that an iterator has gone. After the last, cancels all jobs and returns their memory
+    /// to the device.
     pub(crate) fn remove_consumer(&self) {
         // Held while sending, so that no new consumer's job gets ahead of the message.
         let mut consumers = lock(&self.consumers);
@@ -123,17 +129,18 @@ impl Drop for Engine {
 }
 
 impl Submitter {
-    /// Samples `plans`, and calls `then` on the device thread. It is dropped if that thread has ended.
+    /// Samples `plans`, and calls `then` on the device thread. If that thread has ended, `then` is
+    /// dropped.
     pub fn submit(
         &self,
-        plans: Vec<Plan>,
-        then: impl FnOnce(Result<Vec<Image>, Failure>) -> Option<Handover> + Send + 'static,
+        plans: Vec<ReadPlan>,
+        then: impl FnOnce(Result<Vec<Image>, SamplingError>) -> Option<Handover> + Send + 'static,
     ) {
         let _ = self.messages.send(Message::Job(plans, Box::new(then)));
     }
 }
 
-fn hand_over(due: Receiver<Handover>, work: &Mutex<Work>) {
+fn hand_over(due: Receiver<Handover>, work: &Mutex<DeviceStatistics>) {
     for handover in due {
         let started = Instant::now();
         handover();
@@ -141,12 +148,13 @@ fn hand_over(due: Receiver<Handover>, work: &Mutex<Work>) {
     }
 }
 
-/// Sending to `handovers` fails only after a panic, and then the job's consumer is told by the drop.
+/// Runs jobs until it is told to stop. Sending to `handovers` fails only after a panic, and then
+/// the job's consumer is told by the drop.
 fn serve(
     queue: &mut Queue,
     inbox: &Receiver<Message>,
     handovers: Sender<Handover>,
-    work: &Mutex<Work>,
+    work: &Mutex<DeviceStatistics>,
 ) {
     let mut in_flight = VecDeque::new();
     loop {

@@ -4,40 +4,28 @@
 //! reader's workers fetch those bricks. One device thread samples and transforms the batch, and
 //! hands it to the consumer. This crate does not know Burn; most programs use it through `voxfeed`.
 
-mod budget;
-mod context;
 mod dataset;
 pub mod datasets;
 mod engine;
-mod epoch;
 mod error;
 mod feed;
-mod fingerprint;
 mod loader;
 mod options;
 mod order;
-mod probe;
-mod schedule;
-mod shard;
-mod slurm;
-mod state;
+mod resume;
+mod sample;
 mod statistics;
-mod stored;
-mod window;
+mod versioned_file;
 
-pub use context::Context;
-pub use dataset::{Dataset, Sample};
+pub use dataset::Dataset;
 pub use engine::Engine;
-pub use epoch::{BatchStream, Epoch};
 pub use error::{BoxError, Error, Result};
 pub use feed::{DeviceBatch, Feed};
-pub use fingerprint::Fingerprint;
-pub use loader::Loader;
+pub use loader::{BatchStream, Epoch, Loader};
 pub use options::Options;
-pub use probe::Reduction;
-pub use schedule::Tail;
-pub use shard::Shard;
-pub use state::State;
+pub use order::{Shard, Tail};
+pub use resume::{Fingerprint, State};
+pub use sample::{Context, Reduction, Sample};
 pub use statistics::Statistics;
 
 /// Locks data that is valid at every moment, and so also after a panic.

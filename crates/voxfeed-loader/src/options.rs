@@ -2,7 +2,7 @@ use std::{num::NonZero, thread};
 
 use voxfeed_ops::sampler::DEFAULT_CACHE_BYTES;
 
-use crate::{Result, Shard, State, Tail, error::ensure};
+use crate::{Result, Shard, State, Tail, error::ensure_count};
 
 /// A loader's settings. `voxfeed::DataLoaderBuilder` explains them.
 #[derive(Clone, Debug)]
@@ -12,7 +12,7 @@ pub struct Options {
     pub batch_size: usize,
     pub seed: u64,
     pub shuffle: bool,
-    /// `None` asks the environment.
+    /// `None` takes the shard from the launcher's environment variables.
     pub shard: Option<Shard>,
     pub tail: Tail,
     pub first_epoch: u64,
@@ -21,7 +21,7 @@ pub struct Options {
     pub valid_masks: bool,
     pub prefetch: usize,
     pub prefetch_bytes: usize,
-    /// `None` follows the cores.
+    /// `None` takes the number from the cores.
     pub workers: Option<usize>,
     pub device_cache_bytes: usize,
     pub host_cache_bytes: usize,
@@ -49,8 +49,8 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Beside a GPU, a quarter of the cores stay free. The threads that feed it lose their turns to
-    /// workers otherwise, and it idles.
+    /// The number of workers. Beside a GPU, a quarter of the cores stay free. The threads that feed
+    /// it lose their turns to workers otherwise, and it idles.
     pub(crate) fn workers(&self, feed_a_gpu: bool) -> usize {
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         self.workers.unwrap_or(if feed_a_gpu { cores - cores / 4 } else { cores })
@@ -64,7 +64,7 @@ impl Options {
         ];
         ranges.into_iter().try_for_each(|(name, value, most)| {
             let reason = || format!("{name}: {value} is not between 1 and {most}");
-            ensure((1..=most).contains(&value), reason)
+            ensure_count(value, most, reason)
         })
     }
 }

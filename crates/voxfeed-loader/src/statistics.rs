@@ -1,8 +1,8 @@
 use std::{fmt, time::Duration};
 
-use voxfeed_ops::sampler;
+use voxfeed_ops::sampler::SamplerStatistics;
 
-/// Below this share of its time, a consumer's wait is no bottleneck.
+/// A wait below this share of the consumer's time is no bottleneck.
 const NEGLIGIBLE_WAIT: f64 = 0.05;
 
 /// What a loader has done since it was built. It prints as a short report.
@@ -11,15 +11,15 @@ const NEGLIGIBLE_WAIT: f64 = 0.05;
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Statistics {
-    /// The batches that were delivered.
+    /// The number of batches that were delivered.
     pub batches: u64,
-    /// Their samples.
+    /// The number of samples in those batches.
     pub samples: u64,
-    /// The samples that failed and were skipped.
+    /// The number of samples that failed and were skipped.
     pub skipped: u64,
     /// The consumer's time waiting for a batch.
     pub consumer_wait: Duration,
-    /// Its time between taking a batch and asking for the next.
+    /// The consumer's time between taking a batch and asking for the next.
     pub consumer_work: Duration,
     /// Time in the dataset's code, with its probes.
     pub describing: Duration,
@@ -27,10 +27,11 @@ pub struct Statistics {
     pub planning: Duration,
     /// The device thread's time waiting for bricks to be read and decoded.
     pub reading: Duration,
-    /// Its time uploading, sampling and transforming, or the wait for the device if that is longer.
+    /// The device thread's time uploading, sampling and transforming, or the wait for the device if
+    /// that is longer.
     pub device: Duration,
     /// The hits and misses of the caches, and the bytes fetched.
-    pub sampler: sampler::Statistics,
+    pub sampler: SamplerStatistics,
 }
 
 impl Statistics {

@@ -2,33 +2,39 @@
 //! analysing them.
 //!
 //! Most programs use this crate through the `voxfeed` crate.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`sampler`] | From [`Crop`]s of volumes to an [`Image`] |
+//! | [`pipeline`] | Steps that transform batches of images, and recipes of them |
+//! | [`analysis`] | Single steps, components, meshes and scans |
+//! | [`loading`] | The sampler and the pipeline together, for a loader that looks ahead |
 
 pub mod analysis;
-mod arrays;
-mod convert;
+mod conversion;
 mod crop;
 mod device;
-mod dlpack;
 mod error;
-mod form;
 mod image;
-#[cfg(feature = "cuda")]
-mod kernel_cache;
-mod meaning;
+pub mod loading;
 pub mod pipeline;
 pub mod sampler;
 mod seed;
-mod surface;
-mod voxel_shape;
 
-pub use arrays::{Arrays, Fence, Role};
-pub use convert::Conversion;
-pub use crop::{Crop, Space};
+pub use conversion::Conversion;
+pub use crop::{Crop, Layers, Space};
+pub use cubecl::bytes::Bytes;
 pub use device::Device;
 pub use dlpark;
 pub use error::{Error, Result};
-pub use image::Image;
+pub use image::{Arrays, Image, Role};
 pub use seed::{SampleRng, Seed};
-pub use surface::Layers;
-use voxfeed_io::DataType;
 pub use voxfeed_kernels::sample::Interpolation;
+
+/// What the expansion of [`step!`](pipeline::custom::step) names. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::pipeline::settings::{
+        AnySetting, Declaration, Declared, RecipeTable, SettingError,
+    };
+}

@@ -18,7 +18,7 @@ pub type SampleRng = rand::rngs::Xoshiro256PlusPlus;
 pub struct Seed(u64);
 
 impl Seed {
-    /// A root.
+    /// The root of a tree of seeds.
     pub const fn new(seed: u64) -> Self {
         Self(seed)
     }

@@ -6,7 +6,7 @@ use voxfeed_loader::DeviceBatch;
 use crate::{
     Error, Result, Role,
     pipeline::Plan,
-    target::{Staged, Target},
+    tensor_device::{Staged, TensorDevice},
 };
 
 /// The arrays of several samples as Burn tensors, with the samples' own data.
@@ -20,7 +20,7 @@ pub struct Batch<T = ()> {
     data: Vec<T>,
     padding: usize,
     plan: Plan,
-    target: Arc<Target>,
+    device: Arc<TensorDevice>,
 }
 
 #[derive(Debug)]
@@ -33,7 +33,7 @@ struct Array {
 }
 
 impl<T> Batch<T> {
-    pub(crate) fn new(batch: DeviceBatch<T>, target: &Arc<Target>) -> Result<Self> {
+    pub(crate) fn new(batch: DeviceBatch<T>, device: &Arc<TensorDevice>) -> Result<Self> {
         let (images, described): (Vec<_>, Vec<_>) = batch
             .arrays
             .into_iter()
@@ -44,26 +44,35 @@ impl<T> Batch<T> {
             .unzip();
         let array =
             |((name, role, is_float, shape), staged)| Array { name, role, is_float, shape, staged };
-        let arrays = described.into_iter().zip(target.stage(images)?).map(array).collect();
+        let arrays = described.into_iter().zip(device.stage(images)?).map(array).collect();
         Ok(Self {
             arrays,
             indices: batch.indices,
             data: batch.data,
             padding: batch.padding,
             plan: batch.plan,
-            target: Arc::clone(target),
+            device: Arc::clone(device),
         })
     }
 
-    /// The floats called `name`. An image has the loader's
+    /// The array of floats called `name`. An image has the loader's
     /// [precision](crate::DataLoaderBuilder::precision); fields and points are `f32`.
+    ///
+    /// # Errors
+    ///
+    /// If the batch has no such array, it holds integers, or its rank is not `D`.
     pub fn tensor<const D: usize>(&self, name: &str) -> Result<Tensor<D>> {
-        Ok(self.target.float(self.find(name, true, D)?))
+        Ok(self.device.float(self.find(name, true, D)?))
     }
 
-    /// The labels or the mask called `name`, in the type that [`Values::Label`](crate::Values::Label) describes.
+    /// The labels or the mask called `name`, in the type that
+    /// [`Values::Label`](crate::Values::Label) describes.
+    ///
+    /// # Errors
+    ///
+    /// If the batch has no such array, it holds floats, or its rank is not `D`.
     pub fn labels<const D: usize>(&self, name: &str) -> Result<Tensor<D, Int>> {
-        Ok(self.target.int(self.find(name, false, D)?))
+        Ok(self.device.int(self.find(name, false, D)?))
     }
 
     /// Each sample's index in the dataset.
@@ -76,7 +85,7 @@ impl<T> Batch<T> {
         &self.data
     }
 
-    /// How many of its last samples only fill it up, under [`Tail::Pad`](crate::Tail::Pad).
+    /// How many of the last samples only fill the batch up, under [`Tail::Pad`](crate::Tail::Pad).
     pub fn padding(&self) -> usize {
         self.padding
     }

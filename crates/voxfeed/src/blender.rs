@@ -4,7 +4,7 @@ use std::{
 };
 
 use burn::tensor::{DType, Device as BurnDevice, Tensor, TensorData};
-use voxfeed_io::{Block, Writer};
+use voxfeed_io::{Block, ErrorKind, Writer};
 
 use crate::{
     Dataset, Error, Result, Volume,
@@ -36,79 +36,104 @@ const SIGMA_PER_SIDE: f64 = 0.125;
 /// ```
 pub struct Blender {
     grid: Grid,
-    axes: [Axis; 3],
+    axes: [BlendAxis; 3],
     channels: usize,
-    /// `[C, first axis of a tile, the other two axes of the whole]`. `None` before the first tile.
+    /// The sums of the open band, as `[C, first axis of a tile, the other two axes of the whole]`.
+    /// `None` before the first tile.
     band: Option<Tensor<4>>,
     tiles_added: u64,
-    sink: Sink,
+    output: BlendOutput,
 }
 
-/// A 2D grid's axes are Y, one of length 1, and X. So the band always moves along the first.
-struct Axis {
+/// One axis of the grid. A 2D grid's axes are Y, one of length 1, and X, so the band always moves
+/// along the first.
+struct BlendAxis {
     len: usize,
     /// How much of a tile lies in the volume.
     side: usize,
     starts: Vec<usize>,
 }
 
-enum Sink {
+enum BlendOutput {
     Memory(Vec<f32>),
     File(Box<Writer>, PathBuf),
 }
 
 impl Blender {
-    /// Blends outputs with `channels` into memory.
+    /// A blender of outputs with so many `channels`, whose result stays in host memory.
+    ///
+    /// # Errors
+    ///
+    /// If the result does not fit in memory, or a band as deep as one tile is empty or has more
+    /// than 2^31 voxels.
     pub fn in_memory(grid: &Grid, channels: usize) -> Result<Self> {
         Self::new(grid, channels, |_, region @ Block { shape, .. }| {
             let voxels = bytemuck::allocation::try_zeroed_vec(region.voxels());
-            let too_large =
-                |()| Error::Invalid(format!("{shape:?} of float32 does not fit in memory"));
-            voxels.map(Sink::Memory).map_err(too_large)
+            let too_large = |()| {
+                let reason = format!("{shape:?} of float32 does not fit in memory");
+                voxfeed_io::Error::new(ErrorKind::OutOfMemory, reason).into()
+            };
+            voxels.map(BlendOutput::Memory).map_err(too_large)
         })
     }
 
-    /// Blends them into a `.zarr`, `.npy` or `.tif`, which appears at `path` once it is finished.
+    /// A blender of outputs with so many `channels` into a `.zarr`, `.npy` or `.tif`, which appears
+    /// at `path` once it is finished.
     ///
-    /// It has the place of the grid's region. A `path` that is one of the grid's volumes, lies inside one or holds one is refused.
+    /// The file has the place of the grid's region in the world.
+    ///
+    /// # Errors
+    ///
+    /// If `path` cannot be written, or is one of the grid's volumes, lies inside one or holds one.
+    /// Also if a band as deep as one tile is empty or has more than 2^31 voxels.
     pub fn to_file(grid: &Grid, channels: usize, path: impl AsRef<Path>) -> Result<Self> {
         Self::new(grid, channels, |source, region| {
             grid.volumes().try_for_each(|input| Writer::check_apart(&path, input))?;
             let writer = Writer::for_prediction(&path, source, region)?;
-            Ok(Sink::File(Box::new(writer), path.as_ref().into()))
+            Ok(BlendOutput::File(Box::new(writer), path.as_ref().into()))
         })
     }
 
     fn new(
         grid: &Grid,
         channels: usize,
-        sink: impl FnOnce(&Volume, Block) -> Result<Sink>,
+        output: impl FnOnce(&Volume, Block) -> Result<BlendOutput>,
     ) -> Result<Self> {
         let lengths = grid.shape().iter().zip(grid.tile_shape());
-        let axis = |((&len, &tile), starts): ((&usize, &usize), _)| Axis {
+        let axis = |((&len, &tile), starts): ((&usize, &usize), _)| BlendAxis {
             len,
             side: tile.min(len),
             starts,
         };
         let mut axes: Vec<_> = lengths.zip(grid.starts()).map(axis).collect();
         if axes.len() == 2 {
-            axes.insert(1, Axis { len: 1, side: 1, starts: vec![0] });
+            axes.insert(1, BlendAxis { len: 1, side: 1, starts: vec![0] });
         }
-        let axes = <[Axis; 3]>::try_from(axes).ok().expect("a grid is 2D or 3D");
+        let axes = <[BlendAxis; 3]>::try_from(axes).ok().expect("a grid is 2D or 3D");
         let band = [channels, axes[0].side, axes[1].len, axes[2].len];
-        if !(1..=MAX_BAND_VOXELS).contains(&Block::new([0; 4], band).voxels()) {
-            return Err(Error::Invalid(format!(
-                "a band of {band:?} must have 1 to 2^31 voxels; blend a region at a time"
-            )));
+        let voxels = Block::new([0; 4], band).voxels();
+        if !(1..=MAX_BAND_VOXELS).contains(&voxels) {
+            let reason =
+                format!("a band of {band:?} must have 1 to 2^31 voxels; blend a region at a time");
+            return Err(if voxels == 0 {
+                Error::Invalid(reason)
+            } else {
+                Error::OverLimit(reason)
+            });
         }
         let (source, region) = grid.region(channels);
-        let sink = sink(source, region)?;
-        Ok(Self { grid: grid.clone(), axes, channels, band: None, tiles_added: 0, sink })
+        let output = output(source, region)?;
+        Ok(Self { grid: grid.clone(), axes, channels, band: None, tiles_added: 0, output })
     }
 
     /// Adds the `outputs` for the next tiles, which lie at `places`: a batch's own data.
     ///
     /// Tiles must come in the grid's order, so their loader must neither shuffle, shard nor pad.
+    ///
+    /// # Errors
+    ///
+    /// If `outputs` is not `[tiles, channels, ..tile shape]`, the tiles are out of order, or the
+    /// file cannot be written.
     pub fn add<const D: usize>(&mut self, places: &[Place], outputs: Tensor<D>) -> Result<()> {
         let expected = [&[places.len(), self.channels], self.grid.tile_shape()].concat();
         if outputs.dims()[..] != expected {
@@ -171,8 +196,8 @@ impl Blender {
 
     fn write(&mut self, start: usize, depth: usize, bytes: &[u8]) -> Result<()> {
         let [len, rows, columns] = self.axes.each_ref().map(|axis| axis.len);
-        match &mut self.sink {
-            Sink::Memory(voxels) => {
+        match &mut self.output {
+            BlendOutput::Memory(voxels) => {
                 let slice_bytes = rows * columns * size_of::<f32>();
                 let channels =
                     bytemuck::cast_slice_mut::<_, u8>(voxels).chunks_mut(len * slice_bytes);
@@ -180,7 +205,7 @@ impl Blender {
                     channel[start * slice_bytes..][..part.len()].copy_from_slice(part);
                 }
             }
-            Sink::File(writer, _) => {
+            BlendOutput::File(writer, _) => {
                 let block = match self.grid.shape().len() {
                     2 => Block::new([0, 0, start as i64, 0], [self.channels, 1, depth, columns]),
                     _ => Block::new([0, start as i64, 0, 0], [self.channels, depth, rows, columns]),
@@ -191,7 +216,11 @@ impl Blender {
         Ok(())
     }
 
-    /// The blended volume, as CZYX or CYX. Every tile must have been added.
+    /// Returns the blended volume, as CZYX or CYX.
+    ///
+    /// # Errors
+    ///
+    /// If a tile was not added, or the file cannot be finished.
     pub fn finish(self) -> Result<Volume> {
         let (added, all) = (self.tiles_added, self.grid.len());
         if added != all {
@@ -200,12 +229,12 @@ impl Blender {
             )));
         }
         let shape = [&[self.channels], self.grid.shape()].concat();
-        Ok(match self.sink {
-            Sink::Memory(voxels) => {
+        Ok(match self.output {
+            BlendOutput::Memory(voxels) => {
                 let (source, region) = self.grid.region(self.channels);
                 Volume::from_vec_with_channels(&shape, voxels)?.placed_in(source, region.frame())
             }
-            Sink::File(writer, path) => writer
+            BlendOutput::File(writer, path) => writer
                 .finish()
                 .and_then(|()| voxfeed_io::OpenOptions::default().channels_at(0).open(path))?,
         })
@@ -216,12 +245,12 @@ fn zeros(shape: [usize; 4], device: &BurnDevice) -> Tensor<4> {
     Tensor::zeros(shape, (device, DType::F32))
 }
 
-impl Axis {
+impl BlendAxis {
     /// The weights of tile `number` along this axis. The grid is a product of its axes, so weights
     /// that add up to 1 along each do so in the volume too.
     fn weights(&self, number: usize) -> Vec<f32> {
         let side = self.side as f64;
-        let bell = |at: usize| {
+        let gaussian = |at: usize| {
             (-0.5 * ((at as f64 + 0.5 - side / 2.0) / side / SIGMA_PER_SIDE).powi(2)).exp()
         };
         let weight = |at: usize| {
@@ -229,7 +258,7 @@ impl Axis {
             let begun = &self.starts[..self.starts.partition_point(|&start| start <= voxel)];
             let within =
                 begun.iter().rev().map(|start| voxel - start).take_while(|&at| at < self.side);
-            (bell(at) / within.map(bell).sum::<f64>()) as f32
+            (gaussian(at) / within.map(gaussian).sum::<f64>()) as f32
         };
         (0..self.side).map(weight).collect()
     }

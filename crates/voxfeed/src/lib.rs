@@ -31,15 +31,13 @@ compile_error!("voxfeed needs its `cpu` feature, its `cuda` feature, or both");
 
 mod batch;
 mod blender;
-mod builder;
 mod loader;
-mod target;
+mod tensor_device;
 
 pub use batch::Batch;
 pub use blender::Blender;
-pub use builder::DataLoaderBuilder;
-pub use loader::DataLoader;
-pub use target::{burn_device, to_tensor};
+pub use loader::{DataLoader, DataLoaderBuilder};
+pub use tensor_device::{burn_device, to_tensor};
 pub use voxfeed_io::{self as io, DataType, Decode, ErrorKind, Surface, Volume};
 pub use voxfeed_loader::{
     BatchStream, BoxError, Context, Dataset, Epoch, Error, Fingerprint, Reduction, Result, Sample,
@@ -48,7 +46,7 @@ pub use voxfeed_loader::{
 pub use voxfeed_ops::{
     Arrays, Conversion, Crop, Device, Error as OpsError, Image, Interpolation, Layers, Role,
     SampleRng, Seed, Space, analysis, dlpark, pipeline,
-    sampler::{Sampler, Statistics as SamplerStatistics, Values},
+    sampler::{Sampler, SamplerStatistics, Values},
 };
 pub use {cubecl, rand, voxfeed_kernels as kernels};
 

@@ -86,7 +86,7 @@ fn a_nan_stays_in_its_channel() {
 }
 
 #[test]
-fn what_has_no_meaning_is_named() {
+fn what_makes_no_sense_is_named() {
     let (flat, volume) =
         (square(1), Image::upload(&device(), &[1, 1, 2, 2, 2], &[1u8; 8]).unwrap());
     assert_fails_with(apply(Sobel::new().axis(Along::Z), &flat), "no z axis");

@@ -4,12 +4,12 @@ mod alignment;
 mod catalogue;
 mod folding;
 mod fusion;
-mod meaning;
 mod named;
 mod plans;
 mod randomness;
 mod recipes;
 mod reference;
+mod semantics;
 mod values;
 mod warps;
 

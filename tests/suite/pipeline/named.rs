@@ -1,4 +1,4 @@
-//! Steps that name their arrays, and a user's step that reads one and changes a form.
+//! Steps that name their arrays, and a user's step that reads one and changes a shape.
 
 use voxfeed::{
     Arrays, DataType,
@@ -22,13 +22,13 @@ step! {
 impl Operation for MatchMean {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         let reference = step.get(&self.reference)?;
-        let wanted = step.summary(reference, Summary::default())?;
+        let theirs = step.summary(reference, Summary::default())?;
         step.each_image(|step, x| {
             let own = step.summary(x, Summary::default())?;
-            let form = step.form(x).with_lengths([1; 3]).with_data_type(DataType::I32);
-            let [darker] = step.launch("compare", &[own, wanted], [form], compare)?;
+            let spec = step.spec(x).with_lengths([1; 3]).with_data_type(DataType::I32);
+            let [darker] = step.launch("compare", &[own, theirs], [spec], compare)?;
             step.set("was_darker", Role::Auxiliary, darker);
-            step.pointwise(self, draws, |_| []).statistics(own).statistics(wanted).on(x)
+            step.pointwise(self, draws, |_| []).statistics(own).statistics(theirs).on(x)
         })
     }
 }
@@ -44,13 +44,13 @@ fn compare(client: &Client, summaries: &[DeviceArray]) -> Result<[DeviceArray; 1
     let [samples, channels, ..] = summaries[0].shape();
     let output = DeviceArray::empty(client, i32::elem_type_native(), [samples, channels, 1, 1, 1])?;
     let walk = walk::WalkPlan::new(client, walk::Access::Stream, 1, output.len());
-    let (own, wanted) = (summaries[0].arg(), summaries[1].arg());
+    let (own, theirs) = (summaries[0].arg(), summaries[1].arg());
     is_darker::launch(
         client,
         walk.cube_count(),
         walk.cube_dim(),
         own,
-        wanted,
+        theirs,
         output.arg(),
         walk.arg(),
     );
@@ -58,11 +58,11 @@ fn compare(client: &Client, summaries: &[DeviceArray]) -> Result<[DeviceArray; 1
 }
 
 #[cube(launch)]
-fn is_darker(own: &[f32], wanted: &[f32], output: &mut [i32], walk: walk::Walk) {
+fn is_darker(own: &[f32], theirs: &[f32], output: &mut [i32], walk: walk::Walk) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
         for at in range_stepped(run.first, run.end, walk.lanes()) {
-            output[at as usize] = i32::cast_from(own[4 * at as usize] < wanted[4 * at as usize]);
+            output[at as usize] = i32::cast_from(own[4 * at as usize] < theirs[4 * at as usize]);
         }
     }
 }

@@ -185,7 +185,7 @@ impl Cube {
         let knots = self.lengths.map(|length| ((length - 1) as f64 / spacing) as usize + 4);
         let count: usize = knots.iter().product();
         let values = (0..self.rank * count).map(|knot| normal(knot as u32, key)).collect_vec();
-        let bell = |t: f64| {
+        let basis = |t: f64| {
             ((2.0 - t.abs()).max(0.0).powi(3) - 4.0 * (1.0 - t.abs()).max(0.0).powi(3)) / 6.0
         };
         let component = |values: &[f64]| {
@@ -193,7 +193,7 @@ impl Cube {
                 let place = index.map(|at| at as f64 / spacing);
                 let term = |offset: [usize; 3]| {
                     let [z, y, x] = from_fn(|axis| place[axis] as usize + offset[axis]);
-                    let weight = |(place, knot): (&f64, usize)| bell(place + 1.0 - knot as f64);
+                    let weight = |(place, knot): (&f64, usize)| basis(place + 1.0 - knot as f64);
                     values[(z * knots[1] + y) * knots[2] + x]
                         * place.iter().zip([z, y, x]).map(weight).product::<f64>()
                 };

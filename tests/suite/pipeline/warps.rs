@@ -148,7 +148,7 @@ fn coverage_keeps_thin_sheets_closer_to_the_truth() {
             u8::from((0.6 * z + 0.8 * (cos * y + sin * x)).rem_euclid(5.0) < 1.0)
         }))
     };
-    let mistakes = |labels| {
+    let wrong_voxels = |labels| {
         let turn = only(Affine::new().rotation([25.0, 0.0, 0.0]).labels(labels));
         let ids = upload(&[1, 1, 24, 41, 41], &sheets(0.0));
         let turned = turn.plan(&seeds(0..1)).unwrap().apply_to(ids, Role::Label).unwrap();
@@ -156,7 +156,7 @@ fn coverage_keeps_thin_sheets_closer_to_the_truth() {
         let is_inner = |[_, y, x]: [usize; 3]| (y as f64 - 20.0).hypot(x as f64 - 20.0) < 19.0;
         voxels.filter(|&((index, id), truth)| is_inner(index) && id != truth).count() as f64
     };
-    assert!(mistakes(Labels::Coverage) < 0.85 * mistakes(Labels::Nearest));
+    assert!(wrong_voxels(Labels::Coverage) < 0.85 * wrong_voxels(Labels::Nearest));
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn floats_are_compared_as_numpy_does() {
 
 #[test]
 fn an_id_that_the_type_cannot_hold_matches_nothing() {
-    let ids = |wanted| selected(&[0u8, 1, 255], Selection::Ids(wanted));
+    let ids = |matcher| selected(&[0u8, 1, 255], Selection::Ids(matcher));
     assert_eq!(ids(Match::Only(255)), [2]);
     assert_eq!(ids(Match::AllBut(1)), [0, 2]);
     assert_eq!(ids(Match::Only(-1)), [0usize; 0]);

@@ -16,7 +16,7 @@ use super::ranged::FileChunk;
 use crate::{
     CacheCounts, Result, Volume,
     source::{Chunk, ChunkIndex, ChunkLayout, EncodedChunk, IndexCache, weighted_cache},
-    store::{Mapping, Storage},
+    store::{FileMapping, Storage},
 };
 
 type ChunkKey = (u64, ChunkIndex);
@@ -35,7 +35,7 @@ pub(super) enum Loaded {
     Resident(Chunk),
     /// Uncompressed and local, so the operating system's cache serves in place of ours.
     InFile(FileChunk),
-    Mapped(Mapping, ChunkLayout),
+    Mapped(FileMapping, ChunkLayout),
 }
 
 pub(super) struct ChunkCache {

@@ -1,7 +1,7 @@
 //! Mapped files, which may be cut while they are read.
 //!
 //! Touching a page past a file's end raises SIGBUS, which would end the process. Within
-//! [`Mapping::read`], a handler puts zeros in the file's place instead, and the read is an error.
+//! [`FileMapping::read`], a handler puts zeros in the file's place, and the read is an error.
 
 use std::{
     cell::Cell,
@@ -30,7 +30,7 @@ const MAX_PAGE_BYTES: usize = 64 << 10;
 const MAX_MAPPINGS: usize = 4096;
 
 /// The files that were read last, by the ids of their [`LazyMapping`]s.
-static MAPPINGS: LazyLock<Cache<u64, Mapping>> = LazyLock::new(|| Cache::new(MAX_MAPPINGS));
+static MAPPINGS: LazyLock<Cache<u64, FileMapping>> = LazyLock::new(|| Cache::new(MAX_MAPPINGS));
 
 thread_local! {
     /// The mapping that this thread is reading.
@@ -41,7 +41,7 @@ thread_local! {
 static EARLIER: OnceLock<libc::sigaction> = OnceLock::new();
 
 #[derive(Clone)]
-pub(crate) struct Mapping(Arc<Shared>);
+pub(crate) struct FileMapping(Arc<Shared>);
 
 struct Shared {
     map: Mmap,
@@ -62,8 +62,8 @@ impl LazyMapping {
     }
 
     /// The mapping of the file at `path`, which must still have `file_len` bytes.
-    pub fn get(&self, path: &Path, file_len: u64) -> Result<Mapping> {
-        MAPPINGS.get_or_insert_with(&self.id, || Mapping::new(path, file_len))
+    pub fn get(&self, path: &Path, file_len: u64) -> Result<FileMapping> {
+        MAPPINGS.get_or_insert_with(&self.id, || FileMapping::new(path, file_len))
     }
 }
 
@@ -73,7 +73,7 @@ impl Drop for LazyMapping {
     }
 }
 
-impl Mapping {
+impl FileMapping {
     fn new(path: &Path, file_len: u64) -> Result<Self> {
         EARLIER.get_or_init(install_handler);
         let file = match File::open(path) {

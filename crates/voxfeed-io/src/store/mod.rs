@@ -11,7 +11,7 @@ mod stored_bytes;
 
 pub(crate) use self::{
     local::FileRange,
-    mapping::{LazyMapping, Mapping},
+    mapping::{FileMapping, LazyMapping},
     stored_bytes::Storage,
 };
 pub use self::{

@@ -1,6 +1,6 @@
 use bytes::Bytes;
 
-use super::{FileRange, Mapping, remote::CacheEntry};
+use super::{FileMapping, FileRange, remote::CacheEntry};
 use crate::Result;
 
 /// A chunk's bytes as they are stored, which a [`Location`](super::Location) has fetched.
@@ -14,7 +14,7 @@ pub(crate) enum Storage {
     /// They stay in their file until it is known how many are needed.
     InFile(FileRange),
     /// A whole file.
-    Mapped(Mapping),
+    Mapped(FileMapping),
     /// The voxels of an array in memory, which no cache needs to hold again.
     Resident(Bytes),
 }

@@ -28,9 +28,9 @@ use crate::{
 /// A volume is only a description, of less than 2 KB. It holds no voxels and no open file, so a
 /// program may open very many. Clones are cheap, and share what caches hold of the array.
 #[derive(Clone)]
-pub struct Volume(Arc<Description>);
+pub struct Volume(Arc<VolumeDescription>);
 
-struct Description {
+struct VolumeDescription {
     id: u64,
     source: Arc<dyn Source>,
     /// `None` for an array in memory.
@@ -51,7 +51,13 @@ impl Volume {
     fn new(source: Arc<dyn Source>, origin: Option<Arc<Origin>>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Self(Arc::new(Description { id, source, origin, overrides: None, masked: OnceLock::new() }))
+        Self(Arc::new(VolumeDescription {
+            id,
+            source,
+            origin,
+            overrides: None,
+            masked: OnceLock::new(),
+        }))
     }
 
     /// The array's shape, type and storage, its place, and its missing voxels.

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use super::{Description, Volume};
+use super::{Volume, VolumeDescription};
 use crate::{ArrayInfo, Error, Placement, Result};
 
 #[derive(Clone, Debug, Default)]
@@ -94,12 +94,12 @@ impl Volume {
 
     /// The result keeps this volume's id, since its stored voxels are the same.
     fn overridden(&self, change: impl FnOnce(&mut Overrides)) -> Result<Self> {
-        let Description { id, source, origin, overrides, .. } = &*self.0;
+        let VolumeDescription { id, source, origin, overrides, .. } = &*self.0;
         let mut overrides = overrides.as_ref().map(|it| it.0.clone()).unwrap_or_default();
         change(&mut overrides);
         let info = overrides.apply(source.info().clone());
         let info = info.map_err(|error| error.at(&self.info().location))?;
-        Ok(Self(Arc::new(Description {
+        Ok(Self(Arc::new(VolumeDescription {
             id: *id,
             source: Arc::clone(source),
             origin: origin.clone(),

@@ -1,9 +1,9 @@
-use crate::{BoxError, Context, Dataset, Fingerprint, Sample, dataset::AnyDataset};
+use crate::{BoxError, Context, Dataset, Error, Fingerprint, Sample, dataset::AnyDataset};
 
-/// Datasets, one after the other.
+/// The samples of several datasets, one dataset after the other.
 #[must_use]
 pub struct Concat<T> {
-    /// Each with the index of its first sample.
+    /// The datasets, each with the index of its first sample.
     parts: Vec<(u64, Box<dyn AnyDataset<T>>)>,
     len: u64,
 }
@@ -32,7 +32,8 @@ impl<T: Send + 'static> Dataset for Concat<T> {
 
     async fn sample(&self, index: u64, context: &mut Context) -> Result<Sample<T>, BoxError> {
         let begun = &self.parts[..self.parts.partition_point(|(start, _)| *start <= index)];
-        let (start, part) = begun.last().ok_or("the dataset is empty")?;
+        let (start, part) =
+            begun.last().ok_or_else(|| Error::Invalid("the dataset is empty".into()))?;
         (**part).describe(index - start, context).await
     }
 

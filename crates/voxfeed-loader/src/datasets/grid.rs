@@ -3,7 +3,7 @@ use std::array::from_fn;
 use voxfeed_io::{Block, Volume};
 
 use super::{Case, Place};
-use crate::{BoxError, Context, Dataset, Fingerprint, Result, Sample, error::ensure};
+use crate::{BoxError, Context, Dataset, Error, Fingerprint, Result, Sample, error::ensure};
 
 /// Overlapping tiles that cover a [`Case`], in C order, for validation and inference.
 ///
@@ -19,6 +19,11 @@ pub struct Grid {
 
 impl Grid {
     /// Tiles of `shape`, of which neighbours share at least `overlap` voxels along each axis.
+    ///
+    /// # Errors
+    ///
+    /// If `shape` or `overlap` lacks a number for each axis, the overlap is not smaller than a
+    /// tile, or a tile does not fit the case's region or has a side above 2^24.
     pub fn new(
         case: Case,
         shape: impl AsRef<[usize]>,
@@ -35,19 +40,20 @@ impl Grid {
         Ok(Self { case, tile, stride, counts })
     }
 
-    /// The shape of the box that it covers.
+    /// The shape of the box that the tiles cover.
     pub fn shape(&self) -> &[usize] {
         &self.case.shape[3 - self.case.rank()..]
     }
 
-    /// The volume in whose voxels it counts, and the box of it that it covers, with so many `channels`.
+    /// The volume in whose voxels the grid counts, and the box of it that the tiles cover, with so
+    /// many `channels`.
     pub fn region(&self, channels: usize) -> (&Volume, Block) {
         let ([z, y, x], [depth, height, width]) = (self.case.origin, self.case.shape);
         let first = self.volumes().next().expect("a case has a volume");
         (first, Block::new([0, z, y, x], [channels, depth, height, width]))
     }
 
-    /// All the volumes that its tiles read.
+    /// All the volumes that the tiles read.
     pub fn volumes(&self) -> impl Iterator<Item = &Volume> {
         self.case.volumes()
     }
@@ -57,13 +63,13 @@ impl Grid {
         &self.tile[3 - self.case.rank()..]
     }
 
-    /// For each axis, where its tiles start, counted from the corner of that box.
+    /// For each axis, where the tiles start, counted from the corner of the box that they cover.
     pub fn starts(&self) -> Vec<Vec<usize>> {
         let along = |axis| (0..self.counts[axis]).map(|number| self.start(axis, number)).collect();
         (3 - self.case.rank()..3).map(along).collect()
     }
 
-    /// Where tile `index` lies.
+    /// Where tile `index` lies, if there is such a tile.
     pub fn place(&self, index: u64) -> Option<Place> {
         let [_, rows, columns] = self.counts.map(|count| count as u64);
         let numbers = [index / columns / rows, index / columns % rows, index % columns];
@@ -85,7 +91,9 @@ impl Dataset for Grid {
     }
 
     async fn sample(&self, index: u64, _: &mut Context) -> Result<Sample<Place>, BoxError> {
-        Ok(self.case.sample(self.place(index).ok_or("the grid has no such tile")?, self.tile))
+        let place =
+            self.place(index).ok_or_else(|| Error::Invalid("the grid has no such tile".into()))?;
+        Ok(self.case.sample(place, self.tile))
     }
 
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {

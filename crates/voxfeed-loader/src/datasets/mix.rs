@@ -20,6 +20,10 @@ impl<T> Mix<T> {
     }
 
     /// Adds a dataset, whose share is its `weight` over the sum of all weights.
+    ///
+    /// # Errors
+    ///
+    /// If the weight is negative or not finite, or the dataset is empty though its weight is above 0.
     pub fn with(mut self, weight: f64, dataset: impl Dataset<Data = T>) -> Result<Self> {
         let is_usable = weight >= 0.0 && (self.weights.total() + weight).is_finite();
         ensure(is_usable, || format!("a weight must be finite and not negative, not {weight}"))?;

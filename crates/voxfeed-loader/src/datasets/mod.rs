@@ -14,14 +14,16 @@
 //! # Ok::<(), voxfeed_loader::Error>(())
 //! ```
 
-mod alignment;
+// To add a dataset, implement `Dataset` in a file of its name here, and export it below. Give it a
+// `fingerprint`, so that a saved state recognises it, and a test in tests/suite/datasets.rs. `case`,
+// `class_index` and `weights` are what the datasets are built from.
+
 mod case;
 mod class_index;
 mod concat;
 mod grid;
 mod mix;
 mod random_crops;
-mod reservoir;
 mod subset;
 mod weights;
 

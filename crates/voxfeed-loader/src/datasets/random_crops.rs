@@ -4,7 +4,7 @@ use rand::RngExt;
 use voxfeed_io::{Block, Placement};
 use voxfeed_ops::SampleRng;
 
-use super::{Case, Class, Place, alignment::overlap, class_index::Cell, weights::Weights};
+use super::{Case, Class, Place, case::overlap, class_index::Cell, weights::Weights};
 use crate::{BoxError, Context, Dataset, Error, Fingerprint, Result, Sample, error::ensure};
 
 const MAX_CELLS_TRIED: usize = 1000;
@@ -20,16 +20,16 @@ pub struct RandomCrops {
     by_size: Weights,
     shape: [usize; 3],
     len: u64,
-    targets: Vec<Target>,
+    class_shares: Vec<ClassShare>,
     locality: Option<Locality>,
 }
 
 /// A share of the crops, which contain a voxel of some class.
 #[derive(Clone, Debug)]
-struct Target {
+struct ClassShare {
     class: Class,
     share: f64,
-    /// Each with the number of its case.
+    /// The cells that hold the class, each with the number of its case.
     cells: Vec<(usize, Cell)>,
     by_voxels: Weights,
 }
@@ -42,7 +42,12 @@ struct Locality {
 }
 
 impl RandomCrops {
-    /// `len` crops of `shape` in each epoch.
+    /// A dataset of `len` crops of `shape` in each epoch.
+    ///
+    /// # Errors
+    ///
+    /// If there is no case, or `shape` lacks a side from 1 to 2^24 for each axis or does not fit a
+    /// case's region.
     pub fn new(
         cases: impl IntoIterator<Item = Case>,
         shape: impl AsRef<[usize]>,
@@ -54,13 +59,19 @@ impl RandomCrops {
         let shape = shape.ok_or_else(|| Error::Invalid("random crops need a case".into()))??;
         let size = |case: &Case| case.shape.iter().map(|&length| length as f64).product();
         let by_size = cases.iter().map(size).collect();
-        Ok(Self { cases, by_size, shape, len, targets: Vec::new(), locality: None })
+        Ok(Self { cases, by_size, shape, len, class_shares: Vec::new(), locality: None })
     }
 
     /// Lays `share` of the crops over a voxel of `class`, drawn evenly from all
     /// [indexed](Case::indexed) cases. The shares of all classes must not exceed 1.
+    ///
+    /// # Errors
+    ///
+    /// If the shares are out of range, an index was built without `class`, or no indexed case has a
+    /// voxel of it.
     pub fn around(mut self, class: Class, share: f64) -> Result<Self> {
-        let total = share + self.targets.iter().map(|target| target.share).sum::<f64>();
+        let total =
+            share + self.class_shares.iter().map(|class_share| class_share.share).sum::<f64>();
         // Shares such as 0.1 may add up to a hair more than 1.
         ensure(share >= 0.0 && total <= 1.0 + 1e-9, || {
             format!("the share {share} of {class} is negative, or brings all shares above 1")
@@ -76,7 +87,7 @@ impl RandomCrops {
             }
         }
         ensure(!cells.is_empty(), || format!("no indexed case has a voxel of {class}"))?;
-        self.targets.push(Target { class, share, cells, by_voxels });
+        self.class_shares.push(ClassShare { class, share, cells, by_voxels });
         Ok(self)
     }
 
@@ -84,6 +95,10 @@ impl RandomCrops {
     ///
     /// `mixed` regions are open at once and take turns, so make that at least the batch size, and
     /// let the caches hold them all. Regions are placed as crops otherwise are.
+    ///
+    /// # Errors
+    ///
+    /// If `region` has other axes than a crop or is smaller, or `crops` or `mixed` is 0.
     pub fn locality(mut self, region: impl AsRef<[usize]>, crops: u32, mixed: u32) -> Result<Self> {
         let given = region.as_ref();
         let region = self.cases[0].with_z("a region's shape", given, 1)?;
@@ -95,20 +110,20 @@ impl RandomCrops {
         Ok(self)
     }
 
-    /// A case's number, and a voxel of the target's class in its region.
+    /// A case's number, and a voxel of the share's class in its region.
     async fn draw_voxel(
         &self,
-        target: &Target,
+        class_share: &ClassShare,
         rng: &mut SampleRng,
         context: &Context,
     ) -> Result<(usize, [i64; 3])> {
         // A cell on a region's edge may have all its voxels of the class outside.
         for _ in 0..MAX_CELLS_TRIED {
-            let (number, cell) = target.cells[target.by_voxels.draw(rng)];
+            let (number, cell) = class_share.cells[class_share.by_voxels.draw(rng)];
             let case = &self.cases[number];
             let (index, alignment) = case.index.as_ref().expect("it has cells");
             let part = part_in_region(case, *alignment, &cell).expect("other cells were left out");
-            let voxel = index.draw(target.class, cell, part, rng.random(), context).await?;
+            let voxel = index.draw(class_share.class, cell, part, rng.random(), context).await?;
             let is_in_region =
                 |at: &[i64; 3]| (0..3).all(|axis| region(case, axis).contains(&at[axis]));
             if let Some(mut voxel) =
@@ -120,7 +135,10 @@ impl RandomCrops {
                 return Ok((number, voxel));
             }
         }
-        Err(Error::Invalid(format!("the cases' regions hold next to no voxel of {}", target.class)))
+        Err(Error::Invalid(format!(
+            "the cases' regions hold next to no voxel of {}",
+            class_share.class
+        )))
     }
 
     /// Places a box of `shape`, or of as much of it as the case has room for.
@@ -131,14 +149,14 @@ impl RandomCrops {
         context: &Context,
     ) -> Result<Place> {
         let mut point = rng.random::<f64>();
-        let target = self.targets.iter().find(|target| {
-            point -= target.share;
+        let class_share = self.class_shares.iter().find(|class_share| {
+            point -= class_share.share;
             point < 0.0
         });
-        let (number, voxel) = match target {
+        let (number, voxel) = match class_share {
             None => (self.by_size.draw(rng), None),
-            Some(target) => {
-                let (number, voxel) = self.draw_voxel(target, rng, context).await?;
+            Some(class_share) => {
+                let (number, voxel) = self.draw_voxel(class_share, rng, context).await?;
                 (number, Some(voxel))
             }
         };
@@ -159,7 +177,8 @@ fn on_grid(alignment: Placement, voxel: [i64; 3]) -> [i64; 3] {
     alignment.index_of(voxel.map(|at| at as f64)).map(|at| at.round() as i64)
 }
 
-/// The region's voxels along `axis`, as the indexed labels see it. 2D labels have one slice for all.
+/// The region's voxels along `axis`, as the indexed labels see it. 2D labels have one slice for
+/// all.
 fn region(case: &Case, axis: usize) -> Range<i64> {
     if axis == 0 && case.index.as_ref().is_some_and(|(index, _)| index.rank() == 2) {
         return 0..1;
@@ -189,7 +208,8 @@ fn part_in_region(case: &Case, alignment: Placement, cell: &Cell) -> Option<Bloc
 }
 
 impl Locality {
-    /// The region of the sample at `position`. Regions close one by one, so that fetching is steady.
+    /// The region of the sample at `position`. Regions close one by one, so that fetching is
+    /// steady.
     fn region_of(&self, position: u64) -> u64 {
         let (turn, slot) = (position / self.mixed, position % self.mixed);
         (turn + slot * self.crops / self.mixed) / self.crops * self.mixed + slot
@@ -226,7 +246,7 @@ impl Dataset for RandomCrops {
     fn fingerprint(&self, fingerprint: &mut Fingerprint) {
         fingerprint.bytes("random crops").floats(self.shape.map(|side| side as f64));
         self.cases.iter().for_each(|case| case.fingerprint(fingerprint));
-        for Target { class, share, by_voxels, .. } in &self.targets {
+        for ClassShare { class, share, by_voxels, .. } in &self.class_shares {
             let id = if let Class::Id(id) = class { format!("{id}") } else { String::new() };
             fingerprint.bytes(id).floats([*share, by_voxels.total()]);
         }

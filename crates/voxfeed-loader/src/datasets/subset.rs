@@ -21,6 +21,10 @@ enum Choice {
 
 impl<D: Dataset> Subset<D> {
     /// The samples in `range`.
+    ///
+    /// # Errors
+    ///
+    /// If `range` does not lie within the dataset.
     pub fn range(dataset: D, range: Range<u64>) -> Result<Self> {
         let len = dataset.len();
         ensure(range.start <= range.end && range.end <= len, || {
@@ -30,6 +34,10 @@ impl<D: Dataset> Subset<D> {
     }
 
     /// The samples at `indices`, in that order.
+    ///
+    /// # Errors
+    ///
+    /// If an index lies past the end of the dataset.
     pub fn of(dataset: D, indices: impl IntoIterator<Item = u64>) -> Result<Self> {
         let (len, indices) = (dataset.len(), Vec::from_iter(indices));
         indices.iter().try_for_each(|&index| {
@@ -38,24 +46,26 @@ impl<D: Dataset> Subset<D> {
         Ok(Self { whole: Arc::new(dataset), choice: Choice::Listed(indices) })
     }
 
-    /// Deals all samples at random into disjoint parts, with sizes in proportion to `shares`.
+    /// Splits all samples at random into disjoint parts, with sizes in proportion to `shares`.
     ///
-    /// This parts samples, not space: to keep voxels apart, use [`Case::region`](super::Case::region).
+    /// This separates samples, not space: to keep voxels apart, use
+    /// [`Case::region`](super::Case::region).
+    ///
+    /// # Errors
+    ///
+    /// If a share is negative or not finite, or all are 0.
     pub fn split<const N: usize>(dataset: D, shares: [f64; N], seed: u64) -> Result<[Self; N]> {
         let total: f64 = shares.iter().sum();
         ensure(shares.iter().all(|&share| share >= 0.0) && total.is_normal(), || {
             format!("the shares {shares:?} must be finite, not negative, and not all zero")
         })?;
         let (len, whole) = (dataset.len(), Arc::new(dataset));
-        let (mut dealt, mut end) = (0.0, 0);
+        let (mut sum, mut end) = (0.0, 0);
         Ok(shares.map(|share| {
             let start = end;
-            dealt += share;
-            end = if dealt < total {
-                len.min((dealt / total * len as f64).round() as u64)
-            } else {
-                len
-            };
+            sum += share;
+            end =
+                if sum < total { len.min((sum / total * len as f64).round() as u64) } else { len };
             Self {
                 whole: Arc::clone(&whole),
                 choice: Choice::Shuffled(start..end, Seed::new(seed)),

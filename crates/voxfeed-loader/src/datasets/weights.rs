@@ -1,8 +1,8 @@
 use rand::RngExt;
 use voxfeed_ops::SampleRng;
 
-/// Draws numbers in proportion to their weights. It is ours, and not `rand`'s, so that a seed
-/// draws the same in every release.
+/// Draws numbers in proportion to their weights. `rand` is not used for this, so that a seed draws
+/// the same in every release.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Weights {
     running_totals: Vec<f64>,
@@ -17,7 +17,7 @@ impl Weights {
         self.running_totals.last().copied().unwrap_or(0.0)
     }
 
-    /// The total must be positive.
+    /// Draws a number. The total must be positive.
     pub fn draw(&self, rng: &mut SampleRng) -> usize {
         let point = rng.random::<f64>() * self.total();
         self.running_totals.partition_point(|&total| total <= point && total < self.total())

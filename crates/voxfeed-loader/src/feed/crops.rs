@@ -8,14 +8,15 @@ use futures::{
     future::{BoxFuture, join_all},
 };
 use voxfeed_ops::{
-    Arrays, Device, Fence, Image,
-    pipeline::{self, Pipeline, Program},
-    sampler::{Failure, Plan},
+    Arrays, Device, Image,
+    loading::{BatchProgram, Fence},
+    pipeline::{Pipeline, Plan},
+    sampler::{Planner, ReadPlan, SamplingError},
 };
 
 use super::{
-    Feed, Source, Ticket,
-    layout::{arrange, compile, most_common},
+    BatchRequest, BatchSource, Feed,
+    signature::{arrange, most_common},
 };
 use crate::{
     BoxError, Context, Dataset, Engine, Error, Fingerprint, Result, Sample,
@@ -23,11 +24,11 @@ use crate::{
     error::{guarded, panicked},
     lock,
     order::Order,
-    probe::Prober,
+    sample::Prober,
 };
 
-/// A batch whose kernels have been launched. It is delivered once the device has finished those,
-/// and any that the finishing step launches.
+/// A batch whose kernels have been launched. The consumer gets it once the device has finished
+/// those, and any that the finishing step launches.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct DeviceBatch<T> {
@@ -39,8 +40,8 @@ pub struct DeviceBatch<T> {
     pub data: Vec<T>,
     /// How many of the last samples are padding.
     pub padding: usize,
-    /// What the pipeline drew.
-    pub plan: pipeline::Plan,
+    /// What the pipeline drew for these samples.
+    pub plan: Plan,
 }
 
 struct Crops<D, F> {
@@ -57,7 +58,12 @@ struct Described<T> {
 }
 
 impl<B: Send + 'static> Feed<B> {
-    /// Batches of `dataset`'s crops. `finish` turns each into a `B`, on the device thread.
+    /// A feed of batches of `dataset`'s crops. `finish` turns each into a `B`, on the device
+    /// thread.
+    ///
+    /// # Errors
+    ///
+    /// If a step of `pipeline` has a bad parameter.
     pub fn of_crops<D: Dataset>(
         dataset: D,
         engine: Arc<Engine>,
@@ -71,7 +77,7 @@ impl<B: Send + 'static> Feed<B> {
     }
 }
 
-impl<D, B, F> Source<B> for Crops<D, F>
+impl<D, B, F> BatchSource<B> for Crops<D, F>
 where
     D: Dataset,
     B: Send + 'static,
@@ -91,21 +97,21 @@ where
         self.pipeline.to_toml()
     }
 
-    fn produce<'a>(&'a self, ticket: &'a mut Ticket) -> BoxFuture<'a, Result<Option<B>>> {
+    fn produce<'a>(&'a self, request: &'a mut BatchRequest) -> BoxFuture<'a, Result<Option<B>>> {
         Box::pin(async move {
             let started = Instant::now();
-            let mut samples = self.describe(ticket).await?;
-            lock(&ticket.statistics).describing += started.elapsed();
+            let mut samples = self.describe(request).await?;
+            lock(&request.statistics).describing += started.elapsed();
             // Each round that fails leaves some samples out.
             while !samples.is_empty() {
-                let failure = match self.transform(samples, ticket).await? {
+                let failure = match self.transform(samples, request).await? {
                     Ok(batch) => return Ok(Some(batch)),
                     Err((failure, returned)) => {
                         samples = returned;
                         failure
                     }
                 };
-                samples = without_failed(samples, failure, ticket)?;
+                samples = without_failed(samples, failure, request)?;
             }
             Ok(None)
         })
@@ -130,31 +136,31 @@ impl<D: Dataset, F: Send + Sync> Crops<D, F> {
     async fn transform<B: Send + 'static>(
         &self,
         samples: Vec<Described<D::Data>>,
-        ticket: &mut Ticket,
-    ) -> Result<Result<B, (Failure, Vec<Described<D::Data>>)>>
+        request: &mut BatchRequest,
+    ) -> Result<Result<B, (SamplingError, Vec<Described<D::Data>>)>>
     where
         F: Fn(DeviceBatch<D::Data>) -> Result<B> + 'static,
     {
         let started = Instant::now();
         let indices = Vec::from_iter(samples.iter().map(|sample| sample.index));
-        let seeds = Vec::from_iter(indices.iter().map(|&index| ticket.order.pipeline_seed(index)));
+        let seeds = Vec::from_iter(indices.iter().map(|&index| request.order.pipeline_seed(index)));
         let plan = self.pipeline.plan(&seeds)?;
         let compiled = guarded(|| {
             compile(
                 &plan,
                 self.engine.planner,
                 &Vec::from_iter(samples.iter().map(|it| &it.sample)),
-                ticket.valid_masks,
+                request.valid_masks,
             )
         });
-        lock(&ticket.statistics).planning += started.elapsed();
+        lock(&request.statistics).planning += started.elapsed();
         let (program, reads) = match compiled.map_err(|cause| Error::Batch { indices, cause })? {
             Ok(compiled) => compiled,
             Err(failure) => return Ok(Err((failure, samples))),
         };
 
-        let read_bytes: usize = reads.iter().map(Plan::output_bytes).sum();
-        ticket.claim.reserve(read_bytes.max(program.output_bytes())).await;
+        let read_bytes: usize = reads.iter().map(ReadPlan::output_bytes).sum();
+        request.reservation.reserve(read_bytes.max(program.output_bytes())).await;
         let (finish, (reply, outcome)) = (Arc::clone(&self.finish), oneshot::channel());
         let device = self.engine.device.clone();
         self.engine.submit(reads, move |images| {
@@ -167,7 +173,7 @@ impl<D: Dataset, F: Send + Sync> Crops<D, F> {
                 }
             };
             // This wait is what makes the batch safe to use on another stream.
-            let outcome = outcome.map(|(batch, arrays)| (batch, arrays.fence(&device)));
+            let outcome = outcome.map(|(batch, arrays)| (batch, Fence::new(&device, &arrays)));
             Some(Box::new(move || {
                 let finished = |(batch, fence): (B, Fence)| Ok(fence.wait().map(|()| Ok(batch))?);
                 drop(reply.send(outcome.and_then(finished)));
@@ -176,10 +182,10 @@ impl<D: Dataset, F: Send + Sync> Crops<D, F> {
         outcome.await.map_err(|_| Error::Stopped)?
     }
 
-    async fn describe(&self, ticket: &mut Ticket) -> Result<Vec<Described<D::Data>>> {
-        let (order, prober) = (ticket.order, Prober::default());
+    async fn describe(&self, request: &mut BatchRequest) -> Result<Vec<Described<D::Data>>> {
+        let (order, prober) = (request.order, Prober::default());
         let sample = |position: u64| self.sample(order, position, prober.clone());
-        let samples: Vec<_> = ticket.positions.iter().copied().map(sample).collect();
+        let samples: Vec<_> = request.positions.iter().copied().map(sample).collect();
         let mut samples = pin!(join_all(samples));
         // By the time that no sample can go on, all have asked for their probes.
         let samples = poll_fn(|task| {
@@ -188,10 +194,10 @@ impl<D: Dataset, F: Send + Sync> Crops<D, F> {
             progress
         });
         let samples = samples.await;
-        let (layout, mut described) = (most_common(samples.iter().flatten()), Vec::new());
-        for (position, sample) in ticket.positions.clone().into_iter().zip(samples) {
+        let (signature, mut described) = (most_common(samples.iter().flatten()), Vec::new());
+        for (position, sample) in request.positions.clone().into_iter().zip(samples) {
             let index = order.index(position);
-            match sample.and_then(|sample| arrange(sample, &layout)) {
+            match sample.and_then(|sample| Ok(arrange(sample, &signature)?)) {
                 Ok(sample) => {
                     described.push(Described {
                         index,
@@ -199,7 +205,7 @@ impl<D: Dataset, F: Send + Sync> Crops<D, F> {
                         sample,
                     });
                 }
-                Err(cause) => ticket.skip(index, cause)?,
+                Err(cause) => request.skip(index, cause)?,
             }
         }
         Ok(described)
@@ -208,30 +214,30 @@ impl<D: Dataset, F: Send + Sync> Crops<D, F> {
 
 fn without_failed<T>(
     samples: Vec<Described<T>>,
-    failure: Failure,
-    ticket: &mut Ticket,
+    failure: SamplingError,
+    request: &mut BatchRequest,
 ) -> Result<Vec<Described<T>>> {
     let mut failures = match failure {
-        Failure::Crops(failures) => failures,
-        Failure::Whole(error) => return Err(error.into()),
+        SamplingError::Crops(failures) => failures,
+        SamplingError::Whole(error) => return Err(error.into()),
     };
     let mut sound = Vec::new();
     for (number, sample) in samples.into_iter().enumerate() {
         match failures.remove(&number) {
-            Some(error) => ticket.skip(sample.index, error.into())?,
+            Some(error) => request.skip(sample.index, error.into())?,
             None => sound.push(sample),
         }
     }
     Ok(sound)
 }
 
-/// Also gives the pipeline's results, which carry any failure of its kernels.
-/// Gives the finished batch, and the arrays whose kernels the caller has yet to wait for.
+/// Launches the pipeline. Gives the finished batch, and the arrays whose kernels the caller has yet
+/// to wait for, which carry any failure of those.
 fn launch<T, B>(
     device: &Device,
-    program: &Program,
+    program: &BatchProgram,
     images: Vec<Image>,
-    plan: pipeline::Plan,
+    plan: Plan,
     samples: Vec<Described<T>>,
     finish: impl Fn(DeviceBatch<T>) -> Result<B>,
 ) -> Result<(B, Arrays)> {
@@ -242,7 +248,7 @@ fn launch<T, B>(
         let (arrays, indices) = (program.start(images)?, indices.clone());
         // On the CPU a tensor must copy an array that has a clone, and a fence blocks in any case.
         let pending = if device.cuda_index().is_none() {
-            arrays.fence(device).wait()?;
+            Fence::new(device, &arrays).wait()?;
             Arrays::default()
         } else {
             arrays.clone()
@@ -250,4 +256,18 @@ fn launch<T, B>(
         Ok((finish(DeviceBatch { arrays, indices, data, padding, plan })?, pending))
     };
     guarded(finish).unwrap_or_else(|cause| Err(Error::Batch { indices, cause }))
+}
+
+/// The launches for arranged `samples`, of which there is at least one, and the reads that feed
+/// them.
+fn compile<T>(
+    plan: &Plan,
+    planner: Planner,
+    samples: &[&Sample<T>],
+    valid_masks: bool,
+) -> Result<(BatchProgram, Vec<ReadPlan>), SamplingError> {
+    let arrays = samples[0].crops.iter().enumerate().map(|(array, (name, role, _))| {
+        (name.as_str(), *role, samples.iter().map(|it| it.crops[array].2.clone()).collect())
+    });
+    BatchProgram::compile(plan, arrays, planner, valid_masks)
 }

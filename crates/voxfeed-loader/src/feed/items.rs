@@ -6,7 +6,7 @@ use futures::future::{BoxFuture, try_join_all};
 use tokio::sync::Semaphore;
 use voxfeed_io::Reader;
 
-use super::{Feed, Source, Ticket};
+use super::{BatchRequest, BatchSource, Feed};
 use crate::{
     BoxError, Error, Fingerprint, Options, Result, Tail,
     error::{ensure, guarded},
@@ -22,7 +22,12 @@ struct Items<Get, Collate> {
 }
 
 impl<B: Send + 'static> Feed<B> {
-    /// Batches that `collate` makes of the items that `get` loads by index. Both may block.
+    /// A feed of batches that `collate` makes of the items that `get` loads by index. Both may
+    /// block.
+    ///
+    /// # Errors
+    ///
+    /// If an option is out of range, or the tail is [`Tail::Pad`].
     pub fn of_items<I: Send + 'static>(
         len: u64,
         get: impl Fn(u64) -> Result<I, BoxError> + Send + Sync + 'static,
@@ -59,7 +64,7 @@ impl<Get, Collate> Items<Get, Collate> {
     }
 }
 
-impl<I, B, Get, Collate> Source<B> for Items<Get, Collate>
+impl<I, B, Get, Collate> BatchSource<B> for Items<Get, Collate>
 where
     I: Send + 'static,
     B: Send + 'static,
@@ -78,12 +83,12 @@ where
         String::new()
     }
 
-    fn produce<'a>(&'a self, ticket: &'a mut Ticket) -> BoxFuture<'a, Result<Option<B>>> {
+    fn produce<'a>(&'a self, request: &'a mut BatchRequest) -> BoxFuture<'a, Result<Option<B>>> {
         Box::pin(async move {
             let started = std::time::Instant::now();
-            let wanted: Vec<u64> =
-                ticket.positions.iter().map(|&at| ticket.order.index(at)).collect();
-            let shares = wanted.chunks(wanted.len().div_ceil(self.workers)).map(|share| {
+            let requested: Vec<u64> =
+                request.positions.iter().map(|&at| request.order.index(at)).collect();
+            let shares = requested.chunks(requested.len().div_ceil(self.workers)).map(|share| {
                 let (get, share) = (Arc::clone(&self.get), share.to_vec());
                 let get = move |index| (index, guarded(|| get(index)).flatten());
                 self.on_worker(move || share.into_iter().map(get).collect::<Vec<_>>())
@@ -96,7 +101,7 @@ where
                         indices.push(index);
                         items.push(item);
                     }
-                    Err(cause) => ticket.skip(index, cause)?,
+                    Err(cause) => request.skip(index, cause)?,
                 }
             }
             if items.is_empty() {
@@ -104,7 +109,7 @@ where
             }
             let collate = Arc::clone(&self.collate);
             let batch = self.on_worker(move || guarded(|| collate(items))).await?;
-            lock(&ticket.statistics).describing += started.elapsed();
+            lock(&request.statistics).describing += started.elapsed();
             batch.map(Some).map_err(|cause| Error::Batch { indices, cause })
         })
     }

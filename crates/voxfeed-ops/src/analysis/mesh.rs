@@ -4,11 +4,11 @@ use voxfeed_kernels::{Scratch, mesh::Isosurface};
 use super::{table, with_nans};
 use crate::{Error, Image, Result};
 
-/// Points of a surface. Each array is `[1, 1, vertices, 3]` of `float32`, as ZYX.
+/// The vertices of a surface. Each array is `[1, 1, vertices, 3]` of `float32`, as ZYX.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Vertices {
-    /// In voxels.
+    /// Where the vertices lie, in voxels.
     pub positions: Image,
     /// Unit vectors, which point towards lower values.
     pub normals: Image,
@@ -18,16 +18,21 @@ pub struct Vertices {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Mesh {
-    /// One on each edge between voxels that the surface crosses.
+    /// A vertex for each edge between voxels that the surface crosses.
     pub vertices: Vertices,
-    /// `[1, 1, triangles, 3]` of `uint32`. With x, y and z as right-handed axes, each runs
-    /// counter-clockwise when seen from the lower values.
+    /// The indices of each triangle's vertices, as `[1, 1, triangles, 3]` of `uint32`. With x, y
+    /// and z as right-handed axes, a triangle runs counter-clockwise when seen from the lower
+    /// values.
     pub triangles: Image,
 }
 
 /// The surface around the voxels above `iso`, by marching cubes. `image` is `[1, 1, Z, Y, X]`.
 ///
-/// It is open only where it meets the image's faces. Missing voxels lie outside it.
+/// The surface is open only where it meets the image's faces. Missing voxels lie outside it.
+///
+/// # Errors
+///
+/// If `image` has another shape, or the mesh has more than 2^31 / 3 vertices or triangles.
 pub fn isosurface(image: &Image, iso: f64) -> Result<Mesh> {
     let image = &with_nans(image)?;
     let mut scratch = scratch_for(image)?;
@@ -42,7 +47,11 @@ pub fn isosurface(image: &Image, iso: f64) -> Result<Mesh> {
     Ok(Mesh { vertices, triangles })
 }
 
-/// The same triangles as [`isosurface`], each with three vertices of its own.
+/// The triangles of [`isosurface`] without shared vertices: each has three of its own.
+///
+/// # Errors
+///
+/// If `image` is not `[1, 1, Z, Y, X]`, or there are more than 2^31 / 3 vertices.
 pub fn triangle_soup(image: &Image, iso: f64) -> Result<Vertices> {
     let image = &with_nans(image)?;
     let mut scratch = scratch_for(image)?;
@@ -72,6 +81,10 @@ impl Vertices {
 
 impl Mesh {
     /// Downloads the mesh into `writer`, which is then ready to finish.
+    ///
+    /// # Errors
+    ///
+    /// If the download fails, or the file cannot be written.
     pub fn write(&self, writer: &mut MeshWriter) -> Result<()> {
         let Vertices { positions, normals } = &self.vertices;
         let (positions, normals) = (positions.to_vec::<f32>()?, normals.to_vec::<f32>()?);

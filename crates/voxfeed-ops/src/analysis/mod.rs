@@ -1,5 +1,5 @@
-//! Analysis of [`Image`]s: any [step](crate::pipeline::steps) on its own, structure tensors at points,
-//! connected components, isosurfaces and scans.
+//! Analysis of [`Image`]s: any [step](crate::pipeline::steps) on its own, structure tensors at
+//! points, connected components, isosurfaces and scans.
 //!
 //! Each call allocates its results and waits for them. To queue work without waiting, or to share
 //! one scratch between calls, use the primitives of `voxfeed_kernels`.
@@ -37,13 +37,20 @@ pub use voxfeed_kernels::{
 
 use crate::{
     Error, Image, Result, Role, Seed,
-    form::Form,
+    image::ImageSpec,
     pipeline::{Pipeline, Step, steps::ToFloat},
 };
 
 /// Runs one step on `image`. Several steps share their work in a [`Pipeline`].
 ///
-/// Integers are taken for labels. To treat them as an image, use [`Plan::apply_to`](crate::pipeline::Plan::apply_to).
+/// Integers are taken for labels. To treat them as an image, use
+/// [`Plan::apply_to`](crate::pipeline::Plan::apply_to).
+///
+/// # Errors
+///
+/// If the step has a bad parameter or does not fit the image, or the device fails or has no room.
+///
+/// # Examples
 ///
 /// ```
 /// # use voxfeed_ops as voxfeed;
@@ -55,16 +62,17 @@ use crate::{
 /// # Ok::<(), voxfeed_ops::Error>(())
 /// ```
 pub fn apply(step: impl Into<Step>, image: &Image) -> Result<Image> {
-    let seeds = Vec::from_iter((0..image.form().samples() as u64).map(Seed::new));
-    let is_grey = image.data_type().is_float() || image.meaning.any(|it| it.nodata.is_some());
+    let seeds = Vec::from_iter((0..image.spec().samples() as u64).map(Seed::new));
+    let is_grey = image.data_type().is_float() || image.metadata.any(|it| it.nodata.is_some());
     let role = if is_grey { Role::Image } else { Role::Label };
     Pipeline::new().then(step).plan(&seeds)?.apply_guessing(image.clone(), role)
 }
 
-/// What marks the voxels of `image` that are missing or ignored, as [`Selection::without`] takes it.
+/// The value that marks the missing or ignored voxels of `image`, as [`Selection::without`] takes
+/// it.
 fn nodata(image: &Image) -> Result<Option<i64>> {
     let marks =
-        image.meaning.each(image.form().samples(), |sample| match image.data_type().is_float() {
+        image.metadata.each(image.spec().samples(), |sample| match image.data_type().is_float() {
             true => sample.nodata.map(|nodata| nodata.to_bits().cast_signed()),
             false => sample.ignores_fill.then_some(sample.fill_id),
         });
@@ -78,13 +86,13 @@ fn nodata(image: &Image) -> Result<Option<i64>> {
 
 /// `image` as floats with NaN for its nodata, if it has one.
 fn with_nans(image: &Image) -> Result<Image> {
-    match image.meaning.any(|sample| sample.nodata.is_some()) {
+    match image.metadata.any(|sample| sample.nodata.is_some()) {
         true => apply(ToFloat::new(), image),
         false => Ok(image.clone()),
     }
 }
 
-/// `[1, 1, rows, columns]`, whose contents are unspecified.
+/// Allocates `[1, 1, rows, columns]`, whose contents are unspecified.
 fn table(client: &Client, rows: usize, columns: usize, data_type: DataType) -> Result<Image> {
-    Image::allocate(client, Form::new(&[1, 1, rows, columns], data_type)?)
+    Image::allocate(client, ImageSpec::new(&[1, 1, rows, columns], data_type)?)
 }

@@ -4,7 +4,7 @@ use voxfeed_io::{DataType, Volume};
 use voxfeed_kernels::{Scratch, Selection, components::Connectivity, sparse::SparseGrid};
 
 use super::{Components, stream};
-use crate::{Device, Image, Result, form::Form};
+use crate::{Device, Image, Result, image::ImageSpec};
 
 /// A mask on a device, whose memory follows its active voxels and not their bounding box.
 ///
@@ -13,16 +13,25 @@ use crate::{Device, Image, Result, form::Form};
 pub struct SparseMask(SparseGrid);
 
 impl SparseMask {
-    /// The mask of these voxels. They may repeat.
+    /// The mask in which just these ZYX `voxels` are active. A voxel may be listed twice.
+    ///
+    /// # Errors
+    ///
+    /// If a coordinate lies outside −2^23 to 2^23 − 1, or the device has no room.
     pub fn from_coordinates(device: &Device, voxels: &[[i32; 3]]) -> Result<Self> {
         let mut builder = SparseGrid::builder(&device.client());
         builder.add_voxels(voxels)?;
         Ok(Self(builder.build()?))
     }
 
-    /// The selected voxels of `volume`, which has one channel and is read a piece at a time.
+    /// The mask of the selected voxels of `volume`, which is read a piece at a time.
     ///
-    /// `progress` is told the fraction that is done, and may break off, which is an error.
+    /// `progress` is told the fraction that is done, and may break off.
+    ///
+    /// # Errors
+    ///
+    /// If the volume has several channels, an axis longer than 2^23 or more than 2^31 selected
+    /// voxels, if it cannot be read, or if `progress` breaks off.
     pub fn from_volume(
         device: &Device,
         volume: &Volume,
@@ -37,27 +46,41 @@ impl SparseMask {
         &self.0
     }
 
-    /// `[1, 1, active, 3]` of `int32`. Any list of a value for each active voxel is in this order.
+    /// The ZYX coordinates of the active voxels, as `[1, 1, active, 3]` of `int32`. Every list with
+    /// a value for each active voxel is in this order.
+    ///
+    /// # Errors
+    ///
+    /// If more than 2^31 / 3 voxels are active, or the device has no room.
     pub fn coordinates(&self) -> Result<Image> {
-        let form = Form::new(&[1, 1, self.0.active_voxels(), 3], DataType::I32)?;
-        let coordinates = Image::from_array(self.0.coordinates()?, form)?;
+        let spec = ImageSpec::new(&[1, 1, self.0.active_voxels(), 3], DataType::I32)?;
+        let coordinates = Image::from_array(self.0.coordinates()?, spec)?;
         coordinates.wait()?;
         Ok(coordinates)
     }
 
-    /// Its components, with the ids that [`label`](super::label) gives a dense copy.
+    /// The mask's connected components, with the ids that [`label`](super::label) gives a dense
+    /// copy.
+    ///
+    /// # Errors
+    ///
+    /// If the device fails or has no room.
     pub fn label(&self, connectivity: Connectivity) -> Result<Components> {
         let mut scratch = Scratch::new(self.0.client(), self.0.label_scratch_bytes())?;
-        let form = Form::new(&[1, 1, 1, self.0.active_voxels()], DataType::U32)?;
-        Components::new(self.0.label(connectivity, &mut scratch)?, form)
+        let spec = ImageSpec::new(&[1, 1, 1, self.0.active_voxels()], DataType::U32)?;
+        Components::new(self.0.label(connectivity, &mut scratch)?, spec)
     }
 
-    /// The box of ZYX `lengths` at `origin`, as `[1, 1, Z, Y, X]`. It has `values`, such as labels,
-    /// at the active voxels, and 0 elsewhere.
+    /// A dense copy of the box of ZYX `lengths` at `origin`, as `[1, 1, Z, Y, X]`. The active
+    /// voxels get their `values`, such as labels, and all others 0.
+    ///
+    /// # Errors
+    ///
+    /// If `values` does not have one for each active voxel, or the box is too large for the device.
     pub fn paint(&self, values: &Image, origin: [i32; 3], lengths: [usize; 3]) -> Result<Image> {
         let dense = self.0.paint(&values.array, origin, lengths)?;
-        let form = Form::new(&dense.shape(), values.data_type())?;
-        let dense = Image::from_array(dense, form)?;
+        let spec = ImageSpec::new(&dense.shape(), values.data_type())?;
+        let dense = Image::from_array(dense, spec)?;
         dense.wait()?;
         Ok(dense)
     }

@@ -4,10 +4,13 @@ use std::{array::from_fn, collections::BTreeSet, ops::ControlFlow};
 
 use cubecl::prelude::Client;
 use itertools::iproduct;
-use voxfeed_io::{ArrayInfo, Block, Reader, Scaling, Volume};
+use voxfeed_io::{ArrayInfo, Block, ErrorKind, Reader, Scaling, Volume};
 use voxfeed_kernels::{DeviceArray, Scratch, Selection, scan, sparse::SparseGrid};
 
-use crate::{Error, Result, image::element_type, image::word_of};
+use crate::{
+    Error, Result,
+    image::{element_type, word_of},
+};
 
 /// A cell is worth a wait for the device, yet small beside the memory.
 const LEAST_CELL_VOXELS: usize = 1 << 22;
@@ -22,13 +25,20 @@ pub(super) fn read_grid(
 ) -> Result<SparseGrid> {
     let volume = volume.with_mask_as_nodata();
     let (info, reader) = (volume.info(), Reader::builder().build()?);
-    let refusal = |reason: &str| Error::Invalid(format!("{}: {reason}", info.location));
-    let mut report = |done| progress(done).continue_value().ok_or_else(|| refusal("interrupted"));
+    let location = &info.location;
+    let refusal =
+        |kind, reason: &str| Error::from(voxfeed_io::Error::new(kind, reason).at(location));
+    let mut report =
+        |done| progress(done).continue_value().ok_or_else(|| Error::interrupted(location));
     if info.shape[0] != 1 {
-        return Err(refusal(&format!("a sparse mask has one channel, not {}", info.shape[0])));
+        let reason = format!("a sparse mask has one channel, not {}", info.shape[0]);
+        return Err(refusal(ErrorKind::InvalidInput, &reason));
     }
     if info.shape.iter().any(|&length| length > MAX_LENGTH) {
-        return Err(refusal("an axis is longer than a sparse mask's limit of 2^23"));
+        return Err(refusal(
+            ErrorKind::OverLimit,
+            "an axis is longer than a sparse mask's limit of 2^23",
+        ));
     }
     let element = element_type(info.data_type)?;
     let selection = match (selection, info.scaling) {
@@ -38,6 +48,7 @@ pub(super) fn read_grid(
         }
         _ => {
             return Err(refusal(
+                ErrorKind::Unsupported,
                 "of scaled values, a sparse mask takes only those above a threshold, under a positive scale",
             ));
         }
@@ -59,6 +70,7 @@ pub(super) fn read_grid(
     if absent > 0 && is_selected(&upload([1; 4], &info.fill)?, selection)? {
         if absent > 1 << 31 {
             return Err(refusal(
+                ErrorKind::OverLimit,
                 "its fill value is selected, in more than the limit of 2^31 voxels",
             ));
         }

@@ -5,8 +5,8 @@ use std::array::from_fn;
 use voxfeed_io::Placement;
 use voxfeed_kernels::sample::{Slab, Validity};
 
-use super::Crop;
-use crate::{Interpolation, Result, image::word_of, sampler::Values};
+use super::{Crop, Values};
+use crate::{Interpolation, Result, image::word_of};
 
 /// More than the rounding of positions, so that a voxel which only touches a region is outside it.
 const SLACK: f64 = 1e-6;
@@ -14,7 +14,7 @@ const SLACK: f64 = 1e-6;
 /// The voxels of a volume that overlap a region.
 #[derive(Debug)]
 pub(super) struct Edge {
-    /// The first and the last voxel of their box.
+    /// The first and the last voxel of the box around them.
     bounds: [[i64; 3]; 2],
     /// The region's own faces, if it is turned against the volume.
     slabs: Option<[Slab; 3]>,
@@ -52,7 +52,7 @@ impl Crop {
         [[0; 3], from_fn(|dim| self.volume.info().shape[1 + dim] as i64 - 1)]
     }
 
-    /// The first and the last voxel that it may read.
+    /// The first and the last voxel that the crop may read.
     pub(crate) fn bounds(&self) -> [[i64; 3]; 2] {
         let array @ [first, last] = self.array_bounds();
         self.edge.as_ref().map_or(array, |edge| {
@@ -107,7 +107,7 @@ impl Crop {
                 (stored(&info.fill), nodata.unwrap_or(stored(&info.fill)), false, true)
             }
             Values::Label => {
-                let id = self.meaning(values).fill_id;
+                let id = self.metadata(values).fill_id;
                 (id, id, nodata.is_some_and(|nodata| nodata != id), id == stored(&info.fill))
             }
             _ if nodata.is_some() => (bits(f64::NAN), bits(f64::NAN), true, false),
@@ -140,10 +140,11 @@ impl Crop {
     }
 }
 
-/// What floats have in a surface's holes. It is missing as a NaN is, and can be told from the volume's own.
+/// The float in a surface's holes. It counts as missing, yet can be told from the volume's own
+/// NaNs.
 pub(crate) const HOLE: f32 = f32::NEG_INFINITY;
 
-/// Each box is its first and its last voxel.
+/// Whether the first box holds the second. Each is given by its first and its last voxel.
 pub(crate) fn encloses([first, last]: [[i64; 3]; 2], [low, high]: [[i64; 3]; 2]) -> bool {
     (0..3).all(|dim| first[dim] <= low[dim] && high[dim] <= last[dim])
 }

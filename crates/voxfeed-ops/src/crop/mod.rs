@@ -1,25 +1,31 @@
+//! Requests for voxels: boxes in any frame, surfaces and points.
+
 mod edge;
+mod positions;
+mod shared_grid;
+mod surface;
+mod values;
 
 use std::{array::from_fn, sync::Arc};
 
+pub(crate) use edge::{HOLE, encloses};
+pub use shared_grid::SharedGrid;
+pub use surface::Layers;
+pub use values::Values;
 use voxfeed_io::{Block, Placement, Surface, Volume};
-use voxfeed_kernels::{
-    sample::{Lattice, Ray, Rays},
-    warp::AffineMap,
-};
+use voxfeed_kernels::warp::AffineMap;
 
-use self::edge::Edge;
-pub(crate) use self::edge::{HOLE, encloses};
+use self::{edge::Edge, surface::SurfaceWindow};
 use crate::{
-    Error, Interpolation, Layers, Result, meaning::SampleMeaning, pipeline::Axis, sampler::Values,
-    surface::Window, voxel_shape::VoxelShape,
+    Interpolation,
+    image::{Axis, VoxelShape},
 };
 
 /// A request for a grid of samples from every channel of a volume. Making one reads nothing.
 ///
 /// Coordinates are ZYX, or YX for a 2D volume, and voxel `i` has its centre at `i`. Outside the
-/// volume every voxel is its fill value, or is missing if the volume has a nodata or a mask. A label has its
-/// [fill id](Volume::with_fill_id) there.
+/// volume every voxel is its fill value, or is missing if the volume has a nodata or a mask. A
+/// label has its [fill id](Volume::with_fill_id) there.
 #[derive(Clone, Debug)]
 pub struct Crop {
     pub(crate) volume: Volume,
@@ -28,7 +34,7 @@ pub struct Crop {
     pub(crate) interpolation: Interpolation,
     geometry: Geometry,
     space: Space,
-    /// What it keeps to, if that is not simply the array.
+    /// The region that the crop keeps to, if that is not simply the array.
     edge: Option<Arc<Edge>>,
     on_grid: Option<Arc<OnGrid>>,
     /// Whether padding is 0 unless the user has set a fill id, as suits a mask.
@@ -39,7 +45,7 @@ pub struct Crop {
 #[derive(Debug)]
 struct OnGrid {
     voxel: VoxelShape,
-    /// As [`Crop::room`] gives it.
+    /// How far the crops are from the region's faces, as [`Crop::room`] gives it.
     room: [[f64; 3]; 2],
 }
 
@@ -57,13 +63,10 @@ pub enum Space {
 
 #[derive(Clone, Debug)]
 enum Geometry {
-    AffineMap { origin: [f64; 3], axes: [[f64; 3]; 3] },
-    Surface(Window),
+    Affine { origin: [f64; 3], axes: [[f64; 3]; 3] },
+    Surface(SurfaceWindow),
     Points(Arc<[[f64; 3]]>),
 }
-
-/// An origin, and the step along each axis.
-type Frame = ([f64; 3], [[f64; 3]; 3]);
 
 const IDENTITY: [[f64; 3]; 3] = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
 
@@ -108,7 +111,7 @@ impl Crop {
         let axes = with_z(axes.map(|axis| with_z(axis, 0.0)), [0.0; 3]);
         Self::new(
             volume,
-            Geometry::AffineMap { origin: with_z(origin, 0.0), axes },
+            Geometry::Affine { origin: with_z(origin, 0.0), axes },
             with_z(shape, 1),
             D,
         )
@@ -141,8 +144,8 @@ impl Crop {
     /// central differences that are one-sided beside a hole.
     ///
     /// A pixel is a hole outside the grid, where it needs a point that is one, and where its layers
-    /// need a normal that does not exist. A sampler gives the fill value there, and to a pipeline it
-    /// is missing. The surface is in [`Space::Level0`].
+    /// need a normal that does not exist. A sampler gives the fill value there, and to a pipeline
+    /// it is missing. The surface is in [`Space::Level0`].
     pub fn surface(
         volume: &Volume,
         surface: &Surface,
@@ -150,12 +153,12 @@ impl Crop {
         shape: [usize; 2],
         layers: Layers,
     ) -> Self {
-        let window = Window { surface: surface.clone(), origin, layers };
+        let window = SurfaceWindow { surface: surface.clone(), origin, layers };
         Self::new(volume, Geometry::Surface(window), with_z(shape, layers.count), 3)
             .space(Space::Level0)
     }
 
-    /// The volume at each of `points`, as a crop of one row.
+    /// The volume's values at each of the ZYX or YX `points`, as a crop of one row.
     pub fn points<const D: usize>(
         volume: &Volume,
         points: impl IntoIterator<Item = [f64; D]>,
@@ -165,49 +168,24 @@ impl Crop {
         Self::new(volume, Geometry::Points(points), shape, D)
     }
 
-    /// How an image is read between voxel centres. The default is linear; labels are always nearest.
+    /// Sets how an image is read between voxel centres. The default is linear; labels are always
+    /// nearest.
     #[must_use]
     pub fn interpolation(mut self, interpolation: Interpolation) -> Self {
         self.interpolation = interpolation;
         self
     }
 
-    /// What its positions and steps are measured in. Except for a surface, the default is [`Space::Voxels`].
+    /// Sets what the crop's positions and steps are measured in. Except for a surface, the default
+    /// is [`Space::Voxels`].
     #[must_use]
     pub fn space(mut self, space: Space) -> Self {
         self.space = space;
         self
     }
 
-    /// The box of `shape` at `origin` of a grid, whose voxels have these `sides` in the world. `alignment`
-    /// places those voxels among the volume's. Nothing beyond the grid's `region`, an origin and a shape, is read.
-    ///
-    /// A 2D volume gives one slice for all of the box's.
-    #[doc(hidden)]
-    pub fn lined_up(
-        volume: &Volume,
-        sides: [[f64; 3]; 3],
-        alignment: Placement,
-        mut region: ([i64; 3], [usize; 3]),
-        (mut origin, mut shape): ([i64; 3], [usize; 3]),
-    ) -> Self {
-        let (rank, mut axes) = (volume.info().axes.spatial_rank(), alignment.axes());
-        if rank == 2 {
-            (axes[0], origin[0], shape[0], region.0[0], region.1[0]) = ([0.0; 3], 0, 1, 0, 1);
-        }
-        let before: [i64; 3] = from_fn(|axis| origin[axis] - region.0[axis]);
-        let after = from_fn(|axis| region.1[axis] as i64 - shape[axis] as i64 - before[axis]);
-        let room = [before, after].map(|side| side.map(|voxels| voxels.max(0) as f64));
-        let origin = alignment.position_of(origin.map(|index| index as f64));
-        Self {
-            edge: Some(Arc::new(Edge::of_region(alignment, region))),
-            on_grid: Some(Arc::new(OnGrid { voxel: VoxelShape::of_sides(sides), room })),
-            ..Self::new(volume, Geometry::AffineMap { origin, axes }, shape, rank)
-        }
-    }
-
-    /// Reads nothing beyond the box of `shape` at `origin`, in the volume's own voxels, whatever the
-    /// pipeline does. That holds out the rest of the volume, as a case's region does.
+    /// Reads nothing beyond the box of `shape` at `origin`, in the volume's own voxels, whatever
+    /// the pipeline does. That holds out the rest of the volume, as a case's region does.
     #[must_use]
     pub fn within<const D: usize>(mut self, origin: [i64; D], shape: [usize; D]) -> Self {
         let region = (with_z(origin, 0), with_z(shape, 1));
@@ -215,134 +193,14 @@ impl Crop {
         self
     }
 
-    /// The volume that it reads.
+    /// The volume that the crop reads.
     pub fn volume(&self) -> &Volume {
         &self.volume
     }
 
-    /// The shape of its result: `[C, Z, Y, X]`, or `[C, Y, X]`.
+    /// The shape of the sampled crop: `[C, Z, Y, X]`, or `[C, Y, X]`.
     pub fn shape(&self) -> Vec<usize> {
         [&self.volume.info().shape[..1], &self.shape[3 - self.rank..]].concat()
-    }
-
-    /// The volume whose bricks give these `values`. Only the stored numbers ignore a mask.
-    pub(crate) fn source(&self, values: Values) -> &Volume {
-        if values == Values::Stored { &self.volume } else { self.volume.with_mask_as_nodata() }
-    }
-
-    pub(crate) fn is_affine(&self) -> bool {
-        matches!(self.geometry, Geometry::AffineMap { .. })
-    }
-
-    /// The crop of `shape` whose voxel `p` lies at this affine crop's `source.apply(p)`.
-    pub(crate) fn through(&self, source: AffineMap, shape: [usize; 3]) -> Self {
-        let Geometry::AffineMap { origin, axes } = self.geometry else {
-            unreachable!("only affine crops are folded")
-        };
-        let [z, y, x, origin] = (frame(origin, axes) * source).columns();
-        Self { geometry: Geometry::AffineMap { origin, axes: [z, y, x] }, shape, ..self.clone() }
-    }
-
-    /// From its own voxels to the volume's, unless each pixel has a position of its own.
-    pub(crate) fn frame(&self) -> Result<Option<AffineMap>> {
-        Ok(self.in_voxels()?.map(|(origin, axes)| frame(origin, axes)))
-    }
-
-    /// The frame in which a vector field has its components, if that is not this crop's own.
-    pub(crate) fn frame_of_vectors(&self) -> Option<AffineMap> {
-        let Geometry::AffineMap { mut axes, .. } = self.geometry else { return None };
-        if self.rank == 2 {
-            axes[0] = IDENTITY[0];
-        }
-        (self.on_grid.is_some() && axes != IDENTITY).then(|| frame([0.0; 3], axes))
-    }
-
-    pub(crate) fn meaning(&self, values: Values) -> SampleMeaning {
-        let info = self.volume.info();
-        let nodata = info.nodata.as_ref().filter(|_| values == Values::Stored);
-        let is_plain_mask = self.pads_with_zero && info.fill_id.is_none();
-        let has_ids = !info.data_type.is_float() && !is_plain_mask;
-        SampleMeaning {
-            voxel: self.voxel_shape(),
-            stored: Some(info.data_type)
-                .filter(|_| info.scaling.is_none() || values == Values::Stored),
-            nodata: nodata.map(|voxel| info.data_type.float_of(voxel)),
-            fill_id: if has_ids { info.padding_id() } else { 0 },
-            ignores_fill: has_ids && info.ignored_id().is_some(),
-        }
-    }
-
-    fn voxel_shape(&self) -> VoxelShape {
-        let info = self.volume.info();
-        let own = || match &self.geometry {
-            Geometry::Surface(window) => VoxelShape::of_sides(
-                Placement::upright([window.layers.step, 1.0, 1.0], [0.0; 3]).axes(),
-            ),
-            _ => {
-                let world = frame([0.0; 3], info.in_space.unwrap_or(info.in_level_0).axes());
-                let (_, mut axes) = self.in_voxels().ok().flatten().unwrap_or(([0.0; 3], IDENTITY));
-                if self.rank == 2 {
-                    axes[0] = [0.0; 3];
-                }
-                VoxelShape::of_sides(axes.map(|axis| world.apply(axis)))
-            }
-        };
-        self.on_grid.as_ref().map_or_else(own, |grid| grid.voxel)
-    }
-
-    /// An affine crop's origin and axes among the volume's voxels.
-    fn in_voxels(&self) -> Result<Option<Frame>> {
-        let placement = self.placement()?;
-        let Geometry::AffineMap { origin, axes } = self.geometry else { return Ok(None) };
-        Ok(Some((placement.index_of(origin), axes.map(|axis| placement.in_voxels(axis)))))
-    }
-
-    /// The pixels that need a position of their own.
-    pub(crate) fn rays(&self) -> usize {
-        match self.geometry {
-            Geometry::AffineMap { .. } => 0,
-            _ => self.shape[1].saturating_mul(self.shape[2]),
-        }
-    }
-
-    /// Its positions among the volume's voxels, unless each pixel has one of its own.
-    pub(crate) fn lattice(&self, interpolation: Interpolation) -> Result<Option<Lattice>> {
-        let Some((origin, axes)) = self.in_voxels()? else { return Ok(None) };
-        Ok(Some(Lattice::new(origin, axes, self.shape, interpolation)?))
-    }
-
-    /// Visits the bands of rays of a crop that has no lattice.
-    pub(crate) fn trace(
-        &self,
-        interpolation: Interpolation,
-        mut visit: impl FnMut(&Rays) -> Result<()>,
-    ) -> Result<()> {
-        let (placement, [layers, rows, columns]) = (self.placement()?, self.shape);
-        let mut rays = Rays::new(layers, columns, interpolation);
-        match &self.geometry {
-            Geometry::AffineMap { .. } => Ok(()),
-            Geometry::Surface(window) => window.trace([rows, columns], placement, rays, visit),
-            Geometry::Points(points) => {
-                let ray = |&point| Some(Ray { start: placement.index_of(point), step: [0.0; 3] });
-                rays.extend(points.iter().map(ray))?;
-                visit(&rays)
-            }
-        }
-    }
-
-    fn placement(&self) -> Result<Placement> {
-        let info = self.volume.info();
-        let placement = match self.space {
-            Space::Voxels => Placement::IDENTITY,
-            Space::Level0 => info.in_level_0,
-            Space::Physical => info.in_space.ok_or_else(|| {
-                Error::Invalid(format!(
-                    "{}: its metadata gives no physical coordinates",
-                    info.location
-                ))
-            })?,
-        };
-        Ok(if self.rank == 2 { placement.in_plane() } else { placement })
     }
 }
 

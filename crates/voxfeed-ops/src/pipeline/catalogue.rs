@@ -4,11 +4,11 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{
-    Parameter, SettingDescription, Step,
-    mistake::Mistake,
+    Parameter, SettingDescription,
     operation::Operation,
-    settings::{Declaration, Reader},
+    settings::Declaration,
     step::{MAX_WEIGHT, ONE_OF},
+    step_type::StepType,
     steps,
 };
 
@@ -18,43 +18,35 @@ const ONE_OF_DOC: &str = "Fires one of several steps for each sample.\n\n\
 /// The operations that recipes may name.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Catalogue(pub(super) BTreeMap<&'static str, Entry>);
+pub struct Catalogue(pub(super) BTreeMap<&'static str, StepType>);
 
-#[derive(Clone, Debug)]
-pub(super) struct Entry {
-    doc: &'static str,
-    pub declarations: fn() -> Vec<Declaration>,
-    pub read: fn(&mut Reader) -> Result<Step, Mistake>,
-}
-
-/// An operation, for people to read.
+/// The documentation of an operation, as `voxfeed ops` prints it.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Description {
-    /// Its `op` in a recipe.
+    /// The operation's `op` in a recipe.
     pub name: &'static str,
-    /// The first paragraph of its documentation.
+    /// The first paragraph of the operation's documentation.
     pub summary: String,
-    /// The other paragraphs.
+    /// The paragraphs after the first.
     pub details: String,
-    /// Its own parameters. Every operation also takes `p`, `on` and `into`.
+    /// The operation's own parameters. Every operation also takes `p`, `on` and `into`.
     pub parameters: Vec<SettingDescription>,
 }
 
 impl Catalogue {
-    /// voxfeed's own operations.
+    /// A catalogue of voxfeed's own operations.
     pub fn new() -> Self {
-        steps::register(Self(BTreeMap::new()))
+        Self(steps::step_types().into_iter().map(|step| (step.name, step)).collect())
     }
 
     /// Adds an operation, in place of any that has the same name.
     pub fn with<O: Operation>(mut self) -> Self {
-        let read = |reader: &mut Reader| Ok(O::read(reader)?.into());
-        self.0.insert(O::NAME, Entry { doc: O::DOC, declarations: O::declarations, read });
+        self.0.insert(O::NAME, StepType::of::<O>());
         self
     }
 
-    /// Every operation, in the order of their names.
+    /// Describes every operation, in the order of their names.
     pub fn operations(&self) -> Vec<Description> {
         let weight = Declaration::new::<Parameter>(
             "weight",

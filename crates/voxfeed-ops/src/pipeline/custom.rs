@@ -38,8 +38,7 @@
 
 pub use cubecl::{self, prelude::*};
 pub use voxfeed_kernels::{
-    pointwise::are_present,
-    pointwise::{Pointwise, Site, SiteExpand, Voxels, all, limit},
+    pointwise::{Pointwise, Site, SiteExpand, Voxels, all, are_present, limit},
     statistics::Summary,
     warp::{AffineMap as Map, Stage},
 };
@@ -47,14 +46,9 @@ pub use voxfeed_kernels::{
 pub use super::{
     Auto, Axes, Axis, Border, Count, EachAxis, Labels, Parameter, PerAxis,
     graph::{Mapping, Motion, Node, Offset, Recorder},
-    operation::{Draws, Operation, each_drawn, maps, or_zero},
-    settings::{Constant, Setting, Settings},
-};
-#[doc(hidden)]
-pub use super::{
-    mistake::Mistake,
-    settings::{AnySetting, Declaration, Reader, Source},
+    operation::Operation,
+    settings::{Constant, DrawParameter, Draws, Setting, Settings, each_drawn, maps, or_zero},
 };
 #[doc(inline)]
 pub use crate::__step as step;
-pub use crate::{Error, Result, Role, form::Form};
+pub use crate::{Error, Result, Role, image::ImageSpec};

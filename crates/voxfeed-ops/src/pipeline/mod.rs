@@ -1,7 +1,8 @@
 //! Augmentation on the device, with parameters drawn for each sample.
 //!
 //! A [`Pipeline`] and a seed for each sample give a [`Plan`], which holds all that was drawn. The
-//! plan's steps are recorded, fused into few launches, and then run. [`custom`] is for writing steps.
+//! plan's steps are recorded, fused into few launches, and then run. [`custom`] is for writing
+//! steps.
 //!
 //! ```
 //! # use voxfeed_ops as voxfeed;
@@ -19,15 +20,12 @@
 mod catalogue;
 pub mod custom;
 mod graph;
-mod mistake;
 mod operation;
 mod plan;
-mod ready;
 mod recipe;
-mod saved_plan;
-mod saved_recipe;
-mod settings;
+pub(crate) mod settings;
 mod step;
+mod step_type;
 pub mod steps;
 
 use std::sync::Arc;
@@ -35,13 +33,14 @@ use std::sync::Arc;
 pub use catalogue::{Catalogue, Description};
 pub use graph::{Labels, Launch, Program};
 pub use plan::Plan;
-pub use saved_recipe::is_same_recipe;
 use serde::{Deserialize, Serialize};
-pub use settings::{Auto, Axes, Axis, Count, EachAxis, Parameter, PerAxis, SettingDescription};
+pub use settings::{Auto, Axes, Count, EachAxis, Parameter, PerAxis, SettingDescription};
 pub use step::{OneOf, Step, Transform};
 pub use voxfeed_kernels::Border;
 use voxfeed_kernels::Table;
 
+use self::settings::Constant;
+pub use crate::image::Axis;
 use crate::{Arrays, Result, Seed};
 
 /// Steps that are applied to a batch in order.
@@ -50,7 +49,7 @@ use crate::{Arrays, Result, Seed};
 pub struct Pipeline {
     steps: Arc<Vec<Step>>,
     fusion: Fusion,
-    /// What the tables of its plans succeed.
+    /// Each plan's table of parameters is made as a successor of this one.
     tables: Table,
 }
 
@@ -59,10 +58,11 @@ pub struct Pipeline {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Fusion {
-    /// Neighbouring steps do, and a loader folds leading geometry into the read from the volume.
+    /// Neighbouring steps share launches, and a loader folds leading geometry into the read from
+    /// the volume.
     #[default]
     Full,
-    /// Neighbouring steps do, but no voxel beyond a sample's crop is read.
+    /// Neighbouring steps share launches, but no voxel beyond a sample's crop is read.
     WithinCrop,
     /// Each step is finished before the next one starts.
     Off,
@@ -85,12 +85,21 @@ impl Pipeline {
         Self { fusion, ..self }
     }
 
-    /// Refuses parameters that are out of range. Reading a recipe and building a loader call it.
+    /// Checks the parameters of every step. Reading a recipe and building a loader call this.
+    ///
+    /// # Errors
+    ///
+    /// If a parameter is out of its range or past a limit, or a step's settings contradict each
+    /// other.
     pub fn check(&self) -> Result<()> {
         Ok(self.steps.iter().try_for_each(Step::check)?)
     }
 
     /// Draws the parameters of a batch that has a sample for each seed.
+    ///
+    /// # Errors
+    ///
+    /// If the pipeline fails its [`check`](Self::check).
     pub fn plan(&self, seeds: &[Seed]) -> Result<Plan> {
         self.check()?;
         Ok(Plan::draw(self, seeds))
@@ -100,13 +109,26 @@ impl Pipeline {
     ///
     /// There is a seed for each sample, and a sample's result depends on no other sample. Missing
     /// voxels stay NaN; only a loader makes them 0.
+    ///
+    /// # Errors
+    ///
+    /// If a step has a bad parameter or does not fit the arrays, there are not as many seeds as
+    /// samples, or the device fails or has no room.
     pub fn apply(&self, arrays: Arrays, seeds: &[Seed]) -> Result<Arrays> {
         self.plan(seeds)?.apply(arrays)
     }
 
-    /// The launches that transform `arrays`. They are the same whatever is drawn.
+    /// Lists the launches that would transform `arrays`. They are the same whatever is drawn.
+    ///
+    /// # Errors
+    ///
+    /// If a step has a bad parameter, or does not fit the arrays.
     pub fn explain(&self, arrays: &Arrays) -> Result<Vec<Launch>> {
         let samples = arrays.iter().next().map_or(0, |(.., image)| image.array.shape()[0]);
         Ok(self.plan(&vec![Seed::new(0); samples])?.compile(arrays)?.launches())
     }
+}
+
+impl Constant for Fusion {
+    const KIND: &'static str = r#""full", "within_crop" or "off""#;
 }

@@ -1,43 +1,39 @@
 use std::fmt::Debug;
 
 use toml::Value;
-use voxfeed_kernels::warp::AffineMap;
+use voxfeed_io::ErrorKind;
 
 use super::{
     Parameter,
     graph::{Offset, Recorder},
-    mistake::Mistake,
-    settings::Settings,
+    settings::{Draws, SettingError, Settings},
 };
-use crate::{Error, Result};
-
-/// What each sample of a batch has drawn, or `None` where the step does not fire.
-pub type Draws<S> = [Option<<S as Settings>::Drawn>];
-
-/// What `make` gives for each sample that fires.
-pub fn each_drawn<D, T>(draws: &[Option<D>], mut make: impl FnMut(&D) -> T) -> Vec<Option<T>> {
-    draws.iter().map(|draw| draw.as_ref().map(&mut make)).collect()
-}
-
-/// A number for each sample, which is 0 where the step does not fire.
-pub fn or_zero<D>(draws: &[Option<D>], number: impl Fn(&D) -> f64) -> Vec<f64> {
-    draws.iter().map(|draw| draw.as_ref().map_or(0.0, &number)).collect()
-}
-
-/// A map for each sample, which moves nothing where the step does not fire.
-pub fn maps<D>(draws: &[Option<D>], map: impl Fn(&D) -> AffineMap) -> Vec<AffineMap> {
-    draws.iter().map(|draw| draw.as_ref().map_or(AffineMap::IDENTITY, &map)).collect()
-}
+use crate::Result;
 
 /// What a kind of step does.
 pub trait Operation: Settings {
     /// Refuses settings that are each within their range, but make no sense.
+    ///
+    /// # Errors
+    ///
+    /// A sentence that says what is wrong with the settings.
     fn check(&self) -> Result<(), String> {
         Ok(())
     }
 
-    /// What becomes of a constant that is added to its input. Unless that counts, an image of a wide
-    /// type comes relative to one of its values, and keeps detail that `f32` would round away.
+    /// Refuses settings that make sense, but are past a limit of the step's kernels. The pipeline's
+    /// error then has the kind [`OverLimit`](voxfeed_io::ErrorKind::OverLimit).
+    ///
+    /// # Errors
+    ///
+    /// A sentence that names the limit.
+    fn check_limits(&self) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Says what becomes of a constant that is added to the step's input. Unless that
+    /// [counts](Offset::Counts), an image of a wide type comes relative to one of its values, and
+    /// keeps detail that `f32` would round away.
     fn offset(&self) -> Offset {
         Offset::Counts
     }
@@ -45,6 +41,11 @@ pub trait Operation: Settings {
     /// Says what to launch. Nothing runs yet, so that neighbouring steps can share launches.
     ///
     /// Record the same launches whatever was drawn, and a run stops compiling kernels.
+    ///
+    /// # Errors
+    ///
+    /// If the step does not fit the arrays. Return [`Error::Invalid`](crate::Error::Invalid), and
+    /// the pipeline adds the step's name.
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()>;
 }
 
@@ -57,9 +58,11 @@ pub(super) struct Configured {
     /// The fields that differ from their defaults. A field that a later release adds therefore
     /// changes no recipe, and no loader's state.
     pub written: Vec<(&'static str, Value)>,
-    pub mistake: Option<Mistake>,
+    /// What is wrong with the settings, if anything is.
+    pub error: Option<SettingError>,
     pub offset: Offset,
-    listed_axes: Vec<(&'static str, usize)>,
+    /// The fields that list a value for each axis, with the number of their values.
+    pub listed_axes: Vec<(&'static str, usize)>,
     operation: Box<dyn Record>,
 }
 
@@ -83,12 +86,12 @@ impl<O: Operation> Record for O {
 impl Configured {
     pub fn new<O: Operation>(operation: O) -> Self {
         let (mut random, mut written, mut listed_axes) = (Vec::new(), Vec::new(), Vec::new());
-        let mut mistake = None;
+        let mut error = None;
         for (declared, field) in O::declarations().into_iter().zip(operation.fields()) {
             let (name, range) = (declared.name, declared.range.unwrap_or(-1e30..=1e30));
             for parameter in field.parameters() {
                 if let Err(reason) = parameter.check(name, &range) {
-                    mistake.get_or_insert(Mistake::of_key(name, reason));
+                    error.get_or_insert(SettingError::of_key(name, reason));
                 }
                 random.extend(parameter.fixed().is_none().then_some((name, parameter)));
             }
@@ -97,31 +100,23 @@ impl Configured {
             written.extend(value.map(|value| (name, value)));
             listed_axes.extend(field.axes().map(|count| (name, count)));
         }
-        let mistake = mistake.or_else(|| operation.check().err().map(Mistake::new));
+        let over_limit = |reason| SettingError::new(reason).with_kind(ErrorKind::OverLimit);
+        let error = error
+            .or_else(|| operation.check().err().map(SettingError::new))
+            .or_else(|| operation.check_limits().err().map(over_limit));
         Self {
             name: O::NAME,
             random,
             written,
-            mistake,
+            error,
             offset: operation.offset(),
             listed_axes,
             operation: Box::new(operation),
         }
     }
 
-    /// Each sample that fires has a number for each of `random`.
+    /// Records the operation. Each sample that fires has a number for each of `random`.
     pub fn record(&self, numbers: &[Option<&[f64]>], step: &mut Recorder) -> Result<()> {
         self.operation.record_numbers(numbers, step)
-    }
-
-    /// Refuses lists that do not have a value for each of `rank` axes.
-    pub fn check_rank(&self, rank: usize) -> Result<()> {
-        match self.listed_axes.iter().find(|(_, count)| *count != rank) {
-            Some((name, count)) => Err(Error::Invalid(format!(
-                "{name} lists {count} axes, but the array has {rank}; \
-                 a range is written {{ uniform = [low, high] }}"
-            ))),
-            None => Ok(()),
-        }
     }
 }

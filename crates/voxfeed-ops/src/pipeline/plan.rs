@@ -6,31 +6,31 @@ use std::{
 use itertools::Itertools;
 
 use super::{
-    Fusion, Pipeline, Step,
-    graph::{Graph, Input, Offset, Program, Read, Recorder, Scope},
+    Fusion, Pipeline, Program, Step,
+    graph::{CropRead, Graph, Input, Offset, Recorder, Scope},
     step::Leaf,
 };
 use crate::{
-    Arrays, Crop, Error, Image, Result, Role, Seed,
-    sampler::{self, Failure, Planner},
-    voxel_shape::VoxelShape,
+    Arrays, Crop, Image, Result, Role, Seed,
+    image::VoxelShape,
+    sampler::{Planner, ReadPlan, SamplingError},
 };
 
-/// What [`Plan::apply_to`] calls its array.
+/// The name that [`Plan::apply_to`] gives its array.
 const ONLY_NAME: &str = "image";
 /// The child of a step's seed that its kernels draw from. Its other children are its nested steps'.
 const KERNEL_SEED: u64 = u64::MAX;
 
-/// A pipeline, and all that it has drawn for a batch. It gives the same result each time.
+/// A pipeline, and all that it has drawn for a batch. A plan gives the same result each time.
 ///
-/// It also remembers the shape of the first voxels that it meets which are not cubes. So it can be
-/// replayed and undone on arrays that do not know their voxel size, such as predictions.
+/// A plan also remembers the shape of the first voxels that it meets which are not cubes. So it can
+/// be replayed and undone on arrays that do not know their voxel size, such as predictions.
 ///
-/// It prints as a line for each step of each sample, and [`to_toml`](Self::to_toml) saves it.
+/// A plan prints as a line for each step of each sample, and [`to_toml`](Self::to_toml) saves it.
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub(super) pipeline: Pipeline,
-    pub(super) samples: Arc<[Drawn]>,
+    pub(super) samples: Arc<[SampleDraws]>,
     pub(super) voxels: OnceLock<Vec<VoxelShape>>,
 }
 
@@ -38,14 +38,14 @@ pub struct Plan {
 #[derive(Clone, Copy)]
 enum Consumer {
     Caller(Scope),
-    /// It folds geometry into its reads, and its batches have 0 for missing voxels.
+    /// A loader folds geometry into its reads, and its batches have 0 for missing voxels.
     Loader {
         adds_masks: bool,
     },
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Drawn {
+pub(super) struct SampleDraws {
     pub seed: Seed,
     /// For each leaf of the pipeline: its random parameters, or `None` if it does not fire.
     pub numbers: Vec<Option<Vec<f64>>>,
@@ -64,7 +64,7 @@ impl Plan {
             for (number, step) in (0..).zip(pipeline.steps.iter()) {
                 step.draw(seed.child(number), true, &mut numbers);
             }
-            Drawn { seed, numbers }
+            SampleDraws { seed, numbers }
         };
         Self {
             pipeline: pipeline.clone(),
@@ -74,16 +74,26 @@ impl Plan {
     }
 
     /// Transforms a batch, and waits for the device once, at the end. Missing voxels stay NaN.
+    ///
+    /// # Errors
+    ///
+    /// If a step does not fit the arrays, they have another number of samples than the plan, or the
+    /// device fails or has no room.
     pub fn apply(&self, arrays: Arrays) -> Result<Arrays> {
         self.compile(&arrays)?.run(arrays.into_iter().map(|(.., image)| image))
     }
 
     /// Transforms one array. Every step acts on it, whatever arrays it names or usually takes.
+    ///
+    /// # Errors
+    ///
+    /// If a step does not fit the image, it has another number of samples than the plan, or the
+    /// device fails or has no room.
     pub fn apply_to(&self, image: Image, role: Role) -> Result<Image> {
         self.apply_within(Scope::Everything, image, role)
     }
 
-    /// As [`apply_to`](Self::apply_to), where only the array's type has hinted at its `role`.
+    /// Transforms one array, whose `role` was only guessed from its type.
     pub(crate) fn apply_guessing(&self, image: Image, role: Role) -> Result<Image> {
         self.apply_within(Scope::Guessed, image, role)
     }
@@ -95,19 +105,29 @@ impl Plan {
         Ok(output.expect("a step can replace an array, but not remove it").2)
     }
 
-    /// The launches that transform arrays of the names, roles, types and shapes of `arrays`.
+    /// Fuses the steps into the launches that transform arrays of the names, roles, types and
+    /// shapes of `arrays`.
+    ///
+    /// # Errors
+    ///
+    /// If a step does not fit the arrays, or they have another number of samples than the plan.
     pub fn compile(&self, arrays: &Arrays) -> Result<Program> {
         Ok(self.compile_inputs(inputs_of(arrays), Consumer::Caller(Scope::Named))?.0)
     }
 
-    /// The launches of [`apply_to`](Self::apply_to).
+    /// Fuses the steps into the launches that [`apply_to`](Self::apply_to) would run on `image`.
+    ///
+    /// # Errors
+    ///
+    /// If a step does not fit the image, or it has another number of samples than the plan.
     pub fn compile_for(&self, image: &Image, role: Role) -> Result<Program> {
         let inputs = vec![Input::of_image(ONLY_NAME, role, image)];
         Ok(self.compile_inputs(inputs, Consumer::Caller(Scope::Everything))?.0)
     }
 
     /// Whether some step, such as a normalisation, would bring out detail that `f32` rounds away.
-    /// An image of a wide type should then be sampled as [`Values::Wide`](sampler::Values::Wide).
+    /// An image of a wide type should then be sampled as
+    /// [`Values::Wide`](crate::sampler::Values::Wide).
     pub fn wants_detail(&self) -> bool {
         self.pipeline.leaves().iter().any(|leaf| leaf.operation.offset == Offset::Cancelled)
     }
@@ -115,27 +135,28 @@ impl Plan {
     /// The launches for arrays that are still to be read, and the reads that are their inputs.
     ///
     /// Each array has a crop for each sample. Leading geometric steps become part of the reads.
-    /// Missing voxels come as 0, and with `adds_masks` each array of floats has a mask of the others.
-    #[doc(hidden)]
-    pub fn compile_reads<'a>(
+    /// Missing voxels come as 0, and with `adds_masks` each array of floats has a mask of the
+    /// others.
+    pub(crate) fn compile_reads<'a>(
         &self,
         arrays: impl IntoIterator<Item = (&'a str, Role, Vec<Crop>)>,
         planner: Planner,
         adds_masks: bool,
-    ) -> Result<(Program, Vec<sampler::Plan>), Failure> {
+    ) -> Result<(Program, Vec<ReadPlan>), SamplingError> {
         let wants_detail = self.wants_detail();
         let input = |(name, role, crops)| Input::of_crops(name, role, crops, wants_detail);
         let inputs = arrays.into_iter().map(input).try_collect()?;
         let (program, reads) = self.compile_inputs(inputs, Consumer::Loader { adds_masks })?;
-        let plan = |Read { crops, values, fold }: &Read| {
+        let plan = |CropRead { crops, values, fold }: &CropRead| {
             planner.plan_folded(crops, *values, fold.as_ref()).map_err(|error| {
-                let unfolded = Failure::blaming(crops, |crops| planner.plan(crops, *values));
+                let unfolded =
+                    SamplingError::attributing(crops, |crops| planner.plan(crops, *values));
                 unfolded.err().unwrap_or(error.into())
             })
         };
         let plans: Vec<_> = reads.iter().map(plan).try_collect()?;
         Ok((
-            program.for_missing(plans.iter().map(sampler::Plan::has_missing))?.unwrap_or(program),
+            program.for_missing(plans.iter().map(ReadPlan::has_missing))?.unwrap_or(program),
             plans,
         ))
     }
@@ -144,7 +165,12 @@ impl Plan {
     /// spatial `shape`. They need not be the arrays that went in; predictions will do.
     ///
     /// What a step has cut off comes back as its border. Steps that only change values are left
-    /// out. Geometry that depends on the voxels, or moves only some arrays, is refused.
+    /// out.
+    ///
+    /// # Errors
+    ///
+    /// If some geometry depends on the voxels or moves only some arrays, or `arrays` lack the shape
+    /// of the plan's output.
     pub fn invert(&self, arrays: Arrays, shape: &[usize]) -> Result<Arrays> {
         let (samples, voxels) = (self.samples.len(), self.voxels.get().map(Vec::as_slice));
         let mut graph = Graph::new(
@@ -164,7 +190,7 @@ impl Plan {
         &self,
         inputs: Vec<Input>,
         consumer: Consumer,
-    ) -> Result<(Program, Vec<Read>)> {
+    ) -> Result<(Program, Vec<CropRead>)> {
         let own = Input::voxel_shapes(&inputs).filter(|own| own.len() == self.samples.len());
         let remembered = own
             .as_ref()
@@ -195,16 +221,12 @@ impl Plan {
 
     fn record(&self, graph: &mut Graph, scope: Scope) -> Result<()> {
         for (number, leaf) in self.pipeline.leaves().iter().enumerate() {
-            let seed = |sample: &Drawn| sample.seed.child(number as u64).child(KERNEL_SEED);
+            let seed = |sample: &SampleDraws| sample.seed.child(number as u64).child(KERNEL_SEED);
             let numbers = self.samples.iter().map(|it| it.numbers[number].as_deref()).collect_vec();
             let samples = self.samples.iter().map(seed).zip(numbers.iter().map(Option::is_some));
-            let recorded = leaf
-                .operation
-                .record(&numbers, &mut Recorder::new(graph, (number, leaf), samples, scope));
-            recorded.map_err(|error| Error::Step {
-                step: leaf.operation.name,
-                reason: error.to_string(),
-            })?;
+            let mut recorder = Recorder::new(graph, number, leaf.info(), samples, scope);
+            let recorded = leaf.operation.record(&numbers, &mut recorder);
+            recorded.map_err(|error| error.in_step(leaf.operation.name))?;
             if self.pipeline.fusion == Fusion::Off {
                 graph.store_named()?;
             }

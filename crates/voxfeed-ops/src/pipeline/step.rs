@@ -5,8 +5,9 @@ use rand::RngExt;
 
 use super::{
     Parameter,
-    mistake::Mistake,
+    graph::StepInfo,
     operation::{Configured, Operation},
+    settings::SettingError,
 };
 use crate::Seed;
 
@@ -51,14 +52,14 @@ impl OneOf {
         self
     }
 
-    fn check(&self) -> Result<(), Mistake> {
+    fn check(&self) -> Result<(), SettingError> {
         for (index, (weight, step)) in self.0.iter().enumerate() {
             let checked = weight.check("weight", &(0.0..=MAX_WEIGHT));
-            let checked = checked.map_err(|reason| Mistake::of_key("weight", reason));
-            checked.and_then(|()| step.check()).map_err(|mistake| mistake.within("of", index))?;
+            let checked = checked.map_err(|reason| SettingError::of_key("weight", reason));
+            checked.and_then(|()| step.check()).map_err(|error| error.within("of", index))?;
         }
         if !self.0.iter().any(|(weight, _)| weight.bounds()[1] > 0.0) {
-            return Err(Mistake::new("it needs a [[step.of]] whose weight is above 0"));
+            return Err(SettingError::new("it needs a [[step.of]] whose weight is above 0"));
         }
         Ok(())
     }
@@ -70,6 +71,14 @@ pub(super) struct Leaf<'a> {
     pub inputs: &'a [String],
     pub outputs: &'a [String],
     pub always_fires: bool,
+}
+
+impl Leaf<'_> {
+    pub fn info(&self) -> StepInfo<'_> {
+        let Self { operation, inputs, outputs, always_fires } = *self;
+        let Configured { name, offset, ref listed_axes, .. } = *operation;
+        StepInfo { name, offset, listed_axes, inputs, outputs, always_fires }
+    }
 }
 
 impl Step {
@@ -84,19 +93,19 @@ impl Step {
         }
     }
 
-    pub(super) fn check(&self) -> Result<(), Mistake> {
+    pub(super) fn check(&self) -> Result<(), SettingError> {
         let checked = self.check_own().and_then(|()| match &self.action {
-            Action::Operation(operation) => operation.mistake.clone().map_or(Ok(()), Err),
+            Action::Operation(operation) => operation.error.clone().map_or(Ok(()), Err),
             Action::OneOf(one_of) => one_of.check().and_then(|()| self.check_names(one_of)),
         });
-        checked.map_err(|mistake| mistake.in_step(self.name()))
+        checked.map_err(|error| error.in_step(self.name()))
     }
 
-    fn check_own(&self) -> Result<(), Mistake> {
-        self.chance.check("p", &(0.0..=1.0)).map_err(|reason| Mistake::of_key("p", reason))?;
+    fn check_own(&self) -> Result<(), SettingError> {
+        self.chance.check("p", &(0.0..=1.0)).map_err(|reason| SettingError::of_key("p", reason))?;
         for (key, names) in [("on", &self.inputs), ("into", &self.outputs)] {
             if let Some(name) = names.iter().duplicates().next() {
-                return Err(Mistake::of_key(key, format!("`{key}` names `{name}` twice")));
+                return Err(SettingError::of_key(key, format!("`{key}` names `{name}` twice")));
             }
         }
         Ok(())
@@ -106,14 +115,17 @@ impl Step {
         self.inputs.len() + self.outputs.len() > 0
     }
 
-    /// An alternative that is not chosen still writes its `into`, so no two may share one.
-    fn check_names(&self, OneOf(steps): &OneOf) -> Result<(), Mistake> {
+    /// Checks the `on` and `into` of a `one_of`. An alternative that is not chosen still writes its
+    /// `into`, so no two may share one.
+    fn check_names(&self, OneOf(steps): &OneOf) -> Result<(), SettingError> {
         let leaves = steps.iter().flat_map(|(_, step)| step.leaves()).collect_vec();
         if self.names_arrays() && leaves.iter().any(|it| it.inputs.len() + it.outputs.len() > 0) {
-            return Err(Mistake::new("give `on` and `into` to it or to its steps, not to both"));
+            return Err(SettingError::new(
+                "give `on` and `into` to it or to its steps, not to both",
+            ));
         }
         match leaves.iter().flat_map(|leaf| leaf.outputs).duplicates().next() {
-            Some(name) => Err(Mistake::new(format!(
+            Some(name) => Err(SettingError::new(format!(
                 "two of its steps write `{name}`; give `into` to the one_of itself"
             ))),
             None => Ok(()),
@@ -156,10 +168,14 @@ impl Step {
             }
             Action::OneOf(OneOf(steps)) => {
                 let weights = steps.iter().map(|(weight, _)| weight.sample(&mut rng)).collect_vec();
-                let mut lot = weights.iter().sum::<f64>() * rng.random::<f64>();
+                let mut uniform = weights.iter().sum::<f64>() * rng.random::<f64>();
                 for ((number, (_, step)), weight) in (0..).zip(steps).zip(weights) {
-                    step.draw(seed.child(number), fires && (0.0..weight).contains(&lot), numbers);
-                    lot -= weight;
+                    step.draw(
+                        seed.child(number),
+                        fires && (0.0..weight).contains(&uniform),
+                        numbers,
+                    );
+                    uniform -= weight;
                 }
             }
         }
@@ -180,17 +196,18 @@ impl From<OneOf> for Step {
 
 /// Anything that can be a step of a [`Pipeline`](super::Pipeline).
 pub trait Transform: Into<Step> {
-    /// Fires for each sample with this chance, instead of always.
+    /// Makes the step fire for each sample with this chance, instead of always.
     fn p(self, chance: impl Into<Parameter>) -> Step {
         Step { chance: chance.into(), ..self.into() }
     }
 
-    /// Acts on the arrays with these names, instead of on all whose role suits it.
+    /// Makes the step act on the arrays with these names, instead of on all whose role suits it.
     fn on(self, names: impl IntoIterator<Item: Into<String>>) -> Step {
         Step { inputs: names.into_iter().map(Into::into).collect(), ..self.into() }
     }
 
-    /// Leaves its arrays as they are, and gives their results these names. A recipe calls it `into`.
+    /// Makes the step leave its arrays as they are, and give their results these names. A recipe
+    /// calls it `into`.
     ///
     /// A new name that starts with `_` is for later steps alone, and is not part of the batch.
     fn named(self, names: impl IntoIterator<Item: Into<String>>) -> Step {

@@ -1,35 +1,35 @@
 //! From [`Crop`]s to an [`Image`], through a cache of bricks on the device.
 //!
 //! A [`Sampler`] serves one request at a time. A loader looks ahead instead: it makes each
-//! request's [`Plan`] on any thread, and feeds the plans to a [`Queue`].
+//! request's [`ReadPlan`] on any thread, and feeds the plans to a [`Queue`].
 
+mod brick;
 mod decode;
-mod failure;
-mod fold;
-mod footprint;
-mod holes;
+mod error;
 mod page_table;
-mod parts;
 mod plan;
 mod queue;
 mod ring;
-mod tiling;
+mod statistics;
+mod surface_holes;
 mod upload;
 
-pub use failure::Failure;
-pub(crate) use fold::{Fields, Fold};
+pub use error::SamplingError;
 use itertools::izip;
-pub(crate) use plan::describe_output;
-pub use plan::{Plan, Planner, Values};
-pub use queue::{Queue, Statistics};
+pub(crate) use plan::{Fields, Fold, describe_output};
+pub use plan::{Planner, ReadPlan};
+pub use queue::Queue;
+pub use statistics::SamplerStatistics;
 use voxfeed_io::{Block, Reader, Volume};
 
+pub use crate::crop::Values;
 use crate::{Crop, Device, Image, Interpolation, Result};
 
 /// The default budget of a brick cache.
 pub const DEFAULT_CACHE_BYTES: usize = 1 << 30;
 
-/// Samples crops on demand. It stays on the thread that made it, which owns its device stream.
+/// Samples crops on demand. A sampler stays on the thread that made it, which owns its device
+/// stream.
 ///
 /// ```
 /// # mod voxfeed { pub use {voxfeed_io::Volume, voxfeed_ops::{*, sampler::*}}; }
@@ -45,27 +45,50 @@ pub struct Sampler(Queue);
 
 impl Sampler {
     /// A sampler with a brick cache of 1 GiB.
+    ///
+    /// # Errors
+    ///
+    /// If the device has no room for the cache.
     pub fn new(device: &Device) -> Result<Self> {
         Self::with_cache(device, DEFAULT_CACHE_BYTES)
     }
 
     /// A sampler whose brick cache takes `bytes` of the device's memory: at least 512 KiB.
+    ///
+    /// # Errors
+    ///
+    /// If `bytes` is too few, or more than the device has room for.
     pub fn with_cache(device: &Device, bytes: usize) -> Result<Self> {
         Self::with_reader(device, bytes, Reader::builder().build()?)
     }
 
-    /// The same, with the workers and the host's cache of `reader`.
+    /// A sampler whose brick cache takes `bytes` of the device's memory, and that uses the workers
+    /// and the host's cache of `reader`.
+    ///
+    /// # Errors
+    ///
+    /// If `bytes` is less than 512 KiB, or more than the device has room for.
     pub fn with_reader(device: &Device, bytes: usize, reader: Reader) -> Result<Self> {
         Queue::new(device, reader, bytes).map(Self)
     }
 
     /// Samples `crops` into one batch, and waits for it. They may be of any kinds and volumes, but
     /// must agree in shape and channels.
+    ///
+    /// # Errors
+    ///
+    /// If the crops disagree or are past a limit, a chunk cannot be read, or the device fails or
+    /// has no room.
     pub fn sample(&mut self, crops: &[Crop], values: Values) -> Result<Image> {
         Ok(self.sample_batches([crops], values)?.remove(0))
     }
 
     /// Samples crops of any shapes, each into an image of its own. Their bricks load together.
+    ///
+    /// # Errors
+    ///
+    /// If a crop is invalid or past a limit, a chunk cannot be read, or the device fails or has no
+    /// room.
     pub fn sample_each(&mut self, crops: &[Crop], values: Values) -> Result<Vec<Image>> {
         self.sample_batches(crops.chunks(1), values)
     }
@@ -82,17 +105,23 @@ impl Sampler {
         plans.into_iter().for_each(|plan| self.0.push(plan));
         // Every plan is popped, also after a failure, so that the next request finds its own.
         let images: Vec<_> = std::iter::from_fn(|| self.0.pop()).collect();
-        let finish = |(image, crops, has_holes): (Result<Image, Failure>, _, bool)| {
-            let image = if has_holes { holes::fill(image?, crops)? } else { image? };
+        let finish = |(image, crops, has_holes): (Result<Image, SamplingError>, _, bool)| {
+            let image = if has_holes { surface_holes::fill(image?, crops)? } else { image? };
             image.wait().map(|()| image)
         };
         izip!(images, batches, have_holes).map(finish).collect()
     }
 
-    /// The box of `shape` voxels at `origin`, with all channels and in the stored type, as a batch of one.
+    /// Reads the box of `shape` voxels at `origin`, with all channels and in the stored type, as a
+    /// batch of one.
     ///
     /// A volume that [decodes on the device](voxfeed_io::Decode) goes straight into the image,
     /// and leaves the cache as it is.
+    ///
+    /// # Errors
+    ///
+    /// If the box has other axes than the volume or is past a limit, a chunk cannot be read, or the
+    /// device fails or has no room.
     pub fn read<const D: usize>(
         &mut self,
         volume: &Volume,
@@ -100,28 +129,32 @@ impl Sampler {
         shape: [usize; D],
     ) -> Result<Image> {
         let crops = [Crop::aligned(volume, origin, shape)];
-        let form = describe_output(&crops, Values::Stored)?;
-        if !decode::policy::decodes_box(volume, form.bytes(), self.0.is_on_gpu()) {
+        let spec = describe_output(&crops, Values::Stored)?;
+        if !decode::policy::decodes_box(volume, spec.bytes(), self.0.is_on_gpu()) {
             return self.sample(&crops, Values::Stored);
         }
         // Refuses the boxes that sampling would.
         crops[0].lattice(Interpolation::Nearest)?;
-        let [_, lengths @ ..] = form.axes;
+        let [_, lengths @ ..] = spec.axes;
         let mut block = Block::new([0; 4], lengths);
         block.origin[4 - D..].copy_from_slice(&origin);
-        let mut image = self.0.decode(volume, block, form)?;
-        image.meaning = [crops[0].meaning(Values::Stored)].into_iter().collect();
+        let mut image = self.0.decode(volume, block, spec)?;
+        image.metadata = [crops[0].metadata(Values::Stored)].into_iter().collect();
         image.wait()?;
         Ok(image)
     }
 
     /// Empties the brick cache.
+    ///
+    /// # Errors
+    ///
+    /// If the device has failed.
     pub fn clear_cache(&mut self) -> Result<()> {
         self.0.clear()
     }
 
-    /// What the sampler has done so far.
-    pub fn statistics(&self) -> Statistics {
+    /// The sampler's cache hits, launches and fetched bytes so far.
+    pub fn statistics(&self) -> SamplerStatistics {
         self.0.statistics()
     }
 }

@@ -2,78 +2,66 @@
 
 use rustc_hash::FxHashMap;
 
+use super::brick::BrickKey;
 use crate::Error;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct BrickKey {
-    pub volume: u64,
-    pub channel: u32,
-    /// ZYX, in the volume's grid of bricks.
-    pub index: [u32; 3],
-}
-
-impl BrickKey {
-    /// A brick beyond the end of any volume, which therefore loads as fill values.
-    pub const fn fill(volume: u64) -> Self {
-        Self { volume, channel: 0, index: [u32::MAX; 3] }
-    }
-}
-
 #[derive(Clone, Default)]
-struct Page {
+struct CachePage {
     brick: Option<BrickKey>,
-    /// The parts in flight that read it.
-    pins: u32,
-    /// Used since the clock's hand last passed.
+    /// How many parts in flight read the page. It cannot be evicted until none does.
+    locks: u32,
+    /// Whether the page was used since the clock's hand last passed.
     is_recent: bool,
-    /// Whether its brick may have a NaN or an infinity.
+    /// Whether the page's brick may have a NaN or an infinity.
     has_nan: bool,
     failure: Option<Box<Error>>,
 }
 
-/// Evicts by the clock algorithm, which costs a hit no more than setting a flag.
+/// The bricks in the cache. It evicts by the clock algorithm, which costs a hit no more than
+/// setting a flag.
 pub(super) struct PageTable {
-    pages: Vec<Page>,
+    pages: Vec<CachePage>,
     page_of: FxHashMap<BrickKey, u32>,
-    unpinned: usize,
+    unlocked: usize,
     hand: usize,
 }
 
-/// The pages of some bricks.
-pub(super) struct Pinned {
+/// The pages of some bricks, which stay in the cache until they are unlocked.
+pub(super) struct LockedPages {
     pub pages: Vec<u32>,
     /// The bricks that the caller must load, with their pages.
     pub missing: Vec<(BrickKey, u32)>,
-    /// Whether any of those pages held another brick.
+    /// Whether any page of a missing brick held another brick before.
     pub has_evicted: bool,
 }
 
 impl PageTable {
     pub fn new(pages: usize) -> Self {
         Self {
-            pages: vec![Page::default(); pages],
+            pages: vec![CachePage::default(); pages],
             page_of: FxHashMap::default(),
-            unpinned: pages,
+            unlocked: pages,
             hand: 0,
         }
     }
 
-    /// Pins a page for each of the distinct `bricks`, or for none if too many pages are pinned.
-    pub fn pin(&mut self, bricks: &[BrickKey]) -> Option<Pinned> {
-        let is_pinned =
-            |brick| self.page_of.get(brick).is_some_and(|&page| self.pages[page as usize].pins > 0);
-        if bricks.len() > self.unpinned
-            && bricks.iter().filter(|brick| !is_pinned(brick)).count() > self.unpinned
+    /// Locks a page for each of the distinct `bricks`, or for none if too many pages are locked.
+    pub fn lock(&mut self, bricks: &[BrickKey]) -> Option<LockedPages> {
+        let is_locked = |brick| {
+            self.page_of.get(brick).is_some_and(|&page| self.pages[page as usize].locks > 0)
+        };
+        if bricks.len() > self.unlocked
+            && bricks.iter().filter(|brick| !is_locked(brick)).count() > self.unlocked
         {
             return None;
         }
-        // Hits are pinned first, so that the misses cannot evict them.
+        // Hits are locked first, so that the misses cannot evict them.
         let hits: Vec<Option<u32>> =
             bricks.iter().map(|brick| self.page_of.get(brick).copied()).collect();
-        hits.iter().flatten().for_each(|&page| self.pin_page(page));
+        hits.iter().flatten().for_each(|&page| self.lock_page(page));
         let (mut missing, resident) = (Vec::new(), self.page_of.len());
         let mut load = |brick| {
-            let page = self.claim_page(brick);
+            let page = self.evict_for(brick);
             missing.push((brick, page));
             page
         };
@@ -82,24 +70,29 @@ impl PageTable {
             .zip(bricks)
             .map(|(hit, &brick)| hit.unwrap_or_else(|| load(brick)))
             .collect();
-        Some(Pinned { pages, has_evicted: self.page_of.len() < resident + missing.len(), missing })
+        Some(LockedPages {
+            pages,
+            has_evicted: self.page_of.len() < resident + missing.len(),
+            missing,
+        })
     }
 
-    /// Forgets every brick. No page may be pinned.
+    /// Forgets every brick. No page may be locked.
     pub fn clear(&mut self) {
-        self.page_of.drain().for_each(|(_, page)| self.pages[page as usize] = Page::default());
+        self.page_of.drain().for_each(|(_, page)| self.pages[page as usize] = CachePage::default());
         self.hand = 0;
     }
 
-    pub fn unpin(&mut self, pages: &[u32]) {
+    pub fn unlock(&mut self, pages: &[u32]) {
         for &page in pages {
             let page = &mut self.pages[page as usize];
-            page.pins -= 1;
-            self.unpinned += usize::from(page.pins == 0);
+            page.locks -= 1;
+            self.unlocked += usize::from(page.locks == 0);
         }
     }
 
-    /// Marks a page whose brick could not be loaded. Those who pinned it fail; later requests try again.
+    /// Marks a page whose brick could not be loaded. The requests that hold it fail; later ones try
+    /// again.
     pub fn fail(&mut self, page: u32, error: Error) {
         let page = &mut self.pages[page as usize];
         if let Some(brick) = page.brick.take() {
@@ -117,25 +110,25 @@ impl PageTable {
         self.pages[page as usize].has_nan
     }
 
-    /// Why a pinned page has no brick.
+    /// Why a locked page has no brick.
     pub fn failure(&self, page: u32) -> Option<&Error> {
         self.pages[page as usize].failure.as_deref()
     }
 
-    fn pin_page(&mut self, page: u32) {
+    fn lock_page(&mut self, page: u32) {
         let page = &mut self.pages[page as usize];
-        self.unpinned -= usize::from(page.pins == 0);
-        page.pins += 1;
+        self.unlocked -= usize::from(page.locks == 0);
+        page.locks += 1;
         page.is_recent = true;
     }
 
-    /// Evicts a page for `brick`, and pins it. Some page must be unpinned.
-    fn claim_page(&mut self, brick: BrickKey) -> u32 {
+    /// Evicts a page for `brick`, and locks it. Some page must be unlocked.
+    fn evict_for(&mut self, brick: BrickKey) -> u32 {
         loop {
             let number = self.hand;
             self.hand = (number + 1) % self.pages.len();
             let page = &mut self.pages[number];
-            if page.pins > 0 || std::mem::take(&mut page.is_recent) {
+            if page.locks > 0 || std::mem::take(&mut page.is_recent) {
                 continue;
             }
             page.failure = None;
@@ -143,7 +136,7 @@ impl PageTable {
                 self.page_of.remove(&evicted);
             }
             self.page_of.insert(brick, number as u32);
-            self.pin_page(number as u32);
+            self.lock_page(number as u32);
             return number as u32;
         }
     }
@@ -158,35 +151,35 @@ mod tests {
     }
 
     #[test]
-    fn pinned_pages_are_shared_and_never_evicted() {
+    fn locked_pages_are_shared_and_never_evicted() {
         let mut table = PageTable::new(3);
-        let first = table.pin(&bricks([0, 1])).unwrap();
-        assert!(table.pin(&bricks([2, 3])).is_none());
-        let second = table.pin(&bricks([1, 2])).unwrap();
+        let first = table.lock(&bricks([0, 1])).unwrap();
+        assert!(table.lock(&bricks([2, 3])).is_none());
+        let second = table.lock(&bricks([1, 2])).unwrap();
         assert_eq!((second.pages[0], second.missing.len()), (first.pages[1], 1));
 
-        table.unpin(&first.pages);
-        assert!(table.pin(&bricks([3, 4])).is_none());
-        assert_eq!(table.pin(&bricks([3])).unwrap().pages, [first.pages[0]]);
+        table.unlock(&first.pages);
+        assert!(table.lock(&bricks([3, 4])).is_none());
+        assert_eq!(table.lock(&bricks([3])).unwrap().pages, [first.pages[0]]);
     }
 
     #[test]
     fn a_miss_does_not_evict_a_hit_of_the_same_request() {
         let mut table = PageTable::new(2);
-        let pinned = table.pin(&bricks([0, 1])).unwrap();
-        table.unpin(&pinned.pages);
+        let locked = table.lock(&bricks([0, 1])).unwrap();
+        table.unlock(&locked.pages);
         assert_eq!(
-            table.pin(&bricks([2, 0])).unwrap().missing,
-            [(bricks([2])[0], pinned.pages[1])]
+            table.lock(&bricks([2, 0])).unwrap().missing,
+            [(bricks([2])[0], locked.pages[1])]
         );
     }
 
     #[test]
     fn a_failed_brick_fails_its_holders_and_is_loaded_again() {
         let mut table = PageTable::new(2);
-        let holder = table.pin(&bricks([0])).unwrap();
+        let holder = table.lock(&bricks([0])).unwrap();
         table.fail(holder.pages[0], Error::Invalid("corrupt".into()));
-        let retry = table.pin(&bricks([0])).unwrap();
+        let retry = table.lock(&bricks([0])).unwrap();
         assert_eq!(retry.missing.len(), 1);
         assert!(table.failure(holder.pages[0]).is_some());
         assert!(table.failure(retry.pages[0]).is_none());

@@ -3,48 +3,28 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     marker::PhantomData,
-    time::Duration,
 };
 
 use cubecl::{future::block_on, prelude::Client};
 use itertools::{Itertools, iproduct};
-use voxfeed_io::{Block, CacheCounts, ErrorKind, Reader, Volume};
+use voxfeed_io::{Block, ErrorKind, Reader, Volume};
 use voxfeed_kernels::{
     decode::Destination,
     sample::{self, BrickPool, PAGE_BYTES},
 };
 
 use super::{
-    Failure,
-    decode::{Decoder, Delivery, Slot, policy},
-    fold::Routes,
-    page_table::{BrickKey, PageTable, Pinned},
-    parts::{Part, brick_shape},
-    plan::{Output, Plan, Planner, Values},
-    upload::{Uploads, block_of},
+    Planner, ReadPlan, SamplerStatistics, SamplingError,
+    brick::{BrickKey, block_of, brick_shape},
+    decode::{DecodeRequest, Decoder, TargetBox, policy},
+    page_table::{LockedPages, PageTable},
+    plan::{Part, PlannedImage, Routes},
+    upload::Uploads,
 };
-use crate::{Device, Error, Image, Result, form::Form};
+use crate::{Device, Error, Image, Result, crop::Values, image::ImageSpec};
 
 /// A voxel needs up to nine: its eight neighbours' bricks, and the brick of fill values.
 const MIN_PAGES: usize = 16;
-
-/// Counts since a sampler was made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Statistics {
-    /// Bricks that were needed and already in the cache.
-    pub brick_hits: u64,
-    /// Bricks that were needed and had to be loaded.
-    pub brick_misses: u64,
-    /// Launches of the sampling kernel.
-    pub launches: u64,
-    /// The lookups of the host's cache of decoded chunks.
-    pub chunks: CacheCounts,
-    /// The stored bytes that were taken from files, servers and the disk cache.
-    pub fetched_bytes: u64,
-    /// The time spent waiting for bricks to be read and decoded.
-    pub brick_wait: Duration,
-}
 
 /// A brick cache and the plans that wait for it.
 ///
@@ -52,19 +32,19 @@ pub struct Statistics {
 /// evictions and sampling must all come from one thread, and a queue is not `Send`.
 pub struct Queue {
     /// Each plan's output, and its number of parts.
-    plans: VecDeque<(Output, usize)>,
-    /// The oldest parts, whose pages are pinned.
+    plans: VecDeque<(PlannedImage, usize)>,
+    /// The oldest parts, whose pages are locked.
     admitted: VecDeque<Admitted>,
     /// The other parts, for which there is no room yet.
     waiting: VecDeque<Part>,
     uploads: Uploads,
-    /// After `uploads`, whose reader must be gone before this waits for its parcels.
+    /// Declared after `uploads`, whose reader must be gone before the decoder waits for its chunks.
     decoder: Decoder,
     table: PageTable,
     pool: BrickPool,
     planner: Planner,
-    statistics: Statistics,
-    /// Last, so that it is dropped after everything that holds device memory.
+    statistics: SamplerStatistics,
+    /// Declared last, so that it is dropped after everything that holds device memory.
     stream: Stream,
 }
 
@@ -72,7 +52,7 @@ struct Admitted {
     part: Part,
     pages: Vec<u32>,
     uploads: usize,
-    deliveries: Vec<Delivery>,
+    decodes: Vec<DecodeRequest>,
 }
 
 /// This thread's stream. Its memory pools outlive the thread, so they are emptied on drop.
@@ -90,6 +70,10 @@ impl Drop for Stream {
 
 impl Queue {
     /// A queue whose brick cache takes `cache_bytes` of the device's memory: at least 512 KiB.
+    ///
+    /// # Errors
+    ///
+    /// If `cache_bytes` is too few, or more than the device has room for.
     pub fn new(device: &Device, reader: Reader, cache_bytes: usize) -> Result<Self> {
         let capacity = cache_bytes / PAGE_BYTES;
         if capacity < MIN_PAGES {
@@ -109,20 +93,20 @@ impl Queue {
             table: PageTable::new(capacity),
             pool,
             planner: Planner { capacity },
-            statistics: Statistics::default(),
+            statistics: SamplerStatistics::default(),
             stream: Stream { client, _not_send: PhantomData },
         })
     }
 
-    /// Makes plans that fit this queue's cache.
+    /// A planner whose plans fit this queue's cache.
     pub fn planner(&self) -> Planner {
         self.planner
     }
 
-    /// What the queue has done so far.
-    pub fn statistics(&self) -> Statistics {
+    /// The queue's cache hits, launches and fetched bytes so far.
+    pub fn statistics(&self) -> SamplerStatistics {
         let reader = &self.uploads.reader;
-        Statistics {
+        SamplerStatistics {
             chunks: reader.cache_counts(),
             fetched_bytes: reader.fetched_bytes(),
             brick_wait: self.uploads.waited + self.decoder.waited,
@@ -130,8 +114,9 @@ impl Queue {
         }
     }
 
-    /// Adds a plan from [`planner`](Self::planner), and starts to fetch its bricks if there is room.
-    pub fn push(&mut self, plan: Plan) {
+    /// Adds a plan from [`planner`](Self::planner), and starts to fetch its bricks if there is
+    /// room.
+    pub fn push(&mut self, plan: ReadPlan) {
         self.plans.push_back((plan.output, plan.parts.len()));
         self.waiting.extend(plan.parts);
         self.admit();
@@ -139,12 +124,18 @@ impl Queue {
 
     /// Waits for the oldest plan's bricks and launches its sampling. `None` if there is no plan.
     ///
-    /// It does not wait for that launch: call [`Image::wait`] before another thread uses the image.
-    pub fn pop(&mut self) -> Option<Result<Image, Failure>> {
+    /// The launch is not awaited: call [`Image::wait`] before another thread uses the image.
+    ///
+    /// # Errors
+    ///
+    /// If a chunk cannot be read, the plan is another queue's and does not fit, or the device fails
+    /// or has no room.
+    pub fn pop(&mut self) -> Option<Result<Image, SamplingError>> {
         let (output, mut parts) = self.plans.pop_front()?;
-        let mut image = Image::allocate(&self.stream.client, output.form).map_err(Failure::Whole);
+        let mut image =
+            Image::allocate(&self.stream.client, output.spec).map_err(SamplingError::Whole);
         if let Ok(image) = &mut image {
-            (image.meaning, image.has_missing) = (output.meaning.clone(), output.has_missing);
+            (image.metadata, image.has_missing) = (output.metadata.clone(), output.has_missing);
             image.is_wide = output.values == Values::Wide;
         }
         while parts > 0 {
@@ -152,7 +143,7 @@ impl Queue {
                 image = Err(Error::Invalid("the plan was made for a larger cache".into()).into());
             }
             if image.is_err() {
-                // Admitted parts must still land their bricks, which later plans may count on.
+                // Admitted parts must still load their bricks, which later plans may count on.
                 let unadmitted = parts.saturating_sub(self.admitted.len());
                 self.waiting.drain(..unadmitted);
                 parts -= unadmitted;
@@ -161,7 +152,7 @@ impl Queue {
                 parts -= 1;
                 image = self.serve(&mut admitted, &output, image);
                 // The stream runs in order, so whatever overwrites these pages comes after the launch.
-                self.table.unpin(&admitted.pages);
+                self.table.unlock(&admitted.pages);
             }
             self.admit();
         }
@@ -185,22 +176,27 @@ impl Queue {
         Ok(())
     }
 
-    /// Decodes `block` straight into an image of `form`. No plan may be under way.
-    pub(super) fn decode(&mut self, volume: &Volume, block: Block, form: Form) -> Result<Image> {
-        let image = Image::allocate(&self.stream.client, form)?;
+    /// Decodes `block` straight into an image of `spec`. No plan may be under way.
+    pub(super) fn decode(
+        &mut self,
+        volume: &Volume,
+        block: Block,
+        spec: ImageSpec,
+    ) -> Result<Image> {
+        let image = Image::allocate(&self.stream.client, spec)?;
         let [_, depth, height, width] = block.shape;
-        let slot =
-            |(channel, block): (usize, Block)| Slot { block, first: channel * block.voxels() };
-        let slots = block.split([1, depth, height, width]).enumerate().map(slot).collect();
+        let target_box =
+            |(channel, block): (usize, Block)| TargetBox { block, first: channel * block.voxels() };
+        let boxes = block.split([1, depth, height, width]).enumerate().map(target_box).collect();
         let reader = &self.uploads.reader;
-        let delivery = self.decoder.push(reader, volume.clone(), slots);
-        let failures = self.decoder.land(reader, &delivery, &Destination::array(&image.array));
+        let request = self.decoder.push(reader, volume.clone(), boxes);
+        let failures = self.decoder.finish(reader, &request, &Destination::array(&image.array));
         failures.into_iter().flatten().next().map_or(Ok(image), Err)
     }
 
     fn admit(&mut self) {
-        while let Some(Pinned { pages, missing, has_evicted }) =
-            self.waiting.front().and_then(|part| self.table.pin(&part.bricks))
+        while let Some(LockedPages { pages, missing, has_evicted }) =
+            self.waiting.front().and_then(|part| self.table.lock(&part.bricks))
         {
             let part = self.waiting.pop_front().expect("the pages are for the front");
             self.statistics.brick_hits += (pages.len() - missing.len()) as u64;
@@ -215,45 +211,45 @@ impl Queue {
             let ids = Vec::from_iter(part.volumes.iter().filter_map(stays_packed));
             let (packed, missing): (Vec<_>, Vec<_>) =
                 missing.iter().partition(|(key, _)| ids.contains(&key.volume));
-            let deliveries = self.order_bricks(packed, &part);
+            let decodes = self.order_bricks(packed, &part);
             // SAFETY: launches that read the pages' old bricks have just ended. Parts are served in
-            // order, so none that pins the new bricks is launched before these uploads have landed.
+            // order, so none that reads the new bricks is launched before these uploads have finished.
             let uploads = unsafe { self.uploads.push(&missing, &part.volumes, &self.pool) };
-            self.admitted.push_back(Admitted { part, pages, uploads, deliveries });
+            self.admitted.push_back(Admitted { part, pages, uploads, decodes });
         }
     }
 
-    fn order_bricks(&mut self, bricks: Vec<(BrickKey, u32)>, part: &Part) -> Vec<Delivery> {
+    fn order_bricks(&mut self, bricks: Vec<(BrickKey, u32)>, part: &Part) -> Vec<DecodeRequest> {
         let order = |(id, bricks): (u64, Vec<(BrickKey, u32)>)| {
             let volume = &part.volumes[&id];
-            let slot = |(key, page): (BrickKey, u32)| {
+            let target_box = |(key, page): (BrickKey, u32)| {
                 let block = block_of(volume, &key);
-                Slot { block, first: page as usize * block.voxels() }
+                TargetBox { block, first: page as usize * block.voxels() }
             };
-            let slots = bricks.into_iter().map(slot).collect();
-            self.decoder.push(&self.uploads.reader, volume.clone(), slots)
+            let boxes = bricks.into_iter().map(target_box).collect();
+            self.decoder.push(&self.uploads.reader, volume.clone(), boxes)
         };
         bricks.into_iter().into_group_map_by(|(key, _)| key.volume).into_iter().map(order).collect()
     }
 
-    fn decode_bricks(&mut self, delivery: &Delivery) {
-        let target = Destination::pool(&self.pool, brick_shape(&delivery.volume).lengths());
-        let failures = self.decoder.land(&self.uploads.reader, delivery, &target);
+    fn decode_bricks(&mut self, request: &DecodeRequest) {
+        let target = Destination::pool(&self.pool, brick_shape(&request.volume).lengths());
+        let failures = self.decoder.finish(&self.uploads.reader, request, &target);
         if self.pool.is_on_host() && failures.iter().any(Option::is_some) {
             // A failed page is free at once, and workers write to it without waiting for launches.
             let _ = block_on(self.stream.client.sync());
         }
-        for (slot, failure) in delivery.slots.iter().zip(failures) {
-            let page = (slot.first / slot.block.voxels()) as u32;
+        for (target_box, failure) in request.boxes.iter().zip(failures) {
+            let page = (target_box.first / target_box.block.voxels()) as u32;
             // The host never sees these voxels.
-            self.table.note_nan(page, delivery.volume.info().data_type.is_float());
+            self.table.note_nan(page, request.volume.info().data_type.is_float());
             if let Some(error) = failure {
                 self.table.fail(page, error);
             }
         }
     }
 
-    fn check(&self, Admitted { part, pages, .. }: &Admitted) -> Result<(), Failure> {
+    fn check(&self, Admitted { part, pages, .. }: &Admitted) -> Result<(), SamplingError> {
         let Some(first) = pages.iter().find_map(|&page| self.table.failure(page)) else {
             return Ok(());
         };
@@ -264,23 +260,23 @@ impl Queue {
         // A failed upload or a missing kernel is the device's fault, and no reason to skip a sample.
         Err(match first {
             Error::Io(error) if error.kind() != ErrorKind::Unsupported && !crops.is_empty() => {
-                Failure::Crops(crops)
+                SamplingError::Crops(crops)
             }
-            _ => Failure::Whole(first.clone()),
+            _ => SamplingError::Whole(first.clone()),
         })
     }
 
     fn serve(
         &mut self,
         admitted: &mut Admitted,
-        output: &Output,
-        image: Result<Image, Failure>,
-    ) -> Result<Image, Failure> {
+        output: &PlannedImage,
+        image: Result<Image, SamplingError>,
+    ) -> Result<Image, SamplingError> {
         for _ in 0..admitted.uploads {
-            self.uploads.land(&mut self.pool, &mut self.table);
+            self.uploads.finish(&mut self.pool, &mut self.table);
         }
         self.pool.commit();
-        admitted.deliveries.iter().for_each(|delivery| self.decode_bricks(delivery));
+        admitted.decodes.iter().for_each(|request| self.decode_bricks(request));
         let mut image = image?;
         self.check(admitted)?;
         let Admitted { part: Part { lattices, rays, routes, .. }, pages, .. } = admitted;

@@ -26,7 +26,7 @@ pub(super) struct Lease {
 }
 
 impl Ring {
-    /// Its buffers are made when they are first needed.
+    /// A ring whose buffers are made when they are first needed.
     pub fn new(client: Client, buffers: usize, buffer_bytes: usize) -> Self {
         let (home, free) = crossbeam_channel::bounded(buffers);
         Self { client, free, home, buffers, buffer_bytes, allocated: 0, unflushed: 0 }
@@ -49,7 +49,8 @@ impl Ring {
         Some(buffer)
     }
 
-    /// Notes that a lease went to the device, and now and then takes back those that it is done with.
+    /// Notes that a lease went to the device, and now and then takes back those that it is done
+    /// with.
     pub fn note_upload(&mut self) -> Result<()> {
         self.unflushed += 1;
         // At most twice this many are out, since each stays until the second flush after it.

@@ -14,8 +14,8 @@ use voxfeed_io::{Block, Buffers, Reader, Volume};
 use voxfeed_kernels::sample::{BrickPool, HostPages, PAGE_BYTES};
 
 use super::{
-    page_table::{BrickKey, PageTable},
-    parts::brick_shape,
+    brick::{BrickKey, block_of},
+    page_table::PageTable,
     ring::{Lease, Ring},
 };
 use crate::{Error, Result};
@@ -24,8 +24,8 @@ use crate::{Error, Result};
 const BUFFER_PAGES: usize = 64;
 const BUFFERS: usize = 32;
 
-/// Uploads in the order they were asked for. Buffers are leased in that order too, so the oldest
-/// upload never waits for a buffer that a later one holds.
+/// Uploads bricks in the order in which they were asked for. Buffers are leased in that order too,
+/// so the oldest upload never waits for a buffer that a later one holds.
 pub(super) struct Uploads {
     waiting: VecDeque<Waiting>,
     /// Dropped before the uploads under way are awaited, which ends those that wait for a server.
@@ -41,25 +41,25 @@ struct Waiting {
 }
 
 /// Where an upload's bricks are gathered.
-enum Landing {
+enum UploadBuffer {
     Pinned(Lease),
     InPlace(HostPages),
 }
 
-type Gathering = BoxFuture<'static, Option<(Landing, Vec<voxfeed_io::Result<bool>>)>>;
+type PendingBricks = BoxFuture<'static, Option<(UploadBuffer, Vec<voxfeed_io::Result<bool>>)>>;
 
 /// The uploads under way, with their pages.
 #[derive(Default)]
-struct Started(VecDeque<(Gathering, Vec<u32>)>);
+struct Started(VecDeque<(PendingBricks, Vec<u32>)>);
 
 impl Drop for Started {
     fn drop(&mut self) {
         // Workers hold the device's memory, which can only be released once they let go.
-        self.0.drain(..).for_each(|(gathering, _)| drop(block_on(gathering)));
+        self.0.drain(..).for_each(|(pending, _)| drop(block_on(pending)));
     }
 }
 
-impl Buffers for Landing {
+impl Buffers for UploadBuffer {
     fn buffers(&mut self) -> impl Iterator<Item = &mut [u8]> {
         match self {
             Self::Pinned(lease) => itertools::Either::Left(lease.as_mut().chunks_mut(PAGE_BYTES)),
@@ -79,11 +79,13 @@ impl Uploads {
         }
     }
 
-    /// Queues `bricks` for their pages, and returns how many calls of [`land`](Self::land) that takes.
+    /// Queues `bricks` for their pages, and returns how many calls of [`finish`](Self::finish) that
+    /// takes.
     ///
     /// # Safety
     ///
-    /// If the pool is on the host, no launch may read these pages from now until they have landed.
+    /// If the pool is on the host, no launch may read these pages until their uploads have
+    /// finished.
     pub unsafe fn push(
         &mut self,
         bricks: &[(BrickKey, u32)],
@@ -114,28 +116,28 @@ impl Uploads {
     fn start(&mut self, pool: &BrickPool) {
         while let Some(next) = self.waiting.front().filter(|_| self.started.0.len() < BUFFERS) {
             // SAFETY: a page belongs to one upload, and the caller of `push` keeps launches off it.
-            let in_place = unsafe { pool.host_pages(&next.pages) }.map(Landing::InPlace);
-            let Some(landing) = in_place
-                .or_else(|| self.ring.lease(next.pages.len() * PAGE_BYTES).map(Landing::Pinned))
-            else {
+            let in_place = unsafe { pool.host_pages(&next.pages) }.map(UploadBuffer::InPlace);
+            let Some(buffer) = in_place.or_else(|| {
+                self.ring.lease(next.pages.len() * PAGE_BYTES).map(UploadBuffer::Pinned)
+            }) else {
                 return;
             };
             let Waiting { blocks, pages } =
-                self.waiting.pop_front().expect("the landing is for the front");
-            self.started.0.push_back((self.reader.start(blocks, landing).boxed(), pages));
+                self.waiting.pop_front().expect("the buffer is for the front");
+            self.started.0.push_back((self.reader.start(blocks, buffer).boxed(), pages));
         }
     }
 
     /// Waits for the oldest upload's bricks, and queues their copy into `pool`.
     ///
     /// Failures go to `table`, where every request that shares a failed brick finds them.
-    pub fn land(&mut self, pool: &mut BrickPool, table: &mut PageTable) {
+    pub fn finish(&mut self, pool: &mut BrickPool, table: &mut PageTable) {
         self.start(pool);
         let (outcomes, pages) = match self.started.0.pop_front() {
-            Some((gathering, pages)) => (self.store(gathering, &pages, pool), pages),
+            Some((pending, pages)) => (self.store(pending, &pages, pool), pages),
             None => {
-                let stuck = self.waiting.pop_front().expect("each upload lands once");
-                (Err(Error::Device("it did not finish earlier uploads".into())), stuck.pages)
+                let stuck = self.waiting.pop_front().expect("each upload is finished once");
+                (Err(Error::uploads_stuck()), stuck.pages)
             }
         };
         match outcomes {
@@ -154,32 +156,23 @@ impl Uploads {
 
     fn store(
         &mut self,
-        mut gathering: Gathering,
+        mut pending: PendingBricks,
         pages: &[u32],
         pool: &mut BrickPool,
     ) -> Result<Vec<voxfeed_io::Result<bool>>> {
-        let gathered = (&mut gathering).now_or_never().unwrap_or_else(|| {
+        let gathered = (&mut pending).now_or_never().unwrap_or_else(|| {
             // CubeCL holds commands back until it has many. A failed device says so at its next use.
             let _ = self.ring.flush();
             let started = Instant::now();
-            let gathered = block_on(gathering);
+            let gathered = block_on(pending);
             self.waited += started.elapsed();
             gathered
         });
-        let (landing, outcomes) = gathered.ok_or_else(Error::reader_stopped)?;
-        if let Landing::Pinned(lease) = landing {
+        let (buffer, outcomes) = gathered.ok_or_else(Error::reader_stopped)?;
+        if let UploadBuffer::Pinned(lease) = buffer {
             pool.store(lease.into_bytes(), pages)?;
             self.ring.note_upload()?;
         }
         Ok(outcomes)
     }
-}
-
-pub(super) fn block_of(volume: &Volume, key: &BrickKey) -> Block {
-    let [depth, height, width] = brick_shape(volume).lengths();
-    let [z, y, x] = key.index.map(i64::from);
-    Block::new(
-        [key.channel.into(), z * depth as i64, y * height as i64, x * width as i64],
-        [1, depth, height, width],
-    )
 }

@@ -51,16 +51,18 @@ fn each_sample_has_its_own_count_of_rectangles() {
 }
 
 #[test]
-fn periodic_holes() {
-    let holes = |cube: Cube, axes: Range<usize>| {
+fn periodic_boxes_and_stripes() {
+    let blanked = |cube: Cube, axes: Range<usize>| {
         cube.with(|i| {
             if axes.clone().all(|axis| (1..3).contains(&(i[axis] % 5))) { 9.0 } else { cube.at(i) }
         })
     };
     check(GridDropout::new(5, 0.4).phase(0.3).fill(9.0), |cube| {
-        holes(cube.clone(), 3 - cube.rank..3)
+        blanked(cube.clone(), 3 - cube.rank..3)
     });
-    check(StripeMasking::new(5, 0.4).phase(0.3).fill(9.0).axis(Axis::Y), |cube| holes(cube, 1..2));
+    check(StripeMasking::new(5, 0.4).phase(0.3).fill(9.0).axis(Axis::Y), |cube| {
+        blanked(cube, 1..2)
+    });
     let grids = of_level(GridDropout::new(4, 0.5), &[1000, 1, 4, 4], 1.0);
     assert!(grids.iter().all(|grid| grid.mean() == 0.75));
     assert_often(grids.iter().map(|grid| grid.voxels[0] == 0.0), 0.25);

@@ -65,7 +65,7 @@ fn is_hole(at: usize) -> bool {
     (40..95).contains(&(at % 315)) || at % 315 % 23 == 5
 }
 
-/// A crop of all of one sample's `values`, whose holes have a nodata that follows from `mark`.
+/// A crop of all of one sample's `values`, whose missing voxels have a nodata that follows from `mark`.
 fn with_nodata(role: Role, shape: &[usize], values: &[f64], mark: u8) -> Crop {
     let nodata = f64::from(mark) * if role.holds_ids() { 1.0 } else { -1e4 };
     let holed = values.iter().enumerate().map(|(at, &it)| if is_hole(at) { nodata } else { it });
@@ -123,7 +123,7 @@ fn missing_voxels_stay_missing_and_never_spread() {
 }
 
 #[test]
-fn holes_do_not_change_what_a_step_makes_of_a_constant() {
+fn missing_voxels_do_not_change_what_a_step_makes_of_a_constant() {
     for case in of_images().iter().filter(|case| !is_among(case, &[WALLED])) {
         let [whole, holed] = [0.75, f32::NAN].map(|hole| {
             image_after(

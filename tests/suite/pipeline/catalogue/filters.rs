@@ -159,10 +159,10 @@ fn fourier_domain_adaptation() {
         let pairs =
             Cube::split(shape, &noise(shape)).into_iter().zip(Cube::split(shape, &reference));
         let expected = pairs.flat_map(|(cube, reference)| {
-            let (own, wanted) = (spectrum(&cube), spectrum(&reference));
+            let (own, theirs) = (spectrum(&cube), spectrum(&reference));
             let gain = |i| match frequencies(&cube, i).iter().all(|&it| it <= 0.21) {
                 true => {
-                    0.4 + 0.6 * wanted[0].at(i).hypot(wanted[1].at(i))
+                    0.4 + 0.6 * theirs[0].at(i).hypot(theirs[1].at(i))
                         / own[0].at(i).hypot(own[1].at(i))
                 }
                 false => 1.0,

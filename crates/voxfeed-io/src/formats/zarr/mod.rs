@@ -18,7 +18,7 @@ use crate::{
     store::{Location, Span},
 };
 
-enum Node {
+enum ZarrNode {
     /// The metadata's file and contents.
     Array(Location, Value),
     /// The attributes.
@@ -29,23 +29,23 @@ enum Node {
 pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Option<Arc<dyn Source>>> {
     let array = match read_node(location)? {
         None => return Ok(None),
-        Some(Node::Array(file, metadata)) => {
+        Some(ZarrNode::Array(file, metadata)) => {
             array::ZarrArray::new(location, file, metadata, None, options)?.0
         }
-        Some(Node::Group(attributes)) => ome::open(location, attributes, options)?,
+        Some(ZarrNode::Group(attributes)) => ome::open(location, attributes, options)?,
     };
     Ok(Some(Arc::new(array)))
 }
 
 /// Whether `folder` is a Zarr array, and so holds nothing but that array.
 pub(crate) fn is_array(folder: &Path) -> bool {
-    matches!(read_node(&Location::local(folder)), Ok(Some(Node::Array(..))))
+    matches!(read_node(&Location::local(folder)), Ok(Some(ZarrNode::Array(..))))
 }
 
 /// The attributes of the group at `location`, where OME keeps its own, or `null` if there is no group.
 fn read_group(location: &Location) -> Result<Value> {
     Ok(match read_node(location)? {
-        Some(Node::Group(attributes)) => ome_part(attributes),
+        Some(ZarrNode::Group(attributes)) => ome_part(attributes),
         _ => Value::Null,
     })
 }
@@ -55,7 +55,7 @@ fn ome_part(mut attributes: Value) -> Value {
     attributes.get_mut("ome").map(Value::take).unwrap_or(attributes)
 }
 
-fn read_node(location: &Location) -> Result<Option<Node>> {
+fn read_node(location: &Location) -> Result<Option<ZarrNode>> {
     // A bucket that cannot be listed answers 403 for the version that is not there, so that
     // error only counts if no other file is found.
     let mut forbidden = None;
@@ -77,20 +77,20 @@ fn read_node(location: &Location) -> Result<Option<Node>> {
             return Err(Error::corrupt("its Zarr metadata in zarr.json is not an object"));
         }
         return Ok(Some(match node["node_type"] == "group" {
-            true => Node::Group(node["attributes"].take()),
-            false => Node::Array(location.join("zarr.json"), node),
+            true => ZarrNode::Group(node["attributes"].take()),
+            false => ZarrNode::Array(location.join("zarr.json"), node),
         }));
     }
     Ok(Some(match (read(".zarray")?, read(".zattrs")?) {
         (Some(Value::Object(mut array)), attributes) => {
             array.extend(attributes.map(|attributes| ("attributes".into(), attributes)));
-            Node::Array(location.join(".zarray"), array.into())
+            ZarrNode::Array(location.join(".zarray"), array.into())
         }
         (Some(_), _) => {
             return Err(Error::corrupt("its Zarr metadata in .zarray is not an object"));
         }
-        (None, Some(attributes)) => Node::Group(attributes),
-        (None, None) if read(".zgroup")?.is_some() => Node::Group(Value::Null),
+        (None, Some(attributes)) => ZarrNode::Group(attributes),
+        (None, None) if read(".zgroup")?.is_some() => ZarrNode::Group(Value::Null),
         (None, None) => return forbidden.map_or(Ok(None), Err),
     }))
 }

@@ -4,7 +4,7 @@ use std::{array::from_fn, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{Node, array::ZarrArray, levels, ome_part, read_group, read_node};
+use super::{ZarrNode, array::ZarrArray, levels, ome_part, read_group, read_node};
 use crate::{
     ArrayInfo, Error, OpenOptions, Placement, Result, StatedPlacement,
     array::extra_metadata::StoredPlacement, store::Location, unit_ratio,
@@ -105,7 +105,7 @@ fn open_image(ome: OmeImage, options: &OpenOptions) -> Result<ZarrArray> {
     };
     let number = options.level_of(datasets.len())?;
     let root = path_of(number)?;
-    let Some(Node::Array(file, metadata)) = read_node(&root)? else {
+    let Some(ZarrNode::Array(file, metadata)) = read_node(&root)? else {
         return Err(Error::not_found(format!(
             "level {number} is listed, but there is no array at {root}"
         )));
@@ -122,7 +122,7 @@ fn open_image(ome: OmeImage, options: &OpenOptions) -> Result<ZarrArray> {
 
     // A partial copy may lack level 0.
     let finest_shape = match if number > 0 { read_node(&path_of(0)?)? } else { None } {
-        Some(Node::Array(_, metadata)) => {
+        Some(ZarrNode::Array(_, metadata)) => {
             serde_json::from_value::<Vec<usize>>(metadata["shape"].clone()).ok()
         }
         _ => None,

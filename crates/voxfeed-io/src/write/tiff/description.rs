@@ -17,7 +17,7 @@ use crate::{
     array::unit_of_length,
 };
 
-pub(super) struct Description {
+pub(super) struct TiffDescription {
     /// The channels that share a page.
     pub samples: usize,
     text: String,
@@ -43,7 +43,7 @@ fn is_calibrated(spec: &ArraySpec) -> bool {
     spec.extra.scaling.is_some() && matches!(spec.data_type, DataType::U8 | DataType::U16)
 }
 
-impl Description {
+impl TiffDescription {
     pub fn new(spec: &ArraySpec, is_for_imagej: bool) -> Self {
         // A map's place is in GeoTIFF's tags, where other tools may change it.
         let is_map = spec.extra.geo_keys.is_some();

@@ -14,7 +14,7 @@ use tiff::{
     tags::{CompressionMethod, PhotometricInterpretation, PlanarConfiguration, SampleFormat, Tag},
 };
 
-use self::description::{Description, suits_imagej};
+use self::description::{TiffDescription, suits_imagej};
 use super::{ArraySpec, Sink, raw::RawFile};
 use crate::{Axes, Block, DataType, Error, Result, formats::MAX_TIFF_PAGES};
 
@@ -35,7 +35,7 @@ struct TiffSink {
 
 struct Pages<'a> {
     spec: &'a ArraySpec,
-    description: Description,
+    description: TiffDescription,
     count: usize,
 }
 
@@ -108,7 +108,7 @@ impl Sink for TiffSink {
         let is_hyperstack = spec.shape[0] > 1 && spec.shape[1] > 1;
         let for_imagej =
             if is_hyperstack { self.interleaved.is_some() } else { suits_imagej(spec) };
-        let description = Description::new(spec, for_imagej);
+        let description = TiffDescription::new(spec, for_imagej);
         let pages = Pages { spec, count: planes(spec) / description.samples, description };
 
         let is_big = u32::try_from(self.voxels.file.metadata()?.len()).is_err();

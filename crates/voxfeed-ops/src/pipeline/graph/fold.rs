@@ -1,14 +1,14 @@
 //! Leading geometry as part of the read.
 //!
-//! It is as if each step moved all that the crop may read, about the crop's centre, and the crop
-//! were cut out afterwards. So every stage's border lies as far out as the crop's edge does.
+//! The result is as if each step moved all that the crop may read, about the crop's centre, and the
+//! crop were cut out afterwards. So every stage's border lies as far out as the crop's edge does.
 
 use std::{array::from_fn, sync::Arc};
 
 use itertools::iproduct;
 use voxfeed_kernels::warp::{Margins, Stage};
 
-use super::{Given, Graph, Node, Read, launches::Launches};
+use super::{CropRead, Graph, Node, ProgramInput, launches::Launches};
 use crate::{
     Result, Role,
     sampler::{Fields, Fold},
@@ -17,25 +17,27 @@ use crate::{
 /// Keeps fixed-point positions far within 64 bits.
 const MAX_MARGIN: f64 = (1 << 24) as f64;
 
-/// For each sample, how far all its crops can go on beyond each face, in multiples of their lengths.
+/// For each sample, how far all its crops can go on beyond each face, in multiples of their
+/// lengths.
 #[derive(Default)]
 pub(super) struct Surroundings(Option<Vec<[[f64; 3]; 2]>>);
 
 impl Graph {
     /// Makes `node` an input of the program, which `fold` makes of the crops of `source`.
-    pub(super) fn read(&mut self, source: Node, fold: Option<Fold>, [node, promise]: [Node; 2]) {
+    pub(super) fn read(&mut self, source: Node, fold: Option<Fold>, [node, lazy]: [Node; 2]) {
         let (input, read) = self.nodes[source.0].read.clone().expect("an unread array has crops");
-        self.given.push(Given { node, input, read: Some(Read { fold, ..read }), promise });
+        self.given.push(ProgramInput { node, input, read: Some(CropRead { fold, ..read }), lazy });
     }
 
-    /// Each sample's margins around the crops of `source`. All its arrays share them, or a label would
-    /// show a border where its image has real voxels. Images decide, since a label may cover less.
+    /// Each sample's margins around the crops of `source`. All its arrays share them, or a label
+    /// would show a border where its image has real voxels. Images decide, since a label may cover
+    /// less.
     pub(super) fn margins(&mut self, source: Node) -> Result<Vec<Margins>> {
         let shares = match self.surroundings.0.take() {
             Some(shares) => shares,
             None => self.least_surroundings()?,
         };
-        let lengths = self.form(source).lengths();
+        let lengths = self.spec(source).lengths();
         let voxels =
             |share: f64, length: usize| (share * length as f64 + 1e-9).min(MAX_MARGIN) as u32;
         let margins = shares
@@ -53,7 +55,7 @@ impl Graph {
         let decides = |role: Role| if has_images { role == Role::Image } else { role.is_grid() };
         let grids = self.nodes.iter().filter(|entry| role(&entry.origin).is_some_and(decides));
         let reads = Vec::from_iter(
-            grids.filter_map(|entry| Some((entry.form.lengths(), &entry.read.as_ref()?.1))),
+            grids.filter_map(|entry| Some((entry.spec.lengths(), &entry.read.as_ref()?.1))),
         );
         let mut least = vec![[[f64::INFINITY; 3]; 2]; self.samples];
         for (lengths, read) in &reads {
@@ -71,7 +73,8 @@ impl Graph {
         Ok(least)
     }
 
-    /// What makes `fields` before the reads. No voxel has entered them, as their steps are leading.
+    /// The launches that make `fields` before the reads. No voxel has entered them, as their steps
+    /// are leading.
     pub(super) fn fields_for_reads(&mut self, fields: &[Node]) -> Arc<Fields> {
         if let Some((_, known)) = self.folded_fields.iter().find(|(nodes, _)| nodes == fields) {
             return Arc::clone(known);

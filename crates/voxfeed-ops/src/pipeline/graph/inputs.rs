@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use voxfeed_io::DataType;
 use voxfeed_kernels::{Table, combine::Formula};
 
-use super::{Given, Graph, Named, Precision, Read, State};
+use super::{CropRead, Graph, NamedArray, NodeState, ProgramInput, precision::Precision};
 use crate::{
-    Crop, DataType, Error, Image, Interpolation, Result, Role,
-    form::Form,
-    meaning::Meaning,
-    sampler::{Failure, Values, describe_output},
-    voxel_shape::VoxelShape,
+    Crop, Error, Image, Interpolation, Result, Role,
+    crop::Values,
+    image::{ImageMetadata, ImageSpec, VoxelShape},
+    sampler::{SamplingError, describe_output},
 };
 
 /// All that steps need to know of an array before its voxels exist.
@@ -18,27 +18,28 @@ use crate::{
 pub(in crate::pipeline) struct Input {
     name: Arc<str>,
     pub(super) role: Role,
-    pub(super) form: Form,
-    meaning: Meaning,
+    pub(super) spec: ImageSpec,
+    metadata: ImageMetadata,
     pub has_missing: bool,
     is_wide: bool,
-    pub(super) read: Option<Read>,
+    pub(super) read: Option<CropRead>,
 }
 
 impl Input {
     pub fn of_image(name: &str, role: Role, image: &Image) -> Self {
-        let Image { ref meaning, has_missing, is_wide, .. } = *image;
-        let (name, form, meaning) = (name.into(), image.form(), meaning.clone());
-        Self { name, role, form, meaning, has_missing, is_wide, read: None }
+        let Image { ref metadata, has_missing, is_wide, .. } = *image;
+        let (name, spec, metadata) = (name.into(), image.spec(), metadata.clone());
+        Self { name, role, spec, metadata, has_missing, is_wide, read: None }
     }
 
-    /// If a step `wants_detail`, an image of a wide type is read as `f64`.
+    /// An array that is still to be read from `crops`. If a step `wants_detail`, an image of a wide
+    /// type is read as `f64`.
     pub fn of_crops(
         name: &str,
         role: Role,
         mut crops: Vec<Crop>,
         wants_detail: bool,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, SamplingError> {
         let is_wide = |crop: &Crop| crop.volume.info().data_type.is_wider_than_f32();
         let is_wide = role == Role::Image && wants_detail && crops.iter().any(is_wide);
         let values = match role {
@@ -47,18 +48,18 @@ impl Input {
             _ => Values::Float,
         };
         crops.iter_mut().for_each(|crop| crop.pads_with_zero = role == Role::Mask);
-        let form = Failure::blaming(&crops, |crops| {
+        let spec = SamplingError::attributing(&crops, |crops| {
             crops.iter().try_for_each(|crop| crop.lattice(Interpolation::Linear).map(drop))?;
             describe_output(crops, values)
         })?;
-        let meaning = crops.iter().map(|crop| crop.meaning(values)).collect();
-        let read = Some(Read { crops: crops.into(), values, fold: None });
+        let metadata = crops.iter().map(|crop| crop.metadata(values)).collect();
+        let read = Some(CropRead { crops: crops.into(), values, fold: None });
         // Points are padded with NaN, and no step minds that.
         Ok(Self {
             name: name.into(),
             role,
-            form,
-            meaning,
+            spec,
+            metadata,
             has_missing: role == Role::Points,
             is_wide,
             read,
@@ -67,28 +68,29 @@ impl Input {
 
     /// One image that stands for the spatial `shape`, and is never stored.
     pub fn of_grid(shape: &[usize], samples: usize) -> Result<Self> {
-        let (name, form) =
-            ("image".into(), Form::new(&[&[samples, 1], shape].concat(), DataType::F32)?);
-        let (meaning, has_missing, is_wide, read) = Default::default();
-        Ok(Self { name, role: Role::Image, form, meaning, has_missing, is_wide, read })
+        let (name, spec) =
+            ("image".into(), ImageSpec::new(&[&[samples, 1], shape].concat(), DataType::F32)?);
+        let (metadata, has_missing, is_wide, read) = Default::default();
+        Ok(Self { name, role: Role::Image, spec, metadata, has_missing, is_wide, read })
     }
 
     /// The input whose voxels geometry is measured in.
     pub(super) fn grid_among(inputs: &[Self]) -> Option<&Self> {
         let grids = inputs.iter().filter(|input| input.role.is_grid());
-        grids.rev().max_by_key(|input| input.role.claim_to_be_the_grid(input.form))
+        grids.rev().max_by_key(|input| input.role.grid_priority(input.spec))
     }
 
     /// Each sample's voxel shape on the grid of `inputs`, unless all are cubes.
     pub fn voxel_shapes(inputs: &[Self]) -> Option<Vec<VoxelShape>> {
         let grid = Self::grid_among(inputs)
-            .filter(|it| it.meaning.any(|it| it.voxel != VoxelShape::CUBE))?;
-        Some(grid.meaning.each(grid.form.samples(), |sample| sample.voxel))
+            .filter(|it| it.metadata.any(|it| it.voxel != VoxelShape::CUBE))?;
+        Some(grid.metadata.each(grid.spec.samples(), |sample| sample.voxel))
     }
 }
 
 impl Graph {
-    /// Arrays that do not know their voxels' shape take it from `voxels`, which are those of the grid.
+    /// A graph of `inputs` alone. Arrays that do not know their voxels' shape take it from
+    /// `voxels`, which are those of the grid.
     pub fn new(
         table: Table,
         inputs: &[Input],
@@ -97,7 +99,7 @@ impl Graph {
         may_fold: bool,
     ) -> Result<Self> {
         // All arrays fold or none, or they would disagree beyond their crops.
-        let is_affine = |read: &Read| read.crops.iter().all(Crop::is_affine);
+        let is_affine = |read: &CropRead| read.crops.iter().all(Crop::is_affine);
         let is_leading =
             may_fold && inputs.iter().all(|it| it.read.as_ref().is_some_and(is_affine));
         let mut graph = Self { table, samples, is_leading, ..Self::default() };
@@ -106,10 +108,10 @@ impl Graph {
             for (named, input) in
                 graph.named.iter_mut().zip(inputs).filter(|it| it.1.role.is_grid())
             {
-                named.meaning = named.meaning.changed(samples, |number, sample| {
+                named.metadata = named.metadata.changed(samples, |number, sample| {
                     if sample.voxel == VoxelShape::CUBE {
                         sample.voxel =
-                            voxels[number].regridded(grid.form.lengths(), input.form.lengths());
+                            voxels[number].regridded(grid.spec.lengths(), input.spec.lengths());
                     }
                 });
             }
@@ -118,27 +120,27 @@ impl Graph {
     }
 
     pub(super) fn add_inputs(&mut self, inputs: &[Input]) -> Result<()> {
-        for (number, Input { name, role, form, meaning, has_missing, is_wide, read }) in
+        for (number, Input { name, role, spec, metadata, has_missing, is_wide, read }) in
             inputs.iter().cloned().enumerate()
         {
-            if form.samples() != self.samples {
-                let (shape, seeds) = (form.shape(), self.samples);
+            if spec.samples() != self.samples {
+                let (shape, seeds) = (spec.shape(), self.samples);
                 return Err(Error::Invalid(format!(
                     "`{name}` is {shape:?}, but there are {seeds} seeds"
                 )));
             }
             let node = self.add(
-                form,
-                if read.is_some() { State::Unread } else { State::Stored },
+                spec,
+                if read.is_some() { NodeState::Unread } else { NodeState::Stored },
                 name.clone(),
             );
             self.nodes[node.0].has_missing = has_missing;
             let precision = if is_wide { Precision::Wide } else { Precision::Plain };
-            let mut named = Named {
+            let mut named = NamedArray {
                 name,
                 role,
                 node,
-                meaning,
+                metadata,
                 precision,
                 converted_by: None,
                 is_delivered: true,
@@ -149,7 +151,7 @@ impl Graph {
                     named.node = self.with_vectors_lined_up(&named);
                 }
                 None => {
-                    self.given.push(Given { node, input: number, read: None, promise: node });
+                    self.given.push(ProgramInput { node, input: number, read: None, lazy: node });
                     self.mark_nodata(&mut named)?;
                 }
             }
@@ -159,17 +161,19 @@ impl Graph {
     }
 
     /// Turns an image that was sampled in its stored type into floats, with NaN for its nodata.
-    fn mark_nodata(&mut self, named: &mut Named) -> Result<()> {
-        if named.role.holds_ids() || !named.meaning.any(|sample| sample.nodata.is_some()) {
+    fn mark_nodata(&mut self, named: &mut NamedArray) -> Result<()> {
+        if named.role.holds_ids() || !named.metadata.any(|sample| sample.nodata.is_some()) {
             return Ok(());
         }
         let numbers =
-            named.meaning.each(self.samples, |it| it.nodata.map(|nodata| [nodata, 1.0, 0.0, 0.0]));
-        let marked =
-            self.mix("nodata", Formula::Except, &[named.node]).with_numbers(numbers).floats()?;
+            named.metadata.each(self.samples, |it| it.nodata.map(|nodata| [nodata, 1.0, 0.0, 0.0]));
+        let marked = self
+            .combine("nodata", Formula::Except, &[named.node])
+            .with_numbers(numbers)
+            .floats()?;
         self.nodes[marked.0].has_missing = true;
         named.node = marked;
-        named.meaning = named.meaning.changed(self.samples, |_, sample| sample.nodata = None);
+        named.metadata = named.metadata.changed(self.samples, |_, sample| sample.nodata = None);
         Ok(())
     }
 }

@@ -6,10 +6,10 @@ use cubecl::prelude::Client;
 use itertools::Itertools;
 use voxfeed_kernels::DeviceArray;
 
-use super::{Entry, Form, Graph, Node, State};
-use crate::{Error, Image, Result};
+use super::{Graph, Node, NodeInfo, NodeState};
+use crate::{Error, Image, Result, image::ImageSpec};
 
-type Run = dyn Fn(&Client, &[DeviceArray]) -> Result<Vec<DeviceArray>> + Send + Sync;
+type LaunchFn = dyn Fn(&Client, &[DeviceArray]) -> Result<Vec<DeviceArray>> + Send + Sync;
 
 #[derive(Clone)]
 pub(super) struct Task {
@@ -19,7 +19,7 @@ pub(super) struct Task {
     pub outputs: Vec<Node>,
     /// The inputs that nothing later needs.
     spent: Vec<Node>,
-    pub run: Arc<Run>,
+    pub run: Arc<LaunchFn>,
 }
 
 impl Task {
@@ -33,19 +33,19 @@ impl Task {
         Self { what, steps, inputs, outputs, spent: Vec::new(), run: Arc::new(run) }
     }
 
-    fn blame(&self, error: Error) -> Error {
-        Error::Step { step: self.steps.last().unwrap_or(&self.what), reason: error.to_string() }
+    fn in_own_step(&self, error: Error) -> Error {
+        error.in_step(self.steps.last().unwrap_or(&self.what))
     }
 }
 
 impl Graph {
     /// Records a launch that is given the voxels of `inputs` as they are, missing ones included.
-    /// Its floats may be missing if any of those may.
+    /// The floats that it makes may be missing if any input's may.
     pub(super) fn launch<const OUTPUTS: usize>(
         &mut self,
         [step, what]: [&'static str; 2],
         inputs: &[Node],
-        forms: [Form; OUTPUTS],
+        specs: [ImageSpec; OUTPUTS],
         launch: impl Fn(&Client, &[DeviceArray]) -> Result<[DeviceArray; OUTPUTS]>
         + Send
         + Sync
@@ -54,9 +54,9 @@ impl Graph {
         inputs.iter().try_for_each(|&input| self.store(input))?;
         let origin = inputs.first().map_or_else(|| "".into(), |&input| self.origin(input));
         let has_missing = inputs.iter().any(|&input| self.has_missing(input));
-        let outputs = forms.map(|form| {
-            let output = self.add(form, State::Stored, origin.clone());
-            self.nodes[output.0].has_missing = has_missing && form.data_type.is_float();
+        let outputs = specs.map(|spec| {
+            let output = self.add(spec, NodeState::Stored, origin.clone());
+            self.nodes[output.0].has_missing = has_missing && spec.data_type.is_float();
             output
         });
         let run =
@@ -67,14 +67,14 @@ impl Graph {
 }
 
 pub(super) struct Launches {
-    /// Each node's form, and the name of the array that it stems from.
-    pub nodes: Vec<(Form, Arc<str>)>,
+    /// Each node's spec, and the name of the array that it stems from.
+    pub nodes: Vec<(ImageSpec, Arc<str>)>,
     pub tasks: Vec<Task>,
 }
 
 impl Launches {
     /// Leaves out the tasks that no output needs. Also says for each node whether it is needed.
-    pub fn new(nodes: &[Entry], mut tasks: Vec<Task>, outputs: &[Node]) -> (Self, Vec<bool>) {
+    pub fn new(nodes: &[NodeInfo], mut tasks: Vec<Task>, outputs: &[Node]) -> (Self, Vec<bool>) {
         let mut is_needed = vec![false; nodes.len()];
         outputs.iter().for_each(|output| is_needed[output.0] = true);
         tasks.reverse();
@@ -87,7 +87,7 @@ impl Launches {
             is_kept
         });
         tasks.reverse();
-        let nodes = nodes.iter().map(|entry| (entry.form, entry.origin.clone())).collect();
+        let nodes = nodes.iter().map(|entry| (entry.spec, entry.origin.clone())).collect();
         (Self { nodes, tasks }, is_needed)
     }
 
@@ -110,11 +110,11 @@ impl Launches {
         };
         for task in &self.tasks {
             let inputs = task.inputs.iter().map(|&input| get(&arrays, input)).collect_vec();
-            let outputs = run(task, client, &inputs).map_err(|error| task.blame(error))?;
+            let outputs = run(task, client, &inputs).map_err(|error| task.in_own_step(error))?;
             task.spent.iter().for_each(|spent| arrays[spent.0] = None);
             for (node, array) in task.outputs.iter().zip(outputs) {
                 let checked = Image::check_array(&array, self.nodes[node.0].0);
-                checked.map_err(|error| task.blame(error))?;
+                checked.map_err(|error| task.in_own_step(error))?;
                 arrays[node.0] = Some(array);
             }
         }

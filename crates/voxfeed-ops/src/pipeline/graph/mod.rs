@@ -1,45 +1,40 @@
 //! What a plan's steps have recorded.
 //!
-//! An array that steps have made is at first only a promise: some pointwise calls on another
-//! array, or some geometry. A further step of the same kind extends the promise. Anything else
-//! stores it, in one launch. That is all there is to fusion.
+//! The arrays that steps make are lazy: each is at first only some pointwise calls on another
+//! array, or some geometry. A further step of the same kind adds to those. Anything else stores the
+//! array, in one launch. That is all there is to fusion.
 
-mod analysis;
-mod chain;
+mod call_chain;
+mod combination;
 mod fold;
-mod geometry;
-mod ids;
 mod inputs;
 mod launches;
 mod missing;
-mod mixing;
 mod motion;
 mod precision;
 mod program;
 mod recorder;
-mod sources;
-mod targets;
 mod warp;
 
 use std::{any::Any, mem, sync::Arc};
 
-pub(super) use analysis::Objects;
-pub use chain::Mapping;
+pub use call_chain::Mapping;
 pub(super) use inputs::Input;
 pub use motion::{Labels, Motion};
 pub use precision::Offset;
 pub use program::{Launch, Program};
 pub use recorder::Recorder;
-pub(super) use sources::blend_at;
-pub(super) use targets::Scope;
+pub(super) use recorder::{Objects, Scope, StepInfo, blend_at};
 use voxfeed_kernels::Table;
 
-use self::{chain::Chain, fold::Surroundings, launches::Task, precision::Precision, warp::Warp};
+use self::{
+    call_chain::CallChain, fold::Surroundings, launches::Task, precision::Precision, warp::Warp,
+};
 use crate::{
     Crop, Result, Role,
-    form::Form,
-    meaning::Meaning,
-    sampler::{Fields, Fold, Values},
+    crop::Values,
+    image::{ImageMetadata, ImageSpec},
+    sampler::{Fields, Fold},
 };
 
 /// The most steps in one launch. More would outgrow a kernel's arguments.
@@ -51,31 +46,32 @@ pub struct Node(usize);
 
 /// How a loader's array comes from its volumes.
 #[derive(Clone)]
-pub(super) struct Read {
+pub(super) struct CropRead {
     pub crops: Arc<[Crop]>,
     pub values: Values,
     pub fold: Option<Fold>,
 }
 
 /// An array that the program is given.
-struct Given {
+struct ProgramInput {
     node: Node,
-    /// The number of the [`Input`] that it stems from.
+    /// The number of the [`Input`] that the array stems from.
     input: usize,
-    /// For a loader, how it is read.
-    read: Option<Read>,
-    /// The node that steps knew it as. Unlike `node`, it is the same with and without missing voxels.
-    promise: Node,
+    /// For a loader, how the array is read.
+    read: Option<CropRead>,
+    /// The node that steps knew the array as. Unlike `node`, it is the same with and without
+    /// missing voxels.
+    lazy: Node,
 }
 
 #[derive(Default)]
 pub(super) struct Graph {
     table: Table,
     samples: usize,
-    nodes: Vec<Entry>,
-    named: Vec<Named>,
+    nodes: Vec<NodeInfo>,
+    named: Vec<NamedArray>,
     tasks: Vec<Task>,
-    given: Vec<Given>,
+    given: Vec<ProgramInput>,
     /// Whether geometry can still become part of the reads: no step has looked at a voxel yet.
     is_leading: bool,
     surroundings: Surroundings,
@@ -87,71 +83,71 @@ pub(super) struct Graph {
     motions: Vec<(&'static str, Motion)>,
     /// Intermediates that later steps may share: each one's source, recipe and results.
     shared: Vec<(Node, Box<dyn Any + Send + Sync>, Vec<Node>)>,
-    /// The form that each array had before `to_pseudo_2d`, by its name.
-    volumes: Vec<(Arc<str>, Form)>,
+    /// The spec that each array had before `to_pseudo_2d`, by its name.
+    volumes: Vec<(Arc<str>, ImageSpec)>,
 }
 
-struct Entry {
-    form: Form,
-    state: State,
-    /// Of the named array that it stems from.
+struct NodeInfo {
+    spec: ImageSpec,
+    state: NodeState,
+    /// The name of the array that the node stems from.
     origin: Arc<str>,
-    /// The number of its [`Input`] and its read, if it is one of a loader's arrays.
-    read: Option<(usize, Read)>,
-    /// A summary that has its least and greatest values, if one is known.
+    /// The number of the node's [`Input`] and its read, if it is one of a loader's arrays.
+    read: Option<(usize, CropRead)>,
+    /// A summary that has the node's least and greatest values, if one is known.
     extremes: Option<Node>,
     /// Whether any of its voxels may be missing.
     has_missing: bool,
-    /// The same voxels with stand-ins for the missing ones, if that is known.
+    /// A node with stand-ins for this one's missing voxels, if one is known.
     stand_in: Option<Node>,
     /// An earlier array that is missing just where this one is.
-    holes: Option<Node>,
+    missing_from: Option<Node>,
 }
 
-enum State {
+enum NodeState {
     Stored,
     Unread,
-    Mapped(Chain),
+    Mapped(CallChain),
     Warped(Box<Warp>),
 }
 
 #[derive(Clone)]
-struct Named {
+struct NamedArray {
     name: Arc<str>,
     role: Role,
     node: Node,
-    meaning: Meaning,
+    metadata: ImageMetadata,
     precision: Precision,
-    /// The number of the latest step that gave it another role.
+    /// The number of the latest step that gave the array another role.
     converted_by: Option<usize>,
     is_delivered: bool,
 }
 
 impl Graph {
-    fn add(&mut self, form: Form, state: State, origin: Arc<str>) -> Node {
-        let (read, extremes, has_missing, stand_in, holes) = Default::default();
-        self.nodes.push(Entry {
-            form,
+    fn add(&mut self, spec: ImageSpec, state: NodeState, origin: Arc<str>) -> Node {
+        let (read, extremes, has_missing, stand_in, missing_from) = Default::default();
+        self.nodes.push(NodeInfo {
+            spec,
             state,
             origin,
             read,
             extremes,
             has_missing,
             stand_in,
-            holes,
+            missing_from,
         });
         Node(self.nodes.len() - 1)
     }
 
     /// A node that stems from the same named array as `parent`, and may be missing if that may.
-    fn derive(&mut self, parent: Node, form: Form, state: State) -> Node {
-        let node = self.add(form, state, self.origin(parent));
+    fn derive(&mut self, parent: Node, spec: ImageSpec, state: NodeState) -> Node {
+        let node = self.add(spec, state, self.origin(parent));
         self.nodes[node.0].has_missing = self.has_missing(parent);
         node
     }
 
-    fn form(&self, node: Node) -> Form {
-        self.nodes[node.0].form
+    fn spec(&self, node: Node) -> ImageSpec {
+        self.nodes[node.0].spec
     }
 
     fn origin(&self, node: Node) -> Arc<str> {
@@ -168,13 +164,16 @@ impl Graph {
     }
 
     /// Puts `array` in the place of any that is called `name`.
-    fn name(&mut self, name: &str, array: Named) {
+    fn name(&mut self, name: &str, array: NamedArray) {
         match self.named.iter_mut().find(|named| *named.name == *name) {
             Some(named) => {
-                *named =
-                    Named { name: named.name.clone(), is_delivered: named.is_delivered, ..array }
+                *named = NamedArray {
+                    name: named.name.clone(),
+                    is_delivered: named.is_delivered,
+                    ..array
+                }
             }
-            None => self.named.push(Named {
+            None => self.named.push(NamedArray {
                 name: name.into(),
                 is_delivered: !name.starts_with('_'),
                 ..array
@@ -182,19 +181,19 @@ impl Graph {
         }
     }
 
-    /// What has been made of `x` by an equal `recipe`, if anything has.
+    /// The nodes that have been made of `x` by an equal `recipe`, if any.
     fn known<R: PartialEq + 'static>(&self, x: Node, recipe: &R) -> Option<&[Node]> {
         let known = self.shared.iter().find(|it| it.0 == x && it.1.downcast_ref() == Some(recipe));
         known.map(|(.., nodes)| &nodes[..])
     }
 
-    /// Keeps the promise that `node` is.
+    /// Records the launch that makes `node`, if it is still lazy.
     fn store(&mut self, node: Node) -> Result<()> {
-        match mem::replace(&mut self.nodes[node.0].state, State::Stored) {
-            State::Stored => {}
-            State::Unread => self.read(node, None, [node; 2]),
-            State::Mapped(chain) => self.store_chain(chain, node),
-            State::Warped(warp) => self.store_warp(*warp, node)?,
+        match mem::replace(&mut self.nodes[node.0].state, NodeState::Stored) {
+            NodeState::Stored => {}
+            NodeState::Unread => self.read(node, None, [node; 2]),
+            NodeState::Mapped(chain) => self.store_chain(chain, node),
+            NodeState::Warped(warp) => self.store_warp(*warp, node)?,
         }
         Ok(())
     }
@@ -213,7 +212,7 @@ impl Graph {
     }
 
     /// The program, and the reads that give it its inputs if they are crops.
-    pub fn finish(mut self) -> Result<(Program, Vec<Read>)> {
+    pub fn finish(mut self) -> Result<(Program, Vec<CropRead>)> {
         self.store_named()?;
         Ok(Program::new(self))
     }

@@ -3,7 +3,8 @@ use std::array::from_fn;
 use serde::{Deserialize, Serialize};
 use voxfeed_kernels::warp::{AffineMap, Stage};
 
-use super::{Form, Node};
+use super::Node;
+use crate::{image::ImageSpec, pipeline::settings::Constant};
 
 /// How labels and masks are resampled. Neither way ever blends two ids.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,12 +40,13 @@ impl Motion {
         Self { fields: vec![field, gain], ..Self::new(stage) }
     }
 
-    /// How it resamples labels and masks.
+    /// Sets how the motion resamples labels and masks.
     pub fn labels(self, labels: Labels) -> Self {
         Self { labels, ..self }
     }
 
-    /// Whether its border counts even where a loader could read the volume's own voxels instead.
+    /// Sets whether the stage's border counts even where a loader could read the volume's own
+    /// voxels instead.
     pub fn keeps_border(self, keeps_border: bool) -> Self {
         Self { keeps_border, ..self }
     }
@@ -53,13 +55,13 @@ impl Motion {
         Self { stage: self.stage.inverse(), ..self.clone() }
     }
 
-    /// Its stages for an array of another `form`, which covers the same space as the grid of `rank`
-    /// axes. The first has the border.
-    pub(super) fn stages(&self, form: Form, rank: usize) -> Vec<Stage> {
-        let (input, output, lengths) = (self.stage.input(), self.stage.output(), form.lengths());
+    /// The motion's stages for an array of another `spec`, which covers the same space as the grid
+    /// of `rank` axes. The first has the border.
+    pub(super) fn stages(&self, spec: ImageSpec, rank: usize) -> Vec<Stage> {
+        let (input, output, lengths) = (self.stage.input(), self.stage.output(), spec.lengths());
         // Along an axis that it lacks, as a 2D label lacks its stack's z, an array stays as it is.
         let is_flat: [bool; 3] = from_fn(|axis| {
-            axis + form.rank() < 3 && rank == 3 || lengths[axis] == 1 && input[axis] > 1
+            axis + spec.rank() < 3 && rank == 3 || lengths[axis] == 1 && input[axis] > 1
         });
         if lengths == input && is_flat == [false; 3] {
             return vec![self.stage.clone()];
@@ -71,11 +73,15 @@ impl Motion {
             from_fn(|axis| if is_flat[axis] { 1.0 / output[axis] as f64 } else { ratios[axis] });
         let corner = AffineMap::shift([0.5; 3]);
         let to_own = |ratios| corner.inverse() * AffineMap::scale(ratios) * corner;
-        let each = |map| vec![map; form.samples()];
+        let each = |map| vec![map; spec.samples()];
         vec![
             Stage::affine(each(to_own(ratios)), lengths, input).flat(is_flat).edge_of(&self.stage),
             self.stage.clone().border(None),
             Stage::affine(each(to_own(output_ratios).inverse()), output, own_output),
         ]
     }
+}
+
+impl Constant for Labels {
+    const KIND: &'static str = r#""nearest" or "coverage""#;
 }

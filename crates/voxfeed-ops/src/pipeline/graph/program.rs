@@ -8,7 +8,7 @@ use itertools::{Itertools, chain};
 use voxfeed_kernels::DeviceArray;
 
 use super::{
-    Graph, Named, Node, Read,
+    CropRead, Graph, NamedArray, Node,
     launches::{Launches, Task},
 };
 use crate::{Arrays, Error, Image, Result};
@@ -19,13 +19,13 @@ type Recompile = dyn Fn(&[usize]) -> Result<Program> + Send + Sync;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Launch {
-    /// Its kind, such as `pointwise`, `summary` or `resample`.
+    /// The kind of launch, such as `pointwise`, `summary` or `resample`.
     pub what: &'static str,
-    /// The steps that share it.
+    /// The steps that share the launch.
     pub steps: Vec<&'static str>,
-    /// The name of the array that it works on. It is empty if it reads none.
+    /// The name of the array that the launch works on. It is empty if the launch reads none.
     pub array: String,
-    /// The sizes of the arrays that it reads and writes, added up.
+    /// The total size of the arrays that the launch reads and writes.
     pub bytes: usize,
 }
 
@@ -43,28 +43,28 @@ impl fmt::Display for Launch {
 pub struct Program {
     launches: Launches,
     inputs: Vec<Port>,
-    /// Each with whether it may have missing voxels.
-    outputs: Vec<(Named, bool)>,
-    /// Makes the same program for missing voxels in these of the plan's inputs. Whether floats have
-    /// any is known only once they are read, and arrays without any must not pay for them.
+    /// The arrays that the program makes, each with whether it may have missing voxels.
+    outputs: Vec<(NamedArray, bool)>,
+    /// Compiles the program again for missing voxels in these of the plan's inputs. Whether floats
+    /// have any is known only once they are read, and arrays without any must not pay for them.
     recompile: Option<Box<Recompile>>,
 }
 
 struct Port {
     node: Node,
-    /// Which of the plan's inputs it stems from.
+    /// Which of the plan's inputs the node stems from.
     input: usize,
     takes_missing: bool,
 }
 
 impl Program {
     /// Leaves out the launches and reads that no output needs.
-    pub(super) fn new(graph: Graph) -> (Self, Vec<Read>) {
+    pub(super) fn new(graph: Graph) -> (Self, Vec<CropRead>) {
         let Graph { nodes, named, tasks, mut given, .. } = graph;
         let (launches, is_needed) =
             Launches::new(&nodes, tasks, &named.iter().map(|it| it.node).collect_vec());
         given.retain(|given| given.read.is_none() || is_needed[given.node.0]);
-        given.sort_by_key(|given| given.promise.0);
+        given.sort_by_key(|given| given.lazy.0);
 
         let has_missing = |node: Node| nodes[node.0].has_missing;
         let inputs = given.iter().map(|it| Port {
@@ -84,7 +84,8 @@ impl Program {
         Self { recompile: Some(Box::new(recompile)), ..self }
     }
 
-    /// The program for inputs of which those that are flagged have missing voxels, unless this one serves.
+    /// The program for inputs of which those that are flagged have missing voxels, unless this one
+    /// serves.
     pub(in crate::pipeline) fn for_missing(
         &self,
         flags: impl Iterator<Item = bool>,
@@ -99,7 +100,7 @@ impl Program {
             .transpose()
     }
 
-    /// Its launches, in order.
+    /// The program's launches, in order.
     pub fn launches(&self) -> Vec<Launch> {
         let describe = |task: &Task| Launch {
             what: task.what,
@@ -110,9 +111,8 @@ impl Program {
         self.launches.tasks.iter().map(describe).collect()
     }
 
-    /// The size of the arrays that it makes.
-    #[doc(hidden)]
-    pub fn output_bytes(&self) -> usize {
+    /// The total size of the arrays that the program makes.
+    pub(crate) fn output_bytes(&self) -> usize {
         self.bytes(self.outputs.iter().map(|(output, _)| output.node))
     }
 
@@ -120,23 +120,32 @@ impl Program {
         nodes.map(|node| self.launches.nodes[node.0].0.bytes()).fold(0, usize::saturating_add)
     }
 
-    /// Transforms `inputs`, and waits for the device once, at the end. They are the arrays or the
-    /// reads that it was compiled for, in order.
+    /// Transforms `inputs`, and waits for the device once, at the end. They are the arrays that the
+    /// program was compiled for, in order.
+    ///
+    /// # Errors
+    ///
+    /// If `inputs` have other shapes or types or are on different devices, a step refuses their
+    /// ids, or the device fails or has no room.
     pub fn run(&self, inputs: impl IntoIterator<Item = Image>) -> Result<Arrays> {
         self.run_with(Vec::from_iter(inputs), true, |task, client, arrays| {
             (task.run)(client, arrays)
         })
     }
 
-    /// The same without the wait, for a loader that waits on another thread.
-    #[doc(hidden)]
-    pub fn start(&self, inputs: impl IntoIterator<Item = Image>) -> Result<Arrays> {
+    /// Launches what [`run`](Self::run) does, without waiting for the device.
+    pub(crate) fn start(&self, inputs: impl IntoIterator<Item = Image>) -> Result<Arrays> {
         self.run_with(Vec::from_iter(inputs), false, |task, client, arrays| {
             (task.run)(client, arrays)
         })
     }
 
-    /// The time that each of [`launches`](Self::launches) takes, as the mean of `repeats` in a row.
+    /// Measures the time that each of the [`launches`](Self::launches) takes on `inputs`, as the
+    /// mean of `repeats` in a row.
+    ///
+    /// # Errors
+    ///
+    /// If [`run`](Self::run) would fail on `inputs`.
     pub fn profile(
         &self,
         inputs: impl IntoIterator<Item = Image>,
@@ -161,8 +170,8 @@ impl Program {
         waits: bool,
         run: impl FnMut(&Task, &Client, &[DeviceArray]) -> Result<Vec<DeviceArray>> + Send,
     ) -> Result<Arrays> {
-        let forms = self.inputs.iter().map(|input| self.launches.nodes[input.node.0].0);
-        if !inputs.iter().map(Image::form).eq(forms) {
+        let specs = self.inputs.iter().map(|input| self.launches.nodes[input.node.0].0);
+        if !inputs.iter().map(Image::spec).eq(specs) {
             return Err(Error::Invalid("the program was compiled for other arrays".into()));
         }
         if !inputs.iter().map(|image| image.array.client().service_id()).all_equal() {
@@ -194,17 +203,17 @@ impl Program {
         inputs: Vec<Image>,
         run: impl FnMut(&Task, &Client, &[DeviceArray]) -> Result<Vec<DeviceArray>>,
     ) -> Result<Arrays> {
-        let arrays = inputs.into_iter().map(|image| image.with_holes.unwrap_or(image.array));
+        let arrays = inputs.into_iter().map(|image| image.with_nan_holes.unwrap_or(image.array));
         let inputs = self.inputs.iter().map(|port| port.node).zip(arrays).collect();
         let nodes = self.outputs.iter().map(|(named, _)| named.node).collect_vec();
         let arrays = self.launches.run(client, inputs, &nodes, run)?;
 
         let mut outputs = Arrays::default();
-        for ((Named { name, role, node, meaning, .. }, has_missing), array) in
+        for ((NamedArray { name, role, node, metadata, .. }, has_missing), array) in
             self.outputs.iter().zip(arrays)
         {
             let mut image = Image::from_array(array, self.launches.nodes[node.0].0)?;
-            (image.meaning, image.has_missing) = (meaning.clone(), *has_missing);
+            (image.metadata, image.has_missing) = (metadata.clone(), *has_missing);
             outputs = outputs.with(&**name, *role, image);
         }
         Ok(outputs)

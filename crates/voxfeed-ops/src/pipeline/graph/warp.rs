@@ -7,27 +7,28 @@ use voxfeed_kernels::{
 };
 
 use super::{
-    Graph, Input, Labels, MAX_FUSED_STEPS, Motion, Named, Node, State, fold::margins_after,
-    launches::Task,
+    Graph, Input, Labels, MAX_FUSED_STEPS, Motion, NamedArray, Node, NodeState,
+    fold::margins_after, launches::Task,
 };
-use crate::{Crop, Error, Result, Role, sampler::Fold, voxel_shape::VoxelShape};
+use crate::{Crop, Error, Result, Role, image::VoxelShape, sampler::Fold};
 
 #[derive(Clone)]
 pub(super) struct Warp {
-    /// As it was before the first stage.
-    array: Named,
+    /// The array as it was before the first stage.
+    array: NamedArray,
     stages: Vec<Stage>,
     has_coverage: bool,
     steps: Vec<&'static str>,
     fields: Vec<Node>,
-    /// If it is part of a read: each sample's margins around its output.
+    /// Each sample's margins around the output, if the warp is part of a read.
     margins: Option<Vec<Margins>>,
-    /// From a crop to the voxels that its vectors are measured in, if those are not its own.
+    /// The stage from a crop to the voxels that its vectors are measured in, if those are not its
+    /// own.
     frame: Option<Stage>,
 }
 
 impl Warp {
-    fn new(array: Named, margins: Option<Vec<Margins>>) -> Self {
+    fn new(array: NamedArray, margins: Option<Vec<Margins>>) -> Self {
         let (stages, steps, fields) = Default::default();
         Self { array, stages, has_coverage: false, steps, fields, margins, frame: None }
     }
@@ -36,7 +37,7 @@ impl Warp {
         match self.array.role {
             Role::VectorField => Some(Direction::Tangent),
             Role::NormalField => Some(Direction::Normal),
-            _ => self.array.meaning.direction,
+            _ => self.array.metadata.direction,
         }
     }
 }
@@ -46,17 +47,17 @@ impl Graph {
     pub(super) fn warp(
         &mut self,
         step: &'static str,
-        array: Named,
+        array: NamedArray,
         motion: &Motion,
         rank: usize,
-    ) -> Result<Named> {
+    ) -> Result<NamedArray> {
         self.check_role(array.node, array.role, rank)?;
         let (mut warp, mut array) = self.unfinished_warp(array, &motion.stage)?;
-        let (node, role, mut form) = (array.node, array.role, self.form(array.node));
+        let (node, role, mut spec) = (array.node, array.role, self.spec(array.node));
         if role == Role::Points {
             warp.stages.push(motion.stage.clone());
         } else {
-            let mut stages = motion.stages(form, rank);
+            let mut stages = motion.stages(spec, rank);
             if let Some(margins) = &mut warp.margins {
                 stages[0] = stages[0].clone().margins(margins.clone());
                 *margins = margins_after(&motion.stage, margins);
@@ -65,37 +66,37 @@ impl Graph {
             warp.stages.extend(
                 stages.map(|it| if role == Role::Image { it } else { it.fills(Vec::new()) }),
             );
-            if let Some(&(frame, lengths)) = array.meaning.frame.as_deref() {
+            if let Some(&(frame, lengths)) = array.metadata.frame.as_deref() {
                 let frame = warp.stages[first..]
                     .iter()
                     .fold(frame, |frame, stage| frame * stage.bound(0).0);
                 let output = warp.stages[warp.stages.len() - 1].output();
-                array.meaning.frame = (lengths == form.lengths()).then(|| (frame, output).into());
+                array.metadata.frame = (lengths == spec.lengths()).then(|| (frame, output).into());
             }
-            let moved = form.with_lengths(warp.stages[warp.stages.len() - 1].output());
+            let moved = spec.with_lengths(warp.stages[warp.stages.len() - 1].output());
             let swaps_z = |sample| motion.stage.bound(sample).0.columns()[0][0] == 0.0;
             let is_stood_up =
-                form.rank < rank && motion.stage.is_exact() && (0..self.samples).any(swaps_z);
-            if moved.rank > form.rank || is_stood_up {
+                spec.rank < rank && motion.stage.is_exact() && (0..self.samples).any(swaps_z);
+            if moved.rank > spec.rank || is_stood_up {
                 let name = self.origin(node);
                 return Err(Error::Invalid(format!("`{name}` is 2D, and cannot leave its plane")));
             }
-            form = moved;
+            spec = moved;
         }
-        if motion.stage.is_exact() && array.meaning.any(|it| it.voxel != VoxelShape::CUBE) {
-            array.meaning = array.meaning.changed(self.samples, |number, sample| {
+        if motion.stage.is_exact() && array.metadata.any(|it| it.voxel != VoxelShape::CUBE) {
+            array.metadata = array.metadata.changed(self.samples, |number, sample| {
                 sample.voxel = sample.voxel.through(motion.stage.bound(number).0);
             });
         }
         warp.steps.push(step);
         warp.fields.extend(&motion.fields);
         warp.has_coverage |= role.holds_ids() && motion.labels == Labels::Coverage;
-        Ok(Named { node: self.derive(node, form, State::Warped(warp.into())), ..array })
+        Ok(NamedArray { node: self.derive(node, spec, NodeState::Warped(warp.into())), ..array })
     }
 
     /// The unread `array`, with its vectors turned onto the grid that its crops were lined up with.
-    pub(super) fn with_vectors_lined_up(&mut self, array: &Named) -> Node {
-        let (mut warp, form) = (Warp::new(array.clone(), Some(Vec::new())), self.form(array.node));
+    pub(super) fn with_vectors_lined_up(&mut self, array: &NamedArray) -> Node {
+        let (mut warp, spec) = (Warp::new(array.clone(), Some(Vec::new())), self.spec(array.node));
         let crops = self.nodes[array.node.0].read.iter().flat_map(|(_, read)| read.crops.iter());
         let frames =
             crops.filter(|_| warp.direction().is_some()).map(Crop::frame_of_vectors).collect_vec();
@@ -103,15 +104,15 @@ impl Graph {
             return array.node;
         }
         let frames = frames.into_iter().map(|frame| frame.unwrap_or(AffineMap::IDENTITY)).collect();
-        warp.frame = Some(Stage::affine(frames, form.lengths(), form.lengths()));
-        self.derive(array.node, form, State::Warped(warp.into()))
+        warp.frame = Some(Stage::affine(frames, spec.lengths(), spec.lengths()));
+        self.derive(array.node, spec, NodeState::Warped(warp.into()))
     }
 
     fn check_role(&self, node: Node, role: Role, rank: usize) -> Result<()> {
-        let form = self.form(node);
+        let spec = self.spec(node);
         let (components, what) = match role {
-            Role::VectorField | Role::NormalField => (form.channels(), "channels"),
-            Role::Points => (form.lengths()[2], "coordinates for each point"),
+            Role::VectorField | Role::NormalField => (spec.channels(), "channels"),
+            Role::Points => (spec.lengths()[2], "coordinates for each point"),
             _ => return Ok(()),
         };
         if components != rank {
@@ -122,9 +123,9 @@ impl Graph {
     }
 
     /// `array` as a warp that has room for the `next` stage, and `array` as that warp takes it.
-    fn unfinished_warp(&mut self, array: Named, next: &Stage) -> Result<(Warp, Named)> {
+    fn unfinished_warp(&mut self, array: NamedArray, next: &Stage) -> Result<(Warp, NamedArray)> {
         let entry = &self.nodes[array.node.0];
-        if let State::Warped(warp) = &entry.state
+        if let NodeState::Warped(warp) = &entry.state
             && (warp.array.role, warp.array.precision) == (array.role, array.precision)
             && warp.steps.len() < MAX_FUSED_STEPS
             && if warp.margins.is_some() { self.is_leading } else { !next.wraps() }
@@ -148,8 +149,8 @@ impl Graph {
         if warp.array.role == Role::Points {
             return self.store_points(warp, output);
         }
-        let (direction, form) = (warp.direction(), self.form(output));
-        let unturned = direction.map_or(output, |_| self.derive(output, form, State::Stored));
+        let (direction, spec) = (warp.direction(), self.spec(output));
+        let unturned = direction.map_or(output, |_| self.derive(output, spec, NodeState::Stored));
         let resampling = match (warp.has_coverage, warp.array.role.holds_ids()) {
             (true, _) => Resampling::Coverage,
             (false, true) => Resampling::Nearest,
@@ -169,7 +170,7 @@ impl Graph {
         if let Some(direction) = direction {
             let route = Route::new(&self.table, chain(warp.frame, warp.stages))?;
             let rank =
-                if warp.array.role == Role::ScalarField { form.rank } else { form.channels() };
+                if warp.array.role == Role::ScalarField { spec.rank } else { spec.channels() };
             let inputs = chain([unturned], warp.fields).collect();
             self.tasks.push(Task::new(
                 "turn vectors",
@@ -185,12 +186,12 @@ impl Graph {
     }
 
     fn resample(&mut self, warp: &Warp, resampling: Resampling, output: Node) -> Result<()> {
-        let Named { ref name, role, node, ref meaning, precision, .. } = warp.array;
+        let NamedArray { ref name, role, node, ref metadata, precision, .. } = warp.array;
         let mut route =
             Route::new(&self.table, warp.stages.clone())?.minds_missing(self.has_missing(node));
-        if role.holds_ids() && meaning.any(|sample| sample.fill_id != 0) {
+        if role.holds_ids() && metadata.any(|sample| sample.fill_id != 0) {
             let (ids, data_type) =
-                (meaning.each(self.samples, |it| it.fill_id), self.form(node).data_type);
+                (metadata.each(self.samples, |it| it.fill_id), self.spec(node).data_type);
             if let Some(id) = ids.iter().find(|&&id| !data_type.holds_id(id)) {
                 return Err(Error::Invalid(format!(
                     "`{name}` is {data_type}, and cannot have the fill id {id}"
@@ -218,7 +219,8 @@ impl Graph {
         Ok(())
     }
 
-    /// A stage says where each voxel comes from, so a point takes the way back.
+    /// Records the moving of points. A stage says where each voxel comes from, so a point takes the
+    /// way back.
     fn store_points(&mut self, warp: Warp, output: Node) -> Result<()> {
         let route = Route::new(&self.table, warp.stages.iter().rev().map(Stage::inverse))?;
         let inputs = chain([warp.array.node], warp.fields.rchunks(2).flatten().copied()).collect();
@@ -234,14 +236,14 @@ impl Graph {
 
     /// Takes `arrays` back through the motions that the grid has been through.
     pub fn undo(&mut self, arrays: &[Input], stores_each: bool) -> Result<()> {
-        let grid = self.form(self.named[0].node);
+        let grid = self.spec(self.named[0].node);
         self.named.clear();
         self.given.clear();
         self.add_inputs(arrays)?;
         let moved =
             self.named.iter().positions(|named| named.role.follows_geometry()).collect_vec();
-        for Named { name, role, node, .. } in moved.iter().map(|&at| &self.named[at]) {
-            let (shape, expected) = (self.form(*node).shape(), grid.shape());
+        for NamedArray { name, role, node, .. } in moved.iter().map(|&at| &self.named[at]) {
+            let (shape, expected) = (self.spec(*node).shape(), grid.shape());
             if *role != Role::Points && shape[2..] != expected[2..] {
                 let (own, expected) = (&shape[2..], &expected[2..]);
                 return Err(Error::Invalid(format!(

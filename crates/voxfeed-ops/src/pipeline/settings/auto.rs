@@ -1,19 +1,30 @@
 use toml::Value;
 
-use super::{Parameter, PerAxis, Setting, Source};
+use super::{DrawParameter, PerAxis, RecipeValue, Setting};
+use crate::pipeline::Parameter;
 
 /// A setting that the step takes from the data, unless it is given.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Auto<T>(Option<T>);
 
 impl<T> Auto<T> {
-    /// It is left to the step.
+    /// No value is given, so the step takes it from the data.
     pub const UNSET: Self = Self(None);
 }
 
 impl<T: Setting> Setting for Auto<T> {
     type Drawn = Option<T::Drawn>;
 
+    fn draw(&self, source: &mut DrawParameter) -> Self::Drawn {
+        self.0.as_ref().map(|setting| setting.draw(source))
+    }
+
+    fn listed_axes(&self) -> Option<usize> {
+        self.0.as_ref().and_then(T::listed_axes)
+    }
+}
+
+impl<T: Setting> RecipeValue for Auto<T> {
     fn kind() -> String {
         T::kind()
     }
@@ -24,14 +35,6 @@ impl<T: Setting> Setting for Auto<T> {
 
     fn write(&self) -> Value {
         self.0.as_ref().map_or_else(|| None::<f64>.write(), T::write)
-    }
-
-    fn draw(&self, source: &mut Source) -> Self::Drawn {
-        self.0.as_ref().map(|setting| setting.draw(source))
-    }
-
-    fn listed_axes(&self) -> Option<usize> {
-        self.0.as_ref().and_then(T::listed_axes)
     }
 }
 

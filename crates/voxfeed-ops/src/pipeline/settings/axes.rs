@@ -4,17 +4,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Constant;
-use crate::{Error, Result};
-
-/// A spatial axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[allow(missing_docs, reason = "the letters are the documentation")]
-pub enum Axis {
-    Z,
-    Y,
-    X,
-}
+use crate::{Error, Result, image::Axis};
 
 impl Axis {
     /// The number of `axis`, where z is 0, or without one that of the first at the spatial `rank`.
@@ -27,23 +17,27 @@ impl Constant for Option<Axis> {
     const KIND: &'static str = r#""z", "y" or "x""#;
 }
 
-/// Some axes: `[Axis::Z, Axis::X]`, and in a recipe `["z", "x"]` or `"zx"`.
+/// A list of spatial axes: `[Axis::Z, Axis::X]`, and in a recipe `["z", "x"]` or `"zx"`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "Written")]
+#[serde(try_from = "AxesSyntax")]
 pub struct Axes(Vec<Axis>);
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Written {
+enum AxesSyntax {
     List(Vec<Axis>),
     Letters(String),
 }
 
 impl Axes {
-    /// Their numbers, where z is 0. Each must be named once, and exist at the spatial `rank`.
+    /// The number of each axis, where z is 0, y is 1 and x is 2.
+    ///
+    /// # Errors
+    ///
+    /// If the spatial `rank` is 2, and z is among the axes.
     pub fn numbers(&self, rank: usize) -> Result<Vec<usize>> {
         if rank == 2 && self.contains(&Axis::Z) {
-            return Err(Error::Invalid("a 2D image has no z axis".into()));
+            return Err(Error::no_z_axis());
         }
         Ok(self.iter().map(|&axis| axis as usize).collect())
     }
@@ -74,10 +68,10 @@ impl<T: IntoIterator<Item = Axis>> From<T> for Axes {
     }
 }
 
-impl TryFrom<Written> for Axes {
+impl TryFrom<AxesSyntax> for Axes {
     type Error = char;
 
-    fn try_from(written: Written) -> Result<Self, char> {
+    fn try_from(written: AxesSyntax) -> Result<Self, char> {
         let axis = |letter| match letter {
             'z' => Ok(Axis::Z),
             'y' => Ok(Axis::Y),
@@ -85,8 +79,8 @@ impl TryFrom<Written> for Axes {
             other => Err(other),
         };
         match written {
-            Written::List(axes) => Ok(Self(axes)),
-            Written::Letters(letters) => {
+            AxesSyntax::List(axes) => Ok(Self(axes)),
+            AxesSyntax::Letters(letters) => {
                 letters.chars().filter(|it| !",_".contains(*it)).map(axis).try_collect().map(Self)
             }
         }

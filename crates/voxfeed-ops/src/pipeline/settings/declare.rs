@@ -5,18 +5,16 @@ use std::{fmt::Debug, ops::RangeInclusive};
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{AnySetting, Reader, Setting, Source};
-use crate::pipeline::mistake::Mistake;
+use super::{AnySetting, DrawParameter, RecipeTable, Setting, SettingError};
 
-/// What [`step!`](crate::pipeline::custom::step) implements.
-pub trait Settings: Debug + Sized + Send + Sync + 'static {
-    /// The name in recipes and in errors.
+/// The fields of a step, and how a sample draws them. [`step!`](crate::pipeline::custom::step)
+/// implements this trait.
+pub trait Settings: Declared + Debug + Send + Sync + 'static {
+    /// The step's name in recipes and in errors.
     const NAME: &'static str;
 
-    #[doc(hidden)]
-    const DOC: &'static str;
-
-    /// The fields as one sample has drawn them: `f64` for a `Parameter`, `[f64; 3]` for a `PerAxis`.
+    /// The fields as one sample has drawn them: `f64` for a `Parameter`, `[f64; 3]` for a
+    /// `PerAxis`.
     type Drawn: Clone + Debug + PartialEq;
 
     /// The least value of each field.
@@ -29,20 +27,31 @@ pub trait Settings: Debug + Sized + Send + Sync + 'static {
         self.draw(&mut |parameter| parameter.bounds()[1])
     }
 
-    #[doc(hidden)]
-    fn declarations() -> Vec<Declaration>;
-
-    #[doc(hidden)]
-    fn fields(&self) -> Vec<&dyn AnySetting>;
-
-    #[doc(hidden)]
-    fn read(reader: &mut Reader) -> Result<Self, Mistake>;
-
-    #[doc(hidden)]
-    fn draw(&self, source: &mut Source) -> Self::Drawn;
+    /// The values that the fields have if `source` gives each of their parameters a number.
+    fn draw(&self, source: &mut DrawParameter) -> Self::Drawn;
 }
 
-/// A field of a step.
+/// What the pipeline needs to describe a step, and to read and write it in recipes. Only the
+/// expansion of `step!` implements this trait.
+pub trait Declared: Sized {
+    /// The step's doc comment.
+    const DOC: &'static str;
+
+    /// The declaration of each field, in order.
+    fn declarations() -> Vec<Declaration>;
+
+    /// The value of each field, in order.
+    fn fields(&self) -> Vec<&dyn AnySetting>;
+
+    /// Takes the fields out of a recipe's table.
+    ///
+    /// # Errors
+    ///
+    /// If a required field is absent, or a value has the wrong type.
+    fn read(table: &mut RecipeTable) -> Result<Self, SettingError>;
+}
+
+/// The name, documentation, range and default of a step's field.
 #[derive(Debug)]
 pub struct Declaration {
     pub(in crate::pipeline) name: &'static str,
@@ -52,24 +61,25 @@ pub struct Declaration {
     kind: String,
 }
 
-/// A parameter of an operation, for people to read.
+/// The documentation of an operation's parameter, as `voxfeed ops` prints it.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct SettingDescription {
-    /// Its key in a recipe.
+    /// The parameter's key in a recipe.
     pub name: &'static str,
-    /// What it does.
+    /// What the parameter does.
     pub summary: String,
-    /// What a recipe may say.
+    /// The values that a recipe may give it, such as "true or false".
     pub kind: String,
     /// The least and the greatest number that is allowed.
     pub range: Option<[f64; 2]>,
-    /// As a recipe would say it, or `unset`. There is none if the parameter is required.
+    /// The default as a recipe would say it, or `unset`. There is none if the parameter is
+    /// required.
     pub default: Option<String>,
 }
 
 impl Declaration {
-    /// The field `name` of type `T`.
+    /// Declares the field `name` of type `T`.
     pub fn new<T: Setting>(
         name: &'static str,
         doc: &'static str,
@@ -95,7 +105,8 @@ impl Declaration {
     }
 }
 
-/// Declares a step: a struct of [`Setting`]s, each with its doc comment and the range of its numbers.
+/// Declares a step: a struct of [`Setting`]s, each with its doc comment and the range of its
+/// numbers.
 ///
 /// The `required` fields are the arguments of `new`. Each `optional` one has a default and a method
 /// that sets it. The [module](crate::pipeline::custom) has an example.
@@ -125,7 +136,7 @@ macro_rules! __step {
 
         #[allow(dead_code, clippy::new_without_default, reason = "not every step needs all of it")]
         impl $step {
-            /// The step, with a default for all that is not given here.
+            /// Makes the step, with defaults for its optional settings.
             ///
             $($(#[doc = concat!("- `", stringify!($required), "`:", $($required_doc),+)])+)?
             pub fn new($($($required: impl Into<$required_type>),+)?) -> Self {
@@ -144,7 +155,10 @@ macro_rules! __step {
 
         const _: () = {
             #[allow(unused_imports, reason = "a step may have no field")]
-            use $crate::pipeline::custom::{self, Declaration, Setting};
+            use $crate::{
+                __private::{self as private, Declaration},
+                pipeline::custom::{self, Setting},
+            };
 
             #[derive(Clone, Debug, PartialEq)]
             pub struct Drawn {
@@ -155,8 +169,19 @@ macro_rules! __step {
             #[allow(unused_variables, reason = "a step may have no field")]
             impl custom::Settings for $step {
                 const NAME: &'static str = $name;
-                const DOC: &'static str = concat!($($doc, "\n"),+);
                 type Drawn = Drawn;
+
+                fn draw(&self, source: &mut custom::DrawParameter) -> Drawn {
+                    Drawn {
+                        $($($required: Setting::draw(&self.$required, source),)+)?
+                        $($($optional: Setting::draw(&self.$optional, source),)+)?
+                    }
+                }
+            }
+
+            #[allow(unused_variables, reason = "a step may have no field")]
+            impl private::Declared for $step {
+                const DOC: &'static str = concat!($($doc, "\n"),+);
 
                 fn declarations() -> Vec<Declaration> {
                     vec![
@@ -175,24 +200,19 @@ macro_rules! __step {
                     ]
                 }
 
-                fn fields(&self) -> Vec<&dyn custom::AnySetting> {
+                fn fields(&self) -> Vec<&dyn private::AnySetting> {
                     vec![$($(&self.$required,)+)? $($(&self.$optional,)+)?]
                 }
 
-                fn read(reader: &mut custom::Reader) -> ::std::result::Result<Self, custom::Mistake> {
+                fn read(
+                    table: &mut private::RecipeTable,
+                ) -> ::std::result::Result<Self, private::SettingError> {
                     Ok(Self {
-                        $($($required: reader.required(stringify!($required))?,)+)?
-                        $($($optional: reader
+                        $($($required: table.required(stringify!($required))?,)+)?
+                        $($($optional: table
                             .optional(stringify!($optional))?
                             .unwrap_or_else(|| $default.into()),)+)?
                     })
-                }
-
-                fn draw(&self, source: &mut custom::Source) -> Drawn {
-                    Drawn {
-                        $($($required: Setting::draw(&self.$required, source),)+)?
-                        $($($optional: Setting::draw(&self.$optional, source),)+)?
-                    }
                 }
             }
         };

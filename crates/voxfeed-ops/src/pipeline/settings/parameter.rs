@@ -8,8 +8,8 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use toml::{Table, Value};
 
-use super::{Setting, Source};
-use crate::{SampleRng, pipeline::mistake::spelling};
+use super::{DrawParameter, RecipeValue, Setting, spelling};
+use crate::SampleRng;
 
 /// A normal distribution is cut at this many deviations, so that every parameter has bounds.
 const NORMAL_CUT: f64 = 3.0;
@@ -18,10 +18,10 @@ const DISTRIBUTIONS: &str = "{ uniform = [low, high] }, { log_uniform = [low, hi
 
 /// A number of a step: fixed, as in `0.1`, or drawn for each sample, as in `0.0..0.2`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Parameter(Law);
+pub struct Parameter(Distribution);
 
 #[derive(Clone, Debug, PartialEq)]
-enum Law {
+enum Distribution {
     Fixed(f64),
     Uniform([f64; 2]),
     /// Uniform over the whole numbers, both ends included.
@@ -32,28 +32,30 @@ enum Law {
 }
 
 impl Parameter {
-    /// Its logarithm is uniform, so that `0.5..2.0` halves as often as it doubles.
+    /// A distribution whose logarithm is uniform, so that `0.5..2.0` halves as often as it doubles.
     pub fn log_uniform(range: Range<f64>) -> Self {
-        Self(Law::LogUniform([range.start, range.end]))
+        Self(Distribution::LogUniform([range.start, range.end]))
     }
 
     /// A normal distribution, cut at three deviations.
     pub fn normal(mean: f64, std: f64) -> Self {
-        Self(Law::Normal([mean, std]))
+        Self(Distribution::Normal([mean, std]))
     }
 
     /// One of `values`, each with the same chance.
     pub fn choice(values: impl IntoIterator<Item = f64>) -> Self {
-        Self(Law::Choice(values.into_iter().collect()))
+        Self(Distribution::Choice(values.into_iter().collect()))
     }
 
-    /// The least and the greatest value that it draws.
+    /// The least and the greatest value that can be drawn.
     pub fn bounds(&self) -> [f64; 2] {
         match self.0 {
-            Law::Fixed(value) => [value; 2],
-            Law::Uniform(bounds) | Law::Whole(bounds) | Law::LogUniform(bounds) => bounds,
-            Law::Normal([mean, std]) => [mean - NORMAL_CUT * std, mean + NORMAL_CUT * std],
-            Law::Choice(ref values) => {
+            Distribution::Fixed(value) => [value; 2],
+            Distribution::Uniform(bounds)
+            | Distribution::Whole(bounds)
+            | Distribution::LogUniform(bounds) => bounds,
+            Distribution::Normal([mean, std]) => [mean - NORMAL_CUT * std, mean + NORMAL_CUT * std],
+            Distribution::Choice(ref values) => {
                 let extremes = values.iter().copied().minmax_by(f64::total_cmp);
                 extremes.into_option().map_or([f64::NAN; 2], Into::into)
             }
@@ -61,14 +63,14 @@ impl Parameter {
     }
 
     pub(in crate::pipeline) fn fixed(&self) -> Option<f64> {
-        if let Law::Fixed(value) = self.0 { Some(value) } else { None }
+        if let Distribution::Fixed(value) = self.0 { Some(value) } else { None }
     }
 
     pub(in crate::pipeline) fn may_draw(&self, value: f64) -> bool {
         let [low, high] = self.bounds();
         match &self.0 {
-            Law::Choice(values) => values.contains(&value),
-            Law::Whole(_) if value.fract() != 0.0 => false,
+            Distribution::Choice(values) => values.contains(&value),
+            Distribution::Whole(_) if value.fract() != 0.0 => false,
             _ => (low..=high).contains(&value),
         }
     }
@@ -83,48 +85,50 @@ impl Parameter {
         let outlier =
             outlier.map(|it| if it.abs() < 1e16 { it.to_string() } else { format!("{it:e}") });
         Err(match (&self.0, outlier) {
-            (Law::Choice(values), _) if values.is_empty() => {
+            (Distribution::Choice(values), _) if values.is_empty() => {
                 format!("{name} has nothing to choose from")
             }
-            (Law::Normal([_, ..0.0]), _) => format!("the deviation of {name} is negative"),
-            (Law::Normal(_), Some(value)) => format!(
+            (Distribution::Normal([_, ..0.0]), _) => format!("the deviation of {name} is negative"),
+            (Distribution::Normal(_), Some(value)) => format!(
                 "{name} must be between {least} and {most}, but three deviations reach {value}"
             ),
             (_, Some(value)) => format!("{name} must be between {least} and {most}, not {value}"),
             _ if low > high => format!("the range of {name} runs backwards, from {low} to {high}"),
-            (Law::LogUniform(_), _) if low <= 0.0 => {
+            (Distribution::LogUniform(_), _) if low <= 0.0 => {
                 format!("a log_uniform {name} must be positive")
             }
             _ => return Ok(()),
         })
     }
 
-    /// It must have passed its check.
+    /// Draws a value. The parameter must have passed its check.
     pub(in crate::pipeline) fn sample(&self, rng: &mut SampleRng) -> f64 {
         let [low, high] = self.bounds();
         let value = match &self.0 {
-            Law::Fixed(value) => *value,
-            Law::Uniform(_) => low + (high - low) * rng.random::<f64>(),
-            Law::Whole(_) => (low + (high - low + 1.0) * rng.random::<f64>()).floor(),
-            Law::LogUniform(_) => low * libm::pow(high / low, rng.random()),
-            Law::Normal([mean, std]) => loop {
+            Distribution::Fixed(value) => *value,
+            Distribution::Uniform(_) => low + (high - low) * rng.random::<f64>(),
+            Distribution::Whole(_) => (low + (high - low + 1.0) * rng.random::<f64>()).floor(),
+            Distribution::LogUniform(_) => low * libm::pow(high / low, rng.random()),
+            Distribution::Normal([mean, std]) => loop {
                 let deviations: f64 = rng.sample(StandardNormal);
                 if deviations.abs() <= NORMAL_CUT {
                     break mean + deviations * std;
                 }
             },
-            Law::Choice(values) => values[(values.len() as f64 * rng.random::<f64>()) as usize],
+            Distribution::Choice(values) => {
+                values[(values.len() as f64 * rng.random::<f64>()) as usize]
+            }
         };
         value.clamp(low, high)
     }
 
     fn written(&self, number: fn(f64) -> Value) -> Value {
         let (name, values) = match &self.0 {
-            Law::Fixed(value) => return number(*value),
-            Law::Uniform(values) | Law::Whole(values) => ("uniform", &values[..]),
-            Law::LogUniform(values) => ("log_uniform", &values[..]),
-            Law::Normal(values) => ("normal", &values[..]),
-            Law::Choice(values) => ("choice", &values[..]),
+            Distribution::Fixed(value) => return number(*value),
+            Distribution::Uniform(values) | Distribution::Whole(values) => ("uniform", &values[..]),
+            Distribution::LogUniform(values) => ("log_uniform", &values[..]),
+            Distribution::Normal(values) => ("normal", &values[..]),
+            Distribution::Choice(values) => ("choice", &values[..]),
         };
         let values = Value::Array(values.iter().copied().map(number).collect());
         Table::from_iter([(name.into(), values)]).into()
@@ -133,19 +137,25 @@ impl Parameter {
 
 impl From<f64> for Parameter {
     fn from(value: f64) -> Self {
-        Self(Law::Fixed(value))
+        Self(Distribution::Fixed(value))
     }
 }
 
 impl From<Range<f64>> for Parameter {
     fn from(range: Range<f64>) -> Self {
-        Self(Law::Uniform([range.start, range.end]))
+        Self(Distribution::Uniform([range.start, range.end]))
     }
 }
 
 impl Setting for Parameter {
     type Drawn = f64;
 
+    fn draw(&self, source: &mut DrawParameter) -> f64 {
+        source(self)
+    }
+}
+
+impl RecipeValue for Parameter {
     fn kind() -> String {
         "a number".into()
     }
@@ -155,23 +165,22 @@ impl Setting for Parameter {
             let (name, values) = value.as_table()?.iter().exactly_one().ok()?;
             let values: Vec<f64> = values.clone().try_into().ok()?;
             match (spelling(name).as_str(), &values[..]) {
-                ("uniform", &[low, high]) => Some(Law::Uniform([low, high])),
-                ("log_uniform", &[low, high]) => Some(Law::LogUniform([low, high])),
-                ("normal", &[mean, std]) => Some(Law::Normal([mean, std])),
-                ("choice", _) => Some(Law::Choice(values.into())),
+                ("uniform", &[low, high]) => Some(Distribution::Uniform([low, high])),
+                ("log_uniform", &[low, high]) => Some(Distribution::LogUniform([low, high])),
+                ("normal", &[mean, std]) => Some(Distribution::Normal([mean, std])),
+                ("choice", _) => Some(Distribution::Choice(values.into())),
                 _ => None,
             }
         };
-        let law = value.clone().try_into().ok().map(Law::Fixed).or_else(distribution);
-        law.map(Self).ok_or_else(|| format!("must be a number, {DISTRIBUTIONS}, not {value}"))
+        let distribution =
+            value.clone().try_into().ok().map(Distribution::Fixed).or_else(distribution);
+        distribution
+            .map(Self)
+            .ok_or_else(|| format!("must be a number, {DISTRIBUTIONS}, not {value}"))
     }
 
     fn write(&self) -> Value {
         self.written(Value::Float)
-    }
-
-    fn draw(&self, source: &mut Source) -> f64 {
-        source(self)
     }
 }
 
@@ -185,7 +194,7 @@ impl Count {
         Self(Parameter::choice(values.into_iter().map(f64::from)))
     }
 
-    /// Every value that it may draw.
+    /// Every value that can be drawn.
     pub fn values(&self) -> impl Iterator<Item = i32> {
         let [low, high] = self.0.bounds();
         (low as i32..=high as i32).filter(|&value| self.0.may_draw(value.into()))
@@ -200,13 +209,19 @@ impl From<i32> for Count {
 
 impl From<RangeInclusive<i32>> for Count {
     fn from(range: RangeInclusive<i32>) -> Self {
-        Self(Parameter(Law::Whole([*range.start(), *range.end()].map(f64::from))))
+        Self(Parameter(Distribution::Whole([*range.start(), *range.end()].map(f64::from))))
     }
 }
 
 impl Setting for Count {
     type Drawn = i32;
 
+    fn draw(&self, source: &mut DrawParameter) -> i32 {
+        source(&self.0) as i32
+    }
+}
+
+impl RecipeValue for Count {
     fn kind() -> String {
         "a whole number".into()
     }
@@ -214,21 +229,21 @@ impl Setting for Count {
     fn read(value: &Value) -> Result<Self, String> {
         let are_whole = |values: &[f64]| values.iter().all(|value| value.fract() == 0.0);
         match Parameter::read(value).map(|parameter| parameter.0) {
-            Ok(Law::Fixed(value)) if are_whole(&[value]) => Ok(Law::Fixed(value)),
-            Ok(Law::Uniform(bounds)) if are_whole(&bounds) => Ok(Law::Whole(bounds)),
-            Ok(Law::Choice(values)) if are_whole(&values) => Ok(Law::Choice(values)),
+            Ok(Distribution::Fixed(value)) if are_whole(&[value]) => Ok(Distribution::Fixed(value)),
+            Ok(Distribution::Uniform(bounds)) if are_whole(&bounds) => {
+                Ok(Distribution::Whole(bounds))
+            }
+            Ok(Distribution::Choice(values)) if are_whole(&values) => {
+                Ok(Distribution::Choice(values))
+            }
             _ => {
                 Err(format!("must be a whole number, or a uniform or choice of them, not {value}"))
             }
         }
-        .map(|law| Self(Parameter(law)))
+        .map(|distribution| Self(Parameter(distribution)))
     }
 
     fn write(&self) -> Value {
         self.0.written(|value| Value::Integer(value as i64))
-    }
-
-    fn draw(&self, source: &mut Source) -> i32 {
-        source(&self.0) as i32
     }
 }

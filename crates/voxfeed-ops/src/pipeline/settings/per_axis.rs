@@ -3,20 +3,33 @@ use std::ops::{Range, RangeInclusive};
 use itertools::Itertools;
 use toml::Value;
 
-use super::{Count, Parameter, Setting, Source};
+use super::{Count, DrawParameter, RecipeValue, Setting};
+use crate::pipeline::Parameter;
 
 /// One value that all axes share, as in `0.5..1.0`, or a ZYX or YX list, as in `[0.0, 1.0, 1.0]`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PerAxis<T = Parameter>(Vec<T>);
 
-/// As [`PerAxis`], but a single distribution is drawn anew for each axis.
+/// A ZYX or YX list, or one distribution that is drawn anew for each axis. With a [`PerAxis`], the
+/// axes would share one draw.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EachAxis(PerAxis);
 
 impl<T: Setting> Setting for PerAxis<T> {
-    /// ZYX. With a YX list, z has y's value.
+    /// The ZYX values. With a YX list, z has y's value.
     type Drawn = [T::Drawn; 3];
 
+    fn draw(&self, source: &mut DrawParameter) -> Self::Drawn {
+        let drawn = self.0.iter().map(|value| value.draw(source)).collect_vec();
+        [0, 1, 2].map(|axis: usize| drawn[(axis + drawn.len()).saturating_sub(3)].clone())
+    }
+
+    fn listed_axes(&self) -> Option<usize> {
+        Some(self.0.len()).filter(|&count| count > 1)
+    }
+}
+
+impl<T: Setting> RecipeValue for PerAxis<T> {
     fn kind() -> String {
         format!("{}, or one for each axis", T::kind())
     }
@@ -37,20 +50,24 @@ impl<T: Setting> Setting for PerAxis<T> {
             listed => Value::Array(listed.iter().map(T::write).collect()),
         }
     }
-
-    fn draw(&self, source: &mut Source) -> Self::Drawn {
-        let drawn = self.0.iter().map(|value| value.draw(source)).collect_vec();
-        [0, 1, 2].map(|axis: usize| drawn[(axis + drawn.len()).saturating_sub(3)].clone())
-    }
-
-    fn listed_axes(&self) -> Option<usize> {
-        Some(self.0.len()).filter(|&count| count > 1)
-    }
 }
 
 impl Setting for EachAxis {
     type Drawn = [f64; 3];
 
+    fn draw(&self, source: &mut DrawParameter) -> [f64; 3] {
+        match &self.0.0[..] {
+            [shared] => [(); 3].map(|()| source(shared)),
+            _ => self.0.draw(source),
+        }
+    }
+
+    fn listed_axes(&self) -> Option<usize> {
+        self.0.listed_axes()
+    }
+}
+
+impl RecipeValue for EachAxis {
     fn kind() -> String {
         "a number that is drawn for each axis, or a list of them".into()
     }
@@ -61,17 +78,6 @@ impl Setting for EachAxis {
 
     fn write(&self) -> Value {
         self.0.write()
-    }
-
-    fn draw(&self, source: &mut Source) -> [f64; 3] {
-        match &self.0.0[..] {
-            [shared] => [(); 3].map(|()| source(shared)),
-            _ => self.0.draw(source),
-        }
-    }
-
-    fn listed_axes(&self) -> Option<usize> {
-        self.0.listed_axes()
     }
 }
 

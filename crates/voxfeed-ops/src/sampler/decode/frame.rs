@@ -5,7 +5,7 @@ use std::ops::Range;
 use voxfeed_io::compressed::DeviceCompression;
 use voxfeed_kernels::decode::{CompressedStream, Method, Shuffle};
 
-/// Stored bytes are cut into streams of this size, so that many teams copy them.
+/// Stored bytes are cut into streams of this size, so that many planes copy them.
 const STORED_STREAM_BYTES: usize = 64 << 10;
 const TOO_LONG: &str = "it inflates past its declared size";
 const CUT: &str = "its header is corrupt or its data cut short";
@@ -19,20 +19,20 @@ mod blosc {
     pub const BITS_SHUFFLED: u8 = 0x04;
     pub const RESERVED: u8 = 0x08;
     pub const UNSPLIT: u8 = 0x10;
-    /// By the top three bits of the flags.
+    /// The codecs, by the top three bits of the flags.
     pub const CODECS: [&str; 5] = ["blosclz", "lz4", "snappy", "zlib", "zstd"];
     pub const MAX_SPLITS: usize = 16;
     pub const MIN_SPLIT_BYTES: usize = 128;
 }
 
 /// Why a chunk has no streams.
-pub(super) enum Refusal {
+pub(super) enum FrameError {
     Corrupt(&'static str),
-    /// The codec within Blosc.
+    /// No kernel decodes this codec within Blosc.
     NoKernel(&'static str),
 }
 
-impl From<&'static str> for Refusal {
+impl From<&'static str> for FrameError {
     fn from(reason: &'static str) -> Self {
         Self::Corrupt(reason)
     }
@@ -40,19 +40,19 @@ impl From<&'static str> for Refusal {
 
 /// The streams of one chunk, whose outputs follow each other.
 pub(super) struct Streams {
-    /// Each one's method, its input within the chunk, and its room.
+    /// Each stream's method, its input within the chunk, and the most bytes that it may give.
     pub list: Vec<(Method, Range<usize>, usize)>,
-    /// What is left to undo after them.
+    /// The shuffle that is left to undo after the streams.
     pub shuffle: Option<Shuffle>,
 }
 
 impl Streams {
-    /// Their outputs take at most `room` bytes together.
+    /// Finds the streams in `bytes`. Their outputs take at most `room` bytes together.
     pub fn find(
         compression: DeviceCompression,
         bytes: &[u8],
         room: usize,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, FrameError> {
         let one = |method, start, room| Self {
             list: vec![(method, start..bytes.len(), room)],
             shuffle: None,
@@ -65,7 +65,7 @@ impl Streams {
         }
     }
 
-    fn stored(input: Range<usize>, room: usize) -> Result<Self, Refusal> {
+    fn stored(input: Range<usize>, room: usize) -> Result<Self, FrameError> {
         if input.len() > room {
             return Err(TOO_LONG.into());
         }
@@ -77,7 +77,7 @@ impl Streams {
         Ok(Self { list, shuffle: None })
     }
 
-    fn of_blosc(bytes: &[u8], room: usize) -> Result<Self, Refusal> {
+    fn of_blosc(bytes: &[u8], room: usize) -> Result<Self, FrameError> {
         let &[version, _, flags, element_bytes] = bytes.first_chunk().ok_or(CUT)?;
         let (has, element_bytes) = (|flag: u8| flags & flag != 0, usize::from(element_bytes));
         let (len, block_bytes) = (size_at(bytes, 4, room)?, field_at(bytes, 8)?);
@@ -94,7 +94,7 @@ impl Streams {
         }
         match blosc::CODECS.get(usize::from(flags >> 5)).ok_or(CUT)? {
             &"lz4" => {}
-            other => return Err(Refusal::NoKernel(other)),
+            other => return Err(FrameError::NoKernel(other)),
         }
         // Blosc makes no block under 128 bytes. Smaller ones would cost more as streams than as voxels.
         if len.div_ceil(block_bytes) > len / 64 + 256 {
@@ -125,7 +125,8 @@ impl Streams {
         Ok(Self { list, shuffle })
     }
 
-    /// For a chunk whose stored bytes start at `input`, and whose decoded ones start at `output`.
+    /// The streams as a kernel takes them, for a chunk whose stored bytes start at `input`, and
+    /// whose decoded ones start at `output`.
     pub fn at(&self, input: usize, mut output: usize) -> impl Iterator<Item = CompressedStream> {
         self.list.iter().map(move |(method, within, room)| {
             output += room;

@@ -19,21 +19,21 @@ use voxfeed_io::{
 };
 use voxfeed_kernels::decode::{BoxCopy, Destination, Origin, place};
 
-use self::unpack::{Outcome, Unpacked};
+use self::unpack::{ChunkState, Unpacked};
 use super::ring::{Lease, Ring};
 use crate::{Error, Result};
 
-/// One is decoded while the others are filled.
+/// One buffer is decoded while the others are filled.
 const BUFFERS: usize = 3;
 
 /// A box of one channel, and the index in the target of its first voxel.
 #[derive(Clone, Copy)]
-pub(super) struct Slot {
+pub(super) struct TargetBox {
     pub block: Block,
     pub first: usize,
 }
 
-impl Slot {
+impl TargetBox {
     /// The patch that gives `part` of the box its voxels.
     fn patch(&self, part: Block, origin: Origin) -> BoxCopy {
         let (offset, [_, shape @ ..]) =
@@ -42,14 +42,14 @@ impl Slot {
     }
 }
 
-/// Slots of one volume whose chunks are on their way.
-pub(super) struct Delivery {
+/// Boxes of one volume whose chunks are on their way.
+pub(super) struct DecodeRequest {
     pub volume: Volume,
-    pub slots: Vec<Slot>,
+    pub boxes: Vec<TargetBox>,
     groups: usize,
 }
 
-/// Lands deliveries in the order they were asked for.
+/// Serves requests in the order in which they were made.
 pub(super) struct Decoder {
     client: Client,
     waiting: VecDeque<ChunkGroup>,
@@ -69,13 +69,20 @@ impl Decoder {
         }
     }
 
-    /// Starts to read the chunks that `slots` touch. The delivery must then [`land`](Self::land).
-    pub fn push(&mut self, reader: &Reader, volume: Volume, slots: Vec<Slot>) -> Delivery {
-        let requested = ChunkGroup::for_blocks(&volume, slots.iter().map(|slot| slot.block));
+    /// Starts to read the chunks that `boxes` touch. The request must then be given to
+    /// [`finish`](Self::finish).
+    pub fn push(
+        &mut self,
+        reader: &Reader,
+        volume: Volume,
+        boxes: Vec<TargetBox>,
+    ) -> DecodeRequest {
+        let requested =
+            ChunkGroup::for_blocks(&volume, boxes.iter().map(|target_box| target_box.block));
         let groups = requested.len();
         self.waiting.extend(requested);
         self.start(reader);
-        Delivery { volume, slots, groups }
+        DecodeRequest { volume, boxes, groups }
     }
 
     fn start(&mut self, reader: &Reader) {
@@ -87,25 +94,25 @@ impl Decoder {
         }
     }
 
-    /// Waits for the oldest delivery's chunks, and queues the writing of its slots.
+    /// Waits for the oldest request's chunks, and queues the writing of its boxes.
     ///
-    /// Returns why each slot failed, if it did. Then its voxels are unspecified.
-    pub fn land(
+    /// Returns why each box failed, if it did. Then its voxels are unspecified.
+    pub fn finish(
         &mut self,
         reader: &Reader,
-        delivery: &Delivery,
+        request: &DecodeRequest,
         target: &Destination,
     ) -> Vec<Option<Error>> {
-        let mut failures = vec![None; delivery.slots.len()];
-        let mut outcome = self.fill_margins(delivery, target);
-        // Every group is taken, also after a failure, so that the next delivery finds its own.
-        for _ in 0..delivery.groups {
+        let mut failures = vec![None; request.boxes.len()];
+        let mut outcome = self.fill_margins(request, target);
+        // Every group is taken, also after a failure, so that the next request finds its own.
+        for _ in 0..request.groups {
             let group = self.next_group(reader);
             outcome = outcome.and(group).and_then(|group| {
                 let unpacked = Unpacked::of(&self.client, group)?;
                 self.ring.reclaim()?;
                 self.start(reader);
-                place_voxels(&unpacked, delivery, target, &mut failures)
+                place_voxels(&unpacked, request, target, &mut failures)
             });
         }
         self.start(reader);
@@ -119,7 +126,7 @@ impl Decoder {
         self.start(reader);
         let Some(group) = self.started.pop_front() else {
             self.waiting.pop_front();
-            return Err(Error::Device("it did not finish earlier uploads".into()));
+            return Err(Error::uploads_stuck());
         };
         let started = Instant::now();
         let group = block_on(group);
@@ -127,12 +134,14 @@ impl Decoder {
         group.ok_or_else(Error::reader_stopped)
     }
 
-    /// Fills the slots that reach outside their array, before chunks overwrite what is inside.
-    fn fill_margins(&self, delivery: &Delivery, target: &Destination) -> Result<()> {
-        let info = delivery.volume.info();
-        let reaches_out = |slot: &&Slot| slot.block.intersect(&info.bounds()) != Some(slot.block);
-        let fill = |slot: &Slot| slot.patch(slot.block, Origin::Fill);
-        let patches = Vec::from_iter(delivery.slots.iter().filter(reaches_out).map(fill));
+    /// Fills the boxes that reach outside their array, before chunks overwrite what is inside.
+    fn fill_margins(&self, request: &DecodeRequest, target: &Destination) -> Result<()> {
+        let info = request.volume.info();
+        let reaches_out = |target_box: &&TargetBox| {
+            target_box.block.intersect(&info.bounds()) != Some(target_box.block)
+        };
+        let fill = |target_box: &TargetBox| target_box.patch(target_box.block, Origin::Fill);
+        let patches = Vec::from_iter(request.boxes.iter().filter(reaches_out).map(fill));
         Ok(place(&unpack::bytes(&self.client, 0)?, &patches, &info.fill, target)?)
     }
 }
@@ -146,7 +155,7 @@ impl Drop for Decoder {
 
 fn place_voxels(
     unpacked: &Unpacked,
-    Delivery { volume, slots, .. }: &Delivery,
+    DecodeRequest { volume, boxes, .. }: &DecodeRequest,
     target: &Destination,
     failures: &mut [Option<Error>],
 ) -> Result<()> {
@@ -157,17 +166,20 @@ fn place_voxels(
         // Chunks on the array's edge are stored whole, and their padding is not the fill value.
         let inside = cell.intersect(&info.bounds());
         for &number in chunk.blocks() {
-            let slot = &slots[number];
-            let Some(part) = inside.and_then(|it| it.intersect(&slot.block)) else { continue };
+            let target_box = &boxes[number];
+            let Some(part) = inside.and_then(|it| it.intersect(&target_box.block)) else {
+                continue;
+            };
             match outcome {
-                Outcome::Absent => patches.push(slot.patch(part, Origin::Fill)),
-                Outcome::Decoded(layout) => {
+                ChunkState::Absent => patches.push(target_box.patch(part, Origin::Fill)),
+                ChunkState::Decoded(layout) => {
                     let first = layout.skip / info.data_type.size()
                         + cell.index_of(part.origin, layout.strides);
                     let ([_, strides @ ..], big_endian) = (layout.strides, layout.big_endian);
-                    patches.push(slot.patch(part, Origin::Chunk { first, strides, big_endian }));
+                    patches
+                        .push(target_box.patch(part, Origin::Chunk { first, strides, big_endian }));
                 }
-                Outcome::Failed(error) => {
+                ChunkState::Failed(error) => {
                     failures[number].get_or_insert_with(|| error.clone());
                 }
             }

@@ -1,4 +1,5 @@
-//! When chunks go to the device compressed. The user's choice decides, or else what was measured to be faster.
+//! When chunks go to the device compressed. The user's choice decides, or else what was measured to
+//! be faster.
 
 use voxfeed_io::{
     ArrayInfo, Decode, Volume,
@@ -17,8 +18,8 @@ pub(in crate::sampler) fn decodes_box(volume: &Volume, bytes: usize, is_gpu: boo
 
 /// Whether the device decodes the chunks that bricks are cut from.
 ///
-/// Each brick costs its whole chunk there, so that must be small and local. A brick of a stack would cost a
-/// chunk of each of its slices.
+/// Each brick costs its whole chunk there, so that must be small and local. A brick of a stack
+/// would cost a chunk of each of its slices.
 pub(in crate::sampler) fn decodes_bricks(volume: &Volume, is_gpu: bool) -> bool {
     let ArrayInfo { shape: [_, depth, ..], chunk_shape: [.., height, width], .. } = *volume.info();
     let is_cheap = depth == 1 && height.max(width) <= MAX_TILE_SIDE && !volume.is_remote();

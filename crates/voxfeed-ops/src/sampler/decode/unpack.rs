@@ -17,24 +17,24 @@ use voxfeed_kernels::{
     decode::{self, CORRUPT, CompressedStream, Differences, Shuffle},
 };
 
-use super::frame::{Refusal, Streams};
+use super::frame::{FrameError, Streams};
 use crate::{Error, Result, image::element_type, sampler::ring::Lease};
 
 pub(super) struct Unpacked {
     pub bytes: DeviceArray,
-    pub chunks: Vec<(RequestedChunk, Outcome)>,
+    pub chunks: Vec<(RequestedChunk, ChunkState)>,
 }
 
-pub(super) enum Outcome {
+pub(super) enum ChunkState {
     Absent,
-    /// Its `skip` counts from the start of the group's bytes.
+    /// The layout's `skip` counts from the start of the group's bytes.
     Decoded(ChunkLayout),
     Failed(Error),
 }
 
 /// What follows the decompression of a chunk of `len` bytes. Equal ones share their launches.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Filters {
+struct PostFilters {
     len: usize,
     differences: Option<Differences>,
     shuffle: Option<Shuffle>,
@@ -46,32 +46,34 @@ struct Listed {
     streams: Range<usize>,
     start: usize,
     decoded_len: DecodedLen,
-    filters: Filters,
+    filters: PostFilters,
     layout: ChunkLayout,
 }
 
 /// All that one launch decompresses.
 #[derive(Default)]
-struct Batch {
+struct StreamBatch {
     streams: Vec<CompressedStream>,
     chunks: Vec<Listed>,
-    /// What is uploaded after the group's buffer.
+    /// The chunks that did not fit the group's buffer, and are uploaded after it.
     spilled: Vec<bytes::Bytes>,
     packed_len: usize,
     len: usize,
 }
 
 impl Unpacked {
-    /// It waits for the decompression, since only the streams' lengths tell which chunks are sound.
+    /// Decodes a group. It waits for the decompression, since only the streams' lengths tell which
+    /// chunks are sound.
     pub fn of(client: &Client, group: FetchedGroup<Lease>) -> Result<Self> {
         let FetchedGroup { mut buffer, len, chunks: arrivals } = group;
         buffer.truncate(len);
-        let (mut batch, mut chunks) = (Batch { packed_len: len, ..Batch::default() }, Vec::new());
+        let (mut batch, mut chunks) =
+            (StreamBatch { packed_len: len, ..StreamBatch::default() }, Vec::new());
         for (requested, packed) in arrivals {
             match packed {
                 Ok(Some(packed)) => chunks.extend(batch.add(requested, packed, buffer.as_ref())),
-                Ok(None) => chunks.push((requested, Outcome::Absent)),
-                Err(error) => chunks.push((requested, Outcome::Failed(error.into()))),
+                Ok(None) => chunks.push((requested, ChunkState::Absent)),
+                Err(error) => chunks.push((requested, ChunkState::Failed(error.into()))),
             }
         }
 
@@ -79,19 +81,19 @@ impl Unpacked {
         let is_shuffled = batch.chunks.iter().any(|chunk| chunk.filters.shuffle.is_some());
         let bytes = bytes(client, batch.len * if is_shuffled { 2 } else { 1 })?;
         let lengths = batch.decompress(buffer, &bytes)?;
-        let mut starts = FxHashMap::<Filters, Vec<usize>>::default();
+        let mut starts = FxHashMap::<PostFilters, Vec<usize>>::default();
         for Listed { requested, streams, start, decoded_len, filters, mut layout } in batch.chunks {
             let outcome = match check(&lengths[streams], &decoded_len) {
                 Ok(()) => {
                     starts.entry(filters).or_default().push(start);
                     layout.skip += start + filters.shuffle.map_or(0, |_| batch.len);
-                    Outcome::Decoded(layout)
+                    ChunkState::Decoded(layout)
                 }
-                Err(error) => Outcome::Failed(requested.fail(error).into()),
+                Err(error) => ChunkState::Failed(requested.fail(error).into()),
             };
             chunks.push((requested, outcome));
         }
-        for (Filters { len, differences, shuffle }, starts) in starts {
+        for (PostFilters { len, differences, shuffle }, starts) in starts {
             if let Some(differences) = differences {
                 decode::accumulate(&bytes, &starts, len, differences)?;
             }
@@ -103,14 +105,14 @@ impl Unpacked {
     }
 }
 
-impl Batch {
+impl StreamBatch {
     /// Lists a chunk, or else returns its failure.
     fn add(
         &mut self,
         requested: RequestedChunk,
         packed: CompressedChunk,
         buffer: &[u8],
-    ) -> Option<(RequestedChunk, Outcome)> {
+    ) -> Option<(RequestedChunk, ChunkState)> {
         let CompressedChunk { bytes, codecs, decoded_len, mut layout } = packed;
         let (input, stored) = match &bytes {
             CompressedBytes::InBuffer(range) => (range.start, &buffer[range.clone()]),
@@ -119,23 +121,23 @@ impl Batch {
         let (start, len) = (self.len, decoded_len.max());
         let streams = match Streams::find(codecs.compression, stored, len) {
             Ok(streams) => streams,
-            Err(refusal) => {
-                let error = requested.fail(match refusal {
-                    Refusal::Corrupt(reason) => voxfeed_io::Error::corrupt(reason),
-                    Refusal::NoKernel(codec) => {
+            Err(error) => {
+                let error = requested.fail(match error {
+                    FrameError::Corrupt(reason) => voxfeed_io::Error::corrupt(reason),
+                    FrameError::NoKernel(codec) => {
                         DeviceCodecs::no_kernel(&format!("{codec} within Blosc"))
                     }
                 });
-                return Some((requested, Outcome::Failed(error.into())));
+                return Some((requested, ChunkState::Failed(error.into())));
             }
         };
         let filters = match codecs.predictor {
             Some(predictor) => {
                 // Predictor 3 puts the most significant byte first, whatever the file's order.
                 layout.big_endian |= predictor.is_for_floats;
-                Filters::of_predictor(predictor, len)
+                PostFilters::of_predictor(predictor, len)
             }
-            None => Filters { len, differences: None, shuffle: streams.shuffle },
+            None => PostFilters { len, differences: None, shuffle: streams.shuffle },
         };
         let first = self.streams.len();
         self.streams.extend(streams.at(input, start));
@@ -149,7 +151,7 @@ impl Batch {
         None
     }
 
-    /// Returns each stream's length.
+    /// Decompresses all streams into `decoded`, and returns each one's length.
     fn decompress(&mut self, buffer: Lease, decoded: &DeviceArray) -> Result<Vec<u32>> {
         if self.streams.is_empty() {
             return Ok(Vec::new());
@@ -169,7 +171,7 @@ impl Batch {
     }
 }
 
-impl Filters {
+impl PostFilters {
     fn of_predictor(predictor: Predictor, len: usize) -> Self {
         let Predictor { row_bytes, samples_per_pixel: samples, sample_bytes, .. } = predictor;
         // Predictor 3 takes differences of single bytes, once it has grouped a row's by significance.

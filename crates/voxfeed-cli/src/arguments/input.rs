@@ -1,0 +1,165 @@
+//! The arguments that name an array, which every command with an IN shares.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use voxfeed_io::{Decode, DiskCache, OpenOptions, RemoteOptions, Volume};
+
+use super::{List, parse_size};
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// A path or URL: Zarr, OME-Zarr, TIFF, a folder of TIFF slices, .npy or PNG
+    #[arg(value_name = "IN")]
+    input: PathBuf,
+    /// The level of the pyramid; 0 is the finest
+    #[arg(long, default_value_t = 0, help_heading = "Input")]
+    level: usize,
+    /// The time point, counted from 0 [default: the first, and for `convert` all]
+    #[arg(long, help_heading = "Input")]
+    time: Option<usize>,
+    /// Which of the file's separate images, counted from 0 [default: the first]
+    #[arg(long, help_heading = "Input")]
+    series: Option<usize>,
+    /// Take the stored numbers, without the file's scale and offset
+    #[arg(long, help_heading = "Input")]
+    stored: bool,
+    /// The pyramid has every n-th voxel, and not means, so its levels start at one voxel's centre
+    #[arg(long, help_heading = "Input")]
+    strided_levels: bool,
+    /// The channels to take, in this order [default: all]
+    #[arg(long, value_name = "C,C,...", allow_hyphen_values = true, help_heading = "Input")]
+    channels: Option<List<usize>>,
+    /// Keep the chunks of a URL in this folder, for later runs
+    #[arg(long, value_name = "DIR", help_heading = "Input")]
+    disk_cache: Option<PathBuf>,
+    /// The most that --disk-cache holds, such as 500MiB or 2T
+    #[arg(
+        long,
+        value_name = "SIZE",
+        default_value = "10GiB",
+        value_parser = parse_size,
+        requires = "disk_cache",
+        help_heading = "Input"
+    )]
+    disk_cache_size: u64,
+    /// The URL's files never change, so --disk-cache need not ask the server about them
+    #[arg(long, help_heading = "Input")]
+    immutable: bool,
+    /// Take status 403 for an absent chunk, as buckets that cannot be listed answer
+    #[arg(long, help_heading = "Input")]
+    forbidden_is_absent: bool,
+    /// Without other credentials, ask the cloud's instance-metadata service
+    #[arg(long, help_heading = "Input")]
+    instance_credentials: bool,
+}
+
+/// The input of a command whose voxels go through the device's sampler.
+#[derive(clap::Args)]
+pub struct SampledInput {
+    #[command(flatten)]
+    pub array: Input,
+    /// Where chunks are decompressed
+    #[arg(long, value_enum, default_value = "auto", ignore_case = true, help_heading = "Input")]
+    decode: DecodeChoice,
+}
+
+/// The input of a command that computes with IN's values.
+#[derive(clap::Args)]
+pub struct InputWithNodata {
+    #[command(flatten)]
+    array: Input,
+    #[command(flatten)]
+    nodata: Nodata,
+}
+
+impl InputWithNodata {
+    pub fn open(&self) -> Result<Volume> {
+        self.nodata.declare(self.array.open()?)
+    }
+}
+
+/// The flag `--nodata`, for commands that compute with IN's values.
+#[derive(clap::Args)]
+pub struct Nodata {
+    /// Voxels of IN with this value are missing [default: the file's own nodata]
+    #[arg(long, value_name = "V", allow_hyphen_values = true, help_heading = "Input")]
+    nodata: Option<String>,
+}
+
+impl Nodata {
+    pub fn declare(&self, volume: Volume) -> Result<Volume> {
+        Ok(self.nodata.as_ref().map(|nodata| volume.with_nodata(nodata)).unwrap_or(Ok(volume))?)
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum DecodeChoice {
+    /// Wherever it is faster
+    Auto,
+    /// On the host's threads
+    Host,
+    /// In kernels, which take LZW and LZ4
+    Device,
+}
+
+impl SampledInput {
+    pub fn open(&self) -> Result<Volume> {
+        self.array.open_for(self.decode())
+    }
+
+    /// Another array of the same scene, at IN's level, time point and series if it has several.
+    pub fn open_beside(&self, path: &Path) -> Result<Volume> {
+        let options = self.array.shared()?.decode(self.decode());
+        let first = options.open(path)?;
+        let level = self.array.level.min(first.info().levels - 1);
+        let time = if first.info().time_points > 1 { self.array.time.unwrap_or(0) } else { 0 };
+        let series = if first.info().series > 1 { self.array.series.unwrap_or(0) } else { 0 };
+        Ok(if (level, time, series) == (0, 0, 0) {
+            first
+        } else {
+            options.level(level).time(time).series(series).open(path)?
+        })
+    }
+
+    fn decode(&self) -> Decode {
+        match self.decode {
+            DecodeChoice::Auto => Decode::Auto,
+            DecodeChoice::Host => Decode::Host,
+            DecodeChoice::Device => Decode::Device,
+        }
+    }
+}
+
+impl Input {
+    pub fn open(&self) -> Result<Volume> {
+        self.open_for(Decode::Auto)
+    }
+
+    fn open_for(&self, decode: Decode) -> Result<Volume> {
+        let options = self.shared()?.level(self.level).decode(decode);
+        let options = self.series.into_iter().fold(options, OpenOptions::series);
+        let mut options = self.time.into_iter().fold(options, OpenOptions::time);
+        if let Some(channels) = &self.channels {
+            options = options.channels(channels.iter().copied());
+        }
+        Ok(options.open(&self.input)?)
+    }
+
+    /// The options that hold for IN and for its labels alike.
+    fn shared(&self) -> Result<OpenOptions> {
+        Ok(self.reach()?.stored(self.stored).strided_levels(self.strided_levels))
+    }
+
+    /// Only the options that say how a URL is reached.
+    pub fn reach(&self) -> Result<OpenOptions> {
+        let mut remote = RemoteOptions::default()
+            .forbidden_is_absent(self.forbidden_is_absent)
+            .immutable(self.immutable)
+            .instance_credentials(self.instance_credentials);
+        if let Some(folder) = &self.disk_cache {
+            remote = remote.disk_cache(DiskCache::new(folder, self.disk_cache_size)?);
+        }
+        Ok(OpenOptions::default().remote(remote))
+    }
+}

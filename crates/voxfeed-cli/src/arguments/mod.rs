@@ -1,0 +1,9 @@
+//! The flags and the kinds of values that several commands share.
+
+mod input;
+mod list;
+mod size;
+
+pub use input::{Input, InputWithNodata, Nodata, SampledInput};
+pub use list::List;
+pub use size::parse_size;

@@ -1,0 +1,37 @@
+//! The bricks of a volume, each of which fills one page of the cache.
+
+use voxfeed_io::{Block, Volume};
+use voxfeed_kernels::sample::BrickShape;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct BrickKey {
+    pub volume: u64,
+    pub channel: u32,
+    /// The brick's ZYX index in the volume's grid of bricks.
+    pub index: [u32; 3],
+}
+
+impl BrickKey {
+    /// A brick beyond the end of any volume, which therefore loads as fill values.
+    pub const fn fill(volume: u64) -> Self {
+        Self { volume, channel: 0, index: [u32::MAX; 3] }
+    }
+}
+
+pub(super) fn brick_shape(volume: &Volume) -> BrickShape {
+    BrickShape::new(volume.info().data_type.size(), is_flat(volume))
+}
+
+pub(super) fn block_of(volume: &Volume, key: &BrickKey) -> Block {
+    let [depth, height, width] = brick_shape(volume).lengths();
+    let [z, y, x] = key.index.map(i64::from);
+    Block::new(
+        [key.channel.into(), z * depth as i64, y * height as i64, x * width as i64],
+        [1, depth, height, width],
+    )
+}
+
+/// Whether the volume has a single slice, and so has bricks of one slice.
+pub(super) fn is_flat(volume: &Volume) -> bool {
+    volume.info().shape[1] == 1
+}

@@ -1,0 +1,216 @@
+//! Turns crops into tiles and the bricks that they need. This is pure, and runs on any thread.
+
+mod fold;
+mod parts;
+mod tiling;
+mod touched_bricks;
+
+pub(super) use fold::Routes;
+pub(crate) use fold::{Fields, Fold};
+use itertools::{Itertools, iproduct};
+pub(super) use parts::Part;
+use voxfeed_io::{Block, DataType};
+use voxfeed_kernels::DeviceArray;
+
+use self::{parts::PartsBuilder, tiling::tile_shape};
+use super::brick::brick_shape;
+use crate::{
+    Crop, Error, Interpolation, Result,
+    crop::{Values, encloses},
+    image::{ImageMetadata, ImageSpec},
+};
+
+/// The most pixels of surfaces and listed points in a batch. Each takes up to 48 bytes of the plan.
+const MAX_RAYS: usize = 1 << 25;
+
+/// Makes [`ReadPlan`]s for one [`Queue`](super::Queue).
+#[derive(Clone, Copy, Debug)]
+pub struct Planner {
+    /// The number of pages in the cache.
+    pub(super) capacity: usize,
+}
+
+/// A checked request for one array of a batch: its tiles, and the bricks that they need.
+#[derive(Debug)]
+pub struct ReadPlan {
+    pub(super) output: PlannedImage,
+    /// One part, unless the request needs more bricks than the cache holds.
+    pub(super) parts: Vec<Part>,
+}
+
+/// The image that a plan makes, and what the plan's parts share.
+#[derive(Debug)]
+pub(super) struct PlannedImage {
+    pub spec: ImageSpec,
+    pub values: Values,
+    pub metadata: ImageMetadata,
+    /// Whether the image is known to have missing voxels. NaNs among the stored ones show only in
+    /// their bricks.
+    pub has_missing: bool,
+    pub has_holes: bool,
+    pub routes: Option<Routes>,
+}
+
+impl ReadPlan {
+    pub(crate) fn has_missing(&self) -> bool {
+        self.output.has_missing
+    }
+
+    /// The size of the image that the plan makes.
+    pub fn output_bytes(&self) -> usize {
+        self.output.spec.bytes()
+    }
+}
+
+impl Planner {
+    /// Plans sampling `crops`, which must agree in shape and channels, into one batch.
+    ///
+    /// # Errors
+    ///
+    /// If there is no crop, the crops disagree, a position is not finite, or the batch is past a
+    /// limit.
+    pub fn plan(self, crops: &[Crop], values: Values) -> Result<ReadPlan> {
+        self.plan_folded(crops, values, None)
+    }
+
+    /// Plans the batch that `fold` makes of the crops, which are then affine.
+    pub(crate) fn plan_folded(
+        self,
+        crops: &[Crop],
+        values: Values,
+        fold: Option<&Fold>,
+    ) -> Result<ReadPlan> {
+        let spec = describe_output(crops, values)?;
+        let spec = fold.map_or(spec, |fold| spec.with_lengths(fold.lengths()));
+        let voxels = DeviceArray::checked_len(spec.axes)?;
+        if crops.iter().map(Crop::rays).fold(0, usize::saturating_add) > MAX_RAYS {
+            let reason = "a batch has more than the limit of 2^25 surface pixels and points";
+            return Err(Error::OverLimit(reason.into()));
+        }
+        let interpolation = |crop: &Crop| match values {
+            Values::Float | Values::Wide => crop.interpolation,
+            _ => Interpolation::Nearest,
+        };
+        let lattice = |(sample, crop): (usize, &Crop)| match fold {
+            Some(fold) => {
+                fold.shortcut(sample, crop)?.map_or(Ok(None), |it| it.lattice(interpolation(crop)))
+            }
+            None => crop.lattice(interpolation(crop)),
+        };
+        let lattices: Vec<_> = crops.iter().enumerate().map(lattice).try_collect()?;
+        let has_floats = spec.data_type.is_float();
+        let has_nodata = |crop: &Crop| crop.volume.info().marks_missing();
+        let mut output = PlannedImage {
+            spec,
+            values,
+            metadata: crops.iter().map(|crop| crop.metadata(values)).collect(),
+            has_missing: has_floats && values != Values::Stored && crops.iter().any(has_nodata),
+            has_holes: false,
+            routes: None,
+        };
+        if voxels == 0 {
+            return Ok(ReadPlan { output, parts: Vec::new() });
+        }
+        if let Some(fold) = fold.filter(|_| lattices.contains(&None)) {
+            let routed = crops
+                .iter()
+                .zip(&lattices)
+                .map(|(crop, lattice)| lattice.is_none().then_some(crop));
+            output.routes = Some(Routes::new(fold, &routed.collect_vec(), values)?);
+        }
+
+        let [_, channels, depth, height, width] = spec.axes;
+        let with_brick = |(crop, lattice): (&Crop, &Option<_>)| {
+            Some(((*lattice)?, brick_shape(crop.source(values))))
+        };
+        let tiled: Vec<_> = crops.iter().zip(&lattices).filter_map(with_brick).collect();
+        // One page goes to the brick of fill values.
+        let capacity = self.capacity - 1;
+        let tile = tile_shape([depth, height, width], &tiled, channels, capacity)?;
+        let mut parts = PartsBuilder::new(self.capacity);
+        for (sample, (crop, lattice)) in crops.iter().zip(lattices).enumerate() {
+            let volume = crop.source(values);
+            let (info, brick) = (volume.info(), brick_shape(volume));
+            let stays_inside = lattice.is_some_and(|it| encloses(crop.array_bounds(), it.voxels()));
+            output.has_missing |= !stays_inside && info.data_type.any_not_finite(&info.fill);
+            if let Some(lattice) = lattice {
+                let validity = crop.validity(values, Some(lattice.voxels()), false);
+                let whole = Block::new([0; 4], [channels, depth, height, width]);
+                for piece in whole.split([1, tile[0], tile[1], tile[2]]) {
+                    let [channel, z, y, x] = piece.origin.map(|index| index as usize);
+                    let position = [sample, channel, z, y, x];
+                    parts.add_lattice(volume, lattice.part([z, y, x], tile), position, validity)?;
+                }
+            } else if let Some(routes) = &output.routes {
+                for routed in routes.routed_tiles(sample, crop, values, brick, capacity)? {
+                    (0..channels)
+                        .try_for_each(|channel| parts.add_route(volume, &routed, channel))?;
+                }
+            } else {
+                crop.trace(interpolation(crop), |rays| {
+                    let has_holes = has_floats && values != Values::Stored && rays.has_holes();
+                    output.has_holes |= has_holes;
+                    let validity = crop.validity(values, None, has_holes);
+                    iproduct!(rays.tiles(brick), 0..channels).try_for_each(|(tile, channel)| {
+                        parts.add_rays(volume, &tile, [sample, channel], validity.as_ref())
+                    })
+                })?;
+            }
+        }
+        output.has_missing |= output.has_holes;
+        Ok(ReadPlan { output, parts: parts.finish() })
+    }
+}
+
+pub(crate) fn describe_output(crops: &[Crop], values: Values) -> Result<ImageSpec> {
+    let invalid = |message| Err(Error::Invalid(message));
+    let Some(first) = crops.first() else {
+        return invalid("a batch needs at least one crop".into());
+    };
+    let shape_of =
+        |crop: &Crop| [crop.volume.info().shape[0], crop.shape[0], crop.shape[1], crop.shape[2]];
+    for crop in crops {
+        let info = crop.volume.info();
+        if crop.rank != info.axes.spatial_rank() {
+            return invalid(format!(
+                "{}: a {}D crop of an array with axes {}",
+                info.location,
+                crop.rank,
+                info.axes.letters()
+            ));
+        }
+        if (crop.rank, shape_of(crop)) != (first.rank, shape_of(first)) {
+            return invalid(format!(
+                "the crops of a batch must agree in channels and shape, but are {:?} and {:?}",
+                first.shape(),
+                crop.shape()
+            ));
+        }
+    }
+    let [channels, depth, height, width] = shape_of(first);
+    let axes = [crops.len(), channels, depth, height, width];
+    Ok(ImageSpec { axes, rank: first.rank, data_type: output_type(crops, values)?, is_open: false })
+}
+
+fn output_type(crops: &[Crop], values: Values) -> Result<DataType> {
+    use DataType::{F32, F64, I8, I16, I32, I64, U32, U64};
+
+    let stored = || crops.iter().map(|crop| crop.volume.info().data_type);
+    let any_of = |types: &[DataType]| stored().any(|data_type| types.contains(&data_type));
+    let no_common_type =
+        || Error::Invalid(format!("one batch cannot hold {}", stored().unique().join(" and ")));
+    let fill_ids = || crops.iter().filter_map(|crop| crop.volume.info().fill_id);
+    match values {
+        Values::Float => Ok(F32),
+        Values::Wide => Ok(F64),
+        Values::Stored => stored().all_equal_value().map_err(|_| no_common_type()),
+        Values::Label => {
+            crops.iter().try_for_each(|crop| crop.volume.info().check_holds_ids())?;
+            if any_of(&[U64]) {
+                return if any_of(&[I8, I16, I32, I64]) { Err(no_common_type()) } else { Ok(U64) };
+            }
+            let is_wide = any_of(&[U32, I64]) || fill_ids().any(|id| i32::try_from(id).is_err());
+            Ok(if is_wide { I64 } else { I32 })
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! The device that tensors go to, and how an image becomes one. All contact with Burn's back ends
+//! is here.
+
+use burn::{
+    backend::{DispatchDevice, tensor::FloatTensor},
+    tensor::{DType, Device as BurnDevice, Float, FloatDType, Int, Shape, Tensor, TensorData},
+};
+use burn_cubecl::{Cube, CubeBackend, tensor::CubeTensor};
+use burn_fusion::{NoOp, get_client, stream::StreamId};
+use burn_ir::{InitOperationIr, OperationIr, OperationOutput};
+use voxfeed_kernels::{
+    DeviceArray,
+    precision::{Half, narrow},
+};
+
+use crate::{Device, Error, Image, Result, Role};
+
+/// The Burn device that trains best beside `device`: the same GPU, or Burn's `flex` on the CPU.
+pub fn burn_device(device: &Device) -> BurnDevice {
+    match device.cuda_index() {
+        #[cfg(feature = "cuda")]
+        Some(index) => {
+            // Burn must not be the first to start the device, or its kernels would not be kept between runs.
+            device.client();
+            burn_cuda::CudaDevice::new(index).into()
+        }
+        #[cfg(feature = "cpu")]
+        None => BurnDevice::flex(),
+        #[allow(
+            unreachable_patterns,
+            reason = "only a build without one of the features gets here"
+        )]
+        _ => unreachable!("a device exists only in a build with its feature"),
+    }
+}
+
+/// A float image as a tensor on `device`, for images that come from no loader.
+///
+/// If the image is on that very GPU, the tensor is its buffer. On the CPU it is too, unless a clone
+/// of the image still shares the buffer. It waits for this thread's kernels.
+///
+/// # Errors
+///
+/// If the image does not hold floats or its rank is not `D`, a launch that wrote it has failed, or
+/// `device` is neither CUDA nor a CPU.
+///
+/// # Examples
+///
+/// ```
+/// use voxfeed::{Device, Image, burn_device, to_tensor};
+///
+/// let device = Device::best()?;
+/// let image = Image::upload(&device, &[1, 1, 2, 2], &[1f32, 2.0, 3.0, 4.0])?;
+/// assert_eq!(to_tensor::<4>(image, &burn_device(&device))?.sum().into_scalar::<f32>(), 10.0);
+/// # Ok::<(), voxfeed::Error>(())
+/// ```
+pub fn to_tensor<const D: usize>(image: Image, device: &BurnDevice) -> Result<Tensor<D>> {
+    let (data_type, shape) = (image.data_type(), image.shape());
+    if !data_type.is_float() || shape.len() != D {
+        return Err(Error::Invalid(format!(
+            "the image is {shape:?} of {data_type}, not floats of rank {D}"
+        )));
+    }
+    image.wait()?;
+    let mut tensor_device = TensorDevice::new(device, Some(FloatDType::F32))?;
+    if tensor_device.kernels.client().service_id() != image.array().client().service_id() {
+        tensor_device.shared = None;
+    }
+    Ok(tensor_device.float(&tensor_device.stage(vec![(image, Role::Auxiliary)])?[0]))
+}
+
+/// A Burn device, and the device whose kernels feed it.
+#[derive(Clone, Debug)]
+pub(crate) struct TensorDevice {
+    pub kernels: Device,
+    tensors: BurnDevice,
+    /// The kernels' device, if Burn runs on that very one, and so can take their buffers.
+    shared: Option<cubecl::Device>,
+    /// The 16-bit type that images are rounded to, if any.
+    half: Option<Half>,
+}
+
+/// An array that is one cheap step from being a tensor, on whichever thread asks for it.
+#[derive(Debug)]
+pub(crate) enum Staged {
+    Buffer(Box<SharedArray>),
+    Host(TensorData),
+}
+
+#[derive(Debug)]
+pub(crate) struct SharedArray {
+    array: DeviceArray,
+    shape: Vec<usize>,
+    dtype: DType,
+    device: cubecl::Device,
+}
+
+impl TensorDevice {
+    pub fn new(tensors: &BurnDevice, precision: Option<FloatDType>) -> Result<Self> {
+        let half = match precision.unwrap_or_else(|| tensors.settings().float_dtype) {
+            FloatDType::F32 | FloatDType::Flex32 => None,
+            FloatDType::F16 => Some(Half::ClampedF16),
+            FloatDType::BF16 => Some(Half::BF16),
+            other => {
+                return Err(Error::Invalid(format!(
+                    "images come as F32, F16 or BF16, not {other:?}"
+                )));
+            }
+        };
+        let shared = match tensors.clone().without_autodiff().as_dispatch() {
+            DispatchDevice::Cube(device) => Some(device.clone()),
+            #[allow(unreachable_patterns, reason = "Burn's features decide the variants")]
+            _ => None,
+        };
+        let kernels = match &shared {
+            Some(cubecl::Device::Cuda(device)) => format!("cuda:{}", device.index).parse()?,
+            Some(cubecl::Device::Cpu(_)) | None => Device::cpu()?,
+            Some(other) => {
+                let reason = format!("voxfeed runs on CUDA and the CPU, not on {other:?}");
+                return Err(voxfeed_io::Error::unsupported(reason).into());
+            }
+        };
+        Ok(Self { kernels, tensors: tensors.clone(), shared, half })
+    }
+
+    /// Does the costly part of a hand-over, which is none at all where the device is shared. The
+    /// caller must then wait for the device, since the consumer's stream does not wait for ours.
+    pub fn stage(&self, images: Vec<(Image, Role)>) -> voxfeed_ops::Result<Vec<Staged>> {
+        let round = |(image, role): (Image, Role)| {
+            let (shape, dtype) = (image.shape(), dtype(&image));
+            Ok(match self.half.filter(|_| role == Role::Image && dtype == DType::F32) {
+                Some(half) => {
+                    let dtype = if half == Half::BF16 { DType::BF16 } else { DType::F16 };
+                    (narrow(image.array(), half)?, shape, dtype)
+                }
+                None => (image.into_array(), shape, dtype),
+            })
+        };
+        let arrays = images.into_iter().map(round).collect::<voxfeed_ops::Result<Vec<_>>>()?;
+        if let Some((first, ..)) = arrays.first() {
+            first.client().check(arrays.iter().map(|(array, ..)| array.handle()))?;
+        }
+        let stage = |(array, shape, dtype): (DeviceArray, _, _)| {
+            // Burn lends a CPU's buffer out as a slice, so no clone of the image may write to it.
+            let is_exposed = self.kernels.cuda_index().is_none() && array.is_shared();
+            Ok(match self.shared.clone().filter(|_| !is_exposed) {
+                Some(device) => {
+                    Staged::Buffer(Box::new(SharedArray { array, shape, dtype, device }))
+                }
+                // After kernels on the CPU, these bytes are in host memory already.
+                None => {
+                    Staged::Host(TensorData::from_bytes(array.into_bytes()?.shared(), shape, dtype))
+                }
+            })
+        };
+        arrays.into_iter().map(stage).collect()
+    }
+
+    pub fn float<const D: usize>(&self, staged: &Staged) -> Tensor<D, Float> {
+        match staged {
+            Staged::Buffer(buffer) => {
+                let tensor = Tensor::from_primitive::<Cube>(adopt(buffer));
+                // As if it had been created on the device, whose autodiff settings it then has.
+                match self.tensors.gradient_checkpointing_strategy() {
+                    Some(strategy) => {
+                        tensor.autodiff().with_gradient_checkpointing_strategy(strategy)
+                    }
+                    None => tensor,
+                }
+            }
+            Staged::Host(data) => Tensor::from_data(data.clone(), (&self.tensors, data.dtype())),
+        }
+    }
+
+    pub fn int<const D: usize>(&self, staged: &Staged) -> Tensor<D, Int> {
+        match staged {
+            Staged::Buffer(buffer) => Tensor::from_primitive::<Cube>(adopt(buffer)),
+            Staged::Host(data) => Tensor::from_data(data.clone(), (&self.tensors, data.dtype())),
+        }
+    }
+}
+
+fn dtype(image: &Image) -> DType {
+    burn::backend::cubecl::elem_type_to_dtype(image.array().element())
+}
+
+/// Makes the image's own buffer a tensor, by registering it with Burn's fusion server.
+///
+/// Burn writes in place only to a buffer that it alone holds, so the image is not changed.
+fn adopt(SharedArray { array, shape, dtype, device }: &SharedArray) -> FloatTensor<Cube> {
+    let (shape, dtype) = (Shape::from(shape.clone()), *dtype);
+    let buffer = array.handle().clone();
+    let tensor =
+        CubeTensor::new_contiguous(device.client(), device.clone(), shape.clone(), buffer, dtype);
+    let fusion = get_client::<CubeBackend>(device);
+    let init =
+        InitOperationIr::create(shape, dtype, || fusion.register_tensor_handle(tensor.into()));
+    fusion
+        .register(StreamId::current(), OperationIr::Init(init), NoOp::<CubeBackend>::new())
+        .output()
+}
