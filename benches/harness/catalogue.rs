@@ -37,7 +37,7 @@ pub struct Case {
 pub enum Input {
     /// The voxels, as `image`.
     Image,
-    /// The same with each channel twice.
+    /// The voxels as `image`, with each channel twice.
     Pair,
     /// Their foreground, as `image`.
     Binary,
@@ -61,7 +61,7 @@ impl Default for Case {
 }
 
 impl Case {
-    /// Those of the catalogue benchmark, in the order of their names.
+    /// The cases of the catalogue benchmark, in the order of their names.
     pub fn all() -> Result<Vec<Self>> {
         Self::read(include_str!("../catalogue/cases.toml"))
     }

@@ -27,7 +27,7 @@ pub struct Contest<'a> {
     /// The current table.
     pub report: Report,
     peer: Option<Peer>,
-    /// Those that have the current task.
+    /// The libraries that have the current task.
     libraries: Vec<String>,
     /// Of a copy on the device, counting what is read and what is written.
     bytes_per_ms: f64,

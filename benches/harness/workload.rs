@@ -40,7 +40,7 @@ pub struct Workload {
     pub shape: [usize; 3],
 }
 
-/// As benches/peers/reader.py reads it.
+/// One request, with the fields that benches/peers/reader.py reads.
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Request {

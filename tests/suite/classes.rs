@@ -1,11 +1,16 @@
 //! The class index, and crops that are drawn through it.
 
-use std::fs;
+use std::{fs, sync::Arc};
 
 use tempfile::TempDir;
 use voxfeed::{
     Image, Role,
     datasets::{Class, ClassIndex},
+    io::{
+        self, ArrayInfo,
+        formats::Format,
+        source::{ChunkIndex, EncodedChunk, Indices, Source, async_trait},
+    },
     kernels::{Match, labels::count_matches},
     prelude::*,
 };
@@ -162,4 +167,38 @@ fn an_index_is_saved_once_and_loaded_only_for_its_labels() {
     );
     assert_fails_with(crops.clone().around(Class::Foreground, 1.5), "above 1");
     assert_eq!(data_of(crops.around(Class::Foreground, 1.0).unwrap())[0].origin, [35, 1, 2]);
+}
+
+/// Labels of 1 in bands of three rows, as a remote `.npy` comes in bands.
+struct Banded(ArrayInfo);
+
+#[async_trait]
+impl Source for Banded {
+    fn info(&self) -> &ArrayInfo {
+        &self.0
+    }
+
+    async fn fetch(&self, _: ChunkIndex, _: Indices<'_>) -> io::Result<Option<EncodedChunk>> {
+        Ok(Some(EncodedChunk::new(vec![1; 3 * 9], &self.0)))
+    }
+}
+
+#[test]
+fn the_bands_that_a_file_is_fetched_in_do_not_change_its_cells() {
+    Format::file(&["banded"], |file, _| {
+        let mut info =
+            ArrayInfo::new(file, "", io::Axes::Yx, [1, 1, 9, 9], [1, 1, 3, 9], io::DataType::U8);
+        info.is_contiguous = true;
+        Ok(Arc::new(Banded(info)))
+    })
+    .register();
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("a.banded");
+    fs::write(&path, "").unwrap();
+    let [banded, whole] = [Volume::open(&path), Volume::from_vec(&[9, 9], vec![1u8; 81])].map(|labels| {
+        let saved = folder.path().join("index.json");
+        ClassIndex::build(&labels.unwrap(), [Class::Foreground], &device()).unwrap().save(&saved).unwrap();
+        serde_json::from_slice::<serde_json::Value>(&fs::read(saved).unwrap()).unwrap()["classes"].take()
+    });
+    assert!(banded.is_array() && banded == whole, "{banded}");
 }

@@ -5,6 +5,7 @@
 
 use std::{array::from_fn, fs, path::Path};
 
+use itertools::Itertools;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tempfile::TempDir;
 use walkdir::WalkDir;
@@ -25,7 +26,7 @@ pub fn check_file<T: Element>(path: impl AsRef<Path>, voxels: &[T]) {
     check_volume(&volume, voxels);
     let voxels = bytemuck::cast_slice(voxels);
     check_options(path, &volume, voxels);
-    check_cut_files(path, voxels);
+    check_cut_files(&volume, voxels);
 }
 
 /// Reads boxes of `volume`, which must hold `voxels` in CZYX order: inside, across and beyond its edges,
@@ -123,19 +124,23 @@ fn check_options(path: &Path, volume: &Volume, voxels: &[u8]) {
     }
 }
 
-fn check_cut_files(path: &Path, voxels: &[u8]) {
-    let (folder, name) = (TempDir::new().expect("a folder can be made"), path.file_name());
-    let copy = folder.path().join(name.expect("the path has a name"));
-    let mut files = Vec::new();
-    for entry in WalkDir::new(path).follow_links(true) {
-        let entry = entry.expect("the array's files can be listed");
-        let within = entry.path().components().skip(path.components().count());
-        let target = within.fold(copy.clone(), |target, part| target.join(part));
-        if entry.file_type().is_dir() {
-            fs::create_dir(target).expect("the copy can be written");
-        } else {
-            files.push((target, fs::read(entry.path()).expect("the array's files can be read")));
-        }
+fn check_cut_files(volume: &Volume, voxels: &[u8]) {
+    let path = volume.origin().and_then(|it| it.location.as_path()).expect("the array is local");
+    let (parent, folder) =
+        (path.parent().unwrap_or(path), TempDir::new().expect("a folder can be made"));
+    let copy_of = |file: &Path| {
+        folder.path().join(file.strip_prefix(parent).expect("a file lies beside its header"))
+    };
+    // A header may have its voxels in other files.
+    let others = volume.source().files().filter(|_| path.is_file()).into_iter().flatten();
+    let others = others.filter_map(|file| Some(file.as_path()?.to_owned()));
+    let own = WalkDir::new(path).follow_links(true).into_iter();
+    let own = own.map(|entry| entry.expect("the array's files can be listed").into_path());
+    let (copy, mut files) = (copy_of(path), Vec::new());
+    for file in own.chain(others).filter(|file| file.is_file()).unique() {
+        let target = copy_of(&file);
+        target.parent().map(fs::create_dir_all).transpose().expect("the copy can be written");
+        files.push((target, fs::read(file).expect("the array's files can be read")));
     }
     let write = |file, bytes: &[u8]| fs::write(file, bytes).expect("the copy can be written");
     files.iter().for_each(|(file, whole)| write(file, whole));

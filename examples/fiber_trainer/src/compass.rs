@@ -137,7 +137,7 @@ impl Compass {
     }
 }
 
-/// That of a Gaussian filter.
+/// The radius of a Gaussian filter.
 pub fn radius(sigma: f64, truncate: f64) -> usize {
     (truncate * sigma + 0.5) as usize
 }

@@ -98,7 +98,7 @@ impl Preset {
         self.crop.iter().product()
     }
 
-    /// That of a batch of crops.
+    /// The shape of a batch of crops.
     pub fn shape(&self, samples: usize) -> [usize; 5] {
         let [depth, height, width] = self.crop;
         [samples, 1, depth, height, width]

@@ -35,7 +35,7 @@ impl Sources {
         self.volumes.is_empty() && self.fibers.is_empty()
     }
 
-    /// The same, for a later program in another folder. A URL stays as it is.
+    /// These inputs with absolute paths, for a later program in another folder. A URL stays as it is.
     pub fn anchored(&self) -> Self {
         let anchor = |paths: &[PathBuf]| {
             let absolute = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());

@@ -1,5 +1,6 @@
 //! Decoding on the device, against the host's decoders and plain loops.
 
+mod custom;
 mod dlpack;
 mod files;
 mod filters;

@@ -54,7 +54,7 @@ fn speckles(len: usize, share: f64, highest: u8, seed: u64) -> Vec<u8> {
     (0..len).map(|_| u8::from(rng.random_bool(share)) * rng.random_range(1..=highest)).collect()
 }
 
-/// As `assert_eq`, but it prints only the first difference.
+/// Asserts that two lists are equal, and prints only the first difference.
 #[track_caller]
 fn assert_same<T: PartialEq + std::fmt::Debug>(
     actual: &[T],

@@ -52,6 +52,8 @@ pub struct ArrayInfo {
     pub shape: [usize; 4],
     /// The shape of a chunk, tile or strip: the piece that is fetched and decoded as one.
     pub chunk_shape: [usize; 4],
+    /// Whether the file has no chunks of its own, as `.npy` has none. The chunk shape then depends on the store.
+    pub is_contiguous: bool,
     /// The type of the array's voxels.
     pub data_type: DataType,
     /// The bytes of the voxel that stands outside the array and in absent chunks.
@@ -121,6 +123,7 @@ impl ArrayInfo {
             axes,
             shape,
             chunk_shape,
+            is_contiguous: false,
             data_type,
             fill: vec![0; data_type.size()],
             nodata: None,

@@ -49,7 +49,7 @@ impl RawArray {
         mut info: ArrayInfo,
         layout: ChunkLayout,
     ) -> Result<Self> {
-        info.chunk_shape = info.shape;
+        (info.chunk_shape, info.is_contiguous) = (info.shape, true);
         let (found, needed) = (file_len.saturating_sub(layout.skip as u64), info.chunk_bytes());
         if found != needed as u64 {
             let (shape, data_type) = (info.axes.select(info.shape), info.data_type);

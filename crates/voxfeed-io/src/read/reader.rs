@@ -140,6 +140,10 @@ impl Reader {
     /// The chunks of `volume` that exist, cut to its bounds, in no particular order.
     ///
     /// A local Zarr array's folder is listed. Elsewhere, every chunk is asked for.
+    ///
+    /// # Errors
+    ///
+    /// An item is an error if the array's folder cannot be listed, or a chunk cannot be asked for.
     pub fn stored_chunks<'a>(&'a self, volume: &'a Volume) -> impl Iterator<Item = Result<Block>> {
         self.gatherer.stored_chunks(volume)
     }

@@ -64,7 +64,7 @@ impl Request {
             let info = volume.info();
             let inside =
                 block.intersect(&info.bounds()).filter(|_| volume.is_remote() == is_remote);
-            for index in inside.iter().flat_map(|inside| inside.cells(info.chunk_shape)) {
+            for index in inside.iter().flat_map(|inside| inside.cells(volume.chunk_shape())) {
                 let task = || ChunkTask { volume: volume.clone(), index, blocks: Vec::new() };
                 tasks.entry((volume.id(), index)).or_insert_with(task).blocks.push(number);
             }
@@ -90,7 +90,7 @@ impl Request {
 
 impl ChunkTask {
     pub fn cell(&self) -> Block {
-        Block::cell(self.index, self.volume.info().chunk_shape)
+        Block::cell(self.index, self.volume.chunk_shape())
     }
 
     pub fn error(&self, error: Error) -> Error {

@@ -16,21 +16,21 @@ const LEAST_INDICES: u64 = 8;
 /// The memory of an entry and its name.
 const ENTRY_BYTES: u64 = 256;
 
-/// A volume's id, and the name of one of its indices.
-type Key = (u64, String);
+/// A volume's id, whether the index is its mask's, and the index's name.
+type IndexKey = (u64, bool, String);
 /// A failure is stored for a moment, so that those who wait share it and do not each try again.
 type Outcome = Result<Option<Bytes>>;
 
 /// The indices of all volumes that one reader reads.
-pub(crate) struct IndexCache(Cache<Key, Outcome, ByBytes>);
+pub(crate) struct IndexCache(Cache<IndexKey, Outcome, ByBytes>);
 
 #[derive(Clone)]
 struct ByBytes {
     most: u64,
 }
 
-impl Weighter<Key, Outcome> for ByBytes {
-    fn weight(&self, _: &Key, index: &Outcome) -> u64 {
+impl Weighter<IndexKey, Outcome> for ByBytes {
+    fn weight(&self, _: &IndexKey, index: &Outcome) -> u64 {
         let bytes = index.iter().flatten().map(Bytes::len).sum::<usize>();
         self.most.min(ENTRY_BYTES + bytes as u64)
     }
@@ -42,7 +42,7 @@ impl IndexCache {
     }
 
     pub fn of_volume(&self, volume: u64) -> Indices<'_> {
-        Indices { cache: self, volume }
+        Indices { cache: self, volume, is_mask: false }
     }
 }
 
@@ -70,9 +70,15 @@ pub(crate) fn weighted_cache<K: Eq + Hash, V: Clone, W: Weighter<K, V> + Clone>(
 pub struct Indices<'a> {
     cache: &'a IndexCache,
     volume: u64,
+    is_mask: bool,
 }
 
 impl Indices<'_> {
+    /// The indices of the array's mask, which may have the same names as the array's own.
+    pub(super) fn of_mask(self) -> Self {
+        Self { is_mask: true, ..self }
+    }
+
     /// The array's index called `name`. If the cache lacks it, `fetch` runs once for all who wait for it.
     /// `None` stands for an index that does not exist, and is kept too.
     ///
@@ -84,7 +90,7 @@ impl Indices<'_> {
         name: &str,
         fetch: impl Future<Output = Result<Option<Bytes>>>,
     ) -> Result<Option<Bytes>> {
-        let (cache, key) = (&self.cache.0, (self.volume, name.to_owned()));
+        let (cache, key) = (&self.cache.0, (self.volume, self.is_mask, name.to_owned()));
         let Ok(index) = cache.get_or_insert_async(&key, fetch.never_error()).await;
         index.inspect_err(|_| _ = cache.remove(&key))
     }
@@ -104,5 +110,16 @@ mod tests {
             block_on(cache.of_volume(volume).get_or_fetch("c/0/0", fetch)).unwrap();
         }
         assert!((100..=128).contains(&cache.0.len()), "{} are kept", cache.0.len());
+    }
+
+    #[test]
+    fn a_mask_has_indices_of_its_own() {
+        let cache = IndexCache::new(1 << 20);
+        for (indices, index) in
+            [(cache.of_volume(0), "array"), (cache.of_volume(0).of_mask(), "mask")]
+        {
+            let found = block_on(indices.get_or_fetch("index", future::ok(Some(index.into()))));
+            assert_eq!(found.unwrap().unwrap(), index);
+        }
     }
 }

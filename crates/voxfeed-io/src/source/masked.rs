@@ -77,7 +77,7 @@ impl Masked {
         }
         let ArrayInfo { chunk_shape, data_type, .. } = *mask.info();
         let fetch = async |index| {
-            let chunk = mask.fetch(index, indices).await.map_err(of_mask)?;
+            let chunk = mask.fetch(index, indices.of_mask()).await.map_err(of_mask)?;
             Ok::<_, Error>(chunk.map(|chunk| (Block::cell(index, chunk_shape), chunk)))
         };
         let chunks = try_join_all(first_channel(cell).cells(chunk_shape).map(fetch)).await?;

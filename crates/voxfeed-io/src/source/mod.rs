@@ -35,14 +35,14 @@ pub type ChunkIndex = [u64; 4];
 /// Put [`#[async_trait]`](macro@async_trait) on the `impl`.
 #[async_trait]
 pub trait Source: Send + Sync + 'static {
-    /// The array's shape, type, chunks and meaning.
+    /// The array's shape, type, chunks and meaning. They must never change.
     fn info(&self) -> &ArrayInfo;
 
     /// Finds the stored bytes of the chunk at `index`, which lies in the array, and says how they decode.
     ///
     /// `None` means that the chunk was never written, and reads as the fill value. A format whose
     /// tables of chunks are large keeps them in `indices`. This may run on any thread or executor, so it
-    /// should wait only for the methods of [`Location`].
+    /// should wait only for the `fetch` methods of [`Location`], and never call its blocking `read` methods.
     ///
     /// # Errors
     ///

@@ -32,9 +32,8 @@ impl Location {
     /// A URL if `name` has a scheme, or else a path, which must exist.
     pub(crate) fn new(name: &Path, options: &RemoteOptions) -> Result<Self> {
         if let Some(url) = name.to_str().filter(|name| name.contains("://")) {
-            // A URL's query may be a signature, which does not belong in a log.
-            let without_query = url.split('?').next().unwrap_or_default();
-            let (remote, key) = Remote::open(url, options).map_err(|it| it.at(without_query))?;
+            let (remote, key) =
+                Remote::open(url, options).map_err(|it| it.at(without_secrets(url)))?;
             return Ok(Self(Store::Remote(Arc::new(remote), key.into())));
         }
         // Absolute, so that a later change of the working directory does not lose the chunks.
@@ -44,6 +43,16 @@ impl Location {
 
     pub(crate) fn local(path: impl Into<Arc<Path>>) -> Self {
         Self(Store::Local(path.into()))
+    }
+
+    /// This location, with nothing remembered of the files there.
+    pub(crate) fn reopened(&self) -> Self {
+        match &self.0 {
+            Store::Local(_) => self.clone(),
+            Store::Remote(remote, key) => {
+                Self(Store::Remote(Arc::new(remote.reopened()), Arc::clone(key)))
+            }
+        }
     }
 
     /// The absolute path of a local file or folder, or `None` for a URL.
@@ -193,6 +202,14 @@ impl Location {
     pub(crate) fn has_vanished(&self) -> bool {
         self.as_path().is_some_and(|path| !path.exists())
     }
+}
+
+/// `url` without its user, password and query, which do not belong in a log. It need not be valid.
+fn without_secrets(url: &str) -> String {
+    let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
+    let rest = rest.split('?').next().unwrap_or_default();
+    let authority = rest.split('/').next().unwrap_or_default();
+    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
 }
 
 impl fmt::Display for Location {

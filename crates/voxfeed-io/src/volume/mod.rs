@@ -25,14 +25,17 @@ use crate::{
 
 /// A 2D or 3D array, with or without channels, that is read on demand.
 ///
-/// A volume is only a description, of less than 2 KB. It holds no voxels and no open file, so a
-/// program may open very many. Clones are cheap, and share what caches hold of the array.
+/// An opened volume is only a description: under 2 KB, and for a TIFF a list of its pages and tiles. It holds
+/// no voxels and no open file, so a program may open very many. Clones are cheap, and share what caches
+/// hold of the array.
 #[derive(Clone)]
 pub struct Volume(Arc<VolumeDescription>);
 
 struct VolumeDescription {
     id: u64,
     source: Arc<dyn Source>,
+    /// A copy that no source can change, since workers rely on chunks not to overlap.
+    chunk_shape: [usize; 4],
     /// `None` for an array in memory.
     origin: Option<Arc<Origin>>,
     /// What the user has declared, and the source's description with that applied.
@@ -53,6 +56,7 @@ impl Volume {
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         Self(Arc::new(VolumeDescription {
             id,
+            chunk_shape: source.info().chunk_shape,
             source,
             origin,
             overrides: None,
@@ -119,6 +123,10 @@ impl Volume {
     /// The file's mask as a volume, which is 0 where this one's voxels are missing.
     pub(crate) fn mask(&self) -> Option<Self> {
         Some(Self::new(self.0.source.mask()?, self.0.origin.clone()))
+    }
+
+    pub(crate) fn chunk_shape(&self) -> [usize; 4] {
+        self.0.chunk_shape
     }
 
     pub(crate) fn source(&self) -> &dyn Source {

@@ -106,6 +106,10 @@ impl Volume {
     }
 
     /// Opens each of the [time points that a conversion keeps](Self::open_time_points), in order.
+    ///
+    /// # Errors
+    ///
+    /// An item is an error if its time point cannot be opened.
     pub fn each_time_point(&self) -> impl Iterator<Item = Result<Self>> {
         let later = (1..self.open_time_points()).map(|time| self.time(time));
         iter::once(Ok(self.clone())).chain(later)
@@ -138,7 +142,8 @@ impl Volume {
     ///
     /// If the files can no longer be opened.
     pub fn reopened(&self) -> Result<Self> {
-        self.origin().map_or_else(|| Ok(self.clone()), |origin| self.level(origin.options.level))
+        let Some(Origin { location, options }) = self.origin() else { return Ok(self.clone()) };
+        Self::open_at(location.reopened(), options.clone())?.with_overrides_of(self)
     }
 
     fn file_origin(&self) -> Result<&Origin> {

@@ -94,7 +94,7 @@ impl Volume {
 
     /// The result keeps this volume's id, since its stored voxels are the same.
     fn overridden(&self, change: impl FnOnce(&mut Overrides)) -> Result<Self> {
-        let VolumeDescription { id, source, origin, overrides, .. } = &*self.0;
+        let VolumeDescription { id, source, chunk_shape, origin, overrides, .. } = &*self.0;
         let mut overrides = overrides.as_ref().map(|it| it.0.clone()).unwrap_or_default();
         change(&mut overrides);
         let info = overrides.apply(source.info().clone());
@@ -102,6 +102,7 @@ impl Volume {
         Ok(Self(Arc::new(VolumeDescription {
             id: *id,
             source: Arc::clone(source),
+            chunk_shape: *chunk_shape,
             origin: origin.clone(),
             overrides: Some(Box::new((overrides, info))),
             masked: OnceLock::new(),

@@ -3,7 +3,10 @@
 use std::{cmp::Reverse, fs};
 
 use tempfile::TempDir;
-use voxfeed_io::{Axes, Block, DataType, ErrorKind, OpenOptions, Revision, Volume, Writer};
+use voxfeed_io::{
+    Axes, Block, DataType, DiskCache, ErrorKind, OpenOptions, RemoteOptions, Revision, Volume,
+    Writer,
+};
 
 use crate::{
     fixtures::{Format, served},
@@ -43,6 +46,16 @@ fn a_small_file_that_is_replaced_or_deleted_while_in_use_is_an_error() {
         fs::remove_file(&fixture.path).unwrap();
         assert_eq!(kinds(), [ErrorKind::NotFound; 2]);
     }
+}
+
+#[test]
+fn a_reopened_volume_sees_a_change_behind_the_disk_cache() {
+    let ((fixture, _server, url), cache) = (served(Format::ZarrV2Raw), TempDir::new().unwrap());
+    let options = RemoteOptions::default().disk_cache(DiskCache::new(&cache, 1 << 30).unwrap());
+    let (volume, first) = (open(&url, options).unwrap(), Block::new([0; 4], [1; 4]));
+    let before = read(&volume, first).unwrap();
+    edit(&fixture.first_file, |bytes| bytes[..2].iter_mut().for_each(|byte| *byte ^= 1));
+    assert_eq!(read(&volume.reopened().unwrap(), first).unwrap(), [before[0] ^ 1, before[1] ^ 1]);
 }
 
 #[test]

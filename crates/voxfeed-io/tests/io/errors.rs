@@ -63,6 +63,14 @@ fn a_server_that_hangs_up_is_unreachable_and_no_cause_has_the_query() {
 }
 
 #[test]
+fn a_url_that_is_refused_is_named_without_its_secrets() {
+    let (_fixture, server, url) = served(Format::Png);
+    let with_secrets = format!("http://user:secret@{}/Png.png?token=secret", server.address);
+    let error = open(&with_secrets, RemoteOptions::default().concurrency(0)).unwrap_err();
+    assert_eq!((error.kind(), error.path()), (ErrorKind::InvalidInput, Some(&*url)));
+}
+
+#[test]
 fn a_damaged_chunk_is_corrupt_and_named() {
     let fixture = Fixture::new(Format::ZarrV2);
     write(&fixture.first_file, "no compressed stream");

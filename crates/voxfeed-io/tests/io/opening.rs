@@ -68,6 +68,8 @@ fn opening_downloads_only_a_header() {
         let sizes = server.take_log().iter().map(|request| request.bytes).collect_vec();
         assert!(matches!(sizes[..], [..=512]), "{sizes:?}");
         fixture.model.assert_is(&volume);
+        server.misbehave(|_| Some(Fault::Streamed));
+        fixture.model.assert_is(&volume.reopened().unwrap());
     }
 }
 
@@ -106,6 +108,7 @@ fn a_remote_npy_is_fetched_in_bands_where_the_server_has_ranges() {
     );
     let volume = Volume::open(server.url("a.npy")).unwrap();
     assert_eq!(volume.info().chunk_shape, [1, 2, 300, 400]);
+    assert!(volume.info().is_contiguous);
     server.take_log();
     let last = read(&volume, Block::new([0, 4, 299, 399], [1; 4])).unwrap();
     assert_eq!(last, 599_999u32.to_le_bytes());
@@ -125,7 +128,7 @@ fn a_remote_npy_is_fetched_in_bands_where_the_server_has_ranges() {
     conformance::check_volume(&volume, &transposed);
     drop(volume);
 
-    for fault in [Fault::Gzipped, Fault::IgnoreRange] {
+    for fault in [Fault::Gzipped, Fault::IgnoreRange, Fault::Streamed] {
         server.misbehave(move |_| Some(fault));
         let volume = Volume::open(server.url("a.npy")).unwrap();
         assert_eq!(volume.info().chunk_shape, volume.info().shape);

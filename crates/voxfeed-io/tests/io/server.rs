@@ -32,6 +32,8 @@ pub enum Fault {
     HalfRange,
     Chunked,
     IgnoreRange,
+    /// Sends the whole file and no length, as a program that makes its answers may.
+    Streamed,
     /// Waits a little, so that requests overlap.
     Slow,
     /// Sends a byte at a time, and never finishes.
@@ -49,7 +51,7 @@ pub struct Request {
     pub method: String,
     /// Decoded, and without its first slash.
     pub path: String,
-    /// As it was sent.
+    /// The path as it was sent.
     pub target: String,
     pub query: String,
     pub range: Option<String>,
@@ -211,7 +213,7 @@ fn render(request: &Request, file: Option<&[u8]>, fault: Option<Fault>) -> Vec<u
         Some(Fault::Hangup | Fault::Silence) => return Vec::new(),
         Some(Fault::Status(status)) => (status, String::new(), &b"sorry"[..]),
         Some(Fault::StatusWith(status, line)) => (status, format!("{line}\r\n"), &b"sorry"[..]),
-        Some(Fault::IgnoreRange) => answer(file, None),
+        Some(Fault::IgnoreRange | Fault::Streamed) => answer(file, None),
         _ => answer(file, request.range.as_deref()),
     };
     if fault != Some(Fault::NoStamp) {
@@ -235,7 +237,7 @@ fn render(request: &Request, file: Option<&[u8]>, fault: Option<Fault>) -> Vec<u
         _ if request.method == "HEAD" => (length(body), &[][..], ""),
         Some(Fault::Stall | Fault::Cut | Fault::CutWithoutETag) => (length(body), half, ""),
         Some(Fault::CutChunked) => (chunked, half, ""),
-        Some(Fault::Chunked) => (chunked, body, "\r\n0\r\n\r\n"),
+        Some(Fault::Chunked | Fault::Streamed) => (chunked, body, "\r\n0\r\n\r\n"),
         Some(Fault::CutWithoutLength) => ("Connection: close\r\n\r\n".into(), half, ""),
         Some(Fault::HalfRange) if status == 206 => (length(half), half, ""),
         _ => (length(body), body, ""),

@@ -15,7 +15,7 @@ pub struct Targets {
     pub crossings: Crossings,
     /// The parts of the fiber itself in or near the crop.
     pub own: Vec<Segment>,
-    /// Those of its neighbours.
+    /// The segments of the neighbouring fibers.
     pub others: Vec<Segment>,
 }
 

@@ -100,7 +100,7 @@ impl Network {
         }
     }
 
-    /// The same on every device.
+    /// The initial weights, which are equal on every device.
     pub fn first_weights(&self, seed: Seed) -> Weights {
         let (mut rng, device) = (seed.rng(), self.scales.device());
         let layer = |(number, &Layer { inputs, outputs, deviation, .. }): (usize, &Layer)| {

@@ -16,7 +16,7 @@ use crate::data::{Inputs, Tips, loader};
 pub struct Scores {
     /// The mean sideways distance from the fiber, over all planes that it crosses.
     pub error: f64,
-    /// The same for a prediction of zero.
+    /// The error of a prediction of zero, which goes straight on.
     pub straight_line_error: f64,
     /// The tips that have a crossing.
     pub tips: usize,

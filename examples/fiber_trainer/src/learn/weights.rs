@@ -17,7 +17,7 @@ impl Weights {
         Self(self.0.iter().map(Tensor::zeros_like).collect())
     }
 
-    /// As a Burn record. Equal weights give equal bytes.
+    /// The weights as a Burn record. Equal weights give equal bytes.
     pub fn to_bytes(&self) -> Result<Bytes> {
         Ok(self.module().into_record().into_bytes()?)
     }

@@ -18,7 +18,7 @@ fn heights<T: Element>(height: impl Fn(u8) -> T, nodata: T) -> Volume {
         .volume
 }
 
-/// The same heights in each way that a volume can mark what is missing.
+/// One set of heights, in each way that a volume can mark what is missing.
 fn all_heights() -> [Volume; 7] {
     [
         heights(f32::from, -9999.0).with_nodata(-9999),

@@ -14,6 +14,7 @@ const MEANINGFUL_ESCAPES: [&str; 3] = ["%2b", "%2f", "%25"];
 ///
 /// A key in a bucket is literal, as the clouds' own tools take it. One on a web server is the URL's
 /// path as it was typed, escapes included.
+#[derive(Clone)]
 pub(in crate::store) struct Address {
     pub(super) root: Url,
 }

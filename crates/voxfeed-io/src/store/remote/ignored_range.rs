@@ -19,24 +19,27 @@ pub(super) async fn cut_out(
     head: &mut Parts,
     mut pieces: impl Stream<Item = Result<Bytes, AttemptError>> + Unpin,
 ) -> Result<Bytes, AttemptError> {
-    let file_len = head.headers.remove(header::CONTENT_LENGTH);
-    let file_len = file_len.and_then(|len| len.to_str().ok()?.parse().ok());
-    let Some(file_len) = file_len.filter(|&len| is_header || len <= MAX_FILE_BYTES) else {
+    let stated_len = head.headers.remove(header::CONTENT_LENGTH);
+    let stated_len: Option<u64> = stated_len.and_then(|len| len.to_str().ok()?.parse().ok());
+    if !is_header && stated_len.is_none_or(|len| len > MAX_FILE_BYTES) {
         return Err(Error::over_limit(
             "the server ignores Range, which only works for files of a known size up to 256 MiB",
         )
         .into());
-    };
-    let range = resolve(asked, file_len).ok_or(Refusal::PastTheEnd)?;
+    }
+    let range = resolve(asked, stated_len.unwrap_or(u64::MAX)).ok_or(Refusal::PastTheEnd)?;
 
     let (mut kept, mut position) = (Vec::new(), 0);
-    while position < range.end
+    // A file of no stated length is read to its end, to count it.
+    while (position < range.end || stated_len.is_none())
         && let Some(piece) = pieces.try_next().await?
     {
         let at = |offset: u64| piece.len().min(offset.saturating_sub(position) as usize);
         kept.extend_from_slice(&piece[at(range.start)..at(range.end)]);
         position += piece.len() as u64;
     }
+    let file_len = stated_len.unwrap_or(position);
+    let range = resolve(asked, file_len).ok_or(Refusal::PastTheEnd)?;
     let served = format!("bytes {}-{}/{file_len}", range.start, range.end - 1);
     head.headers.insert(
         header::CONTENT_RANGE,

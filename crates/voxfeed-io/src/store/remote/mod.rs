@@ -38,6 +38,7 @@ use super::{FilePart, Span};
 use crate::Result;
 
 /// One opening of a URL. What it learns of files is its own, so a volume that is opened again sees their changes.
+#[derive(Clone)]
 pub(super) struct Remote {
     pub address: Address,
     connection: Arc<Connection>,
@@ -63,6 +64,10 @@ impl Remote {
             caches_absence: !options.connection.forbidden_is_absent,
         };
         Ok((remote, key))
+    }
+
+    pub fn reopened(&self) -> Self {
+        Self { nonce: rand::random(), ..self.clone() }
     }
 
     fn file(&self, key: &str) -> Result<RemoteFile> {

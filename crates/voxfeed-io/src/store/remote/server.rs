@@ -21,12 +21,13 @@ use crate::{
 /// The most that is kept of files with a `Content-Encoding`, whose every range needs the whole file.
 const UNPACKED_BYTES: u64 = 256 << 20;
 /// Enough for the files that are read at about the same time.
-const ENCODED_FILES: usize = 4096;
+const RECENT_FILES: usize = 4096;
 
 pub(super) struct Server {
     store: Box<dyn ObjectStore>,
     lacks_suffixes: AtomicBool,
-    ignores_ranges: AtomicBool,
+    /// The files that came whole when a range was asked for.
+    rangeless: Cache<FileId, ()>,
     /// The files that are stored with a `Content-Encoding`.
     encoded: Cache<FileId, ()>,
     unpacked: Cache<FileId, Response, ByFileLength>,
@@ -46,15 +47,15 @@ impl Server {
         Self {
             store,
             lacks_suffixes: address.is_azure().into(),
-            ignores_ranges: false.into(),
-            encoded: Cache::new(ENCODED_FILES),
+            rangeless: Cache::new(RECENT_FILES),
+            encoded: Cache::new(RECENT_FILES),
             // So few items make one shard, which then has the whole budget.
             unpacked: Cache::with_weighter(1, UNPACKED_BYTES, ByFileLength),
         }
     }
 
     pub fn serves_ranges(&self, file: &RemoteFile) -> bool {
-        !self.ignores_ranges.load(Relaxed) && !self.encoded.contains_key(&file.id)
+        !self.rangeless.contains_key(&file.id) && !self.encoded.contains_key(&file.id)
     }
 
     /// The file's length and stamp, for which no body is sent.
@@ -160,7 +161,9 @@ impl Server {
         let ResponseInfo { stamp, is_from_azure, is_encoded, ignores_ranges } =
             got.extensions.get().copied().unwrap_or_default();
         self.lacks_suffixes.fetch_or(is_from_azure, Relaxed);
-        self.ignores_ranges.fetch_or(ignores_ranges, Relaxed);
+        if ignores_ranges {
+            self.rangeless.insert(file.id, ());
+        }
         if is_encoded {
             self.encoded.insert(file.id, ());
         }

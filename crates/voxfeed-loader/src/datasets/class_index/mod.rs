@@ -116,6 +116,8 @@ impl ClassIndex {
         let fill = Block::new([0, -1, -1, -1], [1; 4]);
         let is_fill_counted = count(&mut sampler, counted, &[fill], &matchers)?.contains(&1);
         let chunks: Box<dyn Iterator<Item = _>> = match is_fill_counted {
+            // A file gives the same cells, and so the same crops, from a disk and from a server.
+            _ if info.is_contiguous => Box::new(std::iter::once(Ok(info.bounds()))),
             true => Box::new(info.bounds().split(info.chunk_shape).map(Ok)),
             false => Box::new(reader.stored_chunks(counted)),
         };

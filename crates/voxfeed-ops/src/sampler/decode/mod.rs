@@ -109,7 +109,8 @@ impl Decoder {
         for _ in 0..request.groups {
             let group = self.next_group(reader);
             outcome = outcome.and(group).and_then(|group| {
-                let unpacked = Unpacked::of(&self.client, group)?;
+                let voxel_size = request.volume.info().data_type.size();
+                let unpacked = Unpacked::of(&self.client, group, voxel_size)?;
                 self.ring.reclaim()?;
                 self.start(reader);
                 place_voxels(&unpacked, request, target, &mut failures)

@@ -58,17 +58,18 @@ struct StreamBatch {
     /// The chunks that did not fit the group's buffer, and are uploaded after it.
     spilled: Vec<bytes::Bytes>,
     packed_len: usize,
+    voxel_size: usize,
     len: usize,
 }
 
 impl Unpacked {
     /// Decodes a group. It waits for the decompression, since only the streams' lengths tell which
     /// chunks are sound.
-    pub fn of(client: &Client, group: FetchedGroup<Lease>) -> Result<Self> {
+    pub fn of(client: &Client, group: FetchedGroup<Lease>, voxel_size: usize) -> Result<Self> {
         let FetchedGroup { mut buffer, len, chunks: arrivals } = group;
         buffer.truncate(len);
         let (mut batch, mut chunks) =
-            (StreamBatch { packed_len: len, ..StreamBatch::default() }, Vec::new());
+            (StreamBatch { packed_len: len, voxel_size, ..StreamBatch::default() }, Vec::new());
         for (requested, packed) in arrivals {
             match packed {
                 Ok(Some(packed)) => chunks.extend(batch.add(requested, packed, buffer.as_ref())),
@@ -118,7 +119,9 @@ impl StreamBatch {
             CompressedBytes::InBuffer(range) => (range.start, &buffer[range.clone()]),
             CompressedBytes::Spilled(bytes) => (self.packed_len, &bytes[..]),
         };
-        let (start, len) = (self.len, decoded_len.max());
+        // The decoded bytes are read as voxels, and a format may put any number of bytes before a chunk's first.
+        let start = (self.len + layout.skip).next_multiple_of(self.voxel_size) - layout.skip;
+        let len = decoded_len.max();
         let streams = match Streams::find(codecs.compression, stored, len) {
             Ok(streams) => streams,
             Err(error) => {
@@ -143,7 +146,7 @@ impl StreamBatch {
         self.streams.extend(streams.at(input, start));
         let streams = first..self.streams.len();
         self.chunks.push(Listed { requested, streams, start, decoded_len, filters, layout });
-        self.len += len;
+        self.len = (start + len).next_multiple_of(self.voxel_size);
         if let CompressedBytes::Spilled(bytes) = bytes {
             self.packed_len += bytes.len();
             self.spilled.push(bytes);

@@ -33,7 +33,7 @@ pub fn across_rows(
     filtered
 }
 
-/// The same along the rows themselves.
+/// Filters each row of `length` along itself with `taps`, at the `kept` positions.
 pub fn along_rows(rows: &[f32], length: usize, kept: &[usize], taps: &[f32]) -> Vec<f32> {
     let radius = taps.len() / 2;
     let (mut padded, mut sums) = (vec![0.0; length + 2 * radius], vec![0.0; length]);
