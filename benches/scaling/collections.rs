@@ -40,15 +40,15 @@ fn cases(paths: &[PathBuf]) -> Result<Vec<Case>> {
     paths.iter().map(|path| Ok(Case::new("ct", Volume::open(path)?))).collect()
 }
 
-/// Copies of an RGB image of noise. They are made once, and then found in the operating system's cache.
+/// Copies of a 2D image of noise. They are made once, and then found in the operating system's cache.
 fn images(root: &Path, extension: &str, count: usize, side: usize) -> Result<Vec<PathBuf>> {
     let folder = root.join(format!("{count}-{extension}-files-of-{side}"));
     let paths = Vec::from_iter((0..count).map(|at| folder.join(format!("{at:06}.{extension}"))));
     if !paths[count - 1].exists() {
         fs::create_dir_all(&folder)?;
-        let image = Block::new([0; 4], [3, 1, side, side]);
+        let image = Block::new([0; 4], [1, 1, side, side]);
         let pixels: Vec<u8> = StdRng::seed_from_u64(0).random_iter().take(image.voxels()).collect();
-        let mut writer = Writer::create(&paths[0], Axes::Cyx, image.shape, DataType::U8)?;
+        let mut writer = Writer::create(&paths[0], Axes::Yx, image.shape, DataType::U8)?;
         writer.write(image, &pixels)?;
         writer.finish()?;
         paths[1..].iter().try_for_each(|path| fs::copy(&paths[0], path).map(drop))?;

@@ -12,6 +12,9 @@ pub const TINY_CACHE: usize = 512 << 10;
 pub const ROOMY_CACHE: usize = 64 << 20;
 
 pub fn device() -> Device {
+    // Two kernels that the cache confuses then fail their tests.
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(voxfeed::keep_compiled_kernels);
     env::var("VOXFEED_TEST_DEVICE").as_deref().unwrap_or("cpu").parse().unwrap()
 }
 

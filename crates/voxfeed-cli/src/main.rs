@@ -75,6 +75,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    voxfeed_ops::keep_compiled_kernels();
     let own_warnings = Targets::new().with_target("voxfeed", LevelFilter::WARN);
     let to_stderr = tracing_subscriber::fmt::layer()
         .without_time()

@@ -24,7 +24,7 @@ mod seed;
 pub use conversion::Conversion;
 pub use crop::{Crop, Layers, Space};
 pub use cubecl::bytes::Bytes;
-pub use device::Device;
+pub use device::{Device, keep_compiled_kernels};
 pub use dlpark;
 pub use error::{Error, Result};
 pub use image::{Arrays, Image, Role};

@@ -19,11 +19,7 @@ use crate::{Device, Error, Image, Result, Role};
 pub fn burn_device(device: &Device) -> BurnDevice {
     match device.cuda_index() {
         #[cfg(feature = "cuda")]
-        Some(index) => {
-            // Burn must not be the first to start the device, or its kernels would not be kept between runs.
-            device.client();
-            burn_cuda::CudaDevice::new(index).into()
-        }
+        Some(index) => burn_cuda::CudaDevice::new(index).into(),
         #[cfg(feature = "cpu")]
         None => BurnDevice::flex(),
         #[allow(

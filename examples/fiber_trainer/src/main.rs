@@ -53,6 +53,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    voxfeed::keep_compiled_kernels();
     let arguments = Arguments::parse();
     run(&arguments).unwrap_or_else(|error| {
         eprintln!("error: {}", full_message(&*error));

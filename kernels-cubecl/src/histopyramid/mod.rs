@@ -173,8 +173,10 @@ impl<'a> HistoPyramid<'a> {
     }
 
     fn arg(&self) -> Result<ElementsLaunch> {
-        let mask = self.mask.as_ref().map(DeviceArray::arg);
-        Ok(ElementsLaunch::new(self.pyramid.arg()?, mask.into()))
+        Ok(ElementsLaunch::new(
+            self.pyramid.arg()?,
+            self.mask.iter().map(DeviceArray::arg).collect(),
+        ))
     }
 }
 
@@ -199,24 +201,34 @@ fn counts_needs(len: usize) -> Needs<1> {
 #[derive(CubeType, CubeLaunch)]
 struct Elements {
     nodes: Nodes,
-    mask: ComptimeOption<Box<[u32]>>,
+    /// One mask or none. CubeCL's cache of compiled kernels cannot tell which of two `ComptimeOption`s is
+    /// the one that is `Some`, and `emit` has one already.
+    mask: Sequence<Box<[u32]>>,
 }
 
 #[cube]
 impl Elements {
     /// The element of output `key`, and which of its outputs that is.
     fn find(&self, key: u32) -> (u32, u32) {
-        #[comptime]
-        match &self.mask {
-            ComptimeOption::Some(mask) => (find_selected(&self.nodes, mask, key), 0u32.runtime()),
-            ComptimeOption::None => self.nodes.find(key),
+        let (mut element, mut rank) = self.nodes.find(key);
+        #[unroll]
+        for at in 0..self.mask.len() {
+            element = selected_in(&self.mask[at], element, rank);
+            rank = 0;
         }
+        (element, rank)
     }
 }
 
 #[cube]
 fn find_selected(nodes: &Nodes, mask: &[u32], key: u32) -> u32 {
     let (word, rank) = nodes.find(key);
+    selected_in(mask, word, rank)
+}
+
+/// The element that has this `rank` among the selected ones of a mask's `word`.
+#[cube]
+fn selected_in(mask: &[u32], word: u32, rank: u32) -> u32 {
     32 * word + nth_bit(mask[word as usize], rank)
 }
 

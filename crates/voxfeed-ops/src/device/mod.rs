@@ -1,9 +1,9 @@
-#[cfg(feature = "cuda")]
 mod kernel_cache;
 
 use std::{fmt, iter, str::FromStr};
 
 use cubecl::{device::DeviceUnavailable, prelude::Client};
+pub use kernel_cache::keep_compiled_kernels;
 
 use crate::{Error, Result};
 
@@ -80,12 +80,7 @@ impl Device {
     }
 
     /// CubeCL's client, for launching kernels. The first call starts the device.
-    ///
-    /// Unless CubeCL has been configured, in code or by a `cubecl.toml`, that call also makes it
-    /// keep compiled CUDA kernels in the user's cache folder.
     pub fn client(&self) -> Client {
-        #[cfg(feature = "cuda")]
-        kernel_cache::enable();
         self.0.client()
     }
 }
