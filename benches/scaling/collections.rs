@@ -10,15 +10,17 @@ use anyhow::Result;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use voxfeed::{
     DataType,
-    io::{Axes, Block, Writer},
+    io::{Axes, Block, OpenOptions, Writer},
     prelude::*,
 };
 use voxfeed_benches::{Holdings, Settings};
 
-/// Opens 100,000 images of 64² as the cases of a dataset, on one thread.
+/// Opens 100,000 images of 64² as the cases of a dataset.
 pub fn open(settings: &Settings, extension: &str) -> Result<()> {
     let count = if settings.is_tiny { 100 } else { 100_000 };
     let paths = images(&settings.folder, extension, count, 64)?;
+    // This brings them into the operating system's cache.
+    paths.iter().try_for_each(|path| fs::read(path).map(drop))?;
     let (before, start) = (Holdings::now()?, Instant::now());
     let crops = RandomCrops::new(cases(&paths)?, [32; 2], 1)?;
     let (seconds, after) = (start.elapsed().as_secs_f64(), Holdings::now()?);
@@ -37,10 +39,11 @@ pub fn png_crops(settings: &Settings) -> Result<RandomCrops> {
 }
 
 fn cases(paths: &[PathBuf]) -> Result<Vec<Case>> {
-    paths.iter().map(|path| Ok(Case::new("ct", Volume::open(path)?))).collect()
+    let volumes = OpenOptions::default().open_all(paths)?;
+    Ok(volumes.into_iter().map(|volume| Case::new("ct", volume)).collect())
 }
 
-/// Copies of a 2D image of noise. They are made once, and then found in the operating system's cache.
+/// Copies of a 2D image of noise. Later runs find them in `root`.
 fn images(root: &Path, extension: &str, count: usize, side: usize) -> Result<Vec<PathBuf>> {
     let folder = root.join(format!("{count}-{extension}-files-of-{side}"));
     let paths = Vec::from_iter((0..count).map(|at| folder.join(format!("{at:06}.{extension}"))));

@@ -2,6 +2,8 @@
 
 use std::{iter, path::Path, sync::Arc};
 
+use rayon::prelude::*;
+
 use super::{Origin, Volume};
 use crate::{
     Decode, Element, Error, OpenOptions, Result,
@@ -23,6 +25,16 @@ impl OpenOptions {
     /// point, series or channel that was asked for.
     pub fn open(&self, name: impl AsRef<Path>) -> Result<Volume> {
         Volume::open_at(self.locate(name.as_ref())?, self.clone())
+    }
+
+    /// Opens many paths or URLs with these options, on all cores. The volumes have the order of `names`.
+    ///
+    /// # Errors
+    ///
+    /// With the error of the first of `names` that cannot be [opened](Self::open).
+    pub fn open_all(&self, names: &[impl AsRef<Path> + Sync]) -> Result<Vec<Volume>> {
+        let volumes: Vec<_> = names.par_iter().map(|name| self.open(name)).collect();
+        volumes.into_iter().collect()
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
 use itertools::Itertools;
 use tempfile::TempDir;
 use voxfeed_io::{
-    Block, DataType, ErrorKind, Reader, RemoteOptions, Volume, conformance, npy_header,
+    Block, DataType, ErrorKind, OpenOptions, Reader, RemoteOptions, Volume, conformance, npy_header,
 };
 
 use crate::{
@@ -59,6 +59,16 @@ fn an_open_file_takes_less_than_2_kb() {
             assert!((500..2000 + tiles).contains(&each), "{name} takes {each} bytes");
         }
     }
+}
+
+#[test]
+fn many_files_are_opened_in_order_and_the_first_failure_is_reported() {
+    let fixtures = Format::ALL.map(Fixture::new);
+    let mut paths = fixtures.iter().map(|fixture| fixture.path.clone()).collect_vec();
+    let volumes = OpenOptions::default().open_all(&paths).unwrap();
+    fixtures.iter().zip_eq(&volumes).for_each(|(fixture, volume)| fixture.model.assert_is(volume));
+    [3, 9].into_iter().for_each(|at| paths[at].push("absent"));
+    assert_eq!(OpenOptions::default().open_all(&paths).unwrap_err().path(), paths[3].to_str());
 }
 
 #[test]

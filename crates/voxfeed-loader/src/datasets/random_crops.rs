@@ -78,7 +78,7 @@ impl RandomCrops {
         })?;
         let (mut cells, mut by_voxels) = (Vec::new(), Weights::default());
         for (number, case) in self.cases.iter().enumerate() {
-            let Some((index, alignment)) = &case.index else { continue };
+            let Some((index, alignment)) = case.index() else { continue };
             let voxel_volume = alignment.step.iter().product::<f64>().abs().recip();
             let is_in_region = |cell: &&Cell| part_in_region(case, *alignment, cell).is_some();
             for cell in index.cells(class)?.iter().filter(is_in_region) {
@@ -121,7 +121,7 @@ impl RandomCrops {
         for _ in 0..MAX_CELLS_TRIED {
             let (number, cell) = class_share.cells[class_share.by_voxels.draw(rng)];
             let case = &self.cases[number];
-            let (index, alignment) = case.index.as_ref().expect("it has cells");
+            let (index, alignment) = case.index().expect("it has cells");
             let part = part_in_region(case, *alignment, &cell).expect("other cells were left out");
             let voxel = index.draw(class_share.class, cell, part, rng.random(), context).await?;
             let is_in_region =
@@ -180,7 +180,7 @@ fn on_grid(alignment: Placement, voxel: [i64; 3]) -> [i64; 3] {
 /// The region's voxels along `axis`, as the indexed labels see it. 2D labels have one slice for
 /// all.
 fn region(case: &Case, axis: usize) -> Range<i64> {
-    if axis == 0 && case.index.as_ref().is_some_and(|(index, _)| index.rank() == 2) {
+    if axis == 0 && case.index().is_some_and(|(index, _)| index.rank() == 2) {
         return 0..1;
     }
     case.origin[axis]..case.origin[axis] + case.shape[axis] as i64

@@ -27,7 +27,8 @@ pub struct Case {
     /// The ZYX box that crops keep to.
     pub(super) origin: [i64; 3],
     pub(super) shape: [usize; 3],
-    pub(super) index: Option<(ClassIndex, Placement)>,
+    /// Boxed, as the alignments are, since a dataset may have 100,000 cases.
+    index: Option<Box<(ClassIndex, Placement)>>,
 }
 
 #[derive(Clone, Debug)]
@@ -35,7 +36,14 @@ struct Member {
     name: String,
     role: Role,
     volume: Volume,
-    alignment: Alignment,
+    /// `None` for the volume that is the grid.
+    alignment: Option<Box<Alignment>>,
+}
+
+impl Member {
+    fn alignment(&self) -> Alignment {
+        self.alignment.as_deref().copied().unwrap_or(Alignment::given(Placement::IDENTITY))
+    }
 }
 
 /// Where a crop was taken.
@@ -51,8 +59,9 @@ pub struct Place {
 impl Case {
     /// A case whose grid is that of the image `volume`.
     pub fn new(name: impl Into<String>, volume: Volume) -> Self {
-        let (shape, alignment) = (zyx(volume.info()), Alignment::given(Placement::IDENTITY));
-        let members = vec![Member { name: name.into(), role: Role::Image, volume, alignment }];
+        let shape = zyx(volume.info());
+        let members =
+            vec![Member { name: name.into(), role: Role::Image, volume, alignment: None }];
         Self { members, origin: [0; 3], shape, index: None }
     }
 
@@ -84,7 +93,7 @@ impl Case {
     /// shape says how it lies on the grid.
     pub fn array(self, name: impl Into<String>, role: Role, volume: Volume) -> Result<Self> {
         let alignment = Alignment::between(self.grid(), volume.info())?;
-        self.with(Member { name: name.into(), role, volume, alignment })
+        self.with(Member { name: name.into(), role, volume, alignment: Some(Box::new(alignment)) })
     }
 
     /// Adds a volume without metadata, which starts at the grid's corner and whose voxels are
@@ -111,7 +120,7 @@ impl Case {
         }
         let alignment =
             Alignment::given(Placement::upright(step, step.map(|step| (step - 1.0) / 2.0)));
-        self.with(Member { name: name.into(), role, volume, alignment })
+        self.with(Member { name: name.into(), role, volume, alignment: Some(Box::new(alignment)) })
     }
 
     /// Keeps crops within a box of the grid, so that training and validation share no voxel.
@@ -149,9 +158,9 @@ impl Case {
         let member = self.members.iter().find(|member| member.volume.id() == index.labels().id());
         let alignment = member.map_or_else(
             || Alignment::between(self.grid(), index.labels().info()),
-            |own| Ok(own.alignment),
+            |own| Ok(own.alignment()),
         )?;
-        self.index = Some((index, alignment.placement));
+        self.index = Some(Box::new((index, alignment.placement)));
         Ok(self)
     }
 
@@ -177,6 +186,11 @@ impl Case {
 
     pub(super) fn volumes(&self) -> impl Iterator<Item = &Volume> {
         self.members.iter().map(|member| &member.volume)
+    }
+
+    /// The class index, and where the grid's voxels lie among those of its labels.
+    pub(super) fn index(&self) -> Option<&(ClassIndex, Placement)> {
+        self.index.as_deref()
     }
 
     fn grid(&self) -> &ArrayInfo {
@@ -219,8 +233,8 @@ impl Case {
             SharedGrid { voxel_sides: self.voxel_sides(), region: (self.origin, self.shape) };
         self.members.iter().fold(
             Sample::new(place),
-            |sample, Member { name, role, volume, alignment }| {
-                let crop = grid.crop(volume, alignment.placement, place.origin, shape);
+            |sample, member @ Member { name, role, volume, .. }| {
+                let crop = grid.crop(volume, member.alignment().placement, place.origin, shape);
                 sample.array(name.clone(), *role, crop)
             },
         )
@@ -229,11 +243,11 @@ impl Case {
     /// The sides of the grid's voxels in the world, according to the first volume that knows its
     /// own.
     fn voxel_sides(&self) -> [[f64; 3]; 3] {
-        let known = |Member { volume, alignment, .. }: &Member| {
+        let known = |member @ Member { volume, .. }: &Member| {
             let info = volume.info();
             let place = info.in_space.filter(|_| info.axes.spatial_rank() == self.rank())?;
             let to_world = Placement::new(place.axes(), [0.0; 3]);
-            Some(alignment.placement.axes().map(|way| to_world.position_of(way)))
+            Some(member.alignment().placement.axes().map(|way| to_world.position_of(way)))
         };
         let mut sides =
             self.members.iter().find_map(known).unwrap_or(self.grid().in_level_0.axes());
@@ -247,9 +261,9 @@ impl Case {
         fingerprint
             .floats(self.origin.map(|at| at as f64))
             .floats(self.shape.map(|len| len as f64));
-        for Member { name, role, volume, alignment } in &self.members {
+        for member @ Member { name, role, volume, .. } in &self.members {
             fingerprint.bytes(name).integer(*role as u64).volume(volume);
-            alignment.fingerprint(fingerprint);
+            member.alignment().fingerprint(fingerprint);
         }
     }
 }
