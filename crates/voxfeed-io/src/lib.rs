@@ -28,6 +28,7 @@ mod revision;
 pub mod source;
 pub mod store;
 mod surface;
+mod sync;
 mod volume;
 mod write;
 

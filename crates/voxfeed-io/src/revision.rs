@@ -2,7 +2,7 @@
 
 use std::{
     fs::{File, Metadata},
-    io,
+    io, iter,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     thread,
@@ -10,7 +10,7 @@ use std::{
 };
 
 use futures::{StreamExt, TryStreamExt, executor::block_on, stream};
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use tokio::task::coop::unconstrained;
@@ -205,7 +205,11 @@ fn voxels(volume: &Volume, reader: &Reader) -> Result<u64> {
     let volume = volume.with_mask_as_nodata();
     let (info, mut buffer) = (volume.info(), Vec::new());
     let len = |block: &Block| block.voxels() * info.data_type.size();
-    let mut shape = info.chunk_shape;
+    // A file without chunks is fetched from a server in bands, which must not change its hash.
+    let (mut shape, chunks) = match info.is_contiguous {
+        true => (info.shape, Either::Left(iter::once(Ok(info.bounds())))),
+        false => (info.chunk_shape, Either::Right(reader.stored_chunks(volume))),
+    };
     for axis in 0..4 {
         while shape[axis] > 1
             && Block::new([0; 4], shape).voxels() > PIECE_BYTES / info.data_type.size()
@@ -214,12 +218,7 @@ fn voxels(volume: &Volume, reader: &Reader) -> Result<u64> {
         }
     }
     let mut sum = xxh3_64(&info.fill);
-    for pieces in &reader
-        .stored_chunks(volume)
-        .map_ok(|chunk| chunk.split(shape))
-        .flatten_ok()
-        .chunks(PIECES_AT_ONCE)
-    {
+    for pieces in &chunks.map_ok(|chunk| chunk.split(shape)).flatten_ok().chunks(PIECES_AT_ONCE) {
         let pieces: Vec<_> = pieces.map_ok(|piece| (volume, piece)).try_collect()?;
         buffer.resize(pieces.iter().map(|(_, piece)| len(piece)).sum(), 0);
         reader.read_into(&pieces, &mut buffer)?;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Axes, Block, DataType, GeoKeys, Placement};
-use crate::{Error, Result, limits::check_lengths, store::Location};
+use crate::{Error, ErrorKind, Result, limits::check_lengths, store::Location};
 
 /// What stored numbers stand for: `stored × scale + offset`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -155,6 +155,19 @@ impl ArrayInfo {
     /// The block that covers the whole array.
     pub const fn bounds(&self) -> Block {
         Block::new([0; 4], self.shape)
+    }
+
+    /// Refuses `found` bytes as the voxels of an array that is one chunk, unless they fill it exactly.
+    pub(crate) fn check_len(&self, found: u64, kind: ErrorKind) -> Result<()> {
+        let (needed, data_type) = (self.chunk_bytes(), self.data_type);
+        if found == needed as u64 {
+            return Ok(());
+        }
+        let shape = self.axes.select(self.shape);
+        let message = format!(
+            "it holds {found} bytes of voxels, but {shape:?} of {data_type} takes {needed}"
+        );
+        Err(Error::new(kind, message))
     }
 
     /// The id that stands for "no label here": the one that the user has set, or else the nodata.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::{
-    ArrayInfo, Element, Error, Result,
+    ArrayInfo, Element, ErrorKind, Result,
     array::axes::StoredAxes,
     source::{ChunkIndex, EncodedChunk, Indices, Source, async_trait},
     store::{Storage, StoredBytes},
@@ -29,12 +29,7 @@ pub(crate) fn open<T: Element>(
     let czyx = stored.lengths(&Vec::from_iter(shape.iter().map(|&length| length as u64)))?;
     let info = ArrayInfo::new(LOCATION, "memory", stored.axes, czyx, czyx, T::DATA_TYPE);
     let voxels = Bytes::from_owner(Voxels(voxels));
-    if voxels.len() != info.chunk_bytes() {
-        let (found, needed, data_type) = (voxels.len(), info.chunk_bytes(), info.data_type);
-        return Err(Error::invalid_input(format!(
-            "it holds {found} bytes of voxels, but {shape:?} of {data_type} takes {needed}"
-        )));
-    }
+    info.check_len(voxels.len() as u64, ErrorKind::InvalidInput)?;
     Ok(Arc::new(InMemory { info, voxels }))
 }
 

@@ -5,7 +5,7 @@ use std::array::from_fn;
 use itertools::Itertools;
 
 use crate::{
-    ArrayInfo, Block, Error, Result,
+    ArrayInfo, Block, Error, ErrorKind, Result,
     source::{ChunkIndex, ChunkLayout, EncodedChunk, Indices, Source, async_trait},
     store::{LazyMapping, Location, Storage, StoredBytes},
 };
@@ -50,13 +50,7 @@ impl RawArray {
         layout: ChunkLayout,
     ) -> Result<Self> {
         (info.chunk_shape, info.is_contiguous) = (info.shape, true);
-        let (found, needed) = (file_len.saturating_sub(layout.skip as u64), info.chunk_bytes());
-        if found != needed as u64 {
-            let (shape, data_type) = (info.axes.select(info.shape), info.data_type);
-            return Err(Error::corrupt(format!(
-                "it holds {found} bytes of voxels, but {shape:?} of {data_type} takes {needed}"
-            )));
-        }
+        info.check_len(file_len.saturating_sub(layout.skip as u64), ErrorKind::Corrupt)?;
         let band = band_shape(&info, layout.strides)?;
         let access = match location.as_path() {
             Some(_) if file_len > MAX_UNMAPPED_BYTES => Access::Mapped(LazyMapping::new()),

@@ -3,7 +3,7 @@
 use std::{
     ops::ControlFlow,
     sync::{
-        Mutex, MutexGuard, PoisonError,
+        Mutex,
         atomic::{AtomicU64, Ordering},
     },
 };
@@ -17,6 +17,7 @@ use crate::{
     CacheCounts, Result, Volume,
     source::{Chunk, ChunkIndex, ChunkLayout, EncodedChunk, IndexCache, weighted_cache},
     store::{FileMapping, Storage},
+    sync::lock,
 };
 
 type ChunkKey = (u64, ChunkIndex);
@@ -99,7 +100,8 @@ impl ChunkCache {
     ) -> Result<Loaded> {
         let (key, info) = ((volume.id(), index), volume.info());
         let is_oversized = self.is_oversized(info.chunk_bytes());
-        if is_oversized && let Some((_, chunk)) = self.oversized().clone().filter(|it| it.0 == key)
+        if is_oversized
+            && let Some((_, chunk)) = lock(&self.oversized).clone().filter(|it| it.0 == key)
         {
             return Ok(self.hit(chunk));
         }
@@ -123,11 +125,11 @@ impl ChunkCache {
                 self.note_fetched(encoded.bytes.len());
                 if is_oversized {
                     // The last one goes first, so that two are never held.
-                    *self.oversized() = None;
+                    *lock(&self.oversized) = None;
                 }
                 let chunk = decode(encoded).await?;
                 if is_oversized {
-                    *self.oversized() = Some((key, chunk.clone()));
+                    *lock(&self.oversized) = Some((key, chunk.clone()));
                 }
                 chunk
             }
@@ -147,10 +149,6 @@ impl ChunkCache {
     fn is_oversized(&self, chunk_bytes: usize) -> bool {
         let budget = self.chunks.capacity();
         budget > 0 && chunk_bytes as u64 > budget - budget / 10
-    }
-
-    fn oversized(&self) -> MutexGuard<'_, Option<(ChunkKey, Chunk)>> {
-        self.oversized.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -9,7 +9,8 @@ use std::{
 use itertools::Itertools;
 use tempfile::TempDir;
 use voxfeed_io::{
-    Block, DataType, ErrorKind, OpenOptions, Reader, RemoteOptions, Volume, conformance, npy_header,
+    Block, DataType, ErrorKind, OpenOptions, Reader, RemoteOptions, Revision, Volume, conformance,
+    npy_header,
 };
 
 use crate::{
@@ -136,6 +137,9 @@ fn a_remote_npy_is_fetched_in_bands_where_the_server_has_ranges() {
         (Volume::open(server.url("a.npy")).unwrap(), transposed.collect_vec());
     assert_eq!(volume.info().chunk_shape, [1, 400, 300, 2]);
     conformance::check_volume(&volume, &transposed);
+    let local = Volume::open(&path).unwrap();
+    let revision = Revision::begin(&local).unwrap().finish(&reader()).unwrap();
+    assert!(revision.holds_for(&volume).unwrap(), "bands change no hash");
     drop(volume);
 
     for fault in [Fault::Gzipped, Fault::IgnoreRange, Fault::Streamed] {

@@ -19,7 +19,6 @@ use super::{
     Stamp,
     address::{Address, FileId, RemoteFile},
     connect::{Endpoint, connect},
-    lock,
     merge::{PendingRange, merge},
     network::Network,
     options::ConnectionOptions,
@@ -29,6 +28,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Result,
     store::{FilePart, Span},
+    sync::lock,
 };
 
 const MAX_CONCURRENCY: usize = 4096;

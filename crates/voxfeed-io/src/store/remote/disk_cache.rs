@@ -20,8 +20,8 @@ use std::{
 use bytes::{Buf, Bytes};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use super::{Stamp, lock, response::Response};
-use crate::{Error, Result, store::FilePart};
+use super::{Stamp, response::Response};
+use crate::{Error, Result, store::FilePart, sync::lock};
 
 /// Entries of all versions share this subfolder and its budget. Nothing outside it is ever deleted.
 const FOLDER: &str = "voxfeed-chunks-v1";

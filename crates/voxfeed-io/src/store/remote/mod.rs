@@ -19,7 +19,7 @@ mod retry;
 mod server;
 mod stamp;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use futures::FutureExt;
 use tokio::task::spawn_blocking;
@@ -169,9 +169,4 @@ impl Remote {
             self.connection.stamps.insert(file.id, response.stamp.unwrap_or(Stamp(self.nonce)));
         }
     }
-}
-
-/// Locks data that is valid at every moment, and so also after a panic.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

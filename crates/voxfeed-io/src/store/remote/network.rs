@@ -7,8 +7,7 @@ use std::{
 
 use tokio::runtime::{Builder, Runtime};
 
-use super::lock;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, sync::lock};
 
 const MAX_THREADS: usize = 8;
 /// These read and write the disk cache.

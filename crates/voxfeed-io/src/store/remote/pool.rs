@@ -9,10 +9,8 @@ use std::{
 
 use url::Url;
 
-use super::{
-    RemoteOptions, address::Address, connection::Connection, lock, options::ConnectionOptions,
-};
-use crate::Result;
+use super::{RemoteOptions, address::Address, connection::Connection, options::ConnectionOptions};
+use crate::{Result, sync::lock};
 
 /// All that goes into a client, so that no volume reads with the credentials or settings of another.
 #[derive(PartialEq, Eq, Hash)]
