@@ -2,7 +2,10 @@
 
 use cubecl::{prelude::*, std::FastDivmod};
 
-use super::{hardware::GPU_CUBE_UNITS, plane};
+use super::{
+    hardware::{GPU_CUBE_UNITS, with_aligned_stack},
+    plane,
+};
 
 /// A march needs many registers, and small cubes share those out best.
 const GPU_MARCH_UNITS: u32 = 64;
@@ -140,7 +143,7 @@ impl Walk {
 
     /// One past the index of this unit's last run.
     pub fn end_run(&self) -> u32 {
-        (self.first_run() + self.runs_per_group).min(self.runs)
+        with_aligned_stack((self.first_run() + self.runs_per_group).min(self.runs))
     }
 
     /// Where run `index` lies.
