@@ -83,17 +83,21 @@ impl SurfaceWindow {
                 line.clear();
                 line.extend(above.zip(below).map(|(above, below)| above.lerp(*below, row.weight)));
             }
-            rays.extend(columns.iter().map(|column| {
-                let Between { lines: [left, right], weight } = (*column)?;
-                let along = |line: &[DVec3]| line[left].lerp(line[right], weight);
-                let point = Some(along(&row_points)).filter(|point| !point.x.is_nan())?;
-                if !has_normals {
-                    return Some(Ray { start: in_voxels(point - offset), step: [0.0; 3] });
-                }
-                let normal = along(&row_normals).try_normalize()?;
-                let start = in_voxels(point + normal * first - offset);
-                Some(Ray { start, step: in_voxels(normal * step) })
-            }))
+            rays.extend(columns.iter().map(
+                // As a call, this returns each ray through memory, and reading it back stalls.
+                #[inline(always)]
+                |column| {
+                    let Between { lines: [left, right], weight } = (*column)?;
+                    let along = |line: &[DVec3]| line[left].lerp(line[right], weight);
+                    let point = Some(along(&row_points)).filter(|point| !point.x.is_nan())?;
+                    if !has_normals {
+                        return Some(Ray { start: in_voxels(point - offset), step: [0.0; 3] });
+                    }
+                    let normal = along(&row_normals).try_normalize()?;
+                    let start = in_voxels(point + normal * first - offset);
+                    Some(Ray { start, step: in_voxels(normal * step) })
+                },
+            ))
         };
         for (number, band) in rows.chunks(Rays::BAND_ROWS).enumerate() {
             rays.restart(number * Rays::BAND_ROWS);
