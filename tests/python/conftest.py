@@ -2,12 +2,20 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from server import Server
 from support import read
 
 
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def server(in_own_folder):
+    with Server() as server:
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture

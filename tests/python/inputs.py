@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 import pytest
 import tifffile
 import zarr
@@ -64,3 +65,11 @@ def assert_agrees(actual, expected):
         np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * np.ptp(expected))
     else:
         np.testing.assert_array_equal(actual, expected)
+
+
+def turned(seed=0, sides=(0.7, 0.9, 2.5)):
+    """The affine of an oblique scan."""
+    matrix = np.eye(4)
+    matrix[:3, :3] = Rotation.random(rng=seed).as_matrix() * sides
+    matrix[:3, 3] = [-120.25, 33.5, 810.125]
+    return matrix

@@ -17,7 +17,8 @@ def voxfeed(*arguments):
 
 
 def read(path, *flags, **lists):
-    out = Path(path).parent / "out.npy"
+    folder = Path(path).parent
+    out = folder / "out.npy" if folder.is_dir() else Path("out.npy")
     for name, values in lists.items():
         flags += (f"--{name}", ",".join(map(str, np.ravel(values))))
     voxfeed("read", path, "-o", out, *flags)
@@ -26,6 +27,17 @@ def read(path, *flags, **lists):
 
 def info(path, *flags):
     return json.loads(voxfeed("info", path, "--json", *flags))
+
+
+def affine(path, *flags):
+    """The place as nibabel has it: a matrix from XYZ indices to XYZ positions."""
+    found = info(path, *flags)
+    rank = len(found["offset"])
+    matrix = np.eye(rank + 1)
+    directions = np.array(found["directions"] or np.eye(rank))
+    matrix[:rank, :rank] = (directions.T * found["voxel_size"])[::-1, ::-1]
+    matrix[:rank, rank] = found["offset"][::-1]
+    return matrix
 
 
 def check(path, data, *flags):

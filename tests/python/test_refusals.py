@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import struct
 import subprocess
 from pathlib import Path
@@ -168,3 +169,12 @@ def test_a_batch_that_does_not_fit_in_memory():
     refuse(
         "feed in.zarr --shape 1000,1000,1000 --batch 1", "out of memory", preexec_fn=limit_memory
     )
+
+
+def test_dicom_is_refused_with_the_name_of_a_converter(refusal, server):
+    Path("patient/series").mkdir(parents=True)
+    for name in ["patient/series/IM0001", "slice.DCM"]:
+        Path(name).write_bytes(bytes(128) + b"DICM" + bytes(99))
+    shutil.make_archive("all", "zip", base_dir="patient")
+    for path in ["slice.DCM", "patient/series/IM0001", "patient", "all.zip", server.url("slice.DCM")]:
+        assert "dcm2niix" in refusal(path)

@@ -33,12 +33,12 @@ mod volume;
 mod write;
 
 pub use array::{
-    ArrayInfo, Axes, Block, DataType, Element, Placement, Scaling, StatedPlacement, unit_ratio,
+    ArrayInfo, Axes, Block, DataType, Element, PhotoPixels, Placement, Scaling, StatedPlacement, World, unit_ratio,
 };
 pub use error::{Error, ErrorKind, Result, full_message};
 pub use read::{Buffers, Interruption, Reader, ReaderBuilder, compressed};
 pub use revision::{PendingRevision, Revision};
-pub use source::options::{Decode, OpenOptions};
+pub use source::options::{Decode, FourthAxis, OpenOptions};
 pub use store::remote::{CacheCounts, DiskCache, RemoteOptions};
 pub use surface::Surface;
 pub use volume::Volume;

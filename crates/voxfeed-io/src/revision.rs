@@ -128,8 +128,9 @@ fn over_local_files(
     let Some((location, selection)) = origin(volume) else { return Ok(None) };
     let Some(opened) = location.as_path() else { return Ok(None) };
     // Of a pyramid, only this level counts.
+    let is_level = volume.info().ome_group.is_some() && opened.is_dir();
     let root =
-        if volume.info().ome_group.is_some() { Path::new(&volume.info().location) } else { opened };
+        if is_level { Path::new(&volume.info().location) } else { opened };
     let hash = |(name, path): (PathBuf, PathBuf)| {
         let mut hasher = Xxh3::with_seed(xxh3_64(name.as_os_str().as_encoded_bytes()));
         hash(&path, &mut hasher).map(|()| hasher.digest())
@@ -166,6 +167,9 @@ fn stamps(volume: &Volume, waits: bool) -> Result<Option<u64>> {
         stamp => Ok(xxh3_64(format!("{file} {stamp:?}").as_bytes())),
     };
     let files = volume.source().files().unwrap_or_else(|| Box::new([location.clone()].into_iter()));
+    // All files of an archive have the archive's stamp.
+    let outermost = |file: Location| file.in_archive().map(|it| it.0.clone()).unwrap_or(file);
+    let files = files.map(outermost).dedup_by(|a, b| a.to_string() == b.to_string());
     let stamps = stream::iter(files).map(stamp).buffer_unordered(CHUNKS_AT_ONCE);
     // Where a server gives no stamps, the voxels decide.
     Ok(block_on(unconstrained(

@@ -77,8 +77,8 @@ impl Blender {
         })
     }
 
-    /// A blender of outputs with so many `channels` into a `.zarr`, `.npy` or `.tif`, which appears
-    /// at `path` once it is finished.
+    /// A blender of outputs with so many `channels` into a `.zarr`, `.npy`, `.tif`, `.nii` or
+    /// `.nii.gz`, which appears at `path` once it is finished.
     ///
     /// The file has the place of the grid's region in the world.
     ///

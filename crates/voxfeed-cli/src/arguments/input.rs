@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use voxfeed_io::{Decode, DiskCache, OpenOptions, RemoteOptions, Volume};
+use voxfeed_io::{Decode, DiskCache, FourthAxis, OpenOptions, RemoteOptions, Volume};
 
 use super::{List, parse_size};
 
 #[derive(clap::Args)]
 pub struct Input {
-    /// A path or URL: Zarr, OME-Zarr, TIFF, a folder of TIFF slices, .npy or PNG
+    /// A path or URL: Zarr, N5, HDF5 (FILE.h5/DATASET), TIFF, a folder of TIFF slices, NIfTI, NRRD,
+    /// MetaImage, MRC, .npy, PNG or JPEG
     #[arg(value_name = "IN")]
     input: PathBuf,
     /// The level of the pyramid; 0 is the finest
@@ -18,6 +19,10 @@ pub struct Input {
     /// The time point, counted from 0 [default: the first, and for `convert` all]
     #[arg(long, help_heading = "Input")]
     time: Option<usize>,
+    /// What the fourth axis of a NIfTI, NRRD, MetaImage or MRC file holds [default: channels, or
+    /// time with --time]
+    #[arg(long, value_enum, value_name = "WHAT", ignore_case = true, help_heading = "Input")]
+    fourth_axis: Option<FourthAxisChoice>,
     /// Which of the file's separate images, counted from 0 [default: the first]
     #[arg(long, help_heading = "Input")]
     series: Option<usize>,
@@ -103,6 +108,14 @@ enum DecodeChoice {
     Device,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FourthAxisChoice {
+    /// Such as the modalities of one patient
+    Channels,
+    /// As in fMRI
+    Time,
+}
+
 impl SampledInput {
     pub fn open(&self) -> Result<Volume> {
         self.array.open_for(self.decode())
@@ -148,7 +161,12 @@ impl Input {
 
     /// The options that hold for IN and for its labels alike.
     fn shared(&self) -> Result<OpenOptions> {
-        Ok(self.reach()?.stored(self.stored).strided_levels(self.strided_levels))
+        let options = self.reach()?.stored(self.stored).strided_levels(self.strided_levels);
+        Ok(match (self.fourth_axis, self.time) {
+            (Some(FourthAxisChoice::Channels), _) => options.fourth_axis(FourthAxis::Channels),
+            (Some(FourthAxisChoice::Time), _) | (None, Some(_)) => options.fourth_axis(FourthAxis::Time),
+            (None, None) => options,
+        })
     }
 
     /// Only the options that say how a URL is reached.

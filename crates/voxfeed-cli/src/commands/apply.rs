@@ -28,7 +28,7 @@ pub struct Arguments {
     recipe: PathBuf,
     #[command(flatten)]
     input: InputWithNodata,
-    /// What to write: .npy, .zarr or .tif, and for masks and labels also .png
+    /// What to write: .npy, .zarr, .tif, .nii or .nii.gz, and for masks and labels also .png
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// Fixes all that is drawn

@@ -11,7 +11,7 @@ use crate::{arguments::Input, job::Job};
 pub struct Arguments {
     #[command(flatten)]
     input: Input,
-    /// What to write: .zarr for a pyramid, or .npy, .tif or .png for its first level
+    /// What to write: .zarr for a pyramid, or .npy, .tif, .nii, .nii.gz or .png for its first level
     #[arg(value_name = "OUT")]
     output: PathBuf,
     /// The voxels are ids: shrink them by the mode, not the mean [default: if IN's metadata says

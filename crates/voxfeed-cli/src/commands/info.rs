@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use voxfeed_io::Placement;
+use voxfeed_io::{Placement, World};
 
 use crate::arguments::Input;
 
@@ -57,6 +57,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             ))),
         ),
         ("unit", json!(info.unit)),
+        ("world", json!(Some(info.world).filter(|&world| world != World::Plain))),
         ("crs", json!(info.crs)),
         ("geotransform", json!(info.geotransform)),
     ];

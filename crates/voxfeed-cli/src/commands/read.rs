@@ -31,7 +31,7 @@ const MAX_COORDINATE: f64 = (1 << 30) as f64;
 pub struct Arguments {
     #[command(flatten)]
     input: SampledInput,
-    /// What to write: .npy, .zarr, .tif or .png
+    /// What to write: .npy, .zarr, .tif, .nii, .nii.gz or .png
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// The position of the first voxel. It may be fractional with --axes [default: 0,0,0]

@@ -1,4 +1,4 @@
-use crate::{Error, Result, limits::check_lengths};
+use crate::{Error, Result, limits::check_lengths, source::ChunkLayout};
 
 const CHANNEL_NAMES: [&str; 7] = ["c", "channel", "channels", "band", "bands", "rgb", "rgba"];
 /// Beside y and x, these stand for z. An axis without a name does too.
@@ -142,8 +142,33 @@ impl StoredAxes {
         czyx
     }
 
+    /// The ZYX entries of a list that has one for each stored axis, or for each spatial one.
+    pub fn spatial(&self, list: &[f64], missing: f64) -> Option<[f64; 3]> {
+        let (is_full, mut czyx) = (list.len() == self.rank(), [missing; 4]);
+        let places = self.places.iter().filter(|place| is_full || place.is_some_and(|place| place > 0));
+        if places.clone().count() != list.len() {
+            return None;
+        }
+        for (place, &value) in places.zip(list) {
+            place.inspect(|&place| czyx[place] = value);
+        }
+        Some([czyx[1], czyx[2], czyx[3]])
+    }
+
     pub fn to_stored<T: Copy>(&self, czyx: [T; 4], time: T) -> Vec<T> {
         self.places.iter().map(|place| place.map_or(time, |place| czyx[place])).collect()
+    }
+
+    /// The layout of a chunk whose stored axes have these `strides`, at its time point `time`.
+    pub fn layout(&self, strides: &[usize], time: usize, voxel_size: usize, big_endian: bool) -> ChunkLayout {
+        let time_stride = self.time_axis.map_or(0, |axis| strides[axis]);
+        let skip = time.saturating_mul(time_stride).saturating_mul(voxel_size);
+        ChunkLayout { skip, strides: self.to_czyx(strides, 0), big_endian }
+    }
+
+    /// The length of the time axis in a stored shape, or 1 if there is no such axis.
+    pub fn time_length(&self, stored: &[u64]) -> usize {
+        self.time_axis.map_or(1, |axis| stored[axis] as usize)
     }
 
     /// The CZYX lengths of a stored shape.
@@ -161,6 +186,11 @@ pub(crate) fn strides(shape: &[u64], order: &[usize]) -> Vec<usize> {
         stride = stride.saturating_mul(shape[axis] as usize);
     }
     strides
+}
+
+/// The strides, in voxels, of `shape` when its last axis is the fastest.
+pub(crate) fn c_strides(shape: &[u64]) -> Vec<usize> {
+    strides(shape, &Vec::from_iter(0..shape.len()))
 }
 
 #[cfg(test)]

@@ -64,6 +64,11 @@ impl DataType {
         self.kind() == 'f'
     }
 
+    /// The bytes of an array of `shape`, saturating at `u64::MAX`.
+    pub(crate) fn bytes_of(self, shape: &[u64]) -> u64 {
+        shape.iter().fold(self.size() as u64, |bytes, &length| bytes.saturating_mul(length))
+    }
+
     /// The whole numbers that an integer type holds.
     pub fn integers(self) -> RangeInclusive<i128> {
         let bits = 8 * self.size();
@@ -144,6 +149,11 @@ impl DataType {
             _ if float.is_infinite() => json!(if float > 0.0 { "Infinity" } else { "-Infinity" }),
             _ => json!(float),
         }
+    }
+
+    /// The bytes of a number that [`json_of`](Self::json_of) has spelt, if this type holds it.
+    pub(crate) fn voxel_of_json(self, number: &Value) -> Option<Vec<u8>> {
+        self.voxel_of(number.to_string().trim_matches('"'))
     }
 
     /// NumPy's code without its byte order, such as `u2`.

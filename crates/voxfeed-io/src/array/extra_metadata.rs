@@ -5,10 +5,10 @@ use std::{array::from_fn, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ArrayInfo, GeoKeys, Placement, Scaling};
+use super::{ArrayInfo, GeoKeys, Placement, Scaling, World};
 use crate::{Error, ErrorKind, Result};
 
-/// The key of this metadata among a Zarr array's attributes, and in a TIFF's description.
+/// The key of this metadata among a Zarr array's attributes, in a TIFF's description, and in a NIfTI's extension.
 pub(crate) const KEY: &str = "voxfeed";
 const VERSION: u64 = 1;
 
@@ -37,6 +37,12 @@ pub(crate) struct StoredPlacement {
     offset: [f64; 3],
     pub unit: Option<String>,
     pub unknown_sides: [bool; 3],
+    #[serde(default, skip_serializing_if = "is_plain")]
+    pub world: World,
+}
+
+fn is_plain(world: &World) -> bool {
+    *world == World::Plain
 }
 
 impl StoredPlacement {
@@ -53,7 +59,7 @@ impl StoredPlacement {
             axes: placement.axes(),
             offset: placement.offset,
             unknown_sides: from_fn(|axis| runs_along_unknown(frame.axes()[axis])),
-            unit: self.unit,
+            ..self
         })
     }
 }
@@ -66,6 +72,7 @@ impl ExtraMetadata {
             offset: placement.offset,
             unit: info.unit.clone(),
             unknown_sides: info.unknown_sides,
+            world: info.world,
         };
         Self {
             axes: None,
@@ -117,7 +124,7 @@ impl ExtraMetadata {
     pub fn give_place(&self, info: &mut ArrayInfo) {
         let Some(place) = &self.place else { return };
         (info.in_space, info.unit) = (Some(place.placement()), place.unit.clone());
-        info.unknown_sides = place.unknown_sides;
+        (info.unknown_sides, info.world) = (place.unknown_sides, place.world);
         if let Some(keys) = &self.geo_keys {
             info.locate_on_map(Arc::new(keys.clone()));
         }

@@ -3,7 +3,7 @@ use std::{fmt::Display, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Axes, Block, DataType, GeoKeys, Placement};
+use super::{Axes, Block, DataType, GeoKeys, PhotoPixels, Placement, World};
 use crate::{Error, ErrorKind, Result, limits::check_lengths, store::Location};
 
 /// What stored numbers stand for: `stored × scale + offset`.
@@ -52,7 +52,7 @@ pub struct ArrayInfo {
     pub shape: [usize; 4],
     /// The shape of a chunk, tile or strip: the piece that is fetched and decoded as one.
     pub chunk_shape: [usize; 4],
-    /// Whether the file has no chunks of its own, as `.npy` has none. The chunk shape then depends on the store.
+    /// Whether the file has no chunks of its own, as `.npy` and NIfTI have none. The chunk shape then depends on the store.
     pub is_contiguous: bool,
     /// The type of the array's voxels.
     pub data_type: DataType,
@@ -90,6 +90,10 @@ pub struct ArrayInfo {
     pub in_level_0: Placement,
     /// Where the array's voxels lie in physical space, if the metadata says.
     pub in_space: Option<Placement>,
+    /// What the coordinates of [`in_space`](Self::in_space) mean.
+    pub world: World,
+    /// Which pixels of a photo this mask follows, if the user has said so.
+    pub follows: Option<PhotoPixels>,
     /// Where the metadata puts a level that has no translation, before voxfeed centres it on level 0.
     pub stated: Option<Box<StatedPlacement>>,
     /// The ZYX sides of a voxel that the metadata leaves open. In `in_space` they equal the shortest known side.
@@ -142,6 +146,8 @@ impl ArrayInfo {
             series: 1,
             in_level_0: Placement::IDENTITY,
             in_space: None,
+            world: World::Plain,
+            follows: None,
             stated: None,
             unknown_sides: [false; 3],
             unit: None,

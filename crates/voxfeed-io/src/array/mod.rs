@@ -8,6 +8,7 @@ mod geo_keys;
 mod info;
 mod placement;
 mod units;
+mod world;
 
 pub use self::{
     axes::Axes,
@@ -16,5 +17,6 @@ pub use self::{
     info::{ArrayInfo, Scaling, StatedPlacement},
     placement::Placement,
     units::unit_ratio,
+    world::{PhotoPixels, World},
 };
-pub(crate) use self::{data_type::is_all, geo_keys::GeoKeys, units::unit_of_length};
+pub(crate) use self::{data_type::is_all, geo_keys::GeoKeys, units::unit_of_length, world::{FROM_LPS, XyzPlace}};

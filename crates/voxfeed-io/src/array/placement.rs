@@ -85,7 +85,8 @@ impl Placement {
     }
 
     /// This placement's rows and columns, in a slice at z = 0.
-    pub(crate) fn flattened(self) -> Self {
+    #[must_use]
+    pub fn flattened(self) -> Self {
         let [_, rows, columns] = self.axes().map(|[_, y, x]| [0.0, y, x]);
         Self::new([UPRIGHT[0], rows, columns], [0.0, self.offset[1], self.offset[2]])
     }

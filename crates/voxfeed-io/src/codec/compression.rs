@@ -1,6 +1,7 @@
 use std::{borrow::Cow, io::Read, iter};
 
 use bytes::Bytes;
+use bzip2::bufread::MultiBzDecoder;
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 use zarrs::array::{
     BytesRepresentation, BytesToBytesCodecTraits, CodecOptions,
@@ -32,6 +33,10 @@ pub enum Compression {
     Lzw,
     /// TIFF's run-length encoding.
     PackBits,
+    /// bzip2, in one or more streams.
+    Bzip2,
+    /// LZF, as h5py stores it: one block with no header.
+    Lzf,
 }
 
 impl Codec for Compression {
@@ -44,6 +49,8 @@ impl Codec for Compression {
             Self::Lz4 => "lz4",
             Self::Lzw => "lzw",
             Self::PackBits => "packbits",
+            Self::Bzip2 => "bzip2",
+            Self::Lzf => "lzf",
         }
     }
 
@@ -70,6 +77,8 @@ impl Compression {
             }
             Self::Lzw => Ok(lzw::decode(bytes, limit)?),
             Self::PackBits => pack_bits(bytes, limit),
+            Self::Bzip2 => read_at_most(MultiBzDecoder::new(bytes), limit),
+            Self::Lzf => Ok(lzf::decompress(bytes, limit).map_err(|error| error.to_string())?),
         }
     }
 }

@@ -8,10 +8,13 @@ mod checksum;
 mod compression;
 pub(crate) mod device;
 mod jpeg;
+mod jpeg_file;
 mod lzw;
 mod png;
 mod predictor;
 mod registry;
+mod shuffle;
+mod stream;
 
 use std::{any::Any, fmt::Debug, ops::RangeInclusive, sync::Arc};
 
@@ -20,10 +23,13 @@ pub use bytes::Bytes;
 pub(crate) use self::{
     bits::Bits,
     bits::ReversedBits,
-    checksum::{Crc32c, without_checksum},
+    checksum::{Crc32c, Fletcher32, without_checksum},
     jpeg::Jpeg,
+    jpeg_file::JpegFile,
     png::Png,
     registry::registered,
+    shuffle::Shuffle,
+    stream::StreamCodec,
 };
 pub use self::{
     compression::Compression,

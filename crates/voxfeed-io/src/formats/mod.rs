@@ -3,12 +3,24 @@
 //! Each format is a file or a folder here. It has an `open` function that reads only metadata and gives
 //! a [`Source`], and a [`Format`] that says which paths are its own.
 
+pub(crate) mod container;
+mod dense;
+mod dicom;
+mod hdf5;
+mod jpeg;
 pub(crate) mod memory;
+mod metaimage;
+mod mrc;
+mod n5;
+pub(crate) mod nifti;
 mod npy;
+mod nrrd;
+mod picture;
 mod png;
 mod raw;
 mod tiff;
 pub(crate) mod zarr;
+mod zip;
 
 use std::{
     path::Path,
@@ -19,14 +31,23 @@ use itertools::Itertools;
 
 pub use self::raw::RawArray;
 pub(crate) use self::tiff::MAX_PAGES as MAX_TIFF_PAGES;
-use crate::{Error, OpenOptions, Result, source::Source, store::Location};
+use crate::{Error, ErrorKind, OpenOptions, Result, source::Source, store::Location};
 
-const BUILT_IN: [Format; 5] = [
+const BUILT_IN: [Format; 14] = [
     Format::folder(zarr::open),
     Format::folder(tiff::open_slices),
+    Format::folder(n5::open),
     Format::file(&tiff::EXTENSIONS, tiff::open),
     Format::file(&["npy"], npy::open),
     Format::file(&["png"], png::open),
+    Format::file(&jpeg::EXTENSIONS, jpeg::open),
+    Format::file(&nifti::EXTENSIONS, nifti::open),
+    Format::file(&nifti::PAIR_EXTENSIONS, nifti::open_pair),
+    Format::file(&nrrd::EXTENSIONS, nrrd::open),
+    Format::file(&metaimage::EXTENSIONS, metaimage::open),
+    Format::file(&mrc::EXTENSIONS, mrc::open),
+    Format::file(&hdf5::EXTENSIONS, hdf5::open),
+    Format::file(&zip::EXTENSIONS, zip::open),
 ];
 
 static REGISTERED: RwLock<Vec<Format>> = RwLock::new(Vec::new());
@@ -66,37 +87,55 @@ impl Format {
 
 /// Opens what is at `location`. A file is known by its extension, and a folder by what it holds.
 pub(crate) fn open(location: &Location, options: &OpenOptions) -> Result<Arc<dyn Source>> {
-    let registered = REGISTERED.read().unwrap_or_else(PoisonError::into_inner).clone();
+    let mut registered = REGISTERED.read().unwrap_or_else(PoisonError::into_inner).clone();
+    // Only the built-in containers know a path within a file.
+    registered.retain(|_| options.inner_path.is_none());
     let openers = || registered.iter().chain(&BUILT_IN).map(|format| format.0);
     let (name, path) = (location.name(), location.as_path());
     let is_local_folder = path.is_some_and(Path::is_dir);
-    for opener in openers().filter(|_| !is_local_folder) {
-        if let Opener::File(extensions, open) = opener
-            && has_extension(&name, extensions)
-        {
-            return open(location, options);
+    let file_opener = openers().filter(|_| !is_local_folder).find_map(|opener| match opener {
+        Opener::File(extensions, open) if has_extension(&name, extensions) => Some(open),
+        _ => None,
+    });
+    let may_be_folder = (is_local_folder || path.is_none()) && options.inner_path.is_none();
+
+    // Behind a URL, a folder may be named as a file is. And a bucket that cannot be listed answers 403
+    // for a file that is not there. So such failures count only if no other format is found.
+    let mut failure = None;
+    match file_opener.map(|open| open(location, options)) {
+        Some(Err(error)) if may_be_folder && is_no_file(&error) => failure = Some(error),
+        Some(outcome) => return outcome,
+        None => {}
+    }
+    for opener in openers().filter(|_| may_be_folder) {
+        let Opener::Folder(open) = opener else { continue };
+        match open(location, options) {
+            Ok(Some(source)) => return Ok(source),
+            Ok(None) => {}
+            Err(error) if failure.is_some() || is_no_file(&error) && path.is_none() => {
+                failure.get_or_insert(error);
+            }
+            Err(error) => return Err(error),
         }
     }
-    for opener in openers().filter(|_| is_local_folder || location.is_remote()) {
-        if let Opener::Folder(open) = opener
-            && let Some(source) = open(location, options)?
-        {
-            return Ok(source);
-        }
-    }
-    Err(match path {
-        None => {
-            Error::not_found("not found: there is no zarr.json, .zarray or .zattrs under this URL")
-        }
+    Err(failure.or_else(|| dicom::refusal(location)).unwrap_or_else(|| match path {
+        None => Error::not_found(
+            "not found: there is no zarr.json, .zarray or .zattrs under this URL, and no N5 dataset",
+        ),
         Some(_) if is_local_folder => Error::unsupported(
-            "not a Zarr array or a folder of slices: it holds no zarr.json, .zarray or TIFF",
+            "not a Zarr array or a folder of slices: it holds no zarr.json, .zarray, N5 dataset or TIFF",
         ),
         Some(path) if !path.exists() => Error::not_found("there is no such folder"),
         Some(_) => unknown_extension(openers()),
-    })
+    }))
 }
 
-fn has_extension(name: &str, extensions: &[&str]) -> bool {
+/// Whether a server may answer so for a file that does not exist. Some send a listing of the folder.
+fn is_no_file(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Forbidden | ErrorKind::Corrupt)
+}
+
+pub(crate) fn has_extension(name: &str, extensions: &[&str]) -> bool {
     let name = name.to_lowercase();
     extensions.iter().any(|extension| {
         name.strip_suffix(&extension.to_lowercase()).is_some_and(|stem| stem.ends_with('.'))

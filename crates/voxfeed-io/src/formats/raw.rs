@@ -51,16 +51,29 @@ impl RawArray {
     ) -> Result<Self> {
         (info.chunk_shape, info.is_contiguous) = (info.shape, true);
         info.check_len(file_len.saturating_sub(layout.skip as u64), ErrorKind::Corrupt)?;
-        let band = band_shape(&info, layout.strides)?;
+        check_dense(&info, layout.strides)?;
+        Ok(Self::within(location, file_len, info, layout))
+    }
+
+    /// An array among other bytes of its file, such as other time points. The file must hold all its voxels.
+    pub(super) fn within(
+        location: &Location,
+        file_len: u64,
+        mut info: ArrayInfo,
+        layout: ChunkLayout,
+    ) -> Self {
+        (info.chunk_shape, info.is_contiguous) = (info.shape, true);
+        let band = band_shape(&info, layout.strides);
+        let is_small = band == info.shape && file_len <= 2 * BAND_BYTES as u64;
         let access = match location.as_path() {
             Some(_) if file_len > MAX_UNMAPPED_BYTES => Access::Mapped(LazyMapping::new()),
-            None if band != info.shape && location.serves_ranges() => {
+            None if !is_small && location.serves_ranges() => {
                 info.chunk_shape = band;
                 Access::Banded
             }
             _ => Access::Whole,
         };
-        Ok(Self { info, location: location.clone(), file_len, layout, access })
+        Self { info, location: location.clone(), file_len, layout, access }
     }
 
     async fn fetch_band(&self, index: ChunkIndex) -> Result<EncodedChunk> {
@@ -68,15 +81,14 @@ impl RawArray {
         let band = Block::cell(index, self.info.chunk_shape).intersect(&bounds);
         let band = band.expect("a chunk lies in its array");
         let start = self.layout.skip + bounds.index_of(band.origin, self.layout.strides) * size;
-        let len = band.voxels() * size;
-        let bytes = self.location.fetch_exact(start as u64, len as u64).await?;
         let layout = ChunkLayout { skip: 0, ..self.layout };
+        let len = layout.len_for(band.shape, size);
+        let bytes = self.location.fetch_exact(start as u64, len as u64).await?;
         Ok(EncodedChunk::new(bytes, &self.info).decoded_len(len..=len).layout(layout))
     }
 }
 
-/// The largest box within [`BAND_BYTES`] whose voxels follow each other in the file.
-fn band_shape(info: &ArrayInfo, strides: [usize; 4]) -> Result<[usize; 4]> {
+fn check_dense(info: &ArrayInfo, strides: [usize; 4]) -> Result<()> {
     let long_axes = (0..4).filter(|&axis| info.shape[axis] > 1 && !info.shape.contains(&0));
     let mut dense_stride = 1;
     for axis in long_axes.sorted_by_key(|&axis| strides[axis]) {
@@ -86,8 +98,13 @@ fn band_shape(info: &ArrayInfo, strides: [usize; 4]) -> Result<[usize; 4]> {
         }
         dense_stride *= info.shape[axis];
     }
+    Ok(())
+}
+
+/// The largest box that lies within [`BAND_BYTES`] of the file.
+fn band_shape(info: &ArrayInfo, strides: [usize; 4]) -> [usize; 4] {
     let voxels = BAND_BYTES / info.data_type.size();
-    Ok(from_fn(|axis| (voxels / strides[axis].max(1)).max(1).min(info.shape[axis])))
+    from_fn(|axis| (voxels / strides[axis].max(1)).max(1).min(info.shape[axis]))
 }
 
 #[async_trait]

@@ -32,7 +32,7 @@ const MIN_INDEX_BYTES: usize = 4 << 20;
 /// A chunk that voxels can be copied from. All but the first kind bypass the cache.
 pub(super) enum Loaded {
     Decoded(Chunk),
-    /// An array in memory.
+    /// An array in memory, or an inflated stream in a scratch file.
     Resident(Chunk),
     /// Uncompressed and local, so the operating system's cache serves in place of ours.
     InFile(FileChunk),
@@ -127,7 +127,12 @@ impl ChunkCache {
                     // The last one goes first, so that two are never held.
                     *lock(&self.oversized) = None;
                 }
-                let chunk = decode(encoded).await?;
+                let stream = encoded.stream.clone();
+                let chunk = decode(EncodedChunk { room: self.room(), ..encoded }).await?;
+                if stream.is_some_and(|stream| stream.is_on_disk()) {
+                    self.misses.fetch_add(1, Ordering::Relaxed);
+                    return Ok(Loaded::Resident(chunk));
+                }
                 if is_oversized {
                     *lock(&self.oversized) = Some((key, chunk.clone()));
                 }
@@ -145,10 +150,15 @@ impl ChunkCache {
         Loaded::Decoded(chunk)
     }
 
-    /// The cache turns away an entry of nearly its whole budget. A budget of 0 keeps nothing at all.
+    /// The largest chunk that the cache takes. It turns away an entry of nearly its whole budget.
+    fn room(&self) -> usize {
+        let budget = self.chunks.capacity() as usize;
+        budget - budget / 10
+    }
+
+    /// A budget of 0 keeps nothing at all.
     fn is_oversized(&self, chunk_bytes: usize) -> bool {
-        let budget = self.chunks.capacity();
-        budget > 0 && chunk_bytes as u64 > budget - budget / 10
+        self.room() > 0 && chunk_bytes > self.room()
     }
 }
 
@@ -157,7 +167,7 @@ fn in_place(chunk: EncodedChunk) -> ControlFlow<Loaded, EncodedChunk> {
     let layout = chunk.layout;
     ControlFlow::Break(match chunk.bytes.0 {
         _ if !chunk.is_plain() => return ControlFlow::Continue(chunk),
-        Storage::Fetched(..) => return ControlFlow::Continue(chunk),
+        Storage::Fetched(..) | Storage::Zipped(_) => return ControlFlow::Continue(chunk),
         Storage::InFile(file) => Loaded::InFile(FileChunk { file, layout }),
         Storage::Mapped(mapping) => Loaded::Mapped(mapping, layout),
         Storage::Resident(bytes) => Loaded::Resident(Chunk { bytes, layout }),

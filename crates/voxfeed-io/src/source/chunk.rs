@@ -1,13 +1,13 @@
 //! A chunk before and after it is decoded.
 
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use bytes::Bytes;
 
 use crate::{
     ArrayInfo, Block, Error, Result,
     codec::{self, Codecs},
-    store::StoredBytes,
+    store::{StoredBytes, Stream},
 };
 
 /// Where a chunk's voxels lie among its decoded bytes.
@@ -33,7 +33,7 @@ impl ChunkLayout {
     }
 
     /// The length of decoded bytes that holds all voxels of a non-empty `shape`.
-    fn len_for(&self, shape: [usize; 4], voxel_size: usize) -> usize {
+    pub(crate) fn len_for(&self, shape: [usize; 4], voxel_size: usize) -> usize {
         let reach = |axis: usize| (shape[axis] - 1).saturating_mul(self.strides[axis]);
         let voxels = (0..4).map(reach).fold(1, usize::saturating_add);
         voxels.saturating_mul(voxel_size).saturating_add(self.skip)
@@ -49,6 +49,10 @@ pub struct EncodedChunk {
     pub(crate) layout: ChunkLayout,
     /// What a worker does to the chunk once it is decoded.
     pub(crate) after_decoding: Option<Box<dyn FnOnce(Chunk) -> Result<Chunk> + Send>>,
+    /// For a file that is compressed as a whole, this takes the place of the codecs.
+    pub(crate) stream: Option<Arc<Stream>>,
+    /// The most that the reader can keep of a stream in memory.
+    pub(crate) room: usize,
 }
 
 impl EncodedChunk {
@@ -61,6 +65,8 @@ impl EncodedChunk {
             decoded_len: info.chunk_bytes()..=info.chunk_bytes(),
             layout: ChunkLayout::c_order(info.chunk_shape),
             after_decoding: None,
+            stream: None,
+            room: usize::MAX,
         }
     }
 
@@ -91,6 +97,7 @@ impl EncodedChunk {
     pub(crate) fn is_plain(&self) -> bool {
         self.codecs.is_empty()
             && self.after_decoding.is_none()
+            && self.stream.is_none()
             && self.decoded_len.contains(&self.bytes.len())
     }
 
@@ -120,8 +127,11 @@ impl EncodedChunk {
     }
 
     pub(crate) fn decode(self) -> Result<Chunk> {
-        let decoded = self.check_stored_len().and_then(|()| self.bytes.read());
-        let decoded = decoded.and_then(|it| codec::decode(it, &self.codecs, &self.decoded_len));
+        let decoded = match &self.stream {
+            Some(stream) => stream.inflate(&self.bytes, self.room),
+            None => (self.check_stored_len().and_then(|()| self.bytes.read()))
+                .and_then(|it| codec::decode(it, &self.codecs, &self.decoded_len)),
+        };
         let bytes = decoded.inspect_err(|_| self.bytes.discard())?;
         let chunk = Chunk { bytes, layout: self.layout };
         match self.after_decoding {

@@ -18,6 +18,15 @@ pub enum Decode {
     Device,
 }
 
+/// What the axis after x, y and z holds in a NIfTI, NRRD, MetaImage or MRC file that does not say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FourthAxis {
+    /// Channels, such as the modalities of one patient.
+    Channels,
+    /// Time points, as in fMRI.
+    Time,
+}
+
 /// Chooses a part of a file, and says what its metadata leaves open.
 ///
 /// ```no_run
@@ -39,8 +48,11 @@ pub struct OpenOptions {
     pub(crate) first_page_only: bool,
     pub(crate) channels: Option<Vec<usize>>,
     pub(crate) channel_axis: Option<usize>,
+    pub(crate) fourth_axis: Option<FourthAxis>,
+    /// The path of the array within a container, such as an HDF5 file.
+    pub(crate) inner_path: Option<Box<str>>,
     /// Shared, since every volume keeps its options.
-    remote: Option<Arc<RemoteOptions>>,
+    pub(crate) remote: Option<Arc<RemoteOptions>>,
     pub(crate) decode: Decode,
 }
 
@@ -83,9 +95,15 @@ impl OpenOptions {
         self
     }
 
-    /// Takes the stored axis `axis` of a Zarr or `.npy` array as channels.
+    /// Takes the stored axis `axis` of a Zarr, HDF5 or `.npy` array as channels.
     pub fn channels_at(mut self, axis: usize) -> Self {
         self.channel_axis = Some(axis);
+        self
+    }
+
+    /// Says what the fourth axis of a NIfTI, NRRD, MetaImage or MRC file holds. The default is channels.
+    pub fn fourth_axis(mut self, holds: FourthAxis) -> Self {
+        self.fourth_axis = Some(holds);
         self
     }
 
@@ -103,6 +121,11 @@ impl OpenOptions {
 
     pub(crate) fn locate(&self, name: &Path) -> Result<Location> {
         Location::new(name, self.remote.as_deref().unwrap_or(&RemoteOptions::default()))
+    }
+
+    /// These options for the array at `path` within a container.
+    pub(crate) fn inside(&self, path: &str) -> Self {
+        Self { inner_path: Some(path.into()), ..self.clone() }
     }
 
     pub(crate) fn first_page() -> Self {
@@ -144,8 +167,11 @@ impl OpenOptions {
     /// What decides which voxels of a file are opened.
     pub(crate) fn selection(&self) -> String {
         let Self { level, time, series, channels, channel_axis, .. } = self;
+        // Saved class indices hold a hash of this text, so an option that is not set adds nothing to it.
+        let fourth_axis = self.fourth_axis.map(|axis| format!(" {axis:?}")).unwrap_or_default();
+        let inner = self.inner_path.as_ref().map(|path| format!(" {path:?}")).unwrap_or_default();
         format!(
-            "{level} {} {} {channels:?} {channel_axis:?}",
+            "{level} {} {} {channels:?} {channel_axis:?}{fourth_axis}{inner}",
             time.unwrap_or(0),
             series.unwrap_or(0)
         )

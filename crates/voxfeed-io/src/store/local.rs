@@ -1,6 +1,6 @@
 //! The bytes of local files.
 
-use std::{fs::File, io, path::Path};
+use std::{fs::File, io::{self, Read}, ops::Range, path::Path};
 
 use bytes::Bytes;
 use positioned_io::ReadAt;
@@ -51,11 +51,39 @@ impl FileRange {
     }
 
     pub fn read(&self) -> Result<Bytes> {
-        let mut bytes = bytemuck::allocation::try_zeroed_vec(self.len)
-            .map_err(|()| io::Error::from(io::ErrorKind::OutOfMemory))?;
+        let mut bytes = zeroed(self.len)?;
         self.read_at(0, &mut bytes)?;
         Ok(bytes.into())
     }
+
+    /// The part `range` of this range, in which it must lie.
+    pub(super) fn slice(self, range: Range<usize>) -> Self {
+        Self { start: self.start + range.start as u64, len: range.len(), ..self }
+    }
+
+    pub(super) fn reader(&self) -> impl Read {
+        RangeReader { range: self, position: 0 }
+    }
+}
+
+struct RangeReader<'a> {
+    range: &'a FileRange,
+    position: usize,
+}
+
+impl Read for RangeReader<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let len = out.len().min(self.range.len - self.position);
+        self.range.read_at(self.position, &mut out[..len]).map_err(io::Error::other)?;
+        self.position += len;
+        Ok(len)
+    }
+}
+
+/// `len` zeros, which take no memory until they are written.
+pub(super) fn zeroed(len: usize) -> Result<Vec<u8>> {
+    let zeros = bytemuck::allocation::try_zeroed_vec(len);
+    Ok(zeros.map_err(|()| io::Error::from(io::ErrorKind::OutOfMemory))?)
 }
 
 /// A file behind a dangling link is lost, not absent, and must not read as the fill value.

@@ -4,17 +4,18 @@ use std::{
     sync::Arc,
 };
 
-use futures::executor::block_on;
+use futures::{FutureExt, executor::block_on, future::BoxFuture};
 use tokio::task::coop::unconstrained;
 
 use super::{
     FilePart, FileRange, Span, Storage, StoredBytes,
+    archive::Archive,
     local::{self, has_disappeared},
     remote::{Remote, RemoteOptions, Stamp},
 };
 use crate::{Error, Result};
 
-/// A file or folder, on a local disk or behind a URL. It holds no file open, and clones are cheap.
+/// A file or folder, on a local disk, behind a URL or in a zip archive. It holds no file open, and clones are cheap.
 ///
 /// The `read` methods block, and serve for metadata while an array is opened. The `fetch` methods are
 /// for chunks: remote ones share requests with their neighbours, and go through the disk cache.
@@ -26,6 +27,8 @@ enum Store {
     Local(Arc<Path>),
     /// A bucket or server, and a key there.
     Remote(Arc<Remote>, Arc<str>),
+    /// A zip archive, and a path in it.
+    Archived(Arc<Archive>, Arc<str>),
 }
 
 impl Location {
@@ -45,27 +48,48 @@ impl Location {
         Self(Store::Local(path.into()))
     }
 
-    /// This location, with nothing remembered of the files there.
+    /// The root of this zip archive, whose directory is read.
+    pub(crate) fn as_archive(&self) -> Result<Self> {
+        Ok(Self(Store::Archived(Arc::new(Archive::open(self)?), "".into())))
+    }
+
+    /// The archive that holds this location, and the path in it.
+    pub(crate) fn in_archive(&self) -> Option<(&Self, &str)> {
+        let Store::Archived(archive, path) = &self.0 else { return None };
+        Some((&archive.file, path))
+    }
+
+    /// The paths of all files in the archive that holds this location.
+    pub(crate) fn archived_paths(&self) -> impl Iterator<Item = &str> {
+        let archive = if let Store::Archived(archive, _) = &self.0 { Some(archive) } else { None };
+        archive.into_iter().flat_map(|archive| archive.paths())
+    }
+
+    /// This location, with nothing remembered of the files on its server.
     pub(crate) fn reopened(&self) -> Self {
         match &self.0 {
-            Store::Local(_) => self.clone(),
+            Store::Local(_) | Store::Archived(..) => self.clone(),
             Store::Remote(remote, key) => {
                 Self(Store::Remote(Arc::new(remote.reopened()), Arc::clone(key)))
             }
         }
     }
 
-    /// The absolute path of a local file or folder, or `None` for a URL.
+    /// The absolute path of a local file or folder, or `None` for a URL or within an archive.
     pub fn as_path(&self) -> Option<&Path> {
         match &self.0 {
             Store::Local(path) => Some(path),
-            Store::Remote(..) => None,
+            Store::Remote(..) | Store::Archived(..) => None,
         }
     }
 
-    /// Whether this is a URL.
+    /// Whether its bytes come from a server.
     pub fn is_remote(&self) -> bool {
-        self.as_path().is_none()
+        match &self.0 {
+            Store::Local(_) => false,
+            Store::Remote(..) => true,
+            Store::Archived(archive, _) => archive.file.is_remote(),
+        }
     }
 
     /// The file or folder `name` within this folder. The name may have several parts, with `/` between them.
@@ -76,6 +100,10 @@ impl Location {
             Store::Remote(remote, key) => {
                 Self(Store::Remote(Arc::clone(remote), remote.address.join(key, name).into()))
             }
+            Store::Archived(archive, path) => {
+                let path = format!("{path}/{name}");
+                Self(Store::Archived(Arc::clone(archive), path.trim_matches('/').into()))
+            }
         }
     }
 
@@ -83,11 +111,8 @@ impl Location {
     pub fn parent(&self) -> Option<Self> {
         Some(match &self.0 {
             Store::Local(path) => Self::local(path.parent()?),
-            Store::Remote(_, key) if key.is_empty() => return None,
-            Store::Remote(remote, key) => {
-                let folder = key.rsplit_once('/').map_or("", |(folder, _)| folder);
-                Self(Store::Remote(Arc::clone(remote), folder.into()))
-            }
+            Store::Remote(remote, key) => Self(Store::Remote(Arc::clone(remote), folder_of(key)?)),
+            Store::Archived(archive, path) => Self(Store::Archived(Arc::clone(archive), folder_of(path)?)),
         })
     }
 
@@ -98,6 +123,7 @@ impl Location {
             Store::Remote(remote, key) => {
                 remote.address.decoded(key).rsplit('/').next().unwrap_or_default().into()
             }
+            Store::Archived(_, path) => path.rsplit('/').next().unwrap_or_default().into(),
         }
     }
 
@@ -110,6 +136,7 @@ impl Location {
         match &self.0 {
             Store::Local(path) => local::read(path, &span),
             Store::Remote(remote, key) => block_on(unconstrained(remote.read(key, span))),
+            Store::Archived(..) => block_on(unconstrained(self.fetch_index(span, Ok))),
         }
     }
 
@@ -134,6 +161,9 @@ impl Location {
             Store::Remote(remote, key) => {
                 let entry = remote.cache_entry(key, &span);
                 remote.fetch(key, span).await?.map(|part| Storage::Fetched(part.bytes, entry))
+            }
+            Store::Archived(archive, path) => {
+                fetch_archived(archive, path, &span).await?.map(|(bytes, _)| bytes.0)
             }
         };
         Ok(storage.map(StoredBytes))
@@ -181,13 +211,20 @@ impl Location {
                 let index = remote.fetch(key, span.clone()).await?.map(parse).transpose();
                 index.inspect_err(|_| _ = remote.cache_entry(key, &span).map(|it| it.remove()))
             }
+            Store::Archived(archive, path) => {
+                let parse = |(stored, file_len): (StoredBytes, u64)| {
+                    let index = stored.read().and_then(|bytes| parse(FilePart { bytes, file_len }));
+                    index.inspect_err(|_| stored.discard())
+                };
+                fetch_archived(archive, path, &span).await?.map(parse).transpose()
+            }
         }
     }
 
     /// Whether a range of this file costs only its own bytes, as far as earlier reads have shown.
     pub(crate) fn serves_ranges(&self) -> bool {
         match &self.0 {
-            Store::Local(_) => true,
+            Store::Local(_) | Store::Archived(..) => true,
             Store::Remote(remote, key) => remote.serves_ranges(key),
         }
     }
@@ -204,6 +241,20 @@ impl Location {
     }
 }
 
+/// Boxed, because an archive's own bytes are fetched from a location in turn.
+fn fetch_archived<'a>(
+    archive: &'a Archive,
+    path: &'a str,
+    span: &'a Span,
+) -> BoxFuture<'a, Result<Option<(StoredBytes, u64)>>> {
+    archive.fetch(path, span).boxed()
+}
+
+/// `None` for the root, whose path is empty.
+fn folder_of(path: &str) -> Option<Arc<str>> {
+    (!path.is_empty()).then(|| path.rsplit_once('/').map_or("", |(folder, _)| folder).into())
+}
+
 /// `url` without its user, password and query, which do not belong in a log. It need not be valid.
 fn without_secrets(url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
@@ -217,6 +268,8 @@ impl fmt::Display for Location {
         match &self.0 {
             Store::Local(path) => path.display().fmt(f),
             Store::Remote(remote, key) => f.write_str(&remote.address.url_of(key)),
+            Store::Archived(archive, path) if path.is_empty() => archive.file.fmt(f),
+            Store::Archived(archive, path) => write!(f, "{}/{path}", archive.file),
         }
     }
 }

@@ -1,18 +1,24 @@
-//! Where bytes come from: local files, web servers and object stores.
+//! Where bytes come from: local files, web servers, object stores, and zip archives in any of them.
 //!
 //! A [`Source`](crate::source::Source) reads through a [`Location`], and so works on all of them.
 
+mod archive;
 mod local;
 mod location;
 mod mapping;
 pub(crate) mod remote;
+mod scratch;
 mod span;
 mod stored_bytes;
+mod stream;
+mod windows;
 
 pub(crate) use self::{
     local::FileRange,
     mapping::{FileMapping, LazyMapping},
     stored_bytes::Storage,
+    stream::Stream,
+    windows::Windows,
 };
 pub use self::{
     location::Location,

@@ -1,7 +1,12 @@
+use std::{io::{BufRead, BufReader, Cursor}, ops::Range};
+
 use bytes::Bytes;
 
-use super::{FileMapping, FileRange, remote::CacheEntry};
+use super::{FileMapping, FileRange, archive::ZippedFile, remote::CacheEntry};
 use crate::Result;
+
+/// Small enough to stay in a core's own cache.
+const BUFFER_BYTES: usize = 128 << 10;
 
 /// A chunk's bytes as they are stored, which a [`Location`](super::Location) has fetched.
 ///
@@ -15,8 +20,9 @@ pub(crate) enum Storage {
     InFile(FileRange),
     /// A whole file.
     Mapped(FileMapping),
-    /// The voxels of an array in memory, which no cache needs to hold again.
+    /// The voxels of an array in memory or in a scratch file, which no cache needs to hold again.
     Resident(Bytes),
+    Zipped(Box<ZippedFile>),
 }
 
 impl From<Bytes> for StoredBytes {
@@ -37,14 +43,15 @@ impl StoredBytes {
             Storage::Fetched(bytes, _) | Storage::Resident(bytes) => bytes.len(),
             Storage::InFile(range) => range.len(),
             Storage::Mapped(mapping) => mapping.len(),
+            Storage::Zipped(file) => file.len,
         }
     }
 
-    /// The bytes, unless they are still in a local file.
+    /// The bytes, unless they are still in a local file or an archive.
     pub(crate) fn in_memory(&self) -> Option<&Bytes> {
         match &self.0 {
             Storage::Fetched(bytes, _) | Storage::Resident(bytes) => Some(bytes),
-            Storage::InFile(_) | Storage::Mapped(_) => None,
+            Storage::InFile(_) | Storage::Mapped(_) | Storage::Zipped(_) => None,
         }
     }
 
@@ -53,7 +60,37 @@ impl StoredBytes {
             Storage::Fetched(bytes, _) | Storage::Resident(bytes) => Ok(bytes.clone()),
             Storage::InFile(range) => range.read(),
             Storage::Mapped(mapping) => mapping.read(Bytes::copy_from_slice),
+            Storage::Zipped(file) => file.read(),
         }
+    }
+
+    /// Reads the bytes in order, without holding all of a local file in memory.
+    pub(crate) fn reader(&self) -> Result<Box<dyn BufRead + '_>> {
+        Ok(match &self.0 {
+            Storage::InFile(range) => {
+                Box::new(BufReader::with_capacity(BUFFER_BYTES.min(range.len()), range.reader()))
+            }
+            _ => Box::new(Cursor::new(self.read()?)),
+        })
+    }
+
+    /// The part `range` of the bytes, in which it must lie.
+    pub(crate) fn slice(self, range: Range<usize>) -> Result<Self> {
+        Ok(Self(match self.0 {
+            Storage::InFile(file) => Storage::InFile(file.slice(range)),
+            _ => Storage::Fetched(self.read()?.slice(range), self.cache_entry().cloned()),
+        }))
+    }
+
+    /// Splits off the first `len` bytes, or all if there are fewer.
+    pub(crate) fn split_header(self, len: usize) -> Result<(Vec<u8>, Self)> {
+        let all = self.len();
+        let (whole, mut header) = (self.slice(0..all)?, vec![0; len.min(all)]);
+        match &whole.0 {
+            Storage::InFile(file) => file.read_at(0, &mut header)?,
+            _ => header.copy_from_slice(&whole.read()?[..len.min(all)]),
+        }
+        Ok((header, whole.slice(len.min(all)..all)?))
     }
 
     /// Copies the bytes to `out`, which must be as long.
@@ -62,6 +99,7 @@ impl StoredBytes {
             Storage::Fetched(bytes, _) | Storage::Resident(bytes) => out.copy_from_slice(bytes),
             Storage::InFile(range) => range.read_at(0, out)?,
             Storage::Mapped(mapping) => mapping.read(|bytes| out.copy_from_slice(bytes))?,
+            Storage::Zipped(file) => out.copy_from_slice(&file.read()?),
         }
         Ok(())
     }
@@ -69,6 +107,7 @@ impl StoredBytes {
     pub(crate) fn cache_entry(&self) -> Option<&CacheEntry> {
         match &self.0 {
             Storage::Fetched(_, entry) => entry.as_ref(),
+            Storage::Zipped(file) => file.stored.cache_entry(),
             _ => None,
         }
     }

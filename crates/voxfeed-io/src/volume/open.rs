@@ -6,9 +6,9 @@ use rayon::prelude::*;
 
 use super::{Origin, Volume};
 use crate::{
-    Decode, Element, Error, OpenOptions, Result,
+    Decode, Element, Error, ErrorKind, OpenOptions, Result,
     codec::device::{DeviceCodecs, DeviceCompression},
-    formats::{self, memory},
+    formats::{self, container, memory},
     source::{Source, view},
     store::Location,
 };
@@ -24,7 +24,21 @@ impl OpenOptions {
     /// If the file cannot be reached, its metadata is damaged or unsupported, or it lacks the level, time
     /// point, series or channel that was asked for.
     pub fn open(&self, name: impl AsRef<Path>) -> Result<Volume> {
-        Volume::open_at(self.locate(name.as_ref())?, self.clone())
+        let (name, located) = (name.as_ref(), self.locate(name.as_ref()));
+        let whole = |location| Volume::open_at(location, self.clone());
+        let Some((file, inner_path)) = container::split(name, &located, self) else {
+            return located.and_then(whole);
+        };
+        match Volume::open_at(file, self.inside(&inner_path)) {
+            // A server's folder may be named as a container is.
+            Err(error) if error.kind() != ErrorKind::Unreachable && located.is_ok() => {
+                located.and_then(whole).map_err(|other| match other.kind() {
+                    ErrorKind::NotFound | ErrorKind::Forbidden => error,
+                    _ => other,
+                })
+            }
+            outcome => outcome,
+        }
     }
 
     /// Opens many paths or URLs with these options, on all cores. The volumes have the order of `names`.
@@ -39,8 +53,10 @@ impl OpenOptions {
 }
 
 impl Volume {
-    /// Opens a path or URL: Zarr, OME-Zarr, TIFF, a folder of TIFF slices, `.npy`, PNG, or a
-    /// [registered format](crate::formats::Format::register). It reads only metadata.
+    /// Opens a path or URL, reading only metadata: Zarr, OME-Zarr, N5, HDF5, TIFF, a folder of TIFF slices, NIfTI,
+    /// NRRD, MetaImage, MRC, `.npy`, PNG, JPEG, or a [registered format](crate::formats::Format::register).
+    ///
+    /// The name may go on within an HDF5 file or a zip archive, as `cremi.h5/volumes/raw` does.
     ///
     /// # Errors
     ///
@@ -84,7 +100,7 @@ impl Volume {
             }
             view::with_options(source, &origin.options)
         });
-        let source = checked.map_err(|error| error.at(&origin.location))?;
+        let source = checked.map_err(|error| error.at(container::name(&origin.location, &origin.options)))?;
         Ok(Self::new(source, Some(Arc::new(origin))))
     }
 
@@ -140,8 +156,11 @@ impl Volume {
     pub(crate) fn labels_at(&self, name: &str, level: usize) -> Result<Self> {
         let Origin { location, options } = self.file_origin()?;
         let group = self.info().ome_group.as_ref().unwrap_or(location);
-        let first =
-            Self::open_at(group.join("labels").join(name), options.for_labels().level(level))?;
+        let (folder, for_labels) = (group.join("labels").join(name), options.for_labels().level(level));
+        let first = match folder.in_archive() {
+            Some((archive, path)) => Self::open_at(archive.clone(), for_labels.inside(path)),
+            None => Self::open_at(folder, for_labels),
+        }?;
         match options.time {
             Some(time) if first.info().time_points > 1 => first.time(time),
             _ => Ok(first),

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Volume, VolumeDescription};
-use crate::{ArrayInfo, Error, Placement, Result};
+use crate::{ArrayInfo, Error, PhotoPixels, Placement, Result};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Overrides {
@@ -14,6 +14,7 @@ pub(super) struct Overrides {
     fill_id: Option<i64>,
     /// ZYX, at level 0.
     voxel_size: Option<[f64; 3]>,
+    follows: Option<PhotoPixels>,
 }
 
 impl Overrides {
@@ -28,12 +29,12 @@ impl Overrides {
         if self.fill_id.is_some() && data_type.is_float() {
             return Err(Error::invalid_input(format!("labels must be integers, not {data_type}")));
         }
-        info.fill_id = self.fill_id;
+        (info.fill_id, info.follows) = (self.fill_id, self.follows);
         if let Some(size) = self.voxel_size {
             let per_voxel = Placement::upright(size.map(f64::recip), [0.0; 3]);
             info.in_space = Some(info.in_level_0.relative_to(per_voxel));
             (info.unit, info.crs, info.geotransform, info.geo_keys) = Default::default();
-            (info.unknown_sides, info.stated) = Default::default();
+            (info.unknown_sides, info.stated, info.world) = Default::default();
         }
         Ok(info)
     }
@@ -82,6 +83,16 @@ impl Volume {
         let mut zyx = [1.0; 3];
         zyx[3 - rank..].copy_from_slice(size);
         self.overridden(|overrides| overrides.voxel_size = Some(zyx))
+    }
+
+    /// This mask, declared to follow the stored or the shown `pixels` of its photo.
+    ///
+    /// The two differ if the photo has an EXIF orientation, and a case then needs to be told which it is.
+    /// Beside any other image, this changes nothing.
+    #[must_use]
+    pub fn following(&self, pixels: PhotoPixels) -> Self {
+        let declared = self.overridden(|overrides| overrides.follows = Some(pixels));
+        declared.expect("the other overrides were accepted before")
     }
 
     /// This volume, with all that was declared for `other`.

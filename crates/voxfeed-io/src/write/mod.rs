@@ -4,6 +4,7 @@ mod copy;
 mod derived;
 mod file;
 mod mesh;
+mod nifti;
 mod npy;
 mod ome;
 mod pending;
@@ -28,7 +29,7 @@ pub use pyramid::{Piece, PyramidWriter};
 pub use signals::stop_signals;
 
 use self::{pending::PendingOutput, spec::ArraySpec, traversal::Traversal};
-use crate::{Axes, Block, DataType, Error, Result, array::extra_metadata::ExtraMetadata};
+use crate::{Axes, Block, DataType, Error, Result, array::extra_metadata::ExtraMetadata, formats::has_extension};
 
 /// The largest array that is written. Anything above it is taken for a wrong shape.
 const MAX_BYTES: usize = 16 << 40;
@@ -87,6 +88,7 @@ impl Writer {
     /// - `.npy`
     /// - `.zarr`: a plain Zarr v3 array.
     /// - `.tif` or `.tiff`: uncompressed, and BigTIFF if need be. `bool` becomes `uint8`.
+    /// - `.nii` or `.nii.gz`: NIfTI, with channels as its fourth axis. `bool` becomes `uint8`, and `float16` becomes `float32`.
     /// - `.png`: one slice of `uint8` or `uint16`, with 1 to 4 channels. `bool` becomes `uint8`.
     ///
     /// A file, a Zarr array or a [`PyramidWriter`]'s image at `path` will be replaced. A folder
@@ -129,9 +131,11 @@ impl Writer {
             "zarr" => zarr::create,
             "tif" | "tiff" => tiff::create,
             "png" => png::create,
+            "nii" => nifti::create,
+            "gz" if has_extension(&path.to_string_lossy(), &["nii.gz"]) => nifti::create_compressed,
             _ => {
                 let reason =
-                    "unknown output format: the name must end in .npy, .zarr, .tif or .png";
+                    "unknown output format: the name must end in .npy, .zarr, .tif, .png, .nii or .nii.gz";
                 return Err(Error::unsupported(reason).at(path.display()));
             }
         };

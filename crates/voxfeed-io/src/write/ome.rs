@@ -150,7 +150,7 @@ fn unit(name: &str) -> Option<&str> {
     Some(name).filter(|name| !["", "pixel", "pixels"].contains(name))
 }
 
-fn time_unit(name: &str) -> &str {
+pub(super) fn time_unit(name: &str) -> &str {
     match name {
         "us" | "µs" | "usec" => "microsecond",
         "ms" | "msec" => "millisecond",

@@ -30,8 +30,11 @@ pub(super) fn check_apart(output: &Path, input: &Volume) -> Result<()> {
         .flatten()
         .filter_map(in_real_folder);
     let places = Vec::from_iter(places.chain(output.canonicalize()));
-    // A pyramid's level may be a link to somewhere else.
-    for root in [opened, Path::new(&input.info().location)].into_iter().flat_map(fs::canonicalize) {
+    // A pyramid's level may be a link to somewhere else, and a header may have its voxels in another file.
+    let detached = input.source().files().filter(|_| input.info().is_contiguous);
+    let detached = detached.into_iter().flatten().filter_map(|it| Some(it.as_path()?.to_owned()));
+    let roots = [opened.to_owned(), input.info().location.clone().into()].into_iter();
+    for root in roots.chain(detached).flat_map(fs::canonicalize) {
         if places.iter().any(|place| place.starts_with(&root) || root.starts_with(place)) {
             let reason = format!("writing here would change the input, {}", root.display());
             return Err(Error::invalid_input(reason).at(output.display()));

@@ -82,7 +82,9 @@ impl Traversal<'_> {
         let info = self.volume.info();
         let is_ranged =
             info.codecs.iter().all(|codec| codec == "bytes") && !self.volume.is_remote();
-        if is_ranged && info.chunk_bytes() > LARGE_CHUNK_BYTES { [1; 4] } else { info.chunk_shape }
+        // A compressed stream is inflated once, and then has its rows at hand.
+        let is_stream = info.is_contiguous && !info.codecs.is_empty();
+        if (is_ranged || is_stream) && info.chunk_bytes() > LARGE_CHUNK_BYTES { [1; 4] } else { info.chunk_shape }
     }
 
     fn bytes(&self, shape: [usize; 4]) -> usize {

@@ -12,6 +12,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use voxfeed_io::PhotoPixels;
 use voxfeed_loader::{
     DeviceBatch, Engine, Feed, Loader, Options, Shard,
     datasets::{Case, Place, RandomCrops},
@@ -46,6 +47,9 @@ pub struct Arguments {
     /// The label's id in padding and missing voxels [default: its nodata or fill value]
     #[arg(long, value_name = "ID", requires = "label", allow_hyphen_values = true)]
     label_fill: Option<i64>,
+    /// Which pixels the labels follow, if IN is a photo with an EXIF orientation
+    #[arg(long, value_enum, value_name = "PIXELS", requires = "label", ignore_case = true)]
+    label_follows: Option<PixelsChoice>,
     /// Write each batch as DIR/000000.image.npy, DIR/000000.label.npy and so on
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
@@ -102,6 +106,14 @@ pub struct Arguments {
     host_cache_size: Option<u64>,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum PixelsChoice {
+    /// In the order of the file, as Pillow gives them
+    Stored,
+    /// Flipped or turned, as a browser or OpenCV shows them
+    Shown,
+}
+
 impl Arguments {
     fn options(&self) -> Result<Options> {
         let mut options = Options::default();
@@ -123,6 +135,11 @@ impl Arguments {
         let case = Case::new(IMAGE, self.nodata.declare(self.input.open()?)?);
         let Some(path) = &self.label else { return Ok(case) };
         let label = self.input.open_beside(path)?;
+        let label = match self.label_follows {
+            Some(PixelsChoice::Stored) => label.following(PhotoPixels::Stored),
+            Some(PixelsChoice::Shown) => label.following(PhotoPixels::Shown),
+            None => label,
+        };
         Ok(case
             .label(LABEL, self.label_fill.map(|id| label.with_fill_id(id)).unwrap_or(Ok(label))?)?)
     }

@@ -24,7 +24,7 @@ const MAX_DENSE_VOXELS: usize = 1 << 28;
 pub struct Arguments {
     #[command(flatten)]
     input: InputWithNodata,
-    /// What to write: .npy, .zarr or .tif with uint32 ids, or .png with uint16
+    /// What to write: .npy, .zarr, .tif, .nii or .nii.gz with uint32 ids, or .png with uint16
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// A voxel's neighbours: 4 or 8 in 2D, and 6, 18 or 26 in 3D [default: 4 or 6]

@@ -16,9 +16,8 @@ use super::{
     codecs::Dialect,
     page::Page,
     tags::{invalid, list, text, value},
-    window::Windows,
 };
-use crate::{Error, Result, store::Location};
+use crate::{store::Windows, Error, Result, store::Location};
 
 const REDUCED: u64 = 1;
 const MASK: u64 = 4;

@@ -12,7 +12,6 @@ mod series;
 mod slices;
 mod stack;
 mod tags;
-mod window;
 
 use std::{array::from_fn, sync::Arc};
 

@@ -18,7 +18,7 @@ use crate::{
         extra_metadata::{self, ExtraMetadata},
     },
     codec::{Codecs, Compression},
-    limits::MAX_CHUNK_BYTES,
+    limits::checked_chunk_bytes,
     source::{ChunkIndex, ChunkLayout, EncodedChunk, Indices, Source, async_trait},
     store::{Location, Span, StoredBytes},
 };
@@ -75,20 +75,13 @@ impl ZarrArray {
         let cell: Vec<u64> = cell.iter().map(|length| length.get()).collect();
         let shards = encoding.sharding.map(|sharding| Shards::new(sharding, &cell)).transpose()?;
         let chunk_shape = shards.as_ref().map_or(&cell[..], Shards::chunk_shape);
-        let chunk_bytes = chunk_shape
-            .iter()
-            .fold(data_type.size(), |bytes, &length| bytes.saturating_mul(length as usize));
-        if chunk_bytes > MAX_CHUNK_BYTES {
-            return Err(Error::over_limit(format!(
-                "a chunk of {chunk_shape:?} is larger than the limit of 2 GiB"
-            )));
-        }
+        let chunk_bytes = checked_chunk_bytes(chunk_shape, data_type)?;
 
         let format = if is_v2 { "Zarr v2" } else { "Zarr v3" };
         let mut info = ArrayInfo {
             fill: array.fill_value().as_ne_bytes().to_vec(),
             codecs: encoding.names,
-            time_points: stored.time_axis.map_or(1, |axis| array.shape()[axis] as usize),
+            time_points: stored.time_length(array.shape()),
             ..ArrayInfo::new(
                 root,
                 format,
@@ -105,13 +98,8 @@ impl ZarrArray {
         let may_be_nested = is_v2 && metadata["dimension_separator"].is_null();
         let strides = strides(chunk_shape, &encoding.order);
         let time = options.time_of(info.time_points)?;
-        let (times_per_chunk, time_stride) =
-            stored.time_axis.map_or((1, 0), |axis| (chunk_shape[axis] as usize, strides[axis]));
-        let layout = ChunkLayout {
-            skip: time % times_per_chunk * time_stride * data_type.size(),
-            strides: stored.to_czyx(&strides, 0),
-            big_endian: encoding.big_endian,
-        };
+        let times_per_chunk = stored.time_length(chunk_shape);
+        let layout = stored.layout(&strides, time % times_per_chunk, data_type.size(), encoding.big_endian);
         let array = Self {
             info,
             root: root.clone(),

@@ -42,6 +42,17 @@ pub(crate) fn is_array(folder: &Path) -> bool {
     matches!(read_node(&Location::local(folder)), Ok(Some(ZarrNode::Array(..))))
 }
 
+/// Whether `location` is an array or an OME-Zarr image, and not a plain group.
+pub(super) fn is_image(location: &Location) -> Result<bool> {
+    Ok(match read_node(location)? {
+        Some(ZarrNode::Group(attributes)) => {
+            let ome = ome_part(attributes);
+            ome.get("multiscales").is_some() || ome::is_collection(&ome)
+        }
+        node => node.is_some(),
+    })
+}
+
 /// The attributes of the group at `location`, where OME keeps its own, or `null` if there is no group.
 fn read_group(location: &Location) -> Result<Value> {
     Ok(match read_node(location)? {

@@ -63,6 +63,12 @@ fn names(list: &Value) -> Vec<String> {
     list.as_array().into_iter().flatten().filter_map(|name| Some(name.as_str()?.into())).collect()
 }
 
+/// Whether a group's OME attributes say that it holds the numbered images of bioformats2raw.
+pub(super) fn is_collection(attributes: &Value) -> bool {
+    attributes.get("bioformats2raw.layout").is_some()
+        && ["multiscales", "plate"].iter().all(|key| attributes.get(key).is_none())
+}
+
 /// Opens the series and the level that `options` ask for, and no other.
 pub(super) fn open(
     group: &Location,
@@ -70,9 +76,7 @@ pub(super) fn open(
     options: &OpenOptions,
 ) -> Result<ZarrArray> {
     let attributes = ome_part(attributes);
-    let is_collection = attributes.get("bioformats2raw.layout").is_some()
-        && ["multiscales", "plate"].iter().all(|key| attributes.get(key).is_none());
-    if !is_collection {
+    if !is_collection(&attributes) {
         return open_image(OmeImage { group: group.clone(), attributes }, options);
     }
     // bioformats2raw puts each image in a group of its own, numbered unless it lists them.

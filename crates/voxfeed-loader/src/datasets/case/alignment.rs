@@ -2,12 +2,14 @@
 
 use std::array::from_fn;
 
-use voxfeed_io::{ArrayInfo, Placement, unit_ratio};
+use voxfeed_io::{ArrayInfo, PhotoPixels, Placement, World, unit_ratio};
 
 use crate::{Error, Fingerprint, Result, error::ensure};
 
 /// Metadata is rounded. Positions that miss whole voxels by less than this, in voxels, lie on them.
 const ROUNDING: f64 = 1e-4;
+/// A scan's affine is often kept in `f32` or in six digits, a metre from the scanner's origin.
+const SCAN_ROUNDING: f64 = 1e-2;
 
 /// Where the voxels of a grid lie among those of another volume.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +38,8 @@ impl Alignment {
         }
         let pair = Pair::new(grid, other);
         let as_levels = pair.relative([grid.in_level_0, other.in_level_0]);
-        let in_world = in_one_unit(grid, other).map(|places| pair.in_world(places, as_levels));
+        let places = as_shown(grid, other)?.or_else(|| in_one_unit(grid, other));
+        let in_world = places.map(|places| pair.in_world(places, as_levels));
         let in_world = in_world.filter(|&placement| !pair.is_misled_by_print(placement));
         let placement = pair.stretched(in_world.unwrap_or(as_levels));
 
@@ -53,8 +56,9 @@ impl Alignment {
                 other.location, grid.location
             )));
         }
+        let rounding = if grid.world == World::Patient { SCAN_ROUNDING } else { ROUNDING };
         Ok(Self {
-            placement: snapped(placement, pair.ours),
+            placement: snapped(placement, pair.ours, rounding),
             in_state: pair.in_state(in_world.is_some()),
         })
     }
@@ -84,6 +88,8 @@ impl<'a> Pair<'a> {
     /// The grid's voxels among the other's, given the places of both.
     fn relative(&self, [from, to]: [Placement; 2]) -> Placement {
         match self.other.axes.spatial_rank() {
+            // A patient's slice need not lie in the plane of the world's x and y.
+            2 if self.grid.world == World::Patient => from.relative_to(to).flattened(),
             2 => from.in_plane().relative_to(to.in_plane()),
             _ => from.relative_to(to),
         }
@@ -172,8 +178,38 @@ fn on_axes(placement: Placement, other: Placement, chosen: impl Fn(usize) -> boo
     }
 }
 
+/// Both places among the shown pixels, if one volume is a photo with an EXIF orientation and the
+/// other follows those pixels.
+fn as_shown(grid: &ArrayInfo, other: &ArrayInfo) -> Result<Option<[Placement; 2]>> {
+    let place = |info: &ArrayInfo| info.in_space.filter(|_| info.world == World::Photo);
+    let (photo, turn, mask) = match (place(grid), place(other)) {
+        (Some(turn), None) => (grid, turn, other),
+        (None, Some(turn)) => (other, turn, grid),
+        _ => return Ok(None),
+    };
+    match mask.follows {
+        Some(PhotoPixels::Stored) => Ok(None),
+        Some(PhotoPixels::Shown) => {
+            let [_, rows, columns] = Placement::new(turn.axes(), [0.0; 3]).position_of(lengths(photo));
+            let (shown, own) = ([rows, columns].map(|len| len.abs().round() as usize), &mask.shape[2..]);
+            ensure(own == shown, || {
+                format!("{} of {own:?} does not line up with {}, which is shown as {shown:?}", mask.location, photo.location)
+            })?;
+            Ok(Some([grid, other].map(|info| place(info).unwrap_or(Placement::IDENTITY))))
+        }
+        None => Err(Error::Invalid(format!(
+            "{} has an EXIF orientation, so say whether {} follows its stored or its shown pixels: \
+             with --label-follows, or in Rust `Volume::following`",
+            photo.location, mask.location
+        ))),
+    }
+}
+
 /// Both places in one unit, if they share a world. A map shares one only with another map.
 fn in_one_unit(grid: &ArrayInfo, other: &ArrayInfo) -> Option<[Placement; 2]> {
+    if grid.world != other.world || grid.world == World::Unoriented {
+        return None;
+    }
     let ratio =
         grid.unit.as_ref().zip(other.unit.as_ref()).and_then(|(from, to)| unit_ratio(from, to));
     let ratio = match (grid.geotransform, other.geotransform) {
@@ -197,9 +233,9 @@ pub(in crate::datasets) fn overlap(placement: Placement, ours: [f64; 3], theirs:
 
 /// Rounds a placement that all but lies on whole voxels. Volumes on one grid are then copied, and
 /// not blended by a hair.
-fn snapped(placement: Placement, lengths: [f64; 3]) -> Placement {
+fn snapped(placement: Placement, lengths: [f64; 3], rounding: f64) -> Placement {
     let snap = |value: f64, voxels: f64| {
-        if (value - value.round()).abs() * voxels < ROUNDING { value.round() } else { value }
+        if (value - value.round()).abs() * voxels < rounding { value.round() } else { value }
     };
     let axes =
         from_fn(|axis| placement.axes()[axis].map(|part| snap(part, lengths[axis].max(1.0))));
