@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import struct
 import tempfile
 import tomllib
 import zipfile
@@ -10,10 +11,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import h5py
+import mrcfile
+import nibabel
 import numcodecs
 import numpy as np
+import SimpleITK as sitk
 import tifffile
 import zarr
+from PIL import Image
 from zarr.codecs import BloscCodec, Crc32cCodec, GzipCodec, TransposeCodec, ZstdCodec
 
 ROOT = Path(__file__).parent.parent
@@ -87,6 +93,40 @@ def zarrs() -> Iterator[dict[str, bytes]]:
     yield {"zarr.json": json.dumps(group).encode(), "0/zarr.json": array("u1")["zarr.json"]}
 
 
+def n5s() -> Iterator[bytes]:
+    """In the order of n5.rs."""
+    header, voxels = struct.pack(">HH3I", 0, 3, *VOXELS.T.shape), VOXELS.astype(">u2").tobytes()
+    dataset = {"dimensions": VOXELS.T.shape, "blockSize": [20, 6, 2], "dataType": "uint16"}
+    group = {"resolution": [4, 4, 40], "offset": [0, 8, 0], "scales": [[1, 1, 1], [2, 2, 1]]}
+    for name, block in [("raw", voxels), ("gzip", numcodecs.GZip().encode(voxels))]:
+        level = json.dumps(dataset | {"compression": {"type": name}, "axes": list("xyz")}).encode()
+        yield SEPARATOR.join([level, header + block, json.dumps(group).encode(), level])
+
+
+def headers() -> Iterator[bytes]:
+    """Each file follows the number of its format in headers.rs."""
+    names = ["a.nii", "a.hdr", "a.nrrd", "a.mha", "a.mrc", "a.h5", "a.zip", "a.jpg"]
+    voxels = VOXELS.astype("i2")
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, name) for name in names]
+        nii, hdr, nrrd, mha, mrc, h5, archive, jpg = paths
+        for other in [False, True]:
+            (nibabel.Nifti2Image if other else nibabel.Nifti1Image)(voxels, None).to_filename(nii)
+            nibabel.Nifti1Pair(voxels, np.eye(4)).to_filename(hdr)
+            for path in [nrrd, mha]:
+                sitk.WriteImage(sitk.GetImageFromArray(voxels), path, other)
+            mrcfile.write(mrc, voxels, overwrite=True, voxel_size=2)
+            with h5py.File(h5, "w", libver="latest" if other else "earliest") as file:
+                options = {"chunks": (2, 3, 9), "shuffle": True, "compression": "lzf"}
+                file.create_dataset("a/b", data=voxels, **options).attrs["resolution"] = [4, 1, 1]
+            with zarr.storage.ZipStore(archive, mode="w", compression=8 * other) as store:
+                zarr.create_array(store, data=voxels, chunks=(2, 3, 9), shards=voxels.shape)
+            exif = Image.Exif()
+            exif[0x112] = 6
+            Image.fromarray(VOXELS[0].astype("u1")).save(jpg, progressive=other, exif=exif)
+            yield from (bytes([choice]) + path.read_bytes() for choice, path in enumerate(paths))
+
+
 def bloscs() -> Iterator[bytes]:
     voxels = np.tile(VOXELS, 8)
     for dtype, shuffle, level in itertools.product(["u1", "f4"], [0, 1, 2], [0, 5]):
@@ -126,6 +166,8 @@ def main() -> None:
     targets = {
         "tiff": tiffs(),
         "zarr": folders,
+        "n5": n5s(),
+        "headers": headers(),
         "blosc": bloscs(),
         "recipe": recipes(),
         "fibers": fibers(),

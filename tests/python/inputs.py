@@ -5,11 +5,11 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 import pytest
 import tifffile
 import zarr
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 from support import voxfeed
 
 REAL_DATA = os.environ.get("VOXFEED_REAL_DATA")

@@ -176,5 +176,11 @@ def test_dicom_is_refused_with_the_name_of_a_converter(refusal, server):
     for name in ["patient/series/IM0001", "slice.DCM"]:
         Path(name).write_bytes(bytes(128) + b"DICM" + bytes(99))
     shutil.make_archive("all", "zip", base_dir="patient")
-    for path in ["slice.DCM", "patient/series/IM0001", "patient", "all.zip", server.url("slice.DCM")]:
+    for path in [
+        "slice.DCM",
+        "patient/series/IM0001",
+        "patient",
+        "all.zip",
+        server.url("slice.DCM"),
+    ]:
         assert "dcm2niix" in refusal(path)

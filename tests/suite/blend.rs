@@ -82,7 +82,7 @@ fn tiles_that_are_missing_or_out_of_order_leave_no_file() {
 #[test]
 fn a_prediction_has_the_place_of_its_region_and_never_replaces_an_input() {
     let folder = TempDir::new().unwrap();
-    let (scan, out) = (folder.path().join("scan.zarr"), folder.path().join("out.tif"));
+    let scan = folder.path().join("scan.zarr");
     let voxels = Known::<u8>::noise([6, 8, 10], 0).volume.with_voxel_size([4.0, 2.0, 1.0]).unwrap();
     voxfeed::Conversion::new(&voxels).device(&device()).write(&scan).unwrap();
     let case = Case::new("ct", voxels).image("second", Volume::open(&scan).unwrap()).unwrap();
@@ -90,7 +90,9 @@ fn a_prediction_has_the_place_of_its_region_and_never_replaces_an_input() {
     for path in [scan.clone(), scan.join("inner.zarr")] {
         assert_fails_with(Blender::to_file(&grid, 1, path), "would change the input");
     }
-    for blender in [Blender::to_file(&grid, 2, out), Blender::in_memory(&grid, 2)] {
+    let files =
+        ["out.tif", "out.nii.gz"].map(|out| Blender::to_file(&grid, 2, folder.path().join(out)));
+    for blender in files.into_iter().chain([Blender::in_memory(&grid, 2)]) {
         let (mut blender, outputs) =
             (blender.unwrap(), Tensor::<5>::ones([1, 2, 4, 4, 4], &burn_device()));
         blender.add(&[grid.place(0).unwrap()], outputs).unwrap();

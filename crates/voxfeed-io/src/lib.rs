@@ -33,7 +33,8 @@ mod volume;
 mod write;
 
 pub use array::{
-    ArrayInfo, Axes, Block, DataType, Element, PhotoPixels, Placement, Scaling, StatedPlacement, World, unit_ratio,
+    ArrayInfo, Axes, Block, DataType, Element, PhotoPixels, Placement, Scaling, StatedPlacement,
+    World, unit_ratio,
 };
 pub use error::{Error, ErrorKind, Result, full_message};
 pub use read::{Buffers, Interruption, Reader, ReaderBuilder, compressed};

@@ -129,8 +129,7 @@ fn over_local_files(
     let Some(opened) = location.as_path() else { return Ok(None) };
     // Of a pyramid, only this level counts.
     let is_level = volume.info().ome_group.is_some() && opened.is_dir();
-    let root =
-        if is_level { Path::new(&volume.info().location) } else { opened };
+    let root = if is_level { Path::new(&volume.info().location) } else { opened };
     let hash = |(name, path): (PathBuf, PathBuf)| {
         let mut hasher = Xxh3::with_seed(xxh3_64(name.as_os_str().as_encoded_bytes()));
         hash(&path, &mut hasher).map(|()| hasher.digest())

@@ -164,7 +164,9 @@ impl Input {
         let options = self.reach()?.stored(self.stored).strided_levels(self.strided_levels);
         Ok(match (self.fourth_axis, self.time) {
             (Some(FourthAxisChoice::Channels), _) => options.fourth_axis(FourthAxis::Channels),
-            (Some(FourthAxisChoice::Time), _) | (None, Some(_)) => options.fourth_axis(FourthAxis::Time),
+            (Some(FourthAxisChoice::Time), _) | (None, Some(_)) => {
+                options.fourth_axis(FourthAxis::Time)
+            }
             (None, None) => options,
         })
     }

@@ -145,7 +145,8 @@ impl StoredAxes {
     /// The ZYX entries of a list that has one for each stored axis, or for each spatial one.
     pub fn spatial(&self, list: &[f64], missing: f64) -> Option<[f64; 3]> {
         let (is_full, mut czyx) = (list.len() == self.rank(), [missing; 4]);
-        let places = self.places.iter().filter(|place| is_full || place.is_some_and(|place| place > 0));
+        let places =
+            self.places.iter().filter(|place| is_full || place.is_some_and(|place| place > 0));
         if places.clone().count() != list.len() {
             return None;
         }
@@ -160,7 +161,13 @@ impl StoredAxes {
     }
 
     /// The layout of a chunk whose stored axes have these `strides`, at its time point `time`.
-    pub fn layout(&self, strides: &[usize], time: usize, voxel_size: usize, big_endian: bool) -> ChunkLayout {
+    pub fn layout(
+        &self,
+        strides: &[usize],
+        time: usize,
+        voxel_size: usize,
+        big_endian: bool,
+    ) -> ChunkLayout {
         let time_stride = self.time_axis.map_or(0, |axis| strides[axis]);
         let skip = time.saturating_mul(time_stride).saturating_mul(voxel_size);
         ChunkLayout { skip, strides: self.to_czyx(strides, 0), big_endian }

@@ -19,4 +19,9 @@ pub use self::{
     units::unit_ratio,
     world::{PhotoPixels, World},
 };
-pub(crate) use self::{data_type::is_all, geo_keys::GeoKeys, units::unit_of_length, world::{FROM_LPS, XyzPlace}};
+pub(crate) use self::{
+    data_type::is_all,
+    geo_keys::GeoKeys,
+    units::unit_of_length,
+    world::{FROM_LPS, XyzPlace},
+};

@@ -1,6 +1,9 @@
 //! Files that hold several arrays. A name goes on within such a file, as `cremi.h5/volumes/raw` does.
 
-use std::{iter, path::{Path, PathBuf}};
+use std::{
+    iter,
+    path::{Path, PathBuf},
+};
 
 use itertools::Itertools;
 

@@ -19,14 +19,16 @@ const MAX_PIXELS_PER_BYTE: usize = 8 * 64;
 pub(super) fn open(location: &Location, _: &OpenOptions) -> Result<Arc<dyn Source>> {
     let mut file = Windows::new(location);
     let file_len = file.file_len()?;
-    let (jpeg, exif) = JpegFile::of_header(&mut file).map_err(|error| file.failure().unwrap_or(error))?;
+    let (jpeg, exif) =
+        JpegFile::of_header(&mut file).map_err(|error| file.failure().unwrap_or(error))?;
     let JpegFile { height, width, samples } = jpeg;
     if (height * width / MAX_PIXELS_PER_BYTE) as u64 > file_len {
         return Err(Error::corrupt(format!(
             "it is cut short or damaged: {file_len} bytes cannot hold {height} × {width} pixels"
         )));
     }
-    let (axes, shape) = (if samples == 1 { Axes::Yx } else { Axes::Cyx }, [samples, 1, height, width]);
+    let (axes, shape) =
+        (if samples == 1 { Axes::Yx } else { Axes::Cyx }, [samples, 1, height, width]);
     let mut info = ArrayInfo::new(location, "JPEG", axes, shape, shape, DataType::U8);
     if let Some(place) = exif.and_then(orientation).and_then(|it| as_shown(it, height, width)) {
         (info.in_space, info.world, info.unit) = (Some(place), World::Photo, Some("pixel".into()));

@@ -21,8 +21,10 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Arc<dyn
     let header = read_header(location)?;
     let lengths = header.lengths("DimSize", "NDims")?;
     let channels = header.number("ElementNumberOfChannels")?.unwrap_or(1);
-    let axes = iter::once((AxisKind::Channels, channels)).chain(AxisKind::in_order().zip(lengths.clone()));
-    let big_endian = flag(&header, &["BinaryDataByteOrderMSB", "ElementByteOrderMSB"])? == Some(true);
+    let axes =
+        iter::once((AxisKind::Channels, channels)).chain(AxisKind::in_order().zip(lengths.clone()));
+    let big_endian =
+        flag(&header, &["BinaryDataByteOrderMSB", "ElementByteOrderMSB"])? == Some(true);
     let shape = DenseShape::new(axes, data_type(&header)?, big_endian, options.fourth_axis)?;
 
     let mut info = shape.info(location, "MetaImage")?;
@@ -36,7 +38,9 @@ fn read_header(location: &Location) -> Result<TextHeader> {
     let mut header = TextHeader::new(location);
     while header.text(DATA_FILE).is_none() {
         let Some(line) = header.next_line()? else {
-            return Err(Error::corrupt(format!("not a MetaImage, or cut short: it has no {DATA_FILE}")));
+            return Err(Error::corrupt(format!(
+                "not a MetaImage, or cut short: it has no {DATA_FILE}"
+            )));
         };
         if let Some((key, value)) = line.split_once(['=', ':']) {
             header.insert(key, value);
@@ -102,7 +106,9 @@ fn payload(location: &Location, header: TextHeader, voxel_bytes: u64) -> Result<
     let file_len = windows.file_len()?;
     let start = match header_size {
         // The voxels are the file's last bytes.
-        -1 if !is_compressed => file_len.saturating_sub(voxel_bytes).max(windows.stream_position()?),
+        -1 if !is_compressed => {
+            file_len.saturating_sub(voxel_bytes).max(windows.stream_position()?)
+        }
         1.. => windows.seek(std::io::SeekFrom::Start(header_size as u64))?,
         _ => windows.stream_position()?,
     };

@@ -7,7 +7,9 @@ use itertools::Itertools;
 use mrc::{FileEndian, Header};
 
 use super::dense::{AxisKind, DenseArray, DenseShape, Payload};
-use crate::{DataType, Error, OpenOptions, Result, World, array::XyzPlace, source::Source, store::Location};
+use crate::{
+    DataType, Error, OpenOptions, Result, World, array::XyzPlace, source::Source, store::Location,
+};
 
 /// `.st` and `.ali` are IMOD's tilt series, and the EMDB serves its maps as `.map.gz`.
 pub(super) const EXTENSIONS: [&str; 9] =
@@ -21,7 +23,8 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Arc<dyn
     reader.read_header(&mut bytes)?;
     let header = Header::decode_from_bytes(&bytes);
     let (data_type, order) = (data_type(&header)?, axis_order(&header)?);
-    let [columns, rows, mut sections, extended] = count([header.nx, header.ny, header.nz, header.nsymbt])?;
+    let [columns, rows, mut sections, extended] =
+        count([header.nx, header.ny, header.nz, header.nsymbt])?;
 
     let mut volumes = 1;
     if header.is_volume_stack() && header.mz > 0 && header.nz % header.mz == 0 {
@@ -62,7 +65,11 @@ fn data_type(header: &Header) -> Result<DataType> {
         6 => DataType::U16,
         12 => DataType::F16,
         RGB => DataType::U8,
-        3 | 4 => return Err(Error::unsupported("its mode is for complex numbers, which are not supported")),
+        3 | 4 => {
+            return Err(Error::unsupported(
+                "its mode is for complex numbers, which are not supported",
+            ));
+        }
         101 => return Err(Error::unsupported("its mode 101, of 4 bits, is not supported")),
         mode => return Err(Error::corrupt(format!("not an MRC file: there is no mode {mode}"))),
     })
@@ -88,7 +95,8 @@ fn place(header: &Header, order: [usize; 3]) -> Option<(XyzPlace, bool)> {
     let axes: [DVec3; 3] = from_fn(|axis| directions[axis] * sides[axis]);
     // As in ChimeraX, the indices of the first column, row and section count if there is no origin.
     let origin = DVec3::from(header.origin.map(f64::from));
-    let start = order.iter().zip(header.nstart()).map(|(&axis, first)| axes[axis] * f64::from(first));
+    let start =
+        order.iter().zip(header.nstart()).map(|(&axis, first)| axes[axis] * f64::from(first));
     let origin = if origin == DVec3::ZERO || !origin.is_finite() { start.sum() } else { origin };
     Some((XyzPlace { axes, origin }, z.is_some()))
 }
@@ -100,5 +108,9 @@ fn cell_directions(angles: [f32; 3]) -> [DVec3; 3] {
     }
     let [alpha, beta, gamma] = angles.map(|angle| f64::from(angle).to_radians());
     let (x, y) = (beta.cos(), (alpha.cos() - beta.cos() * gamma.cos()) / gamma.sin());
-    [DVec3::X, DVec3::new(gamma.cos(), gamma.sin(), 0.0), DVec3::new(x, y, (1.0 - x * x - y * y).sqrt())]
+    [
+        DVec3::X,
+        DVec3::new(gamma.cos(), gamma.sin(), 0.0),
+        DVec3::new(x, y, (1.0 - x * x - y * y).sqrt()),
+    ]
 }

@@ -25,14 +25,16 @@ pub(super) fn open(file: &Location, options: &OpenOptions) -> Result<Arc<dyn Sou
 /// The paths of the arrays and images at or below `folder`, without the levels and labels of those images.
 fn images_within(root: &Location, folder: &str) -> impl Iterator<Item = Result<String>> {
     let files = root.archived_paths().map(|path| path.rsplit_once('/').unwrap_or(("", path)));
-    let nodes = files.filter(|(node, name)| METADATA_FILES.contains(name) && is_within(node, folder));
+    let nodes =
+        files.filter(|(node, name)| METADATA_FILES.contains(name) && is_within(node, folder));
     // In this order, a group comes before all that it holds.
     let (nodes, mut found) = (BTreeSet::from_iter(nodes.map(|(node, _)| node)), Vec::new());
+    let is_alone = nodes.len() == 1;
     nodes.into_iter().filter_map(move |node| {
         if found.iter().any(|&image| is_within(node, image)) {
             return None;
         }
-        let is_image = zarr::is_image(&root.join(node));
+        let is_image = if is_alone { Ok(true) } else { zarr::is_image(&root.join(node)) };
         found.extend(is_image.as_ref().is_ok_and(|&it| it).then_some(node));
         is_image.map(|it| it.then(|| node.into())).transpose()
     })

@@ -70,7 +70,9 @@ impl Archive {
         };
         let members = ZipArchive::new(&mut windows).and_then(list).map_err(|error: ZipError| {
             let error = Error::caused_by(ErrorKind::Corrupt, error);
-            windows.failure().unwrap_or(error.context("not a zip archive, or one that is cut short"))
+            windows
+                .failure()
+                .unwrap_or(error.context("not a zip archive, or one that is cut short"))
         })?;
         Ok(Self { file: file.clone(), members })
     }
@@ -158,7 +160,8 @@ impl ZippedFile {
         let bytes = if self.is_deflated {
             let codec = StreamCodec::Deflate;
             codec.check_claim(self.stored.len() as u64, self.len as u64)?;
-            let (mut bytes, mut decoder) = (zeroed(self.len)?, codec.decoder(self.stored.reader()?));
+            let (mut bytes, mut decoder) =
+                (zeroed(self.len)?, codec.decoder(self.stored.reader()?));
             decoder.read_exact(&mut bytes).map_err(|error| codec.error(error))?;
             bytes.into()
         } else {

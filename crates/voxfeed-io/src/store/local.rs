@@ -1,6 +1,11 @@
 //! The bytes of local files.
 
-use std::{fs::File, io::{self, Read}, ops::Range, path::Path};
+use std::{
+    fs::File,
+    io::{self, Read},
+    ops::Range,
+    path::Path,
+};
 
 use bytes::Bytes;
 use positioned_io::ReadAt;

@@ -112,7 +112,9 @@ impl Location {
         Some(match &self.0 {
             Store::Local(path) => Self::local(path.parent()?),
             Store::Remote(remote, key) => Self(Store::Remote(Arc::clone(remote), folder_of(key)?)),
-            Store::Archived(archive, path) => Self(Store::Archived(Arc::clone(archive), folder_of(path)?)),
+            Store::Archived(archive, path) => {
+                Self(Store::Archived(Arc::clone(archive), folder_of(path)?))
+            }
         })
     }
 

@@ -1,4 +1,7 @@
-use std::{io::{BufRead, BufReader, Cursor}, ops::Range};
+use std::{
+    io::{BufRead, BufReader, Cursor},
+    ops::Range,
+};
 
 use bytes::Bytes;
 

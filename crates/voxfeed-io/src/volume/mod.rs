@@ -25,7 +25,7 @@ use crate::{
 
 /// A 2D or 3D array, with or without channels, that is read on demand.
 ///
-/// An opened volume is only a description: under 2 KB, and for a TIFF a list of its pages and tiles. It holds
+/// An opened volume is only a description: under 2 KB, with a list of a TIFF's tiles or of a zip archive's files. It holds
 /// no voxels and no open file, so a program may open very many. Clones are cheap, and share what caches
 /// hold of the array.
 #[derive(Clone)]

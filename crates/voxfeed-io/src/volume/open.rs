@@ -100,7 +100,8 @@ impl Volume {
             }
             view::with_options(source, &origin.options)
         });
-        let source = checked.map_err(|error| error.at(container::name(&origin.location, &origin.options)))?;
+        let source = checked
+            .map_err(|error| error.at(container::name(&origin.location, &origin.options)))?;
         Ok(Self::new(source, Some(Arc::new(origin))))
     }
 
@@ -156,7 +157,8 @@ impl Volume {
     pub(crate) fn labels_at(&self, name: &str, level: usize) -> Result<Self> {
         let Origin { location, options } = self.file_origin()?;
         let group = self.info().ome_group.as_ref().unwrap_or(location);
-        let (folder, for_labels) = (group.join("labels").join(name), options.for_labels().level(level));
+        let (folder, for_labels) =
+            (group.join("labels").join(name), options.for_labels().level(level));
         let first = match folder.in_archive() {
             Some((archive, path)) => Self::open_at(archive.clone(), for_labels.inside(path)),
             None => Self::open_at(folder, for_labels),

@@ -29,7 +29,10 @@ pub use pyramid::{Piece, PyramidWriter};
 pub use signals::stop_signals;
 
 use self::{pending::PendingOutput, spec::ArraySpec, traversal::Traversal};
-use crate::{Axes, Block, DataType, Error, Result, array::extra_metadata::ExtraMetadata, formats::has_extension};
+use crate::{
+    Axes, Block, DataType, Error, Result, array::extra_metadata::ExtraMetadata,
+    formats::has_extension,
+};
 
 /// The largest array that is written. Anything above it is taken for a wrong shape.
 const MAX_BYTES: usize = 16 << 40;
@@ -134,8 +137,7 @@ impl Writer {
             "nii" => nifti::create,
             "gz" if has_extension(&path.to_string_lossy(), &["nii.gz"]) => nifti::create_compressed,
             _ => {
-                let reason =
-                    "unknown output format: the name must end in .npy, .zarr, .tif, .png, .nii or .nii.gz";
+                let reason = "unknown output format: the name must end in .npy, .zarr, .tif, .png, .nii or .nii.gz";
                 return Err(Error::unsupported(reason).at(path.display()));
             }
         };

@@ -45,11 +45,19 @@ pub(super) fn create_compressed(path: &Path, spec: &ArraySpec) -> Result<Box<dyn
 }
 
 impl NiftiSink {
-    fn create(plain: &Path, spec: &ArraySpec, compressed: Option<PathBuf>) -> Result<Box<dyn Sink>> {
+    fn create(
+        plain: &Path,
+        spec: &ArraySpec,
+        compressed: Option<PathBuf>,
+    ) -> Result<Box<dyn Sink>> {
         if spec.bytes() == 0 {
-            return Err(Error::unsupported(format!("a NIfTI file cannot hold the empty shape {:?}", spec.lengths())));
+            return Err(Error::unsupported(format!(
+                "a NIfTI file cannot hold the empty shape {:?}",
+                spec.lengths()
+            )));
         }
-        let extension_len = extension(spec).text().map_or(0, |text| Extension::len_for(&text, SPARE_BYTES));
+        let extension_len =
+            extension(spec).text().map_or(0, |text| Extension::len_for(&text, SPARE_BYTES));
         let start = version(spec).header_bytes() + FLAG_BYTES + extension_len;
         let plain = RawFile::create(plain, start, spec.all_channels(), stored_type(spec).size())?;
         Ok(Box::new(Self { plain, spec: spec.clone(), extension_len, compressed }))
@@ -65,7 +73,9 @@ impl Sink for NiftiSink {
         // A block has the channels of each time point together, and the file the time points of each channel.
         let (channels, times) = (self.spec.shape[0] as i64, self.spec.time_points as i64);
         let [count, depth, height, width] = block.shape;
-        for (mut channel, voxels) in block.split([1, depth, height, width]).zip(voxels.chunks(voxels.len() / count)) {
+        for (mut channel, voxels) in
+            block.split([1, depth, height, width]).zip(voxels.chunks(voxels.len() / count))
+        {
             channel.origin[0] = channel.origin[0] % channels * times + channel.origin[0] / channels;
             self.plain.write(channel, voxels)?;
         }
@@ -99,12 +109,21 @@ fn stored_type(spec: &ArraySpec) -> DataType {
 }
 
 fn widened(halves: &[u8]) -> Vec<u8> {
-    halves.as_chunks().0.iter().flat_map(|&half| f16::from_le_bytes(half).to_f32().to_le_bytes()).collect()
+    halves
+        .as_chunks()
+        .0
+        .iter()
+        .flat_map(|&half| f16::from_le_bytes(half).to_f32().to_le_bytes())
+        .collect()
 }
 
 /// Fewer tools read NIfTI-2, so it is only for lengths that NIfTI-1 cannot hold.
 fn version(spec: &ArraySpec) -> Version {
-    if spec.lengths().iter().all(|&len| len <= i16::MAX as usize) { Version::One } else { Version::Two }
+    if spec.lengths().iter().all(|&len| len <= i16::MAX as usize) {
+        Version::One
+    } else {
+        Version::Two
+    }
 }
 
 /// X, y and z, and then time, channels or both.
@@ -132,12 +151,14 @@ fn extension(spec: &ArraySpec) -> Extension {
     };
     // A NaN is missing anyway.
     let nodata = spec.nodata.as_deref().filter(|it| !spec.data_type.any_not_finite(it));
-    let nodata = nodata.map(|it| if spec.data_type == DataType::F16 { widened(it) } else { it.into() });
+    let nodata =
+        nodata.map(|it| if spec.data_type == DataType::F16 { widened(it) } else { it.into() });
     Extension::new(extra, nodata.as_deref().map(|it| (it, stored_type(spec))))
 }
 
 fn header(spec: &ArraySpec, extension_len: usize) -> Header {
-    let (mut header, lengths, data_type) = (Header::new(version(spec)), lengths(spec), stored_type(spec));
+    let (mut header, lengths, data_type) =
+        (Header::new(version(spec)), lengths(spec), stored_type(spec));
     let padded = lengths.iter().copied().chain([1; 7]).take(7);
     header.set(Field::DIM, [lengths.len()].into_iter().chain(padded).map(|len| len as f64));
     let &(code, ..) = DATA_TYPES.iter().find(|it| it.1 == data_type).expect("NIfTI has the type");
@@ -148,7 +169,8 @@ fn header(spec: &ArraySpec, extension_len: usize) -> Header {
     if spec.extra.is_labels {
         header.set(Field::INTENT_CODE, [LABEL_INTENT]);
     }
-    let (time_step, time_unit) = spec.time_step.clone().filter(|_| lengths.len() > 3).unwrap_or((1.0, String::new()));
+    let (time_step, time_unit) =
+        spec.time_step.clone().filter(|_| lengths.len() > 3).unwrap_or((1.0, String::new()));
     header.set(Field::PIXDIM, [1.0, 1.0, 1.0, 1.0, time_step, 1.0, 1.0, 1.0]);
     let space_unit = spec.extra.place.as_ref().map_or(0, |place| header.set_place(place));
     let is_named = |name: &&str| super::ome::time_unit(name) == super::ome::time_unit(&time_unit);

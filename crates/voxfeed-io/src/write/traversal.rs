@@ -84,7 +84,11 @@ impl Traversal<'_> {
             info.codecs.iter().all(|codec| codec == "bytes") && !self.volume.is_remote();
         // A compressed stream is inflated once, and then has its rows at hand.
         let is_stream = info.is_contiguous && !info.codecs.is_empty();
-        if (is_ranged || is_stream) && info.chunk_bytes() > LARGE_CHUNK_BYTES { [1; 4] } else { info.chunk_shape }
+        if (is_ranged || is_stream) && info.chunk_bytes() > LARGE_CHUNK_BYTES {
+            [1; 4]
+        } else {
+            info.chunk_shape
+        }
     }
 
     fn bytes(&self, shape: [usize; 4]) -> usize {

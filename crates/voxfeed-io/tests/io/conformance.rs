@@ -3,10 +3,11 @@
 use std::{array::from_fn, fs};
 
 use rand::{RngExt, rngs::StdRng};
+use tempfile::TempDir;
 use voxfeed_io::{Block, DataType, OpenOptions, Volume, conformance};
 
 use crate::{
-    fixtures::{Fixture, Format, Model},
+    fixtures::{Fixture, Format, Model, jpeg},
     server::{Fault, Server},
     support::*,
 };
@@ -83,4 +84,13 @@ fn what_a_file_lacks_is_refused_by_name() {
         assert_fails_with(open(OpenOptions::default().level(1)), "no level 1");
         assert_fails_with(open(OpenOptions::default().time(1)), "no time point 1");
     }
+}
+
+#[test]
+fn jpeg_conforms() {
+    let (folder, (file, pixels)) = (TempDir::new().unwrap(), jpeg::flat_blocks(37, 45));
+    write(&folder.path().join("photo.jpg"), file);
+    conformance::check_file(folder.path().join("photo.jpg"), &pixels);
+    let server = Server::new(folder.path());
+    conformance::check_volume(&Volume::open(server.url("photo.jpg")).unwrap(), &pixels);
 }

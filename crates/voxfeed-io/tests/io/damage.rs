@@ -178,3 +178,37 @@ fn what_is_not_an_array_is_refused_by_name() {
     let npy = Fixture::new(Format::Npy);
     assert_fails_with(OpenOptions::default().channels_at(4).open(&npy.path), "axis 4");
 }
+
+#[test]
+fn a_header_with_random_damage_gives_an_error_or_voxels() {
+    use Format::*;
+
+    let (reader, mut rng) = (reader(), StdRng::seed_from_u64(0));
+    for format in [Nifti, Nrrd, MetaImage, Mrc, Hdf5, ChunkedHdf5, N5, ZippedShards] {
+        let fixture = Fixture::new(format);
+        let whole = fs::read(&fixture.first_file).unwrap();
+        // A zip archive has its directory at the end.
+        let header = if format == ZippedShards {
+            whole.len() - 600..whole.len()
+        } else {
+            0..whole.len().min(1200)
+        };
+        for _ in 0..300 {
+            let mut damaged = whole.clone();
+            for _ in 0..4 {
+                damaged[rng.random_range(header.clone())] =
+                    [0, 1, 0x7f, 0xff, rng.random()][rng.random_range(0..5)];
+            }
+            write(&fixture.first_file, damaged);
+            let outcome = Volume::open(&fixture.path)
+                .and_then(|it| reader.read(&it, Block::new([0; 4], CHUNK)));
+            if let Err(error) = outcome {
+                assert!(
+                    error.to_string().contains(&fixture.name)
+                        && !error.to_string().contains("panic"),
+                    "{error}"
+                );
+            }
+        }
+    }
+}

@@ -15,5 +15,6 @@ mod real_servers;
 mod requests;
 mod separator;
 mod server;
+mod streams;
 mod support;
 mod writing;

@@ -46,9 +46,14 @@ unsafe impl GlobalAlloc for Counting {
 
 #[test]
 fn an_open_file_takes_less_than_2_kb() {
-    // A stack also lists each of its pages.
-    let is_stack = |format: &Format| matches!(format, Format::StripTiff | Format::Slices);
-    for (fixture, _server, url) in Format::ALL.into_iter().filter(|it| !is_stack(it)).map(served) {
+    // A stack also lists each of its pages, and an archive each of its files.
+    let has_list = |format: &Format| {
+        matches!(
+            format,
+            Format::StripTiff | Format::Slices | Format::ZippedZarr | Format::ZippedShards
+        )
+    };
+    for (fixture, _server, url) in Format::ALL.into_iter().filter(|it| !has_list(it)).map(served) {
         for name in [fixture.path.to_str().unwrap(), &url] {
             let volumes = Vec::from_iter((0..21).map(|_| Volume::open(name).unwrap()));
             // Counted as they are dropped, since other threads have allocated parts of a remote one.

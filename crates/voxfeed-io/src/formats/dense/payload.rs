@@ -30,7 +30,10 @@ impl Payload {
             Some(codec) => codec.decoder(windows),
             None => Box::new(windows),
         };
-        Ok((Self { file: file.clone(), file_len, start: 0, codec, skip: 0 }, PayloadReader { bytes, codec }))
+        Ok((
+            Self { file: file.clone(), file_len, start: 0, codec, skip: 0 },
+            PayloadReader { bytes, codec },
+        ))
     }
 
     /// The file that a `header` calls `name`, and a reader of it.

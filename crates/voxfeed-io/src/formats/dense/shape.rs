@@ -22,7 +22,9 @@ pub(crate) enum AxisKind {
 impl AxisKind {
     /// The axes of a header that only counts them, from the fastest on.
     pub fn in_order() -> impl Iterator<Item = Self> {
-        [Self::X, Self::Y, Self::Z, Self::Fourth].into_iter().chain(std::iter::repeat(Self::Channels))
+        [Self::X, Self::Y, Self::Z, Self::Fourth]
+            .into_iter()
+            .chain(std::iter::repeat(Self::Channels))
     }
 
     fn name(self) -> &'static str {
@@ -62,7 +64,8 @@ impl DenseShape {
         lengths.reverse();
         // The slowest axis that is open becomes time if the user says so, or if another has the channels.
         let for_channels = kinds.iter().filter(|kind| [Channels, Fourth].contains(kind)).count();
-        let is_time = !kinds.contains(&Time) && (for_channels > 1 || fourth == Some(FourthAxis::Time));
+        let is_time =
+            !kinds.contains(&Time) && (for_channels > 1 || fourth == Some(FourthAxis::Time));
         if let Some(open) = kinds.iter_mut().find(|kind| **kind == Fourth).filter(|_| is_time) {
             *open = Time;
         }

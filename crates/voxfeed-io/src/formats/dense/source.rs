@@ -42,7 +42,10 @@ impl DenseArray {
         let needed = shape.bytes().saturating_add(payload.skip);
         let stream = match payload.codec {
             _ if needed > isize::MAX as u64 => {
-                return Err(Error::corrupt(format!("no file can hold its shape {:?}", shape.lengths)));
+                return Err(Error::corrupt(format!(
+                    "no file can hold its shape {:?}",
+                    shape.lengths
+                )));
             }
             Some(codec) => {
                 let codecs = Codecs::from([Arc::new(codec.compression()) as _]);
@@ -61,7 +64,11 @@ impl DenseArray {
             None => None,
         };
         let time = options.time_of(info.time_points)?;
-        Ok(Self::at(Arc::new(DenseFile { header: header.clone(), payload, shape, stream }), info, time))
+        Ok(Self::at(
+            Arc::new(DenseFile { header: header.clone(), payload, shape, stream }),
+            info,
+            time,
+        ))
     }
 
     fn at(file: Arc<DenseFile>, mut info: ArrayInfo, time: usize) -> Arc<dyn Source> {
@@ -83,8 +90,13 @@ impl DenseArray {
             Some(inflated) => EncodedChunk::new(inflated, self.info()),
             None => {
                 let file = payload.file.fetch_unchanged(payload.file_len).await?;
-                let stored = file.slice(payload.start.min(payload.file_len) as usize..payload.file_len as usize)?;
-                EncodedChunk { stream: Some(Arc::clone(stream)), ..EncodedChunk::new(stored, self.info()) }
+                let stored = file.slice(
+                    payload.start.min(payload.file_len) as usize..payload.file_len as usize,
+                )?;
+                EncodedChunk {
+                    stream: Some(Arc::clone(stream)),
+                    ..EncodedChunk::new(stored, self.info())
+                }
             }
         };
         Ok(chunk.decoded_len(stream.len()..=stream.len()).layout(layout))

@@ -55,7 +55,8 @@ impl TextHeader {
             let words = text.split([' ', '\t', ',', '(', ')']).filter(|word| !word.is_empty());
             let numbers: Option<Vec<T>> = words.map(|word| word.parse().ok()).collect();
             numbers.filter(|numbers| numbers.len() == count).ok_or_else(|| {
-                let expected = if count == 1 { "a number".into() } else { format!("{count} numbers") };
+                let expected =
+                    if count == 1 { "a number".into() } else { format!("{count} numbers") };
                 self.invalid(key, &expected)
             })
         };
@@ -85,7 +86,9 @@ impl TextHeader {
         match words.first() {
             None => Err(self.invalid(key, "the name of a file")),
             Some(first) if *first == "LIST" || first.contains('%') && words.len() > 1 => {
-                Err(Error::unsupported("its voxels are spread over several files, which is not supported"))
+                Err(Error::unsupported(
+                    "its voxels are spread over several files, which is not supported",
+                ))
             }
             Some(_) => Ok(Some(name)),
         }

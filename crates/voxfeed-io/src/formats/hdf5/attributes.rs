@@ -34,7 +34,9 @@ pub(super) fn describe(dataset: &Dataset, stored: &StoredAxes, info: &mut ArrayI
         (info.in_space, info.unit) = (Some(Placement::upright(sides, [0.0; 3])), Some("um".into()));
     }
 
-    let nodata = ["_FillValue", "missing_value"].into_iter().find_map(|name| numbers(dataset, name, DataType::json_of));
+    let nodata = ["_FillValue", "missing_value"]
+        .into_iter()
+        .find_map(|name| numbers(dataset, name, DataType::json_of));
     if let Some([nodata]) = nodata.as_deref() {
         info.nodata = info.data_type.voxel_of_json(nodata);
     }
@@ -45,5 +47,9 @@ fn numbers<T>(dataset: &Dataset, name: &str, convert: fn(DataType, &[u8]) -> T) 
     let attribute = dataset.attribute(name).ok()?;
     let (data_type, big_endian) = data_type::of(&attribute.datatype)?;
     let numbers = attribute.raw_data.chunks_exact(data_type.size());
-    Some(numbers.map(|number| convert(data_type, &data_type::little_endian(number, big_endian))).collect())
+    Some(
+        numbers
+            .map(|number| convert(data_type, &data_type::little_endian(number, big_endian)))
+            .collect(),
+    )
 }

@@ -37,7 +37,13 @@ pub(super) struct ChunkedDataset {
 }
 
 impl ChunkedDataset {
-    pub fn new(chunks: Chunks, codecs: Codecs, shape: DenseShape, mut info: ArrayInfo, options: &OpenOptions) -> Result<Self> {
+    pub fn new(
+        chunks: Chunks,
+        codecs: Codecs,
+        shape: DenseShape,
+        mut info: ArrayInfo,
+        options: &OpenOptions,
+    ) -> Result<Self> {
         let DenseShape { lengths, stored, data_type, big_endian } = shape;
         let chunk_shape = match &chunks {
             Chunks::Indexed(index) => index.chunk_shape.clone(),
@@ -47,8 +53,14 @@ impl ChunkedDataset {
         let chunk_bytes = checked_chunk_bytes(&chunk_shape, data_type)?;
         info.codecs = codecs.iter().map(|codec| codec.name().into()).collect();
         info.chunk_shape = stored.lengths(&chunk_shape)?;
-        let (time, times_per_chunk) = (options.time_of(info.time_points)?, stored.time_length(&chunk_shape));
-        let layout = stored.layout(&c_strides(&chunk_shape), time % times_per_chunk, data_type.size(), big_endian);
+        let (time, times_per_chunk) =
+            (options.time_of(info.time_points)?, stored.time_length(&chunk_shape));
+        let layout = stored.layout(
+            &c_strides(&chunk_shape),
+            time % times_per_chunk,
+            data_type.size(),
+            big_endian,
+        );
         let time_chunk = (time / times_per_chunk) as u64;
         Ok(Self { info, stored, chunks, time_chunk, codecs, chunk_bytes, layout })
     }
@@ -60,16 +72,25 @@ impl Source for ChunkedDataset {
         &self.info
     }
 
-    async fn fetch(&self, position: ChunkIndex, indices: Indices<'_>) -> Result<Option<EncodedChunk>> {
+    async fn fetch(
+        &self,
+        position: ChunkIndex,
+        indices: Indices<'_>,
+    ) -> Result<Option<EncodedChunk>> {
         let chunk = match &self.chunks {
             Chunks::Unwritten => return Ok(None),
             Chunks::Compact(voxels) => EncodedChunk::new(voxels.clone(), &self.info),
             Chunks::Indexed(index) => {
                 let position = self.stored.to_stored(position, self.time_chunk);
                 let Some(entry) = index.find(&position, indices).await? else { return Ok(None) };
-                let applied = self.codecs.iter().zip(0..u32::BITS).filter(|(_, bit)| entry.skipped >> bit & 1 == 0);
+                let applied = self
+                    .codecs
+                    .iter()
+                    .zip(0..u32::BITS)
+                    .filter(|(_, bit)| entry.skipped >> bit & 1 == 0);
                 let bytes = index.file().fetch_exact(entry.start, entry.len.into()).await?;
-                EncodedChunk::new(bytes, &self.info).codecs(applied.map(|(codec, _)| Arc::clone(codec)).collect())
+                EncodedChunk::new(bytes, &self.info)
+                    .codecs(applied.map(|(codec, _)| Arc::clone(codec)).collect())
             }
         };
         Ok(Some(chunk.decoded_len(self.chunk_bytes..=self.chunk_bytes).layout(self.layout)))

@@ -8,11 +8,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use hdf5_reader::{
-    Dataset, Storage, StorageBuffer,
-    error::Error as Hdf5Error,
-    io::Cursor,
-};
+use hdf5_reader::{Dataset, Storage, StorageBuffer, error::Error as Hdf5Error, io::Cursor};
 
 use crate::{
     Error, ErrorKind, Result,
@@ -71,7 +67,8 @@ impl FileBytes {
     /// Runs `read`. A panic in the library fails it, and a failure of the store keeps its own error.
     fn guard<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
         let outcome = catch_unwind(AssertUnwindSafe(read));
-        let outcome = outcome.unwrap_or_else(|_| Err(Error::corrupt("its HDF5 metadata is damaged")));
+        let outcome =
+            outcome.unwrap_or_else(|_| Err(Error::corrupt("its HDF5 metadata is damaged")));
         lock(&self.windows).failure().map_or(outcome, Err)
     }
 }
@@ -99,18 +96,24 @@ impl Hdf5File {
         let (mut windows, mut magic) = (Windows::new(location), [0; 4]);
         let file_len = windows.file_len()?;
         if windows.read_exact(&mut magic).is_ok() && magic == HDF4_MAGIC {
-            return Err(Error::unsupported("it is HDF4, which is not supported: h4toh5 converts it"));
+            return Err(Error::unsupported(
+                "it is HDF4, which is not supported: h4toh5 converts it",
+            ));
         }
         let bytes = Arc::new(FileBytes { windows: windows.into(), base: 0, file_len });
         bytes.guard(|| {
             let file = hdf5_reader::Hdf5File::from_storage(bytes.clone())?;
             let header = file.superblock();
             if header.eof_address > file_len {
-                let message = format!("it is cut short: it has {file_len} of {} bytes", header.eof_address);
+                let message =
+                    format!("it is cut short: it has {file_len} of {} bytes", header.eof_address);
                 return Err(Error::corrupt(message));
             }
             let (base, sizes) = (header.base_address, [header.offset_size, header.length_size]);
-            read(&Self { addresses: Addresses { location: location.clone(), file_len, base, sizes }, file })
+            read(&Self {
+                addresses: Addresses { location: location.clone(), file_len, base, sizes },
+                file,
+            })
         })
     }
 
@@ -141,7 +144,9 @@ impl Hdf5File {
             {
                 searched += 1;
                 if searched > MAX_GROUPS {
-                    return Err(Error::invalid_input("it has too many groups to search, so add the array's path to its name"));
+                    return Err(Error::invalid_input(
+                        "it has too many groups to search, so add the array's path to its name",
+                    ));
                 }
                 let group = self.file.group(&path)?;
                 let (mut inner, mut datasets) = group.member_names()?;
@@ -172,9 +177,15 @@ impl From<Hdf5Error> for Error {
     fn from(error: Hdf5Error) -> Self {
         match error {
             Hdf5Error::Context { source, .. } => Self::from(*source),
-            Hdf5Error::GroupNotFound(_) | Hdf5Error::DatasetNotFound(_) => Self::caused_by(ErrorKind::NotFound, error),
-            Hdf5Error::UnsupportedLayoutClass(3) => Self::unsupported("virtual datasets are not supported"),
-            Hdf5Error::UnsupportedDatatypeClass(_) => Self::caused_by(ErrorKind::Unsupported, error).context("its data type"),
+            Hdf5Error::GroupNotFound(_) | Hdf5Error::DatasetNotFound(_) => {
+                Self::caused_by(ErrorKind::NotFound, error)
+            }
+            Hdf5Error::UnsupportedLayoutClass(3) => {
+                Self::unsupported("virtual datasets are not supported")
+            }
+            Hdf5Error::UnsupportedDatatypeClass(_) => {
+                Self::caused_by(ErrorKind::Unsupported, error).context("its data type")
+            }
             _ => Self::caused_by(ErrorKind::Corrupt, error).context("not valid HDF5"),
         }
     }

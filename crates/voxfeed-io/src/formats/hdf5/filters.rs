@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use hdf5_reader::messages::filter_pipeline::{
-    FILTER_DEFLATE, FILTER_FLETCHER32, FILTER_NBIT, FILTER_SCALEOFFSET, FILTER_SHUFFLE, FILTER_SZIP, FilterDescription,
+    FILTER_DEFLATE, FILTER_FLETCHER32, FILTER_NBIT, FILTER_SCALEOFFSET, FILTER_SHUFFLE,
+    FILTER_SZIP, FilterDescription,
 };
 
 use crate::{
@@ -23,7 +24,9 @@ pub(super) fn codecs(filters: &[FilterDescription]) -> Result<Codecs> {
 
 fn codec(filter: &FilterDescription) -> Result<Arc<dyn Codec>> {
     Ok(match (filter.id, &filter.client_data[..]) {
-        (FILTER_SHUFFLE, &[size @ (1 | 2 | 4 | 8)]) => Arc::new(Shuffle { voxel_size: size as usize }),
+        (FILTER_SHUFFLE, &[size @ (1 | 2 | 4 | 8)]) => {
+            Arc::new(Shuffle { voxel_size: size as usize })
+        }
         (FILTER_FLETCHER32, _) => Arc::new(Fletcher32),
         // h5py calls this filter gzip.
         (FILTER_DEFLATE, _) => Arc::new(Compression::Zlib),
@@ -37,9 +40,15 @@ fn codec(filter: &FilterDescription) -> Result<Arc<dyn Codec>> {
                 FILTER_NBIT => "nbit",
                 FILTER_SCALEOFFSET => "scaleoffset",
                 // A plugin may add its home page to its name.
-                _ => filter.name.as_deref().and_then(|name| name.split(';').next()).unwrap_or_default(),
+                _ => filter
+                    .name
+                    .as_deref()
+                    .and_then(|name| name.split(';').next())
+                    .unwrap_or_default(),
             };
-            return Err(Error::unsupported(format!("the filter {name:?} ({number}) is not supported")));
+            return Err(Error::unsupported(format!(
+                "the filter {name:?} ({number}) is not supported"
+            )));
         }
     })
 }

@@ -17,8 +17,8 @@ use itertools::{Itertools, izip};
 
 use super::file::{Addresses, Hdf5File};
 use crate::{
-    DataType, Error, ErrorKind, Result, array::axes::c_strides, limits::checked_chunk_bytes, source::Indices,
-    store::Location,
+    DataType, Error, ErrorKind, Result, array::axes::c_strides, limits::checked_chunk_bytes,
+    source::Indices, store::Location,
 };
 
 /// The chunks of a page follow each other in the index, and fill about four leaves of a B-tree.
@@ -67,20 +67,43 @@ impl DatasetIndex {
         // The size of a voxel may follow the sides.
         let chunk_shape = Vec::from_iter(sides.into_iter().take(lengths.len()).map(u64::from));
         let fits = chunk_shape.len() == lengths.len() && max_lengths.len() == lengths.len();
-        if !fits || izip!(&lengths, &max_lengths, &chunk_shape).any(|(len, max, &side)| side == 0 || len > max) {
-            return Err(Error::corrupt(format!("chunks of {chunk_shape:?} cannot make {lengths:?}")));
+        if !fits
+            || izip!(&lengths, &max_lengths, &chunk_shape)
+                .any(|(len, max, &side)| side == 0 || len > max)
+        {
+            return Err(Error::corrupt(format!(
+                "chunks of {chunk_shape:?} cannot make {lengths:?}"
+            )));
         }
-        let mut room = if matches!(kind, Some(ChunkIndexing::BTreeV2)) { LARGE_PAGE_CHUNKS } else { PAGE_CHUNKS };
+        let mut room = if matches!(kind, Some(ChunkIndexing::BTreeV2)) {
+            LARGE_PAGE_CHUNKS
+        } else {
+            PAGE_CHUNKS
+        };
         // An extensible array has its unlimited axis as the slowest.
-        let is_slowest = |&axis: &usize| matches!(kind, Some(ChunkIndexing::ExtensibleArray { .. })) && max_lengths[axis] == UNLIMITED;
+        let is_slowest = |&axis: &usize| {
+            matches!(kind, Some(ChunkIndexing::ExtensibleArray { .. }))
+                && max_lengths[axis] == UNLIMITED
+        };
         let mut page_shape = vec![1; lengths.len()];
         for axis in (0..lengths.len()).rev().sorted_by_key(is_slowest) {
             page_shape[axis] = lengths[axis].div_ceil(chunk_shape[axis]).clamp(1, room);
             room /= page_shape[axis];
         }
-        let (addresses, chunk_bytes) = (file.addresses.clone(), checked_chunk_bytes(&chunk_shape, data_type)?);
+        let (addresses, chunk_bytes) =
+            (file.addresses.clone(), checked_chunk_bytes(&chunk_shape, data_type)?);
         let voxel_size = data_type.size();
-        Ok(Self { addresses, address, kind, lengths, max_lengths, chunk_shape, chunk_bytes, voxel_size, page_shape })
+        Ok(Self {
+            addresses,
+            address,
+            kind,
+            lengths,
+            max_lengths,
+            chunk_shape,
+            chunk_bytes,
+            voxel_size,
+            page_shape,
+        })
     }
 
     pub fn file(&self) -> &Location {
@@ -88,12 +111,21 @@ impl DatasetIndex {
     }
 
     /// The chunk at `position` in the grid of chunks, unless it was never written.
-    pub async fn find(self: &Arc<Self>, position: &[u64], indices: Indices<'_>) -> Result<Option<Entry>> {
-        let first = Vec::from_iter(position.iter().zip(&self.page_shape).map(|(at, side)| at - at % side));
+    pub async fn find(
+        self: &Arc<Self>,
+        position: &[u64],
+        indices: Indices<'_>,
+    ) -> Result<Option<Entry>> {
+        let first =
+            Vec::from_iter(position.iter().zip(&self.page_shape).map(|(at, side)| at - at % side));
         let name = first.iter().join(".");
-        let page = indices.get_or_fetch(&name, Arc::clone(self).fetch_page(first)).await?.unwrap_or_default();
+        let page = indices
+            .get_or_fetch(&name, Arc::clone(self).fetch_page(first))
+            .await?
+            .unwrap_or_default();
         let entry = &page[self.number_in_page(position.iter().copied()) * size_of::<Entry>()..];
-        Ok(Some(bytemuck::pod_read_unaligned::<Entry>(&entry[..size_of::<Entry>()])).filter(|it| it.len > 0))
+        Ok(Some(bytemuck::pod_read_unaligned::<Entry>(&entry[..size_of::<Entry>()]))
+            .filter(|it| it.len > 0))
     }
 
     fn number_in_page(&self, position: impl Iterator<Item = u64>) -> usize {
@@ -107,27 +139,39 @@ impl DatasetIndex {
             return self.read_page(&first).map(Some);
         }
         let (reply, page) = oneshot::channel();
-        thread::Builder::new().name("voxfeed-hdf5".into()).spawn(move || reply.send(self.read_page(&first)))?;
+        thread::Builder::new()
+            .name("voxfeed-hdf5".into())
+            .spawn(move || reply.send(self.read_page(&first)))?;
         page.await.map_err(|error| Error::caused_by(ErrorKind::Cancelled, error))?.map(Some)
     }
 
     /// The bytes of the entries of the page whose first chunk is at `first`.
     fn read_page(&self, first: &[u64]) -> Result<Bytes> {
         let last = izip!(first, &self.page_shape, &self.lengths, &self.chunk_shape);
-        let last = Vec::from_iter(last.map(|(first, chunks, len, side)| (first + chunks).min(len.div_ceil(*side)) - 1));
+        let last = Vec::from_iter(
+            last.map(|(first, chunks, len, side)| (first + chunks).min(len.div_ceil(*side)) - 1),
+        );
         let mut page = vec![Entry::default(); self.page_shape.iter().product::<u64>() as usize];
         for chunk in self.addresses.read(|bytes| self.chunks(bytes, first, &last))? {
             let axes = || chunk.offsets.iter().zip(&self.chunk_shape);
             // Some indices list no length for a chunk that has no filters.
-            let len = u32::try_from(if chunk.size == 0 { self.chunk_bytes as u64 } else { chunk.size }).ok();
+            let len =
+                u32::try_from(if chunk.size == 0 { self.chunk_bytes as u64 } else { chunk.size })
+                    .ok();
             let is_on_grid = axes().len() == first.len() && axes().all(|(at, side)| at % side == 0);
             let len = len.filter(|_| is_on_grid).ok_or_else(|| {
-                Error::corrupt(format!("its index lists {} bytes as a chunk at {:?}", chunk.size, chunk.offsets))
+                Error::corrupt(format!(
+                    "its index lists {} bytes as a chunk at {:?}",
+                    chunk.size, chunk.offsets
+                ))
             })?;
             let position = || axes().map(|(at, side)| at / side);
-            if izip!(position(), first, &last).all(|(at, first, last)| (first..=last).contains(&&at)) {
+            if izip!(position(), first, &last)
+                .all(|(at, first, last)| (first..=last).contains(&&at))
+            {
                 let start = self.addresses.offset_of(chunk.address);
-                page[self.number_in_page(position())] = Entry { start, len, skipped: chunk.filter_mask };
+                page[self.number_in_page(position())] =
+                    Entry { start, len, skipped: chunk.filter_mask };
             }
         }
         Ok(Bytes::copy_from_slice(bytemuck::cast_slice(&page)))
@@ -136,33 +180,74 @@ impl DatasetIndex {
     /// At least the chunks that exist in the box from `first` to `last`.
     fn chunks(&self, bytes: &dyn Storage, first: &[u64], last: &[u64]) -> Result<Vec<ChunkEntry>> {
         let Self { address, lengths, max_lengths, .. } = self;
-        let (sides, bounds) = (Vec::from_iter(self.chunk_shape.iter().map(|&side| side as u32)), Some((first, last)));
+        let (sides, bounds) =
+            (Vec::from_iter(self.chunk_shape.iter().map(|&side| side as u32)), Some((first, last)));
         let [offset_size, length_size] = self.addresses.sizes;
         Ok(match &self.kind {
             _ if self.addresses.is_undefined(*address) => Vec::new(),
             None => self.chunks_in_b_tree(bytes, first, last)?,
             Some(ChunkIndexing::SingleChunk { filtered_size, filters }) => {
-                vec![chunk_index::single_chunk_entry(*address, *filtered_size, *filters, lengths.len())]
+                vec![chunk_index::single_chunk_entry(
+                    *address,
+                    *filtered_size,
+                    *filters,
+                    lengths.len(),
+                )]
             }
-            Some(ChunkIndexing::Implicit) => {
-                chunk_index::collect_implicit_chunk_entries(*address, max_lengths, &sides, self.voxel_size, bounds, bytes.len())?
+            Some(ChunkIndexing::Implicit) => chunk_index::collect_implicit_chunk_entries(
+                *address,
+                max_lengths,
+                &sides,
+                self.voxel_size,
+                bounds,
+                bytes.len(),
+            )?,
+            Some(ChunkIndexing::FixedArray { .. }) => {
+                fixed_array::collect_fixed_array_chunk_entries_storage(
+                    bytes,
+                    *address,
+                    offset_size,
+                    length_size,
+                    max_lengths,
+                    &sides,
+                    bounds,
+                )?
             }
-            Some(ChunkIndexing::FixedArray { .. }) => fixed_array::collect_fixed_array_chunk_entries_storage(
-                bytes, *address, offset_size, length_size, max_lengths, &sides, bounds,
-            )?,
-            Some(ChunkIndexing::ExtensibleArray { .. }) => extensible_array::collect_extensible_array_chunk_entries_storage(
-                bytes, *address, offset_size, length_size, lengths, Some(max_lengths), &sides, bounds,
-            )?,
+            Some(ChunkIndexing::ExtensibleArray { .. }) => {
+                extensible_array::collect_extensible_array_chunk_entries_storage(
+                    bytes,
+                    *address,
+                    offset_size,
+                    length_size,
+                    lengths,
+                    Some(max_lengths),
+                    &sides,
+                    bounds,
+                )?
+            }
             Some(ChunkIndexing::BTreeV2) => chunk_index::collect_v2_chunk_entries_storage(
-                bytes, *address, offset_size, length_size, lengths.len() as u32, &sides, bounds,
+                bytes,
+                *address,
+                offset_size,
+                length_size,
+                lengths.len() as u32,
+                &sides,
+                bounds,
             )?,
         })
     }
 
     /// Descends only into the nodes whose keys reach into the box. hdf5-reader would read them all.
-    fn chunks_in_b_tree(&self, bytes: &dyn Storage, first: &[u64], last: &[u64]) -> Result<Vec<ChunkEntry>> {
+    fn chunks_in_b_tree(
+        &self,
+        bytes: &dyn Storage,
+        first: &[u64],
+        last: &[u64],
+    ) -> Result<Vec<ChunkEntry>> {
         let rank = first.len();
-        let in_voxels = |position: &[u64]| Vec::from_iter(position.iter().zip(&self.chunk_shape).map(|(at, side)| at * side));
+        let in_voxels = |position: &[u64]| {
+            Vec::from_iter(position.iter().zip(&self.chunk_shape).map(|(at, side)| at * side))
+        };
         let (first, last) = (in_voxels(first), in_voxels(last));
         let (mut chunks, mut waiting, mut seen) = (Vec::new(), vec![self.address], HashSet::new());
         while let Some(address) = waiting.pop() {
@@ -171,7 +256,11 @@ impl DatasetIndex {
             }
             let node = self.b_tree_node(bytes, address)?;
             for (keys, &child) in node.keys.array_windows().zip(&node.children) {
-                let [BTreeV1Key::RawData { chunk_size, filter_mask, offsets }, BTreeV1Key::RawData { offsets: next, .. }] = keys else {
+                let [
+                    BTreeV1Key::RawData { chunk_size, filter_mask, offsets },
+                    BTreeV1Key::RawData { offsets: next, .. },
+                ] = keys
+                else {
                     return Err(Error::corrupt("its index of chunks leads into a group"));
                 };
                 if offsets >= next && next[..rank] != offsets[..rank] {
@@ -181,7 +270,12 @@ impl DatasetIndex {
                     _ if offsets[..rank] > last[..] || next[..rank] < first[..] => {}
                     0 => {
                         let (size, offsets) = (u64::from(*chunk_size), offsets[..rank].into());
-                        chunks.push(ChunkEntry { address: child, size, filter_mask: *filter_mask, offsets });
+                        chunks.push(ChunkEntry {
+                            address: child,
+                            size,
+                            filter_mask: *filter_mask,
+                            offsets,
+                        });
                     }
                     _ => waiting.push(child),
                 }
@@ -196,8 +290,14 @@ impl DatasetIndex {
         let header = bytes.read_range(address, 8)?;
         let children = usize::from(u16::from_le_bytes([header[6], header[7]]));
         let key_bytes = 8 + 8 * (rank + 1);
-        let len = header.len() + (2 + children) * usize::from(offset_size) + (children + 1) * key_bytes;
+        let len =
+            header.len() + (2 + children) * usize::from(offset_size) + (children + 1) * key_bytes;
         let node = bytes.read_range(address, len)?;
-        Ok(BTreeV1Node::parse(&mut Cursor::new(&node), offset_size, length_size, Some(rank as u32))?)
+        Ok(BTreeV1Node::parse(
+            &mut Cursor::new(&node),
+            offset_size,
+            length_size,
+            Some(rank as u32),
+        )?)
     }
 }

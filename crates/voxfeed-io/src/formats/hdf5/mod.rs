@@ -20,14 +20,18 @@ use super::{
     container,
     dense::{DenseArray, DenseShape, Payload},
 };
-use crate::{Error, OpenOptions, Result, array::axes::StoredAxes, codec::Codecs, source::Source, store::Location};
+use crate::{
+    Error, OpenOptions, Result, array::axes::StoredAxes, codec::Codecs, source::Source,
+    store::Location,
+};
 
 pub(super) const EXTENSIONS: [&str; 4] = ["h5", "hdf5", "hdf", "he5"];
 
 pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Arc<dyn Source>> {
     Hdf5File::read(location, |file| {
         let (path, dataset) = file.find(container::inner_path(options))?;
-        let (lengths, (data_type, big_endian)) = (dataset.shape().to_vec(), data_type::of_dataset(&dataset)?);
+        let (lengths, (data_type, big_endian)) =
+            (dataset.shape().to_vec(), data_type::of_dataset(&dataset)?);
         let names = attributes::axis_names(&dataset);
         let names = Vec::from_iter(names.iter().map(String::as_str));
         let stored = StoredAxes::named(lengths.len(), &names, options.channel_axis)?;
@@ -41,17 +45,23 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Arc<dyn
             info.fill = data_type::little_endian(fill, big_endian);
         }
 
-        let (layout, codecs) = storage(&file.file.get_or_parse_header(dataset.address())?.messages)?;
+        let (layout, codecs) =
+            storage(&file.file.get_or_parse_header(dataset.address())?.messages)?;
         let chunks = match layout {
-            DataLayout::Contiguous { address, .. } if file.addresses.is_undefined(address) => Chunks::Unwritten,
+            DataLayout::Contiguous { address, .. } if file.addresses.is_undefined(address) => {
+                Chunks::Unwritten
+            }
             DataLayout::Contiguous { address, .. } => {
-                let (file_len, start) = (file.addresses.file_len, file.addresses.offset_of(address));
-                let payload = Payload { file: location.clone(), file_len, start, codec: None, skip: 0 };
+                let (file_len, start) =
+                    (file.addresses.file_len, file.addresses.offset_of(address));
+                let payload =
+                    Payload { file: location.clone(), file_len, start, codec: None, skip: 0 };
                 return DenseArray::open(location, payload, shape, info, options);
             }
             DataLayout::Compact { data } => Chunks::Compact(data.into()),
             DataLayout::Chunked { address, dims, chunk_indexing, .. } => {
-                let index = DatasetIndex::new(file, &dataset, address, dims, chunk_indexing, data_type)?;
+                let index =
+                    DatasetIndex::new(file, &dataset, address, dims, chunk_indexing, data_type)?;
                 Chunks::Indexed(Arc::new(index))
             }
         };
@@ -67,7 +77,9 @@ fn storage(messages: &[HdfMessage]) -> Result<(DataLayout, Codecs)> {
             HdfMessage::DataLayout(message) => layout = Some(message.layout.clone()),
             HdfMessage::FilterPipeline(pipeline) => codecs = filters::codecs(&pipeline.filters)?,
             HdfMessage::ExternalFiles(_) => {
-                return Err(Error::unsupported("its voxels are in external files, which is not supported"));
+                return Err(Error::unsupported(
+                    "its voxels are in external files, which is not supported",
+                ));
             }
             _ => {}
         }

@@ -11,7 +11,8 @@ use crate::{OpenOptions, Result, store::Location};
 
 /// Opens a container or one of its setups. The setups are the series.
 pub(super) fn open(node: Node, options: &OpenOptions) -> Result<Option<N5Dataset>> {
-    let has_pyramid = |group: &Node, path: String| Ok(group.child(&format!("{path}/s0"))?.is_dataset());
+    let has_pyramid =
+        |group: &Node, path: String| Ok(group.child(&format!("{path}/s0"))?.is_dataset());
     let setups = node::count(|setup| has_pyramid(&node, format!("setup{setup}/timepoint0")))?;
     let setup = match setups {
         0 => node,
@@ -23,13 +24,17 @@ pub(super) fn open(node: Node, options: &OpenOptions) -> Result<Option<N5Dataset
     }
     let group = setup.child(&format!("timepoint{}", options.time_of(time_points)?))?;
     let mut dataset = open_pyramid(&group, &OpenOptions { time: None, ..options.clone() })?;
-    dataset.iter_mut().for_each(|it| (it.info.series, it.info.time_points) = (setups.max(1), time_points));
+    dataset
+        .iter_mut()
+        .for_each(|it| (it.info.series, it.info.time_points) = (setups.max(1), time_points));
     Ok(dataset)
 }
 
 /// The setup that holds the pyramid `group`, if that is one of its time points.
 pub(super) fn setup_of(group: &Location) -> Option<Location> {
-    group.parent().filter(|setup| group.name().starts_with("timepoint") && setup.name().starts_with("setup"))
+    group
+        .parent()
+        .filter(|setup| group.name().starts_with("timepoint") && setup.name().starts_with("setup"))
 }
 
 /// The sides of a voxel from z to x, and their unit, if an XML file with the container's name has them.
@@ -37,7 +42,9 @@ pub(super) fn voxel_size(setup: &Location) -> Result<Option<(Vec<f64>, String)>>
     let file = setup.parent().and_then(|container| {
         Some(container.parent()?.join(&format!("{}.xml", container.name().rsplit_once('.')?.0)))
     });
-    let Some(text) = file.as_ref().map(node::read_if_there).transpose()?.flatten() else { return Ok(None) };
+    let Some(text) = file.as_ref().map(node::read_if_there).transpose()?.flatten() else {
+        return Ok(None);
+    };
     let id = setup.name().trim_start_matches("setup").parse::<u64>().ok();
     Ok(id.and_then(|id| voxel_size_in(&String::from_utf8_lossy(&text), id)))
 }
@@ -50,7 +57,8 @@ fn voxel_size_in(xml: &str, setup: u64) -> Option<(Vec<f64>, String)> {
 
     let document = Document::parse(xml).ok()?;
     let mut setups = document.descendants().filter(|node| node.has_tag_name("ViewSetup"));
-    let setup = setups.find(|&node| text(node, "id").and_then(|id| id.parse().ok()) == Some(setup))?;
+    let setup =
+        setups.find(|&node| text(node, "id").and_then(|id| id.parse().ok()) == Some(setup))?;
     let size = child(setup, "voxelSize")?;
     let sides = text(size, "size")?.split_whitespace().rev().map(|side| side.parse().ok());
     Some((sides.collect::<Option<_>>()?, text(size, "unit")?.into()))

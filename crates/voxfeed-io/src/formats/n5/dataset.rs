@@ -45,7 +45,8 @@ impl N5Dataset {
             let [all, block] = ["dimensions", "blockSize"].map(|key| &attributes[key]);
             Error::corrupt(format!("blocks of {block} cannot make the dimensions {all}"))
         })?;
-        let data_type = attributes["dataType"].as_str().ok_or_else(|| Error::corrupt("it has no dataType"))?;
+        let data_type =
+            attributes["dataType"].as_str().ok_or_else(|| Error::corrupt("it has no dataType"))?;
         let data_type = DataType::parse(&data_type.to_lowercase())?;
         let block_bytes = checked_chunk_bytes(&block_shape, data_type)?;
 
@@ -60,17 +61,30 @@ impl N5Dataset {
             ..ArrayInfo::new(&node.location, "N5", stored.axes, shape, chunk_shape, data_type)
         };
         let time = options.time_of(info.time_points)?;
-        Ok(Self { info, stored, root: node.location.clone(), lengths, block_shape, time, codecs, block_bytes })
+        Ok(Self {
+            info,
+            stored,
+            root: node.location.clone(),
+            lengths,
+            block_shape,
+            time,
+            codecs,
+            block_bytes,
+        })
     }
 
     /// The block's position in the grid of blocks, from the slowest axis to the fastest.
     fn position(&self, index: ChunkIndex) -> Vec<u64> {
-        self.stored.to_stored(index, (self.time / self.stored.time_length(&self.block_shape)) as u64)
+        self.stored
+            .to_stored(index, (self.time / self.stored.time_length(&self.block_shape)) as u64)
     }
 
     /// The block that the file at the relative `path` holds, if it is one of ours.
     fn block_in(&self, path: &str) -> Option<Block> {
-        let position: Vec<u64> = path.rsplit('/').map(|part| part.parse::<u32>().ok().map(u64::from)).collect::<Option<_>>()?;
+        let position: Vec<u64> = path
+            .rsplit('/')
+            .map(|part| part.parse::<u32>().ok().map(u64::from))
+            .collect::<Option<_>>()?;
         let index = self.stored.to_czyx(&position, 0);
         // This also turns away folders, and the files of other time points.
         (self.chunk_name(index) == path).then(|| Block::cell(index, self.info.chunk_shape))
@@ -84,25 +98,37 @@ impl N5Dataset {
             rest.discard();
             Err(Error::corrupt(message))
         };
-        let words = Vec::from_iter(header.as_chunks().0.iter().map(|&word| u32::from_be_bytes(word)));
-        let Some((&first, sides)) = words.split_first().filter(|(_, sides)| sides.len() == rank) else {
+        let words =
+            Vec::from_iter(header.as_chunks().0.iter().map(|&word| u32::from_be_bytes(word)));
+        let Some((&first, sides)) = words.split_first().filter(|(_, sides)| sides.len() == rank)
+        else {
             return damaged(&rest, "it is cut short within its header".into());
         };
         let (mode, stated_rank) = ((first >> 16) as u16, usize::from(first as u16));
         if mode > COUNTED || stated_rank != rank {
-            return damaged(&rest, format!("its header has the mode {mode} and {stated_rank} axes"));
+            return damaged(
+                &rest,
+                format!("its header has the mode {mode} and {stated_rank} axes"),
+            );
         }
         if mode == COUNTED {
             rest = rest.split_header(size_of::<u32>())?.1;
         }
         // A block on the edge may be whole, or cut to what lies in the dataset.
-        let (shape, position) = (Vec::from_iter(sides.iter().rev().map(|&side| u64::from(side))), self.position(index));
+        let (shape, position) =
+            (Vec::from_iter(sides.iter().rev().map(|&side| u64::from(side))), self.position(index));
         let fits = |axis: usize| {
-            let (whole, left) = (self.block_shape[axis], self.lengths[axis] - position[axis] * self.block_shape[axis]);
+            let (whole, left) = (
+                self.block_shape[axis],
+                self.lengths[axis] - position[axis] * self.block_shape[axis],
+            );
             (whole.min(left)..=whole).contains(&shape[axis])
         };
         if !(0..rank).all(fits) {
-            return damaged(&rest, format!("its header gives it the size {sides:?}, which does not fit the dataset"));
+            return damaged(
+                &rest,
+                format!("its header gives it the size {sides:?}, which does not fit the dataset"),
+            );
         }
         Ok((shape, rest))
     }
@@ -119,7 +145,9 @@ fn compression(attributes: &Value) -> Result<Option<Compression>> {
         "zstd" => Compression::Zstd,
         "blosc" => Compression::Blosc,
         "bzip2" => Compression::Bzip2,
-        other => return Err(Error::unsupported(format!("the compression {other} is not supported"))),
+        other => {
+            return Err(Error::unsupported(format!("the compression {other} is not supported")));
+        }
     }))
 }
 
@@ -138,9 +166,15 @@ impl Source for N5Dataset {
         };
         let ((shape, bytes), data_type) = (self.split(index, file)?, self.info.data_type);
         let time = self.time % self.stored.time_length(&self.block_shape);
-        let layout = self.stored.layout(&c_strides(&shape), time, data_type.size(), data_type.size() > 1);
+        let layout =
+            self.stored.layout(&c_strides(&shape), time, data_type.size(), data_type.size() > 1);
         let len = data_type.bytes_of(&shape) as usize;
-        Ok(Some(EncodedChunk::new(bytes, &self.info).codecs(self.codecs.clone()).decoded_len(len..=len).layout(layout)))
+        Ok(Some(
+            EncodedChunk::new(bytes, &self.info)
+                .codecs(self.codecs.clone())
+                .decoded_len(len..=len)
+                .layout(layout),
+        ))
     }
 
     fn chunk_name(&self, index: ChunkIndex) -> String {

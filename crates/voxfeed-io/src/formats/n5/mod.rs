@@ -19,13 +19,16 @@ const MAX_DEPTH: usize = 8;
 /// `None` if there is no N5 at `location`.
 pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Option<Arc<dyn Source>>> {
     let node = Node::read(location)?;
-    let is_container = node.attributes.get("n5").is_some() || has_extension(&location.name(), &["n5"]);
+    let is_container =
+        node.attributes.get("n5").is_some() || has_extension(&location.name(), &["n5"]);
     if let Some(dataset) = open_node(node, options)? {
         return Ok(Some(Arc::new(dataset)));
     }
     let Some(root) = location.as_path().filter(|_| is_container) else {
         return match Node::read(location)?.attributes.get("n5") {
-            Some(_) => Err(Error::invalid_input("this is the root of an N5 container; add the path of an array to its name")),
+            Some(_) => Err(Error::invalid_input(
+                "this is the root of an N5 container; add the path of an array to its name",
+            )),
             None => Ok(None),
         };
     };
@@ -69,7 +72,9 @@ fn open_pyramid(group: &Node, options: &OpenOptions) -> Result<Option<N5Dataset>
     let place = place::of_level(&level, Some((group, number)), &dataset.stored, options)?;
     let info = &mut dataset.info;
     info.in_level_0 = place.in_level_0.ok_or_else(|| {
-        Error::unsupported(format!("level {number} states neither downsamplingFactors nor a resolution"))
+        Error::unsupported(format!(
+            "level {number} states neither downsamplingFactors nor a resolution"
+        ))
     })?;
     (info.levels, info.in_space, info.unit) = (levels, place.in_space, place.unit);
     Ok(Some(dataset))
@@ -82,7 +87,10 @@ fn images_in(root: &Path) -> impl Iterator<Item = Result<String>> {
     let mut next = move || {
         while let Some(folder) = walk.next().transpose().map_err(io::Error::from)? {
             let node = Node::read(&Location::local(folder.path()))?;
-            if node.is_dataset() || node.attributes.get("painteraData").is_some() || node.child("s0")?.is_dataset() {
+            if node.is_dataset()
+                || node.attributes.get("painteraData").is_some()
+                || node.child("s0")?.is_dataset()
+            {
                 walk.skip_current_dir();
                 let path = folder.path().strip_prefix(root).unwrap_or(folder.path());
                 return Ok(Some(path.display().to_string()));

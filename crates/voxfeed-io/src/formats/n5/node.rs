@@ -40,7 +40,8 @@ impl Node {
 
     /// The list at a JSON `pointer`, from the slowest axis to the fastest. N5 lists axes the other way.
     pub fn reversed<T: DeserializeOwned>(&self, pointer: &str) -> Option<Vec<T>> {
-        let mut list: Vec<T> = serde_json::from_value(self.attributes.pointer(pointer)?.clone()).ok()?;
+        let mut list: Vec<T> =
+            serde_json::from_value(self.attributes.pointer(pointer)?.clone()).ok()?;
         list.reverse();
         Some(list)
     }

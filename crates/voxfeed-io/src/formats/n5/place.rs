@@ -22,7 +22,11 @@ pub(super) fn of_level(
     let own = stated(&[level], stored);
     let Some((group, number)) = pyramid else {
         let (in_space, unit) = own.unzip();
-        return Ok(LevelPlace { in_level_0: Some(Placement::IDENTITY), in_space, unit: unit.flatten() });
+        return Ok(LevelPlace {
+            in_level_0: Some(Placement::IDENTITY),
+            in_space,
+            unit: unit.flatten(),
+        });
     };
     let setup = bdv::setup_of(&group.location).as_ref().map(Node::read).transpose()?;
     let first = if number == 0 { level.clone() } else { group.child("s0")? };
@@ -36,14 +40,22 @@ pub(super) fn of_level(
     }
 
     let factors = |node: &Node, pointer: &str| sizes(&node.reversed(pointer)?, stored);
-    let listed = |node| ["downsamplingFactors", "scales"].iter().find_map(|key| factors(node, &format!("/{key}/{number}")));
-    let factors = factors(level, "/downsamplingFactors").or_else(|| listed(group)).or_else(|| listed(setup.as_ref()?));
+    let listed = |node| {
+        ["downsamplingFactors", "scales"]
+            .iter()
+            .find_map(|key| factors(node, &format!("/{key}/{number}")))
+    };
+    let factors = factors(level, "/downsamplingFactors")
+        .or_else(|| listed(group))
+        .or_else(|| listed(setup.as_ref()?));
     let by_factors = factors.map(|step| {
-        let first = |axis: usize| if options.strided_levels { 0.0 } else { (step[axis] - 1.0) / 2.0 };
+        let first =
+            |axis: usize| if options.strided_levels { 0.0 } else { (step[axis] - 1.0) / 2.0 };
         Placement::upright(step, from_fn(first))
     });
     // A level may repeat the resolution of level 0, which its factors then multiply.
-    let by_itself = own.as_ref().zip(finest.as_ref()).map(|(own, finest)| own.0.relative_to(finest.0));
+    let by_itself =
+        own.as_ref().zip(finest.as_ref()).map(|(own, finest)| own.0.relative_to(finest.0));
     let by_itself = by_itself.filter(|place| place.step != [1.0; 3]);
     let has_transform = level.attributes.get("transform").is_some();
     let in_level_0 = match number {
@@ -51,7 +63,8 @@ pub(super) fn of_level(
         _ if has_transform => by_itself.or(by_factors),
         _ => by_factors.or(by_itself),
     };
-    let in_space = finest.zip(in_level_0).map(|((finest, unit), level)| (finest.of_frame(level), unit));
+    let in_space =
+        finest.zip(in_level_0).map(|((finest, unit), level)| (finest.of_frame(level), unit));
     let (in_space, unit) = in_space.or(own).unzip();
     Ok(LevelPlace { in_level_0, in_space, unit: unit.flatten() })
 }
@@ -59,14 +72,20 @@ pub(super) fn of_level(
 /// The place and the unit that the attributes of `nodes` state. The first node that has an attribute counts.
 fn stated(nodes: &[&Node], stored: &StoredAxes) -> Option<(Placement, Option<String>)> {
     let list = |pointer: &str| nodes.iter().find_map(|node| node.reversed::<f64>(pointer));
-    let text = |pointer: &str| nodes.iter().find_map(|node| Some(node.attributes.pointer(pointer)?.as_str()?.into()));
+    let text = |pointer: &str| {
+        nodes.iter().find_map(|node| Some(node.attributes.pointer(pointer)?.as_str()?.into()))
+    };
     // COSEM's transform lists the slowest axis first, unless its ordering is Fortran's.
     let is_fortran = text("/transform/ordering").as_deref() == Some("F");
-    let of_transform = |pointer| list(pointer).map(|it| if is_fortran { it } else { it.into_iter().rev().collect() });
+    let of_transform = |pointer| {
+        list(pointer).map(|it| if is_fortran { it } else { it.into_iter().rev().collect() })
+    };
 
     let (sides, offset, unit) = if let Some(sides) = of_transform("/transform/scale") {
         (sides, of_transform("/transform/translate"), text("/transform/units/0"))
-    } else if let Some(sides) = list("/pixelResolution/dimensions").or_else(|| list("/pixelResolution")) {
+    } else if let Some(sides) =
+        list("/pixelResolution/dimensions").or_else(|| list("/pixelResolution"))
+    {
         (sides, list("/offset"), text("/pixelResolution/unit"))
     } else {
         // Paintera and Neuroglancer take a resolution without a unit in nanometres.
@@ -79,5 +98,7 @@ fn stated(nodes: &[&Node], stored: &StoredAxes) -> Option<(Placement, Option<Str
 
 /// The ZYX entries of a list of sides or factors, if all are positive.
 fn sizes(list: &[f64], stored: &StoredAxes) -> Option<[f64; 3]> {
-    stored.spatial(list, 1.0).filter(|sides| sides.iter().all(|side| side.is_normal() && *side > 0.0))
+    stored
+        .spatial(list, 1.0)
+        .filter(|sides| sides.iter().all(|side| side.is_normal() && *side > 0.0))
 }

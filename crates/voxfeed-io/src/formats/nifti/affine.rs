@@ -29,7 +29,8 @@ impl Header {
 
     fn oriented_place(&self) -> Option<XyzPlace> {
         let has = |code| (1.0..=5.0).contains(&self.number(code));
-        (has(Field::SFORM_CODE).then(|| self.sform())).or_else(|| has(Field::QFORM_CODE).then(|| self.qform()))
+        (has(Field::SFORM_CODE).then(|| self.sform()))
+            .or_else(|| has(Field::QFORM_CODE).then(|| self.qform()))
     }
 
     fn sform(&self) -> XyzPlace {
@@ -41,21 +42,29 @@ impl Header {
     fn qform(&self) -> XyzPlace {
         let [b, c, d, x, y, z] = self.numbers(Field::QUATERN);
         // The square root would magnify the rounding in a half turn.
-        let a = Some(1.0 - (b * b + c * c + d * d)).filter(|&it| it > ROUNDING).map_or(0.0, f64::sqrt);
+        let a =
+            Some(1.0 - (b * b + c * c + d * d)).filter(|&it| it > ROUNDING).map_or(0.0, f64::sqrt);
         let turn = DQuat::from_xyzw(b, c, d, a).normalize();
         let mut sides = self.sides();
         if self.number(Field::PIXDIM) == -1.0 {
             sides.z = -sides.z;
         }
-        XyzPlace { axes: from_fn(|axis| turn * DVec3::AXES[axis] * sides[axis]), origin: DVec3::new(x, y, z) }
+        XyzPlace {
+            axes: from_fn(|axis| turn * DVec3::AXES[axis] * sides[axis]),
+            origin: DVec3::new(x, y, z),
+        }
     }
 
     /// Analyze's convention: x runs to the left, and the middle of the array is the origin.
     fn default_place(&self) -> XyzPlace {
         let (sides, [rank, lengths @ ..]) = (self.sides(), self.numbers::<4>(Field::DIM));
         let step = DVec3::new(-sides.x, sides.y, if rank < 3.0 { 1.0 } else { sides.z });
-        let middle = from_fn(|axis| if (axis as f64) < rank { (lengths[axis] - 1.0) / 2.0 } else { 0.0 });
-        XyzPlace { axes: from_fn(|axis| DVec3::AXES[axis] * step), origin: -DVec3::from(middle) * step }
+        let middle =
+            from_fn(|axis| if (axis as f64) < rank { (lengths[axis] - 1.0) / 2.0 } else { 0.0 });
+        XyzPlace {
+            axes: from_fn(|axis| DVec3::AXES[axis] * step),
+            origin: -DVec3::from(middle) * step,
+        }
     }
 
     fn sides(&self) -> DVec3 {
@@ -75,20 +84,29 @@ impl Header {
             return unit;
         }
         self.set(Field::SFORM_CODE, [SCANNER]);
-        self.set(Field::SROW, (0..3).flat_map(|row| [axes[0], axes[1], axes[2], origin].map(|it| it[row])));
+        self.set(
+            Field::SROW,
+            (0..3).flat_map(|row| [axes[0], axes[1], axes[2], origin].map(|it| it[row])),
+        );
         let is_sheared = [x.dot(y), y.dot(z), z.dot(x)].iter().any(|cosine| cosine.abs() > 1e-4);
         if !is_sheared {
             let turn = DQuat::from_mat3(&DMat3::from_cols(x, y, z * handedness)).normalize();
             self.set(Field::QFORM_CODE, [SCANNER]);
             // The header leaves out the quaternion's first number, which must not be negative.
-            self.set(Field::QUATERN, [turn.xyz() * turn.w.signum(), origin].into_iter().flat_map(|it| it.to_array()));
+            self.set(
+                Field::QUATERN,
+                [turn.xyz() * turn.w.signum(), origin].into_iter().flat_map(|it| it.to_array()),
+            );
         }
         unit
     }
 
     /// Whether this header still gives `place`. Another tool may have changed it, and kept our extension.
     pub(super) fn gives(&self, place: &StoredPlacement) -> bool {
-        are_close(in_unit_of_nifti(place).0, self.oriented_place().unwrap_or_else(|| self.default_place()))
+        are_close(
+            in_unit_of_nifti(place).0,
+            self.oriented_place().unwrap_or_else(|| self.default_place()),
+        )
     }
 }
 

@@ -31,14 +31,21 @@ impl Extension {
     }
 
     /// Takes the first extension from the bytes after `header`, which `read` gives, if it is ours.
-    pub(super) fn read(header: &Header, mut read: impl FnMut(&mut [u8]) -> Result<()>) -> Result<Self> {
-        let room = (header.number(Field::VOX_OFFSET) as usize).saturating_sub(header.bytes.len() + FLAG_BYTES);
+    pub(super) fn read(
+        header: &Header,
+        mut read: impl FnMut(&mut [u8]) -> Result<()>,
+    ) -> Result<Self> {
+        let room = (header.number(Field::VOX_OFFSET) as usize)
+            .saturating_sub(header.bytes.len() + FLAG_BYTES);
         let mut words = [[0; 4]; 3];
         if room > PREFIX_BYTES {
             read(words.as_flattened_mut())?;
         }
         let [flag, len, code] = words.map(u32::from_le_bytes);
-        if flag != 1 || code != COMMENT || !(PREFIX_BYTES..=room.min(MAX_BYTES)).contains(&(len as usize)) {
+        if flag != 1
+            || code != COMMENT
+            || !(PREFIX_BYTES..=room.min(MAX_BYTES)).contains(&(len as usize))
+        {
             return Ok(Self::default());
         }
         let mut text = vec![0; len as usize - PREFIX_BYTES];
@@ -53,8 +60,9 @@ impl Extension {
     /// The JSON of this extension, or `None` if it has nothing to say.
     pub fn text(&self) -> Option<String> {
         let extra = self.extra.to_json();
-        (extra.is_some() || !self.nodata.is_null())
-            .then(|| json!({ extra_metadata::KEY: extra, "voxfeed_nodata": self.nodata }).to_string())
+        (extra.is_some() || !self.nodata.is_null()).then(|| {
+            json!({ extra_metadata::KEY: extra, "voxfeed_nodata": self.nodata }).to_string()
+        })
     }
 
     /// The bytes of an extension that holds `text` and has `spare` bytes more.

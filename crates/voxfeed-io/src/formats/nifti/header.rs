@@ -81,7 +81,8 @@ pub(crate) struct Header {
 impl Header {
     /// A little-endian header of a single file, with all fields 0.
     pub fn new(version: Version) -> Self {
-        let mut header = Self { bytes: vec![0; version.header_bytes()], version, big_endian: false };
+        let mut header =
+            Self { bytes: vec![0; version.header_bytes()], version, big_endian: false };
         let (at, magic) = version.magic();
         header.bytes[at..][..magic.len()].copy_from_slice(magic);
         header.set(Field::SIZEOF_HDR, [version.header_bytes() as f64]);
@@ -92,10 +93,13 @@ impl Header {
     pub fn read(mut read: impl FnMut(&mut [u8]) -> Result<()>) -> Result<Self> {
         let mut size = [0; 4];
         read(&mut size)?;
-        let kind = itertools::iproduct!([Version::One, Version::Two], [false, true]).find(|&(version, big_endian)| {
-            let stated = if big_endian { u32::from_be_bytes(size) } else { u32::from_le_bytes(size) };
-            stated as usize == version.header_bytes()
-        });
+        let kind = itertools::iproduct!([Version::One, Version::Two], [false, true]).find(
+            |&(version, big_endian)| {
+                let stated =
+                    if big_endian { u32::from_be_bytes(size) } else { u32::from_le_bytes(size) };
+                stated as usize == version.header_bytes()
+            },
+        );
         let (version, big_endian) = kind.ok_or_else(|| match &size {
             b"ENVI" => Error::unsupported("it is an ENVI header, which is not supported"),
             _ => Error::corrupt("not a NIfTI file: it does not start with the size of a header"),
@@ -114,7 +118,8 @@ impl Header {
     pub fn numbers<const N: usize>(&self, field: Field) -> [f64; N] {
         let (offset, data_type) = field.0[self.version as usize];
         std::array::from_fn(|index| {
-            let mut bytes = self.bytes[offset + index * data_type.size()..][..data_type.size()].to_vec();
+            let mut bytes =
+                self.bytes[offset + index * data_type.size()..][..data_type.size()].to_vec();
             if self.big_endian {
                 bytes.reverse();
             }
@@ -130,7 +135,9 @@ impl Header {
     pub fn set(&mut self, field: Field, numbers: impl IntoIterator<Item = f64>) {
         let (offset, data_type) = field.0[self.version as usize];
         for (bytes, number) in self.bytes[offset..].chunks_mut(data_type.size()).zip(numbers) {
-            bytes.copy_from_slice(&data_type.voxel_of(&number.to_string()).expect("the field holds it"));
+            bytes.copy_from_slice(
+                &data_type.voxel_of(&number.to_string()).expect("the field holds it"),
+            );
         }
     }
 

@@ -53,10 +53,13 @@ fn partner(file: &Location, extension: &str) -> Result<Location> {
     let name = file.name();
     let dots = if has_extension(&name, &["gz"]) { 2 } else { 1 };
     let stem = name.rsplitn(dots + 1, '.').last().unwrap_or_default();
-    let (folder, upper) = (file.parent().expect("a file lies in a folder"), extension.to_uppercase());
+    let (folder, upper) =
+        (file.parent().expect("a file lies in a folder"), extension.to_uppercase());
     let capital = format!("{}{}", &upper[..1], &extension[1..]);
     let mut missing = Error::not_found(format!("there is no {stem}.{extension} beside it"));
-    for (extension, suffix) in itertools::iproduct!([extension, &upper, &capital], ["", ".gz", ".GZ"]) {
+    for (extension, suffix) in
+        itertools::iproduct!([extension, &upper, &capital], ["", ".gz", ".GZ"])
+    {
         let candidate = folder.join(&format!("{stem}.{extension}{suffix}"));
         match candidate.read(Span::First(1)) {
             Ok(Some(_)) => return Ok(candidate),
@@ -86,18 +89,31 @@ fn describe(
 ) -> Result<(DenseShape, ArrayInfo)> {
     let code = header.number(Field::DATATYPE);
     let &(_, data_type, samples) = DATA_TYPES.iter().find(|it| it.0 == code).ok_or_else(|| {
-        Error::unsupported(format!("the datatype {code} is not supported, only integers, real floats, RGB and RGBA"))
+        Error::unsupported(format!(
+            "the datatype {code} is not supported, only integers, real floats, RGB and RGBA"
+        ))
     })?;
     let dim @ [rank, lengths @ ..] = header.numbers::<8>(Field::DIM);
-    let lengths = lengths.get(..rank as usize).filter(|all| rank >= 1.0 && all.iter().all(|&len| len >= 0.0));
+    let lengths =
+        lengths.get(..rank as usize).filter(|all| rank >= 1.0 && all.iter().all(|&len| len >= 0.0));
     let lengths = lengths.ok_or_else(|| Error::corrupt(format!("its dim is {dim:?}")))?;
 
     // Our own files say which axes they were written from.
     let letters = extension.extra.axes.as_deref();
-    let fourth = options.fourth_axis.or(letters.filter(|it| it.contains('t')).map(|_| FourthAxis::Time));
-    let is_padding = |axis: &(AxisKind, u64)| *axis == (AxisKind::Z, 1) && letters.is_some_and(|it| !it.contains('z'));
-    let axes = AxisKind::in_order().zip(lengths.iter().map(|&len| len as u64)).filter(|axis| !is_padding(axis));
-    let shape = DenseShape::new(iter::once((AxisKind::Channels, samples)).chain(axes), data_type, header.big_endian, fourth)?;
+    let fourth =
+        options.fourth_axis.or(letters.filter(|it| it.contains('t')).map(|_| FourthAxis::Time));
+    let is_padding = |axis: &(AxisKind, u64)| {
+        *axis == (AxisKind::Z, 1) && letters.is_some_and(|it| !it.contains('z'))
+    };
+    let axes = AxisKind::in_order()
+        .zip(lengths.iter().map(|&len| len as u64))
+        .filter(|axis| !is_padding(axis));
+    let shape = DenseShape::new(
+        iter::once((AxisKind::Channels, samples)).chain(axes),
+        data_type,
+        header.big_endian,
+        fourth,
+    )?;
 
     let mut info = shape.info(location, ["NIfTI-1", "NIfTI-2"][header.version as usize])?;
     header.give_place(&mut info);
@@ -109,7 +125,8 @@ fn describe(
     let [.., time_step] = header.numbers::<5>(Field::PIXDIM);
     info.time_step = (rank >= 4.0 && time_step.is_normal() && time_step > 0.0)
         .then(|| (time_step, header.unit(TIME_UNITS).unwrap_or_default().into()));
-    info.is_labels = header.number(Field::INTENT_CODE) == LABEL_INTENT && info.check_holds_ids().is_ok();
+    info.is_labels =
+        header.number(Field::INTENT_CODE) == LABEL_INTENT && info.check_holds_ids().is_ok();
     extension.describe(header, &mut info);
     Ok((shape, info))
 }

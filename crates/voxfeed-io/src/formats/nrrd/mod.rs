@@ -12,7 +12,9 @@ use super::{
     dense::{DenseArray, DenseShape, Payload, TextHeader},
     has_extension,
 };
-use crate::{DataType, Error, OpenOptions, Result, codec::StreamCodec, source::Source, store::Location};
+use crate::{
+    DataType, Error, OpenOptions, Result, codec::StreamCodec, source::Source, store::Location,
+};
 
 pub(super) const EXTENSIONS: [&str; 2] = ["nrrd", "nhdr"];
 /// More lines than any header of another format has.
@@ -63,7 +65,8 @@ fn read_header(location: &Location) -> Result<(TextHeader, bool)> {
 }
 
 fn data_type(header: &TextHeader) -> Result<DataType> {
-    let name = header.word("type")?.replace("unsigned ", "u").replace("signed ", "").replace(' ', "");
+    let name =
+        header.word("type")?.replace("unsigned ", "u").replace("signed ", "").replace(' ', "");
     Ok(match name.trim_end_matches("_t") {
         "uchar" | "uint8" => DataType::U8,
         "char" | "int8" => DataType::I8,
@@ -86,14 +89,17 @@ fn payload(location: &Location, header: TextHeader, voxel_bytes: u64) -> Result<
         "gzip" | "gz" => Some(StreamCodec::Gzip),
         "bzip2" | "bz2" => Some(StreamCodec::Bzip2),
         other @ ("ascii" | "text" | "txt" | "hex" | "zrl") => {
-            let message = format!("the encoding {other} is not supported, only raw, gzip and bzip2");
+            let message =
+                format!("the encoding {other} is not supported, only raw, gzip and bzip2");
             return Err(Error::unsupported(message));
         }
         _ => return Err(header.invalid("encoding", "an encoding of NRRD")),
     };
     let line_skip: u32 = header.number("line skip")?.unwrap_or(0);
     if line_skip > MAX_LINE_SKIP {
-        return Err(Error::over_limit(format!("its line skip is past the limit of {MAX_LINE_SKIP}")));
+        return Err(Error::over_limit(format!(
+            "its line skip is past the limit of {MAX_LINE_SKIP}"
+        )));
     }
     let byte_skip = match header.number::<i64>("byte skip")?.unwrap_or(0) {
         -1 if codec.is_none() => None,

@@ -36,24 +36,38 @@ impl Space {
         let (place, units) = if let Some(directions) = &directions {
             let axes = spatial.map(|axis| axis.and_then(|it| directions[it]).unwrap_or_default());
             let origin = header.text("space origin").map(|text| {
-                vector(text.trim_matches(['(', ')'])).ok_or_else(|| header.invalid("space origin", "a vector"))
+                vector(text.trim_matches(['(', ')']))
+                    .ok_or_else(|| header.invalid("space origin", "a vector"))
             });
             // Some writers give NaNs for an unknown origin.
             let origin = origin.transpose()?.filter(|it| !it.is_nan()).unwrap_or_default();
             (XyzPlace { axes, origin }, [0, 1, 2].map(|dim| quoted(header, "space units", dim)))
         } else {
-            let (sides, mins) = (along("spacings")?.map(|it| it.unwrap_or(1.0)), along("axis mins")?);
-            let centerings = header.text("centerings").or(header.text("centers")).unwrap_or_default();
+            let (sides, mins) =
+                (along("spacings")?.map(|it| it.unwrap_or(1.0)), along("axis mins")?);
+            let centerings =
+                header.text("centerings").or(header.text("centers")).unwrap_or_default();
             // An axis starts at the edge of its first cell, unless its samples are nodes.
-            let is_node = |dim: usize| spatial[dim].and_then(|it| centerings.split_whitespace().nth(it)) == Some("node");
-            let first = |dim: usize| mins[dim].map_or(0.0, |min| min + if is_node(dim) { 0.0 } else { sides[dim] / 2.0 });
-            let place = XyzPlace { axes: from_fn(|dim| DVec3::AXES[dim] * sides[dim]), origin: from_fn(first).into() };
+            let is_node = |dim: usize| {
+                spatial[dim].and_then(|it| centerings.split_whitespace().nth(it)) == Some("node")
+            };
+            let first = |dim: usize| {
+                mins[dim].map_or(0.0, |min| min + if is_node(dim) { 0.0 } else { sides[dim] / 2.0 })
+            };
+            let place = XyzPlace {
+                axes: from_fn(|dim| DVec3::AXES[dim] * sides[dim]),
+                origin: from_fn(first).into(),
+            };
             (place, spatial.map(|axis| quoted(header, "units", axis?)))
         };
 
         let unit = units[0].unwrap_or("mm");
         let ratios = units.map(|own| own.and_then(|own| unit_ratio(own, unit)).unwrap_or(1.0));
-        Ok(Self { kinds, place: place.scaled(to_ras(header)? * DVec3::from(ratios)), unit: unit.into() })
+        Ok(Self {
+            kinds,
+            place: place.scaled(to_ras(header)? * DVec3::from(ratios)),
+            unit: unit.into(),
+        })
     }
 
     pub fn give_to(&self, info: &mut ArrayInfo) {
@@ -85,11 +99,16 @@ fn directions(header: &TextHeader, rank: usize) -> Result<Option<Vec<Option<DVec
 
 /// The first three of a vector's numbers. In a plane, the third is 0.
 fn vector(text: &str) -> Option<DVec3> {
-    let parts: Vec<f64> = text.split(',').map(|part| part.trim().parse().ok()).collect::<Option<_>>()?;
+    let parts: Vec<f64> =
+        text.split(',').map(|part| part.trim().parse().ok()).collect::<Option<_>>()?;
     Some(from_fn(|dim| parts.get(dim).copied().unwrap_or(0.0)).into())
 }
 
-fn kinds(header: &TextHeader, rank: usize, directions: Option<&[Option<DVec3>]>) -> Result<Vec<AxisKind>> {
+fn kinds(
+    header: &TextHeader,
+    rank: usize,
+    directions: Option<&[Option<DVec3>]>,
+) -> Result<Vec<AxisKind>> {
     let stated = header.text("kinds").map_or_else(|| "none ".repeat(rank), str::to_lowercase);
     let stated = Vec::from_iter(stated.split_whitespace());
     if stated.len() != rank {

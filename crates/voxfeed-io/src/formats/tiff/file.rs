@@ -17,7 +17,7 @@ use super::{
     page::Page,
     tags::{invalid, list, text, value},
 };
-use crate::{store::Windows, Error, Result, store::Location};
+use crate::{Error, Result, store::Location, store::Windows};
 
 const REDUCED: u64 = 1;
 const MASK: u64 = 4;

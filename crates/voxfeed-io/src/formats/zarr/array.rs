@@ -29,7 +29,7 @@ pub(super) struct ZarrArray {
     root: Location,
     /// Whether keys have slashes for the dots that zarrs gives them. If the metadata does not say, the first chunk shows it.
     is_nested: OnceLock<bool>,
-    metadata_file: Location,
+    is_v2: bool,
     keys: ChunkKeyEncoding,
     /// The CZYX shape of what one file holds: a chunk or a shard.
     file_shape: [usize; 4],
@@ -45,7 +45,6 @@ impl ZarrArray {
     /// `axis_names` override those in the array's own metadata. The extra metadata is returned for OME-Zarr to use.
     pub fn new(
         root: &Location,
-        metadata_file: Location,
         metadata: Value,
         axis_names: Option<&Value>,
         options: &OpenOptions,
@@ -99,12 +98,13 @@ impl ZarrArray {
         let strides = strides(chunk_shape, &encoding.order);
         let time = options.time_of(info.time_points)?;
         let times_per_chunk = stored.time_length(chunk_shape);
-        let layout = stored.layout(&strides, time % times_per_chunk, data_type.size(), encoding.big_endian);
+        let layout =
+            stored.layout(&strides, time % times_per_chunk, data_type.size(), encoding.big_endian);
         let array = Self {
             info,
             root: root.clone(),
             is_nested: if may_be_nested { OnceLock::new() } else { false.into() },
-            metadata_file,
+            is_v2,
             keys: array.chunk_key_encoding().clone(),
             file_shape: stored.to_czyx(&cell, 1).map(|length| length as usize),
             shards,
@@ -115,6 +115,10 @@ impl ZarrArray {
             stored,
         };
         Ok((array, extra))
+    }
+
+    fn metadata_file(&self) -> Location {
+        self.root.join(if self.is_v2 { ".zarray" } else { "zarr.json" })
     }
 
     /// The block that the file at the relative `path` holds, if it is a chunk or shard of ours.
@@ -217,7 +221,7 @@ impl Source for ZarrArray {
             Some(shards) => shards.fetch(&self.root, &key, number, indices).await?,
             None => self.fetch_file(key).await?,
         };
-        if bytes.is_none() && self.metadata_file.has_vanished() {
+        if bytes.is_none() && self.metadata_file().has_vanished() {
             return Err(Error::not_found("the whole array has disappeared"));
         }
         Ok(bytes.map(|bytes| {
@@ -259,7 +263,7 @@ impl Source for ZarrArray {
         let keys =
             chunks.filter(starts_file).flat_map(|index| self.spellings(self.locate(index).0));
         Some(Box::new(
-            iter::once(self.metadata_file.clone()).chain(keys.map(|(key, _)| self.root.join(&key))),
+            iter::once(self.metadata_file()).chain(keys.map(|(key, _)| self.root.join(&key))),
         ))
     }
 }

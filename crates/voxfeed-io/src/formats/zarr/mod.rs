@@ -19,8 +19,8 @@ use crate::{
 };
 
 enum ZarrNode {
-    /// The metadata's file and contents.
-    Array(Location, Value),
+    /// The metadata.
+    Array(Value),
     /// The attributes.
     Group(Value),
 }
@@ -29,8 +29,8 @@ enum ZarrNode {
 pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Option<Arc<dyn Source>>> {
     let array = match read_node(location)? {
         None => return Ok(None),
-        Some(ZarrNode::Array(file, metadata)) => {
-            array::ZarrArray::new(location, file, metadata, None, options)?.0
+        Some(ZarrNode::Array(metadata)) => {
+            array::ZarrArray::new(location, metadata, None, options)?.0
         }
         Some(ZarrNode::Group(attributes)) => ome::open(location, attributes, options)?,
     };
@@ -89,13 +89,13 @@ fn read_node(location: &Location) -> Result<Option<ZarrNode>> {
         }
         return Ok(Some(match node["node_type"] == "group" {
             true => ZarrNode::Group(node["attributes"].take()),
-            false => ZarrNode::Array(location.join("zarr.json"), node),
+            false => ZarrNode::Array(node),
         }));
     }
     Ok(Some(match (read(".zarray")?, read(".zattrs")?) {
         (Some(Value::Object(mut array)), attributes) => {
             array.extend(attributes.map(|attributes| ("attributes".into(), attributes)));
-            ZarrNode::Array(location.join(".zarray"), array.into())
+            ZarrNode::Array(array.into())
         }
         (Some(_), _) => {
             return Err(Error::corrupt("its Zarr metadata in .zarray is not an object"));

@@ -109,7 +109,7 @@ fn open_image(ome: OmeImage, options: &OpenOptions) -> Result<ZarrArray> {
     };
     let number = options.level_of(datasets.len())?;
     let root = path_of(number)?;
-    let Some(ZarrNode::Array(file, metadata)) = read_node(&root)? else {
+    let Some(ZarrNode::Array(metadata)) = read_node(&root)? else {
         return Err(Error::not_found(format!(
             "level {number} is listed, but there is no array at {root}"
         )));
@@ -122,11 +122,11 @@ fn open_image(ome: OmeImage, options: &OpenOptions) -> Result<ZarrArray> {
         ([], _) => None,
         _ => Some(axes.iter().map(axis_name).collect()),
     };
-    let (mut array, extra) = ZarrArray::new(&root, file, metadata, names.as_ref(), options)?;
+    let (mut array, extra) = ZarrArray::new(&root, metadata, names.as_ref(), options)?;
 
     // A partial copy may lack level 0.
     let finest_shape = match if number > 0 { read_node(&path_of(0)?)? } else { None } {
-        Some(ZarrNode::Array(_, metadata)) => {
+        Some(ZarrNode::Array(metadata)) => {
             serde_json::from_value::<Vec<usize>>(metadata["shape"].clone()).ok()
         }
         _ => None,

@@ -190,10 +190,15 @@ fn as_shown(grid: &ArrayInfo, other: &ArrayInfo) -> Result<Option<[Placement; 2]
     match mask.follows {
         Some(PhotoPixels::Stored) => Ok(None),
         Some(PhotoPixels::Shown) => {
-            let [_, rows, columns] = Placement::new(turn.axes(), [0.0; 3]).position_of(lengths(photo));
-            let (shown, own) = ([rows, columns].map(|len| len.abs().round() as usize), &mask.shape[2..]);
+            let [_, rows, columns] =
+                Placement::new(turn.axes(), [0.0; 3]).position_of(lengths(photo));
+            let (shown, own) =
+                ([rows, columns].map(|len| len.abs().round() as usize), &mask.shape[2..]);
             ensure(own == shown, || {
-                format!("{} of {own:?} does not line up with {}, which is shown as {shown:?}", mask.location, photo.location)
+                format!(
+                    "{} of {own:?} does not line up with {}, which is shown as {shown:?}",
+                    mask.location, photo.location
+                )
             })?;
             Ok(Some([grid, other].map(|info| place(info).unwrap_or(Placement::IDENTITY))))
         }
