@@ -91,7 +91,7 @@ def read_mrc(path: str, box: Box) -> Array:
         return np.array(file.data[box])
 
 
-def hdf5(file: str, **options: Any) -> Format:
+def hdf5(name: str, **options: Any) -> Format:
     def write(path: str) -> None:
         with h5py.File(path, "w") as file:
             file.create_dataset("raw", data=scan(), **options)
@@ -100,7 +100,7 @@ def hdf5(file: str, **options: Any) -> Format:
         with h5py.File(path) as file:
             return np.asarray(file["raw"][box])
 
-    return Format(file, "h5py", write, read)
+    return Format(name, "h5py", write, read)
 
 
 def n5(file: str, **compression: Any) -> Format:

@@ -220,7 +220,7 @@ def test_every_type_is_written(dtype):
 
 @pytest.mark.parametrize("axes", ["yx", "cyx", "tyx", "tzyx", "tcyx", "tczyx"])
 def test_axes_come_back(axes):
-    data = noise([dict(t=2, c=3, z=4, y=5, x=6)[axis] for axis in axes], "u2")
+    data = noise([2 + "tczyx".index(axis) for axis in axes], "u2")
     zarr.create_array("a.zarr", data=data, dimension_names=list(axes))
     voxfeed("convert", "a.zarr", "b.nii.gz")
     assert info("b.nii.gz")["axes"] == axes.lstrip("t")

@@ -38,7 +38,7 @@ pub use batch::Batch;
 pub use blender::Blender;
 pub use loader::{DataLoader, DataLoaderBuilder};
 pub use tensor_device::{burn_device, to_tensor};
-pub use voxfeed_io::{self as io, DataType, Decode, ErrorKind, Surface, Volume};
+pub use voxfeed_io::{self as io, DataType, Decode, ErrorKind, PhotoPixels, Surface, Volume};
 pub use voxfeed_loader::{
     BatchStream, BoxError, Context, Dataset, Epoch, Error, Fingerprint, Reduction, Result, Sample,
     Shard, State, Statistics, Tail, datasets,
