@@ -1,7 +1,9 @@
 """HDF5, against h5py."""
 
+import ctypes
 import itertools
 import json
+import subprocess
 from pathlib import Path
 
 import h5py
@@ -172,6 +174,38 @@ def test_only_what_a_box_touches_is_fetched(options, server):
     box = read(server.url("a.h5"), origin=[70, 70, 70], shape=[2, 20, 20])
     np.testing.assert_array_equal(box, data[70:72, 70:90, 70:90])
     assert sum(server.sent) < data.nbytes / 20
+
+
+def test_a_resolution_has_its_own_unit_or_one_that_fits(capfd):
+    data = noise(SHAPE, "u1")
+    with h5py.File("a.h5", "w") as file:
+        file["raw"], file["unitless"], file["ids"] = data, data, data
+        file["raw"].attrs.update(resolution=[2, 0.5, 0.5], unit="um", units="counts")
+        file["unitless"].attrs["resolution"] = [2, 0.5, 0.5]
+        file["ids"].attrs.update(element_size_um=[2, 0.5, 0.5], resolution=[1, 1, 1])
+    batch = feed("a.h5/raw", SHAPE, "--label", "a.h5/ids")
+    np.testing.assert_array_equal(batch["label"][0, 0], data)
+    with pytest.raises(subprocess.CalledProcessError):
+        feed("a.h5/unitless", SHAPE, "--label", "a.h5/ids")
+    assert "quite another place" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("libver", ["earliest", "v110", "latest"])
+@pytest.mark.parametrize("filters", ["shuffle", "all"])
+def test_chunks_on_the_edge_may_be_stored_without_their_filters(filters, libver):
+    data, settings = partly_noise(), h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    settings.set_chunk(CHUNKS)
+    # h5py has no name for H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS.
+    assert ctypes.CDLL(h5py.h5p.__file__).H5Pset_chunk_opts(ctypes.c_int64(settings.id), 2) == 0
+    settings.set_shuffle()
+    if filters == "all":
+        settings.set_deflate(1)
+    with h5py.File("a.h5", "w", libver=libver) as file:
+        space = h5py.h5s.create_simple(SHAPE)
+        h5py.Dataset(h5py.h5d.create(file.id, b"raw", h5py.h5t.STD_U16LE, space, settings))[:] = (
+            data
+        )
+    check("a.h5", data)
 
 
 def test_blosc_is_decoded_on_the_device():

@@ -102,6 +102,23 @@ def test_a_cut_file_is_refused(progressive, refusal):
         assert "cut.jpg" in refusal("cut.jpg")
 
 
+@pytest.mark.parametrize("orientations", [(None, 6), (3, 6), (6, 6)])
+def test_a_mask_with_an_orientation_of_its_own_needs_the_word_too(orientations):
+    for name, orientation in zip(["a.jpg", "b.jpg"], orientations, strict=True):
+        save(name, "L", orientation, (40, 40))
+    with pytest.raises(subprocess.CalledProcessError):
+        feed("a.jpg", (40, 40), "--label", "b.jpg")
+    turns = {None: 0, 3: 2, 6: -1}
+    for pixels, turn in [("stored", 0), ("shown", turns[6] - turns[orientations[0]])]:
+        batch = feed("a.jpg", (40, 40), "--label", "b.jpg", "--label-follows", pixels)
+        np.testing.assert_array_equal(batch["label"][0, 0], np.rot90(read("b.jpg"), turn))
+
+
+def test_a_png_under_the_name_of_a_jpeg():
+    Image.fromarray(noise(SHAPE, "u1")).save("a.jpg", "PNG")
+    assert_agrees("a.jpg", "a.jpg")
+
+
 def test_a_small_file_cannot_claim_a_large_image(refusal):
     whole = Path(save()).read_bytes()
     Path("a.jpg").write_bytes(whole.replace(bytes([0, 37, 0, 53]), bytes([99, 0, 99, 0]), 1))

@@ -6,7 +6,7 @@ import struct
 import mrcfile
 import numpy as np
 import pytest
-from support import affine, check, check_boxes, info, noise, read
+from support import affine, check, check_boxes, feed, info, noise, read
 
 SHAPE = (5, 6, 7)
 
@@ -93,6 +93,12 @@ def test_a_file_of_100_gigabytes_is_read_by_rows(server):
         box = read(path, origin=[1498, 4000, 100], shape=[2, 2, 64])
         np.testing.assert_array_equal(box, [[row * 0, row * 0], [row, row * 0]])
     assert sum(server.sent) < 3 << 20
+
+
+def test_a_mask_with_the_default_voxel_size_lines_up_by_index():
+    data = noise(SHAPE, "i1")
+    batch = feed(save("a.mrc", data, 13.48), SHAPE, "--label", save("b.mrc", data, 1))
+    np.testing.assert_array_equal(batch["label"][0, 0], data)
 
 
 def test_what_is_refused(refusal):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorstore as ts
-from support import TYPES, check, check_boxes, feed, info, noise
+from support import TYPES, check, check_boxes, feed, info, noise, voxfeed
 
 SHAPE = (9, 21, 26)
 COMPRESSIONS = [
@@ -127,6 +127,31 @@ def test_the_pyramids_of_the_n5_viewer_and_of_cosem():
         transform = {"axes": list("zyx"), "scale": scale, "translate": offset, "units": ["nm"] * 3}
         save(f"cosem/s{level}", data[:: 1 + level, :: 1 + level, :: 1 + level], transform=transform)
     assert place("cosem", "--level", 1) == [[6, 4, 2], [1.5, 1, 7.5], "nm"]
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        '<Timepoints type="pattern"><integerpattern>1, 4-10:6</integerpattern></Timepoints>',
+        '<Timepoints type="list"><id>1</id><id>4</id><id>10</id></Timepoints>',
+    ],
+)
+def test_the_numbers_of_big_data_viewer_may_have_gaps(listed, server):
+    data = noise((3, *SHAPE), "u1")
+    for time, voxels in zip([1, 4, 10], data, strict=True):
+        save(f"a.n5/setup2/timepoint{time}/s0", voxels)
+    Path("a.xml").write_text(f"<SpimData><ViewSetup><id>2</id></ViewSetup>{listed}</SpimData>")
+    for path in ["a.n5", server.url("a.n5")]:
+        voxfeed("convert", path, "all.npy")
+        np.testing.assert_array_equal(np.load("all.npy"), data)
+
+
+def test_each_axis_has_its_own_unit_and_a_group_with_one_array_needs_no_path():
+    data, units = noise((3, *SHAPE), "u1"), ["s", "um", "nm", "nm"]
+    transform = {"axes": list("tzyx"), "scale": [9, 2, 4, 4], "units": units}
+    save("a.n5/volumes/raw", data, transform=transform)
+    check("a.n5/volumes", data[1], "--time", 1)
+    assert place("a.n5/volumes") == [[2000, 4, 4], [0, 0, 0], "nm"]
 
 
 def test_what_is_refused(refusal):

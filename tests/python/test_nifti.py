@@ -2,9 +2,11 @@
 
 import gzip
 import struct
+import subprocess
 from pathlib import Path
 
 import nibabel as nib
+import nrrd
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -277,3 +279,68 @@ def test_an_offset_of_zero_means_right_after_the_header():
         file.seek(108)
         file.write(struct.pack("<f", 0))
     check("a.nii", data)
+
+
+def test_a_label_that_was_saved_without_its_place_lines_up_by_index():
+    data = noise(SHAPE, "u1")
+    near_the_origin = np.diag([0.5, 0.5, 2, 1])
+    sitk.WriteImage(sitk.GetImageFromArray(data), "itk.mha")
+    nrrd.write("bare.nrrd", data, index_order="C")
+    for scan in [save("a.nii", data, near_the_origin), save("b.nii", data, np.eye(4))]:
+        for labels in [save("eye.nii", data, np.eye(4)), "itk.mha", "bare.nrrd", "a.nii"]:
+            np.testing.assert_array_equal(feed(scan, SHAPE, "--label", labels)["label"][0, 0], data)
+
+    flipped = nib.load("b.nii").slicer[::-1]
+    nib.save(flipped, "flipped.nii")
+    batch = feed("flipped.nii", SHAPE, "--label", "eye.nii")
+    np.testing.assert_array_equal(batch["label"][0, 0], data[:, :, ::-1])
+
+
+def test_labels_of_the_same_shape_that_lie_mostly_elsewhere_are_refused(capfd):
+    save("a.nii", noise(SHAPE, "u1"), np.diag([2, 2, 2, 1]))
+    save("b.nii", noise(SHAPE, "u1"), np.diag([-2, -2, 2, 1]))
+    with pytest.raises(subprocess.CalledProcessError):
+        feed("a.nii", SHAPE, "--label", "b.nii")
+    assert "quite another place" in capfd.readouterr().err
+
+
+def test_labels_that_itk_has_made_from_our_output_line_up_with_it():
+    data, tags = noise(SHAPE, "u1"), {"axes": "ZYX", "spacing": 3, "unit": "um"}
+    tifffile.imwrite("a.tif", data, imagej=True, metadata=tags)
+    voxfeed("read", "a.tif", "-o", "a.nii.gz")
+    sitk.WriteImage(sitk.DICOMOrient(sitk.ReadImage("a.nii.gz"), "LPS"), "b.nrrd")
+    np.testing.assert_array_equal(feed("a.nii.gz", SHAPE, "--label", "b.nrrd")["label"][0, 0], data)
+
+
+@pytest.mark.parametrize("is_sheared", [False, True])
+def test_a_box_keeps_both_forms_so_that_it_lies_on_its_scan_in_any_viewer(is_sheared):
+    image, sform = nib.Nifti1Image(noise(SHAPE, "u1").T, None), turned(1)
+    sform[0, 1] += 0.3 * is_sheared
+    image.set_sform(sform, 1 if is_sheared else 4)
+    image.set_qform(sform if is_sheared else turned(2), 1)
+    nib.save(image, "a.nii")
+    voxfeed("read", "a.nii", "-o", "b.nii", "--origin", "1,2,3", "--shape", "2,2,3")
+    np.testing.assert_allclose(nib.load("b.nii").affine, image.slicer[3:, 2:, 1:].affine, atol=1e-4)
+    assert nib.load("b.nii").header["sform_code"] == image.header["sform_code"]
+    expected = itk_place(sitk.ReadImage("a.nii")[3:, 2:, 1:])
+    np.testing.assert_allclose(itk_place(sitk.ReadImage("b.nii")), expected, atol=1e-4)
+
+
+def test_a_shear_gets_the_nearest_qform():
+    sheared = turned()
+    sheared[0, 1] += 0.3
+    voxfeed("read", save("a.nii", noise(SHAPE, "u1"), sheared), "-o", "b.nii")
+    np.testing.assert_allclose(*[nib.load(it).get_qform() for it in ["a.nii", "b.nii"]], atol=1e-4)
+
+
+def test_a_2d_image_of_vectors_from_itk():
+    data = noise((6, 7, 3), "f4")
+    sitk.WriteImage(sitk.GetImageFromArray(data, isVector=True), "a.nii")
+    check("a.nii", np.moveaxis(data, -1, 0))
+
+
+@pytest.mark.parametrize("out", ["b.zarr", "b.npy"])
+def test_a_conversion_downloads_a_compressed_series_once(out, server):
+    size = Path(save("a.nii.gz", noise((9, 20, 40, 40), "i2"))).stat().st_size
+    voxfeed("convert", server.url("a.nii.gz"), out, "--fourth-axis", "time")
+    assert size <= sum(server.sent) < 1.2 * size

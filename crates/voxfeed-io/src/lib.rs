@@ -17,6 +17,7 @@
 //! [`codec::Codec`].
 
 mod array;
+mod buffer;
 pub mod codec;
 pub mod conformance;
 mod error;

@@ -1,3 +1,4 @@
+use super::{Placement, unit_of_length, unit_ratio};
 use crate::{Error, Result, limits::check_lengths, source::ChunkLayout};
 
 const CHANNEL_NAMES: [&str; 7] = ["c", "channel", "channels", "band", "bands", "rgb", "rgba"];
@@ -143,7 +144,7 @@ impl StoredAxes {
     }
 
     /// The ZYX entries of a list that has one for each stored axis, or for each spatial one.
-    pub fn spatial(&self, list: &[f64], missing: f64) -> Option<[f64; 3]> {
+    pub fn spatial<T: Copy>(&self, list: &[T], missing: T) -> Option<[T; 3]> {
         let (is_full, mut czyx) = (list.len() == self.rank(), [missing; 4]);
         let places =
             self.places.iter().filter(|place| is_full || place.is_some_and(|place| place > 0));
@@ -154,6 +155,18 @@ impl StoredAxes {
             place.inspect(|&place| czyx[place] = value);
         }
         Some([czyx[1], czyx[2], czyx[3]])
+    }
+
+    /// The unit of x, and the scaling that brings the other axes to it. `units` has one for all axes, or
+    /// is a list as [`spatial`](Self::spatial) takes it. `None` unless they are units of length.
+    pub fn spatial_units(&self, units: &[String]) -> Option<(Placement, String)> {
+        let zyx = match units {
+            [only] => [Some(only); 3],
+            _ => self.spatial(&Vec::from_iter(units.iter().map(Some)), None)?,
+        };
+        let unit = zyx[2].filter(|unit| unit_of_length(unit).is_some())?;
+        let ratios = zyx.map(|own| own.and_then(|own| unit_ratio(own, unit)).unwrap_or(1.0));
+        Some((Placement::upright(ratios, [0.0; 3]), unit.clone()))
     }
 
     pub fn to_stored<T: Copy>(&self, czyx: [T; 4], time: T) -> Vec<T> {

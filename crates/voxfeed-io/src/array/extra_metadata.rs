@@ -5,7 +5,7 @@ use std::{array::from_fn, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ArrayInfo, GeoKeys, Placement, Scaling, World};
+use super::{ArrayInfo, GeoKeys, NiftiForms, Placement, Scaling, World};
 use crate::{Error, ErrorKind, Result};
 
 /// The key of this metadata among a Zarr array's attributes, in a TIFF's description, and in a NIfTI's extension.
@@ -39,6 +39,8 @@ pub(crate) struct StoredPlacement {
     pub unknown_sides: [bool; 3],
     #[serde(default, skip_serializing_if = "is_plain")]
     pub world: World,
+    #[serde(skip)]
+    pub nifti_forms: Option<Box<NiftiForms>>,
 }
 
 fn is_plain(world: &World) -> bool {
@@ -51,7 +53,8 @@ impl StoredPlacement {
     }
 
     /// `None` if `frame` flattens the voxels.
-    fn of_frame(self, frame: Placement) -> Option<Self> {
+    fn of_frame(mut self, frame: Placement) -> Option<Self> {
+        self.nifti_forms.iter_mut().for_each(|forms| forms.qform = forms.qform.of_frame(frame));
         let placement = self.placement().of_frame(frame);
         let runs_along_unknown =
             |axis: [f64; 3]| (0..3).any(|dim| self.unknown_sides[dim] && axis[dim] != 0.0);
@@ -73,6 +76,7 @@ impl ExtraMetadata {
             unit: info.unit.clone(),
             unknown_sides: info.unknown_sides,
             world: info.world,
+            nifti_forms: info.nifti_forms.clone(),
         };
         Self {
             axes: None,
@@ -125,6 +129,7 @@ impl ExtraMetadata {
         let Some(place) = &self.place else { return };
         (info.in_space, info.unit) = (Some(place.placement()), place.unit.clone());
         (info.unknown_sides, info.world) = (place.unknown_sides, place.world);
+        info.nifti_forms.clone_from(&place.nifti_forms);
         if let Some(keys) = &self.geo_keys {
             info.locate_on_map(Arc::new(keys.clone()));
         }

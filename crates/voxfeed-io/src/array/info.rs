@@ -3,7 +3,7 @@ use std::{fmt::Display, sync::Arc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Axes, Block, DataType, GeoKeys, PhotoPixels, Placement, World};
+use super::{Axes, Block, DataType, GeoKeys, NiftiForms, PhotoPixels, Placement, World};
 use crate::{Error, ErrorKind, Result, limits::check_lengths, store::Location};
 
 /// What stored numbers stand for: `stored × scale + offset`.
@@ -106,6 +106,8 @@ pub struct ArrayInfo {
     pub geotransform: Option<[f64; 6]>,
     /// The reference system in full, for an output to keep.
     pub(crate) geo_keys: Option<Arc<GeoKeys>>,
+    /// A NIfTI file's second affine and its codes, for an output to keep.
+    pub(crate) nifti_forms: Option<Box<NiftiForms>>,
     /// The group of the OME-Zarr image that the array is a level of.
     pub(crate) ome_group: Option<Location>,
 }
@@ -154,6 +156,7 @@ impl ArrayInfo {
             crs: None,
             geotransform: None,
             geo_keys: None,
+            nifti_forms: None,
             ome_group: None,
         }
     }
@@ -209,7 +212,8 @@ impl ArrayInfo {
                 format!("labels must be integers, not {}", self.data_type)
             }
             Some(_) => "labels must be integers, but its values have a scale or an offset; \
-                        --stored, or in Rust `OpenOptions::stored`, gives the stored numbers"
+                        if its stored numbers are the ids, --stored or in Rust `OpenOptions::stored` \
+                        gives those, and otherwise save it as integers"
                 .into(),
             None => return Ok(()),
         };

@@ -23,5 +23,5 @@ pub(crate) use self::{
     data_type::is_all,
     geo_keys::GeoKeys,
     units::unit_of_length,
-    world::{FROM_LPS, XyzPlace},
+    world::{FROM_LPS, NiftiForms, XyzPlace},
 };

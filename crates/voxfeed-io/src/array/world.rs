@@ -15,7 +15,8 @@ pub enum World {
     Plain,
     /// A patient's body, as RAS: x grows to the patient's right, y to the front, and z to the head.
     Patient,
-    /// The voxel size is known, but not where the scan lies: a NIfTI file with neither an sform nor a qform.
+    /// The voxel size is known, but not where the scan lies: a NIfTI file with neither an sform nor a
+    /// qform, or a NRRD without directions. It is lined up by voxel index.
     Unoriented,
     /// The pixels of a photo as a viewer shows them, after the flip or turn of its EXIF orientation.
     Photo,
@@ -48,6 +49,13 @@ impl XyzPlace {
         Self { axes: [x, y, z], origin: xyz(place.offset) }
     }
 
+    pub fn placement(self) -> Placement {
+        // Adding 0 turns −0 into 0.
+        let zyx = |vector: DVec3| [vector.z, vector.y, vector.x].map(|part| part + 0.0);
+        let [x, y, z] = self.axes.map(zyx);
+        Placement::new([z, y, x], zyx(self.origin))
+    }
+
     /// This place with each coordinate multiplied by its factor.
     pub fn scaled(self, factors: DVec3) -> Self {
         Self { axes: self.axes.map(|axis| axis * factors), origin: self.origin * factors }
@@ -59,13 +67,20 @@ impl XyzPlace {
         if info.shape[1] == 1 && z == DVec3::ZERO {
             z = x.cross(y).normalize_or_zero();
         }
-        // Adding 0 turns −0 into 0.
-        let zyx = |vector: DVec3| [vector.z, vector.y, vector.x].map(|part| part + 0.0);
-        let place = Placement::new([z, y, x].map(zyx), zyx(self.origin));
+        let place = Self { axes: [x, y, z], ..self }.placement();
         if place.determinant().is_normal() && self.origin.is_finite() {
             (info.in_space, info.world, info.unit) = (Some(place), world, unit.map(Into::into));
         } else {
             tracing::warn!("{}: its affine is singular, so it has no place", info.location);
         }
     }
+}
+
+/// The two affines of a NIfTI file, where its place alone does not give them. Viewers choose between them
+/// in different ways, so a result lies on its scan in all viewers only if it keeps both, with their codes.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct NiftiForms {
+    pub sform_code: u8,
+    pub qform_code: u8,
+    pub qform: Placement,
 }

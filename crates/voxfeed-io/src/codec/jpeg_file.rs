@@ -39,6 +39,13 @@ impl JpegFile {
             _ => Error::caused_by(ErrorKind::Corrupt, error).context("not a valid JPEG"),
         })?;
         let info = decoder.info().ok_or_else(|| Error::corrupt("it has no frame"))?;
+        // The decoder's name for the bits of a sample.
+        if info.pixel_density != 8 {
+            return Err(Error::unsupported(format!(
+                "JPEG of {} bits is not supported",
+                info.pixel_density
+            )));
+        }
         let colours = if info.components == 1 { ColorSpace::Luma } else { ColorSpace::RGB };
         // The pixels are read strictly, so that a cut is an error.
         decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(colours));

@@ -11,6 +11,8 @@ use crate::{Error, Result};
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// Deflate's longest match, of 258 bytes, takes at least two bits.
 const MAX_DEFLATE_RATIO: u64 = 1032;
+/// A block of bzip2 holds at most 46 MB, and takes over 20 bytes.
+const MAX_BZIP2_RATIO: u64 = 2_300_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum StreamCodec {
@@ -49,7 +51,8 @@ impl StreamCodec {
 
     /// Refuses a header that claims more than `stored_len` bytes can inflate to.
     pub fn check_claim(self, stored_len: u64, claimed: u64) -> Result<()> {
-        if self != Self::Bzip2 && claimed / MAX_DEFLATE_RATIO > stored_len {
+        let ratio = if self == Self::Bzip2 { MAX_BZIP2_RATIO } else { MAX_DEFLATE_RATIO };
+        if claimed / ratio > stored_len {
             return Err(Error::corrupt(format!(
                 "its header claims {claimed} bytes, which {stored_len} compressed bytes cannot hold"
             )));

@@ -1,6 +1,6 @@
 //! JPEG. The array is the stored pixels, and the EXIF orientation is its place.
 
-use std::sync::Arc;
+use std::{io::BufRead, sync::Arc};
 
 use exif::{In, Tag};
 
@@ -16,9 +16,13 @@ pub(super) const EXTENSIONS: [&str; 4] = ["jpg", "jpeg", "jpe", "jfif"];
 /// Each block of 8 × 8 pixels takes at least one bit.
 const MAX_PIXELS_PER_BYTE: usize = 8 * 64;
 
-pub(super) fn open(location: &Location, _: &OpenOptions) -> Result<Arc<dyn Source>> {
+pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Arc<dyn Source>> {
     let mut file = Windows::new(location);
     let file_len = file.file_len()?;
+    // Collections from the web have PNGs under a JPEG's name.
+    if file.fill_buf()?.starts_with(b"\x89PNG") {
+        return super::png::open(location, options);
+    }
     let (jpeg, exif) =
         JpegFile::of_header(&mut file).map_err(|error| file.failure().unwrap_or(error))?;
     let JpegFile { height, width, samples } = jpeg;

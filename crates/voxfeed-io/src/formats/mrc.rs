@@ -49,8 +49,8 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Arc<dyn
 }
 
 fn count(numbers: [i32; 4]) -> Result<[u64; 4]> {
-    if numbers.iter().any(|&number| number < 0) {
-        return Err(Error::corrupt("not an MRC file: its header has a negative size"));
+    if numbers.iter().any(|&number| number < 0) || numbers[..2].contains(&0) {
+        return Err(Error::corrupt("not an MRC file: its header has a negative size, or no rows"));
     }
     Ok(numbers.map(|number| number as u64))
 }

@@ -17,7 +17,12 @@ pub(super) fn open(file: &Location, options: &OpenOptions) -> Result<Arc<dyn Sou
             return Err(refusal.unwrap_or_else(|| Error::unsupported("it holds no Zarr array")));
         }
         None if root.archived_paths().any(|path| is_within(path, wanted)) => wanted.into(),
-        None => return Err(Error::not_found("the archive holds nothing at this path")),
+        None => {
+            let known = container::listed(images_within(&root, "").map_while(Result::ok));
+            return Err(Error::not_found(format!(
+                "the archive holds nothing at this path; it has {known}"
+            )));
+        }
     };
     super::open(&root.join(&path), &OpenOptions { inner_path: None, ..options.clone() })
 }

@@ -16,7 +16,7 @@ use super::ranged::FileChunk;
 use crate::{
     CacheCounts, Result, Volume,
     source::{Chunk, ChunkIndex, ChunkLayout, EncodedChunk, IndexCache, weighted_cache},
-    store::{FileMapping, Storage},
+    store::{FileMapping, Storage, Stream},
     sync::lock,
 };
 
@@ -118,6 +118,9 @@ impl ChunkCache {
             None => Chunk::constant(&info.fill),
             Some(ControlFlow::Break(loaded)) => return Ok(loaded),
             Some(ControlFlow::Continue(encoded)) => {
+                let (stream, room) = (encoded.stream.clone(), self.room());
+                let goes_to_disk = stream.as_ref().is_some_and(|stream| stream.len() > room);
+                let bytes = if goes_to_disk { Stream::PIECE_BYTES as u32 } else { bytes };
                 let _decoding = OptionFuture::from(
                     (!volume.is_remote()).then(|| self.decoding.acquire_many(bytes)),
                 )
@@ -127,8 +130,7 @@ impl ChunkCache {
                     // The last one goes first, so that two are never held.
                     *lock(&self.oversized) = None;
                 }
-                let stream = encoded.stream.clone();
-                let chunk = decode(EncodedChunk { room: self.room(), ..encoded }).await?;
+                let chunk = decode(EncodedChunk { room, ..encoded }).await?;
                 if stream.is_some_and(|stream| stream.is_on_disk()) {
                     self.misses.fetch_add(1, Ordering::Relaxed);
                     return Ok(Loaded::Resident(chunk));

@@ -1,6 +1,5 @@
 use std::{num::NonZero, sync::Arc, thread, time::Duration};
 
-use bytemuck::allocation::try_zeroed_vec;
 use futures::FutureExt;
 use rayon::ThreadPoolBuilder;
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -11,7 +10,7 @@ use super::{
     compressed::{self, ChunkGroup, FetchedGroup},
     gather::Gatherer,
 };
-use crate::{Block, CacheCounts, Error, ErrorKind, Result, Volume};
+use crate::{Block, CacheCounts, Error, ErrorKind, Result, Volume, buffer::zeroed};
 
 /// These threads only wait and plan, so a few serve any number of workers.
 const MAX_ASYNC_THREADS: usize = 8;
@@ -110,12 +109,12 @@ impl Reader {
     /// If a chunk that the block touches cannot be read, or the block does not fit in memory.
     pub fn read(&self, volume: &Volume, block: Block) -> Result<Vec<u8>> {
         let info = volume.info();
-        let too_large = |()| {
+        let too_large = |_| {
             let shape = info.axes.select(block.shape);
             let message = format!("a box of {shape:?} does not fit in memory");
             Error::new(ErrorKind::OutOfMemory, message).at(&info.location)
         };
-        let mut voxels = try_zeroed_vec(byte_length(volume, block)).map_err(too_large)?;
+        let mut voxels = zeroed(byte_length(volume, block)).map_err(too_large)?;
         self.read_into(&[(volume, block)], &mut voxels)?;
         Ok(voxels)
     }

@@ -10,8 +10,10 @@ use std::{
 use bytes::Bytes;
 use zip::{CompressionMethod, ZipArchive, result::ZipError};
 
-use super::{Location, Span, Storage, StoredBytes, Stream, Windows, local::zeroed};
-use crate::{Error, ErrorKind, Result, codec::StreamCodec, limits::MAX_CHUNK_BYTES};
+use super::{Location, Span, Storage, StoredBytes, Stream, Windows};
+use crate::{
+    Error, ErrorKind, Result, buffer::zeroed, codec::StreamCodec, limits::MAX_CHUNK_BYTES,
+};
 
 const LOCAL_SIGNATURE: &[u8] = b"PK\x03\x04";
 /// The fixed part of the header before each file. It ends with the lengths of the two other parts.
@@ -64,7 +66,8 @@ impl Archive {
                 };
                 // Some tools of Windows write backslashes. Of two files with one path, the later counts.
                 let path = entry.name()?.replace('\\', "/");
-                members.insert(path.trim_start_matches("./").into(), member);
+                members
+                    .insert(path.trim_start_matches("./").trim_start_matches('/').into(), member);
             }
             Ok(members)
         };
@@ -140,11 +143,11 @@ impl Archive {
     async fn inflate_part(&self, path: &str, member: &Member, range: Range<u64>) -> Result<Bytes> {
         let stream = Stream::new(StreamCodec::Deflate, member.stored_len, member.len)?;
         let stream = member.stream.get_or_init(|| Arc::new(stream));
-        let whole = match stream.inflated() {
+        let whole = match stream.inflated()? {
             Some(whole) => whole.read()?,
             None => {
                 let whole = stream.inflate(&self.fetch_stored(path, member).await?, 0)?;
-                check_crc(&whole, member.crc).inspect_err(|_| stream.forget())?;
+                check_crc(&whole, member.crc).inspect_err(|error| stream.note_failure(error))?;
                 whole
             }
         };

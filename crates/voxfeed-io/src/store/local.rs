@@ -11,7 +11,7 @@ use bytes::Bytes;
 use positioned_io::ReadAt;
 
 use super::{FilePart, Span};
-use crate::{Error, Result};
+use crate::{Error, Result, buffer::zeroed};
 
 /// A stretch of an open file, none of which has been read.
 pub(crate) struct FileRange {
@@ -83,12 +83,6 @@ impl Read for RangeReader<'_> {
         self.position += len;
         Ok(len)
     }
-}
-
-/// `len` zeros, which take no memory until they are written.
-pub(super) fn zeroed(len: usize) -> Result<Vec<u8>> {
-    let zeros = bytemuck::allocation::try_zeroed_vec(len);
-    Ok(zeros.map_err(|()| io::Error::from(io::ErrorKind::OutOfMemory))?)
 }
 
 /// A file behind a dangling link is lost, not absent, and must not read as the fill value.

@@ -4,93 +4,138 @@
 //! and so hold no file open.
 
 use std::{
+    collections::BTreeMap,
     env,
-    io::{self, BufWriter, Write},
-    path::PathBuf,
-    sync::LazyLock,
+    io::{self, Write},
+    path::{Path, PathBuf},
+    sync::Mutex,
+    time::Instant,
 };
 
 use bytes::Bytes;
 use memmap2::Mmap;
-use quick_cache::{Weighter, sync::Cache};
 
-use crate::{Error, Result, source::weighted_cache};
+use crate::sync::lock;
 
-/// What one process keeps. Beyond it, the files that were used least go.
+/// The most that one process keeps.
 const BUDGET_BYTES: u64 = 32 << 30;
-/// An image, its labels and its other modalities are kept however large they are.
-const LEAST_FILES: u64 = 8;
+/// An image, its labels and its other modalities are kept even past the budget.
+const LEAST_FILES: usize = 8;
 /// Each file takes one of the 65,530 mappings that Linux gives a process.
-const MOST_FILES: u64 = 8192;
-/// Files that only save time take at most one part in this many of the disk's free space.
-const SPARE_SHARE: u64 = 4;
-const BUFFER_BYTES: usize = 1 << 20;
+const MOST_FILES: usize = 8192;
+/// All files take at most one part in this many of what would be free on the disk without them.
+const DISK_SHARE: u64 = 4;
 
-/// By the ids of their streams.
-static FILES: LazyLock<Cache<u64, Bytes, ByLength>> =
-    LazyLock::new(|| weighted_cache(BUDGET_BYTES as usize, ByLength));
+static FILES: Mutex<Files> = Mutex::new(Files(BTreeMap::new()));
 
-#[derive(Clone)]
-struct ByLength;
+/// By the ids of their streams, each with the time of its last use.
+struct Files(BTreeMap<u64, (Bytes, Instant)>);
 
-impl Weighter<u64, Bytes> for ByLength {
-    fn weight(&self, _: &u64, file: &Bytes) -> u64 {
-        weight(file.len() as u64)
+impl Files {
+    fn bytes(&self) -> u64 {
+        self.0.values().map(|(file, _)| file.len() as u64).sum()
+    }
+
+    /// Whether a further file of `len` bytes is within the budget, on a disk with so many `free` bytes.
+    fn has_room(&self, len: u64, free: u64) -> bool {
+        let held = self.bytes();
+        let budget = BUDGET_BYTES.min(free.saturating_add(held) / DISK_SHARE);
+        self.0.len() < MOST_FILES && held.saturating_add(len) <= budget
+    }
+
+    /// Drops the files that were used longest ago, and says whether one of `len` bytes then fits on the disk.
+    fn make_room(&mut self, len: u64, mut free: u64) -> bool {
+        if len > free.saturating_add(self.bytes()) {
+            return false;
+        }
+        while len > free || self.0.len() >= LEAST_FILES && !self.has_room(len, free) {
+            let oldest = self.0.iter().min_by_key(|(_, (_, used))| *used).map(|(&id, _)| id);
+            free +=
+                oldest.and_then(|id| self.0.remove(&id)).map_or(0, |(file, _)| file.len() as u64);
+        }
+        true
     }
 }
 
-fn weight(len: u64) -> u64 {
-    len.clamp(BUDGET_BYTES / MOST_FILES, BUDGET_BYTES / LEAST_FILES)
+/// `/tmp` comes last, because many systems keep it in memory.
+pub(super) fn folder() -> PathBuf {
+    let is_writable =
+        |folder: &&str| rustix::fs::access(*folder, rustix::fs::Access::WRITE_OK).is_ok();
+    let chosen = env::var_os("TMPDIR").filter(|it| !it.is_empty()).map(PathBuf::from);
+    chosen.unwrap_or_else(|| Some("/var/tmp").filter(is_writable).unwrap_or("/tmp").into())
 }
 
-/// The default is not `/tmp`, which many systems keep in memory.
-fn folder() -> PathBuf {
-    env::var_os("TMPDIR").filter(|it| !it.is_empty()).map_or_else(|| "/var/tmp".into(), Into::into)
-}
-
-fn free_bytes() -> io::Result<u64> {
-    let disk = rustix::fs::statvfs(folder())?;
+fn free_bytes(folder: &Path) -> io::Result<u64> {
+    let disk = rustix::fs::statvfs(folder)?;
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
-pub(crate) fn get(id: u64) -> Option<Bytes> {
-    FILES.get(&id)
+pub(super) fn get(id: u64) -> Option<Bytes> {
+    lock(&FILES).0.get_mut(&id).map(|(file, used)| {
+        *used = Instant::now();
+        file.clone()
+    })
 }
 
-pub(crate) fn remove(id: u64) {
-    FILES.remove(&id);
+pub(super) fn remove(id: u64) {
+    // Unmapping takes time, so it comes after the lock.
+    let _file = lock(&FILES).0.remove(&id);
 }
 
-/// Whether a file of `len` bytes would displace no other, and leave most of the disk free.
-pub(crate) fn has_spare_room(len: u64) -> bool {
-    let (held, total) = (FILES.weight(), FILES.weight().saturating_add(len.max(weight(len))));
-    total <= BUDGET_BYTES - BUDGET_BYTES / LEAST_FILES
-        && free_bytes().is_ok_and(|free| total <= free.saturating_add(held) / SPARE_SHARE)
+/// Whether a file of `len` bytes would displace no other.
+pub(super) fn has_spare_room(len: u64) -> bool {
+    free_bytes(&folder()).is_ok_and(|free| lock(&FILES).has_room(len, free))
 }
 
-/// Keeps the `len` bytes that `write` writes. The outer error is the disk's, and the inner one that of `write`.
-pub(crate) fn insert(
+/// Keeps the `len` bytes that `write` writes.
+pub(super) fn insert(
     id: u64,
     len: u64,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<Result<()>>,
-) -> Result<Result<Bytes>> {
-    let create = || -> io::Result<_> {
-        if len > free_bytes()? {
-            return Err(io::ErrorKind::StorageFull.into());
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<Bytes> {
+    let folder = folder();
+    let free = free_bytes(&folder)?;
+    if !lock(&FILES).make_room(len, free) {
+        return Err(io::ErrorKind::StorageFull.into());
+    }
+    let mut file = tempfile::tempfile_in(folder)?;
+    write(&mut file)?;
+    // SAFETY: the file has no name and is closed after this, so nothing can change it.
+    let bytes = Bytes::from_owner(unsafe { Mmap::map(&file)? });
+    lock(&FILES).0.insert(id, (bytes.clone(), Instant::now()));
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    /// Files of 100 bytes, of which the first was used last.
+    fn files(count: u64) -> Files {
+        let now = Instant::now();
+        let used = |id| now + Duration::from_secs(if id == 0 { count } else { id });
+        Files((0..count).map(|id| (id, (vec![0; 100].into(), used(id)))).collect())
+    }
+
+    #[test]
+    fn old_files_go_to_keep_within_a_share_of_the_disk() {
+        for (len, free, fits, kept) in [
+            (100, 9000, true, 12),
+            // A quarter of the disk holds ten files.
+            (100, 2800, true, 9),
+            (900, 2800, true, LEAST_FILES - 1),
+            (1000, 0, true, 2),
+            (1300, 0, false, 12),
+        ] {
+            let mut files = files(12);
+            assert_eq!(
+                (files.make_room(len, free), files.0.len()),
+                (fits, kept),
+                "{len} of {free}"
+            );
+            assert!(files.0.contains_key(&0));
         }
-        let mut file = BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile_in(folder())?);
-        if let Err(error) = write(&mut file)? {
-            return Ok(Err(error));
-        }
-        // SAFETY: the file has no name and is closed after this, so nothing can change it.
-        let bytes = Bytes::from_owner(unsafe { Mmap::map(&file.into_inner()?)? });
-        FILES.insert(id, bytes.clone());
-        Ok(Ok(bytes))
-    };
-    create().map_err(|cause| {
-        Error::from(cause).context(format!(
-            "cannot inflate its {len} bytes into {}, for which TMPDIR can name another folder",
-            folder().display()
-        ))
-    })
+    }
 }

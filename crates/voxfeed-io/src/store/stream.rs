@@ -6,19 +6,21 @@
 use std::{
     io::{self, Read, Write},
     sync::{
-        Arc, Mutex, Weak,
+        Arc, Mutex, Once, OnceLock, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
 
 use bytes::Bytes;
 
-use super::{Storage, StoredBytes, local::zeroed, scratch};
-use crate::{Error, Result, codec::StreamCodec, limits::MAX_CHUNK_BYTES, sync::lock};
+use super::{Storage, StoredBytes, scratch};
+use crate::{
+    Error, ErrorKind, Result, buffer::zeroed, codec::StreamCodec, limits::MAX_CHUNK_BYTES,
+    sync::lock,
+};
 
 /// What may follow the bytes that the header claims. All of it is inflated, to reach the checksum.
 const MAX_EXCESS_BYTES: u64 = 16 << 20;
-const PIECE_BYTES: u64 = 1 << 20;
 
 pub(crate) struct Stream {
     id: u64,
@@ -29,6 +31,7 @@ pub(crate) struct Stream {
     in_memory: Mutex<Option<Weak<Vec<u8>>>>,
     /// Held during an inflation, so that a second thread waits for its result.
     inflating: Mutex<()>,
+    damage: OnceLock<Error>,
 }
 
 struct SharedVec(Arc<Vec<u8>>);
@@ -40,12 +43,15 @@ impl AsRef<[u8]> for SharedVec {
 }
 
 impl Stream {
+    /// The memory that an inflation into a scratch file takes.
+    pub const PIECE_BYTES: usize = 1 << 20;
+
     /// A stream of `stored_len` bytes, whose header claims that it inflates to `len`.
     pub fn new(codec: StreamCodec, stored_len: u64, len: u64) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         codec.check_claim(stored_len, len)?;
         let (id, in_memory, inflating) = (NEXT_ID.fetch_add(1, Relaxed), None.into(), ().into());
-        Ok(Self { id, codec, len, in_memory, inflating })
+        Ok(Self { id, codec, len, in_memory, inflating, damage: OnceLock::new() })
     }
 
     pub fn len(&self) -> usize {
@@ -56,31 +62,52 @@ impl Stream {
         scratch::get(self.id).is_some()
     }
 
-    /// The inflated bytes, if a copy still exists.
-    pub fn inflated(&self) -> Option<StoredBytes> {
+    /// The inflated bytes if a copy still exists, or the error if the stream was found to be corrupt.
+    pub fn inflated(&self) -> Result<Option<StoredBytes>> {
+        if let Some(damage) = self.damage.get() {
+            return Err(Error::clone(damage));
+        }
         let in_memory = || lock(&self.in_memory).as_ref()?.upgrade();
         let on_disk = scratch::get(self.id).map(|file| StoredBytes(Storage::Resident(file)));
-        on_disk.or_else(|| Some(Bytes::from_owner(SharedVec(in_memory()?)).into()))
-    }
-
-    /// Drops a copy on the disk.
-    pub fn forget(&self) {
-        scratch::remove(self.id);
+        Ok(on_disk.or_else(|| Some(Bytes::from_owner(SharedVec(in_memory()?)).into())))
     }
 
     /// Inflates `stored`, unless another thread just has. The caller can keep `room` bytes in memory.
     pub fn inflate(&self, stored: &StoredBytes, room: usize) -> Result<Bytes> {
         let _inflating = lock(&self.inflating);
-        if let Some(bytes) = self.inflated() {
-            return bytes.read();
+        match self.inflated()? {
+            Some(bytes) => bytes.read(),
+            None => self.inflate_anew(stored, room).inspect_err(|error| self.note_failure(error)),
         }
+    }
+
+    /// Keeps an error that another inflation would only give again.
+    pub fn note_failure(&self, error: &Error) {
+        if error.kind() == ErrorKind::Corrupt {
+            self.damage.get_or_init(|| error.clone());
+        }
+    }
+
+    fn inflate_anew(&self, stored: &StoredBytes, room: usize) -> Result<Bytes> {
+        static WARNING: Once = Once::new();
         let is_repeated = lock(&self.in_memory).is_some();
         if self.len() > room || is_repeated && scratch::has_spare_room(self.len) {
-            match scratch::insert(self.id, self.len, |file| self.inflate_into(stored, file)) {
-                Ok(outcome) => return outcome,
-                Err(error) if self.len() > room.max(MAX_CHUNK_BYTES) => return Err(error),
-                Err(error) => tracing::warn!("a compressed file stays in memory: {error}"),
+            let write =
+                |file: &mut dyn Write| self.inflate_into(stored, file).map_err(io::Error::other);
+            let error = match scratch::insert(self.id, self.len, write).map_err(Error::from) {
+                Err(error) if error.kind() != ErrorKind::Corrupt => error.context(format!(
+                    "cannot inflate {} bytes into {}, for which TMPDIR can name another folder",
+                    self.len,
+                    scratch::folder().display()
+                )),
+                outcome => return outcome,
+            };
+            if self.len() > room.max(MAX_CHUNK_BYTES) {
+                return Err(error);
             }
+            WARNING.call_once(|| {
+                tracing::warn!("compressed scans may be inflated again and again: {error}")
+            });
         }
         let (mut bytes, mut decoder) = (zeroed(self.len())?, self.codec.decoder(stored.reader()?));
         self.fill(&mut decoder, &mut bytes)?;
@@ -90,18 +117,15 @@ impl Stream {
         Ok(Bytes::from_owner(SharedVec(bytes)))
     }
 
-    /// The outer error is that of `file`.
-    fn inflate_into(&self, stored: &StoredBytes, file: &mut dyn Write) -> io::Result<Result<()>> {
-        let mut decoder = self.codec.decoder(stored.reader().map_err(io::Error::other)?);
-        let mut piece = vec![0; PIECE_BYTES as usize];
-        for start in (0..self.len).step_by(piece.len()) {
-            let piece = &mut piece[..PIECE_BYTES.min(self.len - start) as usize];
-            if let Err(error) = self.fill(&mut decoder, piece) {
-                return Ok(Err(error));
-            }
+    fn inflate_into(&self, stored: &StoredBytes, file: &mut dyn Write) -> Result<()> {
+        let (mut decoder, mut piece) =
+            (self.codec.decoder(stored.reader()?), vec![0; Self::PIECE_BYTES]);
+        for start in (0..self.len()).step_by(piece.len()) {
+            let piece = &mut piece[..Self::PIECE_BYTES.min(self.len() - start)];
+            self.fill(&mut decoder, piece)?;
             file.write_all(piece)?;
         }
-        Ok(self.finish(decoder))
+        self.finish(decoder)
     }
 
     fn fill(&self, decoder: &mut dyn Read, out: &mut [u8]) -> Result<()> {
@@ -129,6 +153,6 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        self.forget();
+        scratch::remove(self.id);
     }
 }

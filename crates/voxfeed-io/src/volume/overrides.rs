@@ -34,7 +34,7 @@ impl Overrides {
             let per_voxel = Placement::upright(size.map(f64::recip), [0.0; 3]);
             info.in_space = Some(info.in_level_0.relative_to(per_voxel));
             (info.unit, info.crs, info.geotransform, info.geo_keys) = Default::default();
-            (info.unknown_sides, info.stated, info.world) = Default::default();
+            (info.unknown_sides, info.stated, info.world, info.nifti_forms) = Default::default();
         }
         Ok(info)
     }

@@ -2,8 +2,8 @@
 
 use std::{array::from_fn, ops::ControlFlow, path::Path};
 
-use super::{ArraySpec, Traversal, Writer, extension};
-use crate::{Block, Error, Result, Volume};
+use super::{ArraySpec, Traversal, Writer, extension, traversal};
+use crate::{Block, Error, Reader, Result, Volume};
 
 impl Writer {
     /// The view of `source` in which the format of `path` can best keep its missing voxels.
@@ -75,15 +75,16 @@ impl Writer {
         );
         let spec = ArraySpec { shape: block.shape, time_points, has_mask: mask.is_some(), ..spec };
         let mut writer = Self::start_from(path, source, spec)?.placed(Some(block.frame()));
+        let reader = traversal::reader()?;
         for (time, source) in source.each_time_point().take(time_points).enumerate() {
             let source = source?;
             let source = if mask.is_some() { &source } else { Self::storable(path, &source) };
-            writer.fill(source, block.origin, time, |done| {
+            writer.fill(&reader, source, block.origin, time, |done| {
                 progress((time as f64 + done) / time_points as f64)
             })?;
         }
         if let Some(mask) = mask {
-            writer.fill_mask(&mask, block, |_| progress(1.0))?;
+            writer.fill_mask(&reader, &mask, block, |_| progress(1.0))?;
         }
         writer.finish()
     }
@@ -104,12 +105,13 @@ impl Writer {
     ) -> Result<()> {
         let frame = Block::new(origin, self.spec.shape).frame();
         let mut writer = self.placed(Some(frame));
-        writer.fill(source, origin, 0, progress)?;
+        writer.fill(&traversal::reader()?, source, origin, 0, progress)?;
         writer.finish()
     }
 
     fn fill(
         &mut self,
+        reader: &Reader,
         source: &Volume,
         origin: [i64; 4],
         time: usize,
@@ -127,7 +129,7 @@ impl Writer {
             at.origin[0] += (time * shape[0]) as i64;
             self.sink.write(at, voxels).map_err(|cause| self.output.error(cause))
         };
-        Traversal { volume: source, write_unit, skips_fill, output: &self.output }.run(
+        Traversal { volume: source, write_unit, skips_fill, output: &self.output, reader }.run(
             &[Block::new(origin, *shape)],
             store,
             progress,
@@ -136,6 +138,7 @@ impl Writer {
 
     fn fill_mask(
         &mut self,
+        reader: &Reader,
         mask: &Volume,
         mut block: Block,
         progress: impl FnMut(f64) -> ControlFlow<()>,
@@ -148,11 +151,14 @@ impl Writer {
                 .write_mask(moved(piece, block.origin), &bytes)
                 .map_err(|cause| self.output.error(cause))
         };
-        Traversal { volume: mask, write_unit: [1; 4], skips_fill: true, output: &self.output }.run(
-            &[block],
-            store,
-            progress,
-        )
+        Traversal {
+            volume: mask,
+            write_unit: [1; 4],
+            skips_fill: true,
+            output: &self.output,
+            reader,
+        }
+        .run(&[block], store, progress)
     }
 }
 

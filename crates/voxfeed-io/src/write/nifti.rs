@@ -13,7 +13,7 @@ use half::f16;
 
 use super::{ArraySpec, Sink, raw::RawFile};
 use crate::{
-    Block, DataType, Error, Result, World,
+    Block, DataType, Error, Result, Scaling, World,
     array::extra_metadata::ExtraMetadata,
     formats::nifti::{
         extension::{Extension, FLAG_BYTES},
@@ -117,13 +117,11 @@ fn widened(halves: &[u8]) -> Vec<u8> {
         .collect()
 }
 
-/// Fewer tools read NIfTI-2, so it is only for lengths that NIfTI-1 cannot hold.
+/// Fewer tools read NIfTI-2, so it is only for numbers that NIfTI-1 cannot hold.
 fn version(spec: &ArraySpec) -> Version {
-    if spec.lengths().iter().all(|&len| len <= i16::MAX as usize) {
-        Version::One
-    } else {
-        Version::Two
-    }
+    let is_short = spec.lengths().iter().all(|&len| len <= i16::MAX as usize);
+    let fits = |it: Scaling| (it.scale as f32).is_normal() && (it.offset as f32).is_finite();
+    if is_short && spec.extra.scaling.is_none_or(fits) { Version::One } else { Version::Two }
 }
 
 /// X, y and z, and then time, channels or both.

@@ -9,12 +9,15 @@ use std::{
 
 use serde_json::Value;
 
+use super::traversal;
 use super::{
     ArraySpec, PendingOutput, Traversal, ome, replacing,
     shards::ShardedArray,
     zarr::{self, chunk_shape},
 };
-use crate::{ArrayInfo, Block, Error, OpenOptions, Result, Volume, formats::zarr::OmeImage};
+use crate::{
+    ArrayInfo, Block, Error, OpenOptions, Reader, Result, Volume, formats::zarr::OmeImage,
+};
 
 /// Far more than a plain array may have, since absent chunks are neither read nor written.
 const MAX_BYTES: usize = 1 << 50;
@@ -61,6 +64,7 @@ struct Pyramid {
 /// The state of a whole conversion.
 struct Writing<'a, H, P> {
     output: &'a PendingOutput,
+    reader: Reader,
     halve: H,
     progress: P,
     /// The cost of what is done, and of all.
@@ -126,7 +130,14 @@ impl<'a> PyramidWriter<'a> {
             create(&format!("labels/{folder}"), ome::plain_group())?;
         }
         let total = images.iter().map(Pyramid::cost).sum();
-        let mut writing = Writing { output: &output, halve, progress, done: 0.0, total };
+        let mut writing = Writing {
+            output: &output,
+            reader: traversal::reader()?,
+            halve,
+            progress,
+            done: 0.0,
+            total,
+        };
         for image in &images {
             let reduction = if image.is_labels { "mode" } else { "mean" };
             let labels = if image.path.is_empty() { &names[..] } else { &[] };
@@ -223,7 +234,7 @@ where
     P: FnMut(f64) -> ControlFlow<()>,
 {
     fn time_point(&mut self, image: &Pyramid, time: usize, source: &Volume) -> Result<(), E> {
-        let output = self.output;
+        let (output, reader) = (self.output, &self.reader);
         let failed = |cause| output.error(cause);
         let mut finer: Option<ShardedArray> = None;
         for (number, spec) in image.levels.iter().enumerate() {
@@ -253,14 +264,21 @@ where
                     }
                     Ok(level.write(half, &voxels).map_err(failed)?)
                 };
-                Traversal { volume, write_unit: [channels, z, y, x], skips_fill: true, output }
-                    .run(&finer.occupied(), store, report)?;
+                Traversal {
+                    volume,
+                    write_unit: [channels, z, y, x],
+                    skips_fill: true,
+                    output,
+                    reader,
+                }
+                .run(&finer.occupied(), store, report)?;
             } else {
                 let traversal = Traversal {
                     volume: source,
                     write_unit: level.chunk_shape,
                     skips_fill: true,
                     output,
+                    reader,
                 };
                 traversal.run(
                     &[spec.bounds()],

@@ -34,6 +34,13 @@ pub(super) struct Traversal<'a> {
     /// Whether to leave out pieces that hold only the fill value.
     pub skips_fill: bool,
     pub output: &'a PendingOutput,
+    /// From [`reader`].
+    pub reader: &'a Reader,
+}
+
+/// The reader for all traversals of one output. Time points that share a compressed stream then inflate it once.
+pub(super) fn reader() -> Result<Reader> {
+    Reader::builder().cache_bytes(CACHE_BYTES).build()
 }
 
 /// What the reading thread reports.
@@ -52,11 +59,11 @@ impl Traversal<'_> {
         mut progress: impl FnMut(f64) -> ControlFlow<()>,
     ) -> Result<(), E> {
         let total: usize = areas.iter().map(Block::voxels).sum();
-        let reader = Reader::builder().cache_bytes(CACHE_BYTES).build()?;
         thread::scope(|scope| {
             let (reports, receiver) = sync_channel(0);
-            let reading =
-                scope.spawn(move || Reading { traversal: self, reader, reports }.run(areas));
+            let reading = scope.spawn(move || {
+                Reading { traversal: self, reader: self.reader, reports }.run(areas)
+            });
             let mut done = 0;
             for report in receiver {
                 done += match report {
@@ -123,7 +130,7 @@ fn clipped(shape: [usize; 4], area: Block) -> [usize; 4] {
 
 struct Reading<'a> {
     traversal: &'a Traversal<'a>,
-    reader: Reader,
+    reader: &'a Reader,
     reports: SyncSender<Report>,
 }
 

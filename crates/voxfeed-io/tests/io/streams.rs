@@ -117,9 +117,17 @@ fn a_stream_that_is_far_shorter_or_longer_than_its_header_says_is_corrupt() {
         write(&path, dense::gzip(&[header, vec![7; voxel_bytes]].concat()));
         for budget in [0, 1 << 20] {
             let volume = Volume::open(&path).unwrap();
-            let outcome = with_cache(budget).read(&volume, volume.info().bounds());
-            assert_eq!(outcome.as_ref().unwrap_err().kind(), ErrorKind::Corrupt);
-            assert_fails_with(outcome, cause);
+            let reader = with_cache(budget);
+            for _ in 0..2 {
+                let outcome = reader.read(&volume, volume.info().bounds());
+                assert_eq!(outcome.as_ref().unwrap_err().kind(), ErrorKind::Corrupt);
+                assert_fails_with(outcome, cause);
+            }
+            assert_eq!(
+                reader.fetched_bytes(),
+                path.metadata().unwrap().len(),
+                "it is inflated once"
+            );
         }
     }
 }

@@ -86,7 +86,7 @@ impl DenseArray {
     async fn fetch_stream(&self, layout: ChunkLayout) -> Result<EncodedChunk> {
         let DenseFile { payload, stream, .. } = &*self.file;
         let (stream, _) = stream.as_ref().expect("its voxels are streamed");
-        let chunk = match stream.inflated() {
+        let chunk = match stream.inflated()? {
             Some(inflated) => EncodedChunk::new(inflated, self.info()),
             None => {
                 let file = payload.file.fetch_unchanged(payload.file_len).await?;

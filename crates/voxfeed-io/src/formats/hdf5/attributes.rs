@@ -26,13 +26,23 @@ pub(super) fn describe(dataset: &Dataset, stored: &StoredAxes, info: &mut ArrayI
         _ => None,
     });
     let along_axes = |name, missing| stored.spatial(&floats(name)?, missing);
-    if let Some(sides) = along_axes("resolution", 1.0).filter(is_size) {
-        let offset = along_axes("offset", 0.0).filter(|it| it.iter().all(|at| at.is_finite()));
-        info.in_space = Some(Placement::upright(sides, offset.unwrap_or_default()));
-        info.unit = Some("nm".into());
-    } else if let Some(sides) = ilastik.filter(is_size) {
-        (info.in_space, info.unit) = (Some(Placement::upright(sides, [0.0; 3])), Some("um".into()));
+    let offset = along_axes("offset", 0.0).filter(|it| it.iter().all(|at| at.is_finite()));
+    let ilastik =
+        ilastik.filter(is_size).map(|sides| (Placement::upright(sides, [0.0; 3]), "um".into()));
+    let cremi = along_axes("resolution", 1.0).filter(is_size).map(|sides| {
+        let units =
+            |name| stored.spatial_units(&dataset.attribute(name).ok()?.read_strings().ok()?);
+        let (ratios, unit) =
+            units("units").or_else(|| units("unit")).unwrap_or((Placement::IDENTITY, "nm".into()));
+        (ratios.of_frame(Placement::upright(sides, offset.unwrap_or_default())), unit)
+    });
+    let is_shifted = offset.is_some_and(|offset| offset != [0.0; 3]);
+    if is_shifted && cremi.is_none() {
+        tracing::warn!("{}: its offset is not used, since it has no resolution", info.location);
     }
+    // Only ilastik's size always has a unit, and only CREMI's goes with an offset.
+    (info.in_space, info.unit) =
+        if is_shifted { cremi.or(ilastik) } else { ilastik.or(cremi) }.unzip();
 
     let nodata = ["_FillValue", "missing_value"]
         .into_iter()

@@ -124,7 +124,7 @@ impl Hdf5File {
             dataset => return Ok((path.into(), dataset?)),
         }
         match container::only_array(self.arrays_in(path)) {
-            Ok(Some(path)) => self.find(&path),
+            Ok(Some(path)) => Ok((path.clone(), self.file.dataset(&path)?)),
             Ok(None) => Err(Error::invalid_input("it holds no array of 2 or more axes")),
             Err(error) if error.kind() == ErrorKind::NotFound => Err(Error::not_found(format!(
                 "there is no such dataset, or it is a link to another file; the file has {}",
@@ -153,8 +153,13 @@ impl Hdf5File {
                 inner.sort();
                 datasets.sort();
                 for name in datasets {
-                    let dataset = group.dataset(&name)?;
-                    if dataset.ndim() >= 2 && addresses.insert(dataset.address()) {
+                    let is_array = match group.dataset(&name).map_err(Error::from) {
+                        Ok(dataset) => dataset.ndim() >= 2 && addresses.insert(dataset.address()),
+                        // It may be the array that the user means.
+                        Err(error) if error.kind() == ErrorKind::Unsupported => true,
+                        Err(error) => return Err(error),
+                    };
+                    if is_array {
                         arrays.push_back(container::joined(&path, &name));
                     }
                     if arrays.len() > container::MAX_LISTED {

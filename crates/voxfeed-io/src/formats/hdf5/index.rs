@@ -40,9 +40,11 @@ pub(super) struct DatasetIndex {
     voxel_size: usize,
     /// In chunks.
     page_shape: Vec<u64>,
+    /// Whether the chunks that reach over the edge are stored without their filters.
+    has_plain_edges: bool,
 }
 
-/// Where a chunk is stored. A page has one for each of its chunks, in C order.
+/// Where a chunk is stored. A page is a list of these entries, for its chunks in C order.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Entry {
@@ -92,6 +94,7 @@ impl DatasetIndex {
         }
         let (addresses, chunk_bytes) =
             (file.addresses.clone(), checked_chunk_bytes(&chunk_shape, data_type)?);
+        let has_plain_edges = kind.is_some() && has_plain_edges(file, dataset, chunk_shape[0])?;
         let voxel_size = data_type.size();
         Ok(Self {
             addresses,
@@ -103,6 +106,7 @@ impl DatasetIndex {
             chunk_bytes,
             voxel_size,
             page_shape,
+            has_plain_edges,
         })
     }
 
@@ -170,8 +174,11 @@ impl DatasetIndex {
                 .all(|(at, first, last)| (first..=last).contains(&&at))
             {
                 let start = self.addresses.offset_of(chunk.address);
-                page[self.number_in_page(position())] =
-                    Entry { start, len, skipped: chunk.filter_mask };
+                let is_on_edge =
+                    axes().zip(&self.lengths).any(|((at, side), len)| at + side > *len);
+                let skipped =
+                    if self.has_plain_edges && is_on_edge { u32::MAX } else { chunk.filter_mask };
+                page[self.number_in_page(position())] = Entry { start, len, skipped };
             }
         }
         Ok(Bytes::copy_from_slice(bytemuck::cast_slice(&page)))
@@ -300,4 +307,23 @@ impl DatasetIndex {
             Some(rank as u32),
         )?)
     }
+}
+
+/// Reads a flag of the layout that hdf5-reader drops. The layout is among a header's first messages, and
+/// is known by its start: its version, its class, the flags, its axes, the bytes of a side, and the first side.
+fn has_plain_edges(file: &Hdf5File, dataset: &Dataset, first_side: u64) -> Result<bool> {
+    const SEARCHED_BYTES: u64 = 4096;
+    let bytes = file.file.storage();
+    let len = bytes.len().saturating_sub(dataset.address()).min(SEARCHED_BYTES);
+    let header = bytes.read_range(dataset.address(), len as usize)?;
+    let flags = (0..header.len()).find_map(|at| match header[at..] {
+        [4 | 5, 2, flags @ 0..=3, axes, width @ 1..=8, ref sides @ ..]
+            if usize::from(axes) == dataset.ndim() + 1
+                && sides.starts_with(&first_side.to_le_bytes()[..width.into()]) =>
+        {
+            Some(flags)
+        }
+        _ => None,
+    });
+    Ok(flags.is_some_and(|flags| flags & 1 == 1))
 }

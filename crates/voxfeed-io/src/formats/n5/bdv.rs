@@ -1,65 +1,72 @@
-//! BigDataViewer's layout: a pyramid at `setupS/timepointT`, and an XML file beside the container.
+//! BigDataViewer's layout: a pyramid at `setupS/timepointT`. The numbers may have gaps.
 
-use roxmltree::Document;
+use itertools::Itertools;
 
 use super::{
+    bdv_xml::BdvXml,
     dataset::N5Dataset,
     node::{self, Node},
     open_pyramid,
 };
-use crate::{OpenOptions, Result, store::Location};
+use crate::{Error, OpenOptions, Result, store::Location};
+
+pub(super) const SETUP: &str = "setup";
+const TIME_POINT: &str = "timepoint";
 
 /// Opens a container or one of its setups. The setups are the series.
 pub(super) fn open(node: Node, options: &OpenOptions) -> Result<Option<N5Dataset>> {
-    let has_pyramid =
-        |group: &Node, path: String| Ok(group.child(&format!("{path}/s0"))?.is_dataset());
-    let setups = node::count(|setup| has_pyramid(&node, format!("setup{setup}/timepoint0")))?;
-    let setup = match setups {
-        0 => node,
-        _ => node.child(&format!("setup{}", options.series_of(setups)?))?,
+    let (setup, series) = if node.location.name().starts_with(SETUP) {
+        (node, 1)
+    } else {
+        let in_xml = || Ok(BdvXml::of_container(&node.location)?.map(|xml| xml.setups()));
+        let setups = children(&node, SETUP, in_xml, "timepoint0/s0")?;
+        if setups.is_empty() {
+            return Ok(None);
+        }
+        (node.child(&setups[options.series_of(setups.len())?])?, setups.len())
     };
-    let time_points = node::count(|time| has_pyramid(&setup, format!("timepoint{time}")))?;
-    if time_points == 0 {
+    let in_xml = || Ok(BdvXml::of_setup(&setup.location)?.and_then(|xml| xml.time_points()));
+    let times = children(&setup, TIME_POINT, in_xml, "s0")?;
+    if times.is_empty() {
         return Ok(None);
     }
-    let group = setup.child(&format!("timepoint{}", options.time_of(time_points)?))?;
-    let mut dataset = open_pyramid(&group, &OpenOptions { time: None, ..options.clone() })?;
-    dataset
-        .iter_mut()
-        .for_each(|it| (it.info.series, it.info.time_points) = (setups.max(1), time_points));
-    Ok(dataset)
+    let group = setup.child(&times[options.time_of(times.len())?])?;
+    let dataset = open_pyramid(&group, &OpenOptions { time: None, ..options.clone() })?;
+    let mut dataset = dataset
+        .ok_or_else(|| Error::not_found(format!("there is no array at {}/s0", group.location)))?;
+    (dataset.info.series, dataset.info.time_points) = (series, times.len());
+    Ok(Some(dataset))
+}
+
+/// The names in `group` that are `prefix` and a number, in order.
+///
+/// A URL cannot be listed. There the XML file has the numbers, or else they count from 0 as far as each has a `dataset`.
+fn children(
+    group: &Node,
+    prefix: &str,
+    in_xml: impl FnOnce() -> Result<Option<Vec<u64>>>,
+    dataset: &str,
+) -> Result<Vec<String>> {
+    if let Some(folder) = group.location.as_path() {
+        let names: Vec<_> =
+            folder.read_dir()?.map_ok(|it| it.file_name().display().to_string()).try_collect()?;
+        let numbered = names.into_iter().filter_map(|name| Some((number_in(&name, prefix)?, name)));
+        return Ok(numbered.sorted().map(|(_, name)| name).collect());
+    }
+    let exists = |number| Ok(group.child(&format!("{prefix}{number}/{dataset}"))?.is_dataset());
+    let numbers = match in_xml()? {
+        Some(numbers) => numbers,
+        None => (0..node::count(exists)? as u64).collect(),
+    };
+    Ok(numbers.into_iter().sorted().dedup().map(|number| format!("{prefix}{number}")).collect())
+}
+
+pub(super) fn number_in(name: &str, prefix: &str) -> Option<u64> {
+    name.strip_prefix(prefix)?.parse().ok()
 }
 
 /// The setup that holds the pyramid `group`, if that is one of its time points.
 pub(super) fn setup_of(group: &Location) -> Option<Location> {
-    group
-        .parent()
-        .filter(|setup| group.name().starts_with("timepoint") && setup.name().starts_with("setup"))
-}
-
-/// The sides of a voxel from z to x, and their unit, if an XML file with the container's name has them.
-pub(super) fn voxel_size(setup: &Location) -> Result<Option<(Vec<f64>, String)>> {
-    let file = setup.parent().and_then(|container| {
-        Some(container.parent()?.join(&format!("{}.xml", container.name().rsplit_once('.')?.0)))
-    });
-    let Some(text) = file.as_ref().map(node::read_if_there).transpose()?.flatten() else {
-        return Ok(None);
-    };
-    let id = setup.name().trim_start_matches("setup").parse::<u64>().ok();
-    Ok(id.and_then(|id| voxel_size_in(&String::from_utf8_lossy(&text), id)))
-}
-
-fn voxel_size_in(xml: &str, setup: u64) -> Option<(Vec<f64>, String)> {
-    fn child<'a, 'x>(node: roxmltree::Node<'a, 'x>, name: &str) -> Option<roxmltree::Node<'a, 'x>> {
-        node.children().find(|child| child.has_tag_name(name))
-    }
-    let text = |node, name| Some(child(node, name)?.text()?.trim());
-
-    let document = Document::parse(xml).ok()?;
-    let mut setups = document.descendants().filter(|node| node.has_tag_name("ViewSetup"));
-    let setup =
-        setups.find(|&node| text(node, "id").and_then(|id| id.parse().ok()) == Some(setup))?;
-    let size = child(setup, "voxelSize")?;
-    let sides = text(size, "size")?.split_whitespace().rev().map(|side| side.parse().ok());
-    Some((sides.collect::<Option<_>>()?, text(size, "unit")?.into()))
+    number_in(&group.name(), TIME_POINT)?;
+    group.parent().filter(|setup| number_in(&setup.name(), SETUP).is_some())
 }

@@ -50,7 +50,8 @@ impl N5Dataset {
         let data_type = DataType::parse(&data_type.to_lowercase())?;
         let block_bytes = checked_chunk_bytes(&block_shape, data_type)?;
 
-        let names = node.reversed::<String>("/axes").filter(|names| names.len() == lengths.len());
+        let names = node.reversed::<String>("/axes").or_else(|| node.of_transform("axes"));
+        let names = names.filter(|names| names.len() == lengths.len());
         let names = Vec::from_iter(names.iter().flatten().map(String::as_str));
         let stored = StoredAxes::named(lengths.len(), &names, options.channel_axis)?;
         let (shape, chunk_shape) = (stored.lengths(&lengths)?, stored.lengths(&block_shape)?);

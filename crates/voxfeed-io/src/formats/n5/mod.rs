@@ -1,6 +1,7 @@
 //! N5, with the pyramids of BigDataViewer, Paintera and the N5 Viewer.
 
 mod bdv;
+mod bdv_xml;
 mod dataset;
 mod node;
 mod place;
@@ -19,18 +20,19 @@ const MAX_DEPTH: usize = 8;
 /// `None` if there is no N5 at `location`.
 pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Option<Arc<dyn Source>>> {
     let node = Node::read(location)?;
-    let is_container =
-        node.attributes.get("n5").is_some() || has_extension(&location.name(), &["n5"]);
+    let is_root = node.attributes.get("n5").is_some();
     if let Some(dataset) = open_node(node, options)? {
         return Ok(Some(Arc::new(dataset)));
     }
-    let Some(root) = location.as_path().filter(|_| is_container) else {
-        return match Node::read(location)?.attributes.get("n5") {
-            Some(_) => Err(Error::invalid_input(
-                "this is the root of an N5 container; add the path of an array to its name",
-            )),
-            None => Ok(None),
-        };
+    let is_named_so = |folder: &Path| has_extension(&folder.to_string_lossy(), &["n5"]);
+    let root = match location.as_path() {
+        Some(folder) if is_root || folder.ancestors().any(is_named_so) => folder,
+        None if is_root => {
+            let reason =
+                "this is the root of an N5 container; add the path of an array to its name";
+            return Err(Error::invalid_input(reason));
+        }
+        _ => return Ok(None),
     };
     let path = container::only_array(images_in(root))?;
     let path = path.ok_or_else(|| Error::unsupported("it holds no N5 dataset"))?;

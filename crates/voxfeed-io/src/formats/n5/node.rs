@@ -8,7 +8,7 @@ use crate::{
 
 pub(super) const ATTRIBUTES: &str = "attributes.json";
 /// More levels, time points or setups than any microscope writes.
-const MAX_COUNT: usize = 1 << 20;
+pub(super) const MAX_COUNT: usize = 1 << 20;
 
 /// A group or a dataset.
 #[derive(Clone)]
@@ -43,6 +43,16 @@ impl Node {
         let mut list: Vec<T> =
             serde_json::from_value(self.attributes.pointer(pointer)?.clone()).ok()?;
         list.reverse();
+        Some(list)
+    }
+
+    /// A list in COSEM's `transform`, from the slowest axis to the fastest.
+    pub fn of_transform<T: DeserializeOwned>(&self, key: &str) -> Option<Vec<T>> {
+        let mut list = self.reversed(&format!("/transform/{key}"))?;
+        // Unlike N5's own lists, it has the slowest axis first, unless its ordering is Fortran's.
+        if self.attributes["transform"]["ordering"] != "F" {
+            list.reverse();
+        }
         Some(list)
     }
 }

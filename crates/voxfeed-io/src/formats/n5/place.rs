@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::{bdv, node::Node};
+use super::{bdv, bdv_xml::BdvXml, node::Node};
 use crate::{OpenOptions, Placement, Result, array::axes::StoredAxes};
 
 pub(super) struct LevelPlace {
@@ -33,9 +33,11 @@ pub(super) fn of_level(
     let mut finest = stated(&[&first, group], stored);
     if let Some(setup) = &setup {
         // Only the XML file knows the unit of BigDataViewer's resolution.
-        let in_xml = bdv::voxel_size(&setup.location)?.and_then(|(sides, unit)| {
-            Some((Placement::upright(sizes(&sides, stored)?, [0.0; 3]), Some(unit)))
-        });
+        let in_xml = BdvXml::of_setup(&setup.location)?
+            .and_then(|xml| xml.voxel_size(&setup.location))
+            .and_then(|(sides, unit)| {
+                Some((Placement::upright(sizes(&sides, stored)?, [0.0; 3]), Some(unit)))
+            });
         finest = in_xml.or(finest.map(|(place, _)| (place, None)));
     }
 
@@ -72,28 +74,27 @@ pub(super) fn of_level(
 /// The place and the unit that the attributes of `nodes` state. The first node that has an attribute counts.
 fn stated(nodes: &[&Node], stored: &StoredAxes) -> Option<(Placement, Option<String>)> {
     let list = |pointer: &str| nodes.iter().find_map(|node| node.reversed::<f64>(pointer));
-    let text = |pointer: &str| {
-        nodes.iter().find_map(|node| Some(node.attributes.pointer(pointer)?.as_str()?.into()))
+    let units = |pointer: &str| {
+        let one = |node: &Node| Some(vec![node.attributes.pointer(pointer)?.as_str()?.into()]);
+        nodes.iter().find_map(|node| node.reversed(pointer).or_else(|| one(node)))
     };
-    // COSEM's transform lists the slowest axis first, unless its ordering is Fortran's.
-    let is_fortran = text("/transform/ordering").as_deref() == Some("F");
-    let of_transform = |pointer| {
-        list(pointer).map(|it| if is_fortran { it } else { it.into_iter().rev().collect() })
-    };
-
-    let (sides, offset, unit) = if let Some(sides) = of_transform("/transform/scale") {
-        (sides, of_transform("/transform/translate"), text("/transform/units/0"))
+    let (sides, offset, units) = if let Some(node) =
+        nodes.iter().find(|node| node.of_transform::<f64>("scale").is_some())
+    {
+        (node.of_transform("scale")?, node.of_transform("translate"), node.of_transform("units"))
     } else if let Some(sides) =
         list("/pixelResolution/dimensions").or_else(|| list("/pixelResolution"))
     {
-        (sides, list("/offset"), text("/pixelResolution/unit"))
+        (sides, list("/offset"), units("/pixelResolution/unit"))
     } else {
         // Paintera and Neuroglancer take a resolution without a unit in nanometres.
-        let unit = text("/units/0").or_else(|| text("/unit"));
-        (list("/resolution")?, list("/offset"), unit.or(Some("nm".into())))
+        let units = units("/units").or_else(|| units("/unit"));
+        (list("/resolution")?, list("/offset"), units.or(Some(vec!["nm".into()])))
     };
     let offset = offset.and_then(|offset| stored.spatial(&offset, 0.0));
-    Some((Placement::upright(sizes(&sides, stored)?, offset.unwrap_or_default()), unit))
+    let place = Placement::upright(sizes(&sides, stored)?, offset.unwrap_or_default());
+    let (ratios, unit) = units.and_then(|units| stored.spatial_units(&units)).unzip();
+    Some((ratios.map_or(place, |ratios| ratios.of_frame(place)), unit))
 }
 
 /// The ZYX entries of a list of sides or factors, if all are positive.

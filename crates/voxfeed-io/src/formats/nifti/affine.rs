@@ -7,12 +7,14 @@ use glam::{DMat3, DQuat, DVec3};
 use super::header::{Field, Header, SPACE_UNITS};
 use crate::{
     ArrayInfo, Placement, World,
-    array::{XyzPlace, extra_metadata::StoredPlacement},
+    array::{NiftiForms, XyzPlace, extra_metadata::StoredPlacement},
     unit_ratio,
 };
 
 /// The code of the scanner's own coordinates. ITK prefers an sform that has it.
-const SCANNER: f64 = 1.0;
+const SCANNER: u8 = 1;
+/// The first of the codes that name an atlas, such as MNI's.
+const TALAIRACH: u8 = 3;
 /// A few roundings to `f32`.
 const ROUNDING: f64 = 3.0 * f32::EPSILON as f64;
 
@@ -25,12 +27,29 @@ impl Header {
             Some(place) => place.give_to(info, World::Patient, unit.or(Some("mm"))),
             None => self.default_place().give_to(info, World::Unoriented, unit),
         }
+        info.nifti_forms = self.forms();
+    }
+
+    /// The code of the sform or the qform, if that form is set.
+    fn code(&self, field: Field) -> Option<u8> {
+        Some(self.number(field)).filter(|code| (1.0..=5.0).contains(code)).map(|code| code as u8)
     }
 
     fn oriented_place(&self) -> Option<XyzPlace> {
-        let has = |code| (1.0..=5.0).contains(&self.number(code));
-        (has(Field::SFORM_CODE).then(|| self.sform()))
-            .or_else(|| has(Field::QFORM_CODE).then(|| self.qform()))
+        let sform = self.code(Field::SFORM_CODE).map(|_| self.sform());
+        sform.or_else(|| self.code(Field::QFORM_CODE).map(|_| self.qform()))
+    }
+
+    /// `None` if two equal forms in the scanner's coordinates say as much.
+    fn forms(&self) -> Option<Box<NiftiForms>> {
+        let (sform_code, sform) = (self.code(Field::SFORM_CODE)?, self.sform());
+        let qform = self.code(Field::QFORM_CODE).map(|code| (code, self.qform()));
+        let qform = qform.filter(|(_, qform)| {
+            qform.placement().determinant().is_normal() && qform.origin.is_finite()
+        });
+        let (qform_code, qform) = qform.unwrap_or((sform_code, sform));
+        (sform_code >= TALAIRACH || !are_close(sform, qform))
+            .then(|| Box::new(NiftiForms { sform_code, qform_code, qform: qform.placement() }))
     }
 
     fn sform(&self) -> XyzPlace {
@@ -72,33 +91,31 @@ impl Header {
         sides.map(|side| if side == 0.0 { 1.0 } else { side.abs() }).into()
     }
 
-    /// Sets the voxel size, the sform, and the qform if it can express the place. Gives the code of the unit.
+    /// Sets the voxel size, the sform and the qform. Gives the code of the unit.
     pub fn set_place(&mut self, place: &StoredPlacement) -> u8 {
-        let (xyz @ XyzPlace { axes, origin }, unit) = in_unit_of_nifti(place);
-        let sides = axes.map(DVec3::length);
-        let [x, y, z] = axes.map(DVec3::normalize);
-        let handedness = DMat3::from_cols(x, y, z).determinant().signum();
-        self.set(Field::PIXDIM, [handedness].into_iter().chain(sides));
+        let (sform @ XyzPlace { axes: [x, y, z], origin }, unit) = in_unit_of_nifti(place);
+        let forms = place.nifti_forms.as_deref();
+        self.set_qform(forms.map_or(sform, |forms| XyzPlace::of(forms.qform)));
         // Viewers differ in where they put a scan without an orientation, so its results get none either.
-        if place.world == World::Unoriented && are_close(xyz, self.default_place()) {
-            return unit;
-        }
-        self.set(Field::SFORM_CODE, [SCANNER]);
-        self.set(
-            Field::SROW,
-            (0..3).flat_map(|row| [axes[0], axes[1], axes[2], origin].map(|it| it[row])),
-        );
-        let is_sheared = [x.dot(y), y.dot(z), z.dot(x)].iter().any(|cosine| cosine.abs() > 1e-4);
-        if !is_sheared {
-            let turn = DQuat::from_mat3(&DMat3::from_cols(x, y, z * handedness)).normalize();
-            self.set(Field::QFORM_CODE, [SCANNER]);
-            // The header leaves out the quaternion's first number, which must not be negative.
-            self.set(
-                Field::QUATERN,
-                [turn.xyz() * turn.w.signum(), origin].into_iter().flat_map(|it| it.to_array()),
-            );
+        if place.world != World::Unoriented || !are_close(sform, self.default_place()) {
+            self.set(Field::SROW, (0..3).flat_map(|row| [x, y, z, origin].map(|it| it[row])));
+            self.set(Field::SFORM_CODE, [forms.map_or(SCANNER, |forms| forms.sform_code).into()]);
+            self.set(Field::QFORM_CODE, [forms.map_or(SCANNER, |forms| forms.qform_code).into()]);
         }
         unit
+    }
+
+    /// A qform cannot shear, and so gets the nearest rotation. ITK opens a sheared scan only by that.
+    fn set_qform(&mut self, XyzPlace { axes, origin }: XyzPlace) {
+        let [x, y, z] = axes.map(DVec3::normalize);
+        let handedness = DMat3::from_cols(x, y, z).determinant().signum();
+        self.set(Field::PIXDIM, [handedness].into_iter().chain(axes.map(DVec3::length)));
+        // Newton's iteration for the polar decomposition.
+        let step = |turn: DMat3, _| (turn + turn.inverse().transpose()) / 2.0;
+        let turn = DQuat::from_mat3(&(0..32).fold(DMat3::from_cols(x, y, z * handedness), step));
+        // The header leaves out the quaternion's first number, which must not be negative.
+        let numbers = [turn.xyz() * turn.w.signum(), origin];
+        self.set(Field::QUATERN, numbers.into_iter().flat_map(|it| it.to_array()));
     }
 
     /// Whether this header still gives `place`. Another tool may have changed it, and kept our extension.

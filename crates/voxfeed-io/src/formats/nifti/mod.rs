@@ -102,9 +102,9 @@ fn describe(
     let letters = extension.extra.axes.as_deref();
     let fourth =
         options.fourth_axis.or(letters.filter(|it| it.contains('t')).map(|_| FourthAxis::Time));
-    let is_padding = |axis: &(AxisKind, u64)| {
-        *axis == (AxisKind::Z, 1) && letters.is_some_and(|it| !it.contains('z'))
-    };
+    // ITK pads a 2D image of vectors to five axes.
+    let is_flat = letters.map_or(matches!(lengths, [_, _, 1.0, 1.0, _]), |it| !it.contains('z'));
+    let is_padding = |axis: &(AxisKind, u64)| is_flat && *axis == (AxisKind::Z, 1);
     let axes = AxisKind::in_order()
         .zip(lengths.iter().map(|&len| len as u64))
         .filter(|axis| !is_padding(axis));

@@ -19,6 +19,7 @@ pub(super) struct Space {
     /// In RAS.
     place: XyzPlace,
     unit: String,
+    world: World,
 }
 
 impl Space {
@@ -33,15 +34,19 @@ impl Space {
             Ok(spatial.map(|axis| Some(numbers.as_ref()?[axis?]).filter(|it| !it.is_nan())))
         };
 
+        let origin = header.text("space origin").map(|text| {
+            vector(text.trim_matches(['(', ')']))
+                .ok_or_else(|| header.invalid("space origin", "a vector"))
+        });
+        // Some writers give NaNs for an unknown origin.
+        let origin = origin.transpose()?.filter(|it| !it.is_nan());
+
         let (place, units) = if let Some(directions) = &directions {
             let axes = spatial.map(|axis| axis.and_then(|it| directions[it]).unwrap_or_default());
-            let origin = header.text("space origin").map(|text| {
-                vector(text.trim_matches(['(', ')']))
-                    .ok_or_else(|| header.invalid("space origin", "a vector"))
-            });
-            // Some writers give NaNs for an unknown origin.
-            let origin = origin.transpose()?.filter(|it| !it.is_nan()).unwrap_or_default();
-            (XyzPlace { axes, origin }, [0, 1, 2].map(|dim| quoted(header, "space units", dim)))
+            (
+                XyzPlace { axes, origin: origin.unwrap_or_default() },
+                [0, 1, 2].map(|dim| quoted(header, "space units", dim)),
+            )
         } else {
             let (sides, mins) =
                 (along("spacings")?.map(|it| it.unwrap_or(1.0)), along("axis mins")?);
@@ -56,7 +61,7 @@ impl Space {
             };
             let place = XyzPlace {
                 axes: from_fn(|dim| DVec3::AXES[dim] * sides[dim]),
-                origin: from_fn(first).into(),
+                origin: origin.unwrap_or(from_fn(first).into()),
             };
             (place, spatial.map(|axis| quoted(header, "units", axis?)))
         };
@@ -67,11 +72,12 @@ impl Space {
             kinds,
             place: place.scaled(to_ras(header)? * DVec3::from(ratios)),
             unit: unit.into(),
+            world: if directions.is_some() { World::Patient } else { World::Unoriented },
         })
     }
 
     pub fn give_to(&self, info: &mut ArrayInfo) {
-        self.place.give_to(info, World::Patient, Some(&self.unit));
+        self.place.give_to(info, self.world, Some(&self.unit));
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::array::from_fn;
 
-use voxfeed_io::{ArrayInfo, PhotoPixels, Placement, World, unit_ratio};
+use voxfeed_io::{ArrayInfo, Placement, World, unit_ratio};
 
+use super::worlds;
 use crate::{Error, Fingerprint, Result, error::ensure};
 
 /// Metadata is rounded. Positions that miss whole voxels by less than this, in voxels, lie on them.
@@ -28,19 +29,11 @@ impl Alignment {
     /// Lines `other` up through the world where both have a place in it, and else as levels of one
     /// pyramid.
     pub fn between(grid: &ArrayInfo, other: &ArrayInfo) -> Result<Self> {
-        if let (Some(ours), Some(theirs)) = (&grid.crs, &other.crs) {
-            ensure(ours == theirs, || {
-                format!(
-                    "{} is in {theirs}, but {} is in {ours}; reproject one of them",
-                    other.location, grid.location
-                )
-            })?;
-        }
         let pair = Pair::new(grid, other);
         let as_levels = pair.relative([grid.in_level_0, other.in_level_0]);
-        let places = as_shown(grid, other)?.or_else(|| in_one_unit(grid, other));
-        let in_world = places.map(|places| pair.in_world(places, as_levels));
-        let in_world = in_world.filter(|&placement| !pair.is_misled_by_print(placement));
+        let in_world = worlds::shared(grid, other)?
+            .map(|places| pair.in_world(places, as_levels))
+            .filter(|&it| !pair.is_misled_by_print(it) && !pair.is_misled_by_placeholder(it));
         let placement = pair.stretched(in_world.unwrap_or(as_levels));
 
         // Where the world says nothing of an axis, only the shapes can show that it fits.
@@ -56,6 +49,13 @@ impl Alignment {
                 other.location, grid.location
             )));
         }
+        ensure(!in_world.is_some_and(|it| pair.is_implausible(it)), || {
+            format!(
+                "{} has the shape of {}, but its metadata puts it in quite another place; compare the \
+                 two with `voxfeed info`, or in Rust line them up by index with `Case::scaled`",
+                other.location, grid.location
+            )
+        })?;
         let rounding = if grid.world == World::Patient { SCAN_ROUNDING } else { ROUNDING };
         Ok(Self {
             placement: snapped(placement, pair.ours, rounding),
@@ -132,6 +132,36 @@ impl<'a> Pair<'a> {
         (is_printed(self.grid) || is_printed(self.other)) && (0..3).any(disagrees)
     }
 
+    /// Whether `placement` is not to be trusted, because one of two volumes of the same shape was
+    /// saved without its place.
+    fn is_misled_by_placeholder(&self, placement: Placement) -> bool {
+        let is_shift = placement.axes() == Placement::IDENTITY.axes();
+        let is_unset =
+            worlds::is_placeholder(self.other) || worlds::is_placeholder(self.grid) && !is_shift;
+        let is_same_size =
+            placement.step.iter().all(|step| (step.abs() - 1.0).abs() < SCAN_ROUNDING);
+        // A flip of the same box is real.
+        let is_same_box = is_same_size && self.off_centre(placement).iter().all(|&by| by < 0.5);
+        self.ours == self.theirs && is_unset && !is_same_box
+    }
+
+    /// Whether `placement` must be a mistake, such as a wrong unit or LPS taken for RAS: the volumes
+    /// have one shape, yet their voxels differ a hundredfold, or two scans lie mostly apart.
+    fn is_implausible(&self, placement: Placement) -> bool {
+        let is_far_in_size =
+            placement.step[1..].iter().all(|step| !(0.01..100.0).contains(&step.abs()));
+        let is_apart =
+            (0..3).any(|axis| self.off_centre(placement)[axis] > self.theirs[axis] / 2.0);
+        self.ours == self.theirs
+            && (is_far_in_size || self.grid.world == World::Patient && is_apart)
+    }
+
+    /// How far the grid's centre lies from the other's, in the other's voxels.
+    fn off_centre(&self, placement: Placement) -> [f64; 3] {
+        let centre = placement.position_of(self.ours.map(|length| (length - 1.0) / 2.0));
+        from_fn(|axis| (centre[axis] - (self.theirs[axis] - 1.0) / 2.0).abs())
+    }
+
     /// OME-Zarr's labels have length 1 along an axis on which they do not change. That voxel then
     /// spans the grid.
     fn stretched(&self, placement: Placement) -> Placement {
@@ -176,54 +206,6 @@ fn on_axes(placement: Placement, other: Placement, chosen: impl Fn(usize) -> boo
         ),
         false => placement,
     }
-}
-
-/// Both places among the shown pixels, if one volume is a photo with an EXIF orientation and the
-/// other follows those pixels.
-fn as_shown(grid: &ArrayInfo, other: &ArrayInfo) -> Result<Option<[Placement; 2]>> {
-    let place = |info: &ArrayInfo| info.in_space.filter(|_| info.world == World::Photo);
-    let (photo, turn, mask) = match (place(grid), place(other)) {
-        (Some(turn), None) => (grid, turn, other),
-        (None, Some(turn)) => (other, turn, grid),
-        _ => return Ok(None),
-    };
-    match mask.follows {
-        Some(PhotoPixels::Stored) => Ok(None),
-        Some(PhotoPixels::Shown) => {
-            let [_, rows, columns] =
-                Placement::new(turn.axes(), [0.0; 3]).position_of(lengths(photo));
-            let (shown, own) =
-                ([rows, columns].map(|len| len.abs().round() as usize), &mask.shape[2..]);
-            ensure(own == shown, || {
-                format!(
-                    "{} of {own:?} does not line up with {}, which is shown as {shown:?}",
-                    mask.location, photo.location
-                )
-            })?;
-            Ok(Some([grid, other].map(|info| place(info).unwrap_or(Placement::IDENTITY))))
-        }
-        None => Err(Error::Invalid(format!(
-            "{} has an EXIF orientation, so say whether {} follows its stored or its shown pixels: \
-             with --label-follows, or in Rust `Volume::following`",
-            photo.location, mask.location
-        ))),
-    }
-}
-
-/// Both places in one unit, if they share a world. A map shares one only with another map.
-fn in_one_unit(grid: &ArrayInfo, other: &ArrayInfo) -> Option<[Placement; 2]> {
-    if grid.world != other.world || grid.world == World::Unoriented {
-        return None;
-    }
-    let ratio =
-        grid.unit.as_ref().zip(other.unit.as_ref()).and_then(|(from, to)| unit_ratio(from, to));
-    let ratio = match (grid.geotransform, other.geotransform) {
-        (Some(_), Some(_)) => ratio.unwrap_or(1.0),
-        // Unitless scales are often mere defaults, and so are not trusted across files.
-        (None, None) => ratio?,
-        _ => return None,
-    };
-    Some([grid.in_space?.scaled(ratio), other.in_space?])
 }
 
 /// Whether a box of the lengths `ours`, which `placement` places, reaches into one of `theirs`.

@@ -1,4 +1,5 @@
 mod alignment;
+mod worlds;
 
 pub(super) use alignment::overlap;
 use voxfeed_io::{ArrayInfo, Placement, Volume};
