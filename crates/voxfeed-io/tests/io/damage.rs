@@ -212,3 +212,13 @@ fn a_header_with_random_damage_gives_an_error_or_voxels() {
         }
     }
 }
+
+#[test]
+fn an_hdf5_dataset_whose_name_is_no_path_is_an_error() {
+    let fixture = Fixture::new(Format::Hdf5);
+    edit(&fixture.path, |bytes| {
+        let name = bytes.windows(3).position(|it| it == b"raw").unwrap();
+        bytes[name..][..3].copy_from_slice(b"///");
+    });
+    assert_fails_with(Volume::open(&fixture.path), "Hdf5.h5");
+}
