@@ -66,7 +66,9 @@ fn every_format_conforms_behind_nginx() {
 
     let url = |name: &str| format!("http://127.0.0.1:{port}/{name}");
     for fixture in Format::remote().map(Fixture::new) {
-        fs::rename(&fixture.path, root.join(&fixture.name)).unwrap();
+        for entry in fixture.folder.path().read_dir().unwrap().map(Result::unwrap) {
+            fs::rename(entry.path(), root.join(entry.file_name())).unwrap();
+        }
         check(&Volume::open(url(&fixture.name)).unwrap(), &fixture.model);
     }
     assert_fails_with(Volume::open(url("missing.zarr")), "not found");
@@ -110,7 +112,7 @@ fn upload(endpoint: &str, bucket: &str, fixture: &Fixture) {
         .with_secret_access_key(SECRET);
     let store = store.build().unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    for file in files_under(&fixture.path) {
+    for file in files_under(fixture.folder.path()) {
         let key = file.strip_prefix(&fixture.folder).unwrap().to_str().unwrap().into();
         runtime.block_on(store.put(&key, fs::read(&file).unwrap().into())).unwrap();
     }
