@@ -6,7 +6,7 @@ use crate::Result;
 
 /// `len` zeros, which take no memory until they are written.
 ///
-/// They do not ask for huge pages, with which a read on a virtual machine took up to twice as long.
+/// They do not ask for huge pages, which can double the time of a read on a virtual machine.
 pub(crate) fn zeroed(len: usize) -> Result<Vec<u8>> {
     let zeros = bytemuck::allocation::try_zeroed_vec(len);
     Ok(zeros.map_err(|()| io::Error::from(io::ErrorKind::OutOfMemory))?)

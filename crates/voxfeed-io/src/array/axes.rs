@@ -1,4 +1,4 @@
-use super::{Placement, unit_of_length, unit_ratio};
+use super::{Placement, axis_ratios, unit_of_length};
 use crate::{Error, Result, limits::check_lengths, source::ChunkLayout};
 
 const CHANNEL_NAMES: [&str; 7] = ["c", "channel", "channels", "band", "bands", "rgb", "rgba"];
@@ -165,7 +165,7 @@ impl StoredAxes {
             _ => self.spatial(&Vec::from_iter(units.iter().map(Some)), None)?,
         };
         let unit = zyx[2].filter(|unit| unit_of_length(unit).is_some())?;
-        let ratios = zyx.map(|own| own.and_then(|own| unit_ratio(own, unit)).unwrap_or(1.0));
+        let ratios = axis_ratios(zyx.map(|own| own.map(String::as_str)), unit);
         Some((Placement::upright(ratios, [0.0; 3]), unit.clone()))
     }
 

@@ -56,11 +56,12 @@ impl Block {
         Self::new(from_fn(|axis| index[axis] as i64 * shape[axis] as i64), shape)
     }
 
-    /// The grid cells that this block touches. It must be non-empty, and at or past the origin.
+    /// The grid cells that this block touches. It must be empty, or at or past the origin.
     pub(crate) fn cells(&self, shape: [usize; 4]) -> impl Iterator<Item = [u64; 4]> + use<> {
+        let is_empty = self.shape.contains(&0);
         let [c, z, y, x] = from_fn(|axis| {
             let cell = |voxel: i64| voxel as u64 / shape[axis] as u64;
-            cell(self.origin[axis])..=cell(self.end(axis) - 1)
+            if is_empty { 0..0 } else { cell(self.origin[axis])..cell(self.end(axis) - 1) + 1 }
         });
         iproduct!(c, z, y, x).map(Into::into)
     }
@@ -107,6 +108,13 @@ mod tests {
             block.intersect(&Block::new([0, 1, 3, -9], [1, 4, 4, 10])),
             Some(Block::new([0, 1, 3, 0], [1, 1, 1, 1]))
         );
+    }
+
+    #[test]
+    fn an_empty_block_touches_no_cell() {
+        let cells = |shape| Vec::from_iter(Block::new([0, 3, 0, 0], shape).cells([1, 4, 4, 4]));
+        assert_eq!(cells([1, 2, 4, 4]), [[0, 0, 0, 0], [0, 1, 0, 0]]);
+        assert_eq!([[1, 0, 4, 4], [1, 2, 0, 4]].map(|shape| cells(shape).len()), [0, 0]);
     }
 
     #[test]

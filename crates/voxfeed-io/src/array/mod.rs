@@ -22,6 +22,6 @@ pub use self::{
 pub(crate) use self::{
     data_type::is_all,
     geo_keys::GeoKeys,
-    units::unit_of_length,
+    units::{axis_ratios, unit_of_length},
     world::{FROM_LPS, NiftiForms, XyzPlace},
 };

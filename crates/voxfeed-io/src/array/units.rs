@@ -34,6 +34,11 @@ pub fn unit_ratio(from: &str, to: &str) -> Option<f64> {
     Some(unit_of_length(from)?.1 / unit_of_length(to)?.1)
 }
 
+/// How many of `unit` make one of each axis's own unit. An axis that cannot be converted counts as in `unit`.
+pub(crate) fn axis_ratios(own_units: [Option<&str>; 3], unit: &str) -> [f64; 3] {
+    own_units.map(|own| own.and_then(|own| unit_ratio(own, unit)).unwrap_or(1.0))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,6 +3,7 @@
 //! Each format is a file or a folder here. It has an `open` function that reads only metadata and gives
 //! a [`Source`], and a [`Format`] that says which paths are its own.
 
+mod chunk_files;
 pub(crate) mod container;
 mod dense;
 mod dicom;
@@ -87,9 +88,11 @@ impl Format {
 
 /// Opens what is at `location`. A file is known by its extension, and a folder by what it holds.
 pub(crate) fn open(location: &Location, options: &OpenOptions) -> Result<Arc<dyn Source>> {
-    let mut registered = REGISTERED.read().unwrap_or_else(PoisonError::into_inner).clone();
-    // Only the built-in containers know a path within a file.
-    registered.retain(|_| options.inner_path.is_none());
+    let registered = match options.inner_path {
+        // Only the built-in containers know a path within a file.
+        Some(_) => Vec::new(),
+        None => REGISTERED.read().unwrap_or_else(PoisonError::into_inner).clone(),
+    };
     let openers = || registered.iter().chain(&BUILT_IN).map(|format| format.0);
     let (name, path) = (location.name(), location.as_path());
     let is_local_folder = path.is_some_and(Path::is_dir);

@@ -95,7 +95,7 @@ impl OpenOptions {
         self
     }
 
-    /// Takes the stored axis `axis` of a Zarr, HDF5 or `.npy` array as channels.
+    /// Takes the stored axis `axis` of a Zarr, N5, HDF5 or `.npy` array as channels.
     pub fn channels_at(mut self, axis: usize) -> Self {
         self.channel_axis = Some(axis);
         self

@@ -23,7 +23,7 @@ use crate::{
 
 /// Room for the digits of a place that changes before the header is written.
 const SPARE_BYTES: usize = 512;
-/// Nearly as small as gzip's default level makes a scan, in a third of the time.
+/// A fast level, since one thread compresses the whole file.
 const LEVEL: u32 = 2;
 const BUFFER_BYTES: usize = 1 << 20;
 

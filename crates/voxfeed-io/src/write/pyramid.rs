@@ -9,10 +9,10 @@ use std::{
 
 use serde_json::Value;
 
-use super::traversal;
 use super::{
     ArraySpec, PendingOutput, Traversal, ome, replacing,
     shards::ShardedArray,
+    traversal,
     zarr::{self, chunk_shape},
 };
 use crate::{

@@ -61,9 +61,7 @@ impl Traversal<'_> {
         let total: usize = areas.iter().map(Block::voxels).sum();
         thread::scope(|scope| {
             let (reports, receiver) = sync_channel(0);
-            let reading = scope.spawn(move || {
-                Reading { traversal: self, reader: self.reader, reports }.run(areas)
-            });
+            let reading = scope.spawn(move || Reading { traversal: self, reports }.run(areas));
             let mut done = 0;
             for report in receiver {
                 done += match report {
@@ -130,7 +128,6 @@ fn clipped(shape: [usize; 4], area: Block) -> [usize; 4] {
 
 struct Reading<'a> {
     traversal: &'a Traversal<'a>,
-    reader: &'a Reader,
     reports: SyncSender<Report>,
 }
 
@@ -143,7 +140,7 @@ impl Reading<'_> {
         let mut was_blank = false;
         for &area in areas.iter().filter(|area| area.voxels() > 0) {
             for region in area.split(traversal.grown(covers_both, area)) {
-                if was_blank && self.reader.is_absent(traversal.volume, region) {
+                if was_blank && traversal.reader.is_absent(traversal.volume, region) {
                     self.send(Report::Skipped(region.voxels()))?;
                 } else if traversal.bytes(region.shape)
                     > MAX_REGION_BYTES.max(traversal.bytes(unit))
@@ -151,7 +148,7 @@ impl Reading<'_> {
                     was_blank = self.stage(region)?;
                 } else {
                     was_blank =
-                        self.deliver(region, self.reader.read(traversal.volume, region)?)?;
+                        self.deliver(region, traversal.reader.read(traversal.volume, region)?)?;
                 }
             }
         }
@@ -166,7 +163,7 @@ impl Reading<'_> {
         let mut file =
             RawFile::create(&traversal.output.scratch(), 0, region, voxel_size).map_err(failed)?;
         for part in region.split(traversal.grown(traversal.input_unit(), region)) {
-            file.write(part, &self.reader.read(traversal.volume, part)?).map_err(failed)?;
+            file.write(part, &traversal.reader.read(traversal.volume, part)?).map_err(failed)?;
             // A chance to break off.
             self.send(Report::Skipped(0))?;
         }

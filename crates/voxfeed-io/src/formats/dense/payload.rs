@@ -4,7 +4,7 @@ use std::{
 };
 
 use crate::{
-    Error, ErrorKind, Result,
+    Error, Result,
     codec::StreamCodec,
     store::{Location, Windows},
 };
@@ -63,7 +63,7 @@ impl PayloadReader {
     pub fn read_header(&mut self, out: &mut [u8]) -> Result<()> {
         self.bytes.read_exact(out).map_err(|error| match self.codec {
             _ if error.kind() == io::ErrorKind::UnexpectedEof => {
-                Error::new(ErrorKind::Corrupt, "it is cut short within its header")
+                Error::corrupt("it is cut short within its header")
             }
             Some(codec) => codec.error(error),
             None => error.into(),

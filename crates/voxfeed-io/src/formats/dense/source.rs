@@ -26,7 +26,7 @@ struct DenseFile {
 enum Voxels {
     Raw(RawArray),
     /// The whole array is one chunk, with this layout in the inflated stream.
-    Streamed(ArrayInfo, ChunkLayout),
+    Streamed(ArrayInfo, ChunkLayout, Arc<Stream>),
 }
 
 impl DenseArray {
@@ -73,9 +73,9 @@ impl DenseArray {
 
     fn at(file: Arc<DenseFile>, mut info: ArrayInfo, time: usize) -> Arc<dyn Source> {
         let DenseFile { payload, shape, stream, .. } = &*file;
-        let voxels = if stream.is_some() {
+        let voxels = if let Some((stream, _)) = stream {
             (info.chunk_shape, info.is_contiguous) = (info.shape, true);
-            Voxels::Streamed(info, shape.layout(payload.skip, time))
+            Voxels::Streamed(info, shape.layout(payload.skip, time), Arc::clone(stream))
         } else {
             let layout = shape.layout(payload.start + payload.skip, time);
             Voxels::Raw(RawArray::within(&payload.file, payload.file_len, info, layout))
@@ -83,9 +83,12 @@ impl DenseArray {
         Arc::new(Self { file, voxels })
     }
 
-    async fn fetch_stream(&self, layout: ChunkLayout) -> Result<EncodedChunk> {
-        let DenseFile { payload, stream, .. } = &*self.file;
-        let (stream, _) = stream.as_ref().expect("its voxels are streamed");
+    async fn fetch_stream(
+        &self,
+        stream: &Arc<Stream>,
+        layout: ChunkLayout,
+    ) -> Result<EncodedChunk> {
+        let payload = &self.file.payload;
         let chunk = match stream.inflated()? {
             Some(inflated) => EncodedChunk::new(inflated, self.info()),
             None => {
@@ -108,14 +111,16 @@ impl Source for DenseArray {
     fn info(&self) -> &ArrayInfo {
         match &self.voxels {
             Voxels::Raw(raw) => raw.info(),
-            Voxels::Streamed(info, _) => info,
+            Voxels::Streamed(info, ..) => info,
         }
     }
 
     async fn fetch(&self, index: ChunkIndex, indices: Indices<'_>) -> Result<Option<EncodedChunk>> {
         match &self.voxels {
             Voxels::Raw(raw) => raw.fetch(index, indices).await,
-            Voxels::Streamed(_, layout) => self.fetch_stream(*layout).await.map(Some),
+            Voxels::Streamed(_, layout, stream) => {
+                self.fetch_stream(stream, *layout).await.map(Some)
+            }
         }
     }
 

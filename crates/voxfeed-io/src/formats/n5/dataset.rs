@@ -1,16 +1,16 @@
 //! One N5 dataset. Each block is a file: a header with the block's own shape, and then big-endian voxels.
 
-use std::{io, iter, sync::Arc};
+use std::{iter, path::Path, sync::Arc};
 
 use itertools::Itertools;
 use serde_json::Value;
-use walkdir::WalkDir;
 
 use super::node::{ATTRIBUTES, Node};
 use crate::{
     ArrayInfo, Block, DataType, Error, OpenOptions, Result,
     array::axes::{StoredAxes, c_strides},
     codec::{Codecs, Compression},
+    formats::chunk_files::stored_blocks,
     limits::checked_chunk_bytes,
     source::{ChunkIndex, EncodedChunk, Indices, Source, async_trait},
     store::{Location, Span, StoredBytes},
@@ -81,7 +81,8 @@ impl N5Dataset {
     }
 
     /// The block that the file at the relative `path` holds, if it is one of ours.
-    fn block_in(&self, path: &str) -> Option<Block> {
+    fn block_in(&self, path: &Path) -> Option<Block> {
+        let path = path.to_str()?;
         let position: Vec<u64> = path
             .rsplit('/')
             .map(|part| part.parse::<u32>().ok().map(u64::from))
@@ -187,18 +188,12 @@ impl Source for N5Dataset {
     }
 
     fn files(&self) -> Option<Box<dyn Iterator<Item = Location> + Send + '_>> {
-        let bounds = Some(self.info.bounds()).filter(|it| it.voxels() > 0);
-        let blocks = bounds.into_iter().flat_map(|it| it.cells(self.info.chunk_shape));
+        let blocks = self.info.bounds().cells(self.info.chunk_shape);
         let names = iter::once(ATTRIBUTES.into()).chain(blocks.map(|index| self.chunk_name(index)));
         Some(Box::new(names.map(|name| self.root.join(&name))))
     }
 
     fn stored_blocks(&self) -> Option<Box<dyn Iterator<Item = Result<Block>> + '_>> {
-        let root = self.root.as_path()?;
-        let files = WalkDir::new(root).follow_links(true).into_iter();
-        Some(Box::new(files.filter_map(move |file| match file {
-            Ok(file) => self.block_in(file.path().strip_prefix(root).ok()?.to_str()?).map(Ok),
-            Err(error) => Some(Err(io::Error::from(error).into())),
-        })))
+        Some(Box::new(stored_blocks(self.root.as_path()?, |path| self.block_in(path))))
     }
 }

@@ -6,7 +6,7 @@ use glam::{DMat3, DQuat, DVec3};
 
 use super::header::{Field, Header, SPACE_UNITS};
 use crate::{
-    ArrayInfo, Placement, World,
+    ArrayInfo, World,
     array::{NiftiForms, XyzPlace, extra_metadata::StoredPlacement},
     unit_ratio,
 };
@@ -133,7 +133,7 @@ fn in_unit_of_nifti(place: &StoredPlacement) -> (XyzPlace, u8) {
     // The largest unit that is no larger than the place's own, or else the smallest.
     let unit = SPACE_UNITS.into_iter().find(|(_, name)| ratio(name) >= Some(1.0));
     let (code, name) = unit.unwrap_or(SPACE_UNITS[2]);
-    let scaled = |ratio| XyzPlace::of(Placement::scaled(place.placement(), ratio));
+    let scaled = |ratio| XyzPlace::of(place.placement().scaled(ratio));
     ratio(name).map_or_else(|| (scaled(1.0), 0), |ratio| (scaled(ratio), code))
 }
 

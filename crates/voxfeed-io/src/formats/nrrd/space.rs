@@ -6,9 +6,8 @@ use glam::DVec3;
 
 use crate::{
     ArrayInfo, Result, World,
-    array::{FROM_LPS, XyzPlace},
+    array::{FROM_LPS, XyzPlace, axis_ratios},
     formats::dense::{AxisKind, TextHeader},
-    unit_ratio,
 };
 
 const DIRECTIONS: &str = "space directions";
@@ -67,7 +66,7 @@ impl Space {
         };
 
         let unit = units[0].unwrap_or("mm");
-        let ratios = units.map(|own| own.and_then(|own| unit_ratio(own, unit)).unwrap_or(1.0));
+        let ratios = axis_ratios(units, unit);
         Ok(Self {
             kinds,
             place: place.scaled(to_ras(header)? * DVec3::from(ratios)),

@@ -17,7 +17,10 @@ use super::{
     page::Page,
     tags::{invalid, list, text, value},
 };
-use crate::{Error, Result, store::Location, store::Windows};
+use crate::{
+    Error, Result,
+    store::{Location, Windows},
+};
 
 const REDUCED: u64 = 1;
 const MASK: u64 = 4;

@@ -1,13 +1,12 @@
 //! One Zarr array. zarrs checks the metadata, reads the fill value and names the chunks.
 
 use std::{
-    io, iter,
+    iter,
     path::Path,
     sync::{Arc, OnceLock},
 };
 
 use serde_json::{Value, json};
-use walkdir::WalkDir;
 use zarrs::array::{Array, ChunkKeyEncoding};
 
 use super::{attributes, codecs::Encoding, shards::Shards};
@@ -18,6 +17,7 @@ use crate::{
         extra_metadata::{self, ExtraMetadata},
     },
     codec::{Codecs, Compression},
+    formats::chunk_files::stored_blocks,
     limits::checked_chunk_bytes,
     source::{ChunkIndex, ChunkLayout, EncodedChunk, Indices, Source, async_trait},
     store::{Location, Span, StoredBytes},
@@ -238,12 +238,7 @@ impl Source for ZarrArray {
     }
 
     fn stored_blocks(&self) -> Option<Box<dyn Iterator<Item = Result<Block>> + '_>> {
-        let root = self.root.as_path()?;
-        let files = WalkDir::new(root).follow_links(true).into_iter();
-        Some(Box::new(files.filter_map(move |file| match file {
-            Ok(file) => self.block_in(file.path().strip_prefix(root).ok()?).map(Ok),
-            Err(error) => Some(Err(io::Error::from(error).into())),
-        })))
+        Some(Box::new(stored_blocks(self.root.as_path()?, |path| self.block_in(path))))
     }
 
     fn chunk_name(&self, index: ChunkIndex) -> String {
@@ -254,8 +249,7 @@ impl Source for ZarrArray {
     }
 
     fn files(&self) -> Option<Box<dyn Iterator<Item = Location> + Send + '_>> {
-        let bounds = Some(self.info.bounds()).filter(|it| it.voxels() > 0);
-        let chunks = bounds.into_iter().flat_map(|it| it.cells(self.info.chunk_shape));
+        let chunks = self.info.bounds().cells(self.info.chunk_shape);
         let per_file =
             self.shards.as_ref().map_or([1; 4], |it| self.stored.to_czyx(it.counts(), 1));
         let starts_file =

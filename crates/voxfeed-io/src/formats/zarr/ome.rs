@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::{ZarrNode, array::ZarrArray, levels, ome_part, read_group, read_node};
 use crate::{
     ArrayInfo, Error, OpenOptions, Placement, Result, StatedPlacement,
-    array::extra_metadata::StoredPlacement, store::Location, unit_ratio,
+    array::{axis_ratios, extra_metadata::StoredPlacement},
+    store::Location,
 };
 
 /// More series than a slide scanner writes. Where none are listed, each costs a look.
@@ -150,8 +151,7 @@ fn open_image(ome: OmeImage, options: &OpenOptions) -> Result<ZarrArray> {
     let (own_units, info) = (zyx(array.stored.to_czyx(&units, None)), &mut array.info);
     let unit = own_units.into_iter().flatten().next();
     // Each axis may have a unit of its own.
-    let ratios = own_units
-        .map(|own| own.zip(unit).and_then(|(own, unit)| unit_ratio(own, unit)).unwrap_or(1.0));
+    let ratios = unit.map_or([1.0; 3], |unit| axis_ratios(own_units, unit));
     let in_unit = |place| Placement::upright(ratios, [0.0; 3]).of_frame(place);
     info.in_level_0 = this.relative_to(finest);
     info.stated = is_centred.then(|| {

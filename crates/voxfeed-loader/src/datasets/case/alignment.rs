@@ -140,8 +140,9 @@ impl<'a> Pair<'a> {
             worlds::is_placeholder(self.other) || worlds::is_placeholder(self.grid) && !is_shift;
         let is_same_size =
             placement.step.iter().all(|step| (step.abs() - 1.0).abs() < SCAN_ROUNDING);
+        let apart = off_centre(placement, self.ours, self.theirs);
         // A flip of the same box is real.
-        let is_same_box = is_same_size && self.off_centre(placement).iter().all(|&by| by < 0.5);
+        let is_same_box = is_same_size && apart.iter().all(|&by| by < 0.5);
         self.ours == self.theirs && is_unset && !is_same_box
     }
 
@@ -150,16 +151,10 @@ impl<'a> Pair<'a> {
     fn is_implausible(&self, placement: Placement) -> bool {
         let is_far_in_size =
             placement.step[1..].iter().all(|step| !(0.01..100.0).contains(&step.abs()));
-        let is_apart =
-            (0..3).any(|axis| self.off_centre(placement)[axis] > self.theirs[axis] / 2.0);
+        let apart = off_centre(placement, self.ours, self.theirs);
+        let is_apart = (0..3).any(|axis| apart[axis] > self.theirs[axis] / 2.0);
         self.ours == self.theirs
             && (is_far_in_size || self.grid.world == World::Patient && is_apart)
-    }
-
-    /// How far the grid's centre lies from the other's, in the other's voxels.
-    fn off_centre(&self, placement: Placement) -> [f64; 3] {
-        let centre = placement.position_of(self.ours.map(|length| (length - 1.0) / 2.0));
-        from_fn(|axis| (centre[axis] - (self.theirs[axis] - 1.0) / 2.0).abs())
     }
 
     /// OME-Zarr's labels have length 1 along an axis on which they do not change. That voxel then
@@ -208,13 +203,18 @@ fn on_axes(placement: Placement, other: Placement, chosen: impl Fn(usize) -> boo
     }
 }
 
+/// How far the centre of a box of the lengths `ours`, which `placement` places, lies from that of `theirs`.
+fn off_centre(placement: Placement, ours: [f64; 3], theirs: [f64; 3]) -> [f64; 3] {
+    let centre = placement.position_of(ours.map(|length| (length - 1.0) / 2.0));
+    from_fn(|axis| (centre[axis] - (theirs[axis] - 1.0) / 2.0).abs())
+}
+
 /// Whether a box of the lengths `ours`, which `placement` places, reaches into one of `theirs`.
 pub(in crate::datasets) fn overlap(placement: Placement, ours: [f64; 3], theirs: [f64; 3]) -> bool {
-    let (centre, axes) =
-        (placement.position_of(ours.map(|length| (length - 1.0) / 2.0)), placement.axes());
+    let (apart, axes) = (off_centre(placement, ours, theirs), placement.axes());
     (0..3).all(|dim| {
         let span: f64 = (0..3).map(|axis| axes[axis][dim].abs() * ours[axis]).sum();
-        (centre[dim] - (theirs[dim] - 1.0) / 2.0).abs() < (span + theirs[dim]) / 2.0
+        apart[dim] < (span + theirs[dim]) / 2.0
     })
 }
 
