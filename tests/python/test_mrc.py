@@ -41,7 +41,7 @@ def test_names_and_the_place(name, server):
     assert found == [[4, 2.5, 1.5], [30, -20, 10], "angstrom"]
 
 
-@pytest.mark.parametrize("order", itertools.permutations([1, 2, 3]))
+@pytest.mark.parametrize("order", list(itertools.permutations([1, 2, 3])))
 def test_the_axis_order_is_undone(order):
     zyx = noise(SHAPE, "i2")
     with mrcfile.new("a.map", zyx.transpose([3 - axis for axis in order[::-1]]).copy()) as file:
