@@ -24,6 +24,7 @@ mod real_data;
 mod reference;
 mod resume;
 mod sampler;
+mod sheet;
 mod soundness;
 mod stored;
 mod streams;

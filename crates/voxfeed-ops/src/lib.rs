@@ -8,6 +8,7 @@
 //! | [`sampler`] | From [`Crop`]s of volumes to an [`Image`] |
 //! | [`pipeline`] | Steps that transform batches of images, and recipes of them |
 //! | [`analysis`] | Single steps, components, meshes and scans |
+//! | [`sheet`] | Pictures of batches |
 //! | [`loading`] | The sampler and the pipeline together, for a loader that looks ahead |
 
 pub mod analysis;
@@ -20,6 +21,7 @@ pub mod loading;
 pub mod pipeline;
 pub mod sampler;
 mod seed;
+pub mod sheet;
 
 pub use conversion::Conversion;
 pub use crop::{Crop, Layers, Space};
@@ -29,6 +31,7 @@ pub use dlpark;
 pub use error::{Error, Result};
 pub use image::{Arrays, Image, Role};
 pub use seed::{SampleRng, Seed};
+pub use sheet::Sheet;
 pub use voxfeed_kernels::sample::Interpolation;
 
 /// What the expansion of [`step!`](pipeline::custom::step) names. It may change in any release.

@@ -1,10 +1,11 @@
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use burn::tensor::{Int, Tensor};
 use voxfeed_loader::DeviceBatch;
+use voxfeed_ops::sheet::{self, Description};
 
 use crate::{
-    Error, Result, Role,
+    Error, Result,
     pipeline::Plan,
     tensor_device::{Staged, TensorDevice},
 };
@@ -25,25 +26,18 @@ pub struct Batch<T = ()> {
 
 #[derive(Debug)]
 struct Array {
-    name: String,
-    role: Role,
-    is_float: bool,
-    shape: Vec<usize>,
+    description: Description,
     staged: Staged,
 }
 
 impl<T> Batch<T> {
     pub(crate) fn new(batch: DeviceBatch<T>, device: &Arc<TensorDevice>) -> Result<Self> {
-        let (images, described): (Vec<_>, Vec<_>) = batch
+        let (described, images): (Vec<_>, Vec<_>) = batch
             .arrays
             .into_iter()
-            .map(|(name, role, image)| {
-                let described = (name, role, image.data_type().is_float(), image.shape());
-                ((image, role), described)
-            })
+            .map(|(name, role, image)| (Description::of(&name, role, &image), (image, role)))
             .unzip();
-        let array =
-            |((name, role, is_float, shape), staged)| Array { name, role, is_float, shape, staged };
+        let array = |(description, staged)| Array { description, staged };
         let arrays = described.into_iter().zip(device.stage(images)?).map(array).collect();
         Ok(Self {
             arrays,
@@ -95,20 +89,35 @@ impl<T> Batch<T> {
         &self.plan
     }
 
+    /// Writes a [picture](crate::Sheet) of the batch to a `.png`, with its labels over its images.
+    ///
+    /// Missing voxels are 0 in a batch, so the picture marks them only if the loader has
+    /// [`valid_masks`](crate::DataLoaderBuilder::valid_masks).
+    ///
+    /// # Errors
+    ///
+    /// If the batch has no image, field, label or mask, or `path` is not writable.
+    pub fn save_sheet(&self, path: impl AsRef<Path>) -> Result<()> {
+        let download = |array: &Array| array.staged.to_host(array.description.spec().data_type());
+        let voxels = self.arrays.iter().map(download).collect::<Result<Vec<_>>>()?;
+        let descriptions = self.arrays.iter().map(|array| &array.description);
+        let sheet = sheet::of_voxels(descriptions.zip(voxels.iter().map(|it| it.as_bytes())))?;
+        Ok(sheet.save(path)?)
+    }
+
     fn find(&self, name: &str, is_float: bool, rank: usize) -> Result<&Staged> {
-        let reason = match self.arrays.iter().find(|array| array.name == name) {
-            None => {
-                let names: Vec<_> = self.arrays.iter().map(|array| &array.name).collect();
-                format!("the batch has no array `{name}`, only {names:?}")
-            }
-            Some(array) if array.is_float != is_float => {
-                let method = if array.is_float { "tensor" } else { "labels" };
-                format!("`{name}` has the role {:?}, so `{method}` gives it", array.role)
-            }
-            Some(array) if array.shape.len() != rank => {
-                format!("`{name}` is {:?}, not a tensor of rank {rank}", array.shape)
-            }
-            Some(array) => return Ok(&array.staged),
+        let Some(array) = self.arrays.iter().find(|array| array.description.name() == name) else {
+            let names: Vec<_> = self.arrays.iter().map(|array| array.description.name()).collect();
+            return Err(Error::Invalid(format!("the batch has no array `{name}`, only {names:?}")));
+        };
+        let (role, spec) = (array.description.role(), array.description.spec());
+        let reason = if spec.data_type().is_float() != is_float {
+            let method = if is_float { "labels" } else { "tensor" };
+            format!("`{name}` has the role {role:?}, so `{method}` gives it")
+        } else if spec.rank() + 2 != rank {
+            format!("`{name}` is {:?}, not a tensor of rank {rank}", spec.shape())
+        } else {
+            return Ok(&array.staged);
         };
         Err(Error::Invalid(reason))
     }

@@ -45,7 +45,7 @@ pub use voxfeed_loader::{
 };
 pub use voxfeed_ops::{
     Arrays, Conversion, Crop, Device, Error as OpsError, Image, Interpolation, Layers, Role,
-    SampleRng, Seed, Space, analysis, dlpark, keep_compiled_kernels, pipeline,
+    SampleRng, Seed, Sheet, Space, analysis, dlpark, keep_compiled_kernels, pipeline,
     sampler::{Sampler, SamplerStatistics, Values},
 };
 pub use {cubecl, rand, voxfeed_kernels as kernels};

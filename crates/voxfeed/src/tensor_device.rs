@@ -13,7 +13,7 @@ use voxfeed_kernels::{
     precision::{Half, narrow},
 };
 
-use crate::{Device, Error, Image, Result, Role};
+use crate::{DataType, Device, Error, Image, Result, Role};
 
 /// The Burn device that trains best beside `device`: the same GPU, or Burn's `flex` on the CPU.
 pub fn burn_device(device: &Device) -> BurnDevice {
@@ -89,6 +89,20 @@ pub(crate) struct SharedArray {
     shape: Vec<usize>,
     dtype: DType,
     device: cubecl::Device,
+}
+
+impl Staged {
+    /// The voxels in host memory, in the type that they had before an image was rounded.
+    pub fn to_host(&self, data_type: DataType) -> Result<TensorData> {
+        let data = match self {
+            Self::Host(data) => data.clone(),
+            Self::Buffer(buffer) => {
+                let bytes = buffer.array.download().map_err(voxfeed_ops::Error::from)?;
+                TensorData::from_bytes(bytes, buffer.shape.clone(), buffer.dtype)
+            }
+        };
+        Ok(if data_type == DataType::F32 { data.convert::<f32>() } else { data })
+    }
 }
 
 impl TensorDevice {
