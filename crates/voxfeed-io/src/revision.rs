@@ -5,6 +5,7 @@ use std::{
     io, iter,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
@@ -57,7 +58,7 @@ impl Revision {
     ///
     /// If the volume's local files cannot be listed.
     pub fn begin(volume: &Volume) -> Result<PendingRevision<'_>> {
-        Ok(PendingRevision { volume, stamps: stamps(volume, true)? })
+        Ok(PendingRevision { volume, stamps: stamps(volume, wait_for_next_tick)? })
     }
 
     /// Whether `volume` still has the voxels that this revision was made from.
@@ -66,10 +67,30 @@ impl Revision {
     ///
     /// If the volume's files cannot be read.
     pub fn holds_for(&self, volume: &Volume) -> Result<bool> {
-        Ok(self.stamps.is_some() && self.stamps == stamps(volume, false)?
+        Ok(self.stamps.is_some() && self.stamps == stamps(volume, |_| ())?
             || self.bytes.is_some() && self.bytes == bytes(volume)?
             || self.voxels
                 == voxels(&volume.reopened()?, &Reader::builder().cache_bytes(128 << 20).build()?)?)
+    }
+}
+
+impl Volume {
+    /// A hash of the sizes and times, or of the ETags, of this volume's files. Reading no voxel, it
+    /// tells whether something that was computed from them still holds.
+    ///
+    /// It is `None` for an array in memory, for a server without ETags, and for local files that
+    /// have changed since they were opened, of which caches may hold older voxels.
+    ///
+    /// # Errors
+    ///
+    /// If the volume's local files cannot be listed.
+    pub fn stamp(&self) -> Result<Option<u64>> {
+        let has_changed = AtomicBool::new(false);
+        let stamp = stamps(self, |file| {
+            wait_for_next_tick(file);
+            has_changed.fetch_or(changed(file) > self.opened(), Relaxed);
+        })?;
+        Ok(stamp.filter(|_| !has_changed.into_inner()))
     }
 }
 
@@ -83,7 +104,7 @@ impl PendingRevision<'_> {
         let (bytes, voxels) = (bytes(self.volume)?, voxels(self.volume, reader)?);
         // Missing stamps are no sign of a change. If one went unseen, `holds_for` finds the saved stamps out of date.
         if let Some(before) = self.stamps
-            && stamps(self.volume, false)?.is_some_and(|after| after != before)
+            && stamps(self.volume, |_| ())?.is_some_and(|after| after != before)
         {
             return Err(Error::new(ErrorKind::Other, "it changed while it was read")
                 .at(&self.volume.info().location));
@@ -141,13 +162,12 @@ fn over_local_files(
     Ok(Some(sum ^ selection))
 }
 
-fn stamps(volume: &Volume, waits: bool) -> Result<Option<u64>> {
+/// `inspect` is shown each local file.
+fn stamps(volume: &Volume, inspect: impl Fn(&Metadata) + Sync) -> Result<Option<u64>> {
     let Some((location, selection)) = origin(volume).filter(|_| volume.is_remote()) else {
         return over_local_files(volume, |path, hasher| {
             let file = path.metadata()?;
-            if waits {
-                wait_for_next_tick(&file);
-            }
+            inspect(&file);
             // No program can set the time of a change back, as it can that of a modification.
             let words = [
                 file.len() as i64,
@@ -177,10 +197,13 @@ fn stamps(volume: &Volume, waits: bool) -> Result<Option<u64>> {
     .ok())
 }
 
+fn changed(file: &Metadata) -> SystemTime {
+    UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32)
+}
+
 /// After this, a change to `file` gives it another time.
 fn wait_for_next_tick(file: &Metadata) {
-    let changed = UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
-    if let Ok(age) = SystemTime::now().duration_since(changed) {
+    if let Ok(age) = SystemTime::now().duration_since(changed(file)) {
         thread::sleep(TICKS[usize::from(file.ctime_nsec() == 0)].saturating_sub(age));
     }
 }

@@ -89,7 +89,7 @@ impl Blender {
     pub fn to_file(grid: &Grid, channels: usize, path: impl AsRef<Path>) -> Result<Self> {
         Self::new(grid, channels, |source, region| {
             grid.volumes().try_for_each(|input| Writer::check_apart(&path, input))?;
-            let writer = Writer::for_prediction(&path, source, region)?;
+            let writer = Writer::for_prediction(&path, source, region)?.placed(Some(grid.frame()));
             Ok(BlendOutput::File(Box::new(writer), path.as_ref().into()))
         })
     }
@@ -99,6 +99,11 @@ impl Blender {
         channels: usize,
         output: impl FnOnce(&Volume, Block) -> Result<BlendOutput>,
     ) -> Result<Self> {
+        if let cases @ 2.. = grid.cases().len() {
+            return Err(Error::Invalid(format!(
+                "a blender makes one volume, but the grid has {cases} cases; give it one of `Grid::cases`"
+            )));
+        }
         let lengths = grid.shape().iter().zip(grid.tile_shape());
         let axis = |((&len, &tile), starts): ((&usize, &usize), _)| BlendAxis {
             len,
@@ -231,8 +236,8 @@ impl Blender {
         let shape = [&[self.channels], self.grid.shape()].concat();
         Ok(match self.output {
             BlendOutput::Memory(voxels) => {
-                let (source, region) = self.grid.region(self.channels);
-                Volume::from_vec_with_channels(&shape, voxels)?.placed_in(source, region.frame())
+                let (source, _) = self.grid.region(self.channels);
+                Volume::from_vec_with_channels(&shape, voxels)?.placed_in(source, self.grid.frame())
             }
             BlendOutput::File(writer, path) => writer
                 .finish()

@@ -57,7 +57,9 @@ pub mod prelude {
     pub use crate::{
         Batch, BoxError, Context, Crop, DataLoader, Dataset, Interpolation, Role, Sample,
         SampleRng, Volume,
-        datasets::{Case, Grid, Place, RandomCrops},
+        datasets::{
+            Case, CollectionStatistics, Fit, Grid, Intensities, Place, RandomCrops, WholeImages,
+        },
         pipeline::{Axis, Border, OneOf, Pipeline, Transform as _, steps::*},
     };
 }

@@ -1,6 +1,6 @@
 use std::array::from_fn;
 
-use super::{BrickRange, BrickShape};
+use super::{BrickRange, BrickShape, Tent};
 use crate::{Error, Result};
 
 /// Positions are fixed-point numbers with this many bits after the point.
@@ -31,6 +31,8 @@ pub struct Lattice {
     pub(super) axes: [[i64; 3]; 3],
     pub(super) shape: [usize; 3],
     pub(super) blends: bool,
+    /// How much further than linear interpolation a blend reads.
+    pub(super) margin: [i64; 3],
 }
 
 impl Lattice {
@@ -69,7 +71,21 @@ impl Lattice {
         let is_on_centres = origin.iter().chain(axes.as_flattened()).all(|value| value % ONE == 0);
         let blends = interpolation == Interpolation::Linear && !is_on_centres;
         let rounding = if blends { 0 } else { ONE / 2 };
-        Ok(Self { origin: origin.map(|value| value + rounding), axes, shape, blends })
+        let origin = origin.map(|value| value + rounding);
+        Ok(Self { origin, axes, shape, blends, margin: [0; 3] })
+    }
+
+    /// This lattice with every position blended under `tent`, also one on a voxel's centre.
+    #[must_use]
+    pub fn under(self, tent: Tent) -> Self {
+        let rounding = if self.blends { 0 } else { ONE / 2 };
+        let origin = self.origin.map(|value| value - rounding);
+        Self { origin, blends: true, margin: Tent::margin(Some(tent)), ..self }
+    }
+
+    /// How many voxels further than linear interpolation a blend reads, to each side.
+    pub fn margin(&self) -> [i64; 3] {
+        self.margin
     }
 
     /// The number of positions along each axis.
@@ -83,10 +99,11 @@ impl Lattice {
     }
 
     /// The middle of the lattice, and how far from its positions the voxels that are read can lie.
-    pub fn centre_and_reach(&self) -> ([f64; 3], f64) {
+    pub fn centre_and_reach(&self) -> ([f64; 3], [f64; 3]) {
         let [low, high] = self.bounds().map(to_voxels);
         let (rounding, reach) = if self.blends { (0.0, 1.0) } else { (0.5, 0.5) };
-        (from_fn(|dim| f64::midpoint(low[dim], high[dim]) - rounding), reach)
+        let centre = from_fn(|dim| f64::midpoint(low[dim], high[dim]) - rounding);
+        (centre, self.margin.map(|margin| reach + margin as f64))
     }
 
     /// The part of at most `shape` that starts at `offset`, which is clamped into the lattice.
@@ -112,7 +129,10 @@ impl Lattice {
     pub fn voxels(&self) -> [[i64; 3]; 2] {
         let [low, high] = self.bounds();
         let rounding_up = if self.blends { ONE - 1 } else { 0 };
-        [low.map(|at| at >> FRACTION_BITS), high.map(|at| (at + rounding_up) >> FRACTION_BITS)]
+        [
+            from_fn(|dim| (low[dim] >> FRACTION_BITS) - self.margin[dim]),
+            from_fn(|dim| ((high[dim] + rounding_up) >> FRACTION_BITS) + self.margin[dim]),
+        ]
     }
 
     /// The smallest box of bricks that holds every voxel that sampling reads.

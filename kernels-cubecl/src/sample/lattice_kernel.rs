@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::{
     Checks,
-    lookup::{BrickTable, Mode, Position, copy_row, nearest, trilinear},
+    lookup::{BrickTable, Mode, Position, blend, copy_row, nearest},
     tiles::TileRows,
 };
 use crate::walk::Walk;
@@ -65,8 +65,7 @@ pub(super) fn sample_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
                 }
             } else if comptime!(mode.writes_floats) {
                 for i in range_stepped(run.first, end, walk.lanes()) {
-                    let value =
-                        trilinear::<Stored, Real>(pool, pages, &table, &start.moved(&step, i));
+                    let value = blend::<Stored, Real>(pool, pages, &table, &start.moved(&step, i));
                     output[(row + i) as usize] = Out::cast_from(value);
                 }
             }

@@ -5,7 +5,7 @@ use std::array::from_fn;
 use cubecl::prelude::*;
 
 use super::{
-    BrickPool, BrickShape, Checks, Lattice, Validity,
+    BrickPool, BrickShape, Checks, Lattice, Tent, Validity,
     lattice::FRACTION_BITS,
     lattice_kernel::{self as kernel, sample_tiles},
     lookup::Mode,
@@ -93,7 +93,10 @@ impl TileSet {
         table_start: usize,
         output: [usize; 5],
     ) -> Result<[u64; kernel::RECORD_WORDS]> {
-        let Tile { lattice, position, table, .. } = tile;
+        let Tile { lattice, position, table, validity } = tile;
+        if lattice.margin != Tent::margin(validity.and_then(|it| it.tent)) {
+            return Err(Error::Mismatch("a tile's lattice does not lie under its tent".into()));
+        }
         let bricks = lattice.bricks(self.brick);
         if table.len() != bricks.bricks() || u32::try_from(table_start + table.len()).is_err() {
             return Err(Error::Mismatch(format!(

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use super::{BrickShape, Checks, lattice::FRACTION_BITS, validity::Rules};
+use super::{BrickShape, Checks, lattice::FRACTION_BITS, tent::tent, validity::Rules};
 use crate::{
     math::missing::{blend_present, is_present},
     memory::{F32, F64},
@@ -42,9 +42,14 @@ impl Position {
 
     /// Whether a blend here has nothing to clamp to, as its nearest voxel may not be read.
     pub fn is_beyond(&self, pages: &[u32], rules: &Rules) -> bool {
+        let at = self.rounding();
+        rules.clamps(pages) && !rules.allow(pages, floor(at.z), floor(at.y), floor(at.x))
+    }
+
+    /// The position half a voxel further, whose floor is this one's nearest voxel.
+    pub fn rounding(&self) -> Position {
         let half = comptime!(1u64 << (FRACTION_BITS - 1));
-        let (z, y, x) = (floor(self.z + half), floor(self.y + half), floor(self.x + half));
-        rules.clamps(pages) && !rules.allow(pages, z, y, x)
+        Position { z: self.z + half, y: self.y + half, x: self.x + half }
     }
 
     pub fn is_next_column(&self) -> bool {
@@ -62,7 +67,7 @@ impl Position {
 }
 
 #[cube]
-fn floor(position: u64) -> u32 {
+pub(super) fn floor(position: u64) -> u32 {
     (position >> comptime!(FRACTION_BITS as u64)) as u32
 }
 
@@ -95,6 +100,8 @@ pub(super) struct Mode {
     pub brick: BrickShape,
     pub checks: Checks,
     pub reads_floats: bool,
+    /// Whether `f32` would round the stored numbers.
+    pub reads_wide: bool,
     pub writes_floats: bool,
 }
 
@@ -110,7 +117,8 @@ impl Mode {
         let [reads_floats, writes_floats] =
             [stored, output].map(|it| matches!(it, ElemType::Float(_)));
         let real = if output == F64 { F64 } else { F32 };
-        (Self { brick, checks, reads_floats, writes_floats }, [stored, output, real])
+        let reads_wide = stored.size() > if reads_floats { 4 } else { 2 };
+        (Self { brick, checks, reads_floats, reads_wide, writes_floats }, [stored, output, real])
     }
 }
 
@@ -128,13 +136,14 @@ impl BrickTable {
             record: rules,
             checks: comptime!(mode.checks),
             reads_floats: comptime!(mode.reads_floats),
+            reads_wide: comptime!(mode.reads_wide),
             writes_floats: comptime!(mode.writes_floats),
         };
         BrickTable { start, slice_stride, row_stride, brick: comptime!(mode.brick), rules }
     }
 
     /// The index in the pool of a voxel.
-    fn locate(&self, pages: &[u32], z: u32, y: u32, x: u32) -> usize {
+    pub fn locate(&self, pages: &[u32], z: u32, y: u32, x: u32) -> usize {
         let z_bits = comptime!(self.brick.log2[0]);
         let y_bits = comptime!(self.brick.log2[1]);
         let x_bits = comptime!(self.brick.log2[2]);
@@ -249,6 +258,21 @@ pub(super) fn corners<Stored: Numeric>(
         }
     }
     corners
+}
+
+/// The blend at a position: under its tile's tent if that has one, and else trilinear.
+#[cube]
+pub(super) fn blend<Stored: Numeric, Real: Float>(
+    pool: &[Stored],
+    pages: &[u32],
+    table: &BrickTable,
+    at: &Position,
+) -> Real {
+    if comptime!(matches!(table.rules.checks, Checks::Box { has_tent: true, .. })) {
+        tent::<Stored, Real>(pool, pages, table, at)
+    } else {
+        trilinear::<Stored, Real>(pool, pages, table, at)
+    }
 }
 
 /// The trilinear blend at a position. Missing voxels are left out, and the blend is missing where

@@ -6,7 +6,8 @@
 //!
 //! Curved surfaces and point lists are [`Rays`] instead, with a position for each pixel. A
 //! [`RouteTile`] finds its positions on the device, by following a [route](crate::warp::Route).
-//! Any tile may have a [`Validity`], which keeps it to a box and marks missing voxels.
+//! Any tile may have a [`Validity`], which keeps it to a box, marks missing voxels, and says how
+//! voxels are converted and blended.
 
 mod brick;
 mod lattice;
@@ -19,6 +20,7 @@ mod ray_launch;
 mod rays;
 mod route_kernel;
 mod route_launch;
+mod tent;
 mod tiles;
 mod validity;
 
@@ -29,4 +31,4 @@ pub use pool::{BrickPool, HostPages};
 pub use ray_launch::{RaySet, sample_rays};
 pub use rays::{Ray, RayTile, Rays};
 pub use route_launch::{RouteSet, RouteTile, sample_routes};
-pub use validity::{Checks, Slab, Validity};
+pub use validity::{Checks, Rescaling, Slab, Tent, Validity};

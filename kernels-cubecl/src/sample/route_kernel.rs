@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::{
     Checks,
-    lookup::{BrickTable, Mode, Position, corners, nearest, trilinear},
+    lookup::{BrickTable, Mode, Position, blend, corners, nearest},
     tiles::TileRows,
 };
 use crate::{
@@ -103,7 +103,7 @@ pub(super) fn sample_route_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
                     } else if votes {
                         output[to] = vote::<Stored, Out>(pool, words, &table, &at, &edge, fill);
                     } else if comptime!(mode.writes_floats) {
-                        let value = trilinear::<Stored, Real>(pool, words, &table, &at);
+                        let value = blend::<Stored, Real>(pool, words, &table, &at);
                         output[to] = Out::cast_from(edge.blend::<Real>(value, Real::new(0.0f32)));
                     }
                 }

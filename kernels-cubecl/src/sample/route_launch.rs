@@ -5,7 +5,7 @@ use std::array::from_fn;
 use cubecl::prelude::*;
 
 use super::{
-    BrickPool, BrickRange, BrickShape, Checks, Validity,
+    BrickPool, BrickRange, BrickShape, Checks, Tent, Validity,
     lookup::Mode,
     route_kernel::{self as kernel, sample_route_tiles},
     tiles::{TileRowsLaunch, expect_blends, output_start, page_of, validity_record},
@@ -32,16 +32,20 @@ pub struct RouteTile {
     pub source: [[i64; 3]; 2],
     /// Whether a position between voxels is a blend or a vote of them.
     pub blends: bool,
-    /// The number of each brick of [`bricks`](Self::bricks), in C order.
+    /// The number of each brick around [`voxels`](Self::voxels), in C order.
     pub table: Vec<u32>,
     /// Which voxels the tile may read, unless that is all.
     pub validity: Option<Validity>,
 }
 
 impl RouteTile {
-    /// The bricks that positions in `source` read.
-    pub fn bricks(brick: BrickShape, [first, last]: [[i64; 3]; 2], blends: bool) -> BrickRange {
-        BrickRange::around(brick, [first, last.map(|voxel| voxel + i64::from(blends))])
+    /// The first and the last voxel that positions in `source` read.
+    pub fn voxels([first, last]: [[i64; 3]; 2], blends: bool, tent: Option<Tent>) -> [[i64; 3]; 2] {
+        let margin = Tent::margin(tent);
+        [
+            from_fn(|dim| first[dim] - margin[dim]),
+            from_fn(|dim| last[dim] + i64::from(blends) + margin[dim]),
+        ]
     }
 }
 
@@ -80,7 +84,9 @@ impl RouteSet {
                     "a tile's source {source:?} reaches past the limit of 2^30 voxels"
                 )));
             }
-            let bricks = RouteTile::bricks(self.brick, source, tile.blends);
+            let voxels =
+                RouteTile::voxels(source, tile.blends, tile.validity.and_then(|it| it.tent));
+            let bricks = BrickRange::around(self.brick, voxels);
             let origin = bricks.origin(self.brick);
             words.extend(validity_record(tile.validity.as_ref(), self.checks, origin)?);
 

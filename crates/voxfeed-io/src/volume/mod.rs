@@ -10,6 +10,7 @@ use std::{
         Arc, OnceLock,
         atomic::{AtomicU64, Ordering},
     },
+    time::SystemTime,
 };
 
 use futures::FutureExt;
@@ -33,6 +34,7 @@ pub struct Volume(Arc<VolumeDescription>);
 
 struct VolumeDescription {
     id: u64,
+    opened: SystemTime,
     source: Arc<dyn Source>,
     /// A copy that no source can change, since workers rely on chunks not to overlap.
     chunk_shape: [usize; 4],
@@ -56,6 +58,7 @@ impl Volume {
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         Self(Arc::new(VolumeDescription {
             id,
+            opened: SystemTime::now(),
             chunk_shape: source.info().chunk_shape,
             source,
             origin,
@@ -123,6 +126,10 @@ impl Volume {
     /// The file's mask as a volume, which is 0 where this one's voxels are missing.
     pub(crate) fn mask(&self) -> Option<Self> {
         Some(Self::new(self.0.source.mask()?, self.0.origin.clone()))
+    }
+
+    pub(crate) fn opened(&self) -> SystemTime {
+        self.0.opened
     }
 
     pub(crate) fn chunk_shape(&self) -> [usize; 4] {

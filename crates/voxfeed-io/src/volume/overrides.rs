@@ -105,13 +105,14 @@ impl Volume {
 
     /// The result keeps this volume's id, since its stored voxels are the same.
     fn overridden(&self, change: impl FnOnce(&mut Overrides)) -> Result<Self> {
-        let VolumeDescription { id, source, chunk_shape, origin, overrides, .. } = &*self.0;
+        let VolumeDescription { id, opened, source, chunk_shape, origin, overrides, .. } = &*self.0;
         let mut overrides = overrides.as_ref().map(|it| it.0.clone()).unwrap_or_default();
         change(&mut overrides);
         let info = overrides.apply(source.info().clone());
         let info = info.map_err(|error| error.at(&self.info().location))?;
         Ok(Self(Arc::new(VolumeDescription {
             id: *id,
+            opened: *opened,
             source: Arc::clone(source),
             chunk_shape: *chunk_shape,
             origin: origin.clone(),

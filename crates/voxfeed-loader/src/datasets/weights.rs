@@ -23,6 +23,11 @@ impl Weights {
         self.running_totals.partition_point(|&total| total <= point && total < self.total())
     }
 
+    pub fn is_zero(&self, number: usize) -> bool {
+        let before = self.running_totals[..number].last().copied().unwrap_or(0.0);
+        self.running_totals[number] == before
+    }
+
     pub fn running_totals(&self) -> impl Iterator<Item = f64> {
         self.running_totals.iter().copied()
     }

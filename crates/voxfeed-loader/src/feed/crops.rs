@@ -24,7 +24,7 @@ use crate::{
     error::{guarded, panicked},
     lock,
     order::Order,
-    sample::Prober,
+    sample::{Derived, Prober},
 };
 
 /// A batch whose kernels have been launched. The consumer gets it once the device has finished
@@ -47,6 +47,7 @@ pub struct DeviceBatch<T> {
 struct Crops<D, F> {
     dataset: D,
     engine: Submitter,
+    derived: Arc<Derived>,
     pipeline: Pipeline,
     finish: Arc<F>,
 }
@@ -72,7 +73,8 @@ impl<B: Send + 'static> Feed<B> {
     ) -> Result<Self> {
         pipeline.check()?;
         let (submitter, finish) = (engine.submitter.clone(), Arc::new(finish));
-        let source = Arc::new(Crops { dataset, engine: submitter, pipeline, finish });
+        let derived = Arc::new(Derived::new(&engine));
+        let source = Arc::new(Crops { dataset, engine: submitter, derived, pipeline, finish });
         Ok(Self { source, reader: engine.reader.clone(), engine: Some(engine) })
     }
 }
@@ -126,7 +128,8 @@ impl<D: Dataset, F: Send + Sync> Crops<D, F> {
         prober: Prober,
     ) -> Result<Sample<D::Data>, BoxError> {
         let index = order.index(position);
-        let mut context = Context::new(order, position % order.len(), index, prober);
+        let derived = Arc::clone(&self.derived);
+        let mut context = Context::new(order, position % order.len(), index, prober, derived);
         // The dataset is only borrowed, and the consumer learns of the panic.
         let sample = AssertUnwindSafe(async { self.dataset.sample(index, &mut context).await });
         sample.catch_unwind().await.map_err(panicked)?

@@ -1,11 +1,13 @@
+use std::sync::Arc;
+
 use bytemuck::{pod_collect_to_vec, pod_read_unaligned};
 use rand::Rng;
-use voxfeed_io::DataType;
-use voxfeed_kernels::{Match, histopyramid::NONE};
+use voxfeed_io::{DataType, Volume};
+use voxfeed_kernels::{Match, histopyramid::NONE, statistics::Moments};
 use voxfeed_ops::{Crop, Interpolation, SampleRng, Seed, sampler::Values};
 
 use super::{
-    Prober, Reduction,
+    Derivation, Derived, Prober, Reduction,
     probe::{ProbeResult, Query},
 };
 use crate::{Result, error::ensure, order::Order};
@@ -19,11 +21,19 @@ pub struct Context {
     /// Tells the parts of a dataset apart.
     part: Seed,
     prober: Prober,
+    derived: Arc<Derived>,
 }
 
 impl Context {
-    pub(crate) fn new(order: Order, position: u64, index: u64, prober: Prober) -> Self {
-        Self { rng: order.dataset_seed(index).rng(), order, position, part: Seed::new(0), prober }
+    pub(crate) fn new(
+        order: Order,
+        position: u64,
+        index: u64,
+        prober: Prober,
+        derived: Arc<Derived>,
+    ) -> Self {
+        let (rng, part) = (order.dataset_seed(index).rng(), Seed::new(0));
+        Self { rng, order, position, part, prober, derived }
     }
 
     /// Makes all draws depend on which sample of which `part` of a dataset stands behind this one.
@@ -118,6 +128,25 @@ impl Context {
             }
             _ => pod_collect_to_vec(&bytes),
         })
+    }
+
+    /// The share of `crop`'s voxels that are not missing, in the channel where that is least.
+    pub(crate) async fn valid_share(&self, crop: Crop) -> Result<f64> {
+        let shape = crop.shape();
+        let result = self.prober.probe(crop, Values::Float, Query::Moments).await?;
+        let counts = Moments::of_channels(&result.bytes, shape[0]).into_iter().map(|it| it.count);
+        Ok(counts.min().unwrap_or(0) as f64 / shape[1..].iter().product::<usize>() as f64)
+    }
+
+    /// The list that `derive` makes of `volume`. It is made once for each `what`, which must tell
+    /// all else that it depends on. `derive` may block.
+    pub(crate) async fn derived<T: Send + Sync + 'static>(
+        &self,
+        volume: &Volume,
+        what: String,
+        derive: impl FnOnce(&Derivation) -> Result<Vec<T>> + Send + 'static,
+    ) -> Result<Arc<Vec<T>>> {
+        self.derived.get(volume, what, derive).await
     }
 
     /// The index in `crop` of the matching voxel that the uniform `random` picks, if any matches.

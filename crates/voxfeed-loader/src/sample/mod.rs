@@ -1,10 +1,12 @@
 //! What a dataset works with: the sample that it describes, and the context that it may use.
 
 mod context;
+mod derived;
 mod probe;
 mod reduction;
 
 pub use context::Context;
+pub(crate) use derived::{Derivation, Derived};
 pub(crate) use probe::Prober;
 pub use reduction::Reduction;
 use voxfeed_io::Volume;

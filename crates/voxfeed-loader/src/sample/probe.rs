@@ -8,7 +8,9 @@ use std::{
 use futures::channel::oneshot;
 use itertools::Itertools;
 use voxfeed_io::DataType;
-use voxfeed_kernels::{DeviceArray, Match, Scratch, Selection, histopyramid::HistoPyramid};
+use voxfeed_kernels::{
+    DeviceArray, Match, Scratch, Selection, histopyramid::HistoPyramid, statistics::Counted,
+};
 use voxfeed_ops::{
     Crop, Image,
     sampler::{SamplingError, Values},
@@ -30,16 +32,19 @@ pub(crate) enum Query {
     Reduced(Reduction, [f32; 3]),
     /// The index of one voxel that matches, which this uniform number picks, as a `u32`.
     Draw(Match, u32),
+    /// The partial moments of each channel.
+    Moments,
 }
 
 impl Query {
     /// A key that is equal for queries that can share a launch.
-    fn kind(&self) -> (Option<usize>, Option<Match>) {
-        match self {
-            Self::Voxels => (None, None),
+    fn kind(&self) -> (mem::Discriminant<Self>, Option<usize>, Option<Match>) {
+        let (reduction, matcher) = match self {
+            Self::Voxels | Self::Moments => (None, None),
             Self::Reduced(Reduction(reduce), _) => (Some(Arc::as_ptr(reduce).addr()), None),
             Self::Draw(matcher, _) => (None, Some(*matcher)),
-        }
+        };
+        (mem::discriminant(self), reduction, matcher)
     }
 }
 
@@ -136,6 +141,7 @@ fn reduce(probes: &[Probe], image: Image) -> Result<(DataType, DeviceArray), Box
             };
             guarded(|| reduce(image, &probes.iter().map(point).collect_vec()))??
         }
+        Query::Moments => return Ok((DataType::F64, Counted::of(image.array()).moments()?)),
         Query::Draw(matcher, _) => {
             return Ok((DataType::U32, draw(probes, image.array(), *matcher)?));
         }

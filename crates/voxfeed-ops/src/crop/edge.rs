@@ -90,6 +90,8 @@ impl Crop {
 
     /// What a kernel must check when it reads the box of `voxels`, or if that is unknown anywhere.
     /// Most reads need no check, as bricks beyond the array hold its fill value.
+    ///
+    /// This is for the first channel, and [`in_channel`](Self::in_channel) gives the others'.
     pub(crate) fn validity(
         &self,
         values: Values,
@@ -100,7 +102,8 @@ impl Crop {
         let (data_type, bits) = (info.data_type, |value: f64| value.to_bits().cast_signed());
         let stored = |voxel: &Vec<u8>| word_of(data_type, voxel);
         let nodata = info.nodata.as_ref().map(stored);
-        let scaling = info.scaling.filter(|_| matches!(values, Values::Float | Values::Wide));
+        let (rescaling, tent) = (self.rescaling(values, 0), self.tent(values));
+        let scaling = info.scaling.filter(|_| values.are_real() && rescaling.is_none());
         let (beyond, missing, has_marks, pads_with_fill) = match values {
             Values::Stored if self.edge.is_none() => return None,
             Values::Stored => {
@@ -111,10 +114,14 @@ impl Crop {
                 (id, id, nodata.is_some_and(|nodata| nodata != id), id == stored(&info.fill))
             }
             _ if nodata.is_some() => (bits(f64::NAN), bits(f64::NAN), true, false),
+            _ if rescaling.is_some() => {
+                let is_missing = data_type.any_not_finite(&info.fill);
+                (bits(if is_missing { f64::NAN } else { 0.0 }), bits(f64::NAN), true, false)
+            }
             _ => (
                 bits(info.value_of(&info.fill)),
                 bits(HOLE.into()),
-                has_holes || scaling.is_some(),
+                has_holes || scaling.is_some() || tent.is_some(),
                 true,
             ),
         };
@@ -134,9 +141,20 @@ impl Crop {
             clamps,
             nodata,
             scaling: scaling.map(|it| [it.scale, it.offset]),
+            rescaling,
+            tent,
             beyond,
             missing,
         })
+    }
+
+    pub(crate) fn in_channel(
+        &self,
+        validity: Option<Validity>,
+        values: Values,
+        channel: usize,
+    ) -> Option<Validity> {
+        Some(Validity { rescaling: self.rescaling(values, channel), ..validity? })
     }
 }
 

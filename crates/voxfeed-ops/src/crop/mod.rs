@@ -6,14 +6,17 @@ mod shared_grid;
 mod surface;
 mod values;
 
-use std::{array::from_fn, sync::Arc};
+use std::{array::from_fn, iter, sync::Arc};
 
 pub(crate) use edge::{HOLE, encloses};
-pub use shared_grid::SharedGrid;
+pub use shared_grid::{Band, SharedGrid};
 pub use surface::Layers;
 pub use values::Values;
 use voxfeed_io::{Block, Placement, Surface, Volume};
-use voxfeed_kernels::warp::AffineMap;
+use voxfeed_kernels::{
+    sample::{Rescaling, Tent},
+    warp::AffineMap,
+};
 
 use self::{edge::Edge, surface::SurfaceWindow};
 use crate::{
@@ -38,7 +41,13 @@ pub struct Crop {
     edge: Option<Arc<Edge>>,
     on_grid: Option<Arc<OnGrid>>,
     /// Whether padding is 0 unless the user has set a fill id, as suits a mask.
-    pub(crate) pads_with_zero: bool,
+    pads_with_zero: bool,
+    /// The filter that keeps an image from aliasing. Geometry that is folded in leaves it as it is.
+    tent: Option<Tent>,
+    /// How each channel's values are normalised.
+    rescalings: Option<Arc<[Rescaling]>>,
+    /// Crops of other volumes, whose channels follow those of `volume`.
+    further_bands: Vec<Crop>,
 }
 
 /// What the crops that are lined up on one grid share.
@@ -82,6 +91,9 @@ impl Crop {
             edge: None,
             on_grid: None,
             pads_with_zero: false,
+            tent: None,
+            rescalings: None,
+            further_bands: Vec::new(),
         }
     }
 
@@ -200,7 +212,22 @@ impl Crop {
 
     /// The shape of the sampled crop: `[C, Z, Y, X]`, or `[C, Y, X]`.
     pub fn shape(&self) -> Vec<usize> {
-        [&self.volume.info().shape[..1], &self.shape[3 - self.rank..]].concat()
+        [&[self.channels()], &self.shape[3 - self.rank..]].concat()
+    }
+
+    /// The crops that each give the channels of one volume, of which this is the first.
+    pub(crate) fn bands(&self) -> impl Iterator<Item = &Self> {
+        iter::once(self).chain(&self.further_bands)
+    }
+
+    pub(crate) fn channels(&self) -> usize {
+        self.bands().map(|band| band.volume.info().shape[0]).sum()
+    }
+
+    /// Makes padding 0 unless the user has set a fill id, as suits a mask.
+    pub(crate) fn pad_with_zero(&mut self) {
+        self.pads_with_zero = true;
+        self.further_bands.iter_mut().for_each(Self::pad_with_zero);
     }
 }
 

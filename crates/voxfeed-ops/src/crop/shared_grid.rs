@@ -1,6 +1,7 @@
 use std::{array::from_fn, sync::Arc};
 
 use voxfeed_io::{Placement, Volume};
+use voxfeed_kernels::sample::{Rescaling, Tent};
 
 use super::{Crop, Geometry, OnGrid, edge::Edge};
 use crate::image::VoxelShape;
@@ -16,18 +17,41 @@ pub struct SharedGrid {
     pub region: ([i64; 3], [usize; 3]),
 }
 
+/// A volume that gives some or all channels of a crop on a [`SharedGrid`].
+#[derive(Clone, Debug)]
+pub struct Band<'a> {
+    /// The volume.
+    pub volume: &'a Volume,
+    /// Where the grid's voxels lie among the volume's.
+    pub alignment: Placement,
+    /// Whether the volume is filtered where the grid is coarser, so that it does not alias.
+    pub is_filtered: bool,
+    /// How each channel's values are normalised, if they are. Padding is then 0.
+    pub rescalings: Option<Arc<[Rescaling]>>,
+}
+
 impl SharedGrid {
-    /// The crop of `volume` that covers the grid's box of `shape` at `origin`. `alignment` places
-    /// the grid's voxels among the volume's.
+    /// The crop that covers the grid's box of `shape` at `origin`, with the channels of all `bands`.
     ///
     /// A 2D volume gives one slice for all of the box's.
-    pub fn crop(
+    ///
+    /// # Panics
+    ///
+    /// If there is no band, or a band has rescalings but not one for each channel.
+    pub fn crop<'a>(
         &self,
-        volume: &Volume,
-        alignment: Placement,
-        mut origin: [i64; 3],
-        mut shape: [usize; 3],
+        bands: impl IntoIterator<Item = Band<'a>>,
+        origin: [i64; 3],
+        shape: [usize; 3],
     ) -> Crop {
+        let mut crops = bands.into_iter().map(|band| self.crop_of(band, origin, shape));
+        let first = crops.next().expect("an array has a band");
+        Crop { further_bands: crops.collect(), ..first }
+    }
+
+    fn crop_of(&self, band: Band<'_>, mut origin: [i64; 3], mut shape: [usize; 3]) -> Crop {
+        let Band { volume, alignment, is_filtered, rescalings } = band;
+        assert!(rescalings.as_ref().is_none_or(|it| it.len() == volume.info().shape[0]));
         let Self { voxel_sides, mut region } = *self;
         let (rank, mut axes) = (volume.info().axes.spatial_rank(), alignment.axes());
         if rank == 2 {
@@ -37,9 +61,13 @@ impl SharedGrid {
         let after = from_fn(|axis| region.1[axis] as i64 - shape[axis] as i64 - before[axis]);
         let room = [before, after].map(|side| side.map(|voxels| voxels.max(0) as f64));
         let origin = alignment.position_of(origin.map(|index| index as f64));
+        // Unlike the longest step along `dim`, this does not change when the grid is turned.
+        let step = |dim: usize| axes.iter().map(|axis| axis[dim].powi(2)).sum::<f64>().sqrt();
         Crop {
             edge: Some(Arc::new(Edge::of_region(alignment, region))),
             on_grid: Some(Arc::new(OnGrid { voxel: VoxelShape::of_sides(voxel_sides), room })),
+            tent: Tent::for_steps(from_fn(step)).filter(|_| is_filtered),
+            rescalings,
             ..Crop::new(volume, Geometry::Affine { origin, axes }, shape, rank)
         }
     }

@@ -1,9 +1,13 @@
 //! The type in which a crop's voxels are sampled, and what is then known of them.
 
-use voxfeed_io::{Placement, Volume};
+use voxfeed_io::{Placement, Scaling, Volume};
+use voxfeed_kernels::sample::{Rescaling, Tent};
 
 use super::{Crop, Geometry, IDENTITY, frame};
-use crate::image::{SampleMetadata, VoxelShape};
+use crate::{
+    Interpolation,
+    image::{SampleMetadata, VoxelShape},
+};
 
 /// The type that sampled voxels come in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,7 +27,40 @@ pub enum Values {
     Label,
 }
 
+impl Values {
+    /// Whether these are intensities, which are scaled and blended.
+    pub(crate) fn are_real(self) -> bool {
+        matches!(self, Self::Float | Self::Wide)
+    }
+}
+
 impl Crop {
+    /// Whether the crop has values that `f32` would round before a step could normalise them.
+    pub(crate) fn is_wide(&self) -> bool {
+        self.bands().any(|band| {
+            band.volume.info().data_type.is_wider_than_f32() && band.rescalings.is_none()
+        })
+    }
+
+    pub(crate) fn tent(&self, values: Values) -> Option<Tent> {
+        self.tent.filter(|_| values.are_real() && self.interpolation == Interpolation::Linear)
+    }
+
+    /// What normalises the stored numbers of `channel`, with the file's own scaling folded in.
+    pub(crate) fn rescaling(&self, values: Values, channel: usize) -> Option<Rescaling> {
+        let of_values = self.rescalings.as_ref().filter(|_| values.are_real())?[channel];
+        let Some(Scaling { scale, offset }) = self.volume.info().scaling else {
+            return Some(of_values);
+        };
+        let stored = |value: f64| (value - offset) / scale;
+        Some(Rescaling {
+            centre: stored(of_values.centre),
+            gain: of_values.gain * scale,
+            background: of_values.background.map(stored),
+            ..of_values
+        })
+    }
+
     /// The volume whose bricks give these `values`. Only the stored numbers ignore a mask.
     pub(crate) fn source(&self, values: Values) -> &Volume {
         if values == Values::Stored { &self.volume } else { self.volume.with_mask_as_nodata() }
@@ -34,10 +71,14 @@ impl Crop {
         let nodata = info.nodata.as_ref().filter(|_| values == Values::Stored);
         let is_plain_mask = self.pads_with_zero && info.fill_id.is_none();
         let has_ids = !info.data_type.is_float() && !is_plain_mask;
+        let keeps_range = |band: &Self| {
+            let own = band.volume.info();
+            let is_converted = own.scaling.is_some() || band.rescalings.is_some();
+            own.data_type == info.data_type && (!is_converted || values == Values::Stored)
+        };
         SampleMetadata {
             voxel: self.voxel_shape(),
-            stored: Some(info.data_type)
-                .filter(|_| info.scaling.is_none() || values == Values::Stored),
+            stored: self.bands().all(keeps_range).then_some(info.data_type),
             nodata: nodata.map(|voxel| info.data_type.float_of(voxel)),
             fill_id: if has_ids { info.padding_id() } else { 0 },
             ignores_fill: has_ids && info.ignored_id().is_some(),

@@ -12,4 +12,4 @@ pub use batch_program::BatchProgram;
 pub use fence::Fence;
 pub use saved_recipe::is_same_recipe;
 
-pub use crate::crop::SharedGrid;
+pub use crate::crop::{Band, SharedGrid};

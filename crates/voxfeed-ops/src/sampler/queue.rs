@@ -6,7 +6,7 @@ use std::{
 };
 
 use cubecl::{future::block_on, prelude::Client};
-use itertools::{Itertools, iproduct};
+use itertools::Itertools;
 use voxfeed_io::{Block, ErrorKind, Reader, Volume};
 use voxfeed_kernels::{
     decode::Destination,
@@ -288,7 +288,8 @@ impl Queue {
         for (_, tiles) in rays.drain() {
             sample::sample_rays(&self.pool, tiles, pages, &mut image.array).map_err(Error::from)?;
         }
-        for (tiles, Routes { route, fold, .. }) in iproduct!(routes.values(), &output.routes) {
+        for (&(number, _), tiles) in &*routes {
+            let Routes { route, fold, .. } = &output.routes[number];
             let way = (route, fold.fields.get(&self.stream.client)?, fold.resampling);
             sample::sample_routes(&self.pool, tiles, way, pages, &mut image.array)
                 .map_err(Error::from)?;

@@ -96,6 +96,18 @@ impl DiskCache {
         CacheCounts::of(&self.0.hits, &self.0.misses)
     }
 
+    /// The bytes that were [kept](Self::keep) under `name`, unless they have gone or are damaged.
+    pub fn recall(&self, name: &str) -> Option<Bytes> {
+        Some(self.entry(name).load()?.part?.bytes)
+    }
+
+    /// Keeps `bytes`, such as what was computed from a volume, under `name`. A failure is only a
+    /// warning.
+    pub fn keep(&self, name: &str, bytes: Vec<u8>) {
+        let part = FilePart { file_len: bytes.len() as u64, bytes: bytes.into() };
+        self.entry(name).store(Some(&part), Stamp(0));
+    }
+
     pub(super) fn entry(&self, request: &str) -> CacheEntry {
         CacheEntry { cache: Arc::clone(&self.0), name: xxh3_128(request.as_bytes()) }
     }
@@ -183,7 +195,7 @@ impl CacheEntry {
         if let Err(error) =
             self.try_store(&[&file_len.to_le_bytes(), chunk, &stamp.0.to_le_bytes()])
         {
-            tracing::warn!("{}: a chunk was not kept: {error}", self.cache.folder.display());
+            tracing::warn!("{}: an entry was not kept: {error}", self.cache.folder.display());
         }
     }
 

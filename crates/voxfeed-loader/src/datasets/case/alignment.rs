@@ -63,6 +63,13 @@ impl Alignment {
         })
     }
 
+    pub fn is_identity(&self) -> bool {
+        // A state's fingerprint tells 0 from −0.
+        let is_plain = |offset: f64| offset.is_sign_positive();
+        [self.placement, self.in_state] == [Placement::IDENTITY; 2]
+            && self.in_state.offset.into_iter().all(is_plain)
+    }
+
     pub fn fingerprint(&self, fingerprint: &mut Fingerprint) {
         fingerprint.floats(self.in_state.offset).floats(self.in_state.step);
     }

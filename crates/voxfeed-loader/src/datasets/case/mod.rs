@@ -1,14 +1,22 @@
 mod alignment;
+mod cropping;
+mod intensities;
+mod levels;
+mod orientation;
+mod regrid;
 mod worlds;
 
 pub(super) use alignment::overlap;
+pub(super) use cropping::Labels;
+pub use intensities::Intensities;
+pub use orientation::Orientation;
 use voxfeed_io::{ArrayInfo, Placement, Volume};
-use voxfeed_ops::{Role, loading::SharedGrid};
+use voxfeed_ops::Role;
 
-use self::alignment::Alignment;
+use self::{alignment::Alignment, levels::Level, regrid::Regrid};
 use super::ClassIndex;
 use crate::{
-    Error, Fingerprint, Result, Sample,
+    Error, Fingerprint, Result,
     error::{ensure, ensure_count},
 };
 
@@ -21,15 +29,21 @@ const MAX_SIDE: usize = 1 << 24;
 /// onto them. They may be other levels of a pyramid, or have their own place in the world: in any
 /// unit of length, flipped or turned. Maps in different reference systems are refused.
 /// A 2D volume beside a 3D grid holds for all its slices, and comes as `[N, C, Y, X]`.
+///
+/// [`with_spacing`](Self::with_spacing) and [`oriented`](Self::oriented) lay another grid over the
+/// first volume, in which positions then count.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Case {
+    /// Neighbours of one name are the bands of one array.
     members: Vec<Member>,
     /// The ZYX box that crops keep to.
     pub(super) origin: [i64; 3],
     pub(super) shape: [usize; 3],
     /// Boxed, as the alignments are, since a dataset may have 100,000 cases.
     index: Option<Box<(ClassIndex, Placement)>>,
+    regrid: Option<Box<Regrid>>,
+    intensities: Option<Intensities>,
 }
 
 #[derive(Clone, Debug)]
@@ -37,11 +51,16 @@ struct Member {
     name: String,
     role: Role,
     volume: Volume,
-    /// `None` for the volume that is the grid.
+    /// It starts from the first volume's stored voxels, and is `None` if those are this volume's too.
     alignment: Option<Box<Alignment>>,
+    level: Option<Box<Level>>,
 }
 
 impl Member {
+    fn channel_count(&self) -> usize {
+        self.volume.info().shape[0]
+    }
+
     fn alignment(&self) -> Alignment {
         self.alignment.as_deref().copied().unwrap_or(Alignment::given(Placement::IDENTITY))
     }
@@ -61,9 +80,9 @@ impl Case {
     /// A case whose grid is that of the image `volume`.
     pub fn new(name: impl Into<String>, volume: Volume) -> Self {
         let shape = zyx(volume.info());
-        let members =
-            vec![Member { name: name.into(), role: Role::Image, volume, alignment: None }];
-        Self { members, origin: [0; 3], shape, index: None }
+        let (name, role) = (name.into(), Role::Image);
+        let members = vec![Member { name, role, volume, alignment: None, level: None }];
+        Self { members, origin: [0; 3], shape, index: None, regrid: None, intensities: None }
     }
 
     /// Adds an image, such as another modality of the scan.
@@ -94,11 +113,34 @@ impl Case {
     /// shape says how it lies on the grid.
     pub fn array(self, name: impl Into<String>, role: Role, volume: Volume) -> Result<Self> {
         let alignment = Alignment::between(self.grid(), volume.info())?;
-        self.with(Member { name: name.into(), role, volume, alignment: Some(Box::new(alignment)) })
+        self.with_array(name.into(), role, volume, alignment)
     }
 
-    /// Adds a volume without metadata, which starts at the grid's corner and whose voxels are
-    /// `voxel_size` of the grid's: `[4.0; 3]` for one that was shrunk four times.
+    /// Appends the channels of `volume` to the array that was added last, such as another modality
+    /// of a scan or another band of a scene. It may have another type and resolution.
+    ///
+    /// # Errors
+    ///
+    /// If the volume has other axes than that array or does not suit its role, or neither its
+    /// metadata nor its shape says how it lies on the grid.
+    pub fn channels(self, volume: Volume) -> Result<Self> {
+        let last = self.members.last().expect("a case has a volume");
+        let (info, before) = (volume.info(), last.volume.info());
+        ensure(info.axes.spatial_rank() == before.axes.spatial_rank(), || {
+            let (ours, theirs) = (info.axes.letters(), before.axes.letters());
+            format!(
+                "{}: its axes are {ours}, but those of {} are {theirs}",
+                info.location, before.location
+            )
+        })?;
+        let (name, role) = (last.name.clone(), last.role);
+        let alignment = Alignment::between(self.grid(), info)?;
+        let case = self.with_member(name, role, volume, alignment)?;
+        case.check_intensities().map(|()| case)
+    }
+
+    /// Adds a volume without metadata, which starts at the first volume's corner and whose voxels
+    /// are `voxel_size` of that volume's: `[4.0; 3]` for one that was shrunk four times.
     ///
     /// # Errors
     ///
@@ -121,7 +163,7 @@ impl Case {
         }
         let alignment =
             Alignment::given(Placement::upright(step, step.map(|step| (step - 1.0) / 2.0)));
-        self.with(Member { name: name.into(), role, volume, alignment: Some(Box::new(alignment)) })
+        self.with_array(name.into(), role, volume, alignment)
     }
 
     /// Keeps crops within a box of the grid, so that training and validation share no voxel.
@@ -136,7 +178,7 @@ impl Case {
         let (origin, shape) = (origin.as_ref(), shape.as_ref());
         self.origin = self.with_z("a region's origin", origin, 0)?;
         self.shape = self.with_z("a region's shape", shape, 1)?;
-        let (info, whole) = (self.grid(), zyx(self.grid()));
+        let (info, whole) = (self.grid(), self.regrid().shape());
         let fits = |axis: usize| {
             let end =
                 usize::try_from(self.origin[axis]).map(|at| at.saturating_add(self.shape[axis]));
@@ -165,12 +207,27 @@ impl Case {
         Ok(self)
     }
 
-    fn with(mut self, member: Member) -> Result<Self> {
-        let (name, info) = (&member.name, member.volume.info());
-        let location = &info.location;
-        ensure(self.members.iter().all(|other| other.name != *name), || {
+    fn with_array(
+        self,
+        name: String,
+        role: Role,
+        volume: Volume,
+        alignment: Alignment,
+    ) -> Result<Self> {
+        ensure(self.members.iter().all(|other| other.name != name), || {
             format!("the case already has an array called `{name}`")
         })?;
+        self.with_member(name, role, volume, alignment)
+    }
+
+    fn with_member(
+        mut self,
+        name: String,
+        role: Role,
+        volume: Volume,
+        alignment: Alignment,
+    ) -> Result<Self> {
+        let (info, location) = (volume.info(), &volume.info().location);
         ensure(info.axes.spatial_rank() <= self.rank(), || {
             format!(
                 "{location}: its axes are {}, but the case is {}D",
@@ -178,23 +235,40 @@ impl Case {
                 self.rank()
             )
         })?;
-        if member.role.holds_ids() {
+        if role.holds_ids() {
             info.check_holds_ids()?;
         }
-        self.members.push(member);
-        Ok(self)
+        let alignment = (!alignment.is_identity()).then(|| Box::new(alignment));
+        self.members.reserve_exact(1);
+        self.members.push(Member { name, role, volume, alignment, level: None });
+        self.check_slices_stay().map(|()| self)
+    }
+
+    /// The volumes whose channels make up the array called `name`, if the case has one.
+    pub fn volumes_of(&self, name: &str) -> impl Iterator<Item = &Volume> {
+        self.members.iter().filter(move |member| member.name == name).map(|member| &member.volume)
+    }
+
+    /// The ZYX or YX shape of the case's grid, or of its region if it has one.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape[3 - self.rank()..]
+    }
+
+    /// The bands of each array.
+    fn arrays(&self) -> impl Iterator<Item = &[Member]> {
+        self.members.chunk_by(|a, b| a.name == b.name)
+    }
+
+    fn first_image(&self) -> &[Member] {
+        self.arrays().next().expect("a case has a volume")
     }
 
     pub(super) fn volumes(&self) -> impl Iterator<Item = &Volume> {
         self.members.iter().map(|member| &member.volume)
     }
 
-    /// The class index, and where the grid's voxels lie among those of its labels.
-    pub(super) fn index(&self) -> Option<&(ClassIndex, Placement)> {
-        self.index.as_deref()
-    }
-
-    fn grid(&self) -> &ArrayInfo {
+    /// The first volume's description.
+    pub(super) fn grid(&self) -> &ArrayInfo {
         self.members[0].volume.info()
     }
 
@@ -214,48 +288,33 @@ impl Case {
         }
     }
 
-    /// `shape` as ZYX. A crop may be larger than the volume, but must not leak out of a region.
-    pub(super) fn crop_shape(&self, shape: &[usize]) -> Result<[usize; 3]> {
-        let (crop, whole) = (self.with_z("a crop's shape", shape, 1)?, zyx(self.grid()));
-        let location = &self.grid().location;
-        let reason = || format!("a crop's sides must be between 1 and {MAX_SIDE}, not {shape:?}");
-        crop.iter().try_for_each(|&side| ensure_count(side, MAX_SIDE, reason))?;
-        ensure(!whole.contains(&0), || format!("{location}: it has no voxel to crop"))?;
-        let fits = |axis: usize| crop[axis] <= self.shape[axis] || self.shape[axis] == whole[axis];
-        ensure((0..3).all(fits), || {
-            let region = &self.shape[3 - self.rank()..];
-            format!("{location}: a crop of {shape:?} does not fit in the region of {region:?}")
-        })?;
-        Ok(crop)
-    }
-
-    pub(super) fn sample(&self, place: Place, shape: [usize; 3]) -> Sample<Place> {
-        let grid =
-            SharedGrid { voxel_sides: self.voxel_sides(), region: (self.origin, self.shape) };
-        self.members.iter().fold(
-            Sample::new(place),
-            |sample, member @ Member { name, role, volume, .. }| {
-                let crop = grid.crop(volume, member.alignment().placement, place.origin, shape);
-                sample.array(name.clone(), *role, crop)
-            },
-        )
-    }
-
-    /// The sides of the grid's voxels in the world, according to the first volume that knows its
-    /// own.
-    fn voxel_sides(&self) -> [[f64; 3]; 3] {
-        let known = |member @ Member { volume, .. }: &Member| {
-            let info = volume.info();
-            let place = info.in_space.filter(|_| info.axes.spatial_rank() == self.rank())?;
-            let to_world = Placement::new(place.axes(), [0.0; 3]);
-            Some(member.alignment().placement.axes().map(|way| to_world.position_of(way)))
+    /// `shape` as ZYX, if there are `cases` and each has those axes and some voxels.
+    pub(super) fn common_shape(cases: &[Self], shape: &[usize]) -> Result<[usize; 3]> {
+        let own = |case: &Self| {
+            let zyx = case.with_z("a crop's shape", shape, 1)?;
+            let reason =
+                || format!("a crop's sides must be between 1 and {MAX_SIDE}, not {shape:?}");
+            zyx.iter().try_for_each(|&side| ensure_count(side, MAX_SIDE, reason))?;
+            let reason = || format!("{}: it has no voxel to crop", case.grid().location);
+            ensure(!case.shape.contains(&0), reason).map(|()| zyx)
         };
-        let mut sides =
-            self.members.iter().find_map(known).unwrap_or(self.grid().in_level_0.axes());
-        if self.rank() == 2 {
-            sides[0] = [0.0; 3];
+        let shape = cases.iter().map(own).reduce(Result::and);
+        shape.ok_or_else(|| Error::Invalid("crops need a case".into()))?
+    }
+
+    /// `shape` as ZYX. A crop may be larger than a volume, but must not leak out of a region.
+    pub(super) fn common_crop_shape(cases: &[Self], shape: &[usize]) -> Result<[usize; 3]> {
+        let crop = Self::common_shape(cases, shape)?;
+        for case in cases {
+            let whole = case.regrid().shape();
+            let fits =
+                |axis: usize| crop[axis] <= case.shape[axis] || case.shape[axis] == whole[axis];
+            ensure((0..3).all(fits), || {
+                let (location, region) = (&case.grid().location, case.shape());
+                format!("{location}: a crop of {shape:?} does not fit in the region of {region:?}")
+            })?;
         }
-        sides
+        Ok(crop)
     }
 
     pub(super) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
@@ -266,6 +325,11 @@ impl Case {
             fingerprint.bytes(name).integer(*role as u64).volume(volume);
             member.alignment().fingerprint(fingerprint);
         }
+        if let Some(regrid) = &self.regrid {
+            let frame = regrid.frame();
+            fingerprint.floats(frame.axes().into_iter().flatten().chain(frame.offset));
+        }
+        self.intensities.iter().for_each(|intensities| intensities.fingerprint(fingerprint));
     }
 }
 

@@ -1,6 +1,7 @@
 mod cell;
 mod class;
 mod reservoir;
+mod tally;
 
 use std::{path::Path, sync::Arc};
 
@@ -8,24 +9,18 @@ pub(super) use cell::Cell;
 pub use class::Class;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use voxfeed_io::{Block, Reader, Revision, Volume};
+pub(super) use tally::{cells_of, check_labels};
+use voxfeed_io::{Reader, Revision, Volume};
 use voxfeed_kernels::{Match, labels::count_matches};
 use voxfeed_ops::{
-    Crop, Device,
+    Device,
     sampler::{Sampler, Values},
 };
 
-use self::{class::ignored_id, reservoir::Reservoir};
-use crate::{
-    Context, Error, Fingerprint, Result,
-    error::{ensure, ensure_count},
-    versioned_file,
-};
+use self::{class::ignored_id, tally::tally};
+use crate::{Error, Fingerprint, Result, error::ensure_count, versioned_file};
 
-/// The most cells of all classes together. While the index is built, a cell takes about 120 bytes.
-const MAX_CELLS: usize = 1 << 18;
 const MAX_CLASSES: usize = 256;
-const CELLS_AT_ONCE: usize = 512;
 const CELLS_COMPARED: usize = 16;
 const VERSION: u32 = 2;
 const CACHE_BYTES: usize = 128 << 20;
@@ -95,55 +90,20 @@ impl ClassIndex {
         matcher: impl Fn(Class) -> Match,
         device: &Device,
     ) -> Result<IndexContents> {
-        let info = labels.info();
-        ensure(!info.data_type.is_float() && info.shape[0] == 1, || {
-            let (location, channels, data_type) = (&info.location, info.shape[0], info.data_type);
-            format!(
-                "{location}: an index needs 1 channel of integers, not {channels} of {data_type}"
-            )
-        })?;
+        check_labels(labels)?;
         ensure_count(classes.len(), MAX_CLASSES, || {
             format!("an index takes 1 to {MAX_CLASSES} classes, not {}", classes.len())
         })?;
-        info.check_holds_ids()?;
         let revision = Revision::begin(labels)?;
         let matchers = classes.iter().copied().map(matcher).collect_vec();
-        let mut tallies =
-            classes.iter().map(|_| (0, Reservoir::new(MAX_CELLS / classes.len()))).collect_vec();
         let reader = Reader::builder().build()?;
         let mut sampler = Sampler::with_reader(device, CACHE_BYTES, reader.clone())?;
-
-        let fill = Block::new([0, -1, -1, -1], [1; 4]);
-        let is_fill_counted = count(&mut sampler, counted, &[fill], &matchers)?.contains(&1);
-        let chunks: Box<dyn Iterator<Item = _>> = match is_fill_counted {
-            // A file gives the same cells, and so the same crops, from a disk and from a server.
-            _ if info.is_contiguous => Box::new(std::iter::once(Ok(info.bounds()))),
-            true => Box::new(info.bounds().split(info.chunk_shape).map(Ok)),
-            false => Box::new(reader.stored_chunks(counted)),
-        };
-        let cell_shape = if info.shape[1] == 1 { [1, 1, 128, 128] } else { [1, 32, 32, 32] };
-        let cells = chunks.map_ok(|chunk| chunk.split(cell_shape)).flatten_ok();
-        for cells in &cells.chunks(CELLS_AT_ONCE) {
-            let cells: Vec<Block> = cells.try_collect()?;
-            for cells in cells.into_iter().into_group_map_by(|cell| cell.shape).into_values() {
-                let counts = count(&mut sampler, counted, &cells, &matchers)?;
-                for (cell, counts) in cells.iter().zip(counts.chunks(classes.len())) {
-                    let ([_, origin @ ..], [_, shape @ ..]) =
-                        (cell.origin, cell.shape.map(|n| n as u8));
-                    for ((total, kept), &count) in tallies.iter_mut().zip(counts) {
-                        *total += u64::from(count);
-                        if count > 0 {
-                            kept.offer(Cell { origin, shape, voxels: count.into() });
-                        }
-                    }
-                }
-            }
-        }
-        let entry = |(class, (voxels, kept)): (_, (_, Reservoir))| ClassCells {
-            class,
-            voxels,
-            cells: kept.finish(),
-        };
+        let tallies = tally(counted, matchers.len(), &reader, |crops| {
+            let ids = sampler.sample(crops, Values::Stored)?;
+            let read = || Ok(count_matches(ids.array(), &matchers)?.into_bytes()?);
+            read().map_err(Error::Ops)
+        })?;
+        let entry = |(class, (voxels, cells))| ClassCells { class, voxels, cells };
         let classes = classes.into_iter().zip(tallies).map(entry).collect_vec();
         let (identity, revision) =
             (identity(labels, &classes, &reader)?, Some(revision.finish(&reader)?));
@@ -206,36 +166,10 @@ impl ClassIndex {
         &self.labels
     }
 
-    pub(super) fn rank(&self) -> usize {
-        self.labels.info().axes.spatial_rank()
-    }
-
     pub(super) fn cells(&self, class: Class) -> Result<&[Cell]> {
         let location = &self.labels.info().location;
         let missing = || Error::Invalid(format!("{location}: its index was built without {class}"));
         Ok(&self.entry(class).ok_or_else(missing)?.cells)
-    }
-
-    /// The voxel of `class` in `part` of `cell` that the uniform `random` picks, if there is any.
-    pub(super) async fn draw(
-        &self,
-        class: Class,
-        cell: Cell,
-        part: Block,
-        random: u32,
-        context: &Context,
-    ) -> Result<Option<[i64; 3]>> {
-        let counted = self.labels.with_mask_as_nodata();
-        let matcher = class.matcher(counted);
-        let found = context.draw(Crop::of_block(counted, part), matcher, random).await?;
-        // A saved index may have counted an id that is ignored now.
-        let may_be_empty = part != cell.block() || matches!(matcher, Match::Neither(..));
-        ensure(found.is_some() || may_be_empty, || {
-            format!("{}: it has changed since its index was built", self.labels.info().location)
-        })?;
-        let ([_, z, y, x], [.., height, width]) = (part.origin, part.shape.map(|n| n as i64));
-        let locate = |at: i64| [z + at / width / height, y + at / width % height, x + at % width];
-        Ok(found.map(|at| locate(at.into())))
     }
 }
 
@@ -252,20 +186,6 @@ impl IndexContents {
         let is_same = self.classes == now.classes;
         Ok(is_same.then_some(Self { version: VERSION, revision: now.revision, ..self }))
     }
-}
-
-/// For each of the equally shaped `cells`, a count for each of `matchers`.
-fn count(
-    sampler: &mut Sampler,
-    labels: &Volume,
-    cells: &[Block],
-    matchers: &[Match],
-) -> Result<Vec<u32>> {
-    let crops = cells.iter().map(|&cell| Crop::of_block(labels, cell)).collect_vec();
-    let ids = sampler.sample(&crops, Values::Stored)?;
-    let read =
-        || -> voxfeed_ops::Result<_> { Ok(count_matches(ids.array(), matchers)?.into_bytes()?) };
-    Ok(bytemuck::pod_collect_to_vec(&read()?))
 }
 
 /// A hash of the labels' shape and type, and of the voxels in a few cells. Labels are mostly

@@ -40,14 +40,15 @@ impl Input {
         mut crops: Vec<Crop>,
         wants_detail: bool,
     ) -> Result<Self, SamplingError> {
-        let is_wide = |crop: &Crop| crop.volume.info().data_type.is_wider_than_f32();
-        let is_wide = role == Role::Image && wants_detail && crops.iter().any(is_wide);
+        let is_wide = role == Role::Image && wants_detail && crops.iter().any(Crop::is_wide);
         let values = match role {
             Role::Label | Role::Mask => Values::Label,
             _ if is_wide => Values::Wide,
             _ => Values::Float,
         };
-        crops.iter_mut().for_each(|crop| crop.pads_with_zero = role == Role::Mask);
+        if role == Role::Mask {
+            crops.iter_mut().for_each(Crop::pad_with_zero);
+        }
         let spec = SamplingError::attributing(&crops, |crops| {
             crops.iter().try_for_each(|crop| crop.lattice(Interpolation::Linear).map(drop))?;
             describe_output(crops, values)

@@ -18,7 +18,7 @@ use voxfeed_kernels::{
     warp::{AffineMap, Reach, Resampling, Route, Stage},
 };
 
-use super::tiling::check_size;
+use super::tiling::{check_room, check_size};
 use crate::{
     Crop, Error, Interpolation, Result,
     crop::{Values, encloses},
@@ -154,11 +154,13 @@ impl Routes {
             high.map(|at| (at - ROUNDING).ceil() as i64),
         ];
         let is_confined = encloses(crop.bounds(), reach);
-        let blends = !is_on_centres
-            && match self.fold.resampling {
-                Resampling::Linear => crop.interpolation == Interpolation::Linear,
-                resampling => resampling == Resampling::Coverage,
-            };
+        let tent = crop.tent(values);
+        let blends = tent.is_some()
+            || !is_on_centres
+                && match self.fold.resampling {
+                    Resampling::Linear => crop.interpolation == Interpolation::Linear,
+                    resampling => resampling == Resampling::Coverage,
+                };
         let [z, y, x] = lengths.map(|length| length.div_ceil(MAX_CELLS).max(CELL_LENGTH));
         let cells = Block::new([0; 4], [1, depth, height, width]).split([1, z, y, x]);
         let cells =
@@ -176,26 +178,27 @@ impl Routes {
                 continue;
             }
             let source = hull(cells.iter().map(|cell| cell.source));
-            let bricks = RouteTile::bricks(brick, source, blends);
-            if bricks.bricks() > capacity.min(MAX_TILE_BRICKS) {
-                pending.extend(halves(source, brick));
+            let voxels = |source| RouteTile::voxels(source, blends, tent);
+            let bricks = BrickRange::around(brick, voxels(source));
+            if source[0] != source[1] && bricks.bricks() > capacity.min(MAX_TILE_BRICKS) {
+                pending.extend(halves(source, brick, bricks));
                 continue;
             }
+            check_room(bricks.bricks(), capacity)?;
             entries += bricks.bricks();
             check_size(entries, routed_tiles.len(), crop.volume.info().shape[0], lengths)?;
             let [first, last] = hull(cells.iter().map(|cell| cell.output));
             let [z, y, x] = first.map(|index| index as usize);
-            let voxels = [source[0], source[1].map(|voxel| voxel + i64::from(blends))];
-            let voxels = if is_confined { crop.bounds() } else { voxels };
+            let reached = if is_confined { crop.bounds() } else { voxels(source) };
             let tile = RouteTile {
                 position: [sample, 0, z, y, x],
                 shape: from_fn(|axis| (last[axis] - first[axis] + 1) as usize),
                 source,
                 blends,
                 table: Vec::new(),
-                validity: crop.validity(values, Some(voxels), false),
+                validity: crop.validity(values, Some(reached), false),
             };
-            let read = cells.iter().map(|cell| RouteTile::bricks(brick, cell.source, blends));
+            let read = cells.iter().map(|cell| BrickRange::around(brick, voxels(cell.source)));
             routed_tiles.push(RoutedTile { tile, bricks, read: read.collect() });
         }
         Ok(routed_tiles)
@@ -237,11 +240,16 @@ fn intersect([first, last]: [[i64; 3]; 2], [low, high]: [[i64; 3]; 2]) -> Option
     (0..3).all(|dim| both[0][dim] <= both[1][dim]).then_some(both)
 }
 
-/// Cuts a box of several bricks between two of them, across the axis where it has most.
-fn halves(source: [[i64; 3]; 2], brick: BrickShape) -> [[[i64; 3]; 2]; 2] {
-    let bricks = BrickRange::around(brick, source);
-    let dim = (0..3).max_by_key(|&dim| bricks.count[dim]).unwrap_or_default();
-    let cut = bricks.origin(brick)[dim] + (bricks.count[dim] / 2 * brick.lengths()[dim]) as i64;
+/// Cuts a box of several voxels across the axis where it has most bricks, or else where it `reads`
+/// most. The cut lies between two bricks if it can.
+fn halves(source: [[i64; 3]; 2], brick: BrickShape, reads: BrickRange) -> [[[i64; 3]; 2]; 2] {
+    let ([first, last], bricks) = (source, BrickRange::around(brick, source));
+    let dims = (0..3).filter(|&dim| first[dim] < last[dim]);
+    let dim = dims.max_by_key(|&dim| (bricks.count[dim], reads.count[dim])).unwrap_or_default();
+    let cut = match bricks.count[dim] {
+        1 => first[dim] + (last[dim] - first[dim] + 1) / 2,
+        count => bricks.origin(brick)[dim] + (count / 2 * brick.lengths()[dim]) as i64,
+    };
     let [mut before, mut after] = [source; 2];
     (before[1][dim], after[0][dim]) = (cut - 1, cut);
     [before, after]

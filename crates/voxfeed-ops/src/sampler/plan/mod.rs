@@ -9,7 +9,7 @@ pub(super) use fold::Routes;
 pub(crate) use fold::{Fields, Fold};
 use itertools::{Itertools, iproduct};
 pub(super) use parts::Part;
-use voxfeed_io::{Block, DataType};
+use voxfeed_io::{ArrayInfo, Block, DataType};
 use voxfeed_kernels::DeviceArray;
 
 use self::{parts::PartsBuilder, tiling::tile_shape};
@@ -48,7 +48,8 @@ pub(super) struct PlannedImage {
     /// their bricks.
     pub has_missing: bool,
     pub has_holes: bool,
-    pub routes: Option<Routes>,
+    /// One for each band of which some sample follows a route.
+    pub routes: Vec<Routes>,
 }
 
 impl ReadPlan {
@@ -82,55 +83,82 @@ impl Planner {
     ) -> Result<ReadPlan> {
         let spec = describe_output(crops, values)?;
         let spec = fold.map_or(spec, |fold| spec.with_lengths(fold.lengths()));
-        let voxels = DeviceArray::checked_len(spec.axes)?;
+        DeviceArray::checked_len(spec.axes)?;
         if crops.iter().map(Crop::rays).fold(0, usize::saturating_add) > MAX_RAYS {
             let reason = "a batch has more than the limit of 2^25 surface pixels and points";
             return Err(Error::OverLimit(reason.into()));
         }
-        let interpolation = |crop: &Crop| match values {
-            Values::Float | Values::Wide => crop.interpolation,
-            _ => Interpolation::Nearest,
-        };
-        let lattice = |(sample, crop): (usize, &Crop)| match fold {
-            Some(fold) => {
-                fold.shortcut(sample, crop)?.map_or(Ok(None), |it| it.lattice(interpolation(crop)))
-            }
-            None => crop.lattice(interpolation(crop)),
-        };
-        let lattices: Vec<_> = crops.iter().enumerate().map(lattice).try_collect()?;
-        let has_floats = spec.data_type.is_float();
-        let has_nodata = |crop: &Crop| crop.volume.info().marks_missing();
+        let has_floats = spec.data_type.is_float() && values != Values::Stored;
+        let has_nodata = |band: &Crop| band.volume.info().marks_missing();
         let mut output = PlannedImage {
             spec,
             values,
             metadata: crops.iter().map(|crop| crop.metadata(values)).collect(),
-            has_missing: has_floats && values != Values::Stored && crops.iter().any(has_nodata),
+            has_missing: has_floats && crops.iter().flat_map(Crop::bands).any(has_nodata),
             has_holes: false,
-            routes: None,
+            routes: Vec::new(),
         };
-        if voxels == 0 {
-            return Ok(ReadPlan { output, parts: Vec::new() });
+        let mut parts = PartsBuilder::new(self.capacity);
+        let mut first_channels = vec![0; crops.len()];
+        for number in 0.. {
+            let bands = crops.iter().map(|crop| crop.bands().nth(number)).collect_vec();
+            if bands.iter().all(Option::is_none) {
+                break;
+            }
+            self.plan_bands(&bands, &first_channels, fold, &mut output, &mut parts)?;
+            for (first, band) in first_channels.iter_mut().zip(bands) {
+                *first += band.map_or(0, |band| band.volume.info().shape[0]);
+            }
         }
-        if let Some(fold) = fold.filter(|_| lattices.contains(&None)) {
-            let routed = crops
-                .iter()
-                .zip(&lattices)
-                .map(|(crop, lattice)| lattice.is_none().then_some(crop));
-            output.routes = Some(Routes::new(fold, &routed.collect_vec(), values)?);
+        output.has_missing |= output.has_holes;
+        let parts = if spec.axes.contains(&0) { Vec::new() } else { parts.finish() };
+        Ok(ReadPlan { output, parts })
+    }
+
+    /// Plans at most one band of each sample, which goes to the output from its first channel on.
+    fn plan_bands(
+        self,
+        bands: &[Option<&Crop>],
+        first_channels: &[usize],
+        fold: Option<&Fold>,
+        output: &mut PlannedImage,
+        parts: &mut PartsBuilder,
+    ) -> Result<()> {
+        let (values, [_, all_channels, depth, height, width]) = (output.values, output.spec.axes);
+        let interpolation = |crop: &Crop| {
+            if values.are_real() { crop.interpolation } else { Interpolation::Nearest }
+        };
+        let lattice = |(sample, band): (usize, &Option<&Crop>)| -> Result<_> {
+            let Some(crop) = band else { return Ok(None) };
+            let lattice = match fold {
+                Some(fold) => fold
+                    .shortcut(sample, crop)?
+                    .map_or(Ok(None), |it| it.lattice(interpolation(crop))),
+                None => crop.lattice(interpolation(crop)),
+            }?;
+            Ok(lattice.map(|it| crop.tent(values).map_or(it, |tent| it.under(tent))))
+        };
+        let lattices: Vec<_> = bands.iter().enumerate().map(lattice).try_collect()?;
+        if output.spec.axes.contains(&0) {
+            return Ok(());
+        }
+        let pairs = || bands.iter().copied().zip(lattices.iter().copied());
+        let routed =
+            pairs().map(|(band, lattice)| band.filter(|_| lattice.is_none())).collect_vec();
+        if let Some(fold) = fold.filter(|_| routed.iter().any(Option::is_some)) {
+            output.routes.push(Routes::new(fold, &routed, values)?);
         }
 
-        let [_, channels, depth, height, width] = spec.axes;
-        let with_brick = |(crop, lattice): (&Crop, &Option<_>)| {
-            Some(((*lattice)?, brick_shape(crop.source(values))))
-        };
-        let tiled: Vec<_> = crops.iter().zip(&lattices).filter_map(with_brick).collect();
+        let tiled = pairs().filter_map(|(band, it)| Some((it?, brick_shape(band?.source(values)))));
         // One page goes to the brick of fill values.
         let capacity = self.capacity - 1;
-        let tile = tile_shape([depth, height, width], &tiled, channels, capacity)?;
-        let mut parts = PartsBuilder::new(self.capacity);
-        for (sample, (crop, lattice)) in crops.iter().zip(lattices).enumerate() {
+        let tile =
+            tile_shape([depth, height, width], &tiled.collect_vec(), all_channels, capacity)?;
+        for (sample, (band, lattice)) in pairs().enumerate() {
+            let Some(crop) = band else { continue };
             let volume = crop.source(values);
             let (info, brick) = (volume.info(), brick_shape(volume));
+            let (channels, first_channel) = (info.shape[0], first_channels[sample]);
             let stays_inside = lattice.is_some_and(|it| encloses(crop.array_bounds(), it.voxels()));
             output.has_missing |= !stays_inside && info.data_type.any_not_finite(&info.fill);
             if let Some(lattice) = lattice {
@@ -138,17 +166,25 @@ impl Planner {
                 let whole = Block::new([0; 4], [channels, depth, height, width]);
                 for piece in whole.split([1, tile[0], tile[1], tile[2]]) {
                     let [channel, z, y, x] = piece.origin.map(|index| index as usize);
-                    let position = [sample, channel, z, y, x];
-                    parts.add_lattice(volume, lattice.part([z, y, x], tile), position, validity)?;
+                    parts.add_lattice(
+                        (volume, channel),
+                        lattice.part([z, y, x], tile),
+                        [sample, first_channel + channel, z, y, x],
+                        crop.in_channel(validity, values, channel),
+                    )?;
                 }
-            } else if let Some(routes) = &output.routes {
-                for routed in routes.routed_tiles(sample, crop, values, brick, capacity)? {
-                    (0..channels)
-                        .try_for_each(|channel| parts.add_route(volume, &routed, channel))?;
+            } else if let Some(routes) = output.routes.last() {
+                for mut routed in routes.routed_tiles(sample, crop, values, brick, capacity)? {
+                    for channel in 0..channels {
+                        let tile = &mut routed.tile;
+                        tile.position[1] = first_channel + channel;
+                        tile.validity = crop.in_channel(tile.validity, values, channel);
+                        parts.add_route((volume, channel), &routed, output.routes.len() - 1)?;
+                    }
                 }
             } else {
                 crop.trace(interpolation(crop), |rays| {
-                    let has_holes = has_floats && values != Values::Stored && rays.has_holes();
+                    let has_holes = values.are_real() && rays.has_holes();
                     output.has_holes |= has_holes;
                     let validity = crop.validity(values, None, has_holes);
                     iproduct!(rays.tiles(brick), 0..channels).try_for_each(|(tile, channel)| {
@@ -157,8 +193,7 @@ impl Planner {
                 })?;
             }
         }
-        output.has_missing |= output.has_holes;
-        Ok(ReadPlan { output, parts: parts.finish() })
+        Ok(())
     }
 }
 
@@ -167,8 +202,7 @@ pub(crate) fn describe_output(crops: &[Crop], values: Values) -> Result<ImageSpe
     let Some(first) = crops.first() else {
         return invalid("a batch needs at least one crop".into());
     };
-    let shape_of =
-        |crop: &Crop| [crop.volume.info().shape[0], crop.shape[0], crop.shape[1], crop.shape[2]];
+    let shape_of = |crop: &Crop| [crop.channels(), crop.shape[0], crop.shape[1], crop.shape[2]];
     for crop in crops {
         let info = crop.volume.info();
         if crop.rank != info.axes.spatial_rank() {
@@ -195,17 +229,18 @@ pub(crate) fn describe_output(crops: &[Crop], values: Values) -> Result<ImageSpe
 fn output_type(crops: &[Crop], values: Values) -> Result<DataType> {
     use DataType::{F32, F64, I8, I16, I32, I64, U32, U64};
 
-    let stored = || crops.iter().map(|crop| crop.volume.info().data_type);
+    let infos = || crops.iter().flat_map(Crop::bands).map(|band| band.volume.info());
+    let stored = || infos().map(|info| info.data_type);
     let any_of = |types: &[DataType]| stored().any(|data_type| types.contains(&data_type));
     let no_common_type =
         || Error::Invalid(format!("one batch cannot hold {}", stored().unique().join(" and ")));
-    let fill_ids = || crops.iter().filter_map(|crop| crop.volume.info().fill_id);
+    let fill_ids = || infos().filter_map(|info| info.fill_id);
     match values {
         Values::Float => Ok(F32),
         Values::Wide => Ok(F64),
         Values::Stored => stored().all_equal_value().map_err(|_| no_common_type()),
         Values::Label => {
-            crops.iter().try_for_each(|crop| crop.volume.info().check_holds_ids())?;
+            infos().try_for_each(ArrayInfo::check_holds_ids)?;
             if any_of(&[U64]) {
                 return if any_of(&[I8, I16, I32, I64]) { Err(no_common_type()) } else { Ok(U64) };
             }

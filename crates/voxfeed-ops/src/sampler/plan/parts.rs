@@ -28,7 +28,8 @@ pub(in crate::sampler) struct Part {
     pub volumes: FxHashMap<u64, Volume>,
     pub lattices: FxHashMap<Kind, TileSet>,
     pub rays: FxHashMap<Kind, RaySet>,
-    pub routes: FxHashMap<Kind, RouteSet>,
+    /// Also by the number of their routes among those of the plan.
+    pub routes: FxHashMap<(usize, Kind), RouteSet>,
 }
 
 fn kind(volume: &Volume, validity: Option<&Validity>) -> Kind {
@@ -53,7 +54,7 @@ impl PartsBuilder {
 
     pub fn add_lattice(
         &mut self,
-        volume: &Volume,
+        (volume, channel): (&Volume, usize),
         lattice: Lattice,
         position: [usize; 5],
         validity: Option<Validity>,
@@ -61,7 +62,7 @@ impl PartsBuilder {
         let brick = brick_shape(volume);
         let range = lattice.bricks(brick);
         let touched = TouchedBricks::new(&lattice, brick, &range);
-        self.touch(volume, validity.as_ref(), position[1], range, range.count, |z, y| {
+        self.touch(volume, validity.as_ref(), channel, range, range.count, |z, y| {
             touched.row(z, y)
         });
         let mut table = vec![0; range.bricks()];
@@ -96,9 +97,9 @@ impl PartsBuilder {
 
     pub fn add_route(
         &mut self,
-        volume: &Volume,
+        (volume, channel): (&Volume, usize),
         routed: &RoutedTile,
-        channel: usize,
+        routes: usize,
     ) -> Result<()> {
         let (RoutedTile { tile, bricks, read }, validity) = (routed, routed.tile.validity.as_ref());
         let mut rows = vec![(usize::MAX, 0); bricks.count[0] * bricks.count[1]];
@@ -117,12 +118,11 @@ impl PartsBuilder {
             start..end
         });
         let mut tile = RouteTile { table: vec![0; bricks.bricks()], ..tile.clone() };
-        tile.position[1] = channel;
         self.fill_table(volume, tile.position[0], &mut tile.table);
 
         let kind @ (data_type, is_flat, checks) = kind(volume, validity);
         let no_tiles = RouteSet::new(element_type(data_type)?, is_flat, checks);
-        self.open.routes.entry(kind).or_insert(no_tiles).push(tile);
+        self.open.routes.entry((routes, kind)).or_insert(no_tiles).push(tile);
         Ok(())
     }
 

@@ -29,8 +29,12 @@ pub(super) fn tile_shape(
             (0..3).map(|dim| axis[dim].abs() / brick.lengths()[dim] as f64).fold(0.0, f64::max)
         });
         // Steps that skip whole bricks get a tile each, or the bricks between them would be fetched.
-        tile = from_fn(|axis| if strides[axis] > 1.0 { 1 } else { tile[axis] });
-        while most_bricks(lattice, *brick, tile) > capacity.min(MAX_TILE_BRICKS) {
+        let skips = |axis: usize| strides[axis] > 1.0 && lattice.margin() == [0; 3];
+        tile = from_fn(|axis| if skips(axis) { 1 } else { tile[axis] });
+        let least = most_bricks(lattice, *brick, [1; 3]);
+        check_room(least, capacity)?;
+        // Under a wide tent, tiles must be wider still, or each brick would belong to very many.
+        while most_bricks(lattice, *brick, tile) > capacity.min(MAX_TILE_BRICKS.max(8 * least)) {
             let span = |axis: usize| strides[axis] * (tile[axis] - 1) as f64;
             let longest = (0..3).max_by(|&a, &b| span(a).total_cmp(&span(b))).unwrap_or_default();
             tile[longest] = tile[longest].div_ceil(2);
@@ -42,6 +46,17 @@ pub(super) fn tile_shape(
         lattices.iter().map(|(lattice, brick)| most_bricks(lattice, *brick, tile)).sum();
     check_size(entries.saturating_mul(tiles), lattices.len() * tiles, channels, shape)?;
     Ok(tile)
+}
+
+/// Refuses a read of which a single voxel needs more `bricks` than the cache's `capacity`.
+pub(super) fn check_room(bricks: usize, capacity: usize) -> Result<()> {
+    if bricks > capacity {
+        return Err(Error::OverLimit(format!(
+            "shrinking that far blends {bricks} bricks into each voxel, but the device cache holds \
+             {capacity}; use a larger cache, or convert the image to get a pyramid"
+        )));
+    }
+    Ok(())
 }
 
 /// Refuses a plan for crops of `shape` whose page tables, with so many `entries` for each channel,
@@ -66,7 +81,9 @@ fn most_bricks(lattice: &Lattice, brick: BrickShape, tile: [usize; 3]) -> usize 
     let axes = lattice.axes();
     let along = |dim: usize| {
         let span: f64 = (0..3).map(|axis| axes[axis][dim].abs() * (tile[axis] - 1) as f64).sum();
-        (span.ceil() as usize + 1).div_ceil(brick.lengths()[dim]) + 1
+        (span.ceil() as usize + 1 + 2 * lattice.margin()[dim] as usize)
+            .div_ceil(brick.lengths()[dim])
+            + 1
     };
     (0..3).map(along).fold(1, usize::saturating_mul)
 }

@@ -44,8 +44,11 @@ impl TouchedBricks {
             .filter(|normal| normal.iter().filter(|&&component| component != 0.0).count() > 1)
             .map(|normal| {
                 let hull: f64 = half_edges.iter().map(|&edge| dot(normal, edge).abs()).sum();
-                let radius =
-                    hull + dot(normal.map(f64::abs), half_brick.map(|half| half + reach + MARGIN));
+                let radius = hull
+                    + dot(
+                        normal.map(f64::abs),
+                        from_fn(|dim| half_brick[dim] + reach[dim] + MARGIN),
+                    );
                 SeparatingAxis {
                     offset: dot(normal, to_first) / radius,
                     slope: from_fn(|dim| normal[dim] * lengths[dim] / radius),

@@ -1,0 +1,140 @@
+//! The crops that a case gives, and where its volumes lie on its grid.
+
+use voxfeed_io::{ArrayInfo, Block, Placement, Volume};
+use voxfeed_ops::{
+    Crop, Role,
+    loading::{Band, SharedGrid},
+};
+
+use super::{Case, Member, Place};
+use crate::{Context, Error, Result, Sample, datasets::ClassIndex};
+
+/// A case's labels, and where the voxels of its grid lie among theirs.
+#[derive(Clone, Copy)]
+pub(in crate::datasets) struct Labels<'a> {
+    pub volume: &'a Volume,
+    pub alignment: Placement,
+}
+
+impl Case {
+    pub(in crate::datasets) async fn sample(
+        &self,
+        place: Place,
+        shape: [usize; 3],
+        context: &Context,
+    ) -> Result<Sample<Place>> {
+        // The first image comes first, and so takes them all.
+        let mut rescalings = self.rescalings(context).await?.into_iter();
+        let grid = self.shared_grid();
+        Ok(self.arrays().fold(Sample::new(place), |sample, members| {
+            let band = |member| Band { rescalings: rescalings.next(), ..self.band(member) };
+            let crop = grid.crop(members.iter().map(band), place.origin, shape);
+            sample.array(members[0].name.clone(), members[0].role, crop)
+        }))
+    }
+
+    /// A crop of the first image, if any of its voxels can be missing.
+    pub(in crate::datasets) fn crop_with_gaps(
+        &self,
+        origin: [i64; 3],
+        shape: [usize; 3],
+    ) -> Option<Crop> {
+        let may_miss = |info: &ArrayInfo| info.marks_missing() || info.data_type.is_float();
+        let members = self.first_image();
+        members
+            .iter()
+            .any(|member| may_miss(member.volume.info()))
+            .then(|| self.shared_grid().crop(members.iter().map(|it| self.band(it)), origin, shape))
+    }
+
+    fn shared_grid(&self) -> SharedGrid {
+        SharedGrid { voxel_sides: self.voxel_sides(), region: (self.origin, self.shape) }
+    }
+
+    fn band<'a>(&self, member: &'a Member) -> Band<'a> {
+        let (volume, alignment) = match &member.level {
+            Some(level) => (&level.volume, level.alignment),
+            None => (&member.volume, member.alignment().placement),
+        };
+        let is_filtered = self.regrid.is_some() || member.name == self.members[0].name;
+        Band { volume, alignment: self.via_grid(volume, alignment), is_filtered, rescalings: None }
+    }
+
+    /// Where the grid's voxels lie in `volume`, given the `alignment` of the first volume's.
+    fn via_grid(&self, volume: &Volume, alignment: Placement) -> Placement {
+        let Some(regrid) = &self.regrid else { return alignment };
+        let placement = alignment.of_frame(regrid.frame());
+        if volume.info().axes.spatial_rank() == 2 { placement.flattened() } else { placement }
+    }
+
+    /// Where the voxels of the region lie among the stored ones of the first volume.
+    pub(in crate::datasets) fn frame(&self) -> Placement {
+        let region = Placement::upright([1.0; 3], self.origin.map(|at| at as f64));
+        self.regrid().frame().of_frame(region)
+    }
+
+    /// The class index, with its labels.
+    pub(in crate::datasets) fn index(&self) -> Option<(&ClassIndex, Labels<'_>)> {
+        let (index, alignment) = self.index.as_deref()?;
+        Some((
+            index,
+            Labels { volume: index.labels(), alignment: self.via_grid(index.labels(), *alignment) },
+        ))
+    }
+
+    /// The first label, or else the first mask.
+    pub(in crate::datasets) fn labels(&self) -> Option<Labels<'_>> {
+        let first = |role| self.members.iter().find(|member| member.role == role);
+        let Band { volume, alignment, .. } = self.band(first(Role::Label).or(first(Role::Mask))?);
+        Some(Labels { volume, alignment })
+    }
+
+    /// The bands of the first image. Each comes with where the first volume's stored voxels lie in
+    /// it, and with its box of the region.
+    pub(in crate::datasets) fn stored_bands(
+        &self,
+    ) -> impl Iterator<Item = (&Volume, Placement, Block)> {
+        self.first_image()
+            .iter()
+            .map(|it| (&it.volume, it.alignment().placement, self.region_in(it)))
+    }
+
+    /// The array called `name`, with where the first volume's stored voxels lie in it.
+    pub(in crate::datasets) fn stored_mask(&self, name: &str) -> Result<(&Volume, Placement)> {
+        let location = &self.grid().location;
+        match self.arrays().find(|members| members[0].name == name) {
+            Some([mask]) if mask.channel_count() == 1 => {
+                Ok((&mask.volume, mask.alignment().placement))
+            }
+            Some(members) => Err(Error::Invalid(format!(
+                "{}: a mask must have one channel",
+                members[0].volume.info().location
+            ))),
+            None => {
+                Err(Error::Invalid(format!("{location}: its case has no array called `{name}`")))
+            }
+        }
+    }
+
+    /// The sides of the grid's voxels in the world.
+    pub(super) fn voxel_sides(&self) -> [[f64; 3]; 3] {
+        let (sides, _) = self.stored_sides();
+        self.regrid().axes.map(|axis| sides[axis.along].map(|part| part * axis.step))
+    }
+
+    /// The sides of the first volume's voxels in the world, according to the first volume that knows
+    /// its own, and that volume's description.
+    pub(super) fn stored_sides(&self) -> ([[f64; 3]; 3], &ArrayInfo) {
+        let known = self.members.iter().find_map(|member| {
+            let info = member.volume.info();
+            let place = info.in_space.filter(|_| info.axes.spatial_rank() == self.rank())?;
+            let to_world = Placement::new(place.axes(), [0.0; 3]);
+            Some((member.alignment().placement.axes().map(|way| to_world.position_of(way)), info))
+        });
+        let (mut sides, info) = known.unwrap_or((self.grid().in_level_0.axes(), self.grid()));
+        if self.rank() == 2 {
+            sides[0] = [0.0; 3];
+        }
+        (sides, info)
+    }
+}

@@ -1,0 +1,199 @@
+//! A pass over the stored voxels of many cases, tile by tile, while later tiles are being read.
+
+use std::{
+    collections::VecDeque,
+    mem,
+    sync::{Arc, Mutex},
+};
+
+use crossbeam_channel::Receiver;
+use itertools::Itertools;
+use voxfeed_io::{Block, Placement, Volume};
+use voxfeed_ops::{
+    Crop, Device, Image,
+    loading::{Band, SharedGrid},
+    sampler::{ReadPlan, Values},
+};
+
+use super::tally::Tally;
+use crate::{
+    Engine, Error, Options, Result,
+    datasets::Case,
+    error::{ensure, ensure_count},
+    lock,
+};
+
+/// The most values in one launch.
+const LAUNCH_VALUES: usize = 1 << 23;
+/// The most tiles of small images that wait to share launches.
+const TILES_WAITING: usize = 256;
+/// So many launches are planned ahead. That spans several scans, which are then inflated at once.
+const LAUNCHES_AHEAD: usize = 48;
+const HOST_CACHE_BYTES: usize = 2 << 30;
+/// Each takes 1.5 MiB for its histogram.
+const MAX_CHANNELS: usize = 1024;
+
+/// A ZYX shape of tiles for a box of `lengths`. It is a power of two along each axis that is cut,
+/// as chunks mostly are.
+pub(in crate::datasets) fn tile_shape(lengths: [usize; 3], channels: usize) -> [usize; 3] {
+    let mut tile = lengths.map(|length| length.max(1));
+    let values = |tile: [usize; 3]| tile.into_iter().fold(channels, usize::saturating_mul);
+    while values(tile) > LAUNCH_VALUES && tile != [1; 3] {
+        let longest = (0..3).rev().max_by_key(|&axis| tile[axis]).unwrap_or_default();
+        tile[longest] = tile[longest].next_power_of_two() / 2;
+    }
+    tile
+}
+
+/// The narrowest floats that hold the values of `volume`.
+pub(in crate::datasets) fn exact_values(volume: &Volume) -> Values {
+    let info = volume.info();
+    if info.data_type.is_wider_than_f32() || info.scaling.is_some() {
+        Values::Wide
+    } else {
+        Values::Float
+    }
+}
+
+pub(super) struct Pass<'a> {
+    cases: &'a [Case],
+    mask: Option<&'a str>,
+    engine: Engine,
+    pub channels: usize,
+}
+
+/// A box of one band. Bands are measured apart, as each has voxels of its own.
+struct Tile {
+    image: Crop,
+    mask: Option<Crop>,
+    /// The number of the band's first channel in the image.
+    first_channel: usize,
+}
+
+impl Tile {
+    /// Tiles of one kind can share a launch.
+    fn kind(&self) -> impl PartialEq + use<> {
+        let mask = self.mask.as_ref().map(|mask| (mask.shape(), mask.volume().info().data_type));
+        (self.image.shape(), exact_values(self.image.volume()), self.first_channel, mask)
+    }
+
+    fn values(&self) -> usize {
+        self.image.shape().iter().product()
+    }
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(cases: &'a [Case], mask: Option<&'a str>, device: &Device) -> Result<Self> {
+        let first = cases.first().ok_or_else(|| Error::Invalid("statistics need a case".into()))?;
+        let kind =
+            |case: &Case| (case.stored_bands().map(|it| it.0.info().shape[0]).sum(), case.rank());
+        let (channels, rank): (usize, _) = kind(first);
+        ensure_count(channels, MAX_CHANNELS, || {
+            format!("statistics take 1 to {MAX_CHANNELS} channels, not {channels}")
+        })?;
+        for case in cases {
+            let (own_channels, own_rank) = kind(case);
+            ensure((own_channels, own_rank) == (channels, rank), || {
+                format!(
+                    "{} has {own_channels} channels in {own_rank}D, but {} has {channels} in {rank}D",
+                    case.grid().location,
+                    first.grid().location
+                )
+            })?;
+            mask.map(|name| case.stored_mask(name)).transpose()?;
+        }
+        let options = Options { host_cache_bytes: HOST_CACHE_BYTES, ..Options::default() };
+        Ok(Self { cases, mask, engine: Engine::new(device, &options)?, channels })
+    }
+
+    /// Adds all voxels to each of `tallies`.
+    pub fn run(&self, tallies: Vec<Tally>) -> Result<Vec<Tally>> {
+        let (tallies, mut under_way) = (Arc::new(Mutex::new(tallies)), VecDeque::new());
+        let mut tiles = self.cases.iter().map(|case| self.tiles(case)).flatten_ok().peekable();
+        while tiles.peek().is_some() {
+            let (mut kinds, mut values): (Vec<Vec<Tile>>, _) = (Vec::new(), 0);
+            for tile in tiles.by_ref().take(TILES_WAITING) {
+                let tile = tile?;
+                values += tile.values();
+                match kinds.iter_mut().find(|alike| alike[0].kind() == tile.kind()) {
+                    Some(alike) => alike.push(tile),
+                    None => kinds.push(vec![tile]),
+                }
+                if values >= LAUNCH_VALUES / 2 {
+                    break;
+                }
+            }
+            for alike in kinds {
+                let (first_channel, tallies) = (alike[0].first_channel, Arc::clone(&tallies));
+                under_way.push_back(self.submit(self.plans(alike)?, move |images| {
+                    let (image, mask) = (images[0].array(), images.get(1).map(Image::array));
+                    lock(&tallies).iter_mut().try_for_each(|it| it.add(image, mask, first_channel))
+                }));
+            }
+            under_way.drain(..under_way.len().saturating_sub(LAUNCHES_AHEAD)).try_for_each(wait)?;
+        }
+        let counted = Arc::clone(&tallies);
+        under_way.push_back(
+            self.submit(Vec::new(), move |_| lock(&counted).iter_mut().try_for_each(Tally::finish)),
+        );
+        under_way.into_iter().try_for_each(wait)?;
+        Ok(mem::take(&mut *lock(&tallies)))
+    }
+
+    fn tiles(&self, case: &'a Case) -> Result<impl Iterator<Item = Tile>> {
+        let mask = self.mask.map(|name| case.stored_mask(name)).transpose()?;
+        // Where a mask ends or is missing, nothing counts.
+        let mask = mask.map(|(volume, alignment)| volume.with_fill_id(0).map(|it| (it, alignment)));
+        let (mask, mut channels) = (mask.transpose()?, 0);
+        Ok(case.stored_bands().flat_map(move |(volume, alignment, region)| {
+            let (first_channel, own_channels) = (channels, volume.info().shape[0]);
+            channels += own_channels;
+            let (Block { origin: [_, origin @ ..], shape: [_, shape @ ..], .. }, mask) =
+                (region, mask.clone());
+            let grid =
+                SharedGrid { voxel_sides: Placement::IDENTITY.axes(), region: (origin, shape) };
+            let to_first = Placement::IDENTITY.relative_to(alignment);
+            let [z, y, x] = tile_shape(shape, own_channels);
+            region.split([1, z, y, x]).map(move |block| {
+                let ([_, origin @ ..], [_, shape @ ..]) = (block.origin, block.shape);
+                let mask = mask.as_ref().map(|(volume, in_mask)| {
+                    let alignment = in_mask.of_frame(to_first);
+                    let is_flat = volume.info().axes.spatial_rank() == 2;
+                    let alignment = if is_flat { alignment.flattened() } else { alignment };
+                    let band = Band { volume, alignment, is_filtered: false, rescalings: None };
+                    grid.crop([band], origin, shape)
+                });
+                Tile { image: Crop::of_block(volume, block), mask, first_channel }
+            })
+        }))
+    }
+
+    /// The read of the images of tiles of one kind, and then any of their masks.
+    fn plans(&self, tiles: Vec<Tile>) -> Result<Vec<ReadPlan>> {
+        let (planner, values) =
+            (self.engine.submitter.planner, exact_values(tiles[0].image.volume()));
+        let (images, masks): (Vec<_>, Vec<_>) =
+            tiles.into_iter().map(|it| (it.image, it.mask)).unzip();
+        let masks = masks.into_iter().collect::<Option<Vec<_>>>();
+        let masks = masks.map(|masks| planner.plan(&masks, Values::Label));
+        Ok([planner.plan(&images, values)].into_iter().chain(masks).try_collect()?)
+    }
+
+    /// Runs `work` on the device thread, with the images of `plans`.
+    fn submit(
+        &self,
+        plans: Vec<ReadPlan>,
+        work: impl FnOnce(Vec<Image>) -> voxfeed_ops::Result<()> + Send + 'static,
+    ) -> Receiver<voxfeed_ops::Result<()>> {
+        let (reply, outcome) = crossbeam_channel::bounded(1);
+        self.engine.submitter.submit(plans, move |images| {
+            let _ = reply.send(images.map_err(Into::into).and_then(work));
+            None
+        });
+        outcome
+    }
+}
+
+fn wait(outcome: Receiver<voxfeed_ops::Result<()>>) -> Result<()> {
+    Ok(outcome.recv().map_err(|_| Error::Stopped)??)
+}

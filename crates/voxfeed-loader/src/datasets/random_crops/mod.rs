@@ -1,0 +1,264 @@
+mod class_share;
+
+use std::array::from_fn;
+
+use rand::RngExt;
+use voxfeed_ops::SampleRng;
+
+use self::class_share::ClassShare;
+use super::{Case, Class, Place, weights::Weights};
+use crate::{BoxError, Context, Dataset, Error, Fingerprint, Result, Sample, error::ensure};
+
+/// The most crops that one sample tries, to find one with enough valid voxels.
+const MAX_CROPS_TRIED: usize = 4096;
+
+/// Boxes at random places in [`Case`]s, which by default are drawn in proportion to their size.
+///
+/// A crop lies within its case. Along an axis where the volume is shorter, the volume is centred
+/// in the crop, between fill values.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RandomCrops {
+    cases: Vec<Case>,
+    weights: Weights,
+    /// Whether the weights are the user's, and not the cases' sizes.
+    is_weighted: bool,
+    shape: [usize; 3],
+    len: u64,
+    class_shares: Vec<ClassShare>,
+    min_valid: f64,
+    locality: Option<Locality>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Locality {
+    region: [usize; 3],
+    crops: u64,
+    mixed: u64,
+}
+
+impl RandomCrops {
+    /// A dataset of `len` crops of `shape` in each epoch.
+    ///
+    /// # Errors
+    ///
+    /// If there is no case, or `shape` lacks a side from 1 to 2^24 for each axis or does not fit a
+    /// case's region.
+    pub fn new(
+        cases: impl IntoIterator<Item = Case>,
+        shape: impl AsRef<[usize]>,
+        len: u64,
+    ) -> Result<Self> {
+        let cases = Vec::from_iter(cases);
+        let shape = Case::common_crop_shape(&cases, shape.as_ref())?;
+        let size = |case: &Case| case.shape.iter().map(|&length| length as f64).product();
+        let weights = cases.iter().map(size).collect();
+        let (is_weighted, class_shares, min_valid, locality) = Default::default();
+        Ok(Self { cases, weights, is_weighted, shape, len, class_shares, min_valid, locality })
+    }
+
+    /// Draws all cases equally often, whatever their sizes.
+    pub fn cases_equally(self) -> Self {
+        let weights = self.cases.iter().map(|_| 1.0).collect();
+        Self { weights, is_weighted: true, ..self }
+    }
+
+    /// Draws the cases in proportion to `weights`, whatever their sizes.
+    ///
+    /// # Errors
+    ///
+    /// If there is not one weight for each case, a weight is negative or not finite, or all are 0.
+    pub fn case_weights(self, weights: impl AsRef<[f64]>) -> Result<Self> {
+        let (given, cases) = (weights.as_ref(), self.cases.len());
+        ensure(given.len() == cases, || {
+            format!("{cases} cases cannot have {} weights", given.len())
+        })?;
+        for (case, weight) in self.cases.iter().zip(given) {
+            ensure((0.0..f64::INFINITY).contains(weight), || {
+                format!("{}: its weight {weight} is negative or not finite", case.grid().location)
+            })?;
+        }
+        let weights: Weights = given.iter().copied().collect();
+        ensure(weights.total().is_normal(), || {
+            format!("the cases' weights add up to {}", weights.total())
+        })?;
+        Ok(Self { weights, is_weighted: true, ..self })
+    }
+
+    /// Lays `share` of the crops over a voxel of the [foreground](Class::Foreground), as
+    /// [`around`](Self::around) does for any class.
+    ///
+    /// # Errors
+    ///
+    /// If the shares are out of range, or no case has labels of one channel.
+    pub fn foreground(self, share: f64) -> Result<Self> {
+        self.around(Class::Foreground, share)
+    }
+
+    /// Lays `share` of the crops over a voxel of `class`. The shares of all classes must not exceed 1.
+    ///
+    /// Such a crop draws a case that has the class, and then one of those voxels in the case's first
+    /// label. A case is indexed when it is first drawn, and its index is kept on disk.
+    ///
+    /// If some cases were [given an index](Case::indexed), the voxel is instead drawn evenly from all
+    /// voxels of the class in those cases.
+    ///
+    /// # Errors
+    ///
+    /// If the shares are out of range, no case has labels of one channel, a given index was built
+    /// without `class`, or no given index has a voxel of it.
+    pub fn around(mut self, class: Class, share: f64) -> Result<Self> {
+        let total =
+            share + self.class_shares.iter().map(|class_share| class_share.share).sum::<f64>();
+        // Shares such as 0.1 may add up to a hair more than 1.
+        ensure(share >= 0.0 && total <= 1.0 + 1e-9, || {
+            format!("the share {share} of {class} is negative, or brings all shares above 1")
+        })?;
+        self.class_shares.push(ClassShare::new(class, share, &self.cases)?);
+        Ok(self)
+    }
+
+    /// Takes only crops in which at least `share` of the first image's voxels are not missing, in
+    /// each channel. That is counted on the device, before the pipeline moves the crop.
+    ///
+    /// A sample fails if none of 4,096 crops that it tries has enough.
+    ///
+    /// # Errors
+    ///
+    /// If `share` is not between 0 and 1.
+    pub fn min_valid(self, share: f64) -> Result<Self> {
+        ensure((0.0..=1.0).contains(&share), || {
+            format!("the share {share} of valid voxels is not between 0 and 1")
+        })?;
+        Ok(Self { min_valid: share, ..self })
+    }
+
+    /// Fetches less from remote data, by taking `crops` crops from each `region`.
+    ///
+    /// `mixed` regions are open at once and take turns, so make that at least the batch size, and
+    /// let the caches hold them all. Regions are placed as crops otherwise are.
+    ///
+    /// # Errors
+    ///
+    /// If `region` has other axes than a crop or is smaller, or `crops` or `mixed` is 0.
+    pub fn locality(mut self, region: impl AsRef<[usize]>, crops: u32, mixed: u32) -> Result<Self> {
+        let given = region.as_ref();
+        let region = self.cases[0].with_z("a region's shape", given, 1)?;
+        ensure((0..3).all(|axis| region[axis] >= self.shape[axis]), || {
+            format!("a region of {given:?} is smaller than a crop")
+        })?;
+        ensure(crops > 0 && mixed > 0, || "locality needs at least one crop and region".into())?;
+        self.locality = Some(Locality { region, crops: crops.into(), mixed: mixed.into() });
+        Ok(self)
+    }
+
+    fn draw_class(&self, rng: &mut SampleRng) -> Option<&ClassShare> {
+        let mut point = rng.random::<f64>();
+        self.class_shares.iter().find(|class_share| {
+            point -= class_share.share;
+            point < 0.0
+        })
+    }
+
+    /// Places a box of `shape`, or of as much of it as the case has room for.
+    async fn place(
+        &self,
+        shape: [usize; 3],
+        class_share: Option<&ClassShare>,
+        rng: &mut SampleRng,
+        context: &Context,
+    ) -> Result<Place> {
+        let (number, voxel) = match class_share {
+            None => (self.weights.draw(rng), None),
+            Some(class_share) => {
+                let cases = (&self.cases[..], &self.weights);
+                let (number, voxel) = class_share.draw(cases, rng, context).await?;
+                (number, Some(voxel))
+            }
+        };
+        let case = &self.cases[number];
+        let origin = from_fn(|axis| {
+            let (first, side) = (case.origin[axis], shape[axis].min(case.shape[axis]) as i64);
+            let last = first + case.shape[axis] as i64 - side;
+            match voxel {
+                Some(voxel) => (voxel[axis] - rng.random_range(0..side)).clamp(first, last),
+                None => rng.random_range(first..=last),
+            }
+        });
+        Ok(Place { case: number, origin })
+    }
+
+    async fn is_valid_enough(
+        &self,
+        Place { case, origin }: Place,
+        context: &Context,
+    ) -> Result<bool> {
+        let crop =
+            (self.min_valid > 0.0).then(|| self.cases[case].crop_with_gaps(origin, self.shape));
+        let Some(crop) = crop.flatten() else { return Ok(true) };
+        Ok(context.valid_share(crop).await? >= self.min_valid)
+    }
+}
+
+impl Locality {
+    /// The region of the sample at `position`. Regions close one by one, so that fetching is
+    /// steady.
+    fn region_of(&self, position: u64) -> u64 {
+        let (turn, slot) = (position / self.mixed, position % self.mixed);
+        (turn + slot * self.crops / self.mixed) / self.crops * self.mixed + slot
+    }
+}
+
+impl Dataset for RandomCrops {
+    type Data = Place;
+
+    fn len(&self) -> u64 {
+        self.len
+    }
+
+    async fn sample(&self, _: u64, context: &mut Context) -> Result<Sample<Place>, BoxError> {
+        let (region, mut rng) = match self.locality {
+            Some(locality) => {
+                (locality.region, context.shared_rng(locality.region_of(context.position())))
+            }
+            None => (self.shape, context.rng().clone()),
+        };
+        // Drawn once, or the classes' shares would depend on how often their crops are turned down.
+        let class_share = self.draw_class(&mut rng);
+        for _ in 0..MAX_CROPS_TRIED {
+            let mut place = self.place(region, class_share, &mut rng, context).await?;
+            if self.locality.is_none() {
+                // A dataset that wraps this one goes on with fresh numbers.
+                *context.rng() = rng.clone();
+            }
+            let case = &self.cases[place.case];
+            for (axis, origin) in place.origin.iter_mut().enumerate() {
+                let slack = region[axis].min(case.shape[axis]) as i64 - self.shape[axis] as i64;
+                *origin +=
+                    if slack > 0 { context.rng().random_range(0..=slack) } else { slack / 2 };
+            }
+            if self.is_valid_enough(place, context).await? {
+                return Ok(case.sample(place, self.shape, context).await?);
+            }
+        }
+        let share = self.min_valid;
+        let reason =
+            format!("none of {MAX_CROPS_TRIED} crops has a share of {share} of valid voxels");
+        Err(Error::Invalid(reason).into())
+    }
+
+    fn fingerprint(&self, fingerprint: &mut Fingerprint) {
+        fingerprint.bytes("random crops").floats(self.shape.map(|side| side as f64));
+        self.cases.iter().for_each(|case| case.fingerprint(fingerprint));
+        self.class_shares.iter().for_each(|class_share| class_share.fingerprint(fingerprint));
+        if self.is_weighted {
+            fingerprint.bytes("weights").floats(self.weights.running_totals());
+        }
+        if self.min_valid > 0.0 {
+            fingerprint.bytes("valid").floats([self.min_valid]);
+        }
+        if let Some(Locality { region, crops, mixed }) = self.locality {
+            fingerprint.floats(region.map(|side| side as f64)).integer(crops).integer(mixed);
+        }
+    }
+}
