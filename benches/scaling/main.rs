@@ -30,7 +30,7 @@ fn main() -> Result<()> {
     let shape = [chunk_length as usize / 2; 3];
     let crops = |chunks, samples| anyhow::Ok(RandomCrops::new([case(chunks)?], shape, samples)?);
     let grid = |chunks| anyhow::Ok(Grid::new(case(chunks)?, shape, [0; 3])?);
-    let epochs: [(_, &dyn Fn() -> Result<()>); 9] = [
+    let epochs: [(_, &dyn Fn() -> Result<()>); 10] = [
         ("random crops", &|| measure::<5>(&settings, crops(small, samples)?)),
         ("ten times the samples", &|| measure::<5>(&settings, crops(small, 10 * samples)?)),
         ("ten times the volume", &|| measure::<5>(&settings, crops(large, samples)?)),
@@ -40,6 +40,7 @@ fn main() -> Result<()> {
             measure::<4>(&settings, collections::png_crops(&settings)?)
         }),
         ("collections: opening PNGs", &|| collections::open(&settings, "png")),
+        ("collections: opening labelled PNGs", &|| collections::open_labelled(&settings)),
         ("collections: opening .npy files", &|| collections::open(&settings, "npy")),
         ("collections: opening TIFFs", &|| collections::open(&settings, "tif")),
     ];

@@ -8,6 +8,7 @@ mod bounds;
 mod burn_loader;
 mod cache;
 mod classes;
+mod collections;
 mod datasets;
 mod decode;
 mod downsample;

@@ -24,6 +24,8 @@ mod error;
 pub mod formats;
 mod json;
 mod limits;
+mod parallel;
+mod pattern;
 mod read;
 mod revision;
 pub mod source;
@@ -38,6 +40,7 @@ pub use array::{
     World, unit_ratio,
 };
 pub use error::{Error, ErrorKind, Result, full_message};
+pub use pattern::Match;
 pub use read::{Buffers, Interruption, Reader, ReaderBuilder, compressed};
 pub use revision::{PendingRevision, Revision};
 pub use source::options::{Decode, FourthAxis, OpenOptions};

@@ -58,7 +58,8 @@ pub mod prelude {
         Batch, BoxError, Context, Crop, DataLoader, Dataset, Interpolation, Role, Sample,
         SampleRng, Volume,
         datasets::{
-            Case, CollectionStatistics, Fit, Grid, Intensities, Place, RandomCrops, WholeImages,
+            Case, Collection, CollectionStatistics, Fit, Grid, Intensities, Place, RandomCrops,
+            WholeImages,
         },
         pipeline::{Axis, Border, OneOf, Pipeline, Transform as _, steps::*},
     };

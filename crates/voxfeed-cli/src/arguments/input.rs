@@ -12,7 +12,7 @@ pub struct Input {
     /// A path or URL: Zarr, N5, HDF5 (FILE.h5/DATASET), TIFF, a folder of TIFF slices, NIfTI, NRRD,
     /// MetaImage, MRC, .npy, PNG or JPEG
     #[arg(value_name = "IN")]
-    input: PathBuf,
+    pub(super) input: PathBuf,
     /// The level of the pyramid; 0 is the finest
     #[arg(long, default_value_t = 0, help_heading = "Input")]
     level: usize,
@@ -89,7 +89,7 @@ impl InputWithNodata {
 pub struct Nodata {
     /// Voxels of IN with this value are missing [default: the file's own nodata]
     #[arg(long, value_name = "V", allow_hyphen_values = true, help_heading = "Input")]
-    nodata: Option<String>,
+    pub(super) nodata: Option<String>,
 }
 
 impl Nodata {
@@ -118,21 +118,16 @@ enum FourthAxisChoice {
 
 impl SampledInput {
     pub fn open(&self) -> Result<Volume> {
-        self.array.open_for(self.decode())
+        Ok(self.options()?.open(&self.array.input)?)
+    }
+
+    pub(super) fn options(&self) -> Result<OpenOptions> {
+        Ok(self.array.options()?.decode(self.decode()))
     }
 
     /// Another array of the same scene, at IN's level, time point and series if it has several.
     pub fn open_beside(&self, path: &Path) -> Result<Volume> {
-        let options = self.array.shared()?.decode(self.decode());
-        let first = options.open(path)?;
-        let level = self.array.level.min(first.info().levels - 1);
-        let time = if first.info().time_points > 1 { self.array.time.unwrap_or(0) } else { 0 };
-        let series = if first.info().series > 1 { self.array.series.unwrap_or(0) } else { 0 };
-        Ok(if (level, time, series) == (0, 0, 0) {
-            first
-        } else {
-            options.level(level).time(time).series(series).open(path)?
-        })
+        Ok(self.options()?.open_all_beside(&[path])?.remove(0))
     }
 
     fn decode(&self) -> Decode {
@@ -146,17 +141,17 @@ impl SampledInput {
 
 impl Input {
     pub fn open(&self) -> Result<Volume> {
-        self.open_for(Decode::Auto)
+        Ok(self.options()?.open(&self.input)?)
     }
 
-    fn open_for(&self, decode: Decode) -> Result<Volume> {
-        let options = self.shared()?.level(self.level).decode(decode);
+    fn options(&self) -> Result<OpenOptions> {
+        let options = self.shared()?.level(self.level);
         let options = self.series.into_iter().fold(options, OpenOptions::series);
         let mut options = self.time.into_iter().fold(options, OpenOptions::time);
         if let Some(channels) = &self.channels {
             options = options.channels(channels.iter().copied());
         }
-        Ok(options.open(&self.input)?)
+        Ok(options)
     }
 
     /// The options that hold for IN and for its labels alike.

@@ -37,7 +37,11 @@ pub(crate) fn split(
 }
 
 fn is_container(location: &Location) -> bool {
-    [&hdf5::EXTENSIONS[..], &zip::EXTENSIONS].iter().any(|it| has_extension(&location.name(), it))
+    is_container_name(&location.name())
+}
+
+pub(crate) fn is_container_name(name: &str) -> bool {
+    has_extension(name, &hdf5::EXTENSIONS) || has_extension(name, &zip::EXTENSIONS)
 }
 
 /// The name that a user has given: `location`, and then any path within it.

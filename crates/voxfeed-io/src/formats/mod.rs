@@ -51,6 +51,9 @@ const BUILT_IN: [Format; 14] = [
     Format::file(&zip::EXTENSIONS, zip::open),
 ];
 
+/// The usual extensions of folders that are arrays.
+pub(crate) const ARRAY_FOLDERS: [&str; 2] = ["zarr", "n5"];
+
 static REGISTERED: RwLock<Vec<Format>> = RwLock::new(Vec::new());
 
 /// Opens the file at a location, reading only its metadata.
@@ -139,10 +142,27 @@ fn is_no_file(error: &Error) -> bool {
 }
 
 pub(crate) fn has_extension(name: &str, extensions: &[&str]) -> bool {
-    let name = name.to_lowercase();
-    extensions.iter().any(|extension| {
-        name.strip_suffix(&extension.to_lowercase()).is_some_and(|stem| stem.ends_with('.'))
+    without_extension(name, extensions).is_some()
+}
+
+fn without_extension<'a>(name: &'a str, extensions: &[&str]) -> Option<&'a str> {
+    extensions.iter().find_map(|extension| {
+        let (stem, end) = name.split_at_checked(name.len().checked_sub(extension.len())?)?;
+        stem.strip_suffix('.').filter(|_| end.eq_ignore_ascii_case(extension))
     })
+}
+
+/// The name of a file or folder without the extension of its format, such as `.nii.gz` or `.ome.zarr`.
+/// Any other dot is part of the name.
+pub fn stem(name: &str) -> &str {
+    let registered = REGISTERED.read().unwrap_or_else(PoisonError::into_inner);
+    let stem = registered.iter().chain(&BUILT_IN).find_map(|format| match format.0 {
+        Opener::File(extensions, _) => without_extension(name, extensions),
+        Opener::Folder(_) => None,
+    });
+    // A zipped Zarr has two extensions.
+    let stem = without_extension(stem.unwrap_or(name), &ARRAY_FOLDERS).or(stem);
+    stem.map_or(name, |stem| without_extension(stem, &["ome"]).unwrap_or(stem))
 }
 
 fn unknown_extension(openers: impl Iterator<Item = Opener>) -> Error {

@@ -154,7 +154,7 @@ fn first_channel(mut block: Block) -> Block {
 }
 
 /// The voxels of `block`, which are 0 where none of `chunks` lies.
-fn in_c_order(
+pub(super) fn in_c_order(
     block: Block,
     voxel_size: usize,
     chunks: impl IntoIterator<Item = (Block, Chunk)>,

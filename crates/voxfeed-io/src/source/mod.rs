@@ -5,6 +5,7 @@
 //! `examples/custom_format.rs` is a whole format.
 
 mod chunk;
+pub(crate) mod ids;
 mod indices;
 pub(crate) mod masked;
 pub(crate) mod options;

@@ -119,7 +119,12 @@ impl OpenOptions {
         self
     }
 
-    pub(crate) fn locate(&self, name: &Path) -> Result<Location> {
+    /// The file or folder at a path or URL, from which bytes can be read with these options' credentials.
+    ///
+    /// # Errors
+    ///
+    /// If a path does not exist, or a URL or the options for it are not valid.
+    pub fn locate(&self, name: &Path) -> Result<Location> {
         Location::new(name, self.remote.as_deref().unwrap_or(&RemoteOptions::default()))
     }
 

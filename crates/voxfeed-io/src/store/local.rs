@@ -1,7 +1,7 @@
 //! The bytes of local files.
 
 use std::{
-    fs::File,
+    fs::{DirEntry, File},
     io::{self, Read},
     ops::Range,
     path::Path,
@@ -10,7 +10,7 @@ use std::{
 use bytes::Bytes;
 use positioned_io::ReadAt;
 
-use super::{FilePart, Span};
+use super::{Entry, FilePart, Span};
 use crate::{Error, Result, buffer::zeroed};
 
 /// A stretch of an open file, none of which has been read.
@@ -104,4 +104,14 @@ pub(super) fn has_changed() -> Error {
 pub(super) fn read(path: &Path, span: &Span) -> Result<Option<FilePart>> {
     let read = |range: FileRange| Ok(FilePart { bytes: range.read()?, file_len: range.file_len });
     FileRange::open(path, span)?.map(read).transpose()
+}
+
+pub(super) fn entries(folder: &Path) -> Result<Vec<Entry>> {
+    let entry = |entry: io::Result<DirEntry>| {
+        let entry = entry?;
+        let kind = entry.file_type()?;
+        let is_folder = kind.is_dir() || kind.is_symlink() && entry.path().is_dir();
+        Ok(Entry { name: entry.file_name(), is_folder })
+    };
+    folder.read_dir()?.map(entry).collect()
 }

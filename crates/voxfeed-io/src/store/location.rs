@@ -1,4 +1,5 @@
 use std::{
+    ffi::OsString,
     fmt,
     path::{self, Path},
     sync::Arc,
@@ -29,6 +30,12 @@ enum Store {
     Remote(Arc<Remote>, Arc<str>),
     /// A zip archive, and a path in it.
     Archived(Arc<Archive>, Arc<str>),
+}
+
+/// A file or folder in a folder's listing.
+pub(crate) struct Entry {
+    pub name: OsString,
+    pub is_folder: bool,
 }
 
 impl Location {
@@ -151,6 +158,15 @@ impl Location {
         self.read(span)?.ok_or_else(|| Error::not_found("there is no such file"))
     }
 
+    /// Lists this folder, in no particular order, and blocks the calling thread meanwhile.
+    pub(crate) fn entries(&self) -> Result<Vec<Entry>> {
+        match &self.0 {
+            Store::Local(path) => local::entries(path),
+            Store::Remote(remote, key) => block_on(unconstrained(remote.entries(key))),
+            Store::Archived(..) => Err(Error::unsupported("a zip archive cannot be listed")),
+        }
+    }
+
     /// Fetches a chunk, or gives `None` if there is no such file. A local file is only opened, so that
     /// the reader can take just the rows that it needs.
     ///
@@ -258,7 +274,7 @@ fn folder_of(path: &str) -> Option<Arc<str>> {
 }
 
 /// `url` without its user, password and query, which do not belong in a log. It need not be valid.
-fn without_secrets(url: &str) -> String {
+pub(crate) fn without_secrets(url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
     let rest = rest.split('?').next().unwrap_or_default();
     let authority = rest.split('/').next().unwrap_or_default();

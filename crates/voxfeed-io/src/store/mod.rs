@@ -15,6 +15,7 @@ mod windows;
 
 pub(crate) use self::{
     local::FileRange,
+    location::{Entry, without_secrets},
     mapping::{FileMapping, LazyMapping},
     stored_bytes::Storage,
     stream::Stream,

@@ -81,6 +81,9 @@ impl StoredBytes {
     pub(crate) fn slice(self, range: Range<usize>) -> Result<Self> {
         Ok(Self(match self.0 {
             Storage::InFile(file) => Storage::InFile(file.slice(range)),
+            Storage::Mapped(mapping) => {
+                Storage::Fetched(mapping.read(|all| Bytes::copy_from_slice(&all[range]))?, None)
+            }
             _ => Storage::Fetched(self.read()?.slice(range), self.cache_entry().cloned()),
         }))
     }

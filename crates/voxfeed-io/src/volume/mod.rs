@@ -20,7 +20,7 @@ use crate::{
     ArrayInfo, Block, Decode, Error, ErrorKind, OpenOptions, Placement, Result,
     array::extra_metadata::ExtraMetadata,
     codec::device::{DeviceCodecs, DeviceCompression},
-    source::{ChunkIndex, EncodedChunk, IndexCache, Source, masked, view},
+    source::{ChunkIndex, EncodedChunk, IndexCache, Source, ids, masked, view},
     store::Location,
 };
 
@@ -42,6 +42,8 @@ struct VolumeDescription {
     origin: Option<Arc<Origin>>,
     /// What the user has declared, and the source's description with that applied.
     overrides: Option<Box<(Overrides, ArrayInfo)>>,
+    /// The floats or scaled numbers that [`Volume::as_ids`] has made this volume from.
+    converted_from: Option<Volume>,
     /// The result of [`Volume::with_mask_as_nodata`].
     masked: OnceLock<Volume>,
 }
@@ -54,15 +56,20 @@ pub(crate) struct Origin {
 
 impl Volume {
     fn new(source: Arc<dyn Source>, origin: Option<Arc<Origin>>) -> Self {
+        Self::converted(source, origin, None)
+    }
+
+    fn converted(source: Arc<dyn Source>, origin: Option<Arc<Origin>>, from: Option<Self>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         Self(Arc::new(VolumeDescription {
             id,
-            opened: SystemTime::now(),
+            opened: from.as_ref().map_or_else(SystemTime::now, Self::opened),
             chunk_shape: source.info().chunk_shape,
             source,
             origin,
             overrides: None,
+            converted_from: from,
             masked: OnceLock::new(),
         }))
     }
@@ -111,6 +118,28 @@ impl Volume {
         self.0.masked.get_or_init(|| {
             Self::new(masked::with_nodata(&self.0.source, self.info()), self.0.origin.clone())
         })
+    }
+
+    /// These labels as integer ids. A volume of plain integers is unchanged.
+    ///
+    /// Floats, and numbers with a scale or an offset, come as `int32`. Reading a value that is no whole
+    /// number then fails with an error that names it. A NaN is missing, and so has the labels' fill id.
+    ///
+    /// ```
+    /// # mod voxfeed { pub use voxfeed_io::*; }
+    /// use voxfeed::{DataType, Volume};
+    ///
+    /// let labels = Volume::from_vec(&[1, 3], vec![0.0f32, 2.0, f32::NAN])?.as_ids();
+    /// assert_eq!(labels.info().data_type, DataType::I32);
+    /// # Ok::<(), voxfeed_io::Error>(())
+    /// ```
+    #[must_use]
+    pub fn as_ids(&self) -> Self {
+        if self.info().check_holds_ids().is_ok() {
+            return self.clone();
+        }
+        let source = ids::of(&self.0.source, self.info());
+        Self::converted(source, self.0.origin.clone(), Some(self.clone()))
     }
 
     /// This array in memory as a part of `source`, so that a file that is written from it has its place in the world.

@@ -2,13 +2,12 @@
 
 use std::{iter, path::Path, sync::Arc};
 
-use rayon::prelude::*;
-
 use super::{Origin, Volume};
 use crate::{
     Decode, Element, Error, ErrorKind, OpenOptions, Result,
     codec::device::{DeviceCodecs, DeviceCompression},
     formats::{self, container, memory},
+    parallel,
     source::{Source, view},
     store::Location,
 };
@@ -41,14 +40,36 @@ impl OpenOptions {
         }
     }
 
-    /// Opens many paths or URLs with these options, on all cores. The volumes have the order of `names`.
+    /// Opens many paths or URLs with these options, paths on all cores and URLs 64 at a time. The volumes
+    /// have the order of `names`.
     ///
     /// # Errors
     ///
     /// With the error of the first of `names` that cannot be [opened](Self::open).
     pub fn open_all(&self, names: &[impl AsRef<Path> + Sync]) -> Result<Vec<Volume>> {
-        let volumes: Vec<_> = names.par_iter().map(|name| self.open(name)).collect();
-        volumes.into_iter().collect()
+        parallel::try_map(names, |name| self.open(name))
+    }
+
+    /// Opens arrays that go with those that these options open, such as their labels, as [`open_all`](Self::open_all) does.
+    ///
+    /// Each has all its channels. It is at these options' level or else its coarsest, and at their
+    /// time point and series if it has several.
+    ///
+    /// # Errors
+    ///
+    /// With the error of the first of `names` that cannot be [opened](Self::open).
+    pub fn open_all_beside(&self, names: &[impl AsRef<Path> + Sync]) -> Result<Vec<Volume>> {
+        let options = self.for_labels().level(0);
+        parallel::try_map(names, |name| {
+            let first = options.open(name)?;
+            let level = self.level.min(first.info().levels - 1);
+            let time = self.time.filter(|_| first.info().time_points > 1).unwrap_or(0);
+            let series = self.series.filter(|_| first.info().series > 1).unwrap_or(0);
+            match (level, time, series) {
+                (0, 0, 0) => Ok(first),
+                _ => options.clone().level(level).time(time).series(series).open(name),
+            }
+        })
     }
 }
 
@@ -123,7 +144,7 @@ impl Volume {
     pub fn time(&self, time: usize) -> Result<Self> {
         let Origin { location, options } = self.file_origin()?;
         let (location, options) = (location.clone(), options.clone().time(time));
-        let source = self.source().at_time(time);
+        let source = self.0.converted_from.as_ref().unwrap_or(self).source().at_time(time);
         let source = source.unwrap_or_else(|| formats::open(&location, &options));
         Self::of_source(source, Origin { location, options })?.with_overrides_of(self)
     }

@@ -26,9 +26,6 @@ impl Overrides {
             info.nodata = Some(data_type.voxel_of(text.trim()).ok_or_else(unfit)?);
             info.is_nodata_rounded = false;
         }
-        if self.fill_id.is_some() && data_type.is_float() {
-            return Err(Error::invalid_input(format!("labels must be integers, not {data_type}")));
-        }
         (info.fill_id, info.follows) = (self.fill_id, self.follows);
         if let Some(size) = self.voxel_size {
             let per_voxel = Placement::upright(size.map(f64::recip), [0.0; 3]);
@@ -59,13 +56,13 @@ impl Volume {
 
     /// These labels, with `id` wherever padding, a constant border or a missing voxel leaves no
     /// label. A loss can then ignore that id. The stored type need not hold it, so −1 serves for bytes too.
-    /// Labels of `uint64` stay in that type, where −1 is 2⁶⁴ − 1.
+    /// Labels of `uint64` stay in that type, where −1 is 2⁶⁴ − 1. Floats [become ids](Self::as_ids).
     ///
     /// # Errors
     ///
-    /// If the volume holds floats.
+    /// Never, since any volume can have any fill id.
     pub fn with_fill_id(&self, id: i64) -> Result<Self> {
-        self.overridden(|overrides| overrides.fill_id = Some(id))
+        Ok(self.overridden(|overrides| overrides.fill_id = Some(id))?.as_ids())
     }
 
     /// This volume, with voxels of this ZYX or YX size at level 0, in any unit. This replaces the
@@ -97,6 +94,9 @@ impl Volume {
 
     /// This volume, with all that was declared for `other`.
     pub(super) fn with_overrides_of(self, other: &Self) -> Result<Self> {
+        if let Some(stored) = &other.0.converted_from {
+            return Ok(self.with_overrides_of(stored)?.as_ids());
+        }
         match &other.0.overrides {
             Some(theirs) => self.overridden(|overrides| overrides.clone_from(&theirs.0)),
             None => Ok(self),
@@ -105,6 +105,9 @@ impl Volume {
 
     /// The result keeps this volume's id, since its stored voxels are the same.
     fn overridden(&self, change: impl FnOnce(&mut Overrides)) -> Result<Self> {
+        if let Some(stored) = &self.0.converted_from {
+            return Ok(stored.overridden(change)?.as_ids());
+        }
         let VolumeDescription { id, opened, source, chunk_shape, origin, overrides, .. } = &*self.0;
         let mut overrides = overrides.as_ref().map(|it| it.0.clone()).unwrap_or_default();
         change(&mut overrides);
@@ -117,6 +120,7 @@ impl Volume {
             chunk_shape: *chunk_shape,
             origin: origin.clone(),
             overrides: Some(Box::new((overrides, info))),
+            converted_from: None,
             masked: OnceLock::new(),
         })))
     }

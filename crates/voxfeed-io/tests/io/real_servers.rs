@@ -12,11 +12,12 @@ use std::{
 use object_store::{ObjectStoreExt, aws::AmazonS3Builder};
 use serde_json::json;
 use tempfile::TempDir;
-use voxfeed_io::{RemoteOptions, Volume};
+use voxfeed_io::{OpenOptions, RemoteOptions, Volume};
 
 use crate::{
     conformance::check,
     fixtures::{Fixture, Format},
+    patterns,
     support::*,
 };
 
@@ -103,7 +104,7 @@ fn start_seaweedfs(folder: &Path) -> (Process, String) {
 }
 
 /// SeaweedFS makes a bucket when it is first written to.
-fn upload(endpoint: &str, bucket: &str, fixture: &Fixture) {
+fn upload(endpoint: &str, bucket: &str, folder: &Path) {
     let store = AmazonS3Builder::new()
         .with_endpoint(endpoint)
         .with_allow_http(true)
@@ -112,8 +113,9 @@ fn upload(endpoint: &str, bucket: &str, fixture: &Fixture) {
         .with_secret_access_key(SECRET);
     let store = store.build().unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    for file in files_under(fixture.folder.path()) {
-        let key = file.strip_prefix(&fixture.folder).unwrap().to_str().unwrap().into();
+    for file in files_under(folder) {
+        let key = file.strip_prefix(folder).unwrap();
+        let key = object_store::path::Path::parse(key.to_str().unwrap()).unwrap();
         runtime.block_on(store.put(&key, fs::read(&file).unwrap().into())).unwrap();
     }
 }
@@ -139,8 +141,28 @@ fn every_format_conforms_in_seaweedfs_signed_and_anonymous() {
     let folder = TempDir::new().unwrap();
     let (_weed, endpoint) = start_seaweedfs(folder.path());
     for fixture in Format::remote().map(Fixture::new) {
-        upload(&endpoint, "public", &fixture);
-        upload(&endpoint, "private", &fixture);
+        upload(&endpoint, "public", fixture.folder.path());
+        upload(&endpoint, "private", fixture.folder.path());
     }
+    Process::start(&mut this_test_as_child(&endpoint)).assert_passes();
+}
+
+#[test]
+#[ignore = "needs SeaweedFS"]
+fn patterns_find_in_seaweedfs_what_they_find_on_a_disk() {
+    if let Some(endpoint) = child_argument() {
+        let anonymous =
+            RemoteOptions::default().set("endpoint", &endpoint).set("metadata_endpoint", &endpoint);
+        let signed =
+            anonymous.clone().set("access_key_id", KEY_ID).set("secret_access_key", SECRET);
+        patterns::check(&OpenOptions::default().remote(signed), "s3://private");
+        return assert_fails_with(
+            OpenOptions::default().remote(anonymous).find("s3://private/flat/*"),
+            "403",
+        );
+    }
+    let folder = TempDir::new().unwrap();
+    let (_weed, endpoint) = start_seaweedfs(folder.path());
+    upload(&endpoint, "private", &patterns::tree().path().join("bucket"));
     Process::start(&mut this_test_as_child(&endpoint)).assert_passes();
 }

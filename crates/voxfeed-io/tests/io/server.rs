@@ -11,6 +11,8 @@ use std::{
     time::Duration,
 };
 
+use crate::listing;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     Status(u16),
@@ -134,7 +136,8 @@ fn serve(mut stream: &TcpStream, root: &Path, state: &Mutex<State>) -> Option<()
     let mut input = BufReader::new(stream);
     loop {
         let mut request = read_request(&mut input)?;
-        let file = fs::read(root.join(&request.path)).ok();
+        let file =
+            listing::page(root, &request).or_else(|| fs::read(root.join(&request.path)).ok());
         request.bytes = answer(file.as_deref(), request.range.as_deref()).2.len();
         let fault = {
             let mut state = state.lock().unwrap();

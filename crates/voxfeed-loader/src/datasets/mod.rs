@@ -20,6 +20,7 @@
 
 mod case;
 mod class_index;
+mod collection;
 mod concat;
 mod grid;
 mod measure;
@@ -31,6 +32,7 @@ mod whole_images;
 
 pub use case::{Case, Intensities, Orientation, Place};
 pub use class_index::{Class, ClassIndex};
+pub use collection::{Classes, Collection, CollectionBuilder};
 pub use concat::Concat;
 pub use grid::Grid;
 pub use measure::{ChannelStatistics, CollectionStatistics};

@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    store::{FilePart, Span},
+    store::{Entry, FilePart, Span},
     sync::lock,
 };
 
@@ -75,6 +75,11 @@ impl Connection {
     pub async fn head(&self, file: &RemoteFile) -> Result<Option<Stamp>> {
         let _permit = self.permits.acquire().await;
         Ok(self.server.head(file).await?.1)
+    }
+
+    pub async fn list(&self, folder: &RemoteFile) -> Result<Vec<Entry>> {
+        let _permit = self.permits.acquire().await;
+        self.server.list(folder).await
     }
 
     /// Gets `span` in a request of its own.

@@ -34,7 +34,7 @@ pub use self::{
     disk_cache::{CacheCounts, DiskCache},
     options::RemoteOptions,
 };
-use super::{FilePart, Span};
+use super::{Entry, FilePart, Span};
 use crate::Result;
 
 /// One opening of a URL. What it learns of files is its own, so a volume that is opened again sees their changes.
@@ -83,6 +83,12 @@ impl Remote {
             Ok(response.part)
         };
         self.connection.network.run(request).await
+    }
+
+    /// Lists a bucket's folder. It may be awaited on any executor.
+    pub async fn entries(&self, key: &str) -> Result<Vec<Entry>> {
+        let (connection, folder) = (Arc::clone(&self.connection), self.file(key)?);
+        self.connection.network.run(async move { connection.list(&folder).await }).await
     }
 
     /// Gets chunk data. It may be awaited on any executor.

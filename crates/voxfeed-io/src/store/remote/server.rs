@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    store::{FilePart, Span},
+    store::{Entry, FilePart, Span},
 };
 
 /// The most that is kept of files with a `Content-Encoding`, whose every range needs the whole file.
@@ -64,6 +64,22 @@ impl Server {
             Some((got, stamp)) => (got.meta.size, stamp),
             None => (0, Some(Stamp::ABSENT)),
         })
+    }
+
+    /// What `folder` holds, from all pages of its listing.
+    pub async fn list(&self, folder: &RemoteFile) -> Result<Vec<Entry>> {
+        let listing = self.store.list_with_delimiter(Some(&folder.path)).await;
+        let listing =
+            listing.map_err(|it| root_cause(ErrorKind::Other, &it).context("cannot list it"))?;
+        let folders = listing.common_prefixes.iter().map(|path| (path, true));
+        let files = listing.objects.iter().map(|file| (&file.location, false));
+        // Some tools mark a folder with an empty object of the folder's own name.
+        let within = folders.chain(files).filter(|(path, _)| **path != folder.path);
+        Ok(within
+            .filter_map(|(path, is_folder)| {
+                Some(Entry { name: path.filename()?.into(), is_folder })
+            })
+            .collect())
     }
 
     pub async fn get(&self, file: &RemoteFile, span: &Span) -> Result<Response> {

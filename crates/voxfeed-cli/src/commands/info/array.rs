@@ -1,32 +1,14 @@
-//! `voxfeed info`: an array's shape, type and storage.
+//! One array's shape, type and storage.
 
 use std::io::{self, Write};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use voxfeed_io::{Placement, World};
+use voxfeed_io::{ArrayInfo, World};
 
-use crate::arguments::Input;
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(flatten)]
-    input: Input,
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
-}
-
-pub fn run(arguments: &Arguments) -> Result<()> {
-    let volume = arguments.input.open()?;
-    let info = volume.info();
+pub fn print(info: &ArrayInfo, as_json: bool) -> Result<()> {
     let first_axis = 3 - info.axes.spatial_rank();
     let spatial = |zyx: [f64; 3]| zyx[first_axis..].to_vec();
-    let sides = |place: Placement| {
-        Vec::from_iter(
-            (first_axis..3).map(|axis| (!info.unknown_sides[axis]).then_some(place.step[axis])),
-        )
-    };
     let turned = info.in_space.filter(|place| !place.is_upright());
     let fields = [
         ("format", json!(info.format)),
@@ -48,7 +30,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         ("series", json!(Some(info.series).filter(|&series| series > 1))),
         ("levels", json!(info.levels)),
         ("time_points", json!(info.time_points)),
-        ("voxel_size", json!(info.in_space.map(sides))),
+        ("voxel_size", json!(voxel_size(info))),
         ("offset", json!(info.in_space.map(|place| spatial(place.offset)))),
         (
             "directions",
@@ -63,13 +45,19 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     ];
 
     let mut out = io::stdout();
-    if arguments.json {
+    if as_json {
         return Ok(writeln!(out, "{}", Value::from_iter(fields))?);
     }
     for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
         writeln!(out, "{name:<13} {}", plain(value))?;
     }
     Ok(())
+}
+
+/// The ZYX or YX sides of a voxel, as far as the file says.
+pub fn voxel_size(info: &ArrayInfo) -> Option<Vec<Option<f64>>> {
+    let (place, axes) = (info.in_space?, 3 - info.axes.spatial_rank()..3);
+    Some(axes.map(|axis| (!info.unknown_sides[axis]).then_some(place.step[axis])).collect())
 }
 
 fn plain(value: &Value) -> String {
