@@ -124,6 +124,47 @@ fn a_state_of_version_1_resumes_deep_in_a_trillion_samples() {
     assert_fails_with(load(&VERSION_1[..40]), "cannot read it as a loader's state");
 }
 
+/// What states hold of `Pipeline::nnunet()` from before it drew for each channel.
+const OLD_NNUNET: &str = r#"step = [
+{ op = "affine", rotation = { uniform = [-30.0, 30.0] }, border = "constant", labels = "coverage", p = 0.2 },
+{ op = "affine", scale = { uniform = [0.714, 1.429] }, border = "constant", labels = "coverage", p = 0.2 },
+{ op = "gaussian_noise", std = { uniform = [0.0, 0.1] }, p = 0.1 },
+{ op = "gaussian_blur", sigma = [{ uniform = [0.5, 1.0] }, { uniform = [0.5, 1.0] }, { uniform = [0.5, 1.0] }], p = 0.1 },
+{ op = "brightness_multiply", factor = { uniform = [0.75, 1.25] }, p = 0.15 },
+{ op = "contrast", factor = { uniform = [0.75, 1.25] }, p = 0.15 },
+{ op = "low_resolution", scale = { uniform = [0.5, 1.0] }, p = 0.125 },
+{ op = "gamma", gamma = { log_uniform = [0.7, 1.5] }, invert = true, retain_stats = true, p = 0.1 },
+{ op = "gamma", gamma = { log_uniform = [0.7, 1.5] }, retain_stats = true, p = 0.3 },
+{ op = "flip", axes = ["z"], p = 0.5 },
+{ op = "flip", axes = ["y"], p = 0.5 },
+{ op = "flip", axes = ["x"], p = 0.5 },
+]"#;
+
+#[test]
+fn a_run_that_began_with_the_old_nnunet_recipe_ends_with_it() {
+    let voxels = Known::noise([24, 12, 12], 1).voxels;
+    let volume = Volume::from_vec_with_channels(&[2, 12, 12, 12], voxels).unwrap();
+    let extensions: [fn(Pipeline) -> Pipeline; 2] =
+        [|it| it, |it| it.then(BrightnessAdd::new(1.0))];
+    for extend in extensions {
+        let builder =
+            |pipeline| crops(&volume, [5; 3], 24).batch_size(4).pipeline(extend(pipeline));
+        let old = || build(builder(Pipeline::from_toml(OLD_NNUNET).unwrap()));
+        let expected: Vec<_> = old().iter().flat_map(seen).collect();
+        assert!(build(builder(Pipeline::nnunet())).iter().flat_map(seen).ne(expected.clone()));
+
+        let (mut loader, mut actual) = (old(), Vec::new());
+        for _ in 0..3 {
+            actual.extend(loader.iter().take(2).flat_map(seen));
+            loader = build(builder(Pipeline::nnunet()).resume(loader.state()));
+        }
+        assert!(actual == expected);
+
+        let other = builder(Pipeline::nnunet().then(Invert::new())).resume(loader.state());
+        assert_fails_with(other.build(&burn_device()), "another recipe");
+    }
+}
+
 #[test]
 fn a_batch_that_failed_is_not_consumed() {
     let fails =

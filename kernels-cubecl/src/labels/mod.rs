@@ -8,6 +8,7 @@ mod foreground;
 mod inspect;
 mod lookup;
 mod morphology;
+mod neighbours;
 mod renumber;
 
 pub use blank::blank;
@@ -18,4 +19,5 @@ pub use foreground::pick_foreground;
 pub use inspect::{exceed_bits, has_several_ids, ids_touch};
 pub use lookup::Lookup;
 pub use morphology::{IdMorphology, IdOperation};
+pub use neighbours::{Neighbours, Relation};
 pub use renumber::Renumber;

@@ -23,6 +23,7 @@ pub struct Call {
     /// The profiles, with the ZYX lengths that they were made for.
     pub(super) profiles: Option<(Records, [usize; 3])>,
     pub(super) keeps_missing: bool,
+    pub(super) is_per_channel: bool,
 }
 
 impl Call {
@@ -38,7 +39,14 @@ impl Call {
             Function { name: type_name::<F>(), id: TypeId::of::<F>(), expand: F::__expand_apply };
         let numbers = table.records(draws, |draw| numbers(draw).map(word));
         let keys = table.keys(keys);
-        Self { function, count: COUNT, numbers, keys, profiles: None, keeps_missing: false }
+        let (profiles, keeps_missing, is_per_channel) = Default::default();
+        Self { function, count: COUNT, numbers, keys, profiles, keeps_missing, is_per_channel }
+    }
+
+    /// Sets whether the call sees an `[N, C, ..]` input as `[N·C, 1, ..]`. It then needs a draw and
+    /// a key for each channel, and statistics and fields of that shape.
+    pub fn per_channel(self, is_per_channel: bool) -> Self {
+        Self { is_per_channel, ..self }
     }
 
     /// Sets whether a NaN or an infinity stays as it is, whatever the function makes of it.

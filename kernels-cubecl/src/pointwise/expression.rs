@@ -1,11 +1,11 @@
 use cubecl::{intrinsic, prelude::*, std::FastDivmod};
 
-use super::{Call, Lanes, Site, Voxels, Width, call::Function};
+use super::{Call, Lanes, Site, Voxels, WantedChannels, Width, call::Function};
 use crate::{
     DeviceArray, Error, Result, Table,
     memory::{
         F32,
-        table::{float_at, record_of},
+        table::{Records, float_at, record_of},
     },
     pointwise::are_present,
     walk::{Access, Walk, WalkPlan, vector_size},
@@ -16,12 +16,18 @@ use crate::{
 pub struct Expression<'a> {
     pub(crate) input: &'a DeviceArray,
     calls: Vec<(&'a Call, &'a [DeviceArray], &'a [DeviceArray])>,
+    wanted: Option<&'a WantedChannels>,
 }
 
 impl<'a> Expression<'a> {
     /// An expression of `input` without any call.
     pub fn of(input: &'a DeviceArray) -> Self {
-        Self { input, calls: Vec::new() }
+        Self { input, calls: Vec::new(), wanted: None }
+    }
+
+    /// Makes all channels but the `wanted` ones 0, without reading them.
+    pub fn only(self, wanted: Option<&'a WantedChannels>) -> Self {
+        Self { wanted, ..self }
     }
 
     /// Adds a call, which may read other `f32` arrays.
@@ -76,6 +82,9 @@ impl<'a> Expression<'a> {
         let (client, [samples, channels, depth, height, width]) =
             (self.input.client(), self.input.shape());
         let table = self.calls.first().map(|(call, ..)| call.numbers.table());
+        let wanted = self.wanted.map(|WantedChannels(records)| records);
+        let table = table.or(wanted.map(Records::table));
+        wanted.zip(table).map_or(Ok(()), |(it, table)| it.check(table, samples * channels))?;
         let calls = self.calls.iter().map(|&(call, statistics, fields)| {
             self.bind(table.expect("there is a call"), call, statistics, fields)
         });
@@ -85,6 +94,7 @@ impl<'a> Expression<'a> {
             self.input.arg(),
             table.map(|table| table.arg(client)).into_iter().collect(),
             calls.collect::<Result<_>>()?,
+            wanted.map(|records| records.start).into_iter().collect(),
             channels as u32,
             depth as u32,
             height as u32,
@@ -104,6 +114,8 @@ impl<'a> Expression<'a> {
     ) -> Result<BoundCallLaunch> {
         let client = self.input.client();
         let shape @ [samples, channels, depth, height, width] = self.input.shape();
+        let (samples, channels) =
+            if call.is_per_channel { (samples * channels, 1) } else { (samples, channels) };
         call.numbers.check(table, samples)?;
         call.keys.check(table, samples)?;
         if let Some((profiles, lengths)) = &call.profiles {
@@ -137,6 +149,7 @@ impl<'a> Expression<'a> {
             call.count,
             call.function,
             call.keeps_missing,
+            call.is_per_channel,
         ))
     }
 }
@@ -145,9 +158,11 @@ impl<'a> Expression<'a> {
 #[derive(CubeType, CubeLaunch)]
 pub(crate) struct DeviceExpression {
     input: Box<[Voxels]>,
-    /// One table, or none if there is no call.
+    /// One table, or none if nothing has records.
     words: Sequence<Box<[u32]>>,
     calls: Sequence<BoundCall>,
+    /// The records of the wanted channels, unless all are wanted.
+    wanted: Sequence<u32>,
     channels: FastDivmod<u32>,
     depth: u32,
     height: u32,
@@ -169,6 +184,8 @@ struct BoundCall {
     function: Function,
     #[cube(comptime)]
     keeps_missing: bool,
+    #[cube(comptime)]
+    is_per_channel: bool,
 }
 
 #[derive(CubeType, CubeLaunch)]
@@ -189,11 +206,32 @@ struct FieldInput {
 impl DeviceExpression {
     /// The value of a column of the channel `row`, which is counted through the batch.
     pub fn at(&self, row: u32, column: u32) -> Voxels {
+        let count = self.wanted.len();
+        if comptime!(count == 0) {
+            self.compute(row, column)
+        } else {
+            let mut value = Vector::<f32, Lanes>::new(0.0f32);
+            if record_of(&self.words[0usize], self.wanted[0usize], row) != 0 {
+                value = self.compute(row, column);
+            }
+            value
+        }
+    }
+
+    /// The sample and the channel that `call` takes `row` for.
+    fn locate(&self, call: &BoundCall, row: u32) -> (u32, u32) {
+        let sample = if call.is_per_channel { row } else { self.channels.div(row) };
+        let channel = if call.is_per_channel { 0u32.runtime() } else { self.channels.modulo(row) };
+        (sample, channel)
+    }
+
+    fn compute(&self, row: u32, column: u32) -> Voxels {
         let mut value = self.input[(row * self.columns + column) as usize];
         #[unroll]
         for number in 0..self.calls.len() {
             let call = &self.calls[number];
-            let record = record_of(&self.words[0usize], call.numbers, self.channels.div(row));
+            let (sample, _) = self.locate(call, row);
+            let record = record_of(&self.words[0usize], call.numbers, sample);
             if record != 0 {
                 let result = invoke(value, &self.site(call, record, row, column), call.function);
                 value = if call.keeps_missing {
@@ -208,7 +246,7 @@ impl DeviceExpression {
 
     fn site(&self, call: &BoundCall, record: usize, row: u32, column: u32) -> Site {
         let words = &self.words[0usize];
-        let (sample, channel) = self.channels.div_mod(row);
+        let (sample, channel) = self.locate(call, row);
         let (line, vector) = self.columns_per_row.div_mod(column);
         let (z, y) = self.rows_per_slice.div_mod(line);
         let x = vector * Lanes::value() as u32;

@@ -9,6 +9,7 @@
 mod call;
 mod expression;
 mod site;
+mod wanted;
 mod width;
 
 pub use call::Call;
@@ -16,6 +17,7 @@ use cubecl::prelude::*;
 pub(crate) use expression::DeviceExpression;
 pub use expression::Expression;
 pub use site::{Site, SiteExpand};
+pub use wanted::WantedChannels;
 pub(crate) use width::Width;
 
 define_size!(pub Lanes);

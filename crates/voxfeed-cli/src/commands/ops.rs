@@ -27,7 +27,8 @@ pub fn run(Arguments { name, json }: &Arguments) -> Result<()> {
     for operation in &operations {
         describe(operation, name.is_some(), &mut out)?;
     }
-    Ok(writeln!(out, "Any number may be a distribution, and each operation takes p, on and into.")?)
+    writeln!(out, "Any number may be a distribution, and each operation takes p, on and into.")?;
+    Ok(writeln!(out, "One that only changes values also takes per_channel and p_per_channel.")?)
 }
 
 fn describe(operation: &Description, has_details: bool, out: &mut impl Write) -> io::Result<()> {

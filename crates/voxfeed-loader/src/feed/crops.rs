@@ -9,7 +9,7 @@ use futures::{
 };
 use voxfeed_ops::{
     Arrays, Device, Image,
-    loading::{BatchProgram, Fence},
+    loading::{BatchProgram, Fence, as_when_saved},
     pipeline::{Pipeline, Plan},
     sampler::{Planner, ReadPlan, SamplingError},
 };
@@ -97,6 +97,12 @@ where
 
     fn recipe(&self) -> String {
         self.pipeline.to_toml()
+    }
+
+    fn resume_recipe(&mut self, saved: &str) {
+        if let Some(earlier) = as_when_saved(saved, &self.pipeline) {
+            self.pipeline = earlier;
+        }
     }
 
     fn produce<'a>(&'a self, request: &'a mut BatchRequest) -> BoxFuture<'a, Result<Option<B>>> {

@@ -13,7 +13,7 @@ use futures::future::BoxFuture;
 use voxfeed_io::Reader;
 
 use self::budget::Reservation;
-use crate::{BoxError, Engine, Error, Fingerprint, Result, Statistics, order::Order};
+use crate::{BoxError, Engine, Error, Fingerprint, Result, State, Statistics, order::Order};
 
 /// A dataset, bound to the threads that turn its samples into batches of type `B`.
 pub struct Feed<B> {
@@ -23,12 +23,27 @@ pub struct Feed<B> {
     pub(crate) engine: Option<Arc<Engine>>,
 }
 
+impl<B> Feed<B> {
+    /// This feed, ready to go on with the run of `state`, if there is one.
+    pub(crate) fn resuming(mut self, state: Option<&State>) -> Self {
+        if let Some(state) = state {
+            let source =
+                Arc::get_mut(&mut self.source).expect("only a loader shares a feed's source");
+            source.resume_recipe(state.recipe());
+        }
+        self
+    }
+}
+
 pub(crate) trait BatchSource<B>: Send + Sync {
     fn len(&self) -> u64;
 
     fn fingerprint(&self) -> Fingerprint;
 
     fn recipe(&self) -> String;
+
+    /// Goes back to the `saved` recipe, if that is the source's own as an earlier release had it.
+    fn resume_recipe(&mut self, _saved: &str) {}
 
     /// Makes one batch, or `None` if every sample was skipped.
     fn produce<'a>(&'a self, request: &'a mut BatchRequest) -> BoxFuture<'a, Result<Option<B>>>;

@@ -55,7 +55,7 @@ impl<B: Send + 'static> Loader<B> {
         let progress = Progress { consumed: start, next: start, ..Progress::default() };
         let mut loader = Self {
             shared: SharedState {
-                feed: Arc::new(feed),
+                feed: Arc::new(feed.resuming(options.resume.as_ref())),
                 options: Arc::new(options),
                 progress: Arc::new(Mutex::new(progress)),
                 statistics: Arc::default(),
@@ -133,7 +133,8 @@ impl<B: Send + 'static> Loader<B> {
     /// A loader that shares this one's progress and statistics, but takes its batches from `feed`.
     #[must_use]
     pub fn fed_by(&self, feed: Feed<B>) -> Self {
-        self.derive(SharedState { feed: Arc::new(feed), ..self.shared.clone() }, self.slice.clone())
+        let feed = Arc::new(feed.resuming(self.shared.options.resume.as_ref()));
+        self.derive(SharedState { feed, ..self.shared.clone() }, self.slice.clone())
     }
 
     fn derive(&self, shared: SharedState<B>, slice: Slice) -> Self {

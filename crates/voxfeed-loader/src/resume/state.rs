@@ -70,6 +70,10 @@ impl State {
         self.cursor
     }
 
+    pub(crate) fn recipe(&self) -> &str {
+        &self.run.recipe
+    }
+
     pub(crate) fn check_belongs_to(&self, run: &RunIdentity) -> Result<()> {
         let saved = &self.run;
         let is_same_recipe = is_same_recipe(&saved.recipe, &run.recipe);

@@ -10,6 +10,6 @@ mod saved_recipe;
 
 pub use batch_program::BatchProgram;
 pub use fence::Fence;
-pub use saved_recipe::is_same_recipe;
+pub use saved_recipe::{as_when_saved, is_same_recipe};
 
 pub use crate::crop::{Band, SharedGrid};

@@ -3,6 +3,8 @@
 
 use toml::{Table, Value};
 
+use crate::pipeline::Pipeline;
+
 /// Version 1 of states leaves out these values, which were defaults then: step, key and value.
 const UNWRITTEN: [(&str, &str, f64); 4] = [
     ("clahe", "low", 0.0),
@@ -11,7 +13,7 @@ const UNWRITTEN: [(&str, &str, f64); 4] = [
     ("ridge_trace", "threshold", 0.05),
 ];
 
-/// Whether two texts from [`Pipeline::to_toml`](crate::pipeline::Pipeline::to_toml) have the same
+/// Whether two texts from [`Pipeline::to_toml`] have the same
 /// steps and settings, even if an earlier release wrote `saved`.
 pub fn is_same_recipe(saved: &str, current: &str) -> bool {
     let [saved, current] = [saved, current].map(|text| {
@@ -20,6 +22,12 @@ pub fn is_same_recipe(saved: &str, current: &str) -> bool {
         Some(recipe)
     });
     saved.is_some() && saved == current
+}
+
+/// The pipeline that goes on with a run whose state holds the `saved` recipe, if that is `current`
+/// as an earlier release had it. A ready recipe may change, but not in the middle of a run.
+pub fn as_when_saved(saved: &str, current: &Pipeline) -> Option<Pipeline> {
+    current.earlier_forms().find(|earlier| is_same_recipe(saved, &earlier.to_toml()))
 }
 
 fn drop_unwritten(table: &mut Table) {

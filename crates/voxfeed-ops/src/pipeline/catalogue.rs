@@ -30,7 +30,8 @@ pub struct Description {
     pub summary: String,
     /// The paragraphs after the first.
     pub details: String,
-    /// The operation's own parameters. Every operation also takes `p`, `on` and `into`.
+    /// The operation's own parameters. Every operation also takes `p`, `on` and `into`, and
+    /// most take `per_channel` and `p_per_channel`.
     pub parameters: Vec<SettingDescription>,
 }
 

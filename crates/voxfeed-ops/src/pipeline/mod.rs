@@ -21,6 +21,7 @@ mod catalogue;
 pub mod custom;
 mod graph;
 mod operation;
+mod per_channel;
 mod plan;
 mod recipe;
 pub(crate) mod settings;
@@ -34,7 +35,9 @@ pub use catalogue::{Catalogue, Description};
 pub use graph::{Labels, Launch, Program};
 pub use plan::Plan;
 use serde::{Deserialize, Serialize};
-pub use settings::{Auto, Axes, Count, EachAxis, Parameter, PerAxis, SettingDescription};
+pub use settings::{
+    Auto, Axes, Count, EachAxis, Offsets, Parameter, PerAxis, PerChannel, SettingDescription,
+};
 pub use step::{OneOf, Step, Transform};
 pub use voxfeed_kernels::Border;
 use voxfeed_kernels::Table;

@@ -12,6 +12,10 @@ use crate::Result;
 
 /// What a kind of step does.
 pub trait Operation: Settings {
+    /// Words that a recipe may leave out, since another key implies them. Each entry is that other
+    /// key, the key that may be left out, and its word.
+    const IMPLIED: &'static [[&'static str; 3]] = &[];
+
     /// Refuses settings that are each within their range, but make no sense.
     ///
     /// # Errors
@@ -63,6 +67,8 @@ pub(super) struct Configured {
     pub offset: Offset,
     /// The fields that list a value for each axis, with the number of their values.
     pub listed_axes: Vec<(&'static str, usize)>,
+    /// The fields that list a value for each channel, with the number of their values.
+    pub listed_channels: Vec<(&'static str, usize)>,
     operation: Box<dyn Record>,
 }
 
@@ -86,7 +92,7 @@ impl<O: Operation> Record for O {
 impl Configured {
     pub fn new<O: Operation>(operation: O) -> Self {
         let (mut random, mut written, mut listed_axes) = (Vec::new(), Vec::new(), Vec::new());
-        let mut error = None;
+        let (mut listed_channels, mut error) = (Vec::new(), None);
         for (declared, field) in O::declarations().into_iter().zip(operation.fields()) {
             let (name, range) = (declared.name, declared.range.unwrap_or(-1e30..=1e30));
             for parameter in field.parameters() {
@@ -99,6 +105,10 @@ impl Configured {
                 Some(field.value()).filter(|value| declared.default.as_ref() != Some(value));
             written.extend(value.map(|value| (name, value)));
             listed_axes.extend(field.axes().map(|count| (name, count)));
+            listed_channels.extend(field.channels().map(|count| (name, count)));
+            if field.channels() == Some(0) {
+                error.get_or_insert(SettingError::of_key(name, format!("{name} lists no channel")));
+            }
         }
         let over_limit = |reason| SettingError::new(reason).with_kind(ErrorKind::OverLimit);
         let error = error
@@ -111,6 +121,7 @@ impl Configured {
             error,
             offset: operation.offset(),
             listed_axes,
+            listed_channels,
             operation: Box::new(operation),
         }
     }

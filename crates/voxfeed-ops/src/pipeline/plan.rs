@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::{
     Fusion, Pipeline, Program, Step,
     graph::{CropRead, Graph, Input, Offset, Recorder, Scope},
+    per_channel,
     step::Leaf,
 };
 use crate::{
@@ -225,7 +226,12 @@ impl Plan {
             let numbers = self.samples.iter().map(|it| it.numbers[number].as_deref()).collect_vec();
             let samples = self.samples.iter().map(seed).zip(numbers.iter().map(Option::is_some));
             let mut recorder = Recorder::new(graph, number, leaf.info(), samples, scope);
-            let recorded = leaf.operation.record(&numbers, &mut recorder);
+            let recorded = match leaf.channel_chance {
+                None => leaf.operation.record(&numbers, &mut recorder),
+                Some(chance) => {
+                    per_channel::record(leaf.operation, chance, &numbers, &mut recorder)
+                }
+            };
             recorded.map_err(|error| error.in_step(leaf.operation.name))?;
             if self.pipeline.fusion == Fusion::Off {
                 graph.store_named()?;
@@ -244,13 +250,20 @@ impl fmt::Display for Plan {
         let leaves = self.pipeline.leaves();
         for (number, sample) in self.samples.iter().enumerate() {
             writeln!(f, "sample {number}")?;
-            for (Leaf { operation, .. }, numbers) in leaves.iter().zip(&sample.numbers) {
+            for (Leaf { operation, channel_chance, .. }, numbers) in
+                leaves.iter().zip(&sample.numbers)
+            {
                 write!(f, "  {}", operation.name)?;
                 let named = operation.random.iter().zip(numbers.iter().flatten());
                 for (name, drawn) in &named.chunk_by(|((name, _), _)| name) {
                     write!(f, ", {name} {:.4}", drawn.map(|(_, number)| number).format(" "))?;
                 }
-                writeln!(f, "{}", if numbers.is_some() { "" } else { " does not fire" })?;
+                let remark = match (numbers, channel_chance) {
+                    (None, _) => " does not fire",
+                    (_, Some(_)) => " (per channel; the numbers are the first channel's)",
+                    _ => "",
+                };
+                writeln!(f, "{remark}")?;
             }
         }
         Ok(())

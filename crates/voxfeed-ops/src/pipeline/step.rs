@@ -12,6 +12,8 @@ use super::{
 use crate::Seed;
 
 pub(super) const ONE_OF: &str = "one_of";
+pub(super) const PER_CHANNEL: &str = "per_channel";
+pub(super) const P_PER_CHANNEL: &str = "p_per_channel";
 pub(super) const MAX_WEIGHT: f64 = 1e9;
 
 /// A transform, the chance that it fires for a sample, and the arrays that it acts on.
@@ -20,6 +22,8 @@ pub(super) const MAX_WEIGHT: f64 = 1e9;
 pub struct Step {
     pub(super) action: Action,
     pub(super) chance: Parameter,
+    /// If each channel has its own draws: the chance that it fires when its sample does.
+    pub(super) channel_chance: Option<Parameter>,
     pub(super) inputs: Vec<String>,
     pub(super) outputs: Vec<String>,
 }
@@ -71,19 +75,22 @@ pub(super) struct Leaf<'a> {
     pub inputs: &'a [String],
     pub outputs: &'a [String],
     pub always_fires: bool,
+    pub channel_chance: Option<&'a Parameter>,
 }
 
 impl Leaf<'_> {
     pub fn info(&self) -> StepInfo<'_> {
-        let Self { operation, inputs, outputs, always_fires } = *self;
-        let Configured { name, offset, ref listed_axes, .. } = *operation;
-        StepInfo { name, offset, listed_axes, inputs, outputs, always_fires }
+        let Self { operation, inputs, outputs, always_fires, channel_chance } = *self;
+        let Configured { name, offset, ref listed_axes, ref listed_channels, .. } = *operation;
+        let always_fires = always_fires && channel_chance.is_none_or(|it| it.fixed() == Some(1.0));
+        StepInfo { name, offset, listed_axes, listed_channels, inputs, outputs, always_fires }
     }
 }
 
 impl Step {
     fn new(action: Action) -> Self {
-        Self { action, chance: 1.0.into(), inputs: Vec::new(), outputs: Vec::new() }
+        let (channel_chance, inputs, outputs) = Default::default();
+        Self { action, chance: 1.0.into(), channel_chance, inputs, outputs }
     }
 
     pub(super) fn name(&self) -> &'static str {
@@ -102,7 +109,17 @@ impl Step {
     }
 
     fn check_own(&self) -> Result<(), SettingError> {
-        self.chance.check("p", &(0.0..=1.0)).map_err(|reason| SettingError::of_key("p", reason))?;
+        let check_chance = |key, chance: &Parameter| {
+            chance.check(key, &(0.0..=1.0)).map_err(|reason| SettingError::of_key(key, reason))
+        };
+        check_chance("p", &self.chance)?;
+        if let Some(chance) = &self.channel_chance {
+            check_chance(P_PER_CHANNEL, chance)?;
+            if matches!(self.action, Action::OneOf(_)) {
+                let reason = "it chooses for a whole sample; give `per_channel` to its steps";
+                return Err(SettingError::of_key(PER_CHANNEL, reason));
+            }
+        }
         for (key, names) in [("on", &self.inputs), ("into", &self.outputs)] {
             if let Some(name) = names.iter().duplicates().next() {
                 return Err(SettingError::of_key(key, format!("`{key}` names `{name}` twice")));
@@ -136,7 +153,8 @@ impl Step {
         let mut leaves = match &self.action {
             Action::Operation(operation) => {
                 let always_fires = self.chance.fixed() == Some(1.0);
-                vec![Leaf { operation, inputs: &[], outputs: &[], always_fires }]
+                let channel_chance = self.channel_chance.as_ref();
+                vec![Leaf { operation, inputs: &[], outputs: &[], always_fires, channel_chance }]
             }
             Action::OneOf(OneOf(steps)) => {
                 let leaves = steps.iter().flat_map(|(_, step)| step.leaves());
@@ -199,6 +217,21 @@ pub trait Transform: Into<Step> {
     /// Makes the step fire for each sample with this chance, instead of always.
     fn p(self, chance: impl Into<Parameter>) -> Step {
         Step { chance: chance.into(), ..self.into() }
+    }
+
+    /// Makes each channel draw the step's numbers for itself, as if it were a sample of its own.
+    ///
+    /// The step then acts on images, unless it [names](Self::on) its arrays. It may change only
+    /// their values, and use no other array.
+    fn per_channel(self) -> Step {
+        let step = self.into();
+        Step { channel_chance: step.channel_chance.or(Some(1.0.into())), ..step }
+    }
+
+    /// Makes the step draw [for each channel](Self::per_channel), and fire for each with this chance
+    /// once it fires for the sample.
+    fn p_per_channel(self, chance: impl Into<Parameter>) -> Step {
+        Step { channel_chance: Some(chance.into()), ..self.into() }
     }
 
     /// Makes the step act on the arrays with these names, instead of on all whose role suits it.

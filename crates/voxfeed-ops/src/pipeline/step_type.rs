@@ -15,7 +15,14 @@ pub(super) struct StepType {
 
 impl StepType {
     pub fn of<O: Operation>() -> Self {
-        let read = |table: &mut RecipeTable| Ok(O::read(table)?.into());
+        let read = |table: &mut RecipeTable| {
+            for [given, key, word] in O::IMPLIED {
+                if table.has(given) {
+                    table.imply(key, word);
+                }
+            }
+            Ok(O::read(table)?.into())
+        };
         Self { name: O::NAME, doc: O::DOC, declarations: O::declarations, read }
     }
 }

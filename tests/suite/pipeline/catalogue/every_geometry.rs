@@ -25,7 +25,8 @@ fn geometry() -> Vec<Case> {
     let found = cases().into_iter().filter(moves_points).collect_vec();
     assert_eq!(
         found.iter().map(|it| &it.name).join(" "),
-        "affine crop_pad elastic flip foreground_crop rotate90 sheet_compression strip_geometry transpose"
+        "affine crop_pad elastic flip foreground_crop random_resized_crop resize rotate90 \
+         sheet_compression strip_geometry transpose"
     );
     [found, far.unwrap()].concat()
 }
@@ -74,7 +75,9 @@ fn points_and_labels_follow_the_image_on_unequal_voxels() {
         .with("image", Role::Image, places())
         .with("label", Role::Label, upload(&[1, 1, 9, 20, 14], &ids))
         .with("points", Role::Points, upload(&[1, 1, 1, 3], &point.map(|at| at as f32)));
-    for case in geometry().into_iter().filter(|case| case.name != "foreground_crop") {
+    // A tent that shrinks is no trilinear blend, so the steps that resize have a test of their own.
+    let others = ["foreground_crop", "random_resized_crop", "resize"];
+    for case in geometry().into_iter().filter(|case| !others.contains(&&*case.name)) {
         let moved = case.pipeline(3, "").unwrap().apply(arrays.clone(), &seeds(0..1)).unwrap();
         let sources =
             Cube::split(&moved.get("image").unwrap().shape(), &get::<f32>(&moved, "image"));

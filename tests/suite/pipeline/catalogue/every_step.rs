@@ -215,7 +215,7 @@ fn an_image_without_voxels_gives_a_result_or_an_error() {
     });
     let refused =
         outcomes.filter(|(is_refused, _)| *is_refused).map(|(_, name)| name).collect_vec();
-    assert_eq!(refused, ["crop_pad", "foreground_crop"]);
+    assert_eq!(refused, ["crop_pad", "foreground_crop", "random_resized_crop", "resize"]);
 }
 
 #[test]

@@ -12,7 +12,7 @@ const PATTERNED: &str = "additive_noise bias_field brightness_gradient crop_pad 
 /// Steps whose case has a constant border of 0, as scikit-image's has.
 const WALLED: &str = "eigenvalues harris hessian";
 /// Steps whose case has a number in the image's units, or that take an image for masks or colours.
-const IN_UNITS: &str = "canny threshold random_binary_operator rgb_to_hsv hsv_to_rgb";
+const IN_UNITS: &str = "canny clamp threshold random_binary_operator rgb_to_hsv hsv_to_rgb";
 
 fn is_among(case: &Case, lists: &[&str]) -> bool {
     lists.iter().flat_map(|list| list.split_whitespace()).any(|name| name == case.name)
@@ -107,7 +107,7 @@ fn every_step_gives_a_finite_batch_of_volumes_with_nodata() {
 #[test]
 fn missing_voxels_stay_missing_and_never_spread() {
     let moves = "affine channel_misalignment crop_pad downsample elastic flip foreground_crop from_pseudo_2d \
-        rotate90 sheet_compression strip_geometry thick_slice transpose";
+        random_resized_crop resize rotate90 sheet_compression strip_geometry thick_slice transpose";
     for case in of_images().iter().filter(|case| !is_among(case, &[moves])) {
         let len = noise(shape_of(case)).len();
         let arrays = arrays_of(case, |at, it| if is_hole(at % len) { f32::NAN } else { it });

@@ -1,5 +1,6 @@
 //! The catalogue of transforms: what holds for all, and each one against its definition.
 
+mod channel_lists;
 mod dropout;
 mod every_geometry;
 mod every_step;
@@ -8,8 +9,11 @@ mod filters;
 mod geometry;
 mod intensity;
 mod labels;
+mod neighbours;
 mod noise;
+mod per_channel;
 mod refusals;
+mod resize;
 
 use std::array::from_fn;
 

@@ -4,16 +4,18 @@ use itertools::{Itertools, chain};
 use voxfeed_io::DataType;
 use voxfeed_kernels::{
     DeviceArray,
-    pointwise::{Call, Expression, Pointwise},
+    pointwise::{Call, Expression, Pointwise, WantedChannels},
     statistics::{SUMMARY_LEN, Summary, summarise},
 };
 
-use super::{Graph, MAX_FUSED_STEPS, Node, NodeState, launches::Task};
-use crate::{Error, Result};
+use super::{Graph, MAX_FUSED_STEPS, Node, NodeState, launches::Task, split::reshaped};
+use crate::{Error, Result, image::ImageSpec};
 
 #[derive(Clone)]
 pub(super) struct CallChain {
     input: Node,
+    /// The shape that the calls see the input in. Either end of the chain may be split.
+    shape: [usize; 5],
     links: Vec<Link>,
 }
 
@@ -35,13 +37,20 @@ impl CallChain {
         self.links.iter().map(|link| link.step).collect()
     }
 
-    /// The calls as a kernel takes them. `arrays` hold the voxels of [`inputs`](Self::inputs).
-    fn expression<'a>(&'a self, arrays: &'a [DeviceArray]) -> Expression<'a> {
-        let mut others = &arrays[1..];
+    /// What `launch` makes of the calls, in the shape of `output`. `arrays` hold the voxels of
+    /// [`inputs`](Self::inputs).
+    fn run(
+        &self,
+        arrays: &[DeviceArray],
+        output: ImageSpec,
+        launch: impl FnOnce(Expression) -> voxfeed_kernels::Result<DeviceArray>,
+    ) -> Result<Vec<DeviceArray>> {
+        let (input, mut others) = (reshaped(arrays[0].clone(), self.shape)?, &arrays[1..]);
         let mut take = |count| others.split_off(..count).expect("each input has its array");
-        self.links.iter().fold(Expression::of(&arrays[0]), |expression, link| {
+        let expression = self.links.iter().fold(Expression::of(&input), |expression, link| {
             expression.then(&link.call, take(link.statistics.len()), take(link.fields.len()))
-        })
+        });
+        Ok(vec![reshaped(launch(expression)?, output.axes)?])
     }
 }
 
@@ -132,7 +141,8 @@ impl Graph {
 
     fn map(&mut self, x: Node, link: Link) -> Result<Node> {
         let mut chain = self.chain(x)?;
-        chain.links.push(link);
+        let call = link.call.per_channel(self.unsplit_shape(x).is_some());
+        chain.links.push(Link { call, ..link });
         Ok(self.derive(x, self.spec(x), NodeState::Mapped(chain)))
     }
 
@@ -141,7 +151,10 @@ impl Graph {
         self.expect_floats(node)?;
         match &self.nodes[node.0].state {
             NodeState::Mapped(chain) if chain.links.len() < MAX_FUSED_STEPS => Ok(chain.clone()),
-            _ => self.store(node).map(|()| CallChain { input: node, links: Vec::new() }),
+            _ => {
+                let shape = self.unsplit_shape(node).unwrap_or(self.spec(node).axes);
+                self.store(node).map(|()| CallChain { input: node, shape, links: Vec::new() })
+            }
         }
     }
 
@@ -156,31 +169,34 @@ impl Graph {
     }
 
     pub(super) fn store_chain(&mut self, chain: CallChain, output: Node) {
-        let (steps, inputs) = (chain.steps(), chain.inputs());
+        let (steps, inputs, spec) = (chain.steps(), chain.inputs(), self.spec(output));
         self.tasks.push(Task::new("pointwise", steps, inputs, vec![output], move |_, arrays| {
-            Ok(vec![chain.expression(arrays).store()?])
+            chain.run(arrays, spec, |expression| expression.store())
         }));
     }
 
     /// Records a summary of `x`. Pending calls are made on the way, and their result is not stored.
+    /// Channels that are not `wanted` get zeros.
     pub(super) fn summary(
         &mut self,
         step: &'static str,
         x: Node,
         options: Summary,
+        wanted: Option<WantedChannels>,
     ) -> Result<Node> {
-        let chain = self.chain(x)?;
-        let output =
-            self.add(self.spec(x).statistics(SUMMARY_LEN), NodeState::Stored, self.origin(x));
-        let (is_plain, options) =
-            (options == Summary::default(), options.skip_missing(self.has_missing(x)));
+        let (chain, spec) = (self.chain(x)?, self.spec(x).statistics(SUMMARY_LEN));
+        let output = self.add(spec, NodeState::Stored, self.origin(x));
+        let is_plain = options == Summary::default() && wanted.is_none();
+        let options = options.skip_missing(self.has_missing(x));
         let steps = chain.steps().into_iter().chain([step]).dedup().collect();
         self.tasks.push(Task::new(
             "summary",
             steps,
             chain.inputs(),
             vec![output],
-            move |_, arrays| Ok(vec![summarise(&chain.expression(arrays), options)?]),
+            move |_, arrays| {
+                chain.run(arrays, spec, |it| summarise(&it.only(wanted.as_ref()), options))
+            },
         ));
         if is_plain {
             self.nodes[x.0].extremes = Some(output);

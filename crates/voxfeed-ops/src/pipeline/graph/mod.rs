@@ -14,6 +14,8 @@ mod motion;
 mod precision;
 mod program;
 mod recorder;
+mod resize;
+mod split;
 mod warp;
 
 use std::{any::Any, mem, sync::Arc};
@@ -85,6 +87,11 @@ pub(super) struct Graph {
     shared: Vec<(Node, Box<dyn Any + Send + Sync>, Vec<Node>)>,
     /// The spec that each array had before `to_pseudo_2d`, by its name.
     volumes: Vec<(Arc<str>, ImageSpec)>,
+    /// While a step that draws for each channel is recorded: how many of the `samples` are the
+    /// channels of one true sample.
+    split: Option<usize>,
+    /// Arrays whose values hold only on their present grid, with the step that made each.
+    unmovable: Vec<(Node, &'static str)>,
 }
 
 struct NodeInfo {

@@ -1,7 +1,7 @@
 use std::array::from_fn;
 
 use serde::{Deserialize, Serialize};
-use voxfeed_kernels::warp::{AffineMap, Stage};
+use voxfeed_kernels::warp::{AffineMap, Stage, Window};
 
 use super::Node;
 use crate::{image::ImageSpec, pipeline::settings::Constant};
@@ -26,12 +26,24 @@ pub struct Motion {
     pub(super) fields: Vec<Node>,
     pub(super) labels: Labels,
     pub(super) keeps_border: bool,
+    /// Each sample's window, if voxels are resized under a tent and not resampled along the stage.
+    pub(super) windows: Option<Vec<Window>>,
 }
 
 impl Motion {
     /// The motion of an affine or exact stage.
     pub fn new(stage: Stage) -> Self {
-        Self { stage, fields: Vec::new(), labels: Labels::default(), keeps_border: false }
+        let (fields, labels, keeps_border, windows) = Default::default();
+        Self { stage, fields, labels, keeps_border, windows }
+    }
+
+    /// The motion that stretches each sample's window, between grids of these ZYX lengths.
+    pub(in crate::pipeline) fn resize(
+        windows: Vec<Window>,
+        [input, output]: [[usize; 3]; 2],
+    ) -> Self {
+        let stage = Stage::affine(windows.iter().map(|it| it.source()).collect(), input, output);
+        Self { windows: Some(windows), ..Self::new(stage) }
     }
 
     /// The motion of a displacement, with its field and gain. Since launches make those, a step
@@ -52,7 +64,8 @@ impl Motion {
     }
 
     pub(super) fn inverse(&self) -> Self {
-        Self { stage: self.stage.inverse(), ..self.clone() }
+        let windows = self.windows.as_ref().map(|all| all.iter().map(|it| it.inverse()).collect());
+        Self { stage: self.stage.inverse(), windows, ..self.clone() }
     }
 
     /// The motion's stages for an array of another `spec`, which covers the same space as the grid

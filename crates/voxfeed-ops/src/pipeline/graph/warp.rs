@@ -3,7 +3,7 @@
 use itertools::{Itertools, chain};
 use voxfeed_kernels::{
     Rank,
-    warp::{AffineMap, Direction, Margins, Resampling, Route, Stage},
+    warp::{AffineMap, Direction, Margins, Resampling, Route, Stage, Window},
 };
 
 use super::{
@@ -25,12 +25,23 @@ pub(super) struct Warp {
     /// The stage from a crop to the voxels that its vectors are measured in, if those are not its
     /// own.
     frame: Option<Stage>,
+    /// Each sample's window, if the warp is a resize. No other step can then join it.
+    windows: Option<Vec<Window>>,
 }
 
 impl Warp {
     fn new(array: NamedArray, margins: Option<Vec<Margins>>) -> Self {
         let (stages, steps, fields) = Default::default();
-        Self { array, stages, has_coverage: false, steps, fields, margins, frame: None }
+        Self {
+            array,
+            stages,
+            has_coverage: false,
+            steps,
+            fields,
+            margins,
+            frame: None,
+            windows: None,
+        }
     }
 
     fn direction(&self) -> Option<Direction> {
@@ -52,7 +63,11 @@ impl Graph {
         rank: usize,
     ) -> Result<NamedArray> {
         self.check_role(array.node, array.role, rank)?;
-        let (mut warp, mut array) = self.unfinished_warp(array, &motion.stage)?;
+        let windows = motion.windows.as_ref().filter(|_| array.role != Role::Points);
+        let (mut warp, mut array) = match windows {
+            Some(windows) => self.warp_for_resize(array, windows, motion.stage.output())?,
+            None => self.unfinished_warp(array, &motion.stage)?,
+        };
         let (node, role, mut spec) = (array.node, array.role, self.spec(array.node));
         if role == Role::Points {
             warp.stages.push(motion.stage.clone());
@@ -80,6 +95,15 @@ impl Graph {
             if moved.rank > spec.rank || is_stood_up {
                 let name = self.origin(node);
                 return Err(Error::Invalid(format!("`{name}` is 2D, and cannot leave its plane")));
+            }
+            if let Some(windows) = windows {
+                let grids = [motion.stage.input(), motion.stage.output()];
+                let own = [spec.lengths(), moved.lengths()];
+                let windows = windows.iter().map(|it| it.regridded(grids, own)).collect_vec();
+                array.metadata = array.metadata.changed(self.samples, |number, sample| {
+                    sample.voxel = sample.voxel.through(windows[number].source());
+                });
+                warp.windows = Some(windows);
             }
             spec = moved;
         }
@@ -127,6 +151,7 @@ impl Graph {
         let entry = &self.nodes[array.node.0];
         if let NodeState::Warped(warp) = &entry.state
             && (warp.array.role, warp.array.precision) == (array.role, array.precision)
+            && warp.windows.is_none()
             && warp.steps.len() < MAX_FUSED_STEPS
             && if warp.margins.is_some() { self.is_leading } else { !next.wraps() }
         {
@@ -140,6 +165,23 @@ impl Graph {
             return Ok((Warp::new(array.clone(), Some(self.margins(array.node)?)), array));
         }
         let array = self.narrowed(array)?;
+        self.store(array.node)?;
+        Ok((Warp::new(array.clone(), None), array))
+    }
+
+    /// A new warp of `array` for these `windows`, and `array` as that warp takes it.
+    fn warp_for_resize(
+        &mut self,
+        array: NamedArray,
+        windows: &[Window],
+        output: [usize; 3],
+    ) -> Result<(Warp, NamedArray)> {
+        self.is_leading = false;
+        // The 0 outside a window is a true value.
+        let array = match windows.iter().all(|window| window.covers(output)) {
+            true => self.narrowed(array)?,
+            false => self.with_true_values(array)?,
+        };
         self.store(array.node)?;
         Ok((Warp::new(array.clone(), None), array))
     }
@@ -164,6 +206,8 @@ impl Graph {
                 Some(fold).filter(|it| !it.stages.is_empty()),
                 [unturned, output],
             );
+        } else if let Some(windows) = &warp.windows {
+            self.store_resized(&warp.steps, &warp.array, windows, unturned)?;
         } else {
             self.resample(&warp, resampling, unturned)?;
         }
@@ -185,18 +229,27 @@ impl Graph {
         Ok(())
     }
 
+    /// Each sample's fill id in `array`, if it holds ids and any of those is not 0.
+    pub(super) fn fill_ids(&self, array: &NamedArray) -> Result<Option<Vec<i64>>> {
+        let NamedArray { name, role, node, metadata, .. } = array;
+        if !role.holds_ids() || !metadata.any(|sample| sample.fill_id != 0) {
+            return Ok(None);
+        }
+        let (ids, data_type) =
+            (metadata.each(self.samples, |it| it.fill_id), self.spec(*node).data_type);
+        match ids.iter().find(|&&id| !data_type.holds_id(id)) {
+            Some(id) => Err(Error::Invalid(format!(
+                "`{name}` is {data_type}, and cannot have the fill id {id}"
+            ))),
+            None => Ok(Some(ids)),
+        }
+    }
+
     fn resample(&mut self, warp: &Warp, resampling: Resampling, output: Node) -> Result<()> {
-        let NamedArray { ref name, role, node, ref metadata, precision, .. } = warp.array;
+        let NamedArray { node, precision, .. } = warp.array;
         let mut route =
             Route::new(&self.table, warp.stages.clone())?.minds_missing(self.has_missing(node));
-        if role.holds_ids() && metadata.any(|sample| sample.fill_id != 0) {
-            let (ids, data_type) =
-                (metadata.each(self.samples, |it| it.fill_id), self.spec(node).data_type);
-            if let Some(id) = ids.iter().find(|&&id| !data_type.holds_id(id)) {
-                return Err(Error::Invalid(format!(
-                    "`{name}` is {data_type}, and cannot have the fill id {id}"
-                )));
-            }
+        if let Some(ids) = self.fill_ids(&warp.array)? {
             route = route.fill_ids(&ids);
         }
         let (offsets, fields) = (precision.offsets(), warp.fields.len());
@@ -236,7 +289,7 @@ impl Graph {
 
     /// Takes `arrays` back through the motions that the grid has been through.
     pub fn undo(&mut self, arrays: &[Input], stores_each: bool) -> Result<()> {
-        let grid = self.spec(self.named[0].node);
+        let (grid, known) = (self.spec(self.named[0].node), self.named[0].metadata.clone());
         self.named.clear();
         self.given.clear();
         self.add_inputs(arrays)?;
@@ -249,6 +302,16 @@ impl Graph {
                 return Err(Error::Invalid(format!(
                     "`{name}` is {own:?}, but the plan gives {expected:?}"
                 )));
+            }
+        }
+        // A prediction does not know its voxels, and undoing a resize must give it the input's.
+        if self.motions.iter().any(|(_, motion)| motion.windows.is_some()) {
+            for named in self.named.iter_mut().filter(|named| named.role.is_grid()) {
+                named.metadata = named.metadata.changed(self.samples, |number, sample| {
+                    if sample.voxel == VoxelShape::CUBE {
+                        sample.voxel = known.sample(number).voxel;
+                    }
+                });
             }
         }
         while let Some((step, motion)) = self.motions.pop() {

@@ -3,6 +3,7 @@
 mod document;
 mod ready;
 mod saved_plan;
+mod superseded;
 
 use std::{path::Path, sync::Arc};
 
@@ -14,7 +15,7 @@ use self::document::{in_text, read_document, read_file};
 use super::{
     Catalogue, Count, Fusion, OneOf, Parameter, Pipeline, Step,
     settings::{RecipeTable, RecipeValue, SettingError, spelling},
-    step::{Action, ONE_OF},
+    step::{Action, ONE_OF, P_PER_CHANNEL, PER_CHANNEL},
 };
 use crate::Result;
 
@@ -23,7 +24,7 @@ const VERSION: i32 = 1;
 const TOP_KEYS: [&str; 6] = ["step", "version", "fusion", "title", "name", "description"];
 /// The key that a saved plan has beyond its recipe.
 const SAMPLES_KEY: &str = "sample";
-const STEP_KEYS: [&str; 4] = ["op", "p", "on", "into"];
+const STEP_KEYS: [&str; 6] = ["op", "p", "on", "into", PER_CHANNEL, P_PER_CHANNEL];
 
 impl Pipeline {
     /// Reads the recipe in a file. For steps of your own, use [`Catalogue::load`].
@@ -58,7 +59,9 @@ fn write_step(step: &Step, header: &str, weight: Option<&Parameter>) -> String {
     if let Action::Operation(operation) = &step.action {
         keys.extend(operation.written.iter().cloned());
     }
-    for (key, number) in [("p", Some(&step.chance)), ("weight", weight)] {
+    keys.extend(step.channel_chance.is_some().then(|| (PER_CHANNEL, true.into())));
+    let chances = [(P_PER_CHANNEL, step.channel_chance.as_ref()), ("p", Some(&step.chance))];
+    for (key, number) in chain(chances, [("weight", weight)]) {
         keys.extend(number.filter(|it| it.fixed() != Some(1.0)).map(|it| (key, it.write())));
     }
     for (key, names) in [("on", &step.inputs), ("into", &step.outputs)] {
@@ -155,6 +158,14 @@ impl Catalogue {
         let array =
             |name| String::read(&name).map_err(|it| SettingError::new(format!("an array {it}")));
         (step.inputs, step.outputs) = (table.list("on", array)?, table.list("into", array)?);
+        step.channel_chance = match (table.optional(PER_CHANNEL)?, table.optional(P_PER_CHANNEL)?) {
+            (Some(false), Some(_)) => {
+                let reason = "p_per_channel is for per_channel = true";
+                return Err(SettingError::of_key(P_PER_CHANNEL, reason));
+            }
+            (Some(true), None) => Some(1.0.into()),
+            (_, chance) => chance,
+        };
         Ok(Step { chance: table.optional("p")?.unwrap_or(step.chance), ..step })
     }
 }

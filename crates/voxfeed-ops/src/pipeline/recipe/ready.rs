@@ -2,16 +2,18 @@
 
 use crate::pipeline::Pipeline;
 
-fn ready(recipe: &str) -> Pipeline {
+pub(super) const NNUNET: &str = include_str!("../../../recipes/nnunet.toml");
+
+pub(super) fn ready(recipe: &str) -> Pipeline {
     Pipeline::from_toml(recipe).expect("the tests read each ready recipe")
 }
 
 impl Pipeline {
     /// The default augmentation of nnU-Net v2, for normalised 3D crops.
     ///
-    /// The channels share a sample's draws, where nnU-Net draws most intensities for each channel.
+    /// As in nnU-Net, each channel draws its own blur, brightness, contrast, resolution and gamma.
     pub fn nnunet() -> Self {
-        ready(include_str!("../../../recipes/nnunet.toml"))
+        ready(NNUNET)
     }
 
     /// A recipe for raw 3D crops of a scroll, which imitates packed sheets and a scanner's

@@ -1,6 +1,6 @@
 use toml::Value;
 
-use super::{DrawParameter, PerAxis, RecipeValue, Setting};
+use super::{DrawParameter, PerAxis, PerChannel, RecipeValue, Setting};
 use crate::pipeline::Parameter;
 
 /// A setting that the step takes from the data, unless it is given.
@@ -22,6 +22,10 @@ impl<T: Setting> Setting for Auto<T> {
     fn listed_axes(&self) -> Option<usize> {
         self.0.as_ref().and_then(T::listed_axes)
     }
+
+    fn listed_channels(&self) -> Option<usize> {
+        self.0.as_ref().and_then(T::listed_channels)
+    }
 }
 
 impl<T: Setting> RecipeValue for Auto<T> {
@@ -39,6 +43,12 @@ impl<T: Setting> RecipeValue for Auto<T> {
 }
 
 impl<T: Into<Parameter>> From<T> for Auto<Parameter> {
+    fn from(value: T) -> Self {
+        Self(Some(value.into()))
+    }
+}
+
+impl<T: Into<PerChannel>> From<T> for Auto<PerChannel> {
     fn from(value: T) -> Self {
         Self(Some(value.into()))
     }

@@ -6,8 +6,10 @@ mod constant;
 mod declare;
 mod draws;
 mod error;
+mod offsets;
 mod parameter;
 mod per_axis;
+mod per_channel;
 mod table;
 
 use std::fmt::Debug;
@@ -19,8 +21,10 @@ pub use declare::{Declaration, Declared, SettingDescription, Settings};
 pub use draws::{Draws, each_drawn, maps, or_zero};
 pub use error::SettingError;
 pub(super) use error::spelling;
+pub use offsets::Offsets;
 pub use parameter::{Count, Parameter};
 pub use per_axis::{EachAxis, PerAxis};
+pub use per_channel::PerChannel;
 pub use table::RecipeTable;
 use toml::Value;
 
@@ -38,6 +42,11 @@ pub trait Setting: RecipeValue + Clone + Debug + Send + Sync + 'static {
 
     /// How many axes the setting lists values for, if it is such a list.
     fn listed_axes(&self) -> Option<usize> {
+        None
+    }
+
+    /// How many channels the setting lists values for, if it is such a list.
+    fn listed_channels(&self) -> Option<usize> {
         None
     }
 }
@@ -65,6 +74,9 @@ pub trait AnySetting {
 
     /// How many axes the setting lists values for, if it is such a list.
     fn axes(&self) -> Option<usize>;
+
+    /// How many channels the setting lists values for, if it is such a list.
+    fn channels(&self) -> Option<usize>;
 }
 
 impl<T: Setting> AnySetting for T {
@@ -83,5 +95,9 @@ impl<T: Setting> AnySetting for T {
 
     fn axes(&self) -> Option<usize> {
         self.listed_axes()
+    }
+
+    fn channels(&self) -> Option<usize> {
+        self.listed_channels()
     }
 }

@@ -14,7 +14,7 @@ use crate::SampleRng;
 /// A normal distribution is cut at this many deviations, so that every parameter has bounds.
 const NORMAL_CUT: f64 = 3.0;
 const DISTRIBUTIONS: &str = "{ uniform = [low, high] }, { log_uniform = [low, high] }, \
-                             { normal = [mean, std] } or { choice = [a, b, ...] }";
+                             { around_one = [low, high] }, { normal = [mean, std] } or { choice = [a, b, ...] }";
 
 /// A number of a step: fixed, as in `0.1`, or drawn for each sample, as in `0.0..0.2`.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +27,7 @@ enum Distribution {
     /// Uniform over the whole numbers, both ends included.
     Whole([f64; 2]),
     LogUniform([f64; 2]),
+    AroundOne([f64; 2]),
     Normal([f64; 2]),
     Choice(Arc<[f64]>),
 }
@@ -35,6 +36,12 @@ impl Parameter {
     /// A distribution whose logarithm is uniform, so that `0.5..2.0` halves as often as it doubles.
     pub fn log_uniform(range: Range<f64>) -> Self {
         Self(Distribution::LogUniform([range.start, range.end]))
+    }
+
+    /// A factor that is as often below 1 as above it, and uniform on each side. nnU-Net draws its
+    /// gamma so.
+    pub fn around_one(range: Range<f64>) -> Self {
+        Self(Distribution::AroundOne([range.start, range.end]))
     }
 
     /// A normal distribution, cut at three deviations.
@@ -53,7 +60,8 @@ impl Parameter {
             Distribution::Fixed(value) => [value; 2],
             Distribution::Uniform(bounds)
             | Distribution::Whole(bounds)
-            | Distribution::LogUniform(bounds) => bounds,
+            | Distribution::LogUniform(bounds)
+            | Distribution::AroundOne(bounds) => bounds,
             Distribution::Normal([mean, std]) => [mean - NORMAL_CUT * std, mean + NORMAL_CUT * std],
             Distribution::Choice(ref values) => {
                 let extremes = values.iter().copied().minmax_by(f64::total_cmp);
@@ -97,6 +105,9 @@ impl Parameter {
             (Distribution::LogUniform(_), _) if low <= 0.0 => {
                 format!("a log_uniform {name} must be positive")
             }
+            (Distribution::AroundOne(_), _) if !(low..=high).contains(&1.0) => {
+                format!("the range of an around_one {name} must hold 1")
+            }
             _ => return Ok(()),
         })
     }
@@ -109,6 +120,10 @@ impl Parameter {
             Distribution::Uniform(_) => low + (high - low) * rng.random::<f64>(),
             Distribution::Whole(_) => (low + (high - low + 1.0) * rng.random::<f64>()).floor(),
             Distribution::LogUniform(_) => low * libm::pow(high / low, rng.random()),
+            Distribution::AroundOne(_) => {
+                let side = 2.0 * rng.random::<f64>() - 1.0;
+                1.0 + side * if side < 0.0 { 1.0 - low } else { high - 1.0 }
+            }
             Distribution::Normal([mean, std]) => loop {
                 let deviations: f64 = rng.sample(StandardNormal);
                 if deviations.abs() <= NORMAL_CUT {
@@ -127,6 +142,7 @@ impl Parameter {
             Distribution::Fixed(value) => return number(*value),
             Distribution::Uniform(values) | Distribution::Whole(values) => ("uniform", &values[..]),
             Distribution::LogUniform(values) => ("log_uniform", &values[..]),
+            Distribution::AroundOne(values) => ("around_one", &values[..]),
             Distribution::Normal(values) => ("normal", &values[..]),
             Distribution::Choice(values) => ("choice", &values[..]),
         };
@@ -167,6 +183,7 @@ impl RecipeValue for Parameter {
             match (spelling(name).as_str(), &values[..]) {
                 ("uniform", &[low, high]) => Some(Distribution::Uniform([low, high])),
                 ("log_uniform", &[low, high]) => Some(Distribution::LogUniform([low, high])),
+                ("around_one", &[low, high]) => Some(Distribution::AroundOne([low, high])),
                 ("normal", &[mean, std]) => Some(Distribution::Normal([mean, std])),
                 ("choice", _) => Some(Distribution::Choice(values.into())),
                 _ => None,

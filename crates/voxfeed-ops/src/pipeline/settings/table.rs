@@ -40,6 +40,11 @@ impl RecipeTable {
         self.0.contains_key(key)
     }
 
+    /// Gives `key` the `word`, unless it has a value.
+    pub(in crate::pipeline) fn imply(&mut self, key: &str, word: &str) {
+        self.0.entry(key).or_insert_with(|| word.into());
+    }
+
     /// The setting at `key`, if there is one.
     ///
     /// # Errors

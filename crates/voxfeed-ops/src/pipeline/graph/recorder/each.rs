@@ -112,6 +112,12 @@ impl Recorder<'_> {
         metadata
     }
 
+    /// Says that the step keeps its arrays, and calls each result `NAME.suffix` unless `into` names
+    /// it. Where a plan transforms a single array, the result still takes that array's place.
+    pub(in crate::pipeline) fn name_results(&mut self, suffix: &'static str) {
+        self.suffix = Some(suffix);
+    }
+
     pub(super) fn replace(
         &mut self,
         targets: &[NamedArray],
@@ -127,7 +133,9 @@ impl Recorder<'_> {
                 return Err(Error::Invalid(format!("`{}` is a list, not an image", named.name)));
             }
             let made = make(self, named)?;
-            let name = outputs.get(number).map_or(&*named.name, String::as_str);
+            let suffix = self.suffix.filter(|_| self.scope == Scope::Named);
+            let beside = suffix.map(|suffix| format!("{}.{suffix}", named.name));
+            let name = outputs.get(number).or(beside.as_ref()).map_or(&*named.name, String::as_str);
             self.graph.name(name, made.clone());
             for (suffix, role, node) in mem::take(&mut self.companions) {
                 let metadata = self.metadata_after(&made, node, role);

@@ -6,7 +6,7 @@ use super::{Recorder, Scope};
 use crate::{
     Error, Result, Role,
     image::ImageSpec,
-    pipeline::graph::{Motion, NamedArray},
+    pipeline::graph::{Motion, NamedArray, Node},
 };
 
 impl Recorder<'_> {
@@ -92,6 +92,7 @@ impl Recorder<'_> {
     }
 
     fn move_each(&mut self, motions: impl Fn([usize; 3]) -> Result<Vec<Motion>>) -> Result<()> {
+        self.forbid_splitting("it moves voxels")?;
         let (grid, step) = (self.grid()?, self.info.name);
         if self.info.inputs.len() + self.info.outputs.len() > 0 {
             self.forbid_undoing("it moves only some arrays")?;
@@ -100,6 +101,13 @@ impl Recorder<'_> {
             self.graph.motions.extend(motions(grid.lengths())?.into_iter().map(|it| (step, it)));
         }
         self.replace(&self.moved()?, |recorder, named| {
+            if let Some((_, maker)) = recorder.graph.unmovable.iter().find(|it| it.0 == named.node)
+            {
+                return Err(Error::Invalid(format!(
+                    "`{}` would no longer fit its offsets; put `{maker}` after all geometry",
+                    named.name
+                )));
+            }
             let spec = if named.role == Role::Points { grid } else { recorder.spec(named.node) };
             let mut moved = named.clone();
             for motion in motions(spec.lengths())? {
@@ -111,6 +119,11 @@ impl Recorder<'_> {
             }
             Ok(moved)
         })
+    }
+
+    /// Says that `x` relates voxels at fixed offsets, so that no later step may move it.
+    pub(in crate::pipeline) fn forbid_moving(&mut self, x: Node) {
+        self.graph.unmovable.push((x, self.info.name));
     }
 
     fn moved(&self) -> Result<Vec<NamedArray>> {

@@ -9,6 +9,7 @@ use voxfeed_kernels::{
 use super::{Recorder, Scope};
 use crate::{
     Error, Result, Role,
+    image::SampleMetadata,
     pipeline::graph::{NamedArray, Node},
 };
 
@@ -122,6 +123,15 @@ impl Recorder<'_> {
         self.minding_missing(|step| {
             step.kernel("exact", &inputs, spec, move |it| exact.launch(&it[0], &it[1]))
         })
+    }
+
+    /// Each sample's id for "no label" in `x`. A fill id of 0 is the background, unless it was set.
+    pub(in crate::pipeline) fn unlabelled_ids(&self, x: Node) -> Vec<Option<i64>> {
+        let (data_type, samples) = (self.spec(x).data_type, self.graph.samples);
+        let id = |it: &SampleMetadata| {
+            Some(it.fill_id).filter(|&id| (it.ignores_fill || id != 0) && data_type.holds_id(id))
+        };
+        self.labels(x).map_or_else(|| vec![None; samples], |it| it.metadata.each(samples, id))
     }
 
     /// Each sample's ignored id, if any has one.

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod building_blocks;
+mod channels;
 mod each;
 mod geometry;
 mod ids;
@@ -18,7 +19,7 @@ pub(in crate::pipeline) use targets::Scope;
 use voxfeed_io::DataType;
 use voxfeed_kernels::{
     DeviceArray, Table,
-    pointwise::{Call, Pointwise},
+    pointwise::{Call, Pointwise, WantedChannels},
     statistics::Summary,
     warp::Direction,
 };
@@ -43,6 +44,8 @@ pub struct Recorder<'a> {
     /// Further results for the array that is being made. Each is named after it, a dot and a
     /// suffix.
     pub(in crate::pipeline) companions: Vec<(String, Role, Node)>,
+    /// If the step adds its results beside their arrays: what their names end in.
+    suffix: Option<&'static str>,
 }
 
 impl<'a> Recorder<'a> {
@@ -54,9 +57,20 @@ impl<'a> Recorder<'a> {
         samples: impl Iterator<Item = (Seed, bool)>,
         scope: Scope,
     ) -> Self {
-        let ((seeds, fires), (current, salt, minds_missing, companions)) =
-            (samples.unzip(), Default::default());
-        Self { graph, info, number, seeds, fires, scope, current, salt, minds_missing, companions }
+        let (seeds, fires) = samples.unzip();
+        Self {
+            graph,
+            info,
+            number,
+            seeds,
+            fires,
+            scope,
+            current: None,
+            salt: None,
+            minds_missing: false,
+            companions: Vec::new(),
+            suffix: None,
+        }
     }
 
     fn name(&self) -> &'static str {
@@ -107,7 +121,8 @@ impl<'a> Recorder<'a> {
     }
 
     fn look_at(&mut self, name: &str) -> Result<NamedArray> {
-        self.forbid_undoing(&format!("it depends on `{name}`"))?;
+        let reason = format!("it depends on `{name}`");
+        self.forbid_undoing(&reason).and_then(|()| self.forbid_splitting(&reason))?;
         self.graph.is_leading = false;
         self.graph.narrowed(self.find(name)?)
     }
@@ -117,6 +132,7 @@ impl<'a> Recorder<'a> {
         let name = match name {
             "" => {
                 self.forbid_undoing("it depends on the voxels")?;
+                self.forbid_splitting("it follows a guide")?;
                 let suits = |it: &&NamedArray| self.takes_everything() || roles.contains(&it.role);
                 let first = self.graph.named.iter().find(suits).map(|named| named.name.clone());
                 let roles = roles.iter().map(|role| format!("{role:?}")).join(" or ");
@@ -210,7 +226,16 @@ impl<'a> Recorder<'a> {
     ///
     /// If `x` is not `float32`.
     pub fn summary(&mut self, x: Node, options: Summary) -> Result<Node> {
-        self.graph.summary(self.info.name, x, options)
+        self.graph.summary(self.info.name, x, options, None)
+    }
+
+    /// Records a summary of `x` with its deviations, which reads only the samples that the step
+    /// fires for. The others get zeros.
+    pub(in crate::pipeline) fn moments_if_fired(&mut self, x: Node) -> Result<Node> {
+        let channels = self.spec(x).channels();
+        let wanted = self.fires.iter().flat_map(|&fires| std::iter::repeat_n(fires, channels));
+        let wanted = (!self.info.always_fires).then(|| WantedChannels::new(self.table(), wanted));
+        self.graph.summary(self.info.name, x, Summary::default().with_std(), wanted)
     }
 
     /// Records a summary of `x` of which only the extremes count. It may need no pass over the

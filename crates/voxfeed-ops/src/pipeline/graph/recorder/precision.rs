@@ -24,6 +24,9 @@ struct Zero;
 /// Subtracts the offset, which its statistics are, from the sum of its two numbers.
 struct Relative;
 
+/// Subtracts the offset, which its statistics are, from the sum of the voxel and its field.
+struct RelativeSum;
+
 struct Scaled;
 
 #[cube]
@@ -39,6 +42,18 @@ impl Pointwise for Relative {
         (site.number(0usize) - site.statistic(0usize))
             + (site.number(1usize) - site.statistic(1usize))
     }
+}
+
+#[cube]
+impl Pointwise for RelativeSum {
+    fn apply(x: Voxels, site: &Site) -> Voxels {
+        (x - site.statistic(0usize)) + (site.field(0usize) - site.statistic(1usize))
+    }
+}
+
+/// What `f32` rounds away of `value`.
+fn remainder(value: f64) -> f64 {
+    value - f64::from(value as f32)
 }
 
 #[cube]
@@ -63,11 +78,25 @@ impl Recorder<'_> {
         value: impl Fn(&D) -> f64,
     ) -> Result<Option<Node>> {
         let Some(offsets) = self.offsets() else { return Ok(None) };
-        let in_two = |&value: &f64| [value, value - f64::from(value as f32)];
+        let in_two = |&value: &f64| [value, remainder(value)];
         self.pointwise(&Relative, &each_drawn(draws, value), in_two)
             .statistics(offsets)
             .on(offsets)
             .map(Some)
+    }
+
+    /// [`channel_numbers`](Self::channel_numbers) less each channel's [`offsets`](Self::offsets),
+    /// if there are any. They can be compared with the voxels of `x`.
+    pub(in crate::pipeline) fn channel_levels<D: PartialEq, const COUNT: usize>(
+        &mut self,
+        x: Node,
+        draws: &[Option<D>],
+        lists: impl Fn(&D) -> [&[f64]; COUNT],
+    ) -> Result<Node> {
+        let rounded = self.channel_numbers(x, draws, &lists)?;
+        let Some(offsets) = self.offsets() else { return Ok(rounded) };
+        let rest = self.parts_of_channel_numbers(x, draws, &lists, remainder)?;
+        self.pointwise(&RelativeSum, draws, |_| []).statistics(offsets).field(rest).on(rounded)
     }
 
     /// Says that the step multiplies the array that [`each`](Self::each) is at by each sample's

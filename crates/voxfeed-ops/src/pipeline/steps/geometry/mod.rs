@@ -6,6 +6,8 @@ mod elastic;
 mod flip;
 mod foreground_crop;
 mod pseudo_2d;
+mod random_resized_crop;
+mod resize;
 mod rotate90;
 mod sheet_compression;
 mod strip_geometry;
@@ -19,6 +21,8 @@ steps! {
     flip: Flip;
     foreground_crop: ForegroundCrop;
     pseudo_2d: FromPseudo2d, ToPseudo2d;
+    random_resized_crop: RandomResizedCrop;
+    resize: Resize;
     rotate90: Rotate90;
     sheet_compression: SheetCompression;
     strip_geometry: StripGeometry;

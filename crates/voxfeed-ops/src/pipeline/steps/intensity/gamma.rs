@@ -25,10 +25,9 @@ impl Operation for Gamma {
     }
 
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        let moments = Summary::default().with_std();
         step.each_image(|step, x| {
             let before =
-                if self.retain_stats { step.summary(x, moments)? } else { step.extremes(x)? };
+                if self.retain_stats { step.moments_if_fired(x)? } else { step.extremes(x)? };
             let curve = if self.invert {
                 step.pointwise(&Inverted, draws, |draw| [draw.gamma])
             } else {
@@ -38,7 +37,7 @@ impl Operation for Gamma {
             if !self.retain_stats {
                 return Ok(curved);
             }
-            let after = step.summary(curved, moments)?;
+            let after = step.moments_if_fired(curved)?;
             step.pointwise(&TakeMoments, draws, |_| [1.0])
                 .statistics(after)
                 .statistics(before)

@@ -3,6 +3,7 @@
 mod brightness_add;
 mod brightness_multiply;
 mod clahe;
+mod clamp;
 mod clip_outliers;
 mod contrast;
 mod equalize;
@@ -17,6 +18,7 @@ steps! {
     brightness_add: BrightnessAdd;
     brightness_multiply: BrightnessMultiply;
     clahe: Clahe;
+    clamp: Clamp;
     clip_outliers: ClipOutliers;
     contrast: Contrast;
     equalize: Equalize;

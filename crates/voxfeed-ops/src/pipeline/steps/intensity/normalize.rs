@@ -9,7 +9,8 @@ step! {
     /// - `min_max`: `(x − min) / (max − min)`.
     /// - `robust`: `(x − median) / (q75 − q25)`.
     /// - `percentile`: `clamp((x − q_lower) / (q_upper − q_lower), 0, 1)`.
-    /// - `fixed`: `(x − mean) / std`, with the given `mean` and `std`.
+    /// - `fixed`: `(x − mean) / std`, with the given `mean` and `std`. Each may list a number for
+    ///   each channel. A recipe that gives either may leave out `method`.
     ///
     /// Percentiles are NumPy's. A channel whose divisor is 0 gives zeros. Missing voxels enter no
     /// statistic.
@@ -26,9 +27,9 @@ step! {
             /// For `percentile`: the percentile that becomes 1.
             upper: Parameter [0.0..=100.0] = 99.0,
             /// For `fixed`: what is subtracted.
-            mean: Parameter [-1e30..=1e30] = 0.0,
+            mean: PerChannel [-1e30..=1e30] = 0.0,
             /// For `fixed`: what is divided by.
-            std: Parameter [1e-30..=1e30] = 1.0,
+            std: PerChannel [1e-30..=1e30] = 1.0,
         }
     }
 }
@@ -73,13 +74,17 @@ impl Normalize {
         Self::new(Normalization::Percentile).lower(lower).upper(upper)
     }
 
-    /// Normalises by given numbers: `(x − mean) / std`.
-    pub fn fixed(mean: impl Into<Parameter>, std: impl Into<Parameter>) -> Self {
+    /// Normalises by given numbers: `(x − mean) / std`. Each is one number, or an array, a slice
+    /// or a `Vec` with one for each channel.
+    pub fn fixed(mean: impl Into<PerChannel>, std: impl Into<PerChannel>) -> Self {
         Self::new(Normalization::Fixed).mean(mean).std(std)
     }
 }
 
 impl Operation for Normalize {
+    const IMPLIED: &'static [[&'static str; 3]] =
+        &[["mean", "method", "fixed"], ["std", "method", "fixed"]];
+
     fn check(&self) -> Result<(), String> {
         let plain = Self::new(self.method);
         let has_percentiles = self.lower != plain.lower || self.upper != plain.upper;
@@ -101,8 +106,9 @@ impl Operation for Normalize {
     }
 
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
-        let numbers = |draw: &Self::Drawn| [draw.nonzero.into(), draw.mean, draw.std];
+        let numbers = |draw: &Self::Drawn| [draw.nonzero.into(), draw.mean[0], draw.std[0]];
         let summary = Summary::default().skip_zeros(self.nonzero);
+        let is_listed = self.mean.listed_channels().or(self.std.listed_channels()).is_some();
         step.each_image(|step, x| {
             let x = match step.offsets().filter(|_| self.nonzero) {
                 Some(offsets) => {
@@ -129,12 +135,15 @@ impl Operation for Normalize {
                     let ends = step.quantiles(x, &ends, self.nonzero)?;
                     step.pointwise(&Percentile, draws, numbers).statistics(ends).on(x)
                 }
-                Normalization::Fixed => match step.less_offsets(draws, |draw| draw.mean)? {
-                    Some(mean) => {
-                        step.pointwise(&FixedRelative, draws, numbers).statistics(mean).on(x)
-                    }
-                    None => step.pointwise(&Fixed, draws, numbers).on(x),
-                },
+                Normalization::Fixed if is_listed || step.offsets().is_some() => {
+                    let mean = step.channel_levels(x, draws, |draw| [&draw.mean])?;
+                    let std = step.channel_numbers(x, draws, |draw| [&draw.std])?;
+                    step.pointwise(&FixedByChannel, draws, numbers)
+                        .statistics(mean)
+                        .statistics(std)
+                        .on(x)
+                }
+                Normalization::Fixed => step.pointwise(&Fixed, draws, numbers).on(x),
             }
         })
     }
@@ -154,8 +163,8 @@ struct MinMax;
 struct Robust;
 struct Percentile;
 struct Fixed;
-/// Normalises by a fixed mean that comes as a statistic.
-struct FixedRelative;
+/// Normalises by a fixed mean and deviation that come as statistics.
+struct FixedByChannel;
 /// For voxels that are relative to an offset: 0 just where the true value is 0.
 struct TrueZeros;
 
@@ -196,9 +205,9 @@ impl Pointwise for Fixed {
 }
 
 #[cube]
-impl Pointwise for FixedRelative {
+impl Pointwise for FixedByChannel {
     fn apply(x: Voxels, site: &Site) -> Voxels {
-        rescale(x, site.statistic(0usize), site.number(2usize), site)
+        rescale(x, site.statistic(0usize), site.statistic(1usize), site)
     }
 }
 

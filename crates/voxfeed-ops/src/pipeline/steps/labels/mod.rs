@@ -1,5 +1,7 @@
-//! Steps that change the ids of labels and masks.
+//! Steps that change the ids of labels and masks, or make targets of them.
 
+mod affinities;
+mod boundaries;
 mod deep_supervision;
 mod morphology;
 mod one_hot;
@@ -9,6 +11,8 @@ mod remove_components;
 mod replace_label;
 
 steps! {
+    affinities: Affinities;
+    boundaries: Boundaries;
     deep_supervision: DeepSupervision;
     morphology: Morphology;
     one_hot: OneHot;
