@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::Settings;
 
 /// A benchmark's raw results, which benches/tables.py turns into a table.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Report {
     format: u32,
     benchmark: &'static str,
@@ -21,10 +21,10 @@ pub struct Report {
     pub versions: BTreeMap<String, String>,
     workloads: Vec<Workload>,
     /// Figures that are not times.
-    notes: Vec<(&'static str, f64)>,
+    notes: Vec<(String, f64)>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 struct Workload {
     name: String,
     configuration: Value,
@@ -74,11 +74,23 @@ impl Report {
                 samples.len()
             );
         }
+        self.add_quietly(name, configuration, floor_ms, samples_ms);
+    }
+
+    /// Adds a workload's results.
+    pub fn add_quietly(
+        &mut self,
+        name: &str,
+        configuration: Value,
+        floor_ms: f64,
+        samples_ms: Vec<(String, Vec<f64>)>,
+    ) {
         self.workloads.push(Workload { name: name.into(), configuration, floor_ms, samples_ms });
     }
 
     /// Adds and prints a figure that is not a time.
-    pub fn note(&mut self, name: &'static str, value: f64) {
+    pub fn note(&mut self, name: impl Into<String>, value: f64) {
+        let name = name.into();
         println!("{name}: {value:.2}");
         self.notes.push((name, value));
     }

@@ -1,4 +1,4 @@
-"""The workload, and how a peer is timed on it. benches/collections/timing.rs does so for voxfeed."""
+"""The workload, and how a peer is timed on it. benches/collections/ours.rs does so for voxfeed."""
 
 import time
 from collections.abc import Callable, Iterator
