@@ -22,7 +22,8 @@ pub(super) fn record(
     step: &mut Recorder,
 ) -> Result<()> {
     let draw = |sample: usize, channel: usize, seed: Seed| {
-        let (of_sample, mut rng) = (numbers[sample]?, seed.child(NUMBERS_SEED).rng());
+        let of_sample = numbers[sample]?;
+        let mut rng = seed.child(NUMBERS_SEED).rng();
         (rng.random::<f64>() < chance.sample(&mut rng)).then(|| match channel {
             0 => Cow::Borrowed(of_sample),
             _ => operation.random.iter().map(|(_, parameter)| parameter.sample(&mut rng)).collect(),

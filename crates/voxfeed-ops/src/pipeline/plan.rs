@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::{
     Fusion, Pipeline, Program, Step,
-    graph::{CropRead, Graph, Input, Offset, Recorder, Scope},
+    graph::{CropRead, Graph, Input, Recorder, Scope},
     per_channel,
     step::Leaf,
 };
@@ -130,7 +130,7 @@ impl Plan {
     /// An image of a wide type should then be sampled as
     /// [`Values::Wide`](crate::sampler::Values::Wide).
     pub fn wants_detail(&self) -> bool {
-        self.pipeline.leaves().iter().any(|leaf| leaf.operation.offset == Offset::Cancelled)
+        self.pipeline.steps.iter().any(Step::cancels_offset)
     }
 
     /// The launches for arrays that are still to be read, and the reads that are their inputs.

@@ -5,7 +5,7 @@ use rand::RngExt;
 
 use super::{
     Parameter,
-    graph::StepInfo,
+    graph::{Offset, StepInfo},
     operation::{Configured, Operation},
     settings::SettingError,
 };
@@ -126,6 +126,14 @@ impl Step {
             }
         }
         Ok(())
+    }
+
+    /// Whether any of its operations gives the same result if a constant is added to its input.
+    pub(super) fn cancels_offset(&self) -> bool {
+        match &self.action {
+            Action::Operation(operation) => operation.offset == Offset::Cancelled,
+            Action::OneOf(OneOf(steps)) => steps.iter().any(|(_, step)| step.cancels_offset()),
+        }
     }
 
     fn names_arrays(&self) -> bool {

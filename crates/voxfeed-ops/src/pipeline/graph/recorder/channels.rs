@@ -1,6 +1,6 @@
 //! Steps whose numbers differ from channel to channel.
 
-use itertools::{Itertools, iproduct};
+use itertools::Itertools;
 
 use super::{Recorder, Scope, StepInfo};
 use crate::{
@@ -22,8 +22,9 @@ impl Recorder<'_> {
         self.graph.is_leading = false;
         self.replace(&self.targets(&[Role::Image], true)?, |step, array| {
             let channels = step.spec(array.node).channels().max(1);
-            let (seeds, draws): (Vec<_>, Vec<_>) = iproduct!(0..step.seeds.len(), 0..channels)
-                .map(|(sample, channel)| {
+            let (seeds, draws): (Vec<_>, Vec<_>) = (0..step.seeds.len() * channels)
+                .map(|row| {
+                    let (sample, channel) = (row / channels, row % channels);
                     // An array of one channel gets what it would without `per_channel`.
                     let own = step.seeds[sample];
                     let seed = if channel == 0 { own } else { own.child(channel as u64) };
