@@ -7,6 +7,7 @@ mod blend;
 mod bounds;
 mod burn_loader;
 mod cache;
+mod cases;
 mod classes;
 mod collections;
 mod datasets;

@@ -70,13 +70,16 @@ impl Engine {
         let reader = Reader::builder()
             .workers(options.workers(device.cuda_index().is_some()))
             .cache_bytes(options.host_cache_bytes)
-            .build()?;
+            .revisits(true);
+        Self::with_reader(device, options.device_cache_bytes, reader.build()?)
+    }
+
+    pub(crate) fn with_reader(device: &Device, cache_bytes: usize, reader: Reader) -> Result<Self> {
         let work = Arc::<Mutex<DeviceStatistics>>::default();
         let (messages, inbox) = crossbeam_channel::unbounded();
         let (report, started) = crossbeam_channel::bounded(1);
         let run = {
             let (device, reader, work) = (device.clone(), reader.clone(), Arc::clone(&work));
-            let cache_bytes = options.device_cache_bytes;
             move || {
                 let queue = Queue::new(&device, reader, cache_bytes);
                 let _ = report.send(queue.as_ref().map(Queue::planner).map_err(Clone::clone));

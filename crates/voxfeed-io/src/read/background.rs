@@ -5,9 +5,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use futures::channel::oneshot;
+use futures::{FutureExt, channel::oneshot};
 
 use super::{
+    cache::Loaded,
     gather::Gatherer,
     request::{ChunkTask, Request},
 };
@@ -36,6 +37,43 @@ impl Drop for Interruption {
     fn drop(&mut self) {
         self.0.interruptions.send_modify(|count| *count -= 1);
     }
+}
+
+/// Keeps a scan in memory that [`Reader::inflate`](super::Reader::inflate) inflates.
+#[must_use]
+pub struct Inflation {
+    _scan: oneshot::Receiver<Result<Loaded>>,
+}
+
+pub(super) fn inflate(gatherer: &Arc<Gatherer>, volume: &Volume) -> Inflation {
+    let task = ChunkTask { volume: volume.clone(), index: [0; 4], blocks: Vec::new() };
+    let (reply, scan) = oneshot::channel();
+    when_idle(gatherer, task, move |gatherer, task| {
+        if !gatherer.is_interrupted() {
+            let _ = reply.send(gatherer.load_local(&task));
+        }
+    });
+    Inflation { _scan: scan }
+}
+
+/// Runs `work` on a worker once no other is inflating the task's scan. A worker that waited for
+/// that could have inflated another scan meanwhile.
+fn when_idle(
+    gatherer: &Arc<Gatherer>,
+    task: ChunkTask,
+    work: impl FnOnce(&Gatherer, ChunkTask) + Send + 'static,
+) {
+    let own = Arc::clone(gatherer);
+    gatherer.workers.spawn(move || {
+        let is_idle = || own.cache.until_idle(&task.volume, task.index).now_or_never().is_some();
+        if !task.volume.is_local_stream() || is_idle() {
+            return work(&own, task);
+        }
+        own.runtime.clone().spawn(async move {
+            own.cache.until_idle(&task.volume, task.index).await;
+            Arc::clone(&own).workers.spawn(move || work(&own, task));
+        });
+    });
 }
 
 /// The buffers, and for each block whether it has a NaN or an infinity.
@@ -91,7 +129,11 @@ impl<B: Buffers> Gathering<B> {
         self.request.fill_margins(&mut self.outputs, false);
         let this = Arc::new(self);
         for task in this.request.tasks(false) {
-            this.spawn(move |this| this.load(task));
+            let own = Arc::clone(&this);
+            when_idle(&this.gatherer, task, move |_, task| {
+                own.load(task);
+                own.leave();
+            });
         }
         this.leave();
     }

@@ -22,7 +22,8 @@ use crate::{
 
 type ChunkKey = (u64, ChunkIndex);
 
-/// The most that is being fetched and decoded at once, unless one chunk is larger.
+/// The most that is being fetched and decoded at once, unless one chunk is larger. A cache of more
+/// than twice this lets local chunks take half its budget.
 const LOADING_BYTES: usize = 256 << 20;
 /// Indices get one part in this many of the chunks' budget, on top of it.
 const INDEX_SHARE: usize = 16;
@@ -50,6 +51,8 @@ pub(super) struct ChunkCache {
     /// The bytes of local chunks that are being decoded. Workers wait for these permits, so nothing that
     /// waits for a worker may hold any.
     decoding: Semaphore,
+    /// Whether a compressed scan will be needed again after others have been read.
+    revisits: bool,
     hits: AtomicU64,
     misses: AtomicU64,
     fetched_bytes: AtomicU64,
@@ -66,13 +69,14 @@ impl Weighter<ChunkKey, Chunk> for ByBytes {
 }
 
 impl ChunkCache {
-    pub fn new(bytes: usize) -> Self {
+    pub fn new(bytes: usize, revisits: bool) -> Self {
         Self {
             chunks: weighted_cache(bytes, ByBytes),
             oversized: Mutex::default(),
             indices: IndexCache::new((bytes / INDEX_SHARE).max(MIN_INDEX_BYTES)),
             fetching: Semaphore::new(LOADING_BYTES),
-            decoding: Semaphore::new(LOADING_BYTES),
+            decoding: Semaphore::new((bytes / 2).clamp(LOADING_BYTES, Semaphore::MAX_PERMITS)),
+            revisits,
             hits: 0.into(),
             misses: 0.into(),
             fetched_bytes: 0.into(),
@@ -118,7 +122,8 @@ impl ChunkCache {
             None => Chunk::constant(&info.fill),
             Some(ControlFlow::Break(loaded)) => return Ok(loaded),
             Some(ControlFlow::Continue(encoded)) => {
-                let (stream, room) = (encoded.stream.clone(), self.room());
+                let stream = encoded.stream.clone();
+                let room = stream.as_ref().map_or(self.room(), |it| self.room_for(it.len()));
                 let goes_to_disk = stream.as_ref().is_some_and(|stream| stream.len() > room);
                 let bytes = if goes_to_disk { Stream::PIECE_BYTES as u32 } else { bytes };
                 let _decoding = OptionFuture::from(
@@ -145,6 +150,27 @@ impl ChunkCache {
         // This fails only for a key that was removed meanwhile, and none ever is.
         let _ = vacancy.insert(chunk.clone());
         Ok(Loaded::Decoded(chunk))
+    }
+
+    /// Ends once no one else is loading the chunk at `index`.
+    pub async fn until_idle(&self, volume: &Volume, index: ChunkIndex) {
+        let _ = self.chunks.get_value_or_guard_async(&(volume.id(), index)).await;
+    }
+
+    /// Whether a stream of `len` bytes can be kept without displacing another.
+    pub fn can_add(&self, len: usize) -> bool {
+        self.has_free(len) || Stream::fits_on_disk(len)
+    }
+
+    fn has_free(&self, len: usize) -> bool {
+        (self.chunks.weight() as usize).saturating_add(len) <= self.room()
+    }
+
+    /// The memory for a stream of `len` bytes. One that a full cache would soon drop goes to the disk
+    /// at once, so that it is inflated only once.
+    fn room_for(&self, len: usize) -> usize {
+        let spills = self.revisits && !self.has_free(len) && Stream::fits_on_disk(len);
+        if spills { 0 } else { self.room() }
     }
 
     fn hit(&self, chunk: Chunk) -> Loaded {

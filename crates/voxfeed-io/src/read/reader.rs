@@ -5,7 +5,7 @@ use rayon::ThreadPoolBuilder;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use super::{
-    Buffers, Interruption, background,
+    Buffers, Inflation, Interruption, background,
     cache::ChunkCache,
     compressed::{self, ChunkGroup, FetchedGroup},
     gather::Gatherer,
@@ -32,6 +32,7 @@ pub struct Reader {
 pub struct ReaderBuilder {
     workers: usize,
     cache_bytes: usize,
+    revisits: bool,
 }
 
 impl ReaderBuilder {
@@ -48,6 +49,13 @@ impl ReaderBuilder {
     /// The indices of shards take a further sixteenth of this, and at least 4 MiB.
     pub fn cache_bytes(mut self, bytes: usize) -> Self {
         self.cache_bytes = bytes;
+        self
+    }
+
+    /// Says that volumes will be read again and again, as in training. A compressed scan for which
+    /// the cache has no free room then goes to a scratch file at its first read, and not its second.
+    pub fn revisits(mut self, revisits: bool) -> Self {
+        self.revisits = revisits;
         self
     }
 
@@ -72,7 +80,7 @@ impl ReaderBuilder {
             .num_threads(self.workers)
             .build()
             .map_err(|cause| Error::caused_by(ErrorKind::Other, cause).context("workers"))?;
-        let cache = ChunkCache::new(self.cache_bytes);
+        let cache = ChunkCache::new(self.cache_bytes, self.revisits);
         let gatherer = Arc::new(Gatherer {
             cache,
             workers,
@@ -89,6 +97,7 @@ impl Reader {
         ReaderBuilder {
             workers: thread::available_parallelism().map_or(1, NonZero::get),
             cache_bytes: 512 << 20,
+            revisits: false,
         }
     }
 
@@ -167,6 +176,21 @@ impl Reader {
         buffers: B,
     ) -> impl Future<Output = Option<(B, Vec<Result<bool>>)>> + Send + use<B> {
         background::start(Arc::clone(&self.gatherer), blocks, buffers).map(Result::ok)
+    }
+
+    /// Starts to inflate `volume` if it is a local file that is compressed as one stream, so that
+    /// several such scans are inflated at once. Its voxels are kept at least while the result lives.
+    ///
+    /// A failure shows when the volume is read.
+    pub fn inflate(&self, volume: &Volume) -> Option<Inflation> {
+        volume.is_local_stream().then(|| background::inflate(&self.gatherer, volume))
+    }
+
+    /// Starts to [inflate](Self::inflate) `volume`, if it can be kept without displacing another.
+    pub fn inflate_if_room(&self, volume: &Volume) {
+        if volume.is_local_stream() && self.gatherer.cache.can_add(volume.info().chunk_bytes()) {
+            drop(self.inflate(volume));
+        }
     }
 
     /// Starts to read the chunks of `group` into `buffer` without decoding them, and returns at once.

@@ -112,7 +112,10 @@ impl OutputPart<'_> {
         match strides[3] {
             0 => self.each_row(part, strides, |at, row| row.fill(voxels[at])),
             #[cfg(target_arch = "x86_64")]
-            1 if width * SIZE == SHORT_ROW_BYTES
+            // Rows that are looked at again had better stay in the cache.
+            1 if width == Self::brick_width(SIZE)
+                && self.output.watched.is_none()
+                && !layout.big_endian
                 && self.output.block.shape[3] == width
                 && self.output.start.cast::<__m128i>().is_aligned() =>
             {
@@ -145,9 +148,15 @@ impl OutputPart<'_> {
         }
     }
 
+    /// The voxels in a row of a 3D brick.
+    #[cfg(target_arch = "x86_64")]
+    const fn brick_width(voxel_size: usize) -> usize {
+        if voxel_size < 8 { 32 } else { 16 }
+    }
+
     /// Writes a brick's rows past the processor's caches, from which a GPU would fetch them slowly.
     ///
-    /// The output must be aligned, and its rows and those of `part` short.
+    /// The output must be aligned, and its rows and those of `part` as wide as a brick.
     #[cfg(target_arch = "x86_64")]
     fn stream_rows<const SIZE: usize>(
         &mut self,
@@ -156,11 +165,12 @@ impl OutputPart<'_> {
         part: Block,
     ) {
         self.each_row::<SIZE>(part, strides, |at, row| {
-            let from = voxels[at..][..SHORT_ROW_BYTES / SIZE].as_ptr().cast::<__m128i>();
-            let to = row[..SHORT_ROW_BYTES / SIZE].as_mut_ptr().cast::<__m128i>();
-            for half in 0..2 {
-                // SAFETY: both rows are two vectors long, `to` is aligned, and the fence follows.
-                unsafe { _mm_stream_si128(to.add(half), _mm_loadu_si128(from.add(half))) };
+            let width = const { Self::brick_width(SIZE) };
+            let from = voxels[at..][..width].as_ptr().cast::<__m128i>();
+            let to = row[..width].as_mut_ptr().cast::<__m128i>();
+            for vector in 0..width * SIZE / size_of::<__m128i>() {
+                // SAFETY: both rows have that many vectors, `to` is aligned, and the fence follows.
+                unsafe { _mm_stream_si128(to.add(vector), _mm_loadu_si128(from.add(vector))) };
             }
         });
         // SAFETY: every x86-64 processor has SSE.

@@ -1,12 +1,13 @@
 //! Inflated streams on the local disk, for those that the host's cache cannot keep.
 //!
 //! The files have no names, so the system deletes them however the process ends. They are mapped,
-//! and so hold no file open.
+//! and so hold no file open. Their pages of zeros are holes, so labels take little of the disk.
 
 use std::{
     collections::BTreeMap,
     env,
-    io::{self, Write},
+    fs::File,
+    io::{self, Seek, Write},
     path::{Path, PathBuf},
     sync::Mutex,
     time::Instant,
@@ -25,15 +26,51 @@ const LEAST_FILES: usize = 8;
 const MOST_FILES: usize = 8192;
 /// All files take at most one part in this many of what would be free on the disk without them.
 const DISK_SHARE: u64 = 4;
+const PAGE_BYTES: usize = 4096;
 
 static FILES: Mutex<Files> = Mutex::new(Files(BTreeMap::new()));
 
-/// By the ids of their streams, each with the time of its last use.
-struct Files(BTreeMap<u64, (Bytes, Instant)>);
+/// By the ids of their streams.
+struct Files(BTreeMap<u64, Kept>);
+
+struct Kept {
+    bytes: Bytes,
+    /// The bytes that are not holes.
+    on_disk: u64,
+    used: Instant,
+}
+
+/// A file that is written from its start, and skips pages of zeros.
+struct Sparse {
+    file: File,
+    written: u64,
+}
+
+impl Write for Sparse {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let is_hole = |page: &[u8]| page == [0; PAGE_BYTES];
+        let starts_with_hole = bytes.chunks(PAGE_BYTES).next().is_some_and(is_hole);
+        let alike = bytes.chunks(PAGE_BYTES).take_while(|page| is_hole(page) == starts_with_hole);
+        let len = alike.map(<[u8]>::len).sum();
+        if starts_with_hole {
+            self.file.seek_relative(len as i64)?;
+        } else {
+            self.file.write_all(&bytes[..len])?;
+            self.written += len as u64;
+        }
+        Ok(len)
+    }
+
+    /// A hole at the end exists only once the file is that long.
+    fn flush(&mut self) -> io::Result<()> {
+        let end = self.file.stream_position()?;
+        self.file.set_len(end)
+    }
+}
 
 impl Files {
     fn bytes(&self) -> u64 {
-        self.0.values().map(|(file, _)| file.len() as u64).sum()
+        self.0.values().map(|file| file.on_disk).sum()
     }
 
     /// Whether a further file of `len` bytes is within the budget, on a disk with so many `free` bytes.
@@ -49,9 +86,8 @@ impl Files {
             return false;
         }
         while len > free || self.0.len() >= LEAST_FILES && !self.has_room(len, free) {
-            let oldest = self.0.iter().min_by_key(|(_, (_, used))| *used).map(|(&id, _)| id);
-            free +=
-                oldest.and_then(|id| self.0.remove(&id)).map_or(0, |(file, _)| file.len() as u64);
+            let oldest = self.0.iter().min_by_key(|(_, file)| file.used).map(|(&id, _)| id);
+            free += oldest.and_then(|id| self.0.remove(&id)).map_or(0, |file| file.on_disk);
         }
         true
     }
@@ -71,9 +107,9 @@ fn free_bytes(folder: &Path) -> io::Result<u64> {
 }
 
 pub(super) fn get(id: u64) -> Option<Bytes> {
-    lock(&FILES).0.get_mut(&id).map(|(file, used)| {
-        *used = Instant::now();
-        file.clone()
+    lock(&FILES).0.get_mut(&id).map(|file| {
+        file.used = Instant::now();
+        file.bytes.clone()
     })
 }
 
@@ -98,11 +134,14 @@ pub(super) fn insert(
     if !lock(&FILES).make_room(len, free) {
         return Err(io::ErrorKind::StorageFull.into());
     }
-    let mut file = tempfile::tempfile_in(folder)?;
-    write(&mut file)?;
+    let mut sparse = Sparse { file: tempfile::tempfile_in(folder)?, written: 0 };
+    write(&mut sparse)?;
+    sparse.flush()?;
     // SAFETY: the file has no name and is closed after this, so nothing can change it.
-    let bytes = Bytes::from_owner(unsafe { Mmap::map(&file)? });
-    lock(&FILES).0.insert(id, (bytes.clone(), Instant::now()));
+    let bytes = Bytes::from_owner(unsafe { Mmap::map(&sparse.file)? });
+    lock(&FILES)
+        .0
+        .insert(id, Kept { bytes: bytes.clone(), on_disk: sparse.written, used: Instant::now() });
     Ok(bytes)
 }
 
@@ -116,7 +155,20 @@ mod tests {
     fn files(count: u64) -> Files {
         let now = Instant::now();
         let used = |id| now + Duration::from_secs(if id == 0 { count } else { id });
-        Files((0..count).map(|id| (id, (vec![0; 100].into(), used(id)))).collect())
+        Files(
+            (0..count)
+                .map(|id| (id, Kept { bytes: Bytes::new(), on_disk: 100, used: used(id) }))
+                .collect(),
+        )
+    }
+
+    #[test]
+    fn pages_of_zeros_read_back_and_take_no_room() {
+        let mut bytes = vec![0; 9 * PAGE_BYTES];
+        (bytes[PAGE_BYTES], bytes[3 * PAGE_BYTES - 1], bytes[5 * PAGE_BYTES + 7]) = (1, 2, 3);
+        let kept = insert(u64::MAX, bytes.len() as u64, |file| file.write_all(&bytes)).unwrap();
+        assert_eq!(kept, bytes);
+        assert_eq!(lock(&FILES).0.remove(&u64::MAX).unwrap().on_disk, 3 * PAGE_BYTES as u64);
     }
 
     #[test]

@@ -58,6 +58,11 @@ impl Stream {
         self.len as usize
     }
 
+    /// Whether a scratch file of `len` bytes would displace no other.
+    pub fn fits_on_disk(len: usize) -> bool {
+        scratch::has_spare_room(len as u64)
+    }
+
     pub fn is_on_disk(&self) -> bool {
         scratch::get(self.id).is_some()
     }
@@ -91,7 +96,7 @@ impl Stream {
     fn inflate_anew(&self, stored: &StoredBytes, room: usize) -> Result<Bytes> {
         static WARNING: Once = Once::new();
         let is_repeated = lock(&self.in_memory).is_some();
-        if self.len() > room || is_repeated && scratch::has_spare_room(self.len) {
+        if self.len() > room || is_repeated && Self::fits_on_disk(self.len()) {
             let write =
                 |file: &mut dyn Write| self.inflate_into(stored, file).map_err(io::Error::other);
             let error = match scratch::insert(self.id, self.len, write).map_err(Error::from) {

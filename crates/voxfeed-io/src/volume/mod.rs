@@ -157,6 +157,13 @@ impl Volume {
         Some(Self::new(self.0.source.mask()?, self.0.origin.clone()))
     }
 
+    /// Whether this is a local file that can only be inflated as a whole, such as a `.nii.gz`.
+    pub(crate) fn is_local_stream(&self) -> bool {
+        let info = self.info();
+        let is_one_chunk = info.chunk_shape[1..] == info.shape[1..] && !info.shape.contains(&0);
+        info.is_contiguous && is_one_chunk && !info.codecs.is_empty() && !self.is_remote()
+    }
+
     pub(crate) fn opened(&self) -> SystemTime {
         self.0.opened
     }

@@ -9,6 +9,7 @@ use std::{
 
 use cubecl::prelude::Client;
 use futures::{FutureExt, executor::block_on, future::BoxFuture};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use voxfeed_io::{Block, Buffers, Reader, Volume};
 use voxfeed_kernels::sample::{BrickPool, HostPages, PAGE_BYTES};
@@ -109,6 +110,13 @@ impl Uploads {
                 .unzip();
             self.waiting.push_back(Waiting { blocks, pages });
             self.start(pool);
+        }
+        if !self.waiting.is_empty() {
+            // A compressed scan takes long to inflate, and need not wait for a buffer.
+            let volumes = bricks.iter().map(|&(_, volume, ..)| volume);
+            volumes
+                .dedup_by(|a, b| a.id() == b.id())
+                .for_each(|it| self.reader.inflate_if_room(it));
         }
         bricks.len().div_ceil(BUFFER_PAGES)
     }

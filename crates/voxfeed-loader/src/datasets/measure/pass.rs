@@ -2,13 +2,13 @@
 
 use std::{
     collections::VecDeque,
-    mem,
+    iter, mem,
     sync::{Arc, Mutex},
 };
 
 use crossbeam_channel::Receiver;
 use itertools::Itertools;
-use voxfeed_io::{Block, Placement, Volume};
+use voxfeed_io::{Block, Inflation, Placement, Reader, Volume};
 use voxfeed_ops::{
     Crop, Device, Image,
     loading::{Band, SharedGrid},
@@ -27,9 +27,10 @@ use crate::{
 const LAUNCH_VALUES: usize = 1 << 23;
 /// The most tiles of small images that wait to share launches.
 const TILES_WAITING: usize = 256;
-/// So many launches are planned ahead. That spans several scans, which are then inflated at once.
-const LAUNCHES_AHEAD: usize = 48;
-const HOST_CACHE_BYTES: usize = 2 << 30;
+/// Four launches are about one CT scan, so each worker has one to inflate.
+const LAUNCHES_PER_WORKER: usize = 4;
+const HOST_CACHE_BYTES_PER_WORKER: usize = 128 << 20;
+const MAX_WORKERS: usize = 16;
 /// Each takes 1.5 MiB for its histogram.
 const MAX_CHANNELS: usize = 1024;
 
@@ -59,6 +60,7 @@ pub(super) struct Pass<'a> {
     cases: &'a [Case],
     mask: Option<&'a str>,
     engine: Engine,
+    launches_ahead: usize,
     pub channels: usize,
 }
 
@@ -68,6 +70,8 @@ struct Tile {
     mask: Option<Crop>,
     /// The number of the band's first channel in the image.
     first_channel: usize,
+    /// They keep compressed scans in memory until their last tile is counted.
+    inflations: Arc<[Inflation]>,
 }
 
 impl Tile {
@@ -102,8 +106,12 @@ impl<'a> Pass<'a> {
             })?;
             mask.map(|name| case.stored_mask(name)).transpose()?;
         }
-        let options = Options { host_cache_bytes: HOST_CACHE_BYTES, ..Options::default() };
-        Ok(Self { cases, mask, engine: Engine::new(device, &options)?, channels })
+        let options = Options::default();
+        let workers = options.workers(device.cuda_index().is_some()).min(MAX_WORKERS);
+        let cache_bytes = options.host_cache_bytes.max(workers * HOST_CACHE_BYTES_PER_WORKER);
+        let reader = Reader::builder().workers(workers).cache_bytes(cache_bytes).build()?;
+        let engine = Engine::with_reader(device, options.device_cache_bytes, reader)?;
+        Ok(Self { cases, mask, engine, launches_ahead: workers * LAUNCHES_PER_WORKER, channels })
     }
 
     /// Adds all voxels to each of `tallies`.
@@ -125,12 +133,16 @@ impl<'a> Pass<'a> {
             }
             for alike in kinds {
                 let (first_channel, tallies) = (alike[0].first_channel, Arc::clone(&tallies));
+                let inflations = alike.iter().map(|it| Arc::clone(&it.inflations)).collect_vec();
                 under_way.push_back(self.submit(self.plans(alike)?, move |images| {
+                    drop(inflations);
                     let (image, mask) = (images[0].array(), images.get(1).map(Image::array));
                     lock(&tallies).iter_mut().try_for_each(|it| it.add(image, mask, first_channel))
                 }));
             }
-            under_way.drain(..under_way.len().saturating_sub(LAUNCHES_AHEAD)).try_for_each(wait)?;
+            under_way
+                .drain(..under_way.len().saturating_sub(self.launches_ahead))
+                .try_for_each(wait)?;
         }
         let counted = Arc::clone(&tallies);
         under_way.push_back(
@@ -153,6 +165,9 @@ impl<'a> Pass<'a> {
             let grid =
                 SharedGrid { voxel_sides: Placement::IDENTITY.axes(), region: (origin, shape) };
             let to_first = Placement::IDENTITY.relative_to(alignment);
+            let read = iter::once(volume).chain(mask.as_ref().map(|mask| &mask.0));
+            let inflations: Arc<[_]> =
+                read.filter_map(|it| self.engine.reader.inflate(it)).collect();
             let [z, y, x] = tile_shape(shape, own_channels);
             region.split([1, z, y, x]).map(move |block| {
                 let ([_, origin @ ..], [_, shape @ ..]) = (block.origin, block.shape);
@@ -163,7 +178,8 @@ impl<'a> Pass<'a> {
                     let band = Band { volume, alignment, is_filtered: false, rescalings: None };
                     grid.crop([band], origin, shape)
                 });
-                Tile { image: Crop::of_block(volume, block), mask, first_channel }
+                let (image, inflations) = (Crop::of_block(volume, block), Arc::clone(&inflations));
+                Tile { image, mask, first_channel, inflations }
             })
         }))
     }
