@@ -9,6 +9,7 @@ from support import read
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("VOXFEED_CACHE_DIR", str(tmp_path / ".cache"))
 
 
 @pytest.fixture

@@ -161,7 +161,11 @@ fn what_cannot_work_is_refused_at_once() {
         "does not fit",
     );
     assert_fails_with(case().image("ct", Known::noise([9; 3], 2).volume), "already has");
-    assert_fails_with(case().label("ids", Known::new([9; 3], |_| 0f32).volume), "must be integers");
+    let halves = case().label("ids", Known::new([9; 3], |_| 0.5f32).volume).unwrap();
+    assert_fails_with(
+        load_all(RandomCrops::new([halves], [4; 3], 1).unwrap(), &Pipeline::new()),
+        "0.5",
+    );
     assert_fails_with(Grid::new(case(), [4; 3], [0, 4, 0]), "smaller than the tiles");
     assert_fails_with(Mix::new(1).with(f64::NAN, counting(0, 1)), "NaN");
     assert_fails_with(Mix::new(1).with(1.0, counting(0, 0)), "empty");

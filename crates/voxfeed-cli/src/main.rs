@@ -18,7 +18,7 @@ use tracing_subscriber::{
 };
 use voxfeed_ops::Device;
 
-use crate::commands::{apply, convert, doctor, feed, info, label, mesh, ops, preview, read};
+use crate::commands::{apply, convert, doctor, feed, info, label, mesh, ops, preview, read, stats};
 
 /// Reads, samples, augments and converts images too large for memory
 #[derive(Parser)]
@@ -35,8 +35,11 @@ struct Arguments {
 enum Command {
     /// List the devices, and check a kernel on each
     Doctor,
-    /// Show an array's shape, type and storage
+    /// Show an array's shape, type and storage, or a table of many cases
     Info(info::Arguments),
+    /// Measure the values, spacings and shapes of many cases
+    #[command(after_help = "Example: voxfeed stats 'images/*.nii.gz' --mask 'labels/*.nii.gz'")]
+    Stats(stats::Arguments),
     /// Copy an array or a box of it, or sample an affine frame or a curved surface
     #[command(
         after_help = "Example: voxfeed read scan.zarr -o box.npy --origin 100,200,300 --shape 64,64,64"
@@ -110,6 +113,7 @@ fn run(arguments: &Arguments) -> anyhow::Result<()> {
     match &arguments.command {
         Command::Doctor => doctor::run(named),
         Command::Info(arguments) => info::run(arguments),
+        Command::Stats(arguments) => stats::run(arguments, named),
         Command::Read(arguments) => read::run(arguments, named),
         Command::Apply(arguments) => apply::run(arguments, named),
         Command::Preview(arguments) => preview::run(arguments, named),

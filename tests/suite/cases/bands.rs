@@ -34,7 +34,7 @@ fn bands_of_any_type_and_resolution_are_channels_of_one_array() {
     assert_close(&voxels(&whole(&case, ""), "image"), &expected, 2e-4);
 
     // A border makes each band follow a route.
-    let shift = r#"{ op = "affine", translation = [0, 0, 2], border = "nearest" }"#;
+    let shift = r#"{ op = "affine", shift = [0, 0, 2], border = "nearest" }"#;
     let shifted =
         expected.chunks(40).flat_map(|row| (0..40usize).map(|x| row[x.saturating_sub(2)]));
     assert_close(&voxels(&whole(&case, shift), "image"), &shifted.collect_vec(), 2e-3);

@@ -66,8 +66,14 @@ fn tent(
     sum / total
 }
 
+/// The shape of those voxels of a `stored` array that a grid of `shape` overlaps. No other is read.
+fn covered(stored: [usize; 3], shape: [usize; 3], steps: [f64; 3]) -> [usize; 3] {
+    from_fn(|dim| stored[dim].min((shape[dim] as f64 * steps[dim] - 1e-6).ceil() as usize))
+}
+
 /// `known` under [`tent`] on a grid of `shape`.
 fn resampled(known: &Known<u8>, shape: [usize; 3], steps: [f64; 3]) -> Vec<f64> {
     let voxel = |index| Some(f64::from(known.at(index)));
-    centres(shape, steps).map(|at| tent(at, steps, known.shape, voxel)).collect()
+    let covered = covered(known.shape, shape, steps);
+    centres(shape, steps).map(|at| tent(at, steps, covered, voxel)).collect()
 }

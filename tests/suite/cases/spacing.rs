@@ -53,7 +53,7 @@ fn augmentation_and_spacing_are_one_resampling_in_a_cache_of_any_size() {
     let case =
         Case::new("image", sized(&image, steps.map(f64::recip))).with_spacing([1.0; 3]).unwrap();
     let shape: [usize; 3] = case.shape().try_into().unwrap();
-    let shift = r#"{ op = "affine", translation = [0.25, -0.5, 3.5], border = "nearest" }"#;
+    let shift = r#"{ op = "affine", shift = [0.25, -0.5, 3.5], border = "nearest" }"#;
     let shifted = voxels::<f32>(&whole(&case, shift), "image");
     assert_eq!(shifted, voxels::<f32>(&whole_within(TINY_CACHE, &case, shift), "image"));
 
@@ -62,7 +62,7 @@ fn augmentation_and_spacing_are_one_resampling_in_a_cache_of_any_size() {
         let at = from_fn(|dim| {
             (moved(dim).clamp(0.0, shape[dim] as f64 - 1.0) + 0.5) * steps[dim] - 0.5
         });
-        tent(at, steps, image.shape, |index| Some(image.at(index).into()))
+        tent(at, steps, covered(image.shape, shape, steps), |index| Some(image.at(index).into()))
     });
     assert_close(&shifted, &expected.collect_vec(), 2e-3);
 }

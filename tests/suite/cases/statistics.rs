@@ -75,7 +75,12 @@ fn assert_describes(
         "{} is not {mean}",
         found.mean
     );
-    assert!((found.std - std).abs() <= 1e-9 * std, "{} is not {std}", found.std);
+    // Deviations are known no better than the last digit of the mean.
+    assert!(
+        (found.std - std).abs() <= 1e-9 * std + f64::EPSILON * mean.abs(),
+        "{} is not {std}",
+        found.std
+    );
     for (percent, value) in found.percentiles() {
         let at = (len - 1.0) * (percent / 100.0);
         let (low, high) = (sorted[at.floor() as usize], sorted[at.ceil() as usize]);

@@ -104,6 +104,10 @@ impl Cases {
         })
     }
 
+    pub fn names_labels(&self) -> bool {
+        self.label.is_some()
+    }
+
     /// IN, if it is one array and no flag makes a case of it.
     pub fn one_array(&self) -> Result<Option<Volume>> {
         let is_alone = self.label.is_none() && self.mask.is_none() && self.fold.is_none();

@@ -1,6 +1,6 @@
 //! The arguments that name an array, which every command with an IN shares.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use voxfeed_io::{Decode, DiskCache, FourthAxis, OpenOptions, RemoteOptions, Volume};
@@ -123,11 +123,6 @@ impl SampledInput {
 
     pub(super) fn options(&self) -> Result<OpenOptions> {
         Ok(self.array.options()?.decode(self.decode()))
-    }
-
-    /// Another array of the same scene, at IN's level, time point and series if it has several.
-    pub fn open_beside(&self, path: &Path) -> Result<Volume> {
-        Ok(self.options()?.open_all_beside(&[path])?.remove(0))
     }
 
     fn decode(&self) -> Decode {

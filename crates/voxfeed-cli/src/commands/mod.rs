@@ -10,3 +10,4 @@ pub mod mesh;
 pub mod ops;
 pub mod preview;
 pub mod read;
+pub mod stats;

@@ -2,6 +2,7 @@
 
 mod batch_files;
 mod host_array;
+mod sampling;
 mod state_file;
 
 use std::{
@@ -12,24 +13,25 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use voxfeed_io::PhotoPixels;
+use voxfeed_io::Writer;
 use voxfeed_loader::{
-    DeviceBatch, Engine, Feed, Loader, Options, Shard,
-    datasets::{Case, Place, RandomCrops},
+    DeviceBatch, Engine, Loader, Options, Shard,
+    datasets::{Collection, Place},
 };
-use voxfeed_ops::{Device, pipeline::Pipeline};
+use voxfeed_ops::{Device, Sheet, pipeline::Pipeline};
 use xxhash_rust::xxh3::Xxh3;
 
-use self::{batch_files::BatchFiles, host_array::HostArray, state_file::StateFile};
+use self::{
+    batch_files::BatchFiles, host_array::HostArray, sampling::Sampling, state_file::StateFile,
+};
 use crate::{
-    arguments::{List, Nodata, SampledInput, parse_size},
+    arguments::{Cases, parse_size},
     job::Job,
 };
 
-const IMAGE: &str = "image";
-const LABEL: &str = "label";
+const IMAGE: &str = Collection::IMAGE;
 /// The arrays that flags add to a batch.
-const OPTIONAL: [&str; 2] = [LABEL, "image.valid"];
+const OPTIONAL: [&str; 3] = [Collection::LABEL, Collection::MASK, "image.valid"];
 /// The most work that `kill -9` makes a resumed run repeat.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
 /// In a shorter run, batches that were prefetched beside the first would flatter the rate.
@@ -38,33 +40,19 @@ const LONG_RUN_BATCHES: u64 = 64;
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    input: SampledInput,
-    #[command(flatten)]
-    nodata: Nodata,
-    /// Labels to crop with the image
-    #[arg(long, value_name = "IN2")]
-    label: Option<PathBuf>,
-    /// The label's id in padding and missing voxels [default: its nodata or fill value]
-    #[arg(long, value_name = "ID", requires = "label", allow_hyphen_values = true)]
-    label_fill: Option<i64>,
-    /// Which pixels the labels follow, if IN is a photo with an EXIF orientation
-    #[arg(long, value_enum, value_name = "PIXELS", requires = "label", ignore_case = true)]
-    label_follows: Option<PixelsChoice>,
+    cases: Cases,
     /// Write each batch as DIR/000000.image.npy, DIR/000000.label.npy and so on
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
     /// Add the mask `image.valid`, which is 0 where a voxel is missing
     #[arg(long)]
     valid_masks: bool,
-    /// The shape of a crop
-    #[arg(long, value_name = "Z,Y,X", allow_hyphen_values = true)]
-    shape: List<usize>,
+    /// Draw the run's first batch as a picture, with its labels over its images
+    #[arg(long, value_name = "FILE.png")]
+    sheet: Option<PathBuf>,
     /// Samples per batch
     #[arg(long, value_name = "B", default_value_t = 8)]
     batch: usize,
-    /// Samples in the run, on all ranks together
-    #[arg(long, value_name = "N", default_value_t = 1024)]
-    samples: u64,
     /// The root of all randomness
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
@@ -104,14 +92,8 @@ pub struct Arguments {
     /// For decoded chunks in host memory [default: 512MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Budgets")]
     host_cache_size: Option<u64>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum PixelsChoice {
-    /// In the order of the file, as Pillow gives them
-    Stored,
-    /// Flipped or turned, as a browser or OpenCV shows them
-    Shown,
+    #[command(flatten)]
+    sampling: Sampling,
 }
 
 impl Arguments {
@@ -130,19 +112,6 @@ impl Arguments {
         }
         Ok(options)
     }
-
-    fn case(&self) -> Result<Case> {
-        let case = Case::new(IMAGE, self.nodata.declare(self.input.open()?)?);
-        let Some(path) = &self.label else { return Ok(case) };
-        let label = self.input.open_beside(path)?;
-        let label = match self.label_follows {
-            Some(PixelsChoice::Stored) => label.following(PhotoPixels::Stored),
-            Some(PixelsChoice::Shown) => label.following(PhotoPixels::Shown),
-            None => label,
-        };
-        Ok(case
-            .label(LABEL, self.label_fill.map(|id| label.with_fill_id(id)).unwrap_or(Ok(label))?)?)
-    }
 }
 
 pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
@@ -158,9 +127,18 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
     options.resume = file.as_ref().map(StateFile::load).transpose()?.flatten();
     let pipeline = arguments.recipe.as_ref().map(Pipeline::load).transpose()?.unwrap_or_default();
     let is_resumed = options.resume.as_ref().is_some_and(|state| state.cursor() > 0);
-    let crops = RandomCrops::new([arguments.case()?], &*arguments.shape, arguments.samples)?;
+    let cases = arguments.cases.open()?;
+    let is_read = |name: &&str| cases[0].volumes_of(name).next().is_some();
+    let digested =
+        Vec::from_iter([IMAGE, Collection::LABEL, Collection::MASK].into_iter().filter(is_read));
+    if let Some(sheet) = &arguments.sheet {
+        let mut inputs =
+            cases.iter().flat_map(|case| digested.iter().flat_map(|name| case.volumes_of(name)));
+        inputs.try_for_each(|input| Writer::check_apart(sheet, input))?;
+    }
+    let feed = arguments.sampling.of(cases)?;
     let engine = Arc::new(Engine::new(&device.map_or_else(Device::best, Ok)?, &options)?);
-    let loader = Loader::new(Feed::of_crops(crops, engine, pipeline, Ok)?, options)?;
+    let loader = Loader::new(feed(engine, pipeline)?, options)?;
 
     let save = || file.iter().try_for_each(|file| file.save(loader.state()));
     // A path that cannot be written is found before the work, not after it.
@@ -174,25 +152,29 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
         .as_ref()
         .map(|folder| BatchFiles::create(folder, &OPTIONAL, is_resumed))
         .transpose()?;
-    Job::run(|job| consume(&loader, arguments, files.as_ref(), job, save))
+    Job::run(|job| consume(&loader, arguments, files.as_ref(), &digested, job, save))
 }
 
 fn consume(
     loader: &Loader<DeviceBatch<Place>>,
     arguments: &Arguments,
     files: Option<&BatchFiles>,
+    digested: &[&str],
     job: &Job,
     save: impl Fn() -> Result<()>,
 ) -> Result<()> {
     let (mut epoch, started) = (loader.iter(), Instant::now());
     let (mut warm, mut voxels) = (None, 0usize);
     let mut saved = started;
-    let digested: &[&str] = if arguments.label.is_some() { &[IMAGE, LABEL] } else { &[IMAGE] };
+    let mut sheet = arguments.sheet.as_ref();
     for _ in 0..arguments.stop_after.unwrap_or(usize::MAX) {
         let Some(batch) = epoch.next() else { break };
         // What was delivered before a failure is not delivered again.
         let batch = batch.or_else(|error| save().and(Err(error.into())))?;
         voxels = batch.arrays.get(IMAGE).map_or(0, |image| image.shape()[1..].iter().product());
+        if let Some(path) = sheet.take() {
+            Sheet::of(&batch.arrays)?.save(path)?;
+        }
         let is_needed =
             |name: &str| files.is_some() || arguments.digest && digested.contains(&name);
         let arrays = HostArray::download(batch.arrays, is_needed)?;

@@ -95,12 +95,12 @@ impl Case {
         self.array(name, Role::Image, volume)
     }
 
-    /// Adds a volume of integer ids.
+    /// Adds a volume of ids. If they are stored as floats, reading one that is no whole number fails.
     ///
     /// # Errors
     ///
-    /// If the name is taken, the volume does not hold integers, or neither its metadata nor its
-    /// shape says how it lies on the grid.
+    /// If the name is taken, the volume has more axes than the grid, or neither its metadata nor
+    /// its shape says how it lies on the grid.
     pub fn label(self, name: impl Into<String>, volume: Volume) -> Result<Self> {
         self.array(name, Role::Label, volume)
     }
@@ -109,7 +109,7 @@ impl Case {
     ///
     /// # Errors
     ///
-    /// If the name is taken, the volume does not suit the role, or neither its metadata nor its
+    /// If the name is taken, the volume has more axes than the grid, or neither its metadata nor its
     /// shape says how it lies on the grid.
     pub fn array(self, name: impl Into<String>, role: Role, volume: Volume) -> Result<Self> {
         let alignment = Alignment::between(self.grid(), volume.info())?;
@@ -121,7 +121,7 @@ impl Case {
     ///
     /// # Errors
     ///
-    /// If the volume has other axes than that array or does not suit its role, or neither its
+    /// If the volume has other axes than that array, or neither its
     /// metadata nor its shape says how it lies on the grid.
     pub fn channels(self, volume: Volume) -> Result<Self> {
         let last = self.members.last().expect("a case has a volume");
@@ -144,7 +144,7 @@ impl Case {
     ///
     /// # Errors
     ///
-    /// If the name is taken, the volume does not suit the role, or `voxel_size` lacks a positive
+    /// If the name is taken, the volume has more axes than the grid, or `voxel_size` lacks a positive
     /// number for each axis.
     pub fn scaled(
         self,
@@ -235,9 +235,7 @@ impl Case {
                 self.rank()
             )
         })?;
-        if role.holds_ids() {
-            info.check_holds_ids()?;
-        }
+        let volume = if role.holds_ids() { volume.as_ids() } else { volume };
         let alignment = (!alignment.is_identity()).then(|| Box::new(alignment));
         self.members.reserve_exact(1);
         self.members.push(Member { name, role, volume, alignment, level: None });

@@ -125,6 +125,14 @@ impl Case {
         case.with_voxels_of(&own, spacing.as_ref())
     }
 
+    /// Gives the grid voxels that are `spacing` of the first volume's stored ones.
+    pub(in crate::datasets) fn with_spacing_in_voxels(self, spacing: &[f64]) -> Result<Self> {
+        let case = self.oriented_by_default()?;
+        let own = case.regrid().axes.map(|axis| axis.step.abs());
+        let first = 3 - case.rank();
+        case.with_voxels_of(&own[first..], spacing)
+    }
+
     /// Changes the grid's voxel size from `own` to `spacing`.
     pub(in crate::datasets) fn with_voxels_of(self, own: &[f64], spacing: &[f64]) -> Result<Self> {
         let (new, own) =

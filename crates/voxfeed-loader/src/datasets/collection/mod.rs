@@ -8,6 +8,7 @@ mod files;
 mod folds;
 mod names;
 mod pairing;
+mod preparing;
 mod spreadsheet;
 mod table;
 

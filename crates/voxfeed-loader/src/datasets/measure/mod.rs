@@ -4,7 +4,7 @@ mod pass;
 mod percentiles;
 mod tally;
 
-use std::{borrow::Borrow, path::Path};
+use std::{borrow::Borrow, ops::ControlFlow, path::Path};
 
 use itertools::Itertools;
 pub(super) use pass::{exact_values, tile_shape};
@@ -103,8 +103,22 @@ impl CollectionStatistics {
         mask: Option<&str>,
         device: &Device,
     ) -> Result<Self> {
+        Self::with_progress(cases, mask, device, |_| ControlFlow::Continue(()))
+    }
+
+    /// Measures as [`of`](Self::of) does, and tells `progress` which share of the pass is done.
+    ///
+    /// # Errors
+    ///
+    /// If `progress` breaks, and where [`of`](Self::of) fails.
+    pub fn with_progress(
+        cases: impl IntoIterator<Item = impl Borrow<Case>>,
+        mask: Option<&str>,
+        device: &Device,
+        progress: impl Fn(f64) -> ControlFlow<()>,
+    ) -> Result<Self> {
         let cases = cases.into_iter().map(|case| case.borrow().clone()).collect_vec();
-        let pass = Pass::new(&cases, mask, device)?;
+        let pass = Pass::new(&cases, mask, device, &progress)?;
         let channels = percentiles::measure(&pass)?;
 
         let unit = cases[0].unit();

@@ -3,12 +3,13 @@
 use std::{
     collections::VecDeque,
     iter, mem,
+    ops::ControlFlow,
     sync::{Arc, Mutex},
 };
 
 use crossbeam_channel::Receiver;
 use itertools::Itertools;
-use voxfeed_io::{Block, Inflation, Placement, Reader, Volume};
+use voxfeed_io::{Block, ErrorKind, Inflation, Placement, Reader, Volume};
 use voxfeed_ops::{
     Crop, Device, Image,
     loading::{Band, SharedGrid},
@@ -59,6 +60,7 @@ pub(in crate::datasets) fn exact_values(volume: &Volume) -> Values {
 pub(super) struct Pass<'a> {
     cases: &'a [Case],
     mask: Option<&'a str>,
+    progress: &'a dyn Fn(f64) -> ControlFlow<()>,
     engine: Engine,
     launches_ahead: usize,
     pub channels: usize,
@@ -87,7 +89,12 @@ impl Tile {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(cases: &'a [Case], mask: Option<&'a str>, device: &Device) -> Result<Self> {
+    pub fn new(
+        cases: &'a [Case],
+        mask: Option<&'a str>,
+        device: &Device,
+        progress: &'a dyn Fn(f64) -> ControlFlow<()>,
+    ) -> Result<Self> {
         let first = cases.first().ok_or_else(|| Error::Invalid("statistics need a case".into()))?;
         let kind =
             |case: &Case| (case.stored_bands().map(|it| it.0.info().shape[0]).sum(), case.rank());
@@ -111,14 +118,30 @@ impl<'a> Pass<'a> {
         let cache_bytes = options.host_cache_bytes.max(workers * HOST_CACHE_BYTES_PER_WORKER);
         let reader = Reader::builder().workers(workers).cache_bytes(cache_bytes).build()?;
         let engine = Engine::with_reader(device, options.device_cache_bytes, reader)?;
-        Ok(Self { cases, mask, engine, launches_ahead: workers * LAUNCHES_PER_WORKER, channels })
+        Ok(Self {
+            cases,
+            mask,
+            progress,
+            engine,
+            launches_ahead: workers * LAUNCHES_PER_WORKER,
+            channels,
+        })
     }
 
     /// Adds all voxels to each of `tallies`.
     pub fn run(&self, tallies: Vec<Tally>) -> Result<Vec<Tally>> {
         let (tallies, mut under_way) = (Arc::new(Mutex::new(tallies)), VecDeque::new());
         let mut tiles = self.cases.iter().map(|case| self.tiles(case)).flatten_ok().peekable();
+        let bands = self.cases.iter().flat_map(Case::stored_bands);
+        let all: f64 =
+            bands.map(|(it, _, region)| (it.info().shape[0] * region.voxels()) as f64).sum();
+        let mut planned = 0.0;
         while tiles.peek().is_some() {
+            if (self.progress)(planned / all).is_break() {
+                return Err(
+                    voxfeed_io::Error::new(ErrorKind::Cancelled, "the pass was stopped").into()
+                );
+            }
             let (mut kinds, mut values): (Vec<Vec<Tile>>, _) = (Vec::new(), 0);
             for tile in tiles.by_ref().take(TILES_WAITING) {
                 let tile = tile?;
@@ -131,6 +154,7 @@ impl<'a> Pass<'a> {
                     break;
                 }
             }
+            planned += values as f64;
             for alike in kinds {
                 let (first_channel, tallies) = (alike[0].first_channel, Arc::clone(&tallies));
                 let inflations = alike.iter().map(|it| Arc::clone(&it.inflations)).collect_vec();
