@@ -8,6 +8,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import tifffile
 import zarr
 from inputs import turned
 from support import feed, info, noise, voxfeed
@@ -91,6 +92,11 @@ def test_info_shows_channels_and_partners():
     assert names("i/a_0001.nii", "--label", "l/b.nii") == ["a_0001"]
 
 
+def test_a_quoted_pattern_may_start_at_home(monkeypatch):
+    monkeypatch.setenv("HOME", str(Path(save("home/a.nii")).parent.absolute()))
+    assert names("~/*.nii") == ["a"]
+
+
 def test_names_are_printed_as_text():
     save("a\x1b[2J\n.nii")
     assert "a\\u{1b}[2J\\n  4,5,6" in voxfeed("info", "*.nii").decode()
@@ -107,7 +113,7 @@ def test_matches_may_be_folders_containers_and_detached_headers():
                 sitk.GetImageFromArray(noise(SHAPE, "u1")), f"itk/{name}{extension}.{extension}"
             )
     assert names("*.zarr", "--label", "*.h5/volumes/ids") == ["a", "b"]
-    (first, _) = info("*.h5/volumes/raw", "--label", "*.h5/volumes/ids")["cases"]
+    first, _ = info("*.h5/volumes/raw", "--label", "*.h5/volumes/ids")["cases"]
     assert first["label"]["files"][0].endswith("a.h5/volumes/ids")
     assert names("itk/*") == ["ahdr", "amhd", "anhdr", "bhdr", "bmhd", "bnhdr"]
 
@@ -142,6 +148,18 @@ def test_labels_of_floats_or_with_a_scale_are_their_ids(stored):
     assert stored[0] == "f" or nib.load("ids.nii.gz").dataobj.slope != 1
     batch = feed(save("ct.nii"), (4, 5, 8), "--label", "ids.nii.gz")
     np.testing.assert_array_equal(batch["label"][0, 0], np.pad(ids, [(0, 0), (0, 0), (1, 1)]))
+
+
+def test_large_float_labels_in_any_layout():
+    ids = noise((9, 500, 501), "u1") % 4
+    np.save("ct.npy", ids)
+    np.save("fortran.npy", np.asfortranarray(ids, ">f4"))
+    holes = np.where(ids == 3, np.finfo("f4").min, ids).astype("f4")
+    nodata = [(42113, "s", 0, "-3.40282e+38", False)]
+    tifffile.imwrite("holes.tif", holes, tile=(64, 64), photometric="minisblack", extratags=nodata)
+    for name, expected in [("fortran.npy", ids), ("holes.tif", np.where(ids == 3, 7, ids))]:
+        batch = feed("ct.npy", ids.shape, "--label", name, "--label-fill", 7)
+        np.testing.assert_array_equal(batch["label"][0, 0], expected)
 
 
 def test_a_nan_in_labels_is_missing_and_a_fraction_is_refused(error):

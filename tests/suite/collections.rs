@@ -161,6 +161,7 @@ fn no_pair_is_guessed() {
     check("i/p1_1 i/p1_2 l/p2_1 l/p2_2", "there is no label for i/p1_1, i/p1_2");
     check("i/a l/a_seg l/a_mask", "i/a could go with more than one label: l/a_mask, l/a_seg");
     check("i/a i/a.tif l/a", "l/a could go with more than one image: i/a, i/a.tif");
+    assert_refused("i/a i/b a", "i/*", Some("a.png"), "a is one label for 2 cases");
     check("i/p1_slice1 i/p1_slice2 l/p1", "there is no image for l/p1");
     assert_refused(
         "i/n/1 i/s/2 l/s/1 l/n/2",

@@ -129,7 +129,8 @@ pub(crate) fn open(location: &Location, options: &OpenOptions) -> Result<Arc<dyn
             "not found: there is no zarr.json, .zarray or .zattrs under this URL, and no N5 dataset",
         ),
         Some(_) if is_local_folder => Error::unsupported(
-            "not a Zarr array or a folder of slices: it holds no zarr.json, .zarray, N5 dataset or TIFF",
+            "not a Zarr array or a folder of slices: it holds no zarr.json, .zarray, N5 dataset or TIFF; \
+             if each of its files is a case, give a pattern such as 'images/*.nii.gz'",
         ),
         Some(path) if !path.exists() => Error::not_found("there is no such folder"),
         Some(_) => unknown_extension(openers()),

@@ -4,7 +4,10 @@ mod companions;
 mod syntax;
 mod walk;
 
-use std::path::{Path, PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 use self::walk::Walk;
 use crate::{Error, ErrorKind, OpenOptions, Result, store::without_secrets};
@@ -63,7 +66,10 @@ impl OpenOptions {
     }
 
     fn matches(&self, pattern: &str) -> Result<Vec<Match>> {
-        let (root, rest) = split_root(pattern);
+        // The quotes that keep a shell from expanding the wildcards keep it from expanding `~` too.
+        let at_home = pattern.strip_prefix("~/").and_then(|rest| Some(env::home_dir()?.join(rest)));
+        let (root, rest) =
+            split_root(at_home.as_ref().and_then(|it| it.to_str()).unwrap_or(pattern));
         let (mut walk, mut matches) = (Walk::new(self), Vec::new());
         for (choice, segments) in syntax::parse(rest)?.iter().enumerate() {
             let found = walk.follow(root, segments)?.into_iter();

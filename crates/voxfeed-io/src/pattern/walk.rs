@@ -7,7 +7,7 @@ use std::{
 
 use super::syntax::Segment;
 use crate::{
-    Error, OpenOptions, Result,
+    Error, ErrorKind, OpenOptions, Result,
     formats::{ARRAY_FOLDERS, container::is_container_name, has_extension, stem},
     parallel,
     store::{Entry, Location},
@@ -57,7 +57,13 @@ impl<'a> Walk<'a> {
         if start.path.ancestors().any(is_container) {
             start.kind = Kind::Contained;
         } else if !segments.is_empty() {
-            self.start = Some(self.locate(&start.path)?);
+            let absent = |error: Error| match error.kind() {
+                ErrorKind::NotFound => {
+                    Error::not_found(format!("there is no folder {}", start.path.display()))
+                }
+                _ => error,
+            };
+            self.start = Some(self.locate(&start.path).map_err(absent)?);
         }
 
         let mut found = segments.iter().try_fold(vec![start], |found, it| self.step(found, it))?;

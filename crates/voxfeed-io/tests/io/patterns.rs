@@ -85,7 +85,7 @@ pub fn check(options: &OpenOptions, root: &str) {
         (nothing.kind(), nothing.path()),
         (ErrorKind::NotFound, Some(&*format!("{root}/flat/*.mrc")))
     );
-    assert_eq!(find("absent/*").unwrap_err().kind(), ErrorKind::NotFound);
+    assert_fails_with(find("absent/*"), "absent/*: ");
     assert_fails_with(find("boxes/*.h5/*"), "do not reach into");
     assert_fails_with(find("flat/[*"), "is no pattern");
     assert_fails_with(find(&"{a,b}".repeat(40)), "more than 4096 choices");

@@ -4,7 +4,7 @@ use std::{fmt::Display, path::Path, str::FromStr};
 
 use itertools::Itertools;
 
-use super::{Collection, names::natural_order};
+use super::{Collection, names::natural_order, texts::Texts};
 use crate::{Error, Result};
 
 /// The column that every collection has.
@@ -12,9 +12,9 @@ const FOLDER: &str = "folder";
 
 /// The names and the cells of all cases.
 pub(super) struct Records {
-    names: Vec<String>,
+    names: Texts,
     /// Each column's heading, and its cell for each case.
-    columns: Vec<(String, Vec<String>)>,
+    columns: Vec<(String, Texts)>,
 }
 
 /// The class of each case of a [`Collection`].
@@ -28,11 +28,11 @@ pub struct Classes {
 }
 
 impl Records {
-    pub fn new(names: Vec<String>, columns: Vec<(String, Vec<String>)>) -> Self {
+    pub fn new(names: Texts, columns: Vec<(String, Texts)>) -> Self {
         Self { names, columns }
     }
 
-    pub fn of_names(names: Vec<String>) -> Self {
+    pub fn of_names(names: Texts) -> Self {
         Self::new(names, Vec::new())
     }
 
@@ -46,7 +46,7 @@ impl Records {
 
     /// Adds the column `folder`, unless a table has its own. `images` has each case's first file.
     pub fn add_folders<'a>(&mut self, images: impl Iterator<Item = &'a str>) {
-        let folder = |(name, image): (&String, &str)| match name.rsplit('/').nth(1) {
+        let folder = |(name, image): (&str, &str)| match name.rsplit('/').nth(1) {
             Some(folder) => folder.into(),
             None => Path::new(image)
                 .parent()
@@ -60,7 +60,7 @@ impl Records {
         }
     }
 
-    fn column(&self, heading: &str) -> Result<&[String]> {
+    fn column(&self, heading: &str) -> Result<&Texts> {
         let wanted = heading.trim().to_lowercase();
         let fault =
             match self.columns.iter().filter(|it| it.0.to_lowercase() == wanted).at_most_one() {
@@ -107,7 +107,7 @@ impl Collection {
     /// If there is no such column, or a case's cell is empty.
     pub fn classes(&self, column: &str) -> Result<Classes> {
         let all = self.records.column(column)?.iter().filter(|cell| !cell.is_empty()).unique();
-        let names = all.cloned().sorted_by(|a, b| natural_order(a, b)).collect_vec();
+        let names = all.map(String::from).sorted_by(|a, b| natural_order(a, b)).collect_vec();
         let index = |cell: &str| names.partition_point(|name| natural_order(name, cell).is_lt());
         Ok(Classes { indices: self.filled_cells(column)?.into_iter().map(index).collect(), names })
     }
@@ -115,7 +115,7 @@ impl Collection {
     /// Each case's cell in `column`, none of which may be empty.
     pub(super) fn filled_cells(&self, column: &str) -> Result<Vec<&str>> {
         let cells = self.records.column(column)?;
-        let cell = |&row: &usize| match &*cells[row] {
+        let cell = |&row: &usize| match &cells[row] {
             "" => Err(Error::Invalid(format!(
                 "the case {} has no `{column}`",
                 self.records.name(row)

@@ -120,6 +120,7 @@ impl Partners {
                 Side::new(what, pattern.as_deref(), theirs.iter().map(|it| (&*it.name, &it.path)));
             let order = match (files.records.len(), pattern) {
                 (1, None) => vec![0],
+                (cases, None) => return Err(Mismatch::of_one_file(cases, &side)),
                 _ => pairing::pair(&images, &side)?,
             };
             *paths = order.into_iter().map(|at| theirs[at].path.clone()).collect();
@@ -157,8 +158,8 @@ impl Matches {
     }
 
     fn one_case_each(&self) -> Files {
-        let (names, images) =
-            self.files.iter().map(|it| (it.name.clone(), it.path.clone())).unzip();
+        let names = self.files.iter().map(|it| &it.name).collect();
+        let images = self.files.iter().map(|it| it.path.clone()).collect();
         Files { records: Records::of_names(names), images, labels: Vec::new(), masks: Vec::new() }
     }
 }

@@ -11,6 +11,7 @@ mod pairing;
 mod preparing;
 mod spreadsheet;
 mod table;
+mod texts;
 
 use std::{fmt, iter::Cloned, ops::Index, path::Path, slice, sync::Arc, vec};
 

@@ -93,6 +93,15 @@ impl<'a> Side<'a> {
 }
 
 impl Mismatch {
+    /// For a `partner` that is one file, beside several `cases`.
+    pub fn of_one_file(cases: usize, partner: &Side) -> Self {
+        let (what, file) = (partner.what, partner.shown(&[0]));
+        let message = format!(
+            "{file} is one {what} for {cases} cases; give a pattern that matches a {what} for each"
+        );
+        Self { pairs: 0, message }
+    }
+
     /// Of two attempts, the one that came closer names the files that are really amiss.
     pub fn or(self, other: Self) -> Self {
         if other.pairs > self.pairs { other } else { self }

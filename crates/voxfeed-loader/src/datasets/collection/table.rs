@@ -12,6 +12,7 @@ use super::{
     columns::Records,
     files::Files,
     names::{self, is_number, is_separator, runs, shown, split_query, words},
+    texts::Texts,
 };
 use crate::{Error, Result};
 
@@ -117,7 +118,7 @@ impl Table {
         let (channels, images) = (images.len(), paths(&images)?);
         let names = names::of_paths(images.iter().step_by(channels).map(PathBuf::as_path));
         let column = |at: usize| {
-            (self.headings[at].clone(), self.rows.iter().map(|row| row.1[at].clone()).collect())
+            (self.headings[at].clone(), self.rows.iter().map(|row| &row.1[at]).collect())
         };
         let values = columns(Holds::Values).into_iter().filter(|&at| !self.headings[at].is_empty());
         let records = Records::new(without_first_channel(names), values.map(column).collect());
@@ -159,7 +160,7 @@ impl Table {
 }
 
 /// `names` without nnU-Net's `_0000`, if all have it, so that they are the names that a pattern gives.
-fn without_first_channel(names: Vec<String>) -> Vec<String> {
-    let cases = names.iter().map(|name| Some(name.strip_suffix("_0000")?.to_owned()));
-    cases.collect::<Option<_>>().unwrap_or(names)
+fn without_first_channel(names: Vec<String>) -> Texts {
+    let cases: Option<Texts> = names.iter().map(|name| name.strip_suffix("_0000")).collect();
+    cases.unwrap_or_else(|| names.iter().collect())
 }
