@@ -82,7 +82,7 @@ impl ExtraMetadata {
             axes: None,
             place: info.in_space.map(place),
             geo_keys: info.geo_keys.as_deref().cloned(),
-            scaling: info.scaling.or(info.unused_scaling),
+            scaling: info.scaling.or(info.unused_scaling.as_deref().copied()),
             scaled_type: None,
             alpha: info.alpha,
             is_labels: info.is_labels,

@@ -39,6 +39,7 @@ pub struct StatedPlacement {
 }
 
 /// What an array's metadata says. Shapes are CZYX, with 1 for an axis that the array lacks.
+// What few arrays have is boxed, since a program may open 100,000.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ArrayInfo {
@@ -69,7 +70,7 @@ pub struct ArrayInfo {
     /// What the stored numbers stand for, if the file's own tool scales them.
     pub scaling: Option<Scaling>,
     /// The scaling that [`OpenOptions::stored`](crate::OpenOptions::stored) has turned off, for an output to keep.
-    pub(crate) unused_scaling: Option<Scaling>,
+    pub(crate) unused_scaling: Option<Box<Scaling>>,
     /// Whether the metadata says that the voxels are ids.
     pub is_labels: bool,
     /// A name for each channel, or none at all.
@@ -83,7 +84,7 @@ pub struct ArrayInfo {
     /// How many time points the file has, of which this array is one.
     pub time_points: usize,
     /// The time from one time point to the next, and its unit, which is empty if it is unknown.
-    pub(crate) time_step: Option<(f64, String)>,
+    pub(crate) time_step: Option<Box<(f64, String)>>,
     /// How many separate images the file has, of which this array is one.
     pub series: usize,
     /// Where the array's voxels lie among those of level 0.
@@ -109,7 +110,7 @@ pub struct ArrayInfo {
     /// A NIfTI file's second affine and its codes, for an output to keep.
     pub(crate) nifti_forms: Option<Box<NiftiForms>>,
     /// The group of the OME-Zarr image that the array is a level of.
-    pub(crate) ome_group: Option<Location>,
+    pub(crate) ome_group: Option<Box<Location>>,
 }
 
 impl ArrayInfo {

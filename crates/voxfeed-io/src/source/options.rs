@@ -46,7 +46,7 @@ pub struct OpenOptions {
     pub(crate) strided_levels: bool,
     /// Whether a TIFF is its first page, whatever follows.
     pub(crate) first_page_only: bool,
-    pub(crate) channels: Option<Vec<usize>>,
+    pub(crate) channels: Option<Box<[usize]>>,
     pub(crate) channel_axis: Option<usize>,
     pub(crate) fourth_axis: Option<FourthAxis>,
     /// The path of the array within a container, such as an HDF5 file.

@@ -8,7 +8,7 @@ use crate::{ArrayInfo, Axes, Block, Error, Result, codec::Codecs, store::Locatio
 struct View {
     source: Arc<dyn Source>,
     /// The source's channels that the view has, if they are not simply all.
-    picks: Option<Vec<usize>>,
+    picks: Option<Box<[usize]>>,
     info: ArrayInfo,
 }
 
@@ -29,7 +29,7 @@ pub(crate) fn with_options(
         None => return Ok(source),
     };
     if drops_scaling {
-        info.unused_scaling = info.scaling.take();
+        info.unused_scaling = info.scaling.take().map(Box::new);
     }
     Ok(Arc::new(View { source, picks: options.channels.clone(), info }))
 }
@@ -98,7 +98,7 @@ impl Source for View {
     fn mask(&self) -> Option<Arc<dyn Source>> {
         let Some(alpha) = self.source.info().alpha else { return self.source.mask() };
         let info = with_channels(self.source.info(), &[alpha]).expect("the alpha is a channel");
-        Some(Arc::new(Self { source: Arc::clone(&self.source), picks: Some(vec![alpha]), info }))
+        Some(Arc::new(Self { source: Arc::clone(&self.source), picks: Some([alpha].into()), info }))
     }
 
     fn at_time(&self, time: usize) -> Option<Result<Arc<dyn Source>>> {

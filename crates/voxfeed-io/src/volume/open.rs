@@ -177,7 +177,7 @@ impl Volume {
 
     pub(crate) fn labels_at(&self, name: &str, level: usize) -> Result<Self> {
         let Origin { location, options } = self.file_origin()?;
-        let group = self.info().ome_group.as_ref().unwrap_or(location);
+        let group = self.info().ome_group.as_deref().unwrap_or(location);
         let (folder, for_labels) =
             (group.join("labels").join(name), options.for_labels().level(level));
         let first = match folder.in_archive() {

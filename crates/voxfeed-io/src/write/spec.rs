@@ -32,7 +32,7 @@ impl ArraySpec {
             fill: info.fill.clone(),
             nodata: info.nodata.clone(),
             extra: ExtraMetadata::of(info),
-            time_step: info.time_step.clone(),
+            time_step: info.time_step.as_deref().cloned(),
             ..Self::new(info.axes, info.shape, info.data_type)
         }
     }

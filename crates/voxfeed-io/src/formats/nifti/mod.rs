@@ -124,7 +124,7 @@ fn describe(
     }
     let [.., time_step] = header.numbers::<5>(Field::PIXDIM);
     info.time_step = (rank >= 4.0 && time_step.is_normal() && time_step > 0.0)
-        .then(|| (time_step, header.unit(TIME_UNITS).unwrap_or_default().into()));
+        .then(|| Box::new((time_step, header.unit(TIME_UNITS).unwrap_or_default().into())));
     info.is_labels =
         header.number(Field::INTENT_CODE) == LABEL_INTENT && info.check_holds_ids().is_ok();
     extension.describe(header, &mut info);

@@ -45,7 +45,7 @@ impl PageMetadata {
         let is_still_scaled = self.extra.scaled_type.as_deref() == Some(info.data_type.name());
         (info.scaling, info.time_step) = (
             self.scaling.or(self.extra.scaling.filter(|_| is_still_scaled)),
-            self.time_step.clone(),
+            self.time_step.clone().map(Box::new),
         );
         if self.channel_names.len() == info.shape[0] {
             info.channel_names.clone_from(&self.channel_names);

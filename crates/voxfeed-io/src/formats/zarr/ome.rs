@@ -24,7 +24,7 @@ pub(crate) struct OmeImage {
 impl OmeImage {
     /// Reads the image that `info` is a level of, if it is one. A volume does not keep the attributes, which are large.
     pub fn of(info: &ArrayInfo) -> Result<Option<Self>> {
-        let Some(group) = info.ome_group.clone() else { return Ok(None) };
+        let Some(group) = info.ome_group.as_deref().cloned() else { return Ok(None) };
         let attributes = read_group(&group).map_err(|error| error.at(&group))?;
         Ok(Some(Self { group, attributes }))
     }
@@ -168,11 +168,12 @@ fn open_image(ome: OmeImage, options: &OpenOptions) -> Result<ZarrArray> {
         extra.geo_keys.iter().for_each(|keys| info.locate_on_map(Arc::new(keys.clone())));
     }
     let time_axis = array.stored.time_axis;
-    info.time_step = time_axis
-        .map(|axis| (levels::time_step(image, axis), units[axis].unwrap_or_default().into()));
+    info.time_step = time_axis.map(|axis| {
+        Box::new((levels::time_step(image, axis), units[axis].unwrap_or_default().into()))
+    });
     info.levels = datasets.len();
     describe(info, &ome)?;
-    info.ome_group = Some(ome.group);
+    info.ome_group = Some(Box::new(ome.group));
     Ok(array)
 }
 
