@@ -134,6 +134,16 @@ fn three_or_four_channels_are_in_colour_and_others_are_side_by_side() {
 }
 
 #[test]
+fn a_colour_image_is_grey_beneath_its_label() {
+    let image = upload(&[1, 3, 4, 4], |at| u8::from(at / 16 == at % 4));
+    let label = upload(&[1, 1, 4, 4], |at| u8::from(at >= 8));
+    let sheet = Png::of(&only(image).with("label", Role::Label, label));
+    assert_eq!(sheet.colour([0, 0], [0, 0]), [255, 0, 0]);
+    assert_eq!(sheet.colour([0, 1], [0, 0]), [85; 3]);
+    assert_eq!(sheet.colour([0, 1], [3, 0]), sheet.colour([0, 1], [3, 2]));
+}
+
+#[test]
 fn the_slices_of_a_volume_pass_through_its_label() {
     let [z, y, x] = [0, 3, 1];
     let label = upload(&[1, 1, 4, 4, 4], |at| u8::from(at == 16 * z + 4 * y + x));

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use voxfeed_io::Writer;
-use voxfeed_ops::{Device, Image, Role, Seed, Sheet, pipeline::Pipeline, sampler::Values};
+use voxfeed_ops::{Device, Role, Seed, Sheet, pipeline::Pipeline, sampler::Values};
 
 use crate::{
     arguments::{InputWithNodata, List},

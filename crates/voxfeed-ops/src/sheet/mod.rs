@@ -34,7 +34,7 @@ const SAMPLE_GAP: usize = 16;
 /// |---|---|
 /// | An image of 3 or 4 channels | Colour, with the first three channels as red, green and blue |
 /// | Any other image | Grey, with a column for each of its first four channels |
-/// | A label's id | A tint and an outline, whose colour depends only on the id. Id 0 has none |
+/// | A label's id | A tint and an outline over the image in grey, whose colour depends only on the id. Id 0 has none |
 /// | A label's fill id | Black and white stripes |
 /// | A NaN, or a voxel that is 0 in the mask `NAME.valid` | A purple checkerboard |
 ///

@@ -100,6 +100,10 @@ impl<'a> View<'a> {
     fn draw_image(&self, sample: usize, slice: &Slice, range: &ValueRange) -> Picture {
         let width = slice.width;
         let pixel = |(at, position)| match self.values(sample, position) {
+            // Over colours, an id's tint would look different from place to place.
+            Some([red, green, blue]) if self.label.is_some() => {
+                [range.brightness((red + green + blue) / 3.0); 3]
+            }
             Some(values) => values.map(|value| range.brightness(value)),
             None if self.image.is_some() => colour::of_missing(at / width, at % width),
             None => BLACK,
