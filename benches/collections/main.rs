@@ -75,7 +75,10 @@ fn main() -> Result<()> {
             let limit = peer_time.saturating_sub(start.elapsed()) / (peers.len() - turn) as u32;
             results.attempt(name, |results| match peers::run(python, name, &workload, limit)? {
                 Some(outcome) => results.add(name, &workload, outcome),
-                None => Ok(println!("{name} is not installed")),
+                None => {
+                    println!("{name} is not installed");
+                    Ok(())
+                }
             });
         }
     }

@@ -130,8 +130,7 @@ fn loader(
     let stored: usize =
         volumes.map(|it| it.info().bounds().voxels() * it.info().data_type.size()).sum();
     let intensities = Intensities::fixed([(window, mean, std)])?;
-    let cases =
-        cases.try_map(|case| case.with_spacing([z, y, x])?.normalized(intensities.clone()))?;
+    let cases = cases.with_spacing([z, y, x])?.normalized(intensities)?;
     // The peers too draw all cases equally.
     let crops = RandomCrops::new(cases, [side; 3], ENDLESS)?.cases_equally();
     let mut builder = DataLoader::builder(crops.foreground(workload.foreground)?)
