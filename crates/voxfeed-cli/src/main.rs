@@ -68,7 +68,7 @@ enum Command {
     #[command(
         after_help = "Example: voxfeed feed scan.zarr --shape 128,128,128 --recipe mild.toml"
     )]
-    Feed(feed::Arguments),
+    Feed(Box<feed::Arguments>),
     /// Print a script that completes commands and flags in a shell
     Completions {
         /// The shell that will source it

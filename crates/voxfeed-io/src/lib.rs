@@ -41,7 +41,7 @@ pub use array::{
 };
 pub use error::{Error, ErrorKind, Result, full_message};
 pub use pattern::Match;
-pub use read::{Buffers, Inflation, Interruption, Reader, ReaderBuilder, compressed};
+pub use read::{Buffers, Contents, Inflation, Interruption, Reader, ReaderBuilder, compressed};
 pub use revision::{PendingRevision, Revision};
 pub use source::options::{Decode, FourthAxis, OpenOptions};
 pub use store::remote::{CacheCounts, DiskCache, RemoteOptions};

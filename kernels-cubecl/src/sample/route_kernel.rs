@@ -100,6 +100,12 @@ pub(super) fn sample_route_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
                             fill,
                             nearest::<Stored, Out>(pool, words, &table, &at),
                         );
+                    } else if edge.coverage == 0.0 && (votes || comptime!(mode.writes_floats)) {
+                        // Wholly beyond a constant border, no voxel need be read.
+                        let blend = Out::cast_from(
+                            edge.blend::<Real>(Real::new(0.0f32), Real::new(0.0f32)),
+                        );
+                        output[to] = if votes { fill } else { blend };
                     } else if votes {
                         output[to] = vote::<Stored, Out>(pool, words, &table, &at, &edge, fill);
                     } else if comptime!(mode.writes_floats) {

@@ -268,17 +268,27 @@ fn pick<T: Numeric>(
 #[cube]
 pub(crate) fn largest_coverage<T: Numeric>(ids: &Sequence<T>, weights: &Sequence<f32>) -> T {
     let mut best = ids[8usize];
-    let mut best_weight = 0.0f32;
+    // Most voxels lie within one object.
+    let mut agree = weights[8usize] == 0.0 || ids[8usize] == ids[0usize];
     #[unroll]
-    for candidate in 0..9usize {
-        let mut weight = 0.0f32;
+    for corner in 1..8usize {
+        agree = agree && ids[corner] == ids[0usize];
+    }
+    if agree {
+        best = ids[0usize];
+    } else {
+        let mut best_weight = 0.0f32;
         #[unroll]
-        for other in 0..9usize {
-            weight += select(ids[other] == ids[candidate], weights[other], 0.0f32);
+        for candidate in 0..9usize {
+            let mut weight = 0.0f32;
+            #[unroll]
+            for other in 0..9usize {
+                weight += select(ids[other] == ids[candidate], weights[other], 0.0f32);
+            }
+            let wins = weight > best_weight || (weight == best_weight && ids[candidate] > best);
+            best = select(wins, ids[candidate], best);
+            best_weight = best_weight.max(weight);
         }
-        let wins = weight > best_weight || (weight == best_weight && ids[candidate] > best);
-        best = select(wins, ids[candidate], best);
-        best_weight = best_weight.max(weight);
     }
     best
 }

@@ -136,6 +136,11 @@ impl Stage {
         matches!(self.map, Map::Affine { is_exact: true, .. })
     }
 
+    /// Whether the stage only flips or swaps axes or shifts by whole voxels, and has no border.
+    pub fn is_rearrangement(&self) -> bool {
+        self.is_exact() && self.border.is_none()
+    }
+
     /// Whether the stage blends across the seam of its input. In a route, only the first stage can.
     pub fn wraps(&self) -> bool {
         self.border == Some(Border::Wrap)

@@ -6,13 +6,14 @@
 use std::sync::{Arc, Mutex};
 
 use futures::{FutureExt, channel::oneshot};
+use itertools::izip;
 
 use super::{
     cache::Loaded,
     gather::Gatherer,
     request::{ChunkTask, Request},
 };
-use crate::{Block, Result, Volume, source::output::OutputBlock};
+use crate::{ArrayInfo, Block, Result, Volume, source::output::OutputBlock};
 
 const BLOCKS_PER_TASK: usize = 16;
 
@@ -46,7 +47,7 @@ pub struct Inflation {
 }
 
 pub(super) fn inflate(gatherer: &Arc<Gatherer>, volume: &Volume) -> Inflation {
-    let task = ChunkTask { volume: volume.clone(), index: [0; 4], blocks: Vec::new() };
+    let task = ChunkTask::of_stream(volume.clone());
     let (reply, scan) = oneshot::channel();
     when_idle(gatherer, task, move |gatherer, task| {
         if !gatherer.is_interrupted() {
@@ -76,8 +77,30 @@ fn when_idle(
     });
 }
 
-/// The buffers, and for each block whether it has a NaN or an infinity.
-type Gathered<B> = (B, Vec<Result<bool>>);
+/// What [`Reader::start`](super::Reader::start) has noticed of a block's voxels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Contents {
+    /// All are the volume's fill value, which is finite.
+    Blank,
+    /// All are finite.
+    Finite,
+    /// Some within the array are a NaN or an infinity.
+    NotFinite,
+}
+
+impl Contents {
+    fn of(mut output: OutputBlock, volume: &Volume) -> Self {
+        let ArrayInfo { fill, data_type, .. } = volume.info();
+        match output.has_nan() {
+            true => Self::NotFinite,
+            false if !data_type.any_not_finite(fill) && output.is_all(fill) => Self::Blank,
+            false => Self::Finite,
+        }
+    }
+}
+
+/// The buffers, and what is in each.
+type Gathered<B> = (B, Vec<Result<Contents>>);
 
 /// A request under way.
 struct Gathering<B> {
@@ -169,9 +192,9 @@ impl<B: Buffers> Gathering<B> {
         let Some(Self { mut request, outputs, buffers, reply, .. }) = Arc::into_inner(self) else {
             return;
         };
-        let outcomes = request.outcomes().into_iter().zip(outputs);
-        let outcomes =
-            outcomes.map(|(outcome, output)| outcome.map(|()| output.has_nan())).collect();
+        let outcomes = izip!(request.outcomes(), outputs, &request.blocks)
+            .map(|(outcome, output, (volume, _))| outcome.map(|()| Contents::of(output, volume)))
+            .collect();
         let buffers = Arc::into_inner(buffers).and_then(|it| it.into_inner().ok());
         let buffers = buffers.expect("it is never shared or locked");
         // This fails only if no one waits any more.

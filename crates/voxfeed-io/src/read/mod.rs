@@ -11,6 +11,6 @@ mod request;
 
 pub(crate) use self::gather::CHUNKS_AT_ONCE;
 pub use self::{
-    background::{Buffers, Inflation, Interruption},
+    background::{Buffers, Contents, Inflation, Interruption},
     reader::{Reader, ReaderBuilder},
 };

@@ -1,16 +1,24 @@
-use std::{num::NonZero, sync::Arc, thread, time::Duration};
+use std::{
+    iter,
+    num::NonZero,
+    sync::{Arc, Mutex},
+    thread,
+    time::Duration,
+};
 
 use futures::FutureExt;
+use itertools::Itertools;
 use rayon::ThreadPoolBuilder;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use super::{
-    Buffers, Inflation, Interruption, background,
+    Buffers, Contents, Inflation, Interruption, background,
     cache::ChunkCache,
     compressed::{self, ChunkGroup, FetchedGroup},
     gather::Gatherer,
+    request::ChunkTask,
 };
-use crate::{Block, CacheCounts, Error, ErrorKind, Result, Volume, buffer::zeroed};
+use crate::{Block, CacheCounts, Error, ErrorKind, Result, Volume, buffer::zeroed, sync::lock};
 
 /// These threads only wait and plan, so a few serve any number of workers.
 const MAX_ASYNC_THREADS: usize = 8;
@@ -22,7 +30,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
 /// Clones share the threads and the cache.
 #[derive(Clone)]
 pub struct Reader {
-    _runtime: Arc<AsyncThreads>,
+    runtime: Arc<AsyncThreads>,
     gatherer: Arc<Gatherer>,
 }
 
@@ -87,7 +95,7 @@ impl ReaderBuilder {
             runtime: runtime.handle().clone(),
             interruptions: Default::default(),
         });
-        Ok(Reader { _runtime: Arc::new(AsyncThreads(Some(runtime))), gatherer })
+        Ok(Reader { runtime: Arc::new(AsyncThreads(Some(runtime))), gatherer })
     }
 }
 
@@ -163,8 +171,8 @@ impl Reader {
 
     /// Starts to copy each block into its buffer on the reader's threads, and returns at once.
     ///
-    /// The future gives the buffers back, with an outcome for each block: an error, or else whether the
-    /// block has a NaN or an infinity. It gives `None` if the reader is dropped first. Reads finish in the
+    /// The future gives the buffers back, with an outcome for each block: an error, or else what
+    /// is in it. It gives `None` if the reader is dropped first. Reads finish in the
     /// order in which they were started.
     ///
     /// # Panics
@@ -174,7 +182,7 @@ impl Reader {
         &self,
         blocks: Vec<(Volume, Block)>,
         buffers: B,
-    ) -> impl Future<Output = Option<(B, Vec<Result<bool>>)>> + Send + use<B> {
+    ) -> impl Future<Output = Option<(B, Vec<Result<Contents>>)>> + Send + use<B> {
         background::start(Arc::clone(&self.gatherer), blocks, buffers).map(Result::ok)
     }
 
@@ -190,6 +198,26 @@ impl Reader {
     pub fn inflate_if_room(&self, volume: &Volume) {
         if volume.is_local_stream() && self.gatherer.cache.can_add(volume.info().chunk_bytes()) {
             drop(self.inflate(volume));
+        }
+    }
+
+    /// Starts to [inflate](Self::inflate) all `volumes` on two thirds of the workers. That ends when
+    /// one would displace another, or the reader is dropped.
+    pub fn inflate_all<'a>(&self, volumes: impl IntoIterator<Item = &'a Volume>) {
+        let scans = volumes.into_iter().filter(|it| it.is_local_stream()).cloned().collect_vec();
+        let (left, gatherer) = (Arc::new(Mutex::new(scans.into_iter())), &self.gatherer);
+        for _ in 0..gatherer.workers.current_num_threads() * 2 / 3 {
+            let (left, own, reader) =
+                (Arc::clone(&left), Arc::clone(gatherer), Arc::downgrade(&self.runtime));
+            gatherer.workers.spawn(move || {
+                let goes_on = |scan: &Volume| {
+                    reader.strong_count() > 0 && own.cache.can_add(scan.info().chunk_bytes())
+                };
+                for scan in iter::from_fn(|| lock(&left).next()).take_while(goes_on) {
+                    // A failure shows when the scan is read.
+                    let _ = own.load_local(&ChunkTask::of_stream(scan));
+                }
+            });
         }
     }
 

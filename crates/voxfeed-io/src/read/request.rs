@@ -89,6 +89,11 @@ impl Request {
 }
 
 impl ChunkTask {
+    /// The task that only loads a volume that is one compressed stream.
+    pub fn of_stream(volume: Volume) -> Self {
+        Self { volume, index: [0; 4], blocks: Vec::new() }
+    }
+
     pub fn cell(&self) -> Block {
         Block::cell(self.index, self.volume.chunk_shape())
     }

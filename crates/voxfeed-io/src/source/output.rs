@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::ChunkLayout;
-use crate::{Block, DataType};
+use crate::{Block, DataType, array::is_all};
 
 /// The width of a brick of bytes, which is the most common row by far.
 const SHORT_ROW_BYTES: usize = 32;
@@ -49,6 +49,13 @@ impl<'a> OutputBlock<'a> {
     /// Whether a NaN or an infinity was written.
     pub fn has_nan(&self) -> bool {
         self.has_nan.load(Relaxed)
+    }
+
+    /// Whether each of its voxels is `voxel`.
+    pub fn is_all(&mut self, voxel: &[u8]) -> bool {
+        let len = self.block.voxels() * self.voxel_size;
+        // SAFETY: the buffer is that long, and no part can be alive during an exclusive borrow.
+        is_all(unsafe { slice::from_raw_parts(self.start.as_ptr(), len) }, voxel)
     }
 
     /// # Safety

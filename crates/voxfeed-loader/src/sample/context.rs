@@ -149,6 +149,12 @@ impl Context {
         self.derived.get(volume, what, derive).await
     }
 
+    /// Says that `dataset` will read all these `volumes`. Those that are compressed as one stream are
+    /// then inflated ahead, as far as there is room to keep them.
+    pub(crate) fn will_read<'a, D>(&self, dataset: &D, volumes: impl Iterator<Item = &'a Volume>) {
+        self.derived.inflate_once(std::ptr::from_ref(dataset).addr(), volumes);
+    }
+
     /// The index in `crop` of the matching voxel that the uniform `random` picks, if any matches.
     pub(crate) async fn draw(
         &self,

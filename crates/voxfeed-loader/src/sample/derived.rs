@@ -3,9 +3,10 @@
 
 use std::{
     any::Any,
+    collections::HashSet,
     env,
     path::PathBuf,
-    sync::{Arc, LazyLock, Weak},
+    sync::{Arc, LazyLock, Mutex, Weak},
 };
 
 use quick_cache::{Weighter, sync::Cache};
@@ -14,7 +15,7 @@ use voxfeed_io::{DiskCache, Reader, Volume};
 use voxfeed_kernels::DeviceArray;
 use voxfeed_ops::{Bytes, Crop, sampler::Values};
 
-use crate::{Engine, Error, Result, engine::Submitter};
+use crate::{Engine, Error, Result, engine::Submitter, lock};
 
 const MEMORY_BYTES: u64 = 64 << 20;
 const DISK_BYTES: u64 = 1 << 30;
@@ -49,6 +50,8 @@ pub(crate) struct Derived {
     lists: Cache<(u64, String), Entry, ByBytes>,
     /// Weak, as the engine's own threads hold this.
     engine: Weak<Engine>,
+    /// The addresses of the datasets whose scans are being inflated.
+    inflated: Mutex<HashSet<usize>>,
 }
 
 /// What the code that derives a list from a volume may use. All its methods block.
@@ -64,6 +67,16 @@ impl Derived {
         Self {
             lists: Cache::with_weighter(32, MEMORY_BYTES, ByBytes),
             engine: Arc::downgrade(engine),
+            inflated: Mutex::default(),
+        }
+    }
+
+    /// Starts to inflate `volumes` in the background, the first time that `owner` asks.
+    pub fn inflate_once<'a>(&self, owner: usize, volumes: impl Iterator<Item = &'a Volume>) {
+        if lock(&self.inflated).insert(owner)
+            && let Some(engine) = self.engine.upgrade()
+        {
+            engine.reader.inflate_all(volumes);
         }
     }
 

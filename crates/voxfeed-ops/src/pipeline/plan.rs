@@ -181,7 +181,7 @@ impl Plan {
             voxels,
             false,
         )?;
-        self.record(&mut graph, Scope::Geometry)?;
+        self.record(&mut graph, Consumer::Caller(Scope::Geometry))?;
         graph.undo(&inputs_of(&arrays), self.pipeline.fusion == Fusion::Off)?;
         graph.end_steps()?;
         graph.finish()?.0.run(arrays.into_iter().map(|(.., image)| image))
@@ -203,10 +203,7 @@ impl Plan {
         let mut graph =
             Graph::new(table, &inputs, self.samples.len(), voxels.map(Vec::as_slice), may_fold)?;
         graph.wants_detail = self.wants_detail();
-        self.record(
-            &mut graph,
-            if let Consumer::Caller(scope) = consumer { scope } else { Scope::Named },
-        )?;
+        self.record(&mut graph, consumer)?;
         graph.end_steps()?;
         if let Consumer::Loader { adds_masks } = consumer {
             graph.fill_missing(adds_masks)?;
@@ -220,8 +217,13 @@ impl Plan {
         Ok((program.or_recompiled(recompile), reads))
     }
 
-    fn record(&self, graph: &mut Graph, scope: Scope) -> Result<()> {
+    fn record(&self, graph: &mut Graph, consumer: Consumer) -> Result<()> {
+        let (scope, is_loader) = match consumer {
+            Consumer::Caller(scope) => (scope, false),
+            Consumer::Loader { .. } => (Scope::Named, true),
+        };
         for (number, leaf) in self.pipeline.leaves().iter().enumerate() {
+            graph.may_idle = is_loader && leaf.info().outputs.is_empty();
             let seed = |sample: &SampleDraws| sample.seed.child(number as u64).child(KERNEL_SEED);
             let numbers = self.samples.iter().map(|it| it.numbers[number].as_deref()).collect_vec();
             let samples = self.samples.iter().map(seed).zip(numbers.iter().map(Option::is_some));

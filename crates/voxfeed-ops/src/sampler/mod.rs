@@ -3,6 +3,7 @@
 //! A [`Sampler`] serves one request at a time. A loader looks ahead instead: it makes each
 //! request's [`ReadPlan`] on any thread, and feeds the plans to a [`Queue`].
 
+mod blank_bricks;
 mod brick;
 mod decode;
 mod error;

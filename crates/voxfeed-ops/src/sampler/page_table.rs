@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::brick::BrickKey;
+use super::{blank_bricks::BlankBricks, brick::BrickKey};
 use crate::Error;
 
 #[derive(Clone, Default)]
@@ -22,6 +22,7 @@ struct CachePage {
 pub(super) struct PageTable {
     pages: Vec<CachePage>,
     page_of: FxHashMap<BrickKey, u32>,
+    blank: BlankBricks,
     unlocked: usize,
     hand: usize,
 }
@@ -40,13 +41,35 @@ impl PageTable {
         Self {
             pages: vec![CachePage::default(); pages],
             page_of: FxHashMap::default(),
+            blank: BlankBricks::default(),
             unlocked: pages,
             hand: 0,
         }
     }
 
     /// Locks a page for each of the distinct `bricks`, or for none if too many pages are locked.
+    ///
+    /// A brick that is known to be blank gets the page of its volume's brick of fill values, which
+    /// must be among them.
     pub fn lock(&mut self, bricks: &[BrickKey]) -> Option<LockedPages> {
+        let are_blank = Vec::from_iter(bricks.iter().map(|brick| self.blank.contains(brick)));
+        let pairs = || bricks.iter().zip(&are_blank);
+        let others = Vec::from_iter(pairs().filter(|it| !*it.1).map(|it| *it.0));
+        let mut locked = self.lock_all(&others)?;
+        let mut own_pages = locked.pages.into_iter();
+        let page = |(brick, &is_blank): (&BrickKey, &bool)| {
+            if !is_blank {
+                return own_pages.next().expect("each has one");
+            }
+            let page = self.page_of[&BrickKey::fill(brick.volume)];
+            self.pages[page as usize].locks += 1;
+            page
+        };
+        locked.pages = pairs().map(page).collect();
+        Some(locked)
+    }
+
+    fn lock_all(&mut self, bricks: &[BrickKey]) -> Option<LockedPages> {
         let is_locked = |brick| {
             self.page_of.get(brick).is_some_and(|&page| self.pages[page as usize].locks > 0)
         };
@@ -80,7 +103,7 @@ impl PageTable {
     /// Forgets every brick. No page may be locked.
     pub fn clear(&mut self) {
         self.page_of.drain().for_each(|(_, page)| self.pages[page as usize] = CachePage::default());
-        self.hand = 0;
+        (self.blank, self.hand) = Default::default();
     }
 
     pub fn unlock(&mut self, pages: &[u32]) {
@@ -104,6 +127,16 @@ impl PageTable {
     /// Notes what was found in a page's brick while it was loaded.
     pub fn note_nan(&mut self, page: u32, has_nan: bool) {
         self.pages[page as usize].has_nan = has_nan;
+    }
+
+    /// Notes that a page's brick has only fill values. It needs no page from now on.
+    pub fn note_blank(&mut self, page: u32) {
+        let page = &mut self.pages[page as usize];
+        page.has_nan = false;
+        if let Some(brick) = page.brick.filter(|brick| *brick != BrickKey::fill(brick.volume)) {
+            self.blank.insert(&brick);
+            page.is_recent = false;
+        }
     }
 
     pub fn has_nan(&self, page: u32) -> bool {
@@ -172,6 +205,21 @@ mod tests {
             table.lock(&bricks([2, 0])).unwrap().missing,
             [(bricks([2])[0], locked.pages[1])]
         );
+    }
+
+    #[test]
+    fn a_blank_brick_shares_the_page_of_fill_values_and_is_never_loaded_again() {
+        let (mut table, fill) = (PageTable::new(2), BrickKey::fill(0));
+        let first = table.lock(&[fill, bricks([5])[0]]).unwrap();
+        table.note_blank(first.pages[1]);
+        table.unlock(&first.pages);
+
+        let [blank, other] = bricks([5, 4]);
+        let second = table.lock(&[blank, fill, other]).unwrap();
+        assert_eq!(second.pages, [first.pages[0], first.pages[0], first.pages[1]]);
+        assert_eq!(second.missing, [(other, first.pages[1])]);
+        table.unlock(&second.pages);
+        assert!(table.lock(&bricks([6, 7])).is_some());
     }
 
     #[test]

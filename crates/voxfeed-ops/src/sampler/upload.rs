@@ -11,7 +11,7 @@ use cubecl::prelude::Client;
 use futures::{FutureExt, executor::block_on, future::BoxFuture};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use voxfeed_io::{Block, Buffers, Reader, Volume};
+use voxfeed_io::{Block, Buffers, Contents, Reader, Volume};
 use voxfeed_kernels::sample::{BrickPool, HostPages, PAGE_BYTES};
 
 use super::{
@@ -47,7 +47,7 @@ enum UploadBuffer {
     InPlace(HostPages),
 }
 
-type PendingBricks = BoxFuture<'static, Option<(UploadBuffer, Vec<voxfeed_io::Result<bool>>)>>;
+type PendingBricks = BoxFuture<'static, Option<(UploadBuffer, Vec<voxfeed_io::Result<Contents>>)>>;
 
 /// The uploads under way, with their pages.
 #[derive(Default)]
@@ -152,7 +152,8 @@ impl Uploads {
             Ok(outcomes) => {
                 for (&page, outcome) in pages.iter().zip(outcomes) {
                     match outcome {
-                        Ok(has_nan) => table.note_nan(page, has_nan),
+                        Ok(Contents::Blank) => table.note_blank(page),
+                        Ok(contents) => table.note_nan(page, contents == Contents::NotFinite),
                         Err(error) => table.fail(page, error.into()),
                     }
                 }
@@ -167,7 +168,7 @@ impl Uploads {
         mut pending: PendingBricks,
         pages: &[u32],
         pool: &mut BrickPool,
-    ) -> Result<Vec<voxfeed_io::Result<bool>>> {
+    ) -> Result<Vec<voxfeed_io::Result<Contents>>> {
         let gathered = (&mut pending).now_or_never().unwrap_or_else(|| {
             // CubeCL holds commands back until it has many. A failed device says so at its next use.
             let _ = self.ring.flush();

@@ -1,6 +1,10 @@
 //! Moments and a histogram of each channel, whose bins grow with the values that come.
 
-use std::{collections::BTreeMap, mem, ops::Range};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    mem,
+    ops::Range,
+};
 
 use itertools::{Itertools, izip};
 use voxfeed_kernels::{
@@ -63,11 +67,13 @@ impl Tally {
             self.download()?;
             self.widen(channels.clone());
         }
-        if !self.on_device.contains_key(&key) {
-            let counts = ValueCounts::new(voxels.client(), channels.len())?;
-            self.on_device.insert(key, Pending { counts, voxels: 0 });
-        }
-        let pending = self.on_device.get_mut(&key).expect("it was just inserted");
+        let pending = match self.on_device.entry(key) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let counts = ValueCounts::new(voxels.client(), channels.len())?;
+                entry.insert(Pending { counts, voxels: 0 })
+            }
+        };
         pending.voxels += most;
         Ok(pending.counts.add(&counted, &self.bins[channels])?)
     }

@@ -11,6 +11,8 @@ use crate::{BoxError, Context, Dataset, Error, Fingerprint, Result, Sample, erro
 
 /// The most crops that one sample tries, to find one with enough valid voxels.
 const MAX_CROPS_TRIED: usize = 4096;
+/// With so many crops for each case, an epoch reads nearly every case.
+const CROPS_TO_MEET_ALL: u64 = 2;
 
 /// Boxes at random places in [`Case`]s, which by default are drawn in proportion to their size.
 ///
@@ -217,6 +219,10 @@ impl Dataset for RandomCrops {
     }
 
     async fn sample(&self, _: u64, context: &mut Context) -> Result<Sample<Place>, BoxError> {
+        if self.len / CROPS_TO_MEET_ALL >= self.cases.len() as u64 {
+            let drawn = self.cases.iter().enumerate().filter(|it| !self.weights.is_zero(it.0));
+            context.will_read(self, drawn.flat_map(|(_, case)| case.volumes()));
+        }
         let (region, mut rng) = match self.locality {
             Some(locality) => {
                 (locality.region, context.shared_rng(locality.region_of(context.position())))

@@ -9,7 +9,7 @@ use voxfeed_kernels::{
 };
 
 use super::{Graph, MAX_FUSED_STEPS, Node, NodeState, launches::Task, split::reshaped};
-use crate::{Error, Result, image::ImageSpec};
+use crate::{Error, Image, Result, image::ImageSpec};
 
 #[derive(Clone)]
 pub(super) struct CallChain {
@@ -25,6 +25,8 @@ struct Link {
     call: Call,
     statistics: Vec<Node>,
     fields: Vec<Node>,
+    /// Whether the call has a draw for no sample. It stays in its chain, which so keeps its kernel.
+    is_idle: bool,
 }
 
 impl CallChain {
@@ -64,8 +66,8 @@ pub struct Mapping<'a> {
 }
 
 impl<'a> Mapping<'a> {
-    pub(super) fn new(graph: &'a mut Graph, step: &'static str, call: Call) -> Self {
-        let link = Link { step, call, statistics: Vec::new(), fields: Vec::new() };
+    pub(super) fn new(graph: &'a mut Graph, step: &'static str, call: Call, is_idle: bool) -> Self {
+        let link = Link { step, call, statistics: Vec::new(), fields: Vec::new(), is_idle };
         Self { graph, link, keeps_order: false, fills_missing: false }
     }
 
@@ -118,6 +120,10 @@ impl<'a> Mapping<'a> {
         let gains_missing = link.fields.iter().any(|&field| graph.has_missing(field));
         link.call = link.call.keep_missing(keeps_missing);
         chain(&link.statistics, &link.fields).try_for_each(|&node| graph.store(node))?;
+        if link.is_idle {
+            // The call reads nothing, so the launches that would make its arrays can be dropped.
+            chain(&mut link.statistics, &mut link.fields).for_each(|it| *it = graph.unwritten(*it));
+        }
         let extremes = graph.nodes[x.0].extremes.filter(|_| keeps_order);
         let extremes = extremes.map(|summary| graph.map(summary, link.clone())).transpose()?;
         let mapped = graph.map(x, link)?;
@@ -136,7 +142,21 @@ impl Graph {
         numbers: &[Option<f64>],
     ) -> Mapping<'_> {
         let call = Call::new::<F, _, 1>(&self.table, &vec![0; self.samples], numbers, |&it| [it]);
-        Mapping::new(self, what, call)
+        Mapping::new(self, what, call, false)
+    }
+
+    /// An array like `node` that is allocated, and never written.
+    fn unwritten(&mut self, node: Node) -> Node {
+        let spec = self.spec(node);
+        let output = self.add(spec, NodeState::Stored, self.origin(node));
+        self.tasks.push(Task::new(
+            "nothing",
+            Vec::new(),
+            Vec::new(),
+            vec![output],
+            move |client, _| Ok(vec![Image::allocate(client, spec)?.into_array()]),
+        ));
+        output
     }
 
     fn map(&mut self, x: Node, link: Link) -> Result<Node> {
@@ -170,6 +190,16 @@ impl Graph {
 
     pub(super) fn store_chain(&mut self, chain: CallChain, output: Node) {
         let (steps, inputs, spec) = (chain.steps(), chain.inputs(), self.spec(output));
+        if chain.links.iter().all(|link| link.is_idle) {
+            let (input, output) = (vec![chain.input], vec![output]);
+            return self.tasks.push(Task::new(
+                "nothing",
+                steps,
+                input,
+                output,
+                move |_, arrays| Ok(vec![reshaped(arrays[0].clone(), spec.axes)?]),
+            ));
+        }
         self.tasks.push(Task::new("pointwise", steps, inputs, vec![output], move |_, arrays| {
             chain.run(arrays, spec, |expression| expression.store())
         }));

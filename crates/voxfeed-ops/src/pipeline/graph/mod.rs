@@ -81,6 +81,9 @@ pub(super) struct Graph {
     folded_fields: Vec<(Vec<Node>, Arc<Fields>)>,
     /// Whether some step gains if wide types keep their detail.
     pub wants_detail: bool,
+    /// Whether the step that is being recorded launches nothing if it fires for no sample. That is
+    /// for a loader's steps that work in place, since the result then shares its input's memory.
+    pub may_idle: bool,
     /// Each step's geometry, for undoing it.
     motions: Vec<(&'static str, Motion)>,
     /// Intermediates that later steps may share: each one's source, recipe and results.

@@ -99,34 +99,57 @@ impl Fold {
     /// The plain crop that gives `sample`, if there is one.
     pub(super) fn shortcut(&self, sample: usize, crop: &Crop) -> Result<Option<Crop>> {
         let map = Reach::of(&self.stages, sample, [0; 3], self.lengths()).affine();
-        let Some(moved) = map.map(|map| crop.through(map, self.lengths())) else { return Ok(None) };
+        let Some(map) = map else { return Ok(None) };
+        let moved = crop.through(map, self.lengths());
+        // A label that no step blends stays as it is read without any.
+        let is_whole = |number: &f64| (number - number.round()).abs() < ROUNDING;
         let votes = self.resampling == Resampling::Coverage
+            && !map.columns().as_flattened().iter().all(is_whole)
             && moved.lattice(Interpolation::Linear)?.is_some_and(|lattice| lattice.blends());
         Ok((!votes).then_some(moved))
     }
+
+    /// The flips and swaps that lead the stages, which the host can make part of a crop's frame.
+    fn rearrangements(&self) -> &[Stage] {
+        &self.stages[..self.stages.iter().take_while(|stage| stage.is_rearrangement()).count()]
+    }
+
+    /// Whether a mere shift leads into `crop`'s volume. That rounds unlike an affine stage, so such
+    /// crops get routes of their own, whatever else is in their batch.
+    pub(super) fn only_shifts(&self, crop: &Crop) -> Result<bool> {
+        let (columns, identity) = (frame_of(crop)?.columns(), AffineMap::IDENTITY.columns());
+        let axes = 3 - crop.rank..3;
+        Ok(self.rearrangements().is_empty() && columns[axes.clone()] == identity[axes])
+    }
+}
+
+fn frame_of(crop: &Crop) -> Result<AffineMap> {
+    Ok(crop.frame()?.unwrap_or(AffineMap::IDENTITY))
 }
 
 impl Routes {
-    /// Routes `crops`, which has `None` for each sample that needs no route.
-    pub fn new(fold: &Fold, crops: &[Option<&Crop>], values: Values) -> Result<Self> {
-        let frame = |crop: &Option<&Crop>| {
-            Ok(crop.map(Crop::frame).transpose()?.flatten().unwrap_or(AffineMap::IDENTITY))
+    /// Routes `crops`, which has `None` for each sample that needs no route here. For all of them or
+    /// none, the fold [`only_shifts`](Fold::only_shifts).
+    pub fn new(
+        fold: &Fold,
+        crops: &[Option<&Crop>],
+        only_shifts: bool,
+        values: Values,
+    ) -> Result<Self> {
+        let (leading, rest) = fold.stages.split_at(fold.rearrangements().len());
+        let frame = |(sample, crop): (usize, &Option<&Crop>)| {
+            let frame = crop.map_or(Ok(AffineMap::IDENTITY), frame_of)?;
+            Ok(leading.iter().fold(frame, |frame, stage| frame * stage.bound(sample).0))
         };
-        let frames: Vec<_> = crops.iter().map(frame).collect::<Result<_>>()?;
-        let lengths = fold.stages[0].input();
-        let are_flat = crops.iter().flatten().all(|crop| crop.rank == 2);
-        let is_box = |frame: &AffineMap| {
-            let is_along =
-                |axis: usize| frame.columns()[axis] == AffineMap::IDENTITY.columns()[axis];
-            (0..3).all(|axis| is_along(axis) || axis == 0 && are_flat)
-        };
-        let into_volume = match frames.iter().all(is_box) {
+        let frames: Vec<_> = crops.iter().enumerate().map(frame).collect::<Result<_>>()?;
+        let lengths = rest.first().map_or(fold.lengths(), Stage::input);
+        let into_volume = match only_shifts {
             true => {
                 Stage::shift(frames.iter().map(|it| it.columns()[3]).collect(), lengths, lengths)
             }
             false => Stage::affine(frames, lengths, lengths),
         };
-        let stages = [&[into_volume], &fold.stages[..]].concat();
+        let stages = [&[into_volume], rest].concat();
         let mut route = Route::new(&Table::default(), stages.clone())?;
         if values == Values::Label {
             let id = |crop: &Option<&Crop>| crop.map_or(0, |crop| crop.metadata(values).fill_id);

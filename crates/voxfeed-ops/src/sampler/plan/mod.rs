@@ -48,8 +48,25 @@ pub(super) struct PlannedImage {
     /// their bricks.
     pub has_missing: bool,
     pub has_holes: bool,
-    /// One for each band of which some sample follows a route.
+    /// Those of each band, if any sample follows one.
     pub routes: Vec<Routes>,
+}
+
+impl PlannedImage {
+    /// Adds the routes of `crops`, and gives the number of each sample's, if it has a crop.
+    fn add_routes(&mut self, fold: &Fold, crops: &[Option<&Crop>]) -> Result<Vec<Option<usize>>> {
+        let kind = |crop: &Option<&Crop>| crop.map(|crop| fold.only_shifts(crop)).transpose();
+        let (kinds, first): (Vec<_>, _) =
+            (crops.iter().map(kind).try_collect()?, self.routes.len());
+        let present = kinds.iter().flatten().copied().unique().collect_vec();
+        for &kind in &present {
+            let alike =
+                crops.iter().zip(&kinds).map(|(crop, own)| crop.filter(|_| *own == Some(kind)));
+            self.routes.push(Routes::new(fold, &alike.collect_vec(), kind, self.values)?);
+        }
+        let number = |kind| Some(first + present.iter().position(|&it| Some(it) == kind)?);
+        Ok(kinds.into_iter().map(number).collect())
+    }
 }
 
 impl ReadPlan {
@@ -143,11 +160,11 @@ impl Planner {
             return Ok(());
         }
         let pairs = || bands.iter().copied().zip(lattices.iter().copied());
-        let routed =
-            pairs().map(|(band, lattice)| band.filter(|_| lattice.is_none())).collect_vec();
-        if let Some(fold) = fold.filter(|_| routed.iter().any(Option::is_some)) {
-            output.routes.push(Routes::new(fold, &routed, values)?);
-        }
+        let routed = pairs().map(|(band, lattice)| band.filter(|_| lattice.is_none()));
+        let route_numbers = match fold {
+            Some(fold) => output.add_routes(fold, &routed.collect_vec())?,
+            None => vec![None; bands.len()],
+        };
 
         let tiled = pairs().filter_map(|(band, it)| Some((it?, brick_shape(band?.source(values)))));
         // One page goes to the brick of fill values.
@@ -173,13 +190,14 @@ impl Planner {
                         crop.in_channel(validity, values, channel),
                     )?;
                 }
-            } else if let Some(routes) = output.routes.last() {
+            } else if let Some(number) = route_numbers[sample] {
+                let routes = &output.routes[number];
                 for mut routed in routes.routed_tiles(sample, crop, values, brick, capacity)? {
                     for channel in 0..channels {
                         let tile = &mut routed.tile;
                         tile.position[1] = first_channel + channel;
                         tile.validity = crop.in_channel(tile.validity, values, channel);
-                        parts.add_route((volume, channel), &routed, output.routes.len() - 1)?;
+                        parts.add_route((volume, channel), &routed, number)?;
                     }
                 }
             } else {

@@ -11,7 +11,7 @@ use super::{Recorder, Scope};
 use crate::{
     Error, Result, Role,
     image::{ImageMetadata, SampleMetadata},
-    pipeline::graph::{NamedArray, Node, Offset, precision::Precision},
+    pipeline::graph::{NamedArray, Node, NodeState, Offset, precision::Precision},
 };
 
 impl Recorder<'_> {
@@ -70,6 +70,7 @@ impl Recorder<'_> {
             let made = make(step, x, role);
             step.salt = None;
             let (array, (node, new_role)) = (step.current.take().expect("it was just set"), made?);
+            let node = if new_role == role { step.unless_idle(x, node) } else { node };
             Ok(NamedArray {
                 node,
                 role: new_role,
@@ -79,6 +80,21 @@ impl Recorder<'_> {
                 ..array
             })
         })
+    }
+
+    /// `x` in place of what an idle step's launches have `made` of it. Those are then dropped.
+    fn unless_idle(&mut self, x: Node, made: Node) -> Node {
+        let (before, after) = (&self.graph.nodes[x.0], &self.graph.nodes[made.0]);
+        // Later steps must fuse and round as they do in any other batch.
+        let is_alike = [before, after].iter().all(|it| matches!(it.state, NodeState::Stored))
+            && (before.spec, before.has_missing) == (after.spec, after.has_missing)
+            && after.extremes.is_none()
+            && self.info.offset != Offset::Cancelled;
+        if !(self.is_idle() && is_alike) {
+            return made;
+        }
+        self.graph.nodes[x.0].extremes = None;
+        x
     }
 
     /// The metadata of `made`, which this step has made of `array` and given the `role`.

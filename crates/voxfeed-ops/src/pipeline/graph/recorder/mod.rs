@@ -217,7 +217,13 @@ impl<'a> Recorder<'a> {
         numbers: impl Fn(&D) -> [f64; COUNT],
     ) -> Mapping<'_> {
         let call = Call::new::<F, D, COUNT>(self.table(), &self.keys(), draws, numbers);
-        Mapping::new(self.graph, self.info.name, call)
+        let is_idle = self.is_idle() && draws.iter().all(Option::is_none);
+        Mapping::new(self.graph, self.info.name, call, is_idle)
+    }
+
+    /// Whether the step fires for no sample, and so may leave its arrays as they are.
+    fn is_idle(&self) -> bool {
+        self.graph.may_idle && self.suffix.is_none() && !self.fires.contains(&true)
     }
 
     /// Records the mean and extremes of each channel of `x`, as statistics for a pointwise call.
