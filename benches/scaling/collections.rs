@@ -48,6 +48,16 @@ pub fn png_crops(settings: &Settings) -> Result<RandomCrops> {
     Ok(RandomCrops::new(cases, [side / 2; 2], 2 * count as u64)?)
 }
 
+/// Crops of 100,000 labelled PNGs, each of which is indexed and measured when it is first drawn.
+pub fn labelled_crops(settings: &Settings) -> Result<RandomCrops> {
+    let count = if settings.is_tiny { 20 } else { 100_000 };
+    let [images, labels] = [".png", "_seg.png"].map(|end| files(&settings.folder, end, count, 64));
+    let cases = Collection::labelled(images?, labels?)?.normalized(Intensities::by_case())?;
+    let crops = RandomCrops::new(cases, [32; 2], count as u64)?.foreground(0.33)?;
+    println!("{:.0} MiB before the loader", Holdings::now()?.mib);
+    Ok(crops)
+}
+
 /// The pattern of copies of a 2D image of noise, whose names have this `end`. Later runs find them in `root`.
 fn files(root: &Path, end: &str, count: usize, side: usize) -> Result<PathBuf> {
     let folder = root.join(format!("{count}-{}-files-of-{side}", &end[1..]));

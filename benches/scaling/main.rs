@@ -24,13 +24,13 @@ fn main() -> Result<()> {
     let (chunk_length, samples) = if settings.is_tiny { (4, 8) } else { (128, 4000) };
     let case = |chunks| -> Result<Case> {
         let volume = NoiseVolume { chunks, chunk_length, codec: Codec::Raw };
-        Ok(Case::new("ct", Volume::open(volume.path_in(&settings.folder)?)?))
+        Ok(Case::new("image", Volume::open(volume.path_in(&settings.folder)?)?))
     };
     let (small, large) = (CHUNKS[0], CHUNKS[1]);
     let shape = [chunk_length as usize / 2; 3];
     let crops = |chunks, samples| anyhow::Ok(RandomCrops::new([case(chunks)?], shape, samples)?);
     let grid = |chunks| anyhow::Ok(Grid::new(case(chunks)?, shape, [0; 3])?);
-    let epochs: [(_, &dyn Fn() -> Result<()>); 10] = [
+    let epochs: [(_, &dyn Fn() -> Result<()>); 11] = [
         ("random crops", &|| measure::<5>(&settings, crops(small, samples)?)),
         ("ten times the samples", &|| measure::<5>(&settings, crops(small, 10 * samples)?)),
         ("ten times the volume", &|| measure::<5>(&settings, crops(large, samples)?)),
@@ -38,6 +38,9 @@ fn main() -> Result<()> {
         ("a grid over ten times the volume", &|| measure::<5>(&settings, grid(large)?)),
         ("collections: crops of PNGs", &|| {
             measure::<4>(&settings, collections::png_crops(&settings)?)
+        }),
+        ("collections: crops of 100,000 cases", &|| {
+            measure::<4>(&settings, collections::labelled_crops(&settings)?)
         }),
         ("collections: opening PNGs", &|| collections::open(&settings, "png")),
         ("collections: opening labelled PNGs", &|| collections::open_labelled(&settings)),
@@ -58,6 +61,7 @@ fn start(settings: &Settings, name: &str) -> Result<()> {
     println!("{name}:");
     let mut child = Command::new(env::current_exe()?);
     child.args(env::args().skip(1)).env(EPOCH, name).env("VOXFEED_BENCH_DIR", &settings.folder);
+    child.env("VOXFEED_CACHE_DIR", &settings.folder);
     ensure!(child.status()?.success(), "{name} has failed");
     Ok(())
 }
@@ -75,7 +79,7 @@ fn measure<const D: usize>(settings: &Settings, dataset: impl Dataset<Data = Pla
     for time_ms in &mut times_ms {
         let start = Instant::now();
         for (number, batch) in loader.iter().enumerate() {
-            let _held: Tensor<D> = batch?.tensor("ct")?;
+            let _held: Tensor<D> = batch?.tensor("image")?;
             // As a training step would. An idle Burn puts off freeing the tensors that were dropped.
             device.sync()?;
             if number % BATCHES_PER_LOOK == 0 {

@@ -167,6 +167,12 @@ def test_crops_of_scenes_have_their_share_of_valid_pixels():
     assert 0.6 <= shares.min() < 1
 
 
+def test_a_sheet_marks_missing_pixels_and_adds_no_array():
+    scene("scene.tif", np.tri(16, dtype="u2") * noise((16, 16), "u1"), nodata=0)
+    assert list(feed("scene.tif", (16, 16), "--sheet", "sheet.png")) == ["image"]
+    assert Image.open("sheet.png").mode == "RGB"
+
+
 def test_statistics_agree_with_numpy_and_normalise_as_nnunet_does():
     images, labels = scans()
     for flags, values in [

@@ -52,6 +52,18 @@ fn resident_bricks_are_not_loaded_again_until_they_are_evicted() {
 }
 
 #[test]
+fn blank_bricks_are_loaded_once_and_then_need_no_page() {
+    let sparse = Known::new([64, 128, 128], |at| u8::from(at == [40, 70, 100]) * 7);
+    let (mut sampler, all) =
+        (sampler(TINY_CACHE), [Crop::aligned(&sparse.volume, [0; 3], sparse.shape)]);
+    let expected = Vec::from_iter(sparse.voxels.iter().map(|&it| f32::from(it)));
+    assert!(voxels(&mut sampler, &all) == expected);
+    let loaded = sampler.statistics().brick_misses;
+    assert!(voxels(&mut sampler, &all) == expected);
+    assert!(loaded >= 32 && sampler.statistics().brick_misses <= loaded + 1);
+}
+
+#[test]
 fn only_touched_bricks_are_loaded() {
     let volume = RawZarr::new([100_000; 3], [128; 3], 0);
     let misses = |axes, shape| {

@@ -5,6 +5,7 @@ use cubecl::prelude::*;
 use super::{
     Checks,
     lookup::{BrickTable, Mode, Position, blend, copy_row, nearest},
+    tent_rows::{blend_row, runs_along},
     tiles::TileRows,
 };
 use crate::walk::Walk;
@@ -64,7 +65,31 @@ pub(super) fn sample_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
                     output[(row + i) as usize] = voxel;
                 }
             } else if comptime!(mode.writes_floats) {
-                for i in range_stepped(run.first, end, walk.lanes()) {
+                let mut first = run.first;
+                if walk.is_alone() && comptime!(mode.checks.blends_within_box()) {
+                    #[unroll]
+                    for axis in 1..3usize {
+                        if first < end
+                            && table.rules.clamps(pages)
+                            && runs_along(pages, &table, &step, axis)
+                        {
+                            let (from, to) = (start.moved(&step, first), row + first);
+                            blend_row::<Stored, Out, Real>(
+                                pool,
+                                pages,
+                                &table,
+                                &from,
+                                &step,
+                                output,
+                                to,
+                                end - first,
+                                axis,
+                            );
+                            first = end;
+                        }
+                    }
+                }
+                for i in range_stepped(first, end, walk.lanes()) {
                     let value = blend::<Stored, Real>(pool, pages, &table, &start.moved(&step, i));
                     output[(row + i) as usize] = Out::cast_from(value);
                 }

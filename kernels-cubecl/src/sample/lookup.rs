@@ -24,6 +24,17 @@ impl Position {
         Position { z: records[at], y: records[at + 1], x: records[at + 2] }
     }
 
+    /// The coordinate along the ZYX `axis`.
+    pub fn along(&self, #[comptime] axis: usize) -> u64 {
+        if comptime!(axis == 0) {
+            self.z
+        } else if comptime!(axis == 1) {
+            self.y
+        } else {
+            self.x
+        }
+    }
+
     /// How far the position lies from its first corner towards the last, along z, y and x.
     pub fn fractions(&self) -> Sequence<f32> {
         let mut fractions = Sequence::<f32>::new();
@@ -79,7 +90,7 @@ fn ceil(position: u64) -> u32 {
 }
 
 #[cube]
-fn fraction(position: u64) -> f32 {
+pub(super) fn fraction(position: u64) -> f32 {
     (position as u32) as f32 * FRACTION_STEP
 }
 

@@ -21,6 +21,7 @@ mod rays;
 mod route_kernel;
 mod route_launch;
 mod tent;
+mod tent_rows;
 mod tiles;
 mod validity;
 

@@ -3,14 +3,14 @@
 
 use cubecl::prelude::*;
 
-use super::lookup::{BrickTable, Position, floor, nearest};
+use super::lookup::{BrickTable, Position, floor, fraction, nearest};
 use crate::math::missing::is_present;
 
 /// The voxels along one axis that lie under a tent and may be read.
 #[derive(CubeType)]
-struct Taps {
-    first: u32,
-    end: u32,
+pub(super) struct Taps {
+    pub first: u32,
+    pub end: u32,
     /// How far the first voxel lies from the tent's middle, which is mostly negative.
     offset: f32,
     radius: f32,
@@ -18,14 +18,9 @@ struct Taps {
 
 #[cube]
 impl Taps {
-    fn new(
-        words: &[u32],
-        table: &BrickTable,
-        position: u64,
-        fraction: f32,
-        #[comptime] axis: usize,
-    ) -> Taps {
+    pub fn new(words: &[u32], table: &BrickTable, position: u64, #[comptime] axis: usize) -> Taps {
         let (radius, voxel) = (table.rules.radius(words, axis), i32::reinterpret(floor(position)));
+        let fraction = fraction(position);
         let (least, most) = table.rules.bounds(words, axis);
         let first = (voxel + (fraction - radius).floor() as i32 + 1).max(least);
         let last = (voxel + (fraction + radius).ceil() as i32 - 1).min(most);
@@ -38,7 +33,7 @@ impl Taps {
     }
 
     /// The tent's height at `voxel`. The caller divides by the sum of the weights.
-    fn weight(&self, voxel: u32) -> f32 {
+    pub fn weight(&self, voxel: u32) -> f32 {
         (self.radius - (self.offset + (voxel - self.first) as f32).abs()).max(0.0)
     }
 }
@@ -52,14 +47,14 @@ pub(super) fn tent<Stored: Numeric, Real: Float>(
     table: &BrickTable,
     at: &Position,
 ) -> Real {
-    let (rules, fractions, middle) = (&table.rules, at.fractions(), at.rounding());
+    let (rules, middle) = (&table.rules, at.rounding());
     // Measured from one of the values, the mean of equal values is exactly theirs.
     let mut value = nearest::<Stored, Real>(pool, words, table, &middle);
     let may_read = rules.allow(words, floor(middle.z), floor(middle.y), floor(middle.x));
     if may_read && is_present::<Real>(value) {
-        let slices = Taps::new(words, table, at.z, fractions[0usize], 0usize);
-        let rows = Taps::new(words, table, at.y, fractions[1usize], 1usize);
-        let columns = Taps::new(words, table, at.x, fractions[2usize], 2usize);
+        let slices = Taps::new(words, table, at.z, 0usize);
+        let rows = Taps::new(words, table, at.y, 1usize);
+        let columns = Taps::new(words, table, at.x, 2usize);
         let mut sum = Real::new(0.0f32);
         let mut total = Real::new(0.0f32);
         for z in slices.first..slices.end {

@@ -55,6 +55,12 @@ impl Checks {
         })
     }
 
+    /// Whether the launch's blends leave out all that lies beyond a plain box, as those of a case
+    /// with a spacing or a normalisation do.
+    pub(super) fn blends_within_box(self) -> bool {
+        matches!(self, Self::Box { has_slabs: false, has_tent, rescales, .. } if has_tent || rescales)
+    }
+
     pub(super) fn words(self) -> usize {
         match self {
             Self::None => 0,
@@ -191,25 +197,18 @@ fn rescale<F: Float>(stored: F, numbers: &Sequence<F>) -> F {
 }
 
 #[cube]
-fn signed(z: u32, y: u32, x: u32) -> Sequence<i32> {
-    let mut voxel = Sequence::<i32>::new();
-    voxel.push(i32::reinterpret(z));
-    voxel.push(i32::reinterpret(y));
-    voxel.push(i32::reinterpret(x));
-    voxel
-}
-
-#[cube]
 impl Rules {
     pub fn allow(&self, words: &[u32], z: u32, y: u32, x: u32) -> bool {
-        let voxel = signed(z, y, x);
-        let mut is_inside = self.is_in_slabs(words, z, y, x);
-        #[unroll]
-        for axis in 0..3usize {
-            let (first, last) = self.bounds(words, axis);
-            is_inside = is_inside && voxel[axis] >= first && voxel[axis] <= last;
-        }
-        is_inside
+        self.has_index(words, z, 0usize)
+            && self.has_index(words, y, 1usize)
+            && self.has_index(words, x, 2usize)
+            && self.is_in_slabs(words, z, y, x)
+    }
+
+    /// Whether `index` lies within the box along `axis`.
+    pub fn has_index(&self, words: &[u32], index: u32, #[comptime] axis: usize) -> bool {
+        let (first, last) = self.bounds(words, axis);
+        i32::reinterpret(index) >= first && i32::reinterpret(index) <= last
     }
 
     /// The first and the last voxel of the box along `axis`.
@@ -225,7 +224,10 @@ impl Rules {
     }
 
     pub fn is_in_slabs(&self, words: &[u32], z: u32, y: u32, x: u32) -> bool {
-        let voxel = signed(z, y, x);
+        let mut voxel = Sequence::<i32>::new();
+        voxel.push(i32::reinterpret(z));
+        voxel.push(i32::reinterpret(y));
+        voxel.push(i32::reinterpret(x));
         let mut is_inside = true;
         if comptime!(matches!(self.checks, Checks::Box { has_slabs: true, .. })) {
             #[unroll]

@@ -100,6 +100,40 @@ fn crops_have_their_least_share_of_valid_voxels_in_each_channel() {
 }
 
 #[test]
+fn a_sample_does_not_depend_on_what_fires_for_the_others_or_on_their_spacing() {
+    let gaps = Known::new(
+        [12; 3],
+        |[z, y, x]| if (z + y * x) % 9 == 0 { f32::NAN } else { (z * x) as f32 },
+    );
+    let wide = Known::new([12; 3], |[z, y, x]| (1i64 << 40) + (z * y + x) as i64);
+    let ids = Known::new([12; 3], |[z, y, x]| ((z + y + x) / 5) as u8).volume;
+    let case = |volume: Volume| Case::new("image", volume).label("label", ids.clone()).unwrap();
+    let bytes = case(sized(&Known::noise([12; 3], 1), [1.0; 3]));
+    let cases = [bytes.clone().with_spacing([0.7, 1.1, 1.0]).unwrap(), bytes, case(gaps.volume)];
+    let copy = r#"step = [{ op = "gaussian_blur", sigma = 1, into = "soft", p = 0.3 }, { op = "normalize", method = "z_score", p = 0.5 }]"#;
+    for (cases, pipeline) in [
+        (&cases[..], Pipeline::nnunet()),
+        (&cases[..], Pipeline::scroll_ct()),
+        (&[case(wide.volume)], Pipeline::from_toml(copy).unwrap()),
+    ] {
+        let crops = RandomCrops::new(cases.to_vec(), [8; 3], 48).unwrap().cases_equally();
+        let [alone, together] = [1, 48].map(|size| {
+            let builder =
+                DataLoader::builder(crops.clone()).batch_size(size).pipeline(pipeline.clone());
+            let (mut values, mut ids) = (Vec::new(), Vec::new());
+            for batch in builder.build(&burn_device()).unwrap().iter().map(Result::unwrap) {
+                values.extend(
+                    floats::<5>(batch.tensor("image").unwrap()).into_iter().map(f32::to_bits),
+                );
+                ids.extend(floats::<5>(batch.labels("label").unwrap().float()));
+            }
+            (values, ids)
+        });
+        assert!(alone == together, "{}", pipeline.to_toml());
+    }
+}
+
+#[test]
 fn batches_are_the_same_for_any_workers_and_across_a_resume() {
     let crops = |spacing: f64| {
         let case = |(shape, at)| {

@@ -62,6 +62,15 @@ fn a_window_clamps_before_resampling_and_leaves_infinities_missing() {
 }
 
 #[test]
+fn a_collections_z_score_is_that_of_all_its_voxels() {
+    let case = |row: [u8; 2]| Case::new("image", Volume::from_vec(&[1, 2], row.into()).unwrap());
+    let cases = [case([1, 1]), case([1, 201])];
+    let intensities = CollectionStatistics::of(&cases, None, &device()).unwrap().z_score().unwrap();
+    let last = whole(&cases[1].clone().normalized(intensities).unwrap(), "");
+    assert_close(&voxels(&last, "image"), &z_score(&[1.0, 1.0, 1.0, 201.0])[2..], 1e-6);
+}
+
+#[test]
 fn numbers_that_do_not_fit_are_refused() {
     let (window, case) = ([0.0, 1.0], Case::new("image", Known::noise([2; 3], 1).volume));
     let two = Intensities::fixed([(window, 0.0, 1.0); 2]).unwrap();

@@ -12,6 +12,8 @@ fn any_spacing_gives_the_mean_under_a_tent_and_the_nearest_id() {
         ([9, 41, 70], [0.375, 1.7, 2.0], [24, 24, 35]),
         ([35, 5, 37], [3.3, 0.75, 1.0], [11, 7, 37]),
         ([3, 4, 5], [0.5, 0.5, 0.7], [6, 8, 7]),
+        ([2, 3, 1500], [1.0, 1.5, 1.25], [2, 2, 1200]),
+        ([2, 2, 700], [1.0, 1.0, 125.0], [2, 2, 6]),
         ([1, 1, 1], [5.0, 1.0, 0.5], [1, 1, 2]),
         ([40, 40, 40], [13.0, 20.0, 40.0], [3, 2, 1]),
     ] {
@@ -65,6 +67,22 @@ fn augmentation_and_spacing_are_one_resampling_in_a_cache_of_any_size() {
         tent(at, steps, covered(image.shape, shape, steps), |index| Some(image.at(index).into()))
     });
     assert_close(&shifted, &expected.collect_vec(), 2e-3);
+}
+
+#[test]
+fn rows_may_run_either_way_along_any_stored_axis() {
+    let (image, shape, steps) = (Known::noise([30, 300, 45], 6), [20, 200, 30], [1.5; 3]);
+    let case = Case::new("image", sized(&image, [1.0; 3])).with_spacing(steps).unwrap();
+    let plain = resampled(&image, shape, steps);
+    let flip = r#"{ op = "flip", axes = "xy" }"#;
+    for (axes, swapped) in [("yx", [0, 2, 1]), ("zx", [2, 1, 0])] {
+        let steps = format!(r#"{flip}, {{ op = "transpose", axes = "{axes}" }}"#);
+        let expected = indices(swapped.map(|axis| shape[axis])).map(|index| {
+            let [z, y, x] = swapped.map(|axis| index[axis]);
+            plain[(z * 200 + 199 - y) * 30 + 29 - x]
+        });
+        assert_close(&voxels(&whole(&case, &steps), "image"), &expected.collect_vec(), 2e-4);
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Files that are one compressed stream: how often they are inflated, and where the result is kept.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, thread, time::Duration};
 
 use tempfile::TempDir;
 use voxfeed_io::{Block, ErrorKind, FourthAxis, OpenOptions, Reader, Volume};
@@ -74,6 +74,24 @@ fn only_scans_that_the_cache_cannot_keep_go_to_the_disk_until_they_are_dropped()
         drop(volumes);
         assert_eq!(scratch_files(&folder), 0);
     }
+}
+
+#[test]
+fn scans_that_will_be_revisited_are_inflated_ahead_and_once() {
+    let Some(folder) = own_scratch_folder("") else { return };
+    let fixture = Fixture::new(Format::NiftiGz);
+    let volumes = [(); 4].map(|()| Volume::open(&fixture.path).unwrap());
+    let reader = Reader::builder().workers(2).cache_bytes(FITS_ONE).revisits(true).build().unwrap();
+    reader.inflate_all(&volumes);
+    let inflated = (0..1000).any(|_| {
+        thread::sleep(Duration::from_millis(10));
+        scratch_files(&folder) == 3
+    });
+    assert!(inflated);
+    for (crop, expected) in crops(&fixture) {
+        volumes.iter().for_each(|it| assert!(reader.read(it, crop).unwrap() == expected));
+    }
+    assert_eq!(reader.fetched_bytes(), 4 * fixture.path.metadata().unwrap().len());
 }
 
 #[test]

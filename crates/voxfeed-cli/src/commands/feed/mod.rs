@@ -18,7 +18,7 @@ use voxfeed_loader::{
     DeviceBatch, Engine, Loader, Options, Shard,
     datasets::{Collection, Place},
 };
-use voxfeed_ops::{Device, Sheet, pipeline::Pipeline};
+use voxfeed_ops::{Arrays, Device, Sheet, pipeline::Pipeline};
 use xxhash_rust::xxh3::Xxh3;
 
 use self::{
@@ -101,7 +101,9 @@ impl Arguments {
         let mut options = Options::default();
         (options.batch_size, options.seed) = (self.batch, self.seed);
         options.skip_failures = self.skip_failures;
-        (options.workers, options.valid_masks) = (self.workers, self.valid_masks);
+        options.workers = self.workers;
+        // A sheet marks missing voxels by these masks.
+        options.valid_masks = self.valid_masks || self.sheet.is_some();
         options.prefetch = self.prefetch.unwrap_or(options.prefetch);
         for (bytes, given) in [
             (&mut options.prefetch_bytes, self.prefetch_size),
@@ -172,11 +174,15 @@ fn consume(
         // What was delivered before a failure is not delivered again.
         let batch = batch.or_else(|error| save().and(Err(error.into())))?;
         voxels = batch.arrays.get(IMAGE).map_or(0, |image| image.shape()[1..].iter().product());
+        let masks_for_sheet = masks_of_floats(&batch.arrays);
         if let Some(path) = sheet.take() {
             Sheet::of(&batch.arrays)?.save(path)?;
         }
-        let is_needed =
-            |name: &str| files.is_some() || arguments.digest && digested.contains(&name);
+        let is_wanted =
+            |name: &str| arguments.valid_masks || !masks_for_sheet.contains(&name.into());
+        let is_needed = |name: &str| {
+            files.is_some() && is_wanted(name) || arguments.digest && digested.contains(&name)
+        };
         let arrays = HostArray::download(batch.arrays, is_needed)?;
         if let Some(files) = files {
             files.write(batch.indices[0] / arguments.batch as u64, &arrays)?;
@@ -207,6 +213,12 @@ fn consume(
         io::stdout().write_all(report.as_bytes())?;
     }
     Ok(())
+}
+
+/// The names that the loader gives to the masks of valid voxels.
+fn masks_of_floats(arrays: &Arrays) -> Vec<String> {
+    let floats = arrays.iter().filter(|(.., image)| image.data_type().is_float());
+    floats.map(|(name, ..)| format!("{name}.valid")).collect()
 }
 
 /// Prints each sample's index, and a hash of its voxels in the arrays of these `names`.

@@ -158,6 +158,16 @@ impl CollectionStatistics {
         Intensities::fixed(self.channels.iter().map(numbers))
     }
 
+    /// The z-score of each channel by its mean and deviation.
+    ///
+    /// # Errors
+    ///
+    /// If those numbers are not finite, as after an edit.
+    pub fn z_score(&self) -> Result<Intensities> {
+        let unclamped = [f64::NEG_INFINITY, f64::INFINITY];
+        Intensities::fixed(self.channels.iter().map(|it| (unclamped, it.mean, it.std)))
+    }
+
     /// Writes the statistics as JSON, as `voxfeed stats --json` prints them.
     ///
     /// # Errors
