@@ -11,6 +11,7 @@ import SimpleITK as sitk
 import tifffile
 import zarr
 from inputs import turned
+from PIL import Image
 from support import feed, info, noise, voxfeed
 
 SHAPE = (4, 5, 6)
@@ -90,6 +91,65 @@ def test_info_shows_channels_and_partners():
     assert voxfeed("info", "i/*", "--label", "l/*").decode().splitlines()[2].endswith("l/b.nii")
     assert len(names("i/*", "--no-stack")) == 4
     assert names("i/a_0001.nii", "--label", "l/b.nii") == ["a_0001"]
+
+
+def test_channels_are_picked_across_the_files_of_a_stack():
+    stack = noise((5, *SHAPE), "i2")
+    save("a_t1.nii", stack[:3])
+    save("a_t2.nii", stack[3])
+    save("a_flair.nii", stack[4])
+    for picks in [[3], [4, 2, 0, 3, 1], [0, 1, 2, 2]]:
+        batch = feed("*.nii", SHAPE, "--channels", ",".join(map(str, picks)))
+        np.testing.assert_array_equal(batch["image"][0], stack[picks])
+
+
+def test_photos_of_any_kind_are_fed_as_pillows_rgb(error):
+    photo = Image.fromarray(noise((5, 7, 4), "u1"))
+    kinds = {"png": ["1", "L", "LA", "P", "RGB", "RGBA"], "tif": ["L", "LA", "RGB", "RGBA"]}
+    for extension, modes in kinds.items():
+        for mode in modes:
+            photo.convert(mode).save(f"{extension}{mode}.{extension}")
+    photo.convert("RGB").quantize(4).save("narrow.png")
+    Image.new("L", photo.size, 128).save("grey.jpg")
+    files = [case["files"][0] for case in info("*.*")["cases"]]
+    flags = ["--shape", "5,7", "--whole", "pad", "--batch", len(files), "-o", "batches"]
+    message = error(voxfeed, "feed", "*.*", *flags, "--skip-failures", 9)
+    assert "pngLA.png has 2, but" in message
+    assert "--rgb" in message
+
+    voxfeed("feed", "*.*", *flags, "--rgb")
+    fed = np.load("batches/000000.image.npy").transpose(0, 2, 3, 1)
+    expected = [np.array(Image.open(it).convert("RGBA"))[..., :3] for it in files]
+    assert sorted(it.tolist() for it in fed) == sorted(it.tolist() for it in expected)
+
+
+def test_rgb_keeps_16_bits_and_the_indices_of_labels():
+    grey, ids = noise((5, 7), "u2"), Image.fromarray(noise((5, 7, 3), "u1")).quantize(4)
+    Image.fromarray(grey).save("a.png")
+    ids.save("ids.png")
+    batch = feed("a.png", (5, 7), "--rgb", "--label", "ids.png")
+    np.testing.assert_array_equal(batch["image"][0], [grey] * 3)
+    np.testing.assert_array_equal(batch["label"][0], [np.array(ids)])
+
+
+def test_rgb_refuses_what_is_no_colour(error):
+    photo = Image.fromarray(noise((5, 7, 3), "u1"))
+    photo.quantize(4).save("palette.tif")
+    photo.convert("CMYK").save("ink.tif")
+    tifffile.imwrite("nir.tif", noise((5, 7, 4), "u1"), photometric="rgb", extrasamples=[0])
+    for name, cause in [("palette", "a palette"), ("ink", "CMYK"), ("nir", "4 channels")]:
+        message = error(info, f"{name}.tif", "--rgb")
+        assert f"{name}.tif" in message
+        assert cause in message
+
+
+def test_feed_names_a_case_of_other_dimensions_or_label_channels(error):
+    for name in ["i/a", "i/b", "i/c", "l/b", "l/c"]:
+        save(f"{name}.nii")
+    save("l/a.nii", noise((2, *SHAPE), "u1"))
+    assert "l/a.nii has 2, but" in error(feed, "i/*", SHAPE, "--label", "l/*")
+    np.save("i/flat.npy", noise(SHAPE[1:], "u1"))
+    assert "flat.npy has 2, but" in error(feed, "i/*", SHAPE)
 
 
 def test_a_quoted_pattern_may_start_at_home(monkeypatch):

@@ -33,6 +33,9 @@ pub struct Cases {
     /// Each file is a case, even if files are named as channels are, such as a_0000 and a_0001
     #[arg(long, help_heading = "Cases")]
     no_stack: bool,
+    /// Give every image three channels: grey is repeated, alpha dropped, and a PNG's palette looked up
+    #[arg(long, help_heading = "Cases")]
+    rgb: bool,
     /// Which list of a dataset.json, such as validation or test [default: training]
     #[arg(long, value_name = "NAME", help_heading = "Cases")]
     list: Option<String>,
@@ -110,7 +113,8 @@ impl Cases {
 
     /// IN, if it is one array and no flag makes a case of it.
     pub fn one_array(&self) -> Result<Option<Volume>> {
-        let is_alone = self.label.is_none() && self.mask.is_none() && self.fold.is_none();
+        let is_alone =
+            self.label.is_none() && self.mask.is_none() && self.fold.is_none() && !self.rgb;
         let is_one = is_alone && self.builder()?.is_one_array();
         is_one.then(|| self.nodata.declare(self.input.open()?)).transpose()
     }
@@ -122,6 +126,7 @@ impl Cases {
         });
         let mut builder = Collection::builder(&self.input.array.input)
             .options(self.input.options()?)
+            .rgb(self.rgb)
             .stack_channels(!self.no_stack);
         builder = self.label.iter().fold(builder, CollectionBuilder::labels);
         builder = self.mask.iter().fold(builder, CollectionBuilder::masks);

@@ -20,6 +20,8 @@ pub(crate) struct JpegFile {
     pub height: usize,
     pub width: usize,
     pub samples: usize,
+    /// Whether grey decodes to RGB too.
+    pub to_rgb: bool,
 }
 
 impl JpegFile {
@@ -50,7 +52,7 @@ impl JpegFile {
         // The pixels are read strictly, so that a cut is an error.
         decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(colours));
         let (height, width) = (info.height.into(), info.width.into());
-        Ok((Self { height, width, samples: colours.num_components() }, decoder))
+        Ok((Self { height, width, samples: colours.num_components(), to_rgb: false }, decoder))
     }
 }
 
@@ -62,10 +64,14 @@ impl Codec for JpegFile {
     fn decode(&self, file: Bytes, _: usize) -> Result<Bytes> {
         let (header, mut decoder) = Self::start(ZCursor::new(&file[..]))?;
         // The header that the array was opened with has passed the limit on a chunk's size.
-        if header != *self {
+        if header != (Self { to_rgb: false, ..*self }) {
             return Err(Error::corrupt("its file was rewritten while it was in use"));
         }
-        Ok(decoder.decode().map_err(|error| undecodable("JPEG", error))?.into())
+        let mut pixels = decoder.decode().map_err(|error| undecodable("JPEG", error))?;
+        if self.to_rgb && self.samples == 1 {
+            pixels = Vec::from_iter(pixels.iter().map(|&grey| [grey; 3])).into_flattened();
+        }
+        Ok(pixels.into())
     }
 
     /// A file may hold any amount of metadata, further images and even a video.

@@ -25,7 +25,9 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Arc<dyn
     }
     let (jpeg, exif) =
         JpegFile::of_header(&mut file).map_err(|error| file.failure().unwrap_or(error))?;
-    let JpegFile { height, width, samples } = jpeg;
+    let jpeg = JpegFile { to_rgb: options.rgb, ..jpeg };
+    let (height, width, samples) =
+        (jpeg.height, jpeg.width, if options.rgb { 3 } else { jpeg.samples });
     if (height * width / MAX_PIXELS_PER_BYTE) as u64 > file_len {
         return Err(Error::corrupt(format!(
             "it is cut short or damaged: {file_len} bytes cannot hold {height} × {width} pixels"

@@ -5,11 +5,14 @@ mod syntax;
 mod walk;
 
 use std::{
+    collections::HashSet,
     env,
     path::{Path, PathBuf},
 };
 
-use self::walk::Walk;
+use itertools::Itertools;
+
+use self::{syntax::Choice, walk::Walk};
 use crate::{Error, ErrorKind, OpenOptions, Result, store::without_secrets};
 
 /// A file or folder that a pattern names.
@@ -50,7 +53,8 @@ impl OpenOptions {
     ///
     /// # Errors
     ///
-    /// If the pattern is malformed or matches nothing, or a folder cannot be listed.
+    /// If the pattern is malformed or matches nothing, an item in its braces that is no extension
+    /// matches nothing, or a folder cannot be listed.
     pub fn find(&self, pattern: impl AsRef<Path>) -> Result<Vec<Match>> {
         let pattern = pattern.as_ref().to_string_lossy();
         let is_on_the_web = is_on_the_web(&pattern);
@@ -71,18 +75,38 @@ impl OpenOptions {
         let (root, rest) =
             split_root(at_home.as_ref().and_then(|it| it.to_str()).unwrap_or(pattern));
         let (mut walk, mut matches) = (Walk::new(self), Vec::new());
-        for (choice, segments) in syntax::parse(rest)?.iter().enumerate() {
+        let choices = syntax::parse(rest)?;
+        for (choice, Choice { segments, .. }) in choices.iter().enumerate() {
             let found = walk.follow(root, segments)?.into_iter();
             matches.extend(found.map(|it| Match { path: it.path, name: it.name, choice }));
         }
+        let unmatched = unmatched_items(&choices, &matches);
         matches.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
         matches.dedup_by(|a, b| a.path.as_os_str() == b.path.as_os_str());
         companions::remove(&mut matches);
-        match matches.is_empty() {
-            true => Err(Error::not_found("no file matches this pattern")),
-            false => Ok(matches),
+        match (&matches[..], &unmatched[..]) {
+            ([], _) => Err(Error::not_found("no file matches this pattern")),
+            (_, []) => Ok(matches),
+            (_, items) => Err(Error::not_found(format!(
+                "no file matches `{}` in this pattern's braces; correct that, or leave it out",
+                items.join("`, `")
+            ))),
         }
     }
+}
+
+/// The items in braces that have led to none of `matches`, and would not have with another extension.
+fn unmatched_items<'a>(choices: &'a [Choice], matches: &[Match]) -> Vec<&'a str> {
+    let found: HashSet<_> = matches
+        .iter()
+        .map(|it| it.choice)
+        .dedup()
+        .map(|at| &choices[at].without_extensions)
+        .collect();
+    let matched = choices.iter().filter(|it| found.contains(&it.without_extensions));
+    let matched: HashSet<_> = matched.flat_map(|it| &it.items).collect();
+    let items = choices.iter().flat_map(|it| &it.items).unique();
+    items.filter(|it| !matched.contains(it)).map(String::as_str).collect()
 }
 
 fn is_on_the_web(name: &str) -> bool {

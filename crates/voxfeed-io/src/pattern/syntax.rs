@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use crate::{Error, Result};
+use crate::{Error, Result, formats::stem};
 
 /// The most choices that the braces of one pattern may list together.
 const MAX_CHOICES: usize = 4096;
@@ -25,6 +25,14 @@ pub(super) enum Segment {
     OnlyFolders,
 }
 
+/// A pattern with one item in place of each of its braces.
+pub(super) struct Choice {
+    pub items: Vec<String>,
+    pub segments: Vec<Segment>,
+    /// Equal for choices that differ only in their extensions.
+    pub without_extensions: String,
+}
+
 pub(super) fn has_wildcards(text: &str) -> bool {
     is_glob(text) || first_braces(text).is_some()
 }
@@ -33,16 +41,21 @@ fn is_glob(text: &str) -> bool {
     text.contains(['*', '?']) || text.split_once('[').is_some_and(|(_, rest)| rest.contains(']'))
 }
 
-/// The segments of each choice that `pattern`'s braces list, in their order.
-pub(super) fn parse(pattern: &str) -> Result<Vec<Vec<Segment>>> {
-    let (mut choices, mut pending) = (Vec::new(), vec![pattern.to_owned()]);
-    while let Some(text) = pending.pop() {
+/// Each choice that `pattern`'s braces list, in their order.
+pub(super) fn parse(pattern: &str) -> Result<Vec<Choice>> {
+    let (mut choices, mut pending) = (Vec::new(), vec![(pattern.to_owned(), Vec::new())]);
+    while let Some((text, taken)) = pending.pop() {
         match first_braces(&text) {
             Some((braces, items)) => pending.extend(items.iter().rev().map(|item| {
-                let item = item.split('/').map(|part| format!("{CHOSEN}{part}")).join("/");
-                [&text[..braces.start], &item, &text[braces.end..]].concat()
+                let marked = item.split('/').map(|part| format!("{CHOSEN}{part}")).join("/");
+                let text = [&text[..braces.start], &marked, &text[braces.end..]].concat();
+                (text, [&taken[..], &[item.replace(CHOSEN, "")]].concat())
             })),
-            None => choices.push(segments(&text)?),
+            None => choices.push(Choice {
+                items: taken,
+                segments: segments(&text)?,
+                without_extensions: text.replace(CHOSEN, "").split('/').map(any_stem).join("/"),
+            }),
         }
         if choices.len() + pending.len() > MAX_CHOICES {
             return Err(Error::over_limit(format!(
@@ -51,6 +64,14 @@ pub(super) fn parse(pattern: &str) -> Result<Vec<Vec<Segment>>> {
         }
     }
     Ok(choices)
+}
+
+/// `name` without its extension, also if that is no format's.
+fn any_stem(name: &str) -> &str {
+    match stem(name) {
+        whole if whole == name => name.rsplit_once('.').map_or(name, |it| it.0),
+        stem => stem,
+    }
 }
 
 /// The first braces that hold a comma, and the items between them. As in a shell, other braces are plain text.

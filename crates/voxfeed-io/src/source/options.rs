@@ -46,6 +46,7 @@ pub struct OpenOptions {
     pub(crate) strided_levels: bool,
     /// Whether a TIFF is its first page, whatever follows.
     pub(crate) first_page_only: bool,
+    pub(crate) rgb: bool,
     pub(crate) channels: Option<Box<[usize]>>,
     pub(crate) channel_axis: Option<usize>,
     pub(crate) fourth_axis: Option<FourthAxis>,
@@ -95,6 +96,19 @@ impl OpenOptions {
         self
     }
 
+    /// These options for all channels, and the [channels](Self::channels) that they had picked.
+    pub fn split_channels(mut self) -> (Self, Option<Box<[usize]>>) {
+        let picks = self.channels.take();
+        (self, picks)
+    }
+
+    /// Gives three channels, among which [`channels`](Self::channels) then picks. Grey is repeated, alpha
+    /// is dropped, and a PNG's palette gives its colours. Any other array fails to open, unless it has three.
+    pub fn rgb(mut self, is_rgb: bool) -> Self {
+        self.rgb = is_rgb;
+        self
+    }
+
     /// Takes the stored axis `axis` of a Zarr, N5, HDF5 or `.npy` array as channels.
     pub fn channels_at(mut self, axis: usize) -> Self {
         self.channel_axis = Some(axis);
@@ -139,7 +153,14 @@ impl OpenOptions {
 
     /// The options for the labels of the image that these options open.
     pub(crate) fn for_labels(&self) -> Self {
-        Self { channels: None, channel_axis: None, time: None, series: None, ..self.clone() }
+        Self {
+            rgb: false,
+            channels: None,
+            channel_axis: None,
+            time: None,
+            series: None,
+            ..self.clone()
+        }
     }
 
     /// For a format: the level to open, of a file that has `levels`.
@@ -175,8 +196,9 @@ impl OpenOptions {
         // Saved class indices hold a hash of this text, so an option that is not set adds nothing to it.
         let fourth_axis = self.fourth_axis.map(|axis| format!(" {axis:?}")).unwrap_or_default();
         let inner = self.inner_path.as_ref().map(|path| format!(" {path:?}")).unwrap_or_default();
+        let rgb = if self.rgb { " rgb" } else { "" };
         format!(
-            "{level} {} {} {channels:?} {channel_axis:?}{fourth_axis}{inner}",
+            "{level} {} {} {channels:?} {channel_axis:?}{fourth_axis}{inner}{rgb}",
             time.unwrap_or(0),
             series.unwrap_or(0)
         )

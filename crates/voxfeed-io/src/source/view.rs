@@ -17,6 +17,7 @@ pub(crate) fn with_options(
     source: Arc<dyn Source>,
     options: &OpenOptions,
 ) -> Result<Arc<dyn Source>> {
+    let source = if options.rgb { as_rgb(source, false)? } else { source };
     let info = source.info();
     // Formats without levels, time or series have not looked at these options.
     options.level_of(info.levels)?;
@@ -36,6 +37,23 @@ pub(crate) fn with_options(
 
 pub(crate) fn with_info(source: Arc<dyn Source>, info: ArrayInfo) -> Arc<dyn Source> {
     Arc::new(View { source, picks: None, info })
+}
+
+/// `source` with three channels. Only its format knows whether a second or a fourth channel is alpha, or data.
+pub(crate) fn as_rgb(source: Arc<dyn Source>, ends_in_alpha: bool) -> Result<Arc<dyn Source>> {
+    let picks = match (source.info().shape[0], ends_in_alpha) {
+        (3, _) => return Ok(source),
+        (1, _) | (2, true) => [0, 0, 0],
+        (4, true) => [0, 1, 2],
+        (channels, _) => {
+            return Err(Error::invalid_input(format!(
+                "its {channels} channels are neither grey nor RGB, with or without alpha; in place \
+                 of --rgb, pick three with --channels, or in Rust `OpenOptions::channels`"
+            )));
+        }
+    };
+    let info = with_channels(source.info(), &picks)?;
+    Ok(Arc::new(View { source, picks: Some(picks.into()), info }))
 }
 
 fn with_channels(whole: &ArrayInfo, picks: &[usize]) -> Result<ArrayInfo> {

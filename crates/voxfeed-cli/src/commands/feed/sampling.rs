@@ -70,6 +70,7 @@ pub type MakeFeed =
 
 impl Sampling {
     pub fn of(&self, cases: Collection) -> Result<MakeFeed> {
+        cases.check_alike()?;
         let cases = self.orientation.into_iter().try_fold(cases, Collection::oriented)?;
         let cases =
             self.spacing.as_deref().into_iter().try_fold(cases, Collection::with_spacing)?;

@@ -2,6 +2,7 @@
 
 mod arrangement;
 mod codecs;
+mod colours;
 mod description;
 mod file;
 mod geo;
@@ -108,7 +109,7 @@ impl OpenedSeries {
             info.alpha = Some(grid.samples - 1);
         }
         info.has_mask = stack.mask.is_some() || info.alpha.is_some();
-        Ok(Arc::new(stack))
+        colours::apply(stack, &mut file.tags(finest), options)
     }
 
     /// Page `number` of the series at `level`.

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::{
     EXTENSIONS,
     arrangement::{Arrangement, page_axes},
-    description,
+    colours, description,
     file::TiffFile,
     stack::{NamedPage, Stack},
 };
@@ -55,7 +55,7 @@ pub(crate) fn open(location: &Location, options: &OpenOptions) -> Result<Option<
         (description::metadata_of_slice(&mut first, options)?, first.chain.clone());
     metadata.describe(&mut stack.info, &mut first.tags(&chain.images[0]))?;
     stack.info.format = "TIFF slices";
-    Ok(Some(Arc::new(stack)))
+    colours::apply(stack, &mut first.tags(&chain.images[0]), options).map(Some)
 }
 
 /// A file's name, taken apart.

@@ -13,7 +13,7 @@ use voxfeed_ops::Role;
 use super::{
     Collection, decathlon,
     files::{Files, Partners},
-    names, spreadsheet,
+    names, picks, spreadsheet,
 };
 use crate::{Result, datasets::Case, error::ensure};
 
@@ -39,6 +39,7 @@ pub struct CollectionBuilder {
     fill_id: Option<i64>,
     follows: Option<PhotoPixels>,
     stacks_channels: bool,
+    is_rgb: bool,
     list: Option<String>,
 }
 
@@ -53,6 +54,7 @@ impl CollectionBuilder {
             fill_id: None,
             follows: None,
             stacks_channels: true,
+            is_rgb: false,
             list: None,
         }
     }
@@ -68,8 +70,16 @@ impl CollectionBuilder {
     }
 
     /// Opens the images with `options`, and the labels and masks [beside them](OpenOptions::open_all_beside).
+    ///
+    /// Where a case has several files, [`OpenOptions::channels`] picks among the channels of all of them.
     pub fn options(self, options: OpenOptions) -> Self {
         Self { options, ..self }
+    }
+
+    /// Gives every image three channels, as [`OpenOptions::rgb`] does, so that grey, RGB and RGBA photos
+    /// can share a batch. Each case must be one file. Labels and masks stay as they are.
+    pub fn rgb(self, is_rgb: bool) -> Self {
+        Self { is_rgb, ..self }
     }
 
     /// Counts the images' voxels that equal `nodata` as missing, as [`Volume::with_nodata`] does.
@@ -110,25 +120,45 @@ impl CollectionBuilder {
     /// If a pattern matches nothing, a table is malformed, a file has no partner or several, a case
     /// lacks a channel, or a file cannot be opened or does not line up with its image.
     pub fn open(&self) -> Result<Collection> {
-        let Files { mut records, images, labels, masks } = self.files()?;
+        let Files { mut records, images: paths, labels, masks } = self.files()?;
         ensure(!labels.is_empty() || self.fill_id.is_none(), || {
             "a fill id is for labels, and there are none; name them with --label, or in Rust `labels`".into()
         })?;
         ensure(!labels.is_empty() || !masks.is_empty() || self.follows.is_none(), || {
             "there are no labels to follow a photo's pixels; name them with --label, or in Rust `labels`".into()
         })?;
-        let images = self.options.open_all(&{ images })?;
+        let per_case = paths.len() / records.len();
+        let (options, picks) = self.image_options(per_case)?;
+        let images = options.open_all(&paths)?;
         let labels = self.options.open_all_beside(&{ labels })?;
         let masks = self.options.open_all_beside(&{ masks })?;
 
-        let per_case = images.len() / records.len();
         records.add_folders(images.iter().step_by(per_case).map(|image| &*image.info().location));
-        let channels = images.par_chunks(per_case).enumerate();
-        let cases: Vec<_> = channels
-            .map(|(at, channels)| self.case(channels, labels.get(at), masks.get(at)))
-            .collect();
+        let case = |(at, (stack, paths))| {
+            let picked =
+                picks.as_ref().map(|it| picks::pick(it, stack, paths, &options)).transpose()?;
+            self.case(picked.as_deref().unwrap_or(stack), labels.get(at), masks.get(at))
+        };
+        let stacks = images.par_chunks(per_case).zip(paths.par_chunks(per_case));
+        let cases: Vec<_> = stacks.enumerate().map(case).collect();
         let cases = cases.into_iter().collect::<Result<_>>()?;
         Ok(Collection { cases, rows: (0..records.len()).collect(), records: Arc::new(records) })
+    }
+
+    /// The options for each of a case's `files`, and the channels that remain to be picked among them all.
+    fn image_options(&self, files: usize) -> Result<(OpenOptions, Option<Box<[usize]>>)> {
+        ensure(files == 1 || !self.is_rgb, || {
+            format!(
+                "RGB is for cases of one file, and these have {files}; in place of --rgb, pick \
+                 three channels with --channels, or make each file a case with --no-stack"
+            )
+        })?;
+        let options = self.options.clone();
+        Ok(match files {
+            1 if self.is_rgb => (options.rgb(true), None),
+            1 => (options, None),
+            _ => options.split_channels(),
+        })
     }
 
     fn table_format(&self) -> Option<TableFormat> {

@@ -1,23 +1,23 @@
 //! Which files are the channels of one case, by their names.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, path::Path};
 
 use itertools::Itertools;
+use voxfeed_io::formats::stem;
 
 use super::{
+    channel_names::{CHANNELS, Channel, lists_in_braces},
     columns::Records,
     files::{Files, Matches, NamedFile},
-    names::{self, is_number, is_separator, listed, natural_order, runs, shown, words},
+    names::{self, listed, natural_order, shown, words},
 };
 use crate::{Error, Result};
 
-/// Bands, polarisations and modalities, in the order in which they are stacked.
-const CHANNELS: [&str; 25] = [
-    "red", "green", "blue", "nir", "swir1", "swir2", "vv", "vh", "hh", "hv", "t1", "t1n", "t1w",
-    "t1c", "t1ce", "t1gd", "t2", "t2w", "t2f", "flair", "adc", "dwi", "ct", "pet", "suv",
-];
-/// Higher numbers count slices, frames or cases, unless a word such as `band` says otherwise.
-const MAX_NUMBER: u32 = 31;
+const NNUNET_FOLDERS: [&str; 2] = ["imagesTr", "imagesTs"];
+/// Words in the names of the files that Sentinel-2 and Landsat have beside their plain bands.
+const OTHER_LAYERS: [&str; 6] = ["QA", "SCL", "TCI", "AOT", "WVP", "VCID"];
+const OR_NO_STACK: &str =
+    "if each file is a case of its own, say so with --no-stack, or in Rust `stack_channels(false)`";
 
 /// What shows that files belong together.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,34 +28,20 @@ pub(super) enum Evidence {
     Partners,
 }
 
-/// A file, with its name taken apart.
-struct Channel<'a> {
-    case: &'a str,
-    channel: String,
-    file: &'a NamedFile,
-}
-
 /// The cases that `images` are the channels of, or `None` if they are not channels.
 pub(super) fn stack(images: &Matches, evidence: Evidence) -> Result<Option<Files>> {
     let Some(pattern) = &images.pattern else { return Ok(None) };
-    let split = |split: fn(&str) -> Option<(&str, &str)>| {
-        let channels = images.files.iter().map(|file| {
-            let (case, channel) = split(&file.name)?;
-            Some(Channel { case, channel: channel.to_lowercase(), file })
-        });
-        channels.collect::<Option<Vec<_>>>()
-    };
-    let in_braces = words_in_braces(pattern);
-    let Some(mut files) = (split(at_last_word).filter(|it| are_channels(it, &in_braces, evidence)))
-        .or_else(|| split(at_first_folder).filter(|it| are_channels(it, &[], evidence)))
+    let Some(mut files) = by_last_words(&images.files, evidence)
+        .or_else(|| by_braces(&images.files, pattern, evidence))
+        .or_else(|| by_first_folders(&images.files, evidence))
     else {
-        return Ok(None);
+        return check_no_bands_among_layers(&images.files).map(|()| None);
     };
 
     let order = in_order(&files);
     let ranks: HashMap<_, _> = order.iter().zip(0..).collect();
     files.sort_by(|a, b| {
-        natural_order(a.case, b.case).then(ranks[&a.channel].cmp(&ranks[&b.channel]))
+        natural_order(&a.case, &b.case).then(ranks[&a.channel].cmp(&ranks[&b.channel]))
     });
     let cases = files.chunk_by(|a, b| a.case == b.case);
     let names = cases.map(|case| check(case, &order).map(|()| name_of(&case[0]))).try_collect()?;
@@ -68,62 +54,80 @@ pub(super) fn stack(images: &Matches, evidence: Evidence) -> Result<Option<Files
     }))
 }
 
-/// `scene_B02` and `scene/band_2` as their case and their channel.
-fn at_last_word(name: &str) -> Option<(&str, &str)> {
-    // Sentinel-2 puts a resolution after the band, as in `B02_10m`.
-    let name = ["_10m", "_20m", "_60m"].iter().find_map(|it| name.strip_suffix(it)).unwrap_or(name);
-    let before_word = |text| str::trim_end_matches(text, char::is_alphanumeric);
-    let mut case = before_word(name);
-    let earlier = before_word(case.trim_end_matches(is_separator));
-    if is_number(&name[case.len()..]) && numbered(&name[earlier.len()..].to_lowercase()) {
-        case = earlier;
-    }
-    Some((case.trim_end_matches(is_separator), &name[case.len()..]))
-}
-
-/// `red/scene` as its case and its channel.
-fn at_first_folder(name: &str) -> Option<(&str, &str)> {
-    name.split_once('/').map(|(channel, case)| (case, channel))
-}
-
-/// Whether `channel` is such as `band7` or `ch_01`.
-fn numbered(channel: &str) -> bool {
-    matches!(words(channel).flat_map(runs).collect_vec()[..], ["band" | "ch" | "channel", number] if is_number(number))
-}
-
-/// The words that `pattern` lists in braces after a wildcard, as `*_{dapi,gfp}.tif` does.
-fn words_in_braces(pattern: &str) -> Vec<String> {
-    let after_wildcard = pattern.split_once(['*', '?']).map_or("", |it| it.1);
-    let lists = after_wildcard.split('{').skip(1).filter_map(|it| Some(it.split_once('}')?.0));
-    lists.flat_map(words).filter(|word| !is_number(word)).map(str::to_lowercase).collect()
-}
-
-fn are_channels(files: &[Channel], in_braces: &[String], evidence: Evidence) -> bool {
-    let is_low = |number: &str| number.parse().is_ok_and(|number: u32| number <= MAX_NUMBER);
-    let is_nnunet =
-        |it: &Channel| it.channel.len() == 4 && is_low(&it.channel) && !it.case.is_empty();
-    let is_named = |Channel { channel, .. }: &Channel| {
-        let band = channel.strip_prefix('b').map(|it| it.trim_end_matches('a'));
-        band.is_some_and(is_low)
-            || CHANNELS.contains(&&**channel)
-            || in_braces.contains(channel)
-            || numbered(channel)
+fn by_last_words(files: &[NamedFile], evidence: Evidence) -> Option<Vec<Channel<'_>>> {
+    let files = files.iter().map(Channel::at_last_word).collect_vec();
+    let are_channels = match files.iter().all(Channel::is_nnunet) {
+        true => are_numbered_channels(&files, evidence),
+        false => files.iter().all(Channel::is_known) && make_stacks(&files),
     };
-    let is_one_channel = files.iter().map(|it| &it.channel).all_equal();
-    let shares_a_case = || !files.iter().map(|it| it.case).all_unique();
-    if !files.iter().all(is_nnunet) {
-        return files.iter().all(is_named) && !is_one_channel && shares_a_case();
+    are_channels.then_some(files)
+}
+
+/// Braces before any wildcard usually choose cases, as in `{cat,dog}/*`, so there it takes known channels or partners.
+fn by_braces<'a>(
+    files: &'a [NamedFile],
+    pattern: &'a str,
+    evidence: Evidence,
+) -> Option<Vec<Channel<'a>>> {
+    let (before, after) = pattern.split_once(['*', '?']).unwrap_or((pattern, ""));
+    let split = |items: Vec<_>| {
+        let files: Vec<_> =
+            files.iter().map(|it| Channel::among(it, &items)).collect::<Option<_>>()?;
+        make_stacks(&files).then_some(files)
+    };
+    let is_sure =
+        |files: &Vec<_>| evidence == Evidence::Partners || files.iter().all(Channel::is_known);
+    lists_in_braces(after)
+        .find_map(split)
+        .or_else(|| lists_in_braces(before).filter_map(split).find(is_sure))
+}
+
+/// Without partners, `red/1` and `green/1` may as well be pictures of two classes.
+fn by_first_folders(files: &[NamedFile], evidence: Evidence) -> Option<Vec<Channel<'_>>> {
+    if evidence != Evidence::Partners {
+        return None;
     }
+    let files: Vec<_> = files.iter().map(Channel::at_first_folder).collect::<Option<_>>()?;
+    (files.iter().all(Channel::is_known) && make_stacks(&files)).then_some(files)
+}
+
+fn make_stacks(files: &[Channel]) -> bool {
+    !files.iter().map(|it| &it.channel).all_equal() && !files.iter().map(|it| &it.case).all_unique()
+}
+
+/// Pictures and frames are numbered just as nnU-Net's channels are, so numbers alone are no evidence.
+fn are_numbered_channels(files: &[Channel], evidence: Evidence) -> bool {
     let has_first = files.iter().any(|it| it.channel == "0000");
-    match evidence {
-        Evidence::Partners => has_first || is_one_channel,
-        // `liver_0000` and `liver_0001` are two cases, since nothing else in their names could tell cases apart.
-        Evidence::Names => {
-            let names_cases =
-                !files.iter().map(|it| it.case).all_equal() || runs(files[0].case).any(is_number);
-            has_first && names_cases && (is_one_channel || shares_a_case())
-        }
+    if evidence == Evidence::Partners {
+        return has_first || files.iter().map(|it| &it.channel).all_equal();
     }
+    let is_in_nnunet_folder = |it: &Channel| {
+        let folder = it.file.path.parent().and_then(Path::file_name);
+        folder.is_some_and(|folder| NNUNET_FOLDERS.iter().any(|&it| folder == it))
+    };
+    let stems_share_numbers = || {
+        let numbers = files.iter().map(|it| ((it.file.path.parent(), &it.case), &it.channel));
+        let stems = numbers.into_group_map().into_iter().filter(|it| it.1[0] == "0000");
+        !stems.map(|((folder, _), numbers)| (folder, numbers)).all_unique()
+    };
+    has_first && (files.iter().all(is_in_nnunet_folder) || stems_share_numbers())
+}
+
+/// A scene's other layers keep its bands from stacking, and nobody wants each of those files as a case.
+fn check_no_bands_among_layers(files: &[NamedFile]) -> Result<()> {
+    if !files.iter().any(|file| words(&file.name).any(|it| OTHER_LAYERS.contains(&it))) {
+        return Ok(());
+    }
+    let (bands, others): (Vec<_>, Vec<_>) =
+        files.iter().map(Channel::at_last_word).partition(Channel::is_band);
+    if others.is_empty() || !make_stacks(&bands) {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!(
+        "the pattern matches bands, and also files that are none: {}; {}; {OR_NO_STACK}",
+        paths(&others),
+        advice(bands.iter().filter(|it| it.case == bands[0].case))
+    )))
 }
 
 /// All channels: as the pattern's braces list them, or else in their usual or natural order.
@@ -136,37 +140,48 @@ fn in_order(files: &[Channel]) -> Vec<String> {
 
 /// Refuses the files of a `case` unless they are each of `channels` once.
 fn check(case: &[Channel], channels: &[String]) -> Result<()> {
-    let paths = |files: &[Channel]| listed(files.iter().map(|it| shown(&it.file.path)));
     let fault = match case.chunk_by(|a, b| a.channel == b.channel).find(|it| it.len() > 1) {
         Some(twice) => {
-            format!("has the channel {} more than once: {}", twice[0].channel, paths(twice))
+            let (channel, advice) = (spelt(&twice[0].channel), advice(case.iter()));
+            format!("has the channel {channel} more than once: {}; {advice}", paths(twice))
         }
         None if case.len() == channels.len() => return Ok(()),
         None => {
             let lacking =
                 channels.iter().filter(|&channel| case.iter().all(|it| it.channel != *channel));
-            let spelt = |channel: &String| match channel
-                .strip_prefix('b')
-                .is_some_and(|it| it.starts_with(char::is_numeric))
-            {
-                true => channel.to_uppercase(),
-                false => channel.clone(),
-            };
             format!(
-                "lacks the channel {}, which other cases have: it has only {}",
-                listed(lacking.map(spelt)),
+                "lacks the channel {}, which other cases have: it has only {}; add what is \
+                 missing, or list in braces only channels that all cases have",
+                listed(lacking.map(|it| spelt(it))),
                 paths(case)
             )
         }
     };
-    Err(Error::Invalid(format!(
-        "the case {} {fault}; if each file is a case of its own, say so with --no-stack, or in Rust `stack_channels(false)`",
-        name_of(&case[0])
-    )))
+    Err(Error::Invalid(format!("the case {} {fault}; {OR_NO_STACK}", name_of(&case[0]))))
+}
+
+/// How to match just one file for each of the channels of a `case`.
+fn advice<'a>(case: impl Iterator<Item = &'a Channel<'a>>) -> String {
+    let files = case.unique_by(|it| &it.channel).collect_vec();
+    let name = files[0].file.path.file_name().unwrap_or_default().to_string_lossy();
+    let (channels, extension) =
+        (files.iter().map(|it| it.spelt).join(","), &name[stem(&name).len()..]);
+    format!("name the channels in braces, as in '*{{{channels}}}{extension}'")
+}
+
+fn paths(files: &[Channel]) -> String {
+    listed(files.iter().map(|it| shown(&it.file.path)))
+}
+
+fn spelt(channel: &str) -> String {
+    match channel.strip_prefix('b').is_some_and(|it| it.starts_with(char::is_numeric)) {
+        true => channel.to_uppercase(),
+        false => channel.into(),
+    }
 }
 
 fn name_of(Channel { case, file, .. }: &Channel) -> String {
-    match *case {
+    match case.as_str() {
         // The files are called only after their bands.
         "" => names::of_paths(file.path.parent().into_iter()).concat(),
         _ => case.split('/').dedup().join("/"),

@@ -1,6 +1,8 @@
 //! Many cases, found by a pattern or listed in a table.
 
+mod alike;
 mod builder;
+mod channel_names;
 mod channels;
 mod columns;
 mod decathlon;
@@ -8,6 +10,7 @@ mod files;
 mod folds;
 mod names;
 mod pairing;
+mod picks;
 mod preparing;
 mod spreadsheet;
 mod table;
