@@ -109,14 +109,14 @@ def test_the_sheet_never_replaces_an_input(capfd):
     assert "a.png" in capfd.readouterr().err and Path("a.png").read_bytes() == before
 
 
-def scene(path, pixels, size=10, overviews=(), **profile):
+def scene(path, pixels, size=10, overviews=(), resampling=Resampling.average, **profile):
     height, width = pixels.shape
     transform = rasterio.Affine(size, 0, 500_000, 0, -size, 4_000_000)
     profile |= {"width": width, "height": height, "count": 1, "dtype": pixels.dtype}
     with rasterio.open(path, "w", crs="EPSG:32633", transform=transform, **profile) as file:
         file.write(pixels, 1)
         if overviews:
-            file.build_overviews(overviews, Resampling.average)
+            file.build_overviews(overviews, resampling)
 
 
 def test_images_come_from_a_pyramid_and_labels_keep_their_ids():
@@ -132,6 +132,36 @@ def test_images_come_from_a_pyramid_and_labels_keep_their_ids():
     between = feed("scene.tif", (40, 50), "--spacing", "64,64")["image"][0, 0]
     expected = Image.fromarray(level.astype("f4")).resize((50, 40), Image.Resampling.BILINEAR)
     np.testing.assert_allclose(between, expected, rtol=1e-5)
+
+
+def test_a_pyramid_that_would_mislead_is_left_aside():
+    stripes = np.indices((64, 64))[1] % 2
+    flags = ["--spacing", "40,40"]
+    scene(
+        "nearest.tif",
+        (stripes * 1000).astype("u2"),
+        overviews=[2, 4],
+        resampling=Resampling.nearest,
+    )
+    np.testing.assert_allclose(feed("nearest.tif", (16, 16), *flags)["image"][..., 1:-1], 500)
+
+    scene("means.tif", (1000 - stripes * 1000).astype("u2"), overviews=[2, 4])
+    assert np.unique(feed("means.tif", (16, 16), *flags, "--nodata", 0)["image"]).tolist() == [1000]
+
+    scene("ids.tif", (8 - stripes * 8).astype("f4"), overviews=[2, 4])
+    assert np.unique(
+        feed("means.tif", (16, 16), *flags, "--label", "ids.tif")["label"]
+    ).tolist() == [8]
+
+
+def test_a_label_that_has_lost_its_origin_is_refused(capfd):
+    centred = LPS.copy()
+    centred[:3, 3] = [3.2, 3.0, -11]
+    save("scan.nii", noise((10, 10, 10), "i2"), centred)
+    save("ids.nii", noise((10, 10, 10), "u1"), LPS)
+    with pytest.raises(subprocess.CalledProcessError):
+        feed("scan.nii", (4, 4, 4), "--label", "ids.nii")
+    assert "in quite another place" in capfd.readouterr().err
 
 
 def test_a_level_that_is_rounded_down_adds_no_padding():

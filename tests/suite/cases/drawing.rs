@@ -65,6 +65,33 @@ fn the_foreground_is_found_at_another_spacing_and_only_within_the_region() {
 }
 
 #[test]
+fn a_crop_on_the_foreground_shows_it_though_a_coarse_grid_skips_voxels() {
+    let labels =
+        Known::new([40; 3], |[z, y, x]| u8::from(z % 13 == 0 && y % 11 == 0 && x % 9 == 0));
+    let case = Case::new("image", sized(&labels, [1.0; 3])).label("label", labels.volume.clone());
+    for spacing in [[2.0; 3], [1.2, 0.7, 3.0]] {
+        let case = case.as_ref().unwrap().clone().with_spacing(spacing).unwrap();
+        let crops = RandomCrops::new([case], [2; 3], 40).unwrap().foreground(1.0).unwrap();
+        let ids = voxels::<i32>(&load_all(crops, &Pipeline::new()).unwrap().arrays, "label");
+        assert!(ids.chunks(8).all(|crop| crop.contains(&1)));
+    }
+}
+
+#[test]
+fn a_state_knows_the_nodata_and_the_fill_id_that_were_declared() {
+    let volume = Known::noise([4; 3], 1).volume;
+    let builder = |labels| {
+        let case = Case::new("image", volume.clone()).label("label", labels).unwrap();
+        DataLoader::builder(RandomCrops::new([case], [2; 3], 9).unwrap())
+    };
+    let state = builder(volume.clone()).build(&burn_device()).unwrap().state();
+    for labels in [volume.with_fill_id(-1), volume.with_nodata(3)] {
+        let resumed = builder(labels.unwrap()).resume(state.clone());
+        assert_fails_with(resumed.build(&burn_device()), "cannot resume");
+    }
+}
+
+#[test]
 fn labels_without_a_foreground_are_an_error() {
     let crops = |case| RandomCrops::new([case], [2; 3], 1).unwrap().foreground(1.0);
     assert_fails_with(
@@ -114,7 +141,7 @@ fn a_sample_does_not_depend_on_what_fires_for_the_others_or_on_their_spacing() {
     for (cases, pipeline) in [
         (&cases[..], Pipeline::nnunet()),
         (&cases[..], Pipeline::scroll_ct()),
-        (&[case(wide.volume)], Pipeline::from_toml(copy).unwrap()),
+        (&[case(wide.volume), cases[0].clone()], Pipeline::from_toml(copy).unwrap()),
     ] {
         let crops = RandomCrops::new(cases.to_vec(), [8; 3], 48).unwrap().cases_equally();
         let [alone, together] = [1, 48].map(|size| {

@@ -152,6 +152,23 @@ fn scans_in_any_orientation_give_the_same_voxels() {
 }
 
 #[test]
+fn a_tie_between_two_ids_does_not_depend_on_the_stored_orientation() {
+    let (folder, ras) = (TempDir::new().unwrap(), Known::noise([4, 6, 12], 7));
+    let lps = Known::new(ras.shape, |[z, y, x]| ras.at([z as i64, 5 - y as i64, 11 - x as i64]));
+    let scans = [
+        scan(&folder, "a.nrrd", &ras, "(1,0,0) (0,1,0) (0,0,1)"),
+        scan(&folder, "b.nrrd", &lps, "(-1,0,0) (0,-1,0) (0,0,1)"),
+    ];
+    for volume in scans {
+        let case = Case::new("image", volume.clone()).label("ids", volume).unwrap();
+        let ids = voxels::<i32>(&whole(&case.with_spacing([1.0, 2.0, 1.2]).unwrap(), ""), "ids");
+        let later =
+            |[z, y, x]: [usize; 3]| ras.at([z, 2 * y + 1, (6 * x + 3) / 5].map(|it| it as i64));
+        assert_eq!(ids, indices([4, 3, 10]).map(later).map(i32::from).collect_vec());
+    }
+}
+
+#[test]
 fn a_flat_label_holds_for_all_slices_at_any_spacing() {
     let ink = Volume::from_vec(&[2, 4], (1..=8u8).collect()).unwrap();
     let case = Case::new("image", sized(&Known::noise([12, 2, 4], 5), [1.0; 3]))

@@ -164,6 +164,20 @@ fn each_stored_voxel_of_each_band_counts_once_within_the_mask_and_the_region() {
 }
 
 #[test]
+fn a_labels_fill_id_is_outside_its_mask() {
+    let image = Volume::from_vec(&[1, 4], vec![1u8, 2, 4, 8]).unwrap();
+    for ids in [
+        Volume::from_vec(&[1, 4], vec![0u8, 1, 255, 2]),
+        Volume::from_vec(&[1, 4], vec![0f32, 1.0, 255.0, 2.0]),
+    ] {
+        let case =
+            Case::new("image", image.clone()).label("ids", ids.unwrap().with_fill_id(255).unwrap());
+        let found = CollectionStatistics::of([case.unwrap()], Some("ids"), &device()).unwrap();
+        assert_describes(&found.channels[0], [2.0, 8.0], 0.0);
+    }
+}
+
+#[test]
 fn cases_that_cannot_be_measured_together_are_refused() {
     let (known, measure) = (Known::noise([2; 3], 1), |cases: &[Case], mask| {
         CollectionStatistics::of(cases, mask, &device())

@@ -45,6 +45,12 @@ fn images_are_centred_in_their_padding() {
 fn only_a_cases_region_is_stretched() {
     let known = Known::new([1, 10, 10], |[_, y, x]| if y >= 4 && x < 5 { 3u8 } else { 200 });
     let case = picture(&known).region([4, 0], [6, 5]).unwrap();
+    let normalised = case.clone().normalized(Intensities::by_case()).unwrap();
+    let images = WholeImages::new([normalised], [4, 9], Fit::Stretch).unwrap();
+    assert_eq!(
+        voxels::<f32>(&load_all(images, &Pipeline::new()).unwrap().arrays, "image"),
+        [0.0; 36]
+    );
     let images = WholeImages::new([case], [4, 9], Fit::Stretch).unwrap();
     assert_eq!(
         voxels::<f32>(&load_all(images, &Pipeline::new()).unwrap().arrays, "image"),

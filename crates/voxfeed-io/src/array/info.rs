@@ -81,6 +81,8 @@ pub struct ArrayInfo {
     pub codecs: Vec<String>,
     /// How many levels the pyramid lists, this one included.
     pub levels: usize,
+    /// Whether the file says that this level's voxels were picked from a finer one, and are no means.
+    pub(crate) is_picked: bool,
     /// How many time points the file has, of which this array is one.
     pub time_points: usize,
     /// The time from one time point to the next, and its unit, which is empty if it is unknown.
@@ -144,6 +146,7 @@ impl ArrayInfo {
             fill_id: None,
             codecs: Vec::new(),
             levels: 1,
+            is_picked: false,
             time_points: 1,
             time_step: None,
             series: 1,

@@ -44,6 +44,14 @@ impl Drop for Interruption {
 #[must_use]
 pub struct Inflation {
     _scan: oneshot::Receiver<Result<Loaded>>,
+    bytes: usize,
+}
+
+impl Inflation {
+    /// The memory that the scan takes.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
 }
 
 pub(super) fn inflate(gatherer: &Arc<Gatherer>, volume: &Volume) -> Inflation {
@@ -54,7 +62,7 @@ pub(super) fn inflate(gatherer: &Arc<Gatherer>, volume: &Volume) -> Inflation {
             let _ = reply.send(gatherer.load_local(&task));
         }
     });
-    Inflation { _scan: scan }
+    Inflation { _scan: scan, bytes: volume.stream_bytes() }
 }
 
 /// Runs `work` on a worker once no other is inflating the task's scan. A worker that waited for

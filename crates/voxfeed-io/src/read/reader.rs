@@ -196,7 +196,7 @@ impl Reader {
 
     /// Starts to [inflate](Self::inflate) `volume`, if it can be kept without displacing another.
     pub fn inflate_if_room(&self, volume: &Volume) {
-        if volume.is_local_stream() && self.gatherer.cache.can_add(volume.info().chunk_bytes()) {
+        if volume.is_local_stream() && self.gatherer.cache.can_add(volume.stream_bytes()) {
             drop(self.inflate(volume));
         }
     }
@@ -211,7 +211,7 @@ impl Reader {
                 (Arc::clone(&left), Arc::clone(gatherer), Arc::downgrade(&self.runtime));
             gatherer.workers.spawn(move || {
                 let goes_on = |scan: &Volume| {
-                    reader.strong_count() > 0 && own.cache.can_add(scan.info().chunk_bytes())
+                    reader.strong_count() > 0 && own.cache.can_add(scan.stream_bytes())
                 };
                 for scan in iter::from_fn(|| lock(&left).next()).take_while(goes_on) {
                     // A failure shows when the scan is read.

@@ -38,7 +38,6 @@ pub(crate) fn of(source: &Arc<dyn Source>, stored: &ArrayInfo) -> Arc<dyn Source
         nodata: nodata.map(|id| id.to_le_bytes().into()),
         scaling: None,
         unused_scaling: None,
-        is_labels: true,
         ..stored
     };
     Arc::new(Ids { source, conversion, info })

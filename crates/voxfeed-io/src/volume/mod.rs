@@ -164,6 +164,11 @@ impl Volume {
         info.is_contiguous && is_one_chunk && !info.codecs.is_empty() && !self.is_remote()
     }
 
+    /// The inflated size of a [local stream](Self::is_local_stream), with all its channels and times.
+    pub(crate) fn stream_bytes(&self) -> usize {
+        self.0.source.encoding().map_or(self.info().chunk_bytes(), |(_, bytes)| bytes)
+    }
+
     pub(crate) fn opened(&self) -> SystemTime {
         self.0.opened
     }

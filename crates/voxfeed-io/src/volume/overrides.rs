@@ -92,6 +92,19 @@ impl Volume {
         declared.expect("the other overrides were accepted before")
     }
 
+    /// Whether [`with_nodata`](Self::with_nodata) has given this volume another nodata than its file's.
+    pub fn has_declared_nodata(&self) -> bool {
+        let stored = self.0.converted_from.as_ref().unwrap_or(self);
+        stored.info().nodata != stored.0.source.info().nodata
+    }
+
+    /// Whether this level of a pyramid holds the means of finer voxels that are not missing, as far
+    /// as its file and its options tell. A pyramid knows nothing of a declared nodata.
+    pub fn holds_means(&self) -> bool {
+        let is_strided = self.origin().is_some_and(|origin| origin.options.strided_levels);
+        !(is_strided || self.info().is_picked || self.has_declared_nodata())
+    }
+
     /// This volume, with all that was declared for `other`.
     pub(super) fn with_overrides_of(self, other: &Self) -> Result<Self> {
         if let Some(stored) = &other.0.converted_from {

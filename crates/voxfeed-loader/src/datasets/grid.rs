@@ -70,7 +70,7 @@ impl Grid {
         shape: impl AsRef<[usize]>,
         overlap: impl AsRef<[usize]>,
     ) -> Result<Self> {
-        let (cases, shape, overlap) = (Vec::from_iter(cases), shape.as_ref(), overlap.as_ref());
+        let (cases, shape, overlap) = (Case::of_dataset(cases), shape.as_ref(), overlap.as_ref());
         let tile = Case::common_crop_shape(&cases, shape)?;
         let shared = cases[0].with_z("an overlap", overlap, 0)?;
         ensure((0..3).all(|axis| shared[axis] < tile[axis]), || {

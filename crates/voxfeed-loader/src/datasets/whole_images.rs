@@ -41,7 +41,7 @@ impl WholeImages {
         shape: impl AsRef<[usize]>,
         fit: Fit,
     ) -> Result<Self> {
-        let (cases, given) = (Vec::from_iter(cases), shape.as_ref());
+        let (cases, given) = (Case::of_dataset(cases), shape.as_ref());
         let shape = Case::common_shape(&cases, given)?;
         let fitted = |case: Case| {
             let ratio = |axis: usize| shape[axis] as f64 / case.shape[axis] as f64;

@@ -46,6 +46,8 @@ pub struct Crop {
     tent: Option<Tent>,
     /// How each channel's values are normalised.
     rescalings: Option<Arc<[Rescaling]>>,
+    /// Whether it is read as a wide type would be, as the crops that it may share a batch with are.
+    counts_as_wide: bool,
     /// Crops of other volumes, whose channels follow those of `volume`.
     further_bands: Vec<Crop>,
 }
@@ -93,6 +95,7 @@ impl Crop {
             pads_with_zero: false,
             tent: None,
             rescalings: None,
+            counts_as_wide: false,
             further_bands: Vec::new(),
         }
     }

@@ -6,6 +6,9 @@ use voxfeed_kernels::sample::{Rescaling, Tent};
 use super::{Crop, Geometry, OnGrid, edge::Edge};
 use crate::image::VoxelShape;
 
+/// A share of a voxel that is far more than the rounding of positions, and far less than matters.
+const TIE_BREAK: f64 = 1e-5;
+
 /// A grid on which several volumes are cropped together, such as a scan and its labels.
 ///
 /// The crops agree on the shape of a voxel and on where they end, so geometry moves them alike.
@@ -26,8 +29,31 @@ pub struct Band<'a> {
     pub alignment: Placement,
     /// Whether the volume is filtered where the grid is coarser, so that it does not alias.
     pub is_filtered: bool,
+    /// Whether of two equally near voxels the later on the grid is taken, and not the later in the
+    /// volume. Labels then do not depend on the orientation that they are stored in.
+    pub breaks_ties_on_grid: bool,
+    /// Whether the volume counts as of a wide type, because another in its dataset has one.
+    pub is_wide: bool,
     /// How each channel's values are normalised, if they are. Padding is then 0.
     pub rescalings: Option<Arc<[Rescaling]>>,
+}
+
+impl<'a> Band<'a> {
+    /// A band that is read as it is.
+    pub fn new(volume: &'a Volume, alignment: Placement) -> Self {
+        let (is_filtered, breaks_ties_on_grid, is_wide, rescalings) = Default::default();
+        Self { volume, alignment, is_filtered, breaks_ties_on_grid, is_wide, rescalings }
+    }
+
+    /// Where in the volume the grid's voxel `index` is read.
+    pub fn position_of(&self, index: [i64; 3]) -> [f64; 3] {
+        let nudge = if self.breaks_ties_on_grid { TIE_BREAK } else { 0.0 };
+        let mut at = index.map(|index| index as f64 + nudge);
+        if self.volume.info().axes.spatial_rank() == 2 {
+            at[0] = 0.0;
+        }
+        self.alignment.position_of(at)
+    }
 }
 
 impl SharedGrid {
@@ -50,7 +76,8 @@ impl SharedGrid {
     }
 
     fn crop_of(&self, band: Band<'_>, mut origin: [i64; 3], mut shape: [usize; 3]) -> Crop {
-        let Band { volume, alignment, is_filtered, rescalings } = band;
+        let start = band.position_of(origin);
+        let Band { volume, alignment, is_filtered, is_wide, rescalings, .. } = band;
         assert!(rescalings.as_ref().is_none_or(|it| it.len() == volume.info().shape[0]));
         let Self { voxel_sides, mut region } = *self;
         let (rank, mut axes) = (volume.info().axes.spatial_rank(), alignment.axes());
@@ -60,7 +87,6 @@ impl SharedGrid {
         let before: [i64; 3] = from_fn(|axis| origin[axis] - region.0[axis]);
         let after = from_fn(|axis| region.1[axis] as i64 - shape[axis] as i64 - before[axis]);
         let room = [before, after].map(|side| side.map(|voxels| voxels.max(0) as f64));
-        let origin = alignment.position_of(origin.map(|index| index as f64));
         // Unlike the longest step along `dim`, this does not change when the grid is turned.
         let step = |dim: usize| axes.iter().map(|axis| axis[dim].powi(2)).sum::<f64>().sqrt();
         Crop {
@@ -68,7 +94,8 @@ impl SharedGrid {
             on_grid: Some(Arc::new(OnGrid { voxel: VoxelShape::of_sides(voxel_sides), room })),
             tent: Tent::for_steps(from_fn(step)).filter(|_| is_filtered),
             rescalings,
-            ..Crop::new(volume, Geometry::Affine { origin, axes }, shape, rank)
+            counts_as_wide: is_wide,
+            ..Crop::new(volume, Geometry::Affine { origin: start, axes }, shape, rank)
         }
     }
 }

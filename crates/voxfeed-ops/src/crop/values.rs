@@ -38,7 +38,8 @@ impl Crop {
     /// Whether the crop has values that `f32` would round before a step could normalise them.
     pub(crate) fn is_wide(&self) -> bool {
         self.bands().any(|band| {
-            band.volume.info().data_type.is_wider_than_f32() && band.rescalings.is_none()
+            let is_wide = band.counts_as_wide || band.volume.info().data_type.is_wider_than_f32();
+            is_wide && band.rescalings.is_none()
         })
     }
 

@@ -76,3 +76,14 @@ pub(super) fn read_nodata(tags: &mut IfdDecoder, info: &mut ArrayInfo) -> Result
 pub(super) fn has_alpha(tags: &mut IfdDecoder) -> Result<bool> {
     Ok(matches!(list(tags, Tag::ExtraSamples)?.last(), Some(1 | 2)))
 }
+
+/// Whether GDAL has noted that it made this overview from the nearest pixels, as it does by default.
+pub(super) fn is_nearest_overview(tags: &mut IfdDecoder) -> Result<bool> {
+    const GDAL_METADATA: u16 = 42112;
+    let metadata = text(tags, Tag::from_u16_exhaustive(GDAL_METADATA))?;
+    let is_nearest = |item: roxmltree::Node| {
+        item.attribute("name") == Some("RESAMPLING")
+            && item.text().is_some_and(|it| it.starts_with("NEAR"))
+    };
+    Ok(roxmltree::Document::parse(&metadata).is_ok_and(|items| items.descendants().any(is_nearest)))
+}

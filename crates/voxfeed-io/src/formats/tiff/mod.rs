@@ -86,6 +86,9 @@ impl OpenedSeries {
 
         let info = &mut stack.info;
         (info.levels, info.series) = (levels, *count);
+        if let Some(overview) = level.checked_sub(1).and_then(|at| overviews.get(at)) {
+            info.is_picked = geo::is_nearest_overview(&mut file.tags(overview))?;
+        }
         let step: [f64; 3] =
             from_fn(|axis| arrangement.shape()[axis + 2] as f64 / info.shape[axis + 1] as f64);
         info.in_level_0 = match options.strided_levels {

@@ -159,7 +159,8 @@ impl<'a> Pair<'a> {
         let is_far_in_size =
             placement.step[1..].iter().all(|step| !(0.01..100.0).contains(&step.abs()));
         let apart = off_centre(placement, self.ours, self.theirs);
-        let is_apart = (0..3).any(|axis| apart[axis] > self.theirs[axis] / 2.0);
+        let shared = |axis: usize| (1.0 - apart[axis] / self.theirs[axis]).max(0.0);
+        let is_apart = (0..3).map(shared).product::<f64>() < 0.5;
         self.ours == self.theirs
             && (is_far_in_size || self.grid.world == World::Patient && is_apart)
     }

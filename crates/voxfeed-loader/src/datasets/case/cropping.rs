@@ -1,5 +1,6 @@
 //! The crops that a case gives, and where its volumes lie on its grid.
 
+use itertools::Itertools;
 use voxfeed_io::{ArrayInfo, Block, Placement, Volume};
 use voxfeed_ops::{
     Crop, Role,
@@ -47,6 +48,28 @@ impl Case {
             .then(|| self.shared_grid().crop(members.iter().map(|it| self.band(it)), origin, shape))
     }
 
+    /// The voxel of `labels` that a crop shows at the grid's voxel `index`, if the case has a grid of
+    /// its own. Such a grid may skip voxels.
+    pub(in crate::datasets) fn shown_voxel(
+        &self,
+        labels: Labels<'_>,
+        index: [i64; 3],
+    ) -> Option<[i64; 3]> {
+        let band = Band { breaks_ties_on_grid: true, ..Band::new(labels.volume, labels.alignment) };
+        self.regrid.is_some().then(|| band.position_of(index).map(|at| (at + 0.5).floor() as i64))
+    }
+
+    /// Makes an image count as of a wide type in all `cases` if it has one in any. A batch is read
+    /// in one precision, which must not depend on which cases it happens to have.
+    pub(super) fn agree_on_precision(cases: &mut [Self]) {
+        let members = cases.iter().flat_map(|case| &case.members);
+        let wide = members.filter(|it| it.volume.info().data_type.is_wider_than_f32());
+        let names = wide.map(|it| &it.name).unique().cloned().collect_vec();
+        for member in cases.iter_mut().flat_map(|case| &mut case.members) {
+            member.counts_as_wide = names.contains(&member.name);
+        }
+    }
+
     fn shared_grid(&self) -> SharedGrid {
         SharedGrid { voxel_sides: self.voxel_sides(), region: (self.origin, self.shape) }
     }
@@ -57,7 +80,12 @@ impl Case {
             None => (&member.volume, member.alignment().placement),
         };
         let is_filtered = self.regrid.is_some() || member.name == self.members[0].name;
-        Band { volume, alignment: self.via_grid(volume, alignment), is_filtered, rescalings: None }
+        Band {
+            is_filtered,
+            breaks_ties_on_grid: self.regrid.is_some() && member.role.holds_ids(),
+            is_wide: member.counts_as_wide,
+            ..Band::new(volume, self.via_grid(volume, alignment))
+        }
     }
 
     /// Where the grid's voxels lie in `volume`, given the `alignment` of the first volume's.

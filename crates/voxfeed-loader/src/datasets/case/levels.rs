@@ -60,7 +60,8 @@ impl Level {
             let volume = member.volume.level(number)?;
             let in_level = info.in_level_0.relative_to(volume.info().in_level_0);
             let sizes = in_level.step.map(f64::recip);
-            if (0..3).any(|dim| sizes[dim] > steps[dim] * TOLERANCE) {
+            let would_alias = !member.role.holds_ids() && !volume.holds_means();
+            if would_alias || (0..3).any(|dim| sizes[dim] > steps[dim] * TOLERANCE) {
                 break;
             }
             if sizes.iter().any(|&size| size > TOLERANCE) {

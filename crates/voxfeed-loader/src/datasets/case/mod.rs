@@ -54,6 +54,7 @@ struct Member {
     /// It starts from the first volume's stored voxels, and is `None` if those are this volume's too.
     alignment: Option<Box<Alignment>>,
     level: Option<Box<Level>>,
+    counts_as_wide: bool,
 }
 
 impl Member {
@@ -81,7 +82,14 @@ impl Case {
     pub fn new(name: impl Into<String>, volume: Volume) -> Self {
         let shape = zyx(volume.info());
         let (name, role) = (name.into(), Role::Image);
-        let members = vec![Member { name, role, volume, alignment: None, level: None }];
+        let members = vec![Member {
+            name,
+            role,
+            volume,
+            alignment: None,
+            level: None,
+            counts_as_wide: false,
+        }];
         Self { members, origin: [0; 3], shape, index: None, regrid: None, intensities: None }
     }
 
@@ -238,7 +246,14 @@ impl Case {
         let volume = if role.holds_ids() { volume.as_ids() } else { volume };
         let alignment = (!alignment.is_identity()).then(|| Box::new(alignment));
         self.members.reserve_exact(1);
-        self.members.push(Member { name, role, volume, alignment, level: None });
+        self.members.push(Member {
+            name,
+            role,
+            volume,
+            alignment,
+            level: None,
+            counts_as_wide: false,
+        });
         self.check_slices_stay().map(|()| self)
     }
 
@@ -286,6 +301,13 @@ impl Case {
         }
     }
 
+    /// The cases of a dataset.
+    pub(super) fn of_dataset(cases: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut cases = Vec::from_iter(cases);
+        Self::agree_on_precision(&mut cases);
+        cases
+    }
+
     /// `shape` as ZYX, if there are `cases` and each has those axes and some voxels.
     pub(super) fn common_shape(cases: &[Self], shape: &[usize]) -> Result<[usize; 3]> {
         let own = |case: &Self| {
@@ -322,6 +344,13 @@ impl Case {
         for member @ Member { name, role, volume, .. } in &self.members {
             fingerprint.bytes(name).integer(*role as u64).volume(volume);
             member.alignment().fingerprint(fingerprint);
+            let info = volume.info();
+            if let Some(id) = info.fill_id {
+                fingerprint.bytes("fill id").integer(id.cast_unsigned());
+            }
+            if let Some(nodata) = info.nodata.as_ref().filter(|_| volume.has_declared_nodata()) {
+                fingerprint.bytes("nodata").bytes(nodata);
+            }
         }
         if let Some(regrid) = &self.regrid {
             let frame = regrid.frame();

@@ -30,6 +30,8 @@ pub(super) struct GridAxis {
     /// It is negative if the axis runs backwards.
     pub step: f64,
     pub len: usize,
+    /// Whether its start and its end are the faces of a region.
+    is_cut: [bool; 2],
 }
 
 impl GridAxis {
@@ -45,20 +47,26 @@ impl GridAxis {
         let before = if len < 1.0 { (stored_len - size) / 2.0 } else { 0.0 };
         let (start, step) =
             if way.is_forward { (before, size) } else { (stored_len - before, -size) };
-        Self { along: way.axis, start, step, len: len.max(stored_len.min(1.0)) as usize }
+        Self {
+            along: way.axis,
+            start,
+            step,
+            len: len.max(stored_len.min(1.0)) as usize,
+            is_cut: [false; 2],
+        }
     }
 
     fn way(&self) -> Way {
         Way { axis: self.along, is_forward: self.step > 0.0 }
     }
 
-    /// The faces of `len` voxels from `first` on, in rising order. The grid's own ends count as
-    /// infinitely far, since they hold nothing out.
+    /// The faces of `len` voxels from `first` on, in rising order. An end that holds nothing out
+    /// counts as infinitely far.
     fn faces(&self, first: i64, len: usize) -> [f64; 2] {
         let end = first + len as i64;
         let faces = [
-            if first == 0 { f64::NEG_INFINITY } else { first as f64 },
-            if end == self.len as i64 { f64::INFINITY } else { end as f64 },
+            if first == 0 && !self.is_cut[0] { f64::NEG_INFINITY } else { first as f64 },
+            if end == self.len as i64 && !self.is_cut[1] { f64::INFINITY } else { end as f64 },
         ];
         rising(faces.map(|face| self.start + face * self.step))
     }
@@ -77,7 +85,13 @@ fn rising([one, other]: [f64; 2]) -> [f64; 2] {
 
 impl Regrid {
     fn stored(shape: [usize; 3]) -> Self {
-        let axis = |along| GridAxis { along, start: 0.0, step: 1.0, len: shape[along] };
+        let axis = |along| GridAxis {
+            along,
+            start: 0.0,
+            step: 1.0,
+            len: shape[along],
+            is_cut: [false; 2],
+        };
         Self { axes: from_fn(axis), is_oriented: false }
     }
 
@@ -178,6 +192,8 @@ impl Case {
     pub(in crate::datasets) fn resized(mut self, shape: [usize; 3]) -> Result<Self> {
         let (mut regrid, is_whole) = (self.regrid(), self.shape == self.regrid().shape());
         for (at, axis) in regrid.axes.iter_mut().enumerate() {
+            axis.is_cut =
+                [self.origin[at] > 0, self.origin[at] as usize + self.shape[at] < axis.len];
             axis.start += self.origin[at] as f64 * axis.step;
             axis.step *= self.shape[at] as f64 / shape[at] as f64;
             axis.len = shape[at];

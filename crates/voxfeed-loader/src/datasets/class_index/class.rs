@@ -17,6 +17,16 @@ pub enum Class {
 }
 
 impl Class {
+    /// Whether a voxel of `labels` with this `id` belongs to the class.
+    pub(in crate::datasets) fn has(self, id: i64, labels: &Volume) -> bool {
+        match self {
+            Self::Foreground => {
+                id != 0 && Some(id) != ignored_id(labels) && Some(id) != labels.info().ignored_id()
+            }
+            Self::Id(own) => id == own,
+        }
+    }
+
     pub(super) fn matcher(self, labels: &Volume) -> Match {
         match self {
             Self::Foreground => {

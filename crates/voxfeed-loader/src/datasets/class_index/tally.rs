@@ -16,7 +16,9 @@ pub(in crate::datasets) fn check_labels(labels: &Volume) -> Result<()> {
     let info = labels.info();
     ensure(!info.data_type.is_float() && info.shape[0] == 1, || {
         let (location, channels, data_type) = (&info.location, info.shape[0], info.data_type);
-        format!("{location}: an index needs 1 channel of integers, not {channels} of {data_type}")
+        format!(
+            "{location}: to find a class in it, it needs 1 channel of integers, not {channels} of {data_type}; save colours or one-hot channels as ids"
+        )
     })?;
     Ok(info.check_holds_ids()?)
 }

@@ -89,7 +89,7 @@ impl ChannelStatistics {
 impl CollectionStatistics {
     /// Measures the first image of all `cases` on `device`, in a streaming pass in which each stored
     /// voxel within a case's region counts once. With the name of a label or a `mask`, only the
-    /// voxels count at which that is not 0.
+    /// voxels count at which that is neither 0 nor its fill id.
     ///
     /// A case's spacing and normalisation are not applied. Percentiles take a further pass where
     /// values span too much for one histogram, as 32-bit integers may.

@@ -9,7 +9,7 @@ use std::{
 
 use crossbeam_channel::Receiver;
 use itertools::Itertools;
-use voxfeed_io::{Block, ErrorKind, Inflation, Placement, Reader, Volume};
+use voxfeed_io::{Block, DataType, ErrorKind, Inflation, Placement, Reader, Volume};
 use voxfeed_ops::{
     Crop, Device, Image,
     loading::{Band, SharedGrid},
@@ -30,6 +30,8 @@ const LAUNCH_VALUES: usize = 1 << 23;
 const TILES_WAITING: usize = 256;
 /// Four launches are about one CT scan, so each worker has one to inflate.
 const LAUNCHES_PER_WORKER: usize = 4;
+/// Even the smallest launch counts as this share of a full one, which bounds their number.
+const LEAST_COST: usize = LAUNCH_VALUES / 4;
 const HOST_CACHE_BYTES_PER_WORKER: usize = 128 << 20;
 const MAX_WORKERS: usize = 16;
 /// Each takes 1.5 MiB for its histogram.
@@ -62,7 +64,8 @@ pub(super) struct Pass<'a> {
     mask: Option<&'a str>,
     progress: &'a dyn Fn(f64) -> ControlFlow<()>,
     engine: Engine,
-    launches_ahead: usize,
+    /// How much may be under way, as the tiles' costs.
+    cost_ahead: usize,
     pub channels: usize,
 }
 
@@ -74,6 +77,8 @@ struct Tile {
     first_channel: usize,
     /// They keep compressed scans in memory until their last tile is counted.
     inflations: Arc<[Inflation]>,
+    /// Its values, or its share of those scans in values of two bytes if that is more.
+    cost: usize,
 }
 
 impl Tile {
@@ -81,10 +86,6 @@ impl Tile {
     fn kind(&self) -> impl PartialEq + use<> {
         let mask = self.mask.as_ref().map(|mask| (mask.shape(), mask.volume().info().data_type));
         (self.image.shape(), exact_values(self.image.volume()), self.first_channel, mask)
-    }
-
-    fn values(&self) -> usize {
-        self.image.shape().iter().product()
     }
 }
 
@@ -123,7 +124,7 @@ impl<'a> Pass<'a> {
             mask,
             progress,
             engine,
-            launches_ahead: workers * LAUNCHES_PER_WORKER,
+            cost_ahead: workers * LAUNCHES_PER_WORKER * LAUNCH_VALUES,
             channels,
         })
     }
@@ -142,44 +143,48 @@ impl<'a> Pass<'a> {
                     voxfeed_io::Error::new(ErrorKind::Cancelled, "the pass was stopped").into()
                 );
             }
-            let (mut kinds, mut values): (Vec<Vec<Tile>>, _) = (Vec::new(), 0);
+            let (mut kinds, mut cost): (Vec<Vec<Tile>>, _) = (Vec::new(), 0);
             for tile in tiles.by_ref().take(TILES_WAITING) {
                 let tile = tile?;
-                values += tile.values();
+                planned += tile.image.shape().iter().product::<usize>() as f64;
+                cost += tile.cost;
                 match kinds.iter_mut().find(|alike| alike[0].kind() == tile.kind()) {
                     Some(alike) => alike.push(tile),
                     None => kinds.push(vec![tile]),
                 }
-                if values >= LAUNCH_VALUES / 2 {
+                if cost >= LAUNCH_VALUES / 2 {
                     break;
                 }
             }
-            planned += values as f64;
             for alike in kinds {
                 let (first_channel, tallies) = (alike[0].first_channel, Arc::clone(&tallies));
                 let inflations = alike.iter().map(|it| Arc::clone(&it.inflations)).collect_vec();
-                under_way.push_back(self.submit(self.plans(alike)?, move |images| {
+                let cost = alike.iter().map(|tile| tile.cost).sum::<usize>().max(LEAST_COST);
+                let outcome = self.submit(self.plans(alike)?, move |images| {
                     drop(inflations);
                     let (image, mask) = (images[0].array(), images.get(1).map(Image::array));
                     lock(&tallies).iter_mut().try_for_each(|it| it.add(image, mask, first_channel))
-                }));
+                });
+                under_way.push_back((outcome, cost));
             }
-            under_way
-                .drain(..under_way.len().saturating_sub(self.launches_ahead))
-                .try_for_each(wait)?;
+            while under_way.len() > 1
+                && under_way.iter().map(|it| it.1).sum::<usize>() > self.cost_ahead
+            {
+                under_way.pop_front().map_or(Ok(()), |(outcome, _)| wait(outcome))?;
+            }
         }
+        under_way.into_iter().try_for_each(|(outcome, _)| wait(outcome))?;
         let counted = Arc::clone(&tallies);
-        under_way.push_back(
+        wait(
             self.submit(Vec::new(), move |_| lock(&counted).iter_mut().try_for_each(Tally::finish)),
-        );
-        under_way.into_iter().try_for_each(wait)?;
+        )?;
         Ok(mem::take(&mut *lock(&tallies)))
     }
 
     fn tiles(&self, case: &'a Case) -> Result<impl Iterator<Item = Tile>> {
         let mask = self.mask.map(|name| case.stored_mask(name)).transpose()?;
-        // Where a mask ends or is missing, nothing counts.
-        let mask = mask.map(|(volume, alignment)| volume.with_fill_id(0).map(|it| (it, alignment)));
+        let mask =
+            mask.map(|(volume, alignment)| zero_where_unlabelled(volume).map(|it| (it, alignment)));
         let (mask, mut channels) = (mask.transpose()?, 0);
         Ok(case.stored_bands().flat_map(move |(volume, alignment, region)| {
             let (first_channel, own_channels) = (channels, volume.info().shape[0]);
@@ -193,17 +198,19 @@ impl<'a> Pass<'a> {
             let inflations: Arc<[_]> =
                 read.filter_map(|it| self.engine.reader.inflate(it)).collect();
             let [z, y, x] = tile_shape(shape, own_channels);
+            let held = inflations.iter().map(Inflation::bytes).sum::<usize>() as f64 / 2.0;
+            let cost_per_voxel = (held / region.voxels() as f64).max(own_channels as f64);
             region.split([1, z, y, x]).map(move |block| {
                 let ([_, origin @ ..], [_, shape @ ..]) = (block.origin, block.shape);
                 let mask = mask.as_ref().map(|(volume, in_mask)| {
                     let alignment = in_mask.of_frame(to_first);
                     let is_flat = volume.info().axes.spatial_rank() == 2;
                     let alignment = if is_flat { alignment.flattened() } else { alignment };
-                    let band = Band { volume, alignment, is_filtered: false, rescalings: None };
-                    grid.crop([band], origin, shape)
+                    grid.crop([Band::new(volume, alignment)], origin, shape)
                 });
                 let (image, inflations) = (Crop::of_block(volume, block), Arc::clone(&inflations));
-                Tile { image, mask, first_channel, inflations }
+                let cost = (cost_per_voxel * block.voxels() as f64) as usize;
+                Tile { image, mask, first_channel, inflations, cost }
             })
         }))
     }
@@ -231,6 +238,18 @@ impl<'a> Pass<'a> {
             None
         });
         outcome
+    }
+}
+
+/// `mask` with 0 where it ends, is missing or has its fill id.
+fn zero_where_unlabelled(mask: &Volume) -> voxfeed_io::Result<Volume> {
+    let info = mask.info();
+    match info.fill_id.filter(|&id| info.nodata.is_none() && info.data_type.holds_id(id)) {
+        Some(id) if info.data_type == DataType::U64 => {
+            mask.with_nodata(id.cast_unsigned())?.with_fill_id(0)
+        }
+        Some(id) => mask.with_nodata(id)?.with_fill_id(0),
+        None => mask.with_fill_id(0),
     }
 }
 

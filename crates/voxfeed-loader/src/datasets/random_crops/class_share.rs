@@ -11,7 +11,7 @@ use std::{
 
 use rand::RngExt;
 use voxfeed_io::{Block, Placement};
-use voxfeed_ops::SampleRng;
+use voxfeed_ops::{Crop, SampleRng};
 
 use crate::{
     Context, Error, Fingerprint, Result,
@@ -78,7 +78,8 @@ impl ClassShare {
         rng: &mut SampleRng,
         context: &Context,
     ) -> Result<(usize, [i64; 3])> {
-        // A cell on a region's edge may have all its voxels of the class outside.
+        // A cell on a region's edge may have all its voxels of the class outside, and a coarse
+        // grid may skip them.
         for _ in 0..MAX_CELLS_TRIED {
             let (number, cell) = match &self.source {
                 CellSource::Indices { cells, by_voxels } => cells[by_voxels.draw(rng)],
@@ -91,15 +92,33 @@ impl ClassShare {
             let region = Region::new(case, labels);
             let part = region.part_of(&cell).expect("other cells were left out");
             let voxel = cell.draw((labels.volume, self.class), part, rng.random(), context).await?;
-            if let Some(mut voxel) = voxel.map(|it| region.on_grid(it)).filter(|it| region.has(it))
-            {
+            let Some((stored, mut voxel)) = voxel.map(|it| (it, region.on_grid(it))) else {
+                continue;
+            };
+            let other = case.shown_voxel(labels, voxel).filter(|&shown| shown != stored);
+            if region.has(&voxel) && self.is_at(other, labels, context).await? {
                 if labels.volume.info().axes.spatial_rank() < case.rank() {
                     voxel[0] = case.origin[0] + rng.random_range(0..case.shape[0] as i64);
                 }
                 return Ok((number, voxel));
             }
         }
-        Err(Error::Invalid(format!("the cases' regions hold next to no voxel of {}", self.class)))
+        Err(Error::Invalid(format!(
+            "the cases' regions hold next to no voxel of {} that their grids show",
+            self.class
+        )))
+    }
+
+    /// Whether the class is also at `voxel` of the labels, if there is one to look at.
+    async fn is_at(
+        &self,
+        voxel: Option<[i64; 3]>,
+        labels: Labels<'_>,
+        context: &Context,
+    ) -> Result<bool> {
+        let Some([z, y, x]) = voxel else { return Ok(true) };
+        let crop = Crop::of_block(labels.volume, Block::new([0, z, y, x], [1; 4]));
+        Ok(self.class.has(context.probe_labels(crop).await?[0], labels.volume))
     }
 
     /// Draws a case that has the class, and then one of its cells by their voxels of it.

@@ -51,7 +51,7 @@ impl RandomCrops {
         shape: impl AsRef<[usize]>,
         len: u64,
     ) -> Result<Self> {
-        let cases = Vec::from_iter(cases);
+        let cases = Case::of_dataset(cases);
         let shape = Case::common_crop_shape(&cases, shape.as_ref())?;
         let size = |case: &Case| case.shape.iter().map(|&length| length as f64).product();
         let weights = cases.iter().map(size).collect();
@@ -231,6 +231,7 @@ impl Dataset for RandomCrops {
         };
         // Drawn once, or the classes' shares would depend on how often their crops are turned down.
         let class_share = self.draw_class(&mut rng);
+        let mut last_case = 0;
         for _ in 0..MAX_CROPS_TRIED {
             let mut place = self.place(region, class_share, &mut rng, context).await?;
             if self.locality.is_none() {
@@ -246,10 +247,12 @@ impl Dataset for RandomCrops {
             if self.is_valid_enough(place, context).await? {
                 return Ok(case.sample(place, self.shape, context).await?);
             }
+            last_case = place.case;
         }
-        let share = self.min_valid;
-        let reason =
-            format!("none of {MAX_CROPS_TRIED} crops has a share of {share} of valid voxels");
+        let (share, last) = (self.min_valid, &self.cases[last_case].grid().location);
+        let reason = format!(
+            "none of {MAX_CROPS_TRIED} crops has a share of {share} of valid voxels, of which padding has none; the last was of {last}"
+        );
         Err(Error::Invalid(reason).into())
     }
 
