@@ -67,7 +67,7 @@ fn the_foreground_is_found_at_another_spacing_and_only_within_the_region() {
 #[test]
 fn a_crop_on_the_foreground_shows_it_though_a_coarse_grid_skips_voxels() {
     let labels =
-        Known::new([40; 3], |[z, y, x]| u8::from(z % 13 == 0 && y % 11 == 0 && x % 9 == 0));
+        Known::new([40; 3], |[z, y, x]| u8::from(z % 13 == 0 && y % 11 == 0 && x % 7 == 0));
     let case = Case::new("image", sized(&labels, [1.0; 3])).label("label", labels.volume.clone());
     for spacing in [[2.0; 3], [1.2, 0.7, 3.0]] {
         let case = case.as_ref().unwrap().clone().with_spacing(spacing).unwrap();

@@ -26,8 +26,12 @@ pub(crate) fn of(source: &Arc<dyn Source>, stored: &ArrayInfo) -> Arc<dyn Source
     };
     let mut conversion = Conversion::new(&stored);
     let whole = |voxel: &Vec<u8>| conversion.whole(stored.value_of(voxel));
-    // A fill id that the user has set takes the place of a nodata, so any nodata will do then.
-    let nodata = stored.nodata.as_ref().and_then(whole).or(stored.fill_id.map(|_| i32::MIN));
+    // A NaN is to get the fill id that the user has set, which takes a nodata.
+    let nodata = stored
+        .nodata
+        .as_ref()
+        .and_then(whole)
+        .or(stored.fill_id.map(|id| i32::try_from(id).unwrap_or(i32::MIN)));
     // A file without chunks has no fill value of its own, and its stored 0 may stand for any id.
     let fill = whole(&stored.fill).filter(|_| !stored.is_contiguous).or(nodata).unwrap_or(0);
     conversion.missing = nodata.unwrap_or(fill);
