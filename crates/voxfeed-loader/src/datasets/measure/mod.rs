@@ -3,12 +3,13 @@
 mod pass;
 mod percentiles;
 mod tally;
+mod tiles;
 
 use std::{borrow::Borrow, ops::ControlFlow, path::Path};
 
 use itertools::Itertools;
-pub(super) use pass::{exact_values, tile_shape};
 use serde::{Deserialize, Serialize};
+pub(super) use tiles::{exact_values, tile_shape};
 use voxfeed_io::unit_ratio;
 use voxfeed_ops::Device;
 

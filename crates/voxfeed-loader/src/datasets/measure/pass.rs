@@ -2,21 +2,23 @@
 
 use std::{
     collections::VecDeque,
-    iter, mem,
+    mem,
     ops::ControlFlow,
     sync::{Arc, Mutex},
 };
 
 use crossbeam_channel::Receiver;
 use itertools::Itertools;
-use voxfeed_io::{Block, DataType, ErrorKind, Inflation, Placement, Reader, Volume};
+use voxfeed_io::{ErrorKind, Reader};
 use voxfeed_ops::{
-    Crop, Device, Image,
-    loading::{Band, SharedGrid},
+    Device, Image,
     sampler::{ReadPlan, Values},
 };
 
-use super::tally::Tally;
+use super::{
+    tally::Tally,
+    tiles::{LAUNCH_VALUES, Tile, exact_values},
+};
 use crate::{
     Engine, Error, Options, Result,
     datasets::Case,
@@ -24,8 +26,6 @@ use crate::{
     lock,
 };
 
-/// The most values in one launch.
-const LAUNCH_VALUES: usize = 1 << 23;
 /// The most tiles of small images that wait to share launches.
 const TILES_WAITING: usize = 256;
 /// Four launches are about one CT scan, so each worker has one to inflate.
@@ -37,28 +37,6 @@ const MAX_WORKERS: usize = 16;
 /// Each takes 1.5 MiB for its histogram.
 const MAX_CHANNELS: usize = 1024;
 
-/// A ZYX shape of tiles for a box of `lengths`. It is a power of two along each axis that is cut,
-/// as chunks mostly are.
-pub(in crate::datasets) fn tile_shape(lengths: [usize; 3], channels: usize) -> [usize; 3] {
-    let mut tile = lengths.map(|length| length.max(1));
-    let values = |tile: [usize; 3]| tile.into_iter().fold(channels, usize::saturating_mul);
-    while values(tile) > LAUNCH_VALUES && tile != [1; 3] {
-        let longest = (0..3).rev().max_by_key(|&axis| tile[axis]).unwrap_or_default();
-        tile[longest] = tile[longest].next_power_of_two() / 2;
-    }
-    tile
-}
-
-/// The narrowest floats that hold the values of `volume`.
-pub(in crate::datasets) fn exact_values(volume: &Volume) -> Values {
-    let info = volume.info();
-    if info.data_type.is_wider_than_f32() || info.scaling.is_some() {
-        Values::Wide
-    } else {
-        Values::Float
-    }
-}
-
 pub(super) struct Pass<'a> {
     cases: &'a [Case],
     mask: Option<&'a str>,
@@ -67,26 +45,6 @@ pub(super) struct Pass<'a> {
     /// How much may be under way, as the tiles' costs.
     cost_ahead: usize,
     pub channels: usize,
-}
-
-/// A box of one band. Bands are measured apart, as each has voxels of its own.
-struct Tile {
-    image: Crop,
-    mask: Option<Crop>,
-    /// The number of the band's first channel in the image.
-    first_channel: usize,
-    /// They keep compressed scans in memory until their last tile is counted.
-    inflations: Arc<[Inflation]>,
-    /// Its values, or its share of those scans in values of two bytes if that is more.
-    cost: usize,
-}
-
-impl Tile {
-    /// Tiles of one kind can share a launch.
-    fn kind(&self) -> impl PartialEq + use<> {
-        let mask = self.mask.as_ref().map(|mask| (mask.shape(), mask.volume().info().data_type));
-        (self.image.shape(), exact_values(self.image.volume()), self.first_channel, mask)
-    }
 }
 
 impl<'a> Pass<'a> {
@@ -132,7 +90,9 @@ impl<'a> Pass<'a> {
     /// Adds all voxels to each of `tallies`.
     pub fn run(&self, tallies: Vec<Tally>) -> Result<Vec<Tally>> {
         let (tallies, mut under_way) = (Arc::new(Mutex::new(tallies)), VecDeque::new());
-        let mut tiles = self.cases.iter().map(|case| self.tiles(case)).flatten_ok().peekable();
+        let tiles =
+            self.cases.iter().map(|case| Tile::all_of(case, self.mask, &self.engine.reader));
+        let mut tiles = tiles.flatten_ok().peekable();
         let bands = self.cases.iter().flat_map(Case::stored_bands);
         let all: f64 =
             bands.map(|(it, _, region)| (it.info().shape[0] * region.voxels()) as f64).sum();
@@ -181,40 +141,6 @@ impl<'a> Pass<'a> {
         Ok(mem::take(&mut *lock(&tallies)))
     }
 
-    fn tiles(&self, case: &'a Case) -> Result<impl Iterator<Item = Tile>> {
-        let mask = self.mask.map(|name| case.stored_mask(name)).transpose()?;
-        let mask =
-            mask.map(|(volume, alignment)| zero_where_unlabelled(volume).map(|it| (it, alignment)));
-        let (mask, mut channels) = (mask.transpose()?, 0);
-        Ok(case.stored_bands().flat_map(move |(volume, alignment, region)| {
-            let (first_channel, own_channels) = (channels, volume.info().shape[0]);
-            channels += own_channels;
-            let (Block { origin: [_, origin @ ..], shape: [_, shape @ ..], .. }, mask) =
-                (region, mask.clone());
-            let grid =
-                SharedGrid { voxel_sides: Placement::IDENTITY.axes(), region: (origin, shape) };
-            let to_first = Placement::IDENTITY.relative_to(alignment);
-            let read = iter::once(volume).chain(mask.as_ref().map(|mask| &mask.0));
-            let inflations: Arc<[_]> =
-                read.filter_map(|it| self.engine.reader.inflate(it)).collect();
-            let [z, y, x] = tile_shape(shape, own_channels);
-            let held = inflations.iter().map(Inflation::bytes).sum::<usize>() as f64 / 2.0;
-            let cost_per_voxel = (held / region.voxels() as f64).max(own_channels as f64);
-            region.split([1, z, y, x]).map(move |block| {
-                let ([_, origin @ ..], [_, shape @ ..]) = (block.origin, block.shape);
-                let mask = mask.as_ref().map(|(volume, in_mask)| {
-                    let alignment = in_mask.of_frame(to_first);
-                    let is_flat = volume.info().axes.spatial_rank() == 2;
-                    let alignment = if is_flat { alignment.flattened() } else { alignment };
-                    grid.crop([Band::new(volume, alignment)], origin, shape)
-                });
-                let (image, inflations) = (Crop::of_block(volume, block), Arc::clone(&inflations));
-                let cost = (cost_per_voxel * block.voxels() as f64) as usize;
-                Tile { image, mask, first_channel, inflations, cost }
-            })
-        }))
-    }
-
     /// The read of the images of tiles of one kind, and then any of their masks.
     fn plans(&self, tiles: Vec<Tile>) -> Result<Vec<ReadPlan>> {
         let (planner, values) =
@@ -238,18 +164,6 @@ impl<'a> Pass<'a> {
             None
         });
         outcome
-    }
-}
-
-/// `mask` with 0 where it ends, is missing or has its fill id.
-fn zero_where_unlabelled(mask: &Volume) -> voxfeed_io::Result<Volume> {
-    let info = mask.info();
-    match info.fill_id.filter(|&id| info.nodata.is_none() && info.data_type.holds_id(id)) {
-        Some(id) if info.data_type == DataType::U64 => {
-            mask.with_nodata(id.cast_unsigned())?.with_fill_id(0)
-        }
-        Some(id) => mask.with_nodata(id)?.with_fill_id(0),
-        None => mask.with_fill_id(0),
     }
 }
 
