@@ -16,6 +16,7 @@ const SEGMENT_LEN: usize = 4096;
 pub struct Counted<'a> {
     pub(super) voxels: &'a DeviceArray,
     mask: Option<&'a DeviceArray>,
+    ignored_id: i64,
     windows: Option<&'a [[f64; 2]]>,
     skips_zeros: bool,
 }
@@ -23,12 +24,17 @@ pub struct Counted<'a> {
 impl<'a> Counted<'a> {
     /// All of `voxels`, which are `f32` or `f64`.
     pub fn of(voxels: &'a DeviceArray) -> Self {
-        Self { voxels, mask: None, windows: None, skips_zeros: false }
+        Self { voxels, mask: None, ignored_id: 0, windows: None, skips_zeros: false }
     }
 
-    /// Counts only where `mask` is not 0. It has one channel, and as many slices as the voxels or one.
+    /// Counts only where `mask` is not 0. It has one channel of integers, and as many slices as the voxels or one.
     pub fn under(self, mask: Option<&'a DeviceArray>) -> Self {
         Self { mask, ..self }
+    }
+
+    /// Counts nothing where the mask has `id`, as where it has 0.
+    pub fn ignoring(self, id: i64) -> Self {
+        Self { ignored_id: id, ..self }
     }
 
     /// Counts only the values from the start of their channel's window up to, but not at, its end.
@@ -55,6 +61,9 @@ impl<'a> Counted<'a> {
         }
         let mask_depth = if self.mask.is_some_and(|mask| mask.shape()[2] == 1) { 1 } else { depth };
         if let Some(mask) = self.mask {
+            if matches!(mask.element(), ElemType::Float(_)) {
+                return Err(Error::WrongType { kernel, found: mask.element() });
+            }
             mask.expect_on(kernel, voxels.client())?;
             mask.expect_shape(kernel, [samples, 1, mask_depth, height, width])?;
         }
@@ -72,6 +81,7 @@ impl<'a> Counted<'a> {
             self.segments() as u32,
             (depth * height * width) as u32,
             (mask_depth * height * width) as u32,
+            self.ignored_id,
             self.mask.is_some(),
             self.skips_zeros,
         );
@@ -89,6 +99,7 @@ pub(super) struct Segments {
     per_channel: u32,
     channel_len: u32,
     mask_len: u32,
+    ignored_id: i64,
     #[cube(comptime)]
     has_mask: bool,
     #[cube(comptime)]
@@ -141,7 +152,8 @@ impl Segments {
             if at >= self.mask_len {
                 in_mask = at % self.mask_len;
             }
-            counts = counts && mask[(segment.mask_offset + in_mask) as usize] != Mask::from_int(0);
+            let id = i64::cast_from(mask[(segment.mask_offset + in_mask) as usize]);
+            counts = counts && id != 0 && id != self.ignored_id;
         }
         counts
     }

@@ -118,12 +118,15 @@ impl<'a> Pass<'a> {
             }
             for alike in kinds {
                 let (first_channel, tallies) = (alike[0].first_channel, Arc::clone(&tallies));
+                let ignored_id = alike[0].ignored_id();
                 let inflations = alike.iter().map(|it| Arc::clone(&it.inflations)).collect_vec();
                 let cost = alike.iter().map(|tile| tile.cost).sum::<usize>().max(LEAST_COST);
                 let outcome = self.submit(self.plans(alike)?, move |images| {
                     drop(inflations);
                     let (image, mask) = (images[0].array(), images.get(1).map(Image::array));
-                    lock(&tallies).iter_mut().try_for_each(|it| it.add(image, mask, first_channel))
+                    lock(&tallies)
+                        .iter_mut()
+                        .try_for_each(|it| it.add(image, (mask, ignored_id), first_channel))
                 });
                 under_way.push_back((outcome, cost));
             }

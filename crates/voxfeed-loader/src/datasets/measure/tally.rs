@@ -46,12 +46,12 @@ impl Tally {
     pub fn add(
         &mut self,
         voxels: &DeviceArray,
-        mask: Option<&DeviceArray>,
+        (mask, ignored_id): (Option<&DeviceArray>, i64),
         first: usize,
     ) -> Result<()> {
         let channels = first..first + voxels.shape()[1];
         let windows = self.windows[channels.clone()].to_vec();
-        let counted = Counted::of(voxels).under(mask).within(&windows);
+        let counted = Counted::of(voxels).under(mask).ignoring(ignored_id).within(&windows);
         let found = Moments::of_channels(&counted.moments()?.into_bytes()?, channels.len());
         let most = found.iter().map(|moments| moments.count).max().unwrap_or(0);
         if most == 0 {

@@ -2,7 +2,7 @@
 
 use std::{iter, sync::Arc};
 
-use voxfeed_io::{Block, DataType, Inflation, Placement, Reader, Volume};
+use voxfeed_io::{Block, Inflation, Placement, Reader, Volume};
 use voxfeed_ops::{
     Crop,
     loading::{Band, SharedGrid},
@@ -34,7 +34,11 @@ impl Tile {
         reader: &'a Reader,
     ) -> Result<impl Iterator<Item = Self> + use<'a>> {
         let mask = match mask.map(|name| case.stored_mask(name)).transpose()? {
-            Some((volume, alignment)) => Some((zero_where_unlabelled(volume)?, alignment)),
+            // Where a mask ends, it must have an id that does not count.
+            Some((volume, at)) if volume.info().ignored_id().is_none() => {
+                Some((volume.with_fill_id(0)?, at))
+            }
+            Some((volume, at)) => Some((volume.clone(), at)),
             None => None,
         };
         let mut channels = 0;
@@ -84,7 +88,18 @@ impl Tile {
     /// Tiles of one kind can share a launch.
     pub fn kind(&self) -> impl PartialEq + use<> {
         let mask = self.mask.as_ref().map(|mask| (mask.shape(), mask.volume().info().data_type));
-        (self.image.shape(), exact_values(self.image.volume()), self.first_channel, mask)
+        (
+            self.image.shape(),
+            exact_values(self.image.volume()),
+            self.first_channel,
+            mask,
+            self.ignored_id(),
+        )
+    }
+
+    /// The id besides 0 at which the mask lets no voxel count.
+    pub fn ignored_id(&self) -> i64 {
+        self.mask.as_ref().and_then(|mask| mask.volume().info().ignored_id()).unwrap_or(0)
     }
 }
 
@@ -107,17 +122,5 @@ pub(in crate::datasets) fn exact_values(volume: &Volume) -> Values {
         Values::Wide
     } else {
         Values::Float
-    }
-}
-
-/// `mask` with 0 where it ends, is missing or has its fill id.
-fn zero_where_unlabelled(mask: &Volume) -> voxfeed_io::Result<Volume> {
-    let info = mask.info();
-    match info.fill_id.filter(|&id| info.nodata.is_none() && info.data_type.holds_id(id)) {
-        Some(id) if info.data_type == DataType::U64 => {
-            mask.with_nodata(id.cast_unsigned())?.with_fill_id(0)
-        }
-        Some(id) => mask.with_nodata(id)?.with_fill_id(0),
-        None => mask.with_fill_id(0),
     }
 }
