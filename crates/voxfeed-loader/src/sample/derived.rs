@@ -14,6 +14,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use voxfeed_io::{DiskCache, Reader, Volume};
 use voxfeed_kernels::DeviceArray;
 use voxfeed_ops::{Bytes, Crop, sampler::Values};
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{Engine, Error, Result, engine::Submitter, lock};
 
@@ -33,21 +34,23 @@ static ON_DISK: LazyLock<Option<DiskCache>> = LazyLock::new(|| {
     DiskCache::new(folder, DISK_BYTES).inspect_err(warn).ok()
 });
 
+/// A volume's id, and a hash of what is derived from it.
+type Key = (u64, u128);
 /// A list of any type, and its bytes.
 type Entry = (Arc<dyn Any + Send + Sync>, usize);
 
 #[derive(Clone)]
 struct ByBytes;
 
-impl Weighter<(u64, String), Entry> for ByBytes {
-    fn weight(&self, _: &(u64, String), &(_, bytes): &Entry) -> u64 {
+impl Weighter<Key, Entry> for ByBytes {
+    fn weight(&self, _: &Key, &(_, bytes): &Entry) -> u64 {
         (ENTRY_BYTES + bytes) as u64
     }
 }
 
 /// What the samples of one feed have derived.
 pub(crate) struct Derived {
-    lists: Cache<(u64, String), Entry, ByBytes>,
+    lists: Cache<Key, Entry, ByBytes>,
     /// Weak, as the engine's own threads hold this.
     engine: Weak<Engine>,
     /// The addresses of the datasets whose scans are being inflated.
@@ -86,7 +89,7 @@ impl Derived {
         what: String,
         derive: impl FnOnce(&Derivation) -> Result<Vec<T>> + Send + 'static,
     ) -> Result<Arc<Vec<T>>> {
-        let key = (volume.id(), format!("{what} {}", declared(volume)));
+        let key = (volume.id(), xxh3_128(format!("{what} {}", declared(volume)).as_bytes()));
         let derived = async {
             let parts = self.engine.upgrade().map(|it| (it.reader.clone(), it.submitter.clone()));
             let (reader, engine) = parts.ok_or(Error::Stopped)?;
