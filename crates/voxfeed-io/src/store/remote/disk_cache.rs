@@ -9,6 +9,7 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex,
@@ -120,25 +121,39 @@ impl Shared {
 
     /// Deletes the least recently used files, temporary ones of killed processes included, to leave headroom.
     fn sweep(&self) -> io::Result<()> {
-        // Another process may delete any file at any time.
-        let describe = |file: fs::DirEntry| {
-            let metadata = file.metadata().ok()?;
-            Some((
-                metadata.modified().ok()?,
-                metadata.len().next_multiple_of(DISK_BLOCK_BYTES),
-                file.path(),
-            ))
-        };
-        let mut files: Vec<_> = self.folder.read_dir()?.flatten().filter_map(describe).collect();
-        files.sort_unstable();
+        // The folder is listed twice, since the names of all its files could take much memory.
+        let mut ranks: Vec<_> =
+            self.folder.read_dir()?.flatten().filter_map(|it| Rank::of(&it)).collect();
+        ranks.sort_unstable();
         let mut total = 0;
-        for (_, bytes, path) in files.into_iter().rev() {
-            total += bytes;
-            if total > self.budget - self.headroom() {
-                let _ = fs::remove_file(path);
+        let newest_to_go = ranks.into_iter().rfind(|rank| {
+            total += rank.bytes;
+            total > self.budget - self.headroom()
+        });
+        let Some(newest_to_go) = newest_to_go else { return Ok(()) };
+        for file in self.folder.read_dir()?.flatten() {
+            if Rank::of(&file).is_some_and(|rank| rank <= newest_to_go) {
+                let _ = fs::remove_file(file.path());
             }
         }
         Ok(())
+    }
+}
+
+/// A file's place in the order in which files are deleted.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    used: SystemTime,
+    bytes: u64,
+    inode: u64,
+}
+
+impl Rank {
+    /// `None` if the file has gone, as another process may delete any at any time.
+    fn of(file: &fs::DirEntry) -> Option<Self> {
+        let metadata = file.metadata().ok()?;
+        let bytes = metadata.len().next_multiple_of(DISK_BLOCK_BYTES);
+        Some(Self { used: metadata.modified().ok()?, bytes, inode: metadata.ino() })
     }
 }
 
