@@ -4,6 +4,7 @@
 //! then resampled once.
 
 mod affine;
+mod axis_tables;
 mod cell;
 mod elastic;
 mod orient;

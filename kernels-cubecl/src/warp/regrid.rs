@@ -1,10 +1,13 @@
 use cubecl::prelude::*;
 
-use super::cell::lerp;
+use super::{
+    axis_tables::{AxisTables, AxisTablesExpand, Prepared, prepare},
+    cell::lerp,
+};
 use crate::{
     DeviceArray, Error, Result, Table,
     memory::table::{Records, along_axes, float_at, record_of, word},
-    walk::{Access, Row, Rows, Walk, WalkPlan},
+    walk::{Access, Row, Walk},
 };
 
 /// A position along an axis as a blend of two indices: `near`, `far`, and the weight of `far`.
@@ -96,66 +99,39 @@ impl Regrid {
         Ok(output)
     }
 
-    fn prepare(
-        &self,
-        input: &DeviceArray,
-    ) -> Result<(DeviceArray, Option<(TablesLaunch, WalkPlan)>)> {
-        let (client, [samples, channels, ..]) = (input.client(), input.shape());
-        let shape = |[depth, height, width]: [usize; 3]| [samples, channels, depth, height, width];
-        input.expect_shape("regridding", shape(self.input))?;
-        let words = self.blends.arg(client, samples)?;
-        let output = DeviceArray::empty(client, input.element(), shape(self.output))?;
-        if output.is_empty() {
-            return Ok((output, None));
-        }
-        if input.is_empty() || self.skips_samples && self.input != self.output {
+    fn prepare(&self, input: &DeviceArray) -> Result<Prepared> {
+        let (names, lengths) = (["regrid", "regridding"], [self.input, self.output]);
+        let (output, launch) = prepare(names, input, &self.blends, lengths, Access::Stream)?;
+        if launch.is_some() && self.skips_samples && self.input != self.output {
             return Err(Error::Mismatch(format!("cannot regrid {input:?} to {:?}", self.output)));
         }
-        let [from, to] = [self.input, self.output].map(|it| it.map(|length| length as u32));
-        let tables = TablesLaunch::new(
-            words,
-            self.blends.start,
-            Rows::arg(output.shape()),
-            from.into_iter().collect(),
-            to.into_iter().collect(),
-        );
-        let width = self.output[2];
-        let walk = WalkPlan::new(client, Access::Stream, output.len() / width, width);
-        Ok((output, Some((tables, walk))))
+        Ok((output, launch))
     }
 }
 
-#[derive(CubeType, CubeLaunch)]
-struct Tables {
-    words: Box<[u32]>,
-    records: u32,
-    rows: Rows,
-    input: Sequence<u32>,
-    output: Sequence<u32>,
-}
-
 #[cube]
-impl Tables {
+impl AxisTables {
     /// Where a layer has the blend of an index along an axis.
     fn entry(&self, layer: usize, #[comptime] axis: usize, index: u32) -> usize {
-        let mut before = index;
-        #[unroll]
-        for earlier in 0..axis {
-            before += self.output[earlier];
-        }
-        layer + 3 * before as usize
+        layer + 3 * self.entry_number(axis, index)
     }
 
     /// The start of one of the four rows around `row`. The bits of `line` pick the sides.
     fn source(&self, layer: usize, row: &Row, #[comptime] line: usize) -> u32 {
         let z = self.words[self.entry(layer, 0usize, row.z) + comptime!(line / 2)];
         let y = self.words[self.entry(layer, 1usize, row.y) + comptime!(line % 2)];
-        ((row.channel * self.input[0usize] + z) * self.input[1usize] + y) * self.input[2usize]
+        self.line(row.channel, z, y)
     }
 }
 
 #[cube(launch_unchecked)]
-fn blend(input: &[f32], output: &mut [f32], tables: &Tables, walk: Walk, #[comptime] layers: u32) {
+fn blend(
+    input: &[f32],
+    output: &mut [f32],
+    tables: &AxisTables,
+    walk: Walk,
+    #[comptime] layers: u32,
+) {
     let words = &tables.words;
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
@@ -205,7 +181,7 @@ fn blend(input: &[f32], output: &mut [f32], tables: &Tables, walk: Walk, #[compt
 fn copy<T: Numeric>(
     input: &[T],
     output: &mut [T],
-    tables: &Tables,
+    tables: &AxisTables,
     walk: Walk,
     #[define(T)] _element: ElemType,
 ) {

@@ -1,11 +1,15 @@
 use cubecl::prelude::*;
 
-use super::{Window, window::Taps};
+use super::{
+    Window,
+    axis_tables::{AxisTables, AxisTablesExpand, Prepared, prepare},
+    window::Taps,
+};
 use crate::{
-    DeviceArray, Error, Result, Table,
+    DeviceArray, Result, Table,
     math::missing::is_present,
     memory::table::{Records, float_at, id_at, id_words, record_of, word},
-    walk::{Access, Rows, Walk, WalkPlan},
+    walk::{Access, Walk},
 };
 
 // A record starts with the fill id, and the distance between taps along each axis.
@@ -78,43 +82,9 @@ impl Resize {
         Ok(output)
     }
 
-    fn prepare(
-        &self,
-        input: &DeviceArray,
-        access: Access,
-    ) -> Result<(DeviceArray, Option<(TapTablesLaunch, WalkPlan)>)> {
-        let (client, [samples, channels, ..]) = (input.client(), input.shape());
-        let shape = |[depth, height, width]: [usize; 3]| [samples, channels, depth, height, width];
-        input.expect_shape("resizing", shape(self.input))?;
-        let words = self.records.arg(client, samples)?;
-        let output = DeviceArray::empty(client, input.element(), shape(self.output))?;
-        if output.is_empty() {
-            return Ok((output, None));
-        }
-        if input.is_empty() {
-            return Err(Error::Mismatch(format!("cannot resize {input:?} to {:?}", self.output)));
-        }
-        let [from, to] = [self.input, self.output].map(|it| it.map(|length| length as u32));
-        let tables = TapTablesLaunch::new(
-            words,
-            self.records.start,
-            Rows::arg(output.shape()),
-            from.into_iter().collect(),
-            to.into_iter().collect(),
-        );
-        let width = self.output[2];
-        let walk = WalkPlan::new(client, access, output.len() / width, width);
-        Ok((output, Some((tables, walk))))
+    fn prepare(&self, input: &DeviceArray, access: Access) -> Result<Prepared> {
+        prepare(["resize", "resizing"], input, &self.records, [self.input, self.output], access)
     }
-}
-
-#[derive(CubeType, CubeLaunch)]
-struct TapTables {
-    words: Box<[u32]>,
-    records: u32,
-    rows: Rows,
-    input: Sequence<u32>,
-    output: Sequence<u32>,
 }
 
 /// The `Taps` of one index along one axis.
@@ -135,14 +105,9 @@ impl Tent {
 }
 
 #[cube]
-impl TapTables {
+impl AxisTables {
     fn tent(&self, record: usize, #[comptime] axis: usize, index: u32) -> Tent {
-        let mut before = index;
-        #[unroll]
-        for earlier in 0..axis {
-            before += self.output[earlier];
-        }
-        let at = record + HEADER_LEN + TAPS_LEN * before as usize;
+        let at = record + HEADER_LEN + TAPS_LEN * self.entry_number(axis, index);
         Tent {
             nearest: self.words[at + NEAREST],
             first: self.words[at + FIRST],
@@ -151,15 +116,10 @@ impl TapTables {
             spacing: float_at(&self.words, record + SPACINGS + axis),
         }
     }
-
-    /// Where a row of the input starts. The channel is counted through the batch.
-    fn line(&self, channel: u32, z: u32, y: u32) -> u32 {
-        ((channel * self.input[0usize] + z) * self.input[1usize] + y) * self.input[2usize]
-    }
 }
 
 #[cube(launch_unchecked)]
-fn blend(input: &[f32], output: &mut [f32], tables: &TapTables, walk: Walk) {
+fn blend(input: &[f32], output: &mut [f32], tables: &AxisTables, walk: Walk) {
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
         let row = tables.rows.locate(run.row);
@@ -204,7 +164,7 @@ fn blend(input: &[f32], output: &mut [f32], tables: &TapTables, walk: Walk) {
 fn pick<T: Numeric>(
     input: &[T],
     output: &mut [T],
-    tables: &TapTables,
+    tables: &AxisTables,
     walk: Walk,
     #[define(T)] _element: ElemType,
 ) {
