@@ -205,10 +205,10 @@ impl CollectionBuilder {
         }
         if let Some(label) = label.map(ids) {
             let filled = self.fill_id.map(|id| label.with_fill_id(id)).transpose()?;
-            case = case.label(Collection::LABEL, filled.unwrap_or_else(|| label.as_ids()))?;
+            case = case.label(Collection::LABEL, filled.unwrap_or(label))?;
         }
         if let Some(mask) = mask.map(ids) {
-            case = case.array(Collection::MASK, Role::Mask, mask.as_ids())?;
+            case = case.array(Collection::MASK, Role::Mask, mask)?;
         }
         Ok(case)
     }
