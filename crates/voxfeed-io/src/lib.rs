@@ -40,7 +40,7 @@ pub use array::{
     World, unit_ratio,
 };
 pub use error::{Error, ErrorKind, Result, full_message};
-pub use pattern::Match;
+pub use pattern::{Match, is_on_the_web};
 pub use read::{Buffers, Contents, Inflation, Interruption, Reader, ReaderBuilder, compressed};
 pub use revision::{PendingRevision, Revision};
 pub use source::options::{Decode, FourthAxis, OpenOptions};

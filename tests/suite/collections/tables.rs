@@ -122,3 +122,15 @@ fn mapped_cases_keep_their_names_and_columns_and_feed_a_dataset() {
         "b.png: a crop of [4, 4] does not fit",
     );
 }
+
+#[test]
+fn an_error_keeps_the_secrets_of_a_url_in_any_letter_case() {
+    let folder = Folder::with("l/other");
+    for scheme in ["https", "HTTPS"] {
+        let text = format!("image\n{scheme}://user:secret@localhost/a.png?sig=secret");
+        fs::write(folder.at("c.csv"), text).unwrap();
+        // Pairing fails before any file is opened.
+        let refusal = folder.refusal(folder.open("c.csv", Some("l/*")));
+        assert!(refusal.contains("no label for") && !refusal.contains("secret"), "{refusal}");
+    }
+}

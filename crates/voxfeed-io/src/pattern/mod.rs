@@ -109,7 +109,8 @@ fn unmatched_items<'a>(choices: &'a [Choice], matches: &[Match]) -> Vec<&'a str>
     items.filter(|it| !matched.contains(it)).map(String::as_str).collect()
 }
 
-fn is_on_the_web(name: &str) -> bool {
+/// Whether `name` is an `http` or `https` URL, in any letter case.
+pub fn is_on_the_web(name: &str) -> bool {
     let is_web = |scheme: &str| ["http", "https"].iter().any(|it| scheme.eq_ignore_ascii_case(it));
     name.split_once("://").is_some_and(|(scheme, _)| is_web(scheme))
 }

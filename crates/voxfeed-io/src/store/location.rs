@@ -274,7 +274,7 @@ fn folder_of(path: &str) -> Option<Arc<str>> {
 }
 
 /// `url` without its user, password and query, which do not belong in a log. It need not be valid.
-pub(crate) fn without_secrets(url: &str) -> String {
+pub fn without_secrets(url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
     let rest = rest.split('?').next().unwrap_or_default();
     let authority = rest.split('/').next().unwrap_or_default();

@@ -13,9 +13,10 @@ mod stored_bytes;
 mod stream;
 mod windows;
 
+pub use self::location::without_secrets;
 pub(crate) use self::{
     local::FileRange,
-    location::{Entry, without_secrets},
+    location::Entry,
     mapping::{FileMapping, LazyMapping},
     stored_bytes::Storage,
     stream::Stream,

@@ -3,7 +3,7 @@
 use std::{cmp::Ordering, fmt::Display, iter, path::Path};
 
 use itertools::Itertools;
-use voxfeed_io::formats::stem;
+use voxfeed_io::{formats::stem, is_on_the_web, store::without_secrets};
 
 /// How many names a message lists.
 const MAX_LISTED: usize = 5;
@@ -60,17 +60,13 @@ pub(super) fn of_paths<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<String>
 
 /// A path or URL, and a web address's query with its `?`.
 pub(super) fn split_query(name: &str) -> (&str, &str) {
-    let is_web = name.starts_with("http://") || name.starts_with("https://");
-    name.split_at(name.find('?').filter(|_| is_web).unwrap_or(name.len()))
+    name.split_at(name.find('?').filter(|_| is_on_the_web(name)).unwrap_or(name.len()))
 }
 
-/// `path` for a message, without a web address's password and query.
+/// `path` for a message, without a URL's password and query.
 pub(super) fn shown(path: &Path) -> String {
     let path = path.to_string_lossy();
-    let path = split_query(&path).0;
-    let Some((scheme, rest)) = path.split_once("://") else { return path.into() };
-    let host = rest.split('/').next().and_then(|it| it.rfind('@')).map_or(0, |at| at + 1);
-    format!("{scheme}://{}", &rest[host..])
+    if path.contains("://") { without_secrets(&path) } else { path.into() }
 }
 
 /// The first few of `items`, and how many more there are.
