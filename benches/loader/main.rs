@@ -14,7 +14,7 @@ use std::{
 use anyhow::{Result, ensure};
 use serde_json::json;
 use voxfeed::Volume;
-use voxfeed_benches::{Codec, NoiseVolume, Report, Settings, copy_rate};
+use voxfeed_benches::{Codec, NoiseVolume, PyTorchLoader, Report, Settings, copy_rate};
 
 const BATCH: usize = 8;
 const ROUNDS: usize = 5;
@@ -66,7 +66,10 @@ fn main() -> Result<()> {
         if let Some(python) =
             settings.python.as_ref().filter(|_| workload.device.cuda_index().is_some())
         {
-            let start = |workers| peers::PyTorch::start(python, &workload, workers, &mut report);
+            let start = |workers| {
+                let settings = json!({"path": workload.path, "side": side, "batch": BATCH, "batches": batches, "workers": workers, "cache": 0});
+                PyTorchLoader::start(python, settings, &mut report)
+            };
             contenders.push(at_its_best("PyTorch", start)?);
         }
     }

@@ -1,12 +1,8 @@
 //! Burn's multi-threaded loader over zarrs, and PyTorch's over TensorStore.
 
-use std::{
-    fs,
-    path::Path,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
 };
 
 use anyhow::Result;
@@ -18,10 +14,8 @@ use burn::{
     tensor::{DType, Device, Int, Tensor, TensorData},
 };
 use rand::RngExt;
-use serde_json::json;
-use tempfile::NamedTempFile;
 use voxfeed::{Seed, burn_device};
-use voxfeed_benches::{Peer, Report};
+use voxfeed_benches::PyTorchLoader;
 use zarrs::{array::Array, filesystem::FilesystemStore};
 
 use crate::{BATCH, Contender, Workload, per_batch};
@@ -129,31 +123,12 @@ impl Contender for Burn {
     }
 }
 
-pub struct PyTorch(Peer);
-
-impl PyTorch {
-    pub fn start(
-        python: &Path,
-        workload: &Workload,
-        workers: usize,
-        report: &mut Report,
-    ) -> Result<Self> {
-        let mut peer = Peer::start(python, include_str!("../peers/loader.py"), &[])?;
-        let Workload { path, side, batches, .. } = workload;
-        let settings = json!({"path": path, "side": side, "batch": BATCH, "batches": batches, "workers": workers});
-        report.versions.extend(peer.ask::<Vec<(String, String)>>(settings)?);
-        Ok(Self(peer))
-    }
-}
-
-impl Contender for PyTorch {
+impl Contender for PyTorchLoader {
     fn time(&mut self) -> Result<f64> {
-        self.0.ask(json!({"time": true}))
+        self.ms_per_batch()
     }
 
     fn voxels(&mut self, origin: [i64; 3]) -> Result<Vec<f32>> {
-        let file = NamedTempFile::new()?;
-        self.0.ask::<()>(json!({"save": origin, "path": file.path()}))?;
-        Ok(bytemuck::pod_collect_to_vec(&fs::read(file)?))
+        self.crop(origin)
     }
 }

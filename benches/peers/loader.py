@@ -1,7 +1,8 @@
-"""The peer of benches/loader: PyTorch's DataLoader over TensorStore, with pinned memory.
+"""The peer of benches/loader and benches/stored: PyTorch's DataLoader over TensorStore.
 
 The first line of JSON on standard input holds the settings, and it answers each line. Workers read
-a whole batch of bytes at once, and the GPU widens and z-scores it.
+a whole batch of bytes at once, which is pinned, and the GPU widens and z-scores it. A worker that
+has a cache first fills it with the whole volume.
 """
 
 import json
@@ -9,6 +10,7 @@ import sys
 import time
 from functools import cached_property
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,8 +27,17 @@ class Batches:
         import tensorstore
 
         store = {"driver": "file", "path": f"{self.settings['path']}/"}
-        context = {"cache_pool": {"total_bytes_limit": 0}}
-        return tensorstore.open({"driver": "zarr", "kvstore": store, "context": context}).result()
+        is_v3 = Path(self.settings["path"], "zarr.json").exists()
+        spec = {
+            "driver": "zarr3" if is_v3 else "zarr",
+            "kvstore": store,
+            "context": {"cache_pool": {"total_bytes_limit": self.settings["cache"]}},
+            "recheck_cached_data": False,
+        }
+        volume = tensorstore.open(spec).result()
+        for z in range(0, volume.shape[0] if self.settings["cache"] else 0, 128):
+            volume[z : min(z + 128, volume.shape[0])].read().result()
+        return volume
 
     def read(self, origins: Any) -> Any:
         boxes = [tuple(slice(at, at + self.settings["side"]) for at in each) for each in origins]
@@ -70,7 +81,7 @@ def main() -> None:
         if "time" in message:
             print(time_epoch(loader))
         else:
-            crop = z_score(Batches(settings).read([message["save"]]))
+            crop = z_score(Batches(settings | {"cache": 0}).read([message["save"]]))
             crop.cpu().numpy().tofile(message["path"])
             print("null")
 

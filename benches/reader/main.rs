@@ -1,14 +1,15 @@
 //! Single requests from cold caches, beside TensorStore and zarr-python.
 
 mod contender;
-mod server;
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use contender::{Contender, Python, Voxfeed};
 use serde_json::json;
-use voxfeed_benches::{Codec, NoiseVolume, Report, Request, Settings, WORKLOADS, copy_rate};
+use voxfeed_benches::{
+    Codec, Link, NoiseVolume, Report, Request, Server, Settings, WORKLOADS, copy_rate,
+};
 use voxfeed_io::{DataType, Volume};
 
 const ROUNDS: usize = 8;
@@ -71,7 +72,7 @@ fn locate(settings: &Settings, store: Store) -> Result<String> {
     let codec = if store == Store::Compressed { Codec::BloscZstd } else { Codec::Raw };
     let path = NoiseVolume { chunks, chunk_length, codec }.path_in(&settings.folder)?;
     Ok(if store == Store::Http {
-        server::serve(path, HTTP_LATENCY)?
+        Server::start(path, Link { latency: HTTP_LATENCY, bytes_per_second: f64::INFINITY })?.url
     } else {
         path.display().to_string()
     })

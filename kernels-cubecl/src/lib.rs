@@ -59,5 +59,5 @@ pub mod warp;
 
 pub use error::{Error, Result};
 pub use math::{border::Border, rank::Rank};
-pub use memory::{DeviceArray, DevicePointer, Scratch, Table, Total, clear};
+pub use memory::{DeviceArray, DevicePointer, GpuGauge, Scratch, Table, Total, clear};
 pub use selection::{Match, Selection};

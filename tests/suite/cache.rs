@@ -115,5 +115,8 @@ fn a_failure_in_an_early_part_leaves_the_cache_whole() {
 #[test]
 fn budgets_out_of_range_are_refused() {
     assert_fails_with(Sampler::with_cache(&device(), TINY_CACHE - 1), "512 KiB");
-    assert_fails_with(Sampler::with_cache(&device(), usize::MAX), "allocates at once");
+    assert_fails_with(
+        Sampler::with_cache(&device(), usize::MAX),
+        "larger than the device's memory",
+    );
 }

@@ -95,29 +95,6 @@ fn volumes_at_other_levels_line_up_with_the_first() {
 }
 
 #[test]
-fn locality_takes_many_crops_from_a_region_and_mixes_regions() {
-    let zarr = RawZarr::new([1, 1_000_000, 1_000_000], [1, 64, 64], 1);
-    let crops = RandomCrops::new([Case::new("ct", zarr.open())], [1, 8, 8], 400).unwrap();
-    let builder = DataLoader::builder(crops.locality([1, 64, 64], 20, 4).unwrap()).shuffle(true);
-    let loader = builder.batch_size(4).build(&burn_device()).unwrap();
-    let is_near =
-        |a: &Place, b: &Place| (0..3).all(|axis| a.origin[axis].abs_diff(b.origin[axis]) <= 56);
-    let mut regions: Vec<Vec<Place>> = Vec::new();
-    for batch in loader.iter().map(Result::unwrap) {
-        for (number, place) in batch.data().iter().enumerate() {
-            assert!(!batch.data()[..number].iter().any(|other| is_near(place, other)));
-            match regions.iter_mut().find(|region| is_near(&region[0], place)) {
-                Some(region) => region.push(*place),
-                None => regions.push(vec![*place]),
-            }
-        }
-    }
-    // Three regions at either end of the epoch are cut short.
-    assert_eq!((regions.len(), regions.iter().filter(|it| it.len() == 20).count()), (23, 17));
-    assert!(regions.concat().into_iter().collect::<HashSet<_>>().len() > 380);
-}
-
-#[test]
 fn datasets_are_joined_cut_split_and_mixed() {
     let joined = Concat::new([counting(10, 2), counting(20, 0), counting(30, 1)]);
     let joined = joined.then(Subset::range(counting(40, 9), 7..9).unwrap());

@@ -5,6 +5,7 @@
 mod analysis;
 mod blend;
 mod bounds;
+mod budgets;
 mod burn_loader;
 mod cache;
 mod cases;
@@ -19,6 +20,7 @@ mod finishing;
 mod geometry;
 mod kernels;
 mod loader;
+mod locality;
 mod pipeline;
 mod primitives;
 mod probes;

@@ -167,7 +167,7 @@ pub fn load_within<D: Dataset>(
 ) -> voxfeed::Result<DeviceBatch<D::Data>> {
     let mut options = Options::default();
     (options.batch_size, options.valid_masks) = (dataset.len() as usize, true);
-    (options.device_cache_bytes, options.prefetch) = (cache_bytes, 1);
+    (options.device_cache_bytes, options.prefetch) = (Some(cache_bytes), 1);
     let engine = Arc::new(Engine::new(&device(), &options)?);
     Loader::new(Feed::of_crops(dataset, engine, pipeline.clone(), Ok)?, options)?
         .iter()

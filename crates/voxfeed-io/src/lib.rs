@@ -41,7 +41,9 @@ pub use array::{
 };
 pub use error::{Error, ErrorKind, Result, full_message};
 pub use pattern::{Match, is_on_the_web};
-pub use read::{Buffers, Contents, Inflation, Interruption, Reader, ReaderBuilder, compressed};
+pub use read::{
+    Buffers, Contents, DecodeCounts, Inflation, Interruption, Reader, ReaderBuilder, compressed,
+};
 pub use revision::{PendingRevision, Revision};
 pub use source::options::{Decode, FourthAxis, OpenOptions};
 pub use store::remote::{CacheCounts, DiskCache, RemoteOptions};

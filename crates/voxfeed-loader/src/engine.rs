@@ -2,6 +2,7 @@
 
 use std::{
     collections::VecDeque,
+    mem,
     sync::{Arc, Mutex},
     thread::{self, JoinHandle},
     time::{Duration, Instant},
@@ -11,13 +12,21 @@ use crossbeam_channel::{Receiver, Sender};
 use voxfeed_io::{Interruption, Reader};
 use voxfeed_ops::{
     Device, Image,
-    sampler::{Planner, Queue, ReadPlan, SamplerStatistics, SamplingError},
+    sampler::{Forecast, Planner, Queue, ReadPlan, SamplerStatistics, SamplingError},
 };
 
-use crate::{Error, Options, Result, lock};
+use crate::{
+    Error, Options, Result, Shard, lock,
+    memory::{Claim, Memory, Watcher, ranks_on_node, release_freed_memory},
+};
+
+/// On the CPU a brick only spares a copy from the host's cache or the system's, and new pages cost more.
+const MAX_BRICK_BYTES_ON_CPU: usize = 1 << 30;
 
 /// A device thread with its brick cache and its reader. Dropping it ends their threads.
 pub struct Engine {
+    /// Resizes the caches that have no budget.
+    watcher: Option<Watcher>,
     pub(crate) reader: Reader,
     pub(crate) submitter: Submitter,
     pub(crate) work: Arc<Mutex<DeviceStatistics>>,
@@ -53,13 +62,17 @@ type OnSampled = Box<dyn FnOnce(Result<Vec<Image>, SamplingError>) -> Option<Han
 
 enum Message {
     Job(Vec<ReadPlan>, OnSampled),
+    /// What a later job is going to need.
+    Foresee(Forecast),
     /// No one needs the jobs before this message. They fail at once while the interruption lives.
     Abandon(Interruption),
+    /// The most bytes that a growing brick cache may take.
+    Limit(usize),
     Stop,
 }
 
 impl Engine {
-    /// Starts the threads, and allocates the brick cache.
+    /// Starts the threads, and allocates the brick cache or its first step.
     ///
     /// # Errors
     ///
@@ -67,21 +80,69 @@ impl Engine {
     /// started.
     pub fn new(device: &Device, options: &Options) -> Result<Self> {
         options.check()?;
+        let ranks = ranks_on_node(options.shard.map_or_else(Shard::from_env, Ok)?);
+        let mut chunks =
+            options.host_cache_bytes.is_none().then(|| Claim::new(Memory::host(ranks)));
+        let cache_bytes = chunks.as_mut().map(|claim| claim.allowance(0));
         let reader = Reader::builder()
             .workers(options.workers(device.cuda_index().is_some()))
-            .cache_bytes(options.host_cache_bytes)
+            .cache_bytes(options.host_cache_bytes.or(cache_bytes).unwrap_or_default())
             .revisits(true);
-        Self::with_reader(device, options.device_cache_bytes, reader.build()?)
+        let mut engine = Self::with_reader(device, options.device_cache_bytes, reader.build()?)?;
+        let bricks =
+            options.device_cache_bytes.is_none().then(|| Claim::new(Memory::of(device, ranks)));
+        if chunks.is_some() || bricks.is_some() {
+            engine.watcher = Some(Watcher::start(engine.resizer(chunks, bricks))?);
+        }
+        Ok(engine)
     }
 
-    pub(crate) fn with_reader(device: &Device, cache_bytes: usize, reader: Reader) -> Result<Self> {
+    /// What brings the cache of `chunks` and that of `bricks` to their allowances, at each call.
+    fn resizer(
+        &self,
+        mut chunks: Option<Claim>,
+        mut bricks: Option<Claim>,
+    ) -> impl FnMut() + Send + use<> {
+        let (reader, work) = (self.reader.clone(), Arc::clone(&self.work));
+        let is_gpu = self.device().cuda_index().is_some();
+        let most = if is_gpu { usize::MAX } else { MAX_BRICK_BYTES_ON_CPU };
+        let (messages, mut limit) = (self.submitter.messages.clone(), 0);
+        move || {
+            if let Some(claim) = &mut chunks {
+                let held = reader.cached_bytes();
+                let allowance = claim.allowance(held);
+                reader.resize_cache(allowance);
+                if allowance < held {
+                    release_freed_memory();
+                }
+            }
+            if let Some(claim) = &mut bricks {
+                let held = lock(&work).sampler.brick_cache_bytes as usize;
+                let allowance = claim.allowance(held).min(most);
+                if mem::replace(&mut limit, allowance) != allowance {
+                    let _ = messages.send(Message::Limit(allowance));
+                }
+            }
+        }
+    }
+
+    /// An engine whose brick cache has `cache_bytes`, or else grows as far as it is told.
+    pub(crate) fn with_reader(
+        device: &Device,
+        cache_bytes: Option<usize>,
+        reader: Reader,
+    ) -> Result<Self> {
         let work = Arc::<Mutex<DeviceStatistics>>::default();
         let (messages, inbox) = crossbeam_channel::unbounded();
         let (report, started) = crossbeam_channel::bounded(1);
         let run = {
             let (device, reader, work) = (device.clone(), reader.clone(), Arc::clone(&work));
             move || {
-                let queue = Queue::new(&device, reader, cache_bytes);
+                let queue = match cache_bytes {
+                    Some(bytes) => Queue::new(&device, reader, bytes),
+                    None => Queue::growing(&device, reader),
+                };
+                queue.iter().for_each(|queue| lock(&work).sampler = queue.statistics());
                 let _ = report.send(queue.as_ref().map(Queue::planner).map_err(Clone::clone));
                 let Ok(mut queue) = queue else { return };
                 let (handovers, due) = crossbeam_channel::unbounded();
@@ -97,7 +158,8 @@ impl Engine {
             })?;
         let planner = started.recv().map_err(|_| Error::Stopped)??;
         let submitter = Submitter { planner, device: device.clone(), messages };
-        Ok(Self { reader, submitter, work, consumers: Mutex::new(0), thread: Some(thread) })
+        let (consumers, thread) = (Mutex::new(0), Some(thread));
+        Ok(Self { watcher: None, reader, submitter, work, consumers, thread })
     }
 
     /// The device on which the engine's kernels run.
@@ -132,6 +194,11 @@ impl Drop for Engine {
 }
 
 impl Submitter {
+    /// Announces a job that will be submitted later.
+    pub fn foresee(&self, forecast: Forecast) {
+        let _ = self.messages.send(Message::Foresee(forecast));
+    }
+
     /// Samples `plans`, and calls `then` on the device thread. If that thread has ended, `then` is
     /// dropped.
     pub fn submit(
@@ -170,6 +237,7 @@ fn serve(
                     in_flight.push_back((plans.len(), then));
                     plans.into_iter().for_each(|plan| queue.push(plan));
                 }
+                Message::Foresee(forecast) => queue.foresee(forecast),
                 Message::Abandon(_interruption) => {
                     // They end before a later job can come to share their failed bricks.
                     while queue.pop().is_some() {}
@@ -179,6 +247,10 @@ fn serve(
                     let _ = handovers.send(Box::new(move || drop(done)));
                     let _ = drained.recv();
                     queue.trim();
+                }
+                Message::Limit(bytes) => {
+                    queue.set_limit(bytes);
+                    lock(work).sampler = queue.statistics();
                 }
                 Message::Stop => return,
             }

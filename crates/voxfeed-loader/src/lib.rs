@@ -10,6 +10,7 @@ mod engine;
 mod error;
 mod feed;
 mod loader;
+mod memory;
 mod options;
 mod order;
 mod resume;

@@ -1,7 +1,5 @@
 use std::{num::NonZero, thread};
 
-use voxfeed_ops::sampler::DEFAULT_CACHE_BYTES;
-
 use crate::{Result, Shard, State, Tail, error::ensure_count};
 
 /// A loader's settings. `voxfeed::DataLoaderBuilder` explains them.
@@ -23,8 +21,10 @@ pub struct Options {
     pub prefetch_bytes: usize,
     /// `None` takes the number from the cores.
     pub workers: Option<usize>,
-    pub device_cache_bytes: usize,
-    pub host_cache_bytes: usize,
+    /// `None` lets the cache follow the data and the free memory.
+    pub device_cache_bytes: Option<usize>,
+    /// `None` lets the cache follow the data and the free memory.
+    pub host_cache_bytes: Option<usize>,
 }
 
 impl Default for Options {
@@ -42,8 +42,8 @@ impl Default for Options {
             prefetch: 4,
             prefetch_bytes: 1 << 30,
             workers: None,
-            device_cache_bytes: DEFAULT_CACHE_BYTES,
-            host_cache_bytes: 512 << 20,
+            device_cache_bytes: None,
+            host_cache_bytes: None,
         }
     }
 }

@@ -1,9 +1,25 @@
 use std::{fmt, time::Duration};
 
+use voxfeed_kernels::sample::PAGE_BYTES;
 use voxfeed_ops::sampler::SamplerStatistics;
 
 /// A wait below this share of the consumer's time is no bottleneck.
 const NEGLIGIBLE_WAIT: f64 = 0.05;
+/// From so many decodes of each chunk on, a larger cache would spare a third of them.
+const MANY_DECODES: f64 = 1.5;
+/// Decoding this many times what the crops use is worth avoiding.
+const MUCH_UNUSED: f64 = 2.0;
+/// With this share of hits, uploads no longer matter.
+const FEW_UPLOADS: f64 = 0.9;
+const MIB: f64 = (1 << 20) as f64;
+
+enum Stage {
+    Consumer,
+    Reading,
+    Device,
+    Dataset,
+    Prefetch,
+}
 
 /// What a loader has done since it was built. It prints as a short report.
 ///
@@ -50,23 +66,71 @@ impl Statistics {
         share(self.sampler.chunks.hits as f64, self.sampler.chunks.misses as f64)
     }
 
-    /// A sentence that names what limits the rate.
-    pub fn bottleneck(&self) -> &'static str {
+    fn slowest_stage(&self) -> Option<Stage> {
         let elapsed = self.consumer_wait + self.consumer_work;
         let starved = elapsed.saturating_sub(self.reading + self.device);
-        if self.batches == 0 {
-            "No batch has been delivered."
-        } else if self.wait_fraction() < NEGLIGIBLE_WAIT {
-            "The consumer is the bottleneck: the loader keeps ahead of it."
-        } else if self.reading >= self.device.max(starved) {
-            "Reading is the bottleneck: try more workers or prefetch, larger caches, or locality."
-        } else if self.device >= starved {
-            "The device is the bottleneck: it is busy uploading, sampling and transforming."
-        } else if self.describing + self.planning >= starved / 2 {
-            "The dataset is the bottleneck: make it faster, or describe more at once with prefetch."
-        } else {
-            "Prefetch is the bottleneck: too few batches are under way; raise it, or its bytes."
+        (self.batches > 0).then(|| {
+            if self.wait_fraction() < NEGLIGIBLE_WAIT {
+                Stage::Consumer
+            } else if self.reading >= self.device.max(starved) {
+                Stage::Reading
+            } else if self.device >= starved {
+                Stage::Device
+            } else if self.describing + self.planning >= starved / 2 {
+                Stage::Dataset
+            } else {
+                Stage::Prefetch
+            }
+        })
+    }
+
+    /// A sentence that names what limits the rate.
+    pub fn bottleneck(&self) -> &'static str {
+        match self.slowest_stage() {
+            None => "No batch has been delivered.",
+            Some(Stage::Consumer) => {
+                "The consumer is the bottleneck: the loader keeps ahead of it."
+            }
+            Some(Stage::Reading) => "Reading is the bottleneck: the device waits for chunks.",
+            Some(Stage::Device) => {
+                "The device is the bottleneck: it is busy uploading, sampling and transforming."
+            }
+            Some(Stage::Dataset) => "The dataset is the bottleneck: describing samples takes long.",
+            Some(Stage::Prefetch) => "Prefetch is the bottleneck: too few batches are under way.",
         }
+    }
+
+    /// A sentence that names the setting that would help most, if any would.
+    pub fn advice(&self) -> Option<String> {
+        let SamplerStatistics { decoded, brick_misses, bricks_ahead, .. } = self.sampler;
+        let used_bytes = (brick_misses + bricks_ahead) as f64 * PAGE_BYTES as f64;
+        let setting = match self.slowest_stage()? {
+            Stage::Consumer => return None,
+            Stage::Reading if decoded.per_chunk() >= MANY_DECODES => format!(
+                "host_cache_bytes (--host-cache-size), since {:.0} MiB hold every chunk so far; \
+                 or else locality (--locality), which changes the samples",
+                (decoded.bytes as f64 / decoded.per_chunk() / MIB).ceil()
+            ),
+            Stage::Reading if decoded.bytes as f64 >= MUCH_UNUSED * used_bytes.max(1.0) => format!(
+                "locality (--locality), since crops use {:.0}% of what is decoded; it changes the samples",
+                100.0 * used_bytes / decoded.bytes as f64
+            ),
+            Stage::Reading => {
+                "workers (--workers), or for remote data prefetch (--prefetch)".into()
+            }
+            Stage::Device
+                if 2 * self.sampler.brick_evictions > brick_misses
+                    && self.brick_hit_rate() < FEW_UPLOADS =>
+            {
+                "device_cache_bytes (--device-cache-size), since most uploads replace other bricks"
+                    .into()
+            }
+            Stage::Device => return None,
+            Stage::Dataset | Stage::Prefetch => {
+                "prefetch (--prefetch), with prefetch_bytes (--prefetch-size) to match".into()
+            }
+        };
+        Some(format!("To go faster, raise {setting}."))
     }
 }
 
@@ -93,7 +157,17 @@ impl fmt::Display for Statistics {
             f,
             "cache hits: bricks {bricks:.0}%, chunks {chunks:.0}%; fetched {fetched:.1} MB"
         )?;
-        write!(f, "The consumer waited {wait:.1}% of the time. {}", self.bottleneck())
+        let SamplerStatistics { decoded, brick_cache_bytes, chunk_cache_bytes, .. } = self.sampler;
+        let [bricks, chunks] = [brick_cache_bytes, chunk_cache_bytes].map(|it| it as f64 / MIB);
+        writeln!(
+            f,
+            "cache sizes: bricks {bricks:.0} MiB, chunks {chunks:.0} MiB; \
+             decoded {} chunks, {:.1} times each",
+            decoded.chunks,
+            decoded.per_chunk()
+        )?;
+        write!(f, "The consumer waited {wait:.1}% of the time. {}", self.bottleneck())?;
+        self.advice().map_or(Ok(()), |advice| write!(f, "\n{advice}"))
     }
 }
 
@@ -122,6 +196,30 @@ mod tests {
                 ..Statistics::default()
             };
             assert!(statistics.bottleneck().starts_with(name), "{statistics}");
+        }
+    }
+
+    #[test]
+    fn the_advice_for_slow_reading_follows_what_was_decoded_in_vain() {
+        // Each chunk has 64 bricks.
+        for (decodes, bricks, advice) in [
+            (900, 14_400, "raise host_cache_bytes (--host-cache-size), since 200 MiB"),
+            (104, 1664, "raise locality (--locality), since crops use 25%"),
+            (100, 6400, "raise workers"),
+        ] {
+            let second = Duration::from_secs(1);
+            let mut statistics = Statistics {
+                batches: 1,
+                consumer_wait: second,
+                reading: second,
+                ..Statistics::default()
+            };
+            let SamplerStatistics { decoded, brick_misses, .. } = &mut statistics.sampler;
+            (decoded.decodes, decoded.chunks, decoded.bytes) = (decodes, 100, decodes << 21);
+            *brick_misses = bricks;
+            assert!(statistics.to_string().contains(advice), "{statistics}");
+            statistics.consumer_work = 100 * second;
+            assert_eq!(statistics.advice(), None);
         }
     }
 }

@@ -6,7 +6,7 @@ use super::check_ranges;
 use crate::{
     DeviceArray, Error, Result,
     memory::Buffer,
-    sample::BrickPool,
+    sample::{BrickPool, PAGE_BYTES, Segments},
     walk::{cube, plane},
 };
 
@@ -59,22 +59,51 @@ impl BoxCopy {
 }
 
 /// A buffer that boxes are copied to, with the lengths of its rows and slices.
-#[derive(Clone, Debug)]
-pub struct Destination {
-    buffer: Buffer,
+#[derive(Clone, Copy)]
+pub struct Destination<'a> {
+    memory: Memory<'a>,
     strides: [usize; 3],
 }
 
-impl Destination {
+#[derive(Clone, Copy)]
+enum Memory<'a> {
+    Array(&'a Buffer),
+    Pool(&'a Segments),
+}
+
+impl<'a> Destination<'a> {
     /// An array as a destination, with its own rows and slices.
-    pub fn array(array: &DeviceArray) -> Self {
+    pub fn array(array: &'a DeviceArray) -> Self {
         let [.., height, width] = array.shape();
-        Self { buffer: array.buffer().clone(), strides: [height * width, width, 1] }
+        Self { memory: Memory::Array(array.buffer()), strides: [height * width, width, 1] }
     }
 
     /// A pool as a destination, whose pages hold bricks of these ZYX lengths.
-    pub fn pool(pool: &BrickPool, [_, height, width]: [usize; 3]) -> Self {
-        Self { buffer: pool.buffer().clone(), strides: [height * width, width, 1] }
+    pub fn pool(pool: &'a BrickPool, [_, height, width]: [usize; 3]) -> Self {
+        Self { memory: Memory::Pool(&pool.segments), strides: [height * width, width, 1] }
+    }
+
+    fn buffer(&self) -> &Buffer {
+        match self.memory {
+            Memory::Array(buffer) => buffer,
+            Memory::Pool(segments) => segments.first(),
+        }
+    }
+
+    /// `copy` as the kernel takes it, if it lies in the array or in one page of the pool.
+    fn locate(&self, copy: &BoxCopy, voxel_size: usize) -> Result<BoxCopy> {
+        let (start, first, voxels) = match self.memory {
+            Memory::Array(buffer) => (0, copy.first, buffer.len() / voxel_size),
+            Memory::Pool(segments) => {
+                let voxels = PAGE_BYTES / voxel_size;
+                let page = u32::try_from(copy.first / voxels).unwrap_or(u32::MAX);
+                (segments.locate(&[page])?[0] as usize * voxels, copy.first % voxels, voxels)
+            }
+        };
+        if copy.end(first, self.strides) > voxels {
+            return Err(Error::Mismatch(format!("{copy:?} is not within {voxels} voxels")));
+        }
+        Ok(BoxCopy { first: start + first, ..*copy })
     }
 }
 
@@ -99,20 +128,18 @@ pub fn place(
         8 => UIntKind::U64,
         _ => return Err(Error::Mismatch(format!("no voxel has {size} bytes"))),
     });
-    if !destination.buffer.is_on(bytes.client()) || destination.buffer.overlaps(bytes.buffer()) {
+    let buffer = destination.buffer();
+    if !buffer.is_on(bytes.client()) || buffer.overlaps(bytes.buffer()) {
         return Err(Error::Mismatch(
             "decoded bytes need a destination on their device that shares no memory with them"
                 .into(),
         ));
     }
-    let voxels = destination.buffer.len() / size;
     let mut table = Vec::with_capacity(boxes.len() * FIELDS);
     for copy in boxes.iter().filter(|copy| !copy.shape.contains(&0)) {
         let [depth, height, width] = copy.shape;
         DeviceArray::checked_len([1, 1, depth, height, width])?;
-        if copy.end(copy.first, destination.strides) > voxels {
-            return Err(Error::Mismatch(format!("{copy:?} is not within {voxels} voxels")));
-        }
+        let copy = destination.locate(copy, size)?;
         if let Origin::Chunk { first, strides, .. } = copy.origin {
             check_ranges(bytes, Some(0..copy.end(first, strides).saturating_mul(size)))?;
         }
@@ -127,14 +154,18 @@ pub fn place(
     let (cubes, units) = cube::geometry(client, count);
     // SAFETY: each copy was checked to lie in `bytes` and in the destination.
     unsafe {
+        let (address_type, voxels) = match destination.memory {
+            Memory::Array(buffer) => (AddressType::from_len(buffer.len() / size), buffer.arg(size)),
+            Memory::Pool(segments) => (segments.address_type(size), segments.arg(size)),
+        };
         copy_boxes::launch_unchecked(
             client,
             cubes,
             units,
-            AddressType::from_len(voxels),
+            address_type,
             bytes.arg(),
             table.arg(),
-            destination.buffer.arg(size),
+            voxels,
             count as u32,
             destination.strides[0] as u32,
             destination.strides[1] as u32,
@@ -144,7 +175,7 @@ pub fn place(
         );
     }
     // A launch that failed must not leave its bricks in the cache.
-    Ok(client.check([destination.buffer.handle()])?)
+    Ok(client.check([buffer.handle()])?)
 }
 
 #[cube(launch_unchecked, address_type = "dynamic")]

@@ -141,7 +141,7 @@ pub fn sample(
     if tiles.tiles.iter().any(|tile| tile.lattice.blends) {
         expect_blends(output)?;
     }
-    pool.check_sampling(pages, tiles.stored, output)?;
+    let pages = &pool.locate_for_sampling(pages, tiles.stored, output)?;
     let words = tiles.pack(pages, output.shape())?;
     let [depth, height, width] =
         from_fn(|axis| tiles.tiles.iter().map(|tile| tile.lattice.shape[axis]).max().unwrap_or(0));
@@ -162,8 +162,8 @@ pub fn sample(
             client,
             walk.cube_count(),
             walk.cube_dim(),
-            pool.address_type(tiles.stored.size()),
-            pool.buffer().arg(tiles.stored.size()),
+            pool.segments.address_type(tiles.stored.size()),
+            pool.segments.arg(tiles.stored.size()),
             words.arg(size_of::<u64>()),
             words.arg(size_of::<u32>()),
             output.arg(),

@@ -1,8 +1,9 @@
 use std::slice;
 
-use cubecl::{bytes::Bytes, prelude::*};
+use cubecl::{bytes::Bytes, future::block_on, prelude::*};
+use cubecl_environment::stream::StreamId;
 
-use super::PAGE_BYTES;
+use super::{PAGE_BYTES, Segments};
 use crate::{
     DeviceArray, DevicePointer, Error, Result,
     memory::{Buffer, expect_supported},
@@ -11,47 +12,35 @@ use crate::{
 
 const WORD_BYTES: usize = size_of::<u32>();
 const PAGE_WORDS: usize = PAGE_BYTES / WORD_BYTES;
-/// 32 MiB.
-const LANDING_PAGES: usize = 1024;
+/// 16 MiB.
+const LANDING_PAGES: usize = 512;
 
 /// Numbered pages of device memory, each of which holds one brick.
 ///
 /// CubeCL does not order writes between streams, so one thread must do all work on a pool.
 pub struct BrickPool {
     client: Client,
-    buffer: Buffer,
-    pages: usize,
-    on_host: Option<DevicePointer>,
-    /// Where uploads wait to be scattered. Copies that no launch divides keep the bus busy.
+    /// On a GPU it has a stream of its own, so that copies overlap with earlier batches' kernels.
+    uploader: Client,
+    pub(crate) segments: Segments,
+    /// Where uploads wait to be scattered.
     landing: Option<Buffer>,
     /// The page of each brick there.
     landed: Vec<u32>,
 }
 
 /// Some pages of a pool on the CPU, which any thread may fill in place.
-pub struct HostPages {
-    memory: DevicePointer,
-    pages: Vec<u32>,
-}
+pub struct HostPages(Vec<(DevicePointer, usize)>);
 
 impl HostPages {
     /// The bytes of each page.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut [u8]> {
         // SAFETY: `BrickPool::host_pages` checked that the pages are in the pool, and was promised
         // that they are ours alone.
-        self.pages.iter().map(|&page| unsafe {
-            slice::from_raw_parts_mut(
-                self.memory.address().add(page as usize * PAGE_BYTES),
-                PAGE_BYTES,
-            )
+        self.0.iter().map(|(memory, offset)| unsafe {
+            slice::from_raw_parts_mut(memory.address().add(*offset), PAGE_BYTES)
         })
     }
-}
-
-/// Makes a dedicated allocation, which takes exactly its size and goes back to the driver on drop.
-fn allocate_pages(client: &Client, pages: usize) -> Result<Buffer> {
-    client
-        .memory_dedicated_allocation((), |()| Buffer::new(client, pages.saturating_mul(PAGE_BYTES)))
 }
 
 impl BrickPool {
@@ -59,29 +48,82 @@ impl BrickPool {
     ///
     /// # Errors
     ///
-    /// If the device has no room for them in one buffer.
+    /// If the device has no room for them.
     pub fn new(client: &Client, pages: usize) -> Result<Self> {
-        let buffer = allocate_pages(client, pages)?;
-        client.check([buffer.handle()])?;
-        Ok(Self {
-            client: client.clone(),
-            on_host: is_cpu(client)
-                .then(|| DevicePointer::of(client, buffer.handle()))
-                .transpose()?,
-            buffer,
-            pages,
-            landing: None,
-            landed: Vec::new(),
-        })
+        let memory = &client.properties().memory;
+        let bytes = pages.saturating_mul(PAGE_BYTES);
+        if let Some(all) = memory.max_memory().filter(|&all| bytes as u64 > all) {
+            return Err(Error::Limit(format!(
+                "a cache of {bytes} bytes is larger than the device's memory of {all}"
+            )));
+        }
+        // A later segment takes a further page, to align itself with the first.
+        let segment_pages = pages.min(memory.max_page_size as usize / PAGE_BYTES - 1);
+        let mut segments = Segments::new(client, segment_pages)?;
+        while segments.pages < pages {
+            segments.push(client, segment_pages.min(pages - segments.pages))?;
+        }
+        let mut uploader = client.clone();
+        if !is_cpu(client) {
+            // SAFETY: this stream writes only its own new buffers, which `commit` hands over.
+            unsafe { uploader.set_stream(StreamId::allocate()) };
+        }
+        Ok(Self { client: client.clone(), uploader, segments, landing: None, landed: Vec::new() })
     }
 
-    pub(crate) fn buffer(&self) -> &Buffer {
-        &self.buffer
+    /// A pool of `step` pages, which is going to [grow](Self::grow) by as many at a time.
+    ///
+    /// # Errors
+    ///
+    /// If the device has no room for them.
+    pub fn growing(client: &Client, step: usize) -> Result<Self> {
+        let mut pool = Self::new(client, step)?;
+        pool.segments.is_wide = true;
+        Ok(pool)
+    }
+
+    /// The number of pages.
+    pub fn pages(&self) -> usize {
+        self.segments.pages
+    }
+
+    /// The number of pages by which the pool grows and shrinks.
+    pub fn step(&self) -> usize {
+        self.segments.segment_pages
+    }
+
+    /// Adds pages, up to the next multiple of the [step](Self::step).
+    ///
+    /// # Errors
+    ///
+    /// If the device has no room for them, or the pool does not end on a step. It then stays as it is.
+    pub fn grow(&mut self) -> Result<()> {
+        if !self.pages().is_multiple_of(self.step()) || self.step() == 0 {
+            return Err(Error::Mismatch(format!("a pool of {} pages cannot grow", self.pages())));
+        }
+        self.segments.push(&self.client, self.step())
+    }
+
+    /// Waits for the device, and returns to it all steps but the first and those within `pages`.
+    ///
+    /// # Errors
+    ///
+    /// If the device has failed, or a write to the pool has. The pool then stays as it is.
+    pub fn shrink(&mut self, pages: usize) -> Result<()> {
+        self.commit();
+        block_on(self.client.sync_buffers([self.segments.first().handle()]))?;
+        self.segments.truncate(pages / self.step().max(1));
+        Ok(self.client.memory_cleanup()?)
     }
 
     /// Whether the pages lie in the host's memory.
     pub fn is_on_host(&self) -> bool {
-        self.on_host.is_some()
+        is_cpu(&self.client)
+    }
+
+    /// The client that copies what is [stored](Self::store), and so must be flushed to release it.
+    pub fn uploader(&self) -> &Client {
+        &self.uploader
     }
 
     /// Lends `pages` to be written without an upload. `None` unless all are in the host's memory.
@@ -90,8 +132,8 @@ impl BrickPool {
     ///
     /// The pages must be distinct. While they are lent, no launch and no other loan may touch them.
     pub unsafe fn host_pages(&self, pages: &[u32]) -> Option<HostPages> {
-        self.check(pages).ok()?;
-        Some(HostPages { memory: self.on_host.clone()?, pages: pages.into() })
+        let pointer = |&page| self.segments.pointer(page).ok();
+        self.is_on_host().then(|| pages.iter().map(pointer).collect()).flatten().map(HostPages)
     }
 
     /// Uploads consecutive `bricks` in one copy. They are in their `pages`, which should be
@@ -99,9 +141,9 @@ impl BrickPool {
     ///
     /// # Errors
     ///
-    /// If the bytes do not fill the pages, those are more than 1,024, or one is not in the pool.
+    /// If the bytes do not fill the pages, those are more than 512, or one is not in the pool.
     pub fn store(&mut self, bricks: Bytes, pages: &[u32]) -> Result<()> {
-        let room = self.pages.min(LANDING_PAGES);
+        let room = self.pages().min(LANDING_PAGES);
         if bricks.len() != pages.len() * PAGE_BYTES || pages.len() > room {
             return Err(Error::Mismatch(format!(
                 "{} bytes do not fill {} pages of at most {room}",
@@ -109,16 +151,18 @@ impl BrickPool {
                 pages.len()
             )));
         }
-        self.check(pages)?;
+        self.segments.locate(pages)?;
         if pages.is_empty() {
             return Ok(());
         }
-        if self.landed.len() + pages.len() > room {
+        let end = (self.landed.len() + pages.len()) * PAGE_BYTES;
+        if self.landing.as_ref().is_some_and(|landing| end > landing.len()) {
             self.commit();
         }
-        let landing = self.landing.take().map_or_else(|| allocate_pages(&self.client, room), Ok)?;
+        let new = || Buffer::new(&self.uploader, room * PAGE_BYTES);
+        let landing = self.landing.take().map_or_else(new, Ok)?;
         let start = self.landed.len() * PAGE_BYTES;
-        self.client.write(landing.slice(start..start + bricks.len()).handle(), bricks);
+        self.uploader.write(landing.slice(start..start + bricks.len()).handle(), bricks);
         self.landing = Some(landing);
         self.landed.extend(pages);
         Ok(())
@@ -126,50 +170,48 @@ impl BrickPool {
 
     /// Scatters what was [stored](Self::store) to its pages, in one launch.
     pub fn commit(&mut self) {
-        let (client, pages) = (&self.client, std::mem::take(&mut self.landed));
-        let Some(landing) = self.landing.as_ref().filter(|_| !pages.is_empty()) else { return };
+        let Some(landing) = self.landing.take() else { return };
+        let pages = self.segments.locate(&std::mem::take(&mut self.landed));
+        let (client, pages) = (&self.client, pages.expect("the pool commits before it shrinks"));
         let vector = vector_size(client, PAGE_WORDS);
         let walk = WalkPlan::new(client, Access::Stream, pages.len(), PAGE_WORDS / vector);
-        // SAFETY: `landing` holds a brick for each page, and each page was checked to be in the pool.
+        // A launch waits for another stream as far as that had come when an argument was allocated.
+        // This list is allocated behind all the copies.
+        let pages = Buffer::upload(&self.uploader, pages);
+        // SAFETY: `landing` holds a brick for each page, and each page was located in the pool.
         unsafe {
             scatter::launch_unchecked(
                 client,
                 walk.cube_count(),
                 walk.cube_dim(),
-                self.address_type(WORD_BYTES),
+                self.segments.address_type(WORD_BYTES),
                 vector,
                 landing.arg(WORD_BYTES),
-                Buffer::upload(client, pages).arg(WORD_BYTES),
-                self.buffer.arg(WORD_BYTES),
+                pages.arg(WORD_BYTES),
+                self.segments.arg(WORD_BYTES),
                 walk.arg(),
             );
         }
     }
 
-    /// Checks that `output` can be sampled from these `pages`, whose voxels are of the `stored` type.
-    pub(super) fn check_sampling(
+    /// Checks that `output` can be sampled from these `pages`, whose voxels are of the `stored`
+    /// type. Gives the numbers by which a kernel finds those pages.
+    pub(super) fn locate_for_sampling(
         &self,
         pages: &[u32],
         stored: ElemType,
         output: &DeviceArray,
-    ) -> Result<()> {
+    ) -> Result<Vec<u32>> {
         expect_supported(stored)?;
         output.expect_on("sampling", &self.client)?;
-        self.check(pages)
+        self.segments.locate(pages)
     }
+}
 
-    fn check(&self, pages: &[u32]) -> Result<()> {
-        match pages.iter().max() {
-            Some(&page) if page as usize >= self.pages => {
-                Err(Error::Mismatch(format!("no page {page} in a pool of {}", self.pages)))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// The narrowest index that reaches every element of `element_size` bytes.
-    pub(super) fn address_type(&self, element_size: usize) -> AddressType {
-        AddressType::from_len(self.pages * PAGE_BYTES / element_size)
+impl Drop for BrickPool {
+    fn drop(&mut self) {
+        // CubeCL keeps only the first segment alive for a launch. A failed device runs none.
+        let _ = block_on(self.client.sync());
     }
 }
 

@@ -141,7 +141,7 @@ pub fn sample_rays(
     if set.tiles.iter().any(|tile| tile.blends) {
         expect_blends(output)?;
     }
-    pool.check_sampling(pages, set.stored, output)?;
+    let pages = &pool.locate_for_sampling(pages, set.stored, output)?;
     let mut records =
         Vec::with_capacity(set.tiles.len() * (kernel::RECORD_WORDS + set.checks.words()));
     for tile in &set.tiles {
@@ -168,8 +168,8 @@ pub fn sample_rays(
             client,
             walk.cube_count(),
             walk.cube_dim(),
-            pool.address_type(set.stored.size()),
-            pool.buffer().arg(set.stored.size()),
+            pool.segments.address_type(set.stored.size()),
+            pool.segments.arg(set.stored.size()),
             Buffer::upload(client, records).arg(size_of::<u32>()),
             Buffer::upload(client, set.rays).arg(size_of::<u32>()),
             output.arg(),

@@ -147,7 +147,7 @@ pub fn sample_routes(
     if !votes && set.tiles.iter().any(|tile| tile.blends) {
         expect_blends(output)?;
     }
-    pool.check_sampling(pages, set.stored, output)?;
+    let pages = &pool.locate_for_sampling(pages, set.stored, output)?;
     fields.iter().try_for_each(|field| output.expect_apart("sampling", field))?;
     let words = set.pack(pages, output.shape())?;
     let [depth, height, width] =
@@ -169,8 +169,8 @@ pub fn sample_routes(
             client,
             walk.cube_count(),
             walk.cube_dim(),
-            pool.address_type(set.stored.size()),
-            pool.buffer().arg(set.stored.size()),
+            pool.segments.address_type(set.stored.size()),
+            pool.segments.arg(set.stored.size()),
             Buffer::upload(client, words).arg(size_of::<u32>()),
             on_device,
             output.arg(),

@@ -125,7 +125,8 @@ fn what_would_reach_outside_is_refused() {
     assert_fails_with(accumulate(&bytes, &[0], 6, rows), "not rows");
     assert_fails_with(unshuffle(&bytes, &[1], 8, 8, Shuffle::bytes(2, 8)), "no bytes 9..17");
     assert_fails_with(unshuffle(&bytes, &[0], 8, 7, Shuffle::bytes(2, 8)), "cannot undo");
-    let destination = Destination::array(&upload(&[0; 16]));
+    let array = upload(&[0; 16]);
+    let destination = Destination::array(&array);
     let place = |origin, first| {
         place(&bytes, &[BoxCopy::new(origin, first, [1, 1, 9])], &[0], &destination)
     };

@@ -2,7 +2,7 @@
 
 mod custom;
 mod dlpack;
-mod files;
+pub mod files;
 mod filters;
 mod streams;
 mod volumes;

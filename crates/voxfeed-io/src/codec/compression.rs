@@ -2,18 +2,17 @@ use std::{borrow::Cow, io::Read, iter};
 
 use bytes::Bytes;
 use bzip2::bufread::MultiBzDecoder;
-use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 use zarrs::array::{
     BytesRepresentation, BytesToBytesCodecTraits, CodecOptions,
     codec::{BloscCodec, BloscCompressor, BloscShuffleMode},
 };
 
-use super::{Codec, DecoderError, lzw, undecodable};
+use super::{Codec, DecoderError, deflate, lzw, undecodable};
 use crate::Result;
 
 type Inflated = Result<Vec<u8>, DecoderError>;
 
-const TOO_LONG: &str = "it inflates past its declared size";
+pub(super) const TOO_LONG: &str = "it inflates past its declared size";
 
 /// The built-in compressions, for any format to use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,8 +68,8 @@ impl Compression {
                 zstd::bulk::Decompressor::new()?.decompress_to_buffer(bytes, &mut out)?;
                 Ok(out)
             }
-            Self::Gzip => read_at_most(MultiGzDecoder::new(bytes), limit),
-            Self::Zlib => read_at_most(ZlibDecoder::new(bytes), limit),
+            Self::Gzip => Ok(deflate::gzip(bytes, limit)?),
+            Self::Zlib => Ok(deflate::zlib(bytes, limit)?),
             Self::Lz4 => {
                 let size = declared_size(bytes, 0, limit)?;
                 Ok(lz4_flex::decompress(&bytes[4..], size)?)

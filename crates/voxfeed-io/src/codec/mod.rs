@@ -6,6 +6,7 @@
 mod bits;
 mod checksum;
 mod compression;
+mod deflate;
 pub(crate) mod device;
 mod jpeg;
 mod jpeg_file;

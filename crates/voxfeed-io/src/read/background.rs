@@ -13,7 +13,7 @@ use super::{
     gather::Gatherer,
     request::{ChunkTask, Request},
 };
-use crate::{ArrayInfo, Block, Result, Volume, source::output::OutputBlock};
+use crate::{ArrayInfo, Result, Volume, source::output::OutputBlock};
 
 const BLOCKS_PER_TASK: usize = 16;
 
@@ -124,10 +124,10 @@ struct Gathering<B> {
 /// The sender is dropped if the reader is.
 pub(super) fn start<B: Buffers>(
     gatherer: Arc<Gatherer>,
-    blocks: Vec<(Volume, Block)>,
+    request: Request,
     buffers: B,
 ) -> oneshot::Receiver<Gathered<B>> {
-    let (request, (reply, gathered)) = (Request::new(blocks), oneshot::channel());
+    let (reply, gathered) = oneshot::channel();
     let mut buffers = Arc::new(Mutex::new(buffers));
     let lent = Arc::get_mut(&mut buffers).and_then(|it| it.get_mut().ok()).expect("it is new");
     // SAFETY: nothing touches or moves the value in the `Arc` until the gathering has dropped the outputs.

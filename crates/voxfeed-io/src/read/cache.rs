@@ -12,7 +12,7 @@ use futures::future::OptionFuture;
 use quick_cache::{Weighter, sync::Cache};
 use tokio::sync::Semaphore;
 
-use super::ranged::FileChunk;
+use super::{DecodeCounts, decodes::DecodeCounter, ranged::FileChunk};
 use crate::{
     CacheCounts, Result, Volume,
     source::{Chunk, ChunkIndex, ChunkLayout, EncodedChunk, IndexCache, weighted_cache},
@@ -52,7 +52,8 @@ pub(super) struct ChunkCache {
     /// waits for a worker may hold any.
     decoding: Semaphore,
     /// Whether a compressed scan will be needed again after others have been read.
-    revisits: bool,
+    pub revisits: bool,
+    decodes: Mutex<DecodeCounter>,
     hits: AtomicU64,
     misses: AtomicU64,
     fetched_bytes: AtomicU64,
@@ -77,6 +78,7 @@ impl ChunkCache {
             fetching: Semaphore::new(LOADING_BYTES),
             decoding: Semaphore::new((bytes / 2).clamp(LOADING_BYTES, Semaphore::MAX_PERMITS)),
             revisits,
+            decodes: Mutex::default(),
             hits: 0.into(),
             misses: 0.into(),
             fetched_bytes: 0.into(),
@@ -87,6 +89,26 @@ impl ChunkCache {
         CacheCounts::of(&self.hits, &self.misses)
     }
 
+    pub fn decode_counts(&self) -> DecodeCounts {
+        lock(&self.decodes).counts()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.chunks.weight() as usize
+    }
+
+    pub fn budget(&self) -> usize {
+        self.chunks.capacity() as usize
+    }
+
+    pub fn contains(&self, volume: &Volume, index: ChunkIndex) -> bool {
+        self.chunks.contains_key(&(volume.id(), index))
+    }
+
+    pub fn resize(&self, bytes: usize) {
+        self.chunks.set_capacity(bytes as u64);
+    }
+
     pub fn fetched_bytes(&self) -> u64 {
         self.fetched_bytes.load(Ordering::Relaxed)
     }
@@ -95,11 +117,13 @@ impl ChunkCache {
         self.fetched_bytes.fetch_add(bytes as u64, Ordering::Relaxed);
     }
 
-    /// The chunk at `index`. `decode` lets the caller choose the thread that decodes it.
+    /// The chunk at `index`, which stays in the cache if it `is_kept`. `decode` lets the caller choose
+    /// the thread that decodes it.
     pub async fn load<F: Future<Output = Result<Chunk>>>(
         &self,
         volume: &Volume,
         index: ChunkIndex,
+        is_kept: bool,
         decode: impl FnOnce(EncodedChunk) -> F,
     ) -> Result<Loaded> {
         let (key, info) = ((volume.id(), index), volume.info());
@@ -110,7 +134,12 @@ impl ChunkCache {
             return Ok(self.hit(chunk));
         }
         let vacancy = match self.chunks.get_value_or_guard_async(&key).await {
-            Ok(chunk) => return Ok(self.hit(chunk)),
+            Ok(chunk) => {
+                if !is_kept {
+                    self.chunks.remove(&key);
+                }
+                return Ok(self.hit(chunk));
+            }
             Err(vacancy) => vacancy,
         };
 
@@ -136,6 +165,7 @@ impl ChunkCache {
                     *lock(&self.oversized) = None;
                 }
                 let chunk = decode(EncodedChunk { room, ..encoded }).await?;
+                lock(&self.decodes).note(key, chunk.bytes.len());
                 if stream.is_some_and(|stream| stream.is_on_disk()) {
                     self.misses.fetch_add(1, Ordering::Relaxed);
                     return Ok(Loaded::Resident(chunk));
@@ -147,8 +177,10 @@ impl ChunkCache {
             }
         };
         self.misses.fetch_add(1, Ordering::Relaxed);
-        // This fails only for a key that was removed meanwhile, and none ever is.
-        let _ = vacancy.insert(chunk.clone());
+        if is_kept {
+            // This fails only for a key that was removed meanwhile, and so is not wanted.
+            let _ = vacancy.insert(chunk.clone());
+        }
         Ok(Loaded::Decoded(chunk))
     }
 
@@ -163,7 +195,7 @@ impl ChunkCache {
     }
 
     fn has_free(&self, len: usize) -> bool {
-        (self.chunks.weight() as usize).saturating_add(len) <= self.room()
+        self.bytes().saturating_add(len) <= self.room()
     }
 
     /// The memory for a stream of `len` bytes. One that a full cache would soon drop goes to the disk
@@ -180,8 +212,7 @@ impl ChunkCache {
 
     /// The largest chunk that the cache takes. It turns away an entry of nearly its whole budget.
     fn room(&self) -> usize {
-        let budget = self.chunks.capacity() as usize;
-        budget - budget / 10
+        self.budget() - self.budget() / 10
     }
 
     /// A budget of 0 keeps nothing at all.

@@ -63,7 +63,7 @@ impl Gatherer {
         blocks: Vec<(Volume, Block)>,
         buffers: impl Iterator<Item = &'a mut [u8]>,
     ) -> Vec<Result<()>> {
-        let mut request = Request::new(blocks);
+        let mut request = Request::new(blocks, true);
         let mut outputs = request.outputs(buffers);
         if request.is_remote() {
             block_on(unconstrained(self.copy_remote(&request, &mut outputs)));
@@ -81,9 +81,8 @@ impl Gatherer {
     }
 
     pub fn load_local(&self, task: &ChunkTask) -> Result<Loaded> {
-        block_on(
-            self.cache.load(&task.volume, task.index, |encoded| future::ready(decode(encoded))),
-        )
+        let decode = |encoded| future::ready(decode(encoded));
+        block_on(self.cache.load(&task.volume, task.index, task.is_kept, decode))
     }
 
     pub async fn decode_on_worker(&self, encoded: EncodedChunk) -> Result<Chunk> {
@@ -100,7 +99,8 @@ impl Gatherer {
         loop {
             for task in tasks.by_ref().take(CHUNKS_AT_ONCE - loading.len()) {
                 loading.push(async move {
-                    (self.cache.load(&task.volume, task.index, decode_on_worker).await, task)
+                    let ChunkTask { ref volume, index, is_kept, .. } = task;
+                    (self.cache.load(volume, index, is_kept, decode_on_worker).await, task)
                 });
             }
             let Some((chunk, task)) = loading.next().await else { return };

@@ -12,11 +12,11 @@ use rayon::ThreadPoolBuilder;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use super::{
-    Buffers, Contents, Inflation, Interruption, background,
+    Buffers, Contents, DecodeCounts, Inflation, Interruption, ahead, background,
     cache::ChunkCache,
     compressed::{self, ChunkGroup, FetchedGroup},
     gather::Gatherer,
-    request::ChunkTask,
+    request::{ChunkTask, Request},
 };
 use crate::{Block, CacheCounts, Error, ErrorKind, Result, Volume, buffer::zeroed, sync::lock};
 
@@ -114,6 +114,31 @@ impl Reader {
         self.gatherer.cache.counts()
     }
 
+    /// How often this reader has decoded chunks.
+    pub fn decode_counts(&self) -> DecodeCounts {
+        self.gatherer.cache.decode_counts()
+    }
+
+    /// The bytes of the decoded chunks that are in the cache now.
+    pub fn cached_bytes(&self) -> usize {
+        self.gatherer.cache.bytes()
+    }
+
+    /// The budget for decoded chunks.
+    pub fn cache_budget(&self) -> usize {
+        self.gatherer.cache.budget()
+    }
+
+    /// Changes the budget for decoded chunks, and drops those that no longer fit.
+    pub fn resize_cache(&self, bytes: usize) {
+        self.gatherer.cache.resize(bytes);
+    }
+
+    /// Whether the reader was told that volumes [will be read again](ReaderBuilder::revisits).
+    pub fn revisits(&self) -> bool {
+        self.gatherer.cache.revisits
+    }
+
     /// How many stored bytes this reader has taken from files, servers and the disk cache.
     pub fn fetched_bytes(&self) -> u64 {
         self.gatherer.cache.fetched_bytes()
@@ -183,7 +208,25 @@ impl Reader {
         blocks: Vec<(Volume, Block)>,
         buffers: B,
     ) -> impl Future<Output = Option<(B, Vec<Result<Contents>>)>> + Send + use<B> {
-        background::start(Arc::clone(&self.gatherer), blocks, buffers).map(Result::ok)
+        let request = Request::new(blocks, true);
+        background::start(Arc::clone(&self.gatherer), request, buffers).map(Result::ok)
+    }
+
+    /// Does what [`start`](Self::start) does, for a caller who takes all that it needs of these blocks'
+    /// chunks. The reader's cache then does not keep them.
+    pub fn start_uncached<B: Buffers>(
+        &self,
+        blocks: Vec<(Volume, Block)>,
+        buffers: B,
+    ) -> impl Future<Output = Option<(B, Vec<Result<Contents>>)>> + Send + use<B> {
+        let request = Request::new(blocks, false);
+        background::start(Arc::clone(&self.gatherer), request, buffers).map(Result::ok)
+    }
+
+    /// Starts to load the chunks of `blocks` into the cache, unless it lacks more than `most_bytes` of
+    /// them. A failure shows when they are read.
+    pub fn load_ahead(&self, blocks: Vec<(Volume, Block)>, most_bytes: usize) {
+        self.runtime().spawn(ahead::load(Arc::clone(&self.gatherer), blocks, most_bytes));
     }
 
     /// Starts to inflate `volume` if it is a local file that is compressed as one stream, so that

@@ -14,6 +14,7 @@ use crate::{
 pub(super) struct Request {
     pub blocks: Vec<(Volume, Block)>,
     failures: Vec<OnceLock<Error>>,
+    keeps_chunks: bool,
 }
 
 /// A chunk, and the numbers of blocks that touch it. No two tasks pair the same chunk and block.
@@ -21,6 +22,8 @@ pub(super) struct ChunkTask {
     pub volume: Volume,
     pub index: ChunkIndex,
     pub blocks: Vec<usize>,
+    /// Whether the chunk goes into the cache.
+    pub is_kept: bool,
 }
 
 pub(super) fn cancelled() -> Error {
@@ -28,8 +31,8 @@ pub(super) fn cancelled() -> Error {
 }
 
 impl Request {
-    pub fn new(blocks: Vec<(Volume, Block)>) -> Self {
-        Self { failures: vec![OnceLock::new(); blocks.len()], blocks }
+    pub fn new(blocks: Vec<(Volume, Block)>, keeps_chunks: bool) -> Self {
+        Self { failures: vec![OnceLock::new(); blocks.len()], blocks, keeps_chunks }
     }
 
     pub fn is_remote(&self) -> bool {
@@ -65,7 +68,12 @@ impl Request {
             let inside =
                 block.intersect(&info.bounds()).filter(|_| volume.is_remote() == is_remote);
             for index in inside.iter().flat_map(|inside| inside.cells(volume.chunk_shape())) {
-                let task = || ChunkTask { volume: volume.clone(), index, blocks: Vec::new() };
+                let task = || ChunkTask {
+                    volume: volume.clone(),
+                    index,
+                    blocks: Vec::new(),
+                    is_kept: self.keeps_chunks,
+                };
                 tasks.entry((volume.id(), index)).or_insert_with(task).blocks.push(number);
             }
         }
@@ -91,7 +99,7 @@ impl Request {
 impl ChunkTask {
     /// The task that only loads a volume that is one compressed stream.
     pub fn of_stream(volume: Volume) -> Self {
-        Self { volume, index: [0; 4], blocks: Vec::new() }
+        Self { volume, index: [0; 4], blocks: Vec::new(), is_kept: true }
     }
 
     pub fn cell(&self) -> Block {
@@ -110,11 +118,7 @@ impl ChunkTask {
             .chunk_by(|&a, &b| depth(a) == depth(b))
             .flat_map(|layer| layer.chunks(most));
         layers
-            .map(|blocks| Self {
-                volume: self.volume.clone(),
-                index: self.index,
-                blocks: blocks.into(),
-            })
+            .map(|blocks| Self { volume: self.volume.clone(), blocks: blocks.into(), ..self })
             .collect()
     }
 

@@ -15,6 +15,8 @@ use crate::Result;
 const LEAST_INDICES: u64 = 8;
 /// The memory of an entry and its name.
 const ENTRY_BYTES: u64 = 256;
+/// The share of a cache for entries that were used again. The rest gives a new entry time for that.
+const HOT_SHARE: f64 = 0.6;
 
 /// A volume's id, whether the index is its mask's, and the index's name.
 type IndexKey = (u64, bool, String);
@@ -55,6 +57,7 @@ pub(crate) fn weighted_cache<K: Eq + Hash, V: Clone, W: Weighter<K, V> + Clone>(
         .shards(1)
         .estimated_items_capacity(1024)
         .weight_capacity(bytes as u64)
+        .hot_allocation(HOT_SHARE)
         .build()
         .expect("both capacities are set");
     Cache::with_options(

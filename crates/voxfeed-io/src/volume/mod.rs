@@ -89,6 +89,11 @@ impl Volume {
         self.origin().is_some_and(|origin| origin.location.is_remote())
     }
 
+    /// Whether this volume's chunks are known to need decoding, so that a part costs as much as a whole.
+    pub fn is_compressed(&self) -> bool {
+        self.0.source.encoding().is_some_and(|(codecs, _)| !codecs.is_empty())
+    }
+
     /// Where [`OpenOptions::decode`] has asked for this volume's chunks to be decompressed.
     pub fn decode(&self) -> Decode {
         self.origin().map_or(Decode::Auto, |origin| origin.options.decode)

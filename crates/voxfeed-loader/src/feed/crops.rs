@@ -1,6 +1,6 @@
 //! Batches of crops: described by a dataset, then sampled and transformed on the device.
 
-use std::{future::poll_fn, panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Instant};
+use std::{future::poll_fn, mem, panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Instant};
 
 use futures::{
     FutureExt,
@@ -11,7 +11,7 @@ use voxfeed_ops::{
     Arrays, Device, Image,
     loading::{BatchProgram, Fence, as_when_saved},
     pipeline::{Pipeline, Plan},
-    sampler::{Planner, ReadPlan, SamplingError},
+    sampler::{Forecast, Planner, ReadPlan, SamplingError},
 };
 
 use super::{
@@ -22,6 +22,7 @@ use crate::{
     BoxError, Context, Dataset, Engine, Error, Fingerprint, Result, Sample,
     engine::Submitter,
     error::{guarded, panicked},
+    loader::lookahead,
     lock,
     order::Order,
     sample::{Derived, Prober},
@@ -168,6 +169,10 @@ impl<D: Dataset, F: Send + Sync> Crops<D, F> {
             Err(failure) => return Ok(Err((failure, samples))),
         };
 
+        request.is_light = reads.iter().all(ReadPlan::is_light);
+        if mem::take(&mut request.is_ahead) {
+            self.engine.foresee(Forecast::of(&reads, lookahead::MAX_BATCHES));
+        }
         let read_bytes: usize = reads.iter().map(ReadPlan::output_bytes).sum();
         request.reservation.reserve(read_bytes.max(program.output_bytes())).await;
         let (finish, (reply, outcome)) = (Arc::clone(&self.finish), oneshot::channel());

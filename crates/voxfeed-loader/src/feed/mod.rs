@@ -7,7 +7,7 @@ mod signature;
 
 use std::sync::{Arc, Mutex};
 
-pub(crate) use budget::Budget;
+pub(crate) use budget::{Budget, Grant};
 pub use crops::DeviceBatch;
 use futures::future::BoxFuture;
 use voxfeed_io::Reader;
@@ -55,6 +55,10 @@ pub(crate) struct BatchRequest {
     /// The samples' places in the order. Padding lies past the end.
     pub positions: Vec<u64>,
     pub reservation: Reservation,
+    /// Whether the batch is described long before its turn.
+    pub is_ahead: bool,
+    /// Whether its description has turned out so small that many can be held.
+    pub is_light: bool,
     pub may_skip: bool,
     pub valid_masks: bool,
     pub skipped: Vec<Error>,

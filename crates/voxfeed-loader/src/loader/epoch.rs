@@ -1,5 +1,6 @@
 use std::{
     collections::VecDeque,
+    mem,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -7,12 +8,12 @@ use std::{
 };
 
 use futures::{FutureExt, Stream, channel::oneshot};
-use tokio::{sync::OwnedSemaphorePermit, task::AbortHandle};
+use tokio::task::AbortHandle;
 
-use super::shared_state::SharedState;
+use super::{lookahead::Lookahead, shared_state::SharedState};
 use crate::{
     Error, Result,
-    feed::{BatchRequest, Budget},
+    feed::{BatchRequest, Budget, Grant},
     lock,
     order::{Order, Portion, Schedule},
 };
@@ -27,6 +28,7 @@ pub struct Epoch<B> {
     order: Order,
     schedule: Schedule,
     budget: Budget,
+    lookahead: Lookahead,
     portion: Portion,
     /// This and `consumed` count samples from the start of the portion.
     requested: u64,
@@ -45,7 +47,8 @@ struct Pending<B> {
 struct BatchResult<B> {
     batch: Result<Option<B>>,
     skipped: Vec<Error>,
-    _room: Option<OwnedSemaphorePermit>,
+    is_light: bool,
+    _room: Grant,
 }
 
 impl<B: Send + 'static> Epoch<B> {
@@ -56,10 +59,10 @@ impl<B: Send + 'static> Epoch<B> {
         portion: Portion,
     ) -> Self {
         shared.feed.engine.iter().for_each(|engine| engine.add_consumer());
-        let prefetch = shared.options.prefetch;
         let mut epoch = Self {
             pending: VecDeque::new(),
-            budget: Budget::new(shared.options.prefetch_bytes),
+            budget: Budget::new(shared.options.prefetch, shared.options.prefetch_bytes),
+            lookahead: Lookahead::default(),
             shared,
             order,
             schedule,
@@ -69,7 +72,7 @@ impl<B: Send + 'static> Epoch<B> {
             turned: Instant::now(),
             is_consumer_waiting: false,
         };
-        (0..prefetch).for_each(|_| epoch.request_batch());
+        epoch.request_batches();
         epoch
     }
 
@@ -98,6 +101,11 @@ impl<B: Send + 'static> Epoch<B> {
         }
     }
 
+    fn request_batches(&mut self) {
+        let wanted = self.shared.options.prefetch + self.lookahead.batches;
+        (self.pending.len()..wanted).for_each(|_| self.request_batch());
+    }
+
     fn request_batch(&mut self) {
         let numbers = self.requested..self.portion.len().min(self.requested + self.schedule.batch);
         if numbers.is_empty() {
@@ -109,6 +117,8 @@ impl<B: Send + 'static> Epoch<B> {
             order: self.order,
             positions: numbers.map(|number| self.position_of(number)).collect(),
             reservation: self.budget.reservation(),
+            is_ahead: self.pending.len() >= self.shared.options.prefetch,
+            is_light: false,
             may_skip: self.shared.options.skip_failures > 0,
             valid_masks: self.shared.options.valid_masks,
             skipped: Vec::new(),
@@ -117,9 +127,10 @@ impl<B: Send + 'static> Epoch<B> {
         let (source, (reply, outcome)) = (Arc::clone(&self.shared.feed.source), oneshot::channel());
         let task = self.shared.feed.reader.runtime().spawn(async move {
             let batch = source.produce(&mut request).await;
-            let BatchRequest { skipped, mut reservation, .. } = request;
+            let BatchRequest { skipped, is_light, mut reservation, .. } = request;
+            let _room = mem::take(&mut reservation.granted);
             // This fails only if the consumer has gone.
-            let _ = reply.send(BatchResult { batch, skipped, _room: reservation.granted.take() });
+            let _ = reply.send(BatchResult { batch, skipped, is_light, _room });
             // A batch that needed no room still keeps later ones behind earlier ones.
             reservation.reserve(0).await;
         });
@@ -138,8 +149,10 @@ impl<B: Send + 'static> Epoch<B> {
             let (outcome, samples) = (ready!(outcome.poll_unpin(task)), *samples);
             self.pending.pop_front();
             self.consumed += samples;
+            let is_light = outcome.as_ref().is_ok_and(|it| it.is_light);
+            self.lookahead.note(self.shared.feed.reader.decode_counts().decodes, is_light);
             let batch = outcome.map_err(|_| Error::Stopped).and_then(|it| self.accept(it, samples));
-            self.request_batch();
+            self.request_batches();
             if let Some(batch) = batch.transpose() {
                 break Some(batch);
             }
@@ -175,7 +188,7 @@ impl<B: Send + 'static> Epoch<B> {
 
     /// Notes that the consumer turns from working to waiting, or back.
     fn turn(&mut self) {
-        let since = std::mem::replace(&mut self.turned, Instant::now());
+        let since = mem::replace(&mut self.turned, Instant::now());
         let statistics = &mut *lock(&self.shared.statistics);
         *match self.is_consumer_waiting {
             true => &mut statistics.consumer_wait,

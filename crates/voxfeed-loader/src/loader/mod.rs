@@ -1,6 +1,7 @@
 //! A loader, and the iterator over one of its epochs.
 
 mod epoch;
+pub(crate) mod lookahead;
 mod shared_state;
 
 use std::{

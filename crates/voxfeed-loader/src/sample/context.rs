@@ -49,19 +49,21 @@ impl Context {
         &mut self.rng
     }
 
-    /// A generator that is the same for all of the epoch's samples that ask with `key`.
-    pub(crate) fn shared_rng(&self, key: u64) -> SampleRng {
-        self.order.shared_seed(key).child(self.part.bits()).rng()
+    /// A generator that `crops` samples of the epoch have in common. Draw a region from it, and the
+    /// sample's place in that region from [`rng`](Self::rng), so that those samples share chunks.
+    ///
+    /// `mixed` regions are open at once, and samples take them in turn. A count of 0 is taken as 1.
+    pub fn region_rng(&self, crops: u32, mixed: u32) -> SampleRng {
+        let [crops, mixed] = [crops, mixed].map(|count| u64::from(count.max(1)));
+        let (turn, slot) = (self.position / mixed, self.position % mixed);
+        // Regions close one by one, so that fetching is steady.
+        let region = (turn + slot * crops / mixed) / crops * mixed + slot;
+        self.order.shared_seed(region).child(self.part.bits()).rng()
     }
 
     /// The epoch, counted from 0.
     pub fn epoch(&self) -> u64 {
         self.order.epoch()
-    }
-
-    /// How many samples of the epoch come before this one, on all ranks together.
-    pub(crate) fn position(&self) -> u64 {
-        self.position
     }
 
     /// Samples a small `crop` on the device, and reads its values back in C order.

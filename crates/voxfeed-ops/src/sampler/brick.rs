@@ -3,7 +3,7 @@
 use voxfeed_io::{Block, Volume};
 use voxfeed_kernels::sample::BrickShape;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct BrickKey {
     pub volume: u64,
     pub channel: u32,

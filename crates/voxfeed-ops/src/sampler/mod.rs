@@ -5,8 +5,10 @@
 
 mod blank_bricks;
 mod brick;
+mod brick_cache;
 mod decode;
 mod error;
+mod forecast;
 mod page_table;
 mod plan;
 mod queue;
@@ -14,8 +16,10 @@ mod ring;
 mod statistics;
 mod surface_holes;
 mod upload;
+mod whole_chunks;
 
 pub use error::SamplingError;
+pub use forecast::Forecast;
 use itertools::izip;
 pub(crate) use plan::{Fields, Fold, describe_output};
 pub use plan::{Planner, ReadPlan};
@@ -26,8 +30,8 @@ use voxfeed_io::{Block, Reader, Volume};
 pub use crate::crop::Values;
 use crate::{Crop, Device, Image, Interpolation, Result};
 
-/// The default budget of a brick cache.
-pub const DEFAULT_CACHE_BYTES: usize = 1 << 30;
+/// The size of a sampler's brick cache, unless it is given one.
+const DEFAULT_CACHE_BYTES: usize = 1 << 30;
 
 /// Samples crops on demand. A sampler stays on the thread that made it, which owns its device
 /// stream.

@@ -1,5 +1,7 @@
 //! Which brick each page of the cache holds. Its size follows the budget, never a volume's extent.
 
+use std::mem;
+
 use rustc_hash::FxHashMap;
 
 use super::{blank_bricks::BlankBricks, brick::BrickKey};
@@ -12,6 +14,8 @@ struct CachePage {
     locks: u32,
     /// Whether the page was used since the clock's hand last passed.
     is_recent: bool,
+    /// Whether a launch may have read the page.
+    was_used: bool,
     /// Whether the page's brick may have a NaN or an infinity.
     has_nan: bool,
     failure: Option<Box<Error>>,
@@ -19,32 +23,64 @@ struct CachePage {
 
 /// The bricks in the cache. It evicts by the clock algorithm, which costs a hit no more than
 /// setting a flag.
+#[derive(Default)]
 pub(super) struct PageTable {
     pages: Vec<CachePage>,
     page_of: FxHashMap<BrickKey, u32>,
     blank: BlankBricks,
+    /// The unlocked pages that have no brick. The next to be used is the last.
+    free: Vec<u32>,
     unlocked: usize,
     hand: usize,
+    /// How many bricks have had to leave.
+    pub evictions: u64,
 }
 
 /// The pages of some bricks, which stay in the cache until they are unlocked.
+#[derive(Default)]
 pub(super) struct LockedPages {
     pub pages: Vec<u32>,
     /// The bricks that the caller must load, with their pages.
     pub missing: Vec<(BrickKey, u32)>,
     /// Whether any page of a missing brick held another brick before.
-    pub has_evicted: bool,
+    pub reuses_pages: bool,
 }
 
 impl PageTable {
     pub fn new(pages: usize) -> Self {
-        Self {
-            pages: vec![CachePage::default(); pages],
-            page_of: FxHashMap::default(),
-            blank: BlankBricks::default(),
-            unlocked: pages,
-            hand: 0,
+        let mut table = Self::default();
+        table.resize(pages);
+        table
+    }
+
+    /// Adds pages, or drops the last ones with their bricks. Those must not be locked.
+    pub fn resize(&mut self, pages: usize) {
+        let before = self.pages.len();
+        for brick in self.pages.iter().skip(pages).filter_map(|page| page.brick) {
+            self.page_of.remove(&brick);
+            self.evictions += 1;
         }
+        self.pages.resize(pages, CachePage::default());
+        self.free.retain(|&page| (page as usize) < pages);
+        self.free.splice(..0, (before as u32..pages as u32).rev());
+        self.unlocked = self.unlocked + pages - before;
+        self.hand = self.hand.min(pages.saturating_sub(1));
+    }
+
+    /// How many bricks can be added without evicting one.
+    pub fn free(&self) -> usize {
+        self.free.len()
+    }
+
+    /// Whether `brick` would have to be loaded.
+    pub fn lacks(&self, brick: &BrickKey) -> bool {
+        !self.page_of.contains_key(brick) && !self.blank.contains(brick)
+    }
+
+    /// Counts `brick` as just used. Returns whether it needs no loading.
+    pub fn touch(&mut self, brick: &BrickKey) -> bool {
+        let page = self.page_of.get(brick).map(|&page| self.pages[page as usize].is_recent = true);
+        page.is_some() || self.blank.contains(brick)
     }
 
     /// Locks a page for each of the distinct `bricks`, or for none if too many pages are locked.
@@ -82,9 +118,13 @@ impl PageTable {
         let hits: Vec<Option<u32>> =
             bricks.iter().map(|brick| self.page_of.get(brick).copied()).collect();
         hits.iter().flatten().for_each(|&page| self.lock_page(page));
-        let (mut missing, resident) = (Vec::new(), self.page_of.len());
+        let (mut missing, mut reuses_pages) = (Vec::new(), false);
         let mut load = |brick| {
-            let page = self.evict_for(brick);
+            let page = self.free.pop().unwrap_or_else(|| self.evict());
+            let loading = CachePage { brick: Some(brick), was_used: true, ..CachePage::default() };
+            reuses_pages |= mem::replace(&mut self.pages[page as usize], loading).was_used;
+            self.page_of.insert(brick, page);
+            self.lock_page(page);
             missing.push((brick, page));
             page
         };
@@ -93,24 +133,25 @@ impl PageTable {
             .zip(bricks)
             .map(|(hit, &brick)| hit.unwrap_or_else(|| load(brick)))
             .collect();
-        Some(LockedPages {
-            pages,
-            has_evicted: self.page_of.len() < resident + missing.len(),
-            missing,
-        })
+        Some(LockedPages { pages, missing, reuses_pages })
     }
 
-    /// Forgets every brick. No page may be locked.
+    /// Forgets every brick. No page may be locked, or be read by a launch.
     pub fn clear(&mut self) {
-        self.page_of.drain().for_each(|(_, page)| self.pages[page as usize] = CachePage::default());
-        (self.blank, self.hand) = Default::default();
+        let pages = self.pages.len();
+        self.resize(0);
+        self.resize(pages);
+        (self.blank, self.evictions) = Default::default();
     }
 
     pub fn unlock(&mut self, pages: &[u32]) {
-        for &page in pages {
-            let page = &mut self.pages[page as usize];
+        for &number in pages {
+            let page = &mut self.pages[number as usize];
             page.locks -= 1;
             self.unlocked += usize::from(page.locks == 0);
+            if page.locks == 0 && page.brick.is_none() {
+                self.free.push(number);
+            }
         }
     }
 
@@ -133,9 +174,9 @@ impl PageTable {
     pub fn note_blank(&mut self, page: u32) {
         let page = &mut self.pages[page as usize];
         page.has_nan = false;
-        if let Some(brick) = page.brick.filter(|brick| *brick != BrickKey::fill(brick.volume)) {
+        if let Some(brick) = page.brick.take_if(|brick| *brick != BrickKey::fill(brick.volume)) {
             self.blank.insert(&brick);
-            page.is_recent = false;
+            self.page_of.remove(&brick);
         }
     }
 
@@ -155,21 +196,17 @@ impl PageTable {
         page.is_recent = true;
     }
 
-    /// Evicts a page for `brick`, and locks it. Some page must be unlocked.
-    fn evict_for(&mut self, brick: BrickKey) -> u32 {
+    /// Evicts the brick of a page. Some page must be unlocked, and none free.
+    fn evict(&mut self) -> u32 {
         loop {
             let number = self.hand;
             self.hand = (number + 1) % self.pages.len();
             let page = &mut self.pages[number];
-            if page.locks > 0 || std::mem::take(&mut page.is_recent) {
+            if page.locks > 0 || mem::take(&mut page.is_recent) {
                 continue;
             }
-            page.failure = None;
-            if let Some(evicted) = page.brick.replace(brick) {
-                self.page_of.remove(&evicted);
-            }
-            self.page_of.insert(brick, number as u32);
-            self.lock_page(number as u32);
+            self.page_of.remove(&page.brick.take().expect("a page without a brick is free"));
+            self.evictions += 1;
             return number as u32;
         }
     }
@@ -220,6 +257,22 @@ mod tests {
         assert_eq!(second.missing, [(other, first.pages[1])]);
         table.unlock(&second.pages);
         assert!(table.lock(&bricks([6, 7])).is_some());
+    }
+
+    #[test]
+    fn new_pages_spare_evictions_and_dropped_pages_take_their_bricks_along() {
+        let mut table = PageTable::new(2);
+        let first = table.lock(&bricks([0, 1])).unwrap();
+        table.resize(4);
+        let second = table.lock(&bricks([2, 3])).unwrap();
+        assert_eq!((&second.pages[..], second.reuses_pages), (&[2, 3][..], false));
+        table.unlock(&[first.pages, second.pages].concat());
+
+        table.resize(3);
+        assert_eq!(bricks([0, 1, 2, 3]).map(|it| table.lacks(&it)), [false, false, false, true]);
+        assert!(table.lock(&bricks([4, 5, 6, 7])).is_none());
+        assert!(table.lock(&bricks([4, 5, 6])).unwrap().reuses_pages);
+        assert_eq!(table.evictions, 4);
     }
 
     #[test]

@@ -14,10 +14,11 @@ use voxfeed_kernels::{
 };
 
 use super::{
-    Planner, ReadPlan, SamplerStatistics, SamplingError,
+    Forecast, Planner, ReadPlan, SamplerStatistics, SamplingError,
     brick::{BrickKey, block_of, brick_shape},
+    brick_cache::{BrickCache, Loads},
     decode::{DecodeRequest, Decoder, TargetBox, policy},
-    page_table::{LockedPages, PageTable},
+    page_table::LockedPages,
     plan::{Part, PlannedImage, Routes},
     upload::Uploads,
 };
@@ -40,8 +41,7 @@ pub struct Queue {
     uploads: Uploads,
     /// Declared after `uploads`, whose reader must be gone before the decoder waits for its chunks.
     decoder: Decoder,
-    table: PageTable,
-    pool: BrickPool,
+    cache: BrickCache,
     planner: Planner,
     statistics: SamplerStatistics,
     /// Declared last, so that it is dropped after everything that holds device memory.
@@ -51,6 +51,8 @@ pub struct Queue {
 struct Admitted {
     part: Part,
     pages: Vec<u32>,
+    /// The pages of other bricks, which are loaded with the part's because they share chunks.
+    pages_ahead: Vec<u32>,
     uploads: usize,
     decodes: Vec<DecodeRequest>,
 }
@@ -69,6 +71,9 @@ impl Drop for Stream {
 }
 
 impl Queue {
+    /// The size with which a [growing](Self::growing) cache starts, and by which it grows and shrinks.
+    pub const STEP_BYTES: usize = 128 << 20;
+
     /// A queue whose brick cache takes `cache_bytes` of the device's memory: at least 512 KiB.
     ///
     /// # Errors
@@ -82,20 +87,39 @@ impl Queue {
             )));
         }
         let client = device.client();
-        let pool = BrickPool::new(&client, capacity)?;
+        Ok(Self::with_pool(BrickPool::new(&client, capacity)?, client, reader))
+    }
 
-        Ok(Self {
+    /// A queue whose brick cache grows as bricks come, within a [limit](Self::set_limit).
+    ///
+    /// # Errors
+    ///
+    /// If the device has no room for the first step.
+    pub fn growing(device: &Device, reader: Reader) -> Result<Self> {
+        let client = device.client();
+        let pool = BrickPool::growing(&client, Self::STEP_BYTES / PAGE_BYTES)?;
+        Ok(Self::with_pool(pool, client, reader))
+    }
+
+    fn with_pool(pool: BrickPool, client: Client, reader: Reader) -> Self {
+        Self {
             plans: VecDeque::new(),
             admitted: VecDeque::new(),
             waiting: VecDeque::new(),
-            uploads: Uploads::new(client.clone(), reader),
+            uploads: Uploads::new(pool.uploader().clone(), reader),
             decoder: Decoder::new(client.clone()),
-            table: PageTable::new(capacity),
-            pool,
-            planner: Planner { capacity },
+            planner: Planner { capacity: pool.pages() },
+            cache: BrickCache::new(pool),
             statistics: SamplerStatistics::default(),
             stream: Stream { client, _not_send: PhantomData },
-        })
+        }
+    }
+
+    /// Lets a [growing](Self::growing) cache take up to `bytes`, in whole steps and at least one. It
+    /// gives back what it has beyond that, once the plans whose bricks are loading have been popped.
+    pub fn set_limit(&mut self, bytes: usize) {
+        self.cache.set_limit(bytes);
+        self.admit();
     }
 
     /// A planner whose plans fit this queue's cache.
@@ -107,7 +131,11 @@ impl Queue {
     pub fn statistics(&self) -> SamplerStatistics {
         let reader = &self.uploads.reader;
         SamplerStatistics {
+            brick_evictions: self.cache.table.evictions,
+            brick_cache_bytes: self.cache.bytes() as u64,
             chunks: reader.cache_counts(),
+            chunk_cache_bytes: reader.cached_bytes() as u64,
+            decoded: reader.decode_counts(),
             fetched_bytes: reader.fetched_bytes(),
             brick_wait: self.uploads.waited + self.decoder.waited,
             ..self.statistics
@@ -120,6 +148,11 @@ impl Queue {
         self.plans.push_back((plan.output, plan.parts.len()));
         self.waiting.extend(plan.parts);
         self.admit();
+    }
+
+    /// Prepares the caches for plans that will be pushed later.
+    pub fn foresee(&mut self, forecast: Forecast) {
+        forecast.prepare(&mut self.cache, &self.uploads.reader);
     }
 
     /// Waits for the oldest plan's bricks and launches its sampling. `None` if there is no plan.
@@ -152,7 +185,8 @@ impl Queue {
                 parts -= 1;
                 image = self.serve(&mut admitted, &output, image);
                 // The stream runs in order, so whatever overwrites these pages comes after the launch.
-                self.table.unlock(&admitted.pages);
+                self.cache.table.unlock(&admitted.pages);
+                self.cache.table.unlock(&admitted.pages_ahead);
             }
             self.admit();
         }
@@ -166,13 +200,13 @@ impl Queue {
     }
 
     pub(super) fn is_on_gpu(&self) -> bool {
-        !self.pool.is_on_host()
+        !self.cache.pool.is_on_host()
     }
 
     /// Empties the brick cache. No plan may be under way.
     pub(super) fn clear(&mut self) -> Result<()> {
         block_on(self.stream.client.sync())?;
-        self.table.clear();
+        self.cache.table.clear();
         Ok(())
     }
 
@@ -195,32 +229,51 @@ impl Queue {
     }
 
     fn admit(&mut self) {
-        while let Some(LockedPages { pages, missing, has_evicted }) =
-            self.waiting.front().and_then(|part| self.table.lock(&part.bricks))
+        if self.cache.is_too_large() {
+            if !self.admitted.is_empty() {
+                return;
+            }
+            self.cache.shrink();
+        }
+        while let Some(LockedPages { pages, missing, reuses_pages }) =
+            self.waiting.front().and_then(|part| self.cache.lock(&part.bricks))
         {
             let part = self.waiting.pop_front().expect("the pages are for the front");
             self.statistics.brick_hits += (pages.len() - missing.len()) as u64;
             self.statistics.brick_misses += missing.len() as u64;
-            if has_evicted && self.pool.is_on_host() {
-                // A launch that failed reads nothing, and its own image reports it.
-                let _ = block_on(self.stream.client.sync());
-            }
             let stays_packed = |(id, volume): (&u64, &Volume)| {
                 policy::decodes_bricks(volume, self.is_on_gpu()).then_some(*id)
             };
             let ids = Vec::from_iter(part.volumes.iter().filter_map(stays_packed));
-            let (packed, missing): (Vec<_>, Vec<_>) =
+            let (packed, mut missing): (Loads, Loads) =
                 missing.iter().partition(|(key, _)| ids.contains(&key.volume));
+            let (whole_chunks, ahead) = match self.uploads.reader.revisits() {
+                true => self.cache.complete_chunks(&mut missing, &part.volumes),
+                false => Default::default(),
+            };
+            self.statistics.bricks_ahead += ahead.pages.len() as u64;
+            if (reuses_pages || ahead.reuses_pages) && self.cache.pool.is_on_host() {
+                // A launch that failed reads nothing, and its own image reports it.
+                let _ = block_on(self.stream.client.sync());
+            }
             let decodes = self.order_bricks(packed, &part);
             // SAFETY: launches that read the pages' old bricks have just ended. Parts are served in
             // order, so none that reads the new bricks is launched before these uploads have finished.
-            let uploads = unsafe { self.uploads.push(&missing, &part.volumes, &self.pool) };
-            self.admitted.push_back(Admitted { part, pages, uploads, decodes });
+            let uploads = unsafe {
+                self.uploads.push(&missing, whole_chunks, &part.volumes, &self.cache.pool)
+            };
+            self.admitted.push_back(Admitted {
+                part,
+                pages,
+                pages_ahead: ahead.pages,
+                uploads,
+                decodes,
+            });
         }
     }
 
-    fn order_bricks(&mut self, bricks: Vec<(BrickKey, u32)>, part: &Part) -> Vec<DecodeRequest> {
-        let order = |(id, bricks): (u64, Vec<(BrickKey, u32)>)| {
+    fn order_bricks(&mut self, bricks: Loads, part: &Part) -> Vec<DecodeRequest> {
+        let order = |(id, bricks): (u64, Loads)| {
             let volume = &part.volumes[&id];
             let target_box = |(key, page): (BrickKey, u32)| {
                 let block = block_of(volume, &key);
@@ -233,28 +286,24 @@ impl Queue {
     }
 
     fn decode_bricks(&mut self, request: &DecodeRequest) {
-        let target = Destination::pool(&self.pool, brick_shape(&request.volume).lengths());
+        let target = Destination::pool(&self.cache.pool, brick_shape(&request.volume).lengths());
         let failures = self.decoder.finish(&self.uploads.reader, request, &target);
-        if self.pool.is_on_host() && failures.iter().any(Option::is_some) {
-            // A failed page is free at once, and workers write to it without waiting for launches.
-            let _ = block_on(self.stream.client.sync());
-        }
         for (target_box, failure) in request.boxes.iter().zip(failures) {
             let page = (target_box.first / target_box.block.voxels()) as u32;
             // The host never sees these voxels.
-            self.table.note_nan(page, request.volume.info().data_type.is_float());
+            self.cache.table.note_nan(page, request.volume.info().data_type.is_float());
             if let Some(error) = failure {
-                self.table.fail(page, error);
+                self.cache.table.fail(page, error);
             }
         }
     }
 
     fn check(&self, Admitted { part, pages, .. }: &Admitted) -> Result<(), SamplingError> {
-        let Some(first) = pages.iter().find_map(|&page| self.table.failure(page)) else {
+        let Some(first) = pages.iter().find_map(|&page| self.cache.table.failure(page)) else {
             return Ok(());
         };
         let failure = |&(crop, brick): &(u32, u32)| {
-            Some((crop as usize, self.table.failure(pages[brick as usize])?.clone()))
+            Some((crop as usize, self.cache.table.failure(pages[brick as usize])?.clone()))
         };
         let crops: BTreeMap<_, _> = part.readers.iter().filter_map(failure).collect();
         // A failed upload or a missing kernel is the device's fault, and no reason to skip a sample.
@@ -273,25 +322,27 @@ impl Queue {
         image: Result<Image, SamplingError>,
     ) -> Result<Image, SamplingError> {
         for _ in 0..admitted.uploads {
-            self.uploads.finish(&mut self.pool, &mut self.table);
+            self.uploads.finish(&mut self.cache);
         }
-        self.pool.commit();
+        self.cache.pool.commit();
         admitted.decodes.iter().for_each(|request| self.decode_bricks(request));
         let mut image = image?;
         self.check(admitted)?;
         let Admitted { part: Part { lattices, rays, routes, .. }, pages, .. } = admitted;
-        image.has_missing |= pages.iter().any(|&page| self.table.has_nan(page));
+        image.has_missing |= pages.iter().any(|&page| self.cache.table.has_nan(page));
         self.statistics.launches += (lattices.len() + rays.len() + routes.len()) as u64;
         for tiles in lattices.values() {
-            sample::sample(&self.pool, tiles, pages, &mut image.array).map_err(Error::from)?;
+            sample::sample(&self.cache.pool, tiles, pages, &mut image.array)
+                .map_err(Error::from)?;
         }
         for (_, tiles) in rays.drain() {
-            sample::sample_rays(&self.pool, tiles, pages, &mut image.array).map_err(Error::from)?;
+            sample::sample_rays(&self.cache.pool, tiles, pages, &mut image.array)
+                .map_err(Error::from)?;
         }
         for (&(number, _), tiles) in &*routes {
             let Routes { route, fold, .. } = &output.routes[number];
             let way = (route, fold.fields.get(&self.stream.client)?, fold.resampling);
-            sample::sample_routes(&self.pool, tiles, way, pages, &mut image.array)
+            sample::sample_routes(&self.cache.pool, tiles, way, pages, &mut image.array)
                 .map_err(Error::from)?;
         }
         Ok(image)

@@ -16,13 +16,13 @@ use voxfeed_kernels::sample::{BrickPool, HostPages, PAGE_BYTES};
 
 use super::{
     brick::{BrickKey, block_of},
-    page_table::PageTable,
+    brick_cache::{BrickCache, Loads},
     ring::{Lease, Ring},
 };
 use crate::{Error, Result};
 
 /// 2 MiB: enough to fill the bus, yet small enough that several workers share one crop.
-const BUFFER_PAGES: usize = 64;
+pub(super) const BUFFER_PAGES: usize = 64;
 const BUFFERS: usize = 32;
 
 /// Uploads bricks in the order in which they were asked for. Buffers are leased in that order too,
@@ -39,6 +39,8 @@ pub(super) struct Uploads {
 struct Waiting {
     blocks: Vec<(Volume, Block)>,
     pages: Vec<u32>,
+    /// Whether these are all the bricks that their chunks have to give.
+    has_whole_chunks: bool,
 }
 
 /// Where an upload's bricks are gathered.
@@ -80,8 +82,8 @@ impl Uploads {
         }
     }
 
-    /// Queues `bricks` for their pages, and returns how many calls of [`finish`](Self::finish) that
-    /// takes.
+    /// Queues `bricks` and the groups of `whole_chunks` for their pages, and returns how many calls
+    /// of [`finish`](Self::finish) that takes.
     ///
     /// # Safety
     ///
@@ -90,6 +92,7 @@ impl Uploads {
     pub unsafe fn push(
         &mut self,
         bricks: &[(BrickKey, u32)],
+        whole_chunks: Vec<Loads>,
         volumes: &FxHashMap<u64, Volume>,
         pool: &BrickPool,
     ) -> usize {
@@ -100,15 +103,25 @@ impl Uploads {
                 from_fn(|axis| block.origin[axis] / chunk_shape[axis].max(1) as i64);
             ((key.volume, chunk, block.origin), volume, block, *page)
         };
-        let mut bricks: Vec<_> = bricks.iter().map(describe).collect();
         // The bricks of one chunk travel together, so that it is loaded once and soon done with.
-        bricks.sort_unstable_by_key(|&(order, ..)| order);
-        for bricks in bricks.chunks(BUFFER_PAGES) {
+        let in_order = |bricks: &[_]| {
+            bricks.iter().map(describe).sorted_unstable_by_key(|&(order, ..)| order).collect_vec()
+        };
+        let pack = |first: Loads, second: Loads| match first.len() + second.len() {
+            ..=BUFFER_PAGES => Ok([first, second].concat()),
+            _ => Err((first, second)),
+        };
+        let whole = whole_chunks.into_iter().coalesce(pack).map(|it| in_order(&it)).collect_vec();
+        let bricks = in_order(bricks);
+        let uploads = whole.iter().map(|bricks| (&bricks[..], true));
+        for (bricks, has_whole_chunks) in
+            uploads.chain(bricks.chunks(BUFFER_PAGES).map(|bricks| (bricks, false)))
+        {
             let (blocks, pages) = bricks
                 .iter()
                 .map(|&(_, volume, block, page)| ((volume.clone(), block), page))
                 .unzip();
-            self.waiting.push_back(Waiting { blocks, pages });
+            self.waiting.push_back(Waiting { blocks, pages, has_whole_chunks });
             self.start(pool);
         }
         if !self.waiting.is_empty() {
@@ -118,7 +131,7 @@ impl Uploads {
                 .dedup_by(|a, b| a.id() == b.id())
                 .for_each(|it| self.reader.inflate_if_room(it));
         }
-        bricks.len().div_ceil(BUFFER_PAGES)
+        whole.len() + bricks.len().div_ceil(BUFFER_PAGES)
     }
 
     fn start(&mut self, pool: &BrickPool) {
@@ -130,16 +143,20 @@ impl Uploads {
             }) else {
                 return;
             };
-            let Waiting { blocks, pages } =
+            let Waiting { blocks, pages, has_whole_chunks } =
                 self.waiting.pop_front().expect("the buffer is for the front");
-            self.started.0.push_back((self.reader.start(blocks, buffer).boxed(), pages));
+            let pending = match has_whole_chunks {
+                true => self.reader.start_uncached(blocks, buffer).boxed(),
+                false => self.reader.start(blocks, buffer).boxed(),
+            };
+            self.started.0.push_back((pending, pages));
         }
     }
 
-    /// Waits for the oldest upload's bricks, and queues their copy into `pool`.
+    /// Waits for the oldest upload's bricks, and queues their copy into the cache.
     ///
-    /// Failures go to `table`, where every request that shares a failed brick finds them.
-    pub fn finish(&mut self, pool: &mut BrickPool, table: &mut PageTable) {
+    /// Failures go to its table, where every request that shares a failed brick finds them.
+    pub fn finish(&mut self, BrickCache { pool, table, .. }: &mut BrickCache) {
         self.start(pool);
         let (outcomes, pages) = match self.started.0.pop_front() {
             Some((pending, pages)) => (self.store(pending, &pages, pool), pages),

@@ -119,14 +119,20 @@ impl<T> DataLoaderBuilder<Batch<T>> {
         self.set(|options| options.prefetch_bytes = bytes)
     }
 
-    /// The budget for bricks on the device, of at least 512 KiB. The default is 1 GiB.
+    /// Fixes the size of the cache of bricks on the device, at 512 KiB or more.
+    ///
+    /// By default that cache grows with the data, to at most a sixteenth of a GPU's memory, and
+    /// shrinks when the memory runs short.
     pub fn device_cache_bytes(self, bytes: usize) -> Self {
-        self.set(|options| options.device_cache_bytes = bytes)
+        self.set(|options| options.device_cache_bytes = Some(bytes))
     }
 
-    /// The budget for decoded chunks in host memory. The default is 512 MiB.
+    /// Fixes the budget for decoded chunks in host memory.
+    ///
+    /// By default that cache grows with the data, to at most a quarter of the memory, and shrinks
+    /// when the memory runs short.
     pub fn host_cache_bytes(self, bytes: usize) -> Self {
-        self.set(|options| options.host_cache_bytes = bytes)
+        self.set(|options| options.host_cache_bytes = Some(bytes))
     }
 }
 

@@ -1,6 +1,7 @@
 //! From annotated volumes to batches of tensors.
 
 mod raster;
+mod regions;
 mod targets;
 mod tips;
 

@@ -9,9 +9,13 @@ use std::{
 
 use anyhow::{Result, anyhow, ensure};
 use glam::DVec2;
+use itertools::Either;
 use voxfeed::{Fingerprint, Reduction, prelude::*};
 
-use super::{CROP, Targets};
+use super::{
+    CROP, Targets,
+    regions::{self, Regions},
+};
 use crate::{
     compass::{Compass, LOOKS, Structure},
     fiber::{Course, Curve},
@@ -29,6 +33,8 @@ const ATTEMPTS: u32 = 64;
 const ROLL_DEGREES: f64 = 5.0;
 const TILT_DEGREES: f64 = 6.0;
 const TILT_CHANCE: f64 = 0.25;
+/// The arc of a piece of fiber that counts as lying in one region.
+const PIECE_ARC: f64 = 8.0;
 /// Random tips never run out, so a run can be extended.
 const ENDLESS: u64 = 1 << 48;
 
@@ -50,6 +56,8 @@ pub struct Tips {
     /// Every curve in both directions.
     paths: Arc<[Path]>,
     stretches: Arc<[Stretch]>,
+    /// With these, random tips come in groups that lie close together.
+    regions: Option<Arc<Regions>>,
 }
 
 struct Path {
@@ -118,6 +126,7 @@ impl Tips {
             scans,
             paths: paths.into(),
             stretches: stretches.into(),
+            regions: None,
         })
     }
 
@@ -136,8 +145,21 @@ impl Tips {
         Self { compass: compass.map(probe), ..self }
     }
 
+    /// Takes `crops` random tips from each region.
+    pub fn with_locality(self, crops: u32) -> Self {
+        let count = (self.stretches[self.stretches.len() - 1].total / PIECE_ARC).ceil();
+        let piece = |number: u64| {
+            let [start, middle, end] = [0.0, 0.5, 1.0].map(|part| (number as f64 + part) / count);
+            let tip = self.tip(middle);
+            let cell = (tip.curve.at(tip.arc) / regions::SIDE).floor().as_i64vec3().to_array();
+            ((tip.scan, cell), start..end)
+        };
+        let regions = || Arc::new(Regions::new(crops, (0..count as u64).map(piece)));
+        Self { regions: (crops > 1).then(regions), ..self }
+    }
+
     pub fn respaced(&self, spacing: Spacing) -> Self {
-        Self { spacing, ..self.clone() }
+        Self { spacing, regions: None, ..self.clone() }
     }
 
     pub fn compass(&self) -> Option<Compass> {
@@ -158,6 +180,10 @@ impl Tips {
             Spacing::Random => rng.random(),
             Spacing::Even(len) => (index as f64 + 0.5) / len as f64,
         };
+        self.candidates_from(first)
+    }
+
+    fn candidates_from(&self, first: f64) -> impl Iterator<Item = Tip<'_>> {
         (0..ATTEMPTS)
             .map(move |attempt| self.tip((first + f64::from(attempt) * GOLDEN_RATIO).fract()))
     }
@@ -233,7 +259,14 @@ impl Dataset for Tips {
     }
 
     async fn sample(&self, index: u64, context: &mut Context) -> Result<Sample<Targets>, BoxError> {
-        for tip in self.candidates(index, context.rng()) {
+        let candidates = match &self.regions {
+            Some(regions) => {
+                let anchor = context.region_rng(regions.crops, regions::MIXED).random();
+                Either::Left(self.candidates_from(regions.place(anchor, context.rng().random())))
+            }
+            None => Either::Right(self.candidates(index, context.rng())),
+        };
+        for tip in candidates {
             if let Some(frame) = self.frame(&tip, context).await? {
                 let frame = self.jitter(frame, context.rng());
                 let targets = Targets::new(&tip, &frame, &self.preset);
@@ -247,6 +280,9 @@ impl Dataset for Tips {
         self.volumes().fold(&mut *fingerprint, Fingerprint::volume);
         for Path { fiber, course, .. } in self.paths.iter() {
             fingerprint.integer(*fiber).integer(course.map_or(0, |course| 1 + course as u64));
+        }
+        if let Some(regions) = &self.regions {
+            fingerprint.integer(regions.crops.into());
         }
     }
 }

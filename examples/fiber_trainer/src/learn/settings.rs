@@ -33,6 +33,9 @@ pub struct Job {
     /// Crops in a batch [default: the preset's]
     #[arg(long, value_parser = value_parser!(u16).range(1..=MAX_BATCH_SIZE))]
     pub batch_size: Option<u16>,
+    /// Take this many training crops from each region of 64³ voxels, to read less
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    pub locality: u32,
     /// Seeds the weights and the training crops. Validation does not depend on it
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
@@ -47,6 +50,6 @@ impl Job {
             (Some(Heading::Annotation), _) | (None, PresetName::Tiny) => None,
             _ => Some(tips.compass_for(self.structure)?),
         };
-        Ok(tips.with_compass(compass))
+        Ok(tips.with_compass(compass).with_locality(self.locality))
     }
 }

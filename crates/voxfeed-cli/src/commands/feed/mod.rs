@@ -86,10 +86,10 @@ pub struct Arguments {
     /// The most that those batches take [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Budgets")]
     prefetch_size: Option<u64>,
-    /// For bricks on the device [default: 1GiB]
+    /// For bricks on the device [default: as needed, up to a sixteenth of a GPU's memory]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Budgets")]
     device_cache_size: Option<u64>,
-    /// For decoded chunks in host memory [default: 512MiB]
+    /// For decoded chunks in host memory [default: as needed, up to a quarter of the memory]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Budgets")]
     host_cache_size: Option<u64>,
     #[command(flatten)]
@@ -105,13 +105,10 @@ impl Arguments {
         // A sheet marks missing voxels by these masks.
         options.valid_masks = self.valid_masks || self.sheet.is_some();
         options.prefetch = self.prefetch.unwrap_or(options.prefetch);
-        for (bytes, given) in [
-            (&mut options.prefetch_bytes, self.prefetch_size),
-            (&mut options.device_cache_bytes, self.device_cache_size),
-            (&mut options.host_cache_bytes, self.host_cache_size),
-        ] {
-            *bytes = given.map_or(*bytes, |given| given as usize);
-        }
+        let bytes = |size: Option<u64>| size.map(|size| size as usize);
+        options.prefetch_bytes = bytes(self.prefetch_size).unwrap_or(options.prefetch_bytes);
+        options.device_cache_bytes = bytes(self.device_cache_size);
+        options.host_cache_bytes = bytes(self.host_cache_size);
         Ok(options)
     }
 }

@@ -40,6 +40,9 @@ pub struct Sampling {
     /// The least share of a crop's voxels that are not missing
     #[arg(long, value_name = "SHARE", default_value_t = 0.0, allow_hyphen_values = true)]
     min_valid: f64,
+    /// Take this many crops from each region of chunks, to fetch and decode less. It changes the samples
+    #[arg(long, value_name = "N", default_value_t = 1, allow_hyphen_values = true)]
+    locality: u32,
     /// Draw cases by size, equally, or by the weights in this column of the table
     #[arg(long, value_name = "size|equally|COLUMN", default_value = "size")]
     draw: String,
@@ -49,7 +52,7 @@ pub struct Sampling {
         value_enum,
         value_name = "FIT",
         ignore_case = true,
-        conflicts_with_all = ["samples", "foreground", "min_valid", "draw"]
+        conflicts_with_all = ["samples", "foreground", "min_valid", "locality", "draw"]
     )]
     whole: Option<FitChoice>,
 }
@@ -91,6 +94,7 @@ impl Sampling {
         };
         let crops =
             RandomCrops::new(cases, &*self.shape, self.samples)?.min_valid(self.min_valid)?;
+        let crops = crops.chunk_locality(self.locality)?;
         let crops = weights.into_iter().try_fold(crops, RandomCrops::case_weights)?;
         let crops = self.foreground.into_iter().try_fold(crops, RandomCrops::foreground)?;
         Ok(Box::new(|engine, pipeline| Feed::of_crops(crops, engine, pipeline, Ok)))

@@ -27,7 +27,7 @@ pub struct ChunkGroup(Vec<ChunkTask>);
 impl ChunkGroup {
     /// Groups all the chunks of `volume` that `blocks` touch, with each chunk once.
     pub fn for_blocks(volume: &Volume, blocks: impl Iterator<Item = Block>) -> Vec<Self> {
-        let request = Request::new(blocks.map(|block| (volume.clone(), block)).collect());
+        let request = Request::new(blocks.map(|block| (volume.clone(), block)).collect(), false);
         let chunk_bytes = volume.source().encoding().map_or(1, |(_, bytes)| bytes.max(1));
         let chunks = (GROUP_BYTES / chunk_bytes).clamp(1, GROUP_CHUNKS);
         let groups = request.tasks(volume.is_remote()).into_iter().chunks(chunks);

@@ -1,5 +1,7 @@
 //! The crops that a case gives, and where its volumes lie on its grid.
 
+use std::array::from_fn;
+
 use itertools::Itertools;
 use voxfeed_io::{ArrayInfo, Block, Placement, Volume};
 use voxfeed_ops::{
@@ -15,6 +17,17 @@ use crate::{Context, Error, Result, Sample, datasets::ClassIndex};
 pub(in crate::datasets) struct Labels<'a> {
     pub volume: &'a Volume,
     pub alignment: Placement,
+}
+
+/// How chunks lie along one axis of a case's grid.
+#[derive(Clone, Copy)]
+pub(in crate::datasets) struct ChunkAxis {
+    /// A coordinate of the grid at which two chunks meet.
+    pub face: f64,
+    /// A chunk's length in voxels of the grid.
+    pub side: f64,
+    /// The stored voxels in one of the grid.
+    pub step: f64,
 }
 
 impl Case {
@@ -68,6 +81,28 @@ impl Case {
         for member in cases.iter_mut().flat_map(|case| &mut case.members) {
             member.counts_as_wide = names.contains(&member.name);
         }
+    }
+
+    /// The chunks of the first volume, or of its level that crops are read from.
+    pub(in crate::datasets) fn chunk_axes(&self) -> [ChunkAxis; 3] {
+        let Band { volume, alignment, .. } = self.band(&self.members[0]);
+        let ([_, chunk @ ..], start) = (volume.info().chunk_shape, alignment.position_of([0.0; 3]));
+        from_fn(|axis| {
+            let way = alignment.axes()[axis];
+            match way.iter().position(|&step| step != 0.0) {
+                Some(along) => ChunkAxis {
+                    face: (-0.5 - start[along]) / way[along],
+                    side: chunk[along] as f64 / way[along].abs(),
+                    step: way[along].abs(),
+                },
+                None => ChunkAxis { face: -0.5, side: 1.0, step: 1.0 },
+            }
+        })
+    }
+
+    /// The stored bytes of one voxel in all volumes and channels.
+    pub(in crate::datasets) fn voxel_bytes(&self) -> usize {
+        self.members.iter().map(|it| it.channel_count() * it.volume.info().data_type.size()).sum()
     }
 
     fn shared_grid(&self) -> SharedGrid {

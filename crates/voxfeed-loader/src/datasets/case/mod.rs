@@ -7,7 +7,7 @@ mod regrid;
 mod worlds;
 
 pub(super) use alignment::overlap;
-pub(super) use cropping::Labels;
+pub(super) use cropping::{ChunkAxis, Labels};
 pub use intensities::Intensities;
 pub use orientation::Orientation;
 use voxfeed_io::{ArrayInfo, Placement, Volume};

@@ -33,6 +33,8 @@ const LAUNCHES_PER_WORKER: usize = 4;
 /// Even the smallest launch counts as this share of a full one, which bounds their number.
 const LEAST_COST: usize = LAUNCH_VALUES / 4;
 const HOST_CACHE_BYTES_PER_WORKER: usize = 128 << 20;
+const LEAST_HOST_CACHE_BYTES: usize = 512 << 20;
+const DEVICE_CACHE_BYTES: usize = 1 << 30;
 const MAX_WORKERS: usize = 16;
 /// Each takes 1.5 MiB for its histogram.
 const MAX_CHANNELS: usize = 1024;
@@ -72,11 +74,10 @@ impl<'a> Pass<'a> {
             })?;
             mask.map(|name| case.stored_mask(name)).transpose()?;
         }
-        let options = Options::default();
-        let workers = options.workers(device.cuda_index().is_some()).min(MAX_WORKERS);
-        let cache_bytes = options.host_cache_bytes.max(workers * HOST_CACHE_BYTES_PER_WORKER);
+        let workers = Options::default().workers(device.cuda_index().is_some()).min(MAX_WORKERS);
+        let cache_bytes = LEAST_HOST_CACHE_BYTES.max(workers * HOST_CACHE_BYTES_PER_WORKER);
         let reader = Reader::builder().workers(workers).cache_bytes(cache_bytes).build()?;
-        let engine = Engine::with_reader(device, options.device_cache_bytes, reader)?;
+        let engine = Engine::with_reader(device, Some(DEVICE_CACHE_BYTES), reader)?;
         Ok(Self {
             cases,
             mask,

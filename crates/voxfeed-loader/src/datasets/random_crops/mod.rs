@@ -1,11 +1,15 @@
 mod class_share;
+mod locality;
 
 use std::array::from_fn;
 
 use rand::RngExt;
 use voxfeed_ops::SampleRng;
 
-use self::class_share::ClassShare;
+use self::{
+    class_share::ClassShare,
+    locality::{Locality, Region, cell_of},
+};
 use super::{Case, Class, Place, weights::Weights};
 use crate::{BoxError, Context, Dataset, Error, Fingerprint, Result, Sample, error::ensure};
 
@@ -30,13 +34,6 @@ pub struct RandomCrops {
     class_shares: Vec<ClassShare>,
     min_valid: f64,
     locality: Option<Locality>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Locality {
-    region: [usize; 3],
-    crops: u64,
-    mixed: u64,
 }
 
 impl RandomCrops {
@@ -135,7 +132,22 @@ impl RandomCrops {
         Ok(Self { min_valid: share, ..self })
     }
 
-    /// Fetches less from remote data, by taking `crops` crops from each `region`.
+    /// Fetches and decodes less of data that no cache holds, by taking `crops` crops from each region.
+    ///
+    /// The regions, and how many of them take turns, follow from the chunks and the crop's shape.
+    /// Each crop is as likely as it is without locality, but those of a region overlap.
+    ///
+    /// # Errors
+    ///
+    /// If `crops` is 0.
+    pub fn chunk_locality(self, crops: u32) -> Result<Self> {
+        ensure(crops > 0, || "locality needs at least one crop from each region".into())?;
+        let locality = (crops > 1).then(|| Locality::of_chunks(&self.cases, self.shape, crops));
+        Ok(Self { locality, ..self })
+    }
+
+    /// Takes `crops` crops from each `region`, as [`chunk_locality`](Self::chunk_locality) does from
+    /// regions of its own choice.
     ///
     /// `mixed` regions are open at once and take turns, so make that at least the batch size, and
     /// let the caches hold them all. Regions are placed as crops otherwise are.
@@ -150,7 +162,7 @@ impl RandomCrops {
             format!("a region of {given:?} is smaller than a crop")
         })?;
         ensure(crops > 0 && mixed > 0, || "locality needs at least one crop and region".into())?;
-        self.locality = Some(Locality { region, crops: crops.into(), mixed: mixed.into() });
+        self.locality = Some(Locality { region: Region::Box(region), crops, mixed });
         Ok(self)
     }
 
@@ -162,32 +174,54 @@ impl RandomCrops {
         })
     }
 
-    /// Places a box of `shape`, or of as much of it as the case has room for.
-    async fn place(
+    /// Draws a case, and with a class one of its voxels.
+    async fn draw_case(
         &self,
-        shape: [usize; 3],
         class_share: Option<&ClassShare>,
         rng: &mut SampleRng,
         context: &Context,
-    ) -> Result<Place> {
-        let (number, voxel) = match class_share {
-            None => (self.weights.draw(rng), None),
-            Some(class_share) => {
-                let cases = (&self.cases[..], &self.weights);
-                let (number, voxel) = class_share.draw(cases, rng, context).await?;
-                (number, Some(voxel))
+    ) -> Result<(usize, Option<[i64; 3]>)> {
+        let Some(class_share) = class_share else { return Ok((self.weights.draw(rng), None)) };
+        let (number, voxel) = class_share.draw((&self.cases, &self.weights), rng, context).await?;
+        Ok((number, Some(voxel)))
+    }
+
+    /// Places a crop in `case`, over `voxel` if there is one. With locality, `shared` is the
+    /// region's generator.
+    fn place(
+        &self,
+        case: &Case,
+        voxel: Option<[i64; 3]>,
+        shared: &mut SampleRng,
+        own: &mut SampleRng,
+    ) -> [i64; 3] {
+        let (mut origin, region) = match self.locality.map(|locality| locality.region) {
+            None => {
+                let origin = place_box(case, self.shape, voxel, shared);
+                // A dataset that wraps this one goes on with fresh numbers.
+                *own = shared.clone();
+                (origin, self.shape)
+            }
+            Some(Region::Box(region)) => (place_box(case, region, voxel, shared), region),
+            Some(Region::Chunks) if voxel.is_some() => {
+                (place_box(case, self.shape, voxel, own), self.shape)
+            }
+            Some(Region::Chunks) => {
+                // A cell is as likely as it has crops, so that all crops stay equally likely.
+                let cell = cell_of(case, self.shape, place_box(case, self.shape, None, shared));
+                let origin = from_fn(|axis| {
+                    let ([first, last], [low, high]) =
+                        (origins(case, self.shape, axis), cell[axis]);
+                    own.random_range(first.max(low)..=last.min(high))
+                });
+                (origin, self.shape)
             }
         };
-        let case = &self.cases[number];
-        let origin = from_fn(|axis| {
-            let (first, side) = (case.origin[axis], shape[axis].min(case.shape[axis]) as i64);
-            let last = first + case.shape[axis] as i64 - side;
-            match voxel {
-                Some(voxel) => (voxel[axis] - rng.random_range(0..side)).clamp(first, last),
-                None => rng.random_range(first..=last),
-            }
-        });
-        Ok(Place { case: number, origin })
+        for (axis, origin) in origin.iter_mut().enumerate() {
+            let slack = region[axis].min(case.shape[axis]) as i64 - self.shape[axis] as i64;
+            *origin += if slack > 0 { own.random_range(0..=slack) } else { slack / 2 };
+        }
+        origin
     }
 
     async fn is_valid_enough(
@@ -199,15 +233,6 @@ impl RandomCrops {
             (self.min_valid > 0.0).then(|| self.cases[case].crop_with_gaps(origin, self.shape));
         let Some(crop) = crop.flatten() else { return Ok(true) };
         Ok(context.valid_share(crop).await? >= self.min_valid)
-    }
-}
-
-impl Locality {
-    /// The region of the sample at `position`. Regions close one by one, so that fetching is
-    /// steady.
-    fn region_of(&self, position: u64) -> u64 {
-        let (turn, slot) = (position / self.mixed, position % self.mixed);
-        (turn + slot * self.crops / self.mixed) / self.crops * self.mixed + slot
     }
 }
 
@@ -223,27 +248,18 @@ impl Dataset for RandomCrops {
             let drawn = self.cases.iter().enumerate().filter(|it| !self.weights.is_zero(it.0));
             context.will_read(self, drawn.flat_map(|(_, case)| case.volumes()));
         }
-        let (region, mut rng) = match self.locality {
-            Some(locality) => {
-                (locality.region, context.shared_rng(locality.region_of(context.position())))
-            }
-            None => (self.shape, context.rng().clone()),
+        let mut rng = match self.locality {
+            Some(Locality { crops, mixed, .. }) => context.region_rng(crops, mixed),
+            None => context.rng().clone(),
         };
         // Drawn once, or the classes' shares would depend on how often their crops are turned down.
         let class_share = self.draw_class(&mut rng);
         let mut last_case = 0;
         for _ in 0..MAX_CROPS_TRIED {
-            let mut place = self.place(region, class_share, &mut rng, context).await?;
-            if self.locality.is_none() {
-                // A dataset that wraps this one goes on with fresh numbers.
-                *context.rng() = rng.clone();
-            }
-            let case = &self.cases[place.case];
-            for (axis, origin) in place.origin.iter_mut().enumerate() {
-                let slack = region[axis].min(case.shape[axis]) as i64 - self.shape[axis] as i64;
-                *origin +=
-                    if slack > 0 { context.rng().random_range(0..=slack) } else { slack / 2 };
-            }
+            let (number, voxel) = self.draw_case(class_share, &mut rng, context).await?;
+            let case = &self.cases[number];
+            let origin = self.place(case, voxel, &mut rng, context.rng());
+            let place = Place { case: number, origin };
             if self.is_valid_enough(place, context).await? {
                 return Ok(case.sample(place, self.shape, context).await?);
             }
@@ -266,8 +282,28 @@ impl Dataset for RandomCrops {
         if self.min_valid > 0.0 {
             fingerprint.bytes("valid").floats([self.min_valid]);
         }
-        if let Some(Locality { region, crops, mixed }) = self.locality {
-            fingerprint.floats(region.map(|side| side as f64)).integer(crops).integer(mixed);
-        }
+        self.locality.iter().for_each(|locality| locality.fingerprint(&self.cases, fingerprint));
     }
+}
+
+/// The first and last origin along `axis` of a box of `shape`, or of as much of it as `case` has room for.
+fn origins(case: &Case, shape: [usize; 3], axis: usize) -> [i64; 2] {
+    let first = case.origin[axis];
+    [first, first + case.shape[axis].saturating_sub(shape[axis]) as i64]
+}
+
+/// Places a box of `shape` at random, over `voxel` if there is one.
+fn place_box(
+    case: &Case,
+    shape: [usize; 3],
+    voxel: Option<[i64; 3]>,
+    rng: &mut SampleRng,
+) -> [i64; 3] {
+    from_fn(|axis| {
+        let ([first, last], side) = (origins(case, shape, axis), shape[axis].min(case.shape[axis]));
+        match voxel {
+            Some(voxel) => (voxel[axis] - rng.random_range(0..side as i64)).clamp(first, last),
+            None => rng.random_range(first..=last),
+        }
+    })
 }

@@ -22,6 +22,8 @@ use crate::{
 
 /// The most pixels of surfaces and listed points in a batch. Each takes up to 48 bytes of the plan.
 const MAX_RAYS: usize = 1 << 25;
+/// The most rays, and the most bricks, of a light plan.
+const MAX_LIGHT_ITEMS: usize = 1 << 15;
 
 /// Makes [`ReadPlan`]s for one [`Queue`](super::Queue).
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +38,7 @@ pub struct ReadPlan {
     pub(super) output: PlannedImage,
     /// One part, unless the request needs more bricks than the cache holds.
     pub(super) parts: Vec<Part>,
+    rays: usize,
 }
 
 /// The image that a plan makes, and what the plan's parts share.
@@ -74,6 +77,12 @@ impl ReadPlan {
         self.output.has_missing
     }
 
+    /// Whether the plan itself takes no more than a few megabytes.
+    pub fn is_light(&self) -> bool {
+        let bricks: usize = self.parts.iter().map(|part| part.bricks.len()).sum();
+        self.rays.max(bricks) <= MAX_LIGHT_ITEMS
+    }
+
     /// The size of the image that the plan makes.
     pub fn output_bytes(&self) -> usize {
         self.output.spec.bytes()
@@ -101,7 +110,8 @@ impl Planner {
         let spec = describe_output(crops, values)?;
         let spec = fold.map_or(spec, |fold| spec.with_lengths(fold.lengths()));
         DeviceArray::checked_len(spec.axes)?;
-        if crops.iter().map(Crop::rays).fold(0, usize::saturating_add) > MAX_RAYS {
+        let rays = crops.iter().map(Crop::rays).fold(0, usize::saturating_add);
+        if rays > MAX_RAYS {
             let reason = "a batch has more than the limit of 2^25 surface pixels and points";
             return Err(Error::OverLimit(reason.into()));
         }
@@ -129,7 +139,7 @@ impl Planner {
         }
         output.has_missing |= output.has_holes;
         let parts = if spec.axes.contains(&0) { Vec::new() } else { parts.finish() };
-        Ok(ReadPlan { output, parts })
+        Ok(ReadPlan { output, parts, rays })
     }
 
     /// Plans at most one band of each sample, which goes to the output from its first channel on.

@@ -1,0 +1,36 @@
+//! How much host memory this process may have.
+
+use std::fs;
+
+use rustix::process::{Resource, getrlimit};
+use sysinfo::{MemoryRefreshKind, System};
+
+use super::{Level, cgroup};
+
+/// The tightest of the machine, the control groups and `ulimit -v`.
+pub(super) fn level() -> Level {
+    let mut system = System::new();
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    let (total, free) = (system.total_memory() as usize, system.available_memory() as usize);
+    let limits = cgroup::levels(total).into_iter().chain(address_space());
+    limits.fold(Level { total, free }, |tightest, level| Level {
+        total: tightest.total.min(level.total),
+        free: tightest.free.min(level.free),
+    })
+}
+
+fn address_space() -> Option<Level> {
+    let total = getrlimit(Resource::As).current? as usize;
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let kib: usize = status.split_once("VmSize:")?.1.split_whitespace().next()?.parse().ok()?;
+    Some(Level { total, free: total.saturating_sub(kib << 10) })
+}
+
+/// Returns freed memory to the system, which glibc's allocator would keep for this process.
+pub(crate) fn release_freed_memory() {
+    // SAFETY: any thread may call this at any time.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}

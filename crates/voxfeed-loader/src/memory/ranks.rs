@@ -1,0 +1,47 @@
+//! How many processes of a job share this machine.
+
+use std::env;
+
+use crate::Shard;
+
+/// What torchrun, Open MPI, MPICH and Slurm call that number, innermost launcher first.
+const VARIABLES: [&str; 5] = [
+    "LOCAL_WORLD_SIZE",
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
+    "SLURM_STEP_TASKS_PER_NODE",
+    "SLURM_TASKS_PER_NODE",
+];
+/// Where no launcher says, a machine is taken to have as many ranks as a large one has GPUs.
+const USUAL_RANKS: usize = 8;
+
+pub(crate) fn ranks_on_node(shard: Shard) -> usize {
+    from_variables(shard.world() as usize, |name| env::var(name).ok())
+}
+
+fn from_variables(world: usize, variable: impl Fn(&str) -> Option<String>) -> usize {
+    // Slurm lists all machines, as in `4(x2),3`.
+    let most = |list: String| {
+        list.split(',').filter_map(|item| item.split('(').next()?.trim().parse().ok()).max()
+    };
+    let stated = VARIABLES.into_iter().find_map(|name| most(variable(name)?));
+    stated.unwrap_or(world.min(USUAL_RANKS)).max(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ranks(world: usize, environment: &[(&str, &str)]) -> usize {
+        from_variables(world, |name| Some(environment.iter().find(|it| it.0 == name)?.1.into()))
+    }
+
+    #[test]
+    fn the_innermost_launcher_says_how_many_ranks_share_a_machine() {
+        let slurm = ("SLURM_TASKS_PER_NODE", "3,4(x12)");
+        assert_eq!(ranks(51, &[slurm]), 4);
+        assert_eq!(ranks(16, &[slurm, ("LOCAL_WORLD_SIZE", "2")]), 2);
+        assert_eq!([1, 2, 64].map(|world| ranks(world, &[])), [1, 2, 8]);
+        assert_eq!(ranks(1, &[("LOCAL_WORLD_SIZE", "0")]), 1);
+    }
+}
