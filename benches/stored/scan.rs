@@ -14,7 +14,13 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use voxfeed::Seed;
-use zarrs::{array::Array, filesystem::FilesystemStore};
+use zarrs::{
+    array::{
+        Array, CodecSpecificOptions,
+        codec::{ShardingCodecOptions, SubchunkWriteOrder},
+    },
+    filesystem::FilesystemStore,
+};
 
 /// The voxels between two draws of the smooth field.
 const PITCH: usize = 16;
@@ -113,7 +119,10 @@ impl Scan {
             "chunk_key_encoding": {"name": "default"}, "fill_value": 0, "codecs": codecs,
         });
         fs::write(path.join("zarr.json"), metadata.to_string())?;
-        let array = Array::open(Arc::new(FilesystemStore::new(path)?), "/")?;
+        let in_order =
+            ShardingCodecOptions::default().with_subchunk_write_order(SubchunkWriteOrder::C);
+        let array = Array::open(Arc::new(FilesystemStore::new(path)?), "/")?
+            .with_codec_specific_options(&CodecSpecificOptions::default().with_option(in_order));
         let (voxels, [depth, height, width]) =
             (self.voxels.get_or_init(|| self.draw()), self.shape);
         let [slices, rows, columns] = self.shape.map(|len| (0..len).step_by(side));

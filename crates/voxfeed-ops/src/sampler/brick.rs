@@ -16,6 +16,12 @@ impl BrickKey {
     pub const fn fill(volume: u64) -> Self {
         Self { volume, channel: 0, index: [u32::MAX; 3] }
     }
+
+    /// The key of the cube of 4³ bricks that has this one, and this one's number there.
+    pub fn in_cube(&self) -> (Self, usize) {
+        let [z, y, x] = self.index.map(|index| index as usize % 4);
+        (Self { index: self.index.map(|index| index / 4), ..*self }, 16 * z + 4 * y + x)
+    }
 }
 
 pub(super) fn brick_shape(volume: &Volume) -> BrickShape {

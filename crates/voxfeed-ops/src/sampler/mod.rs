@@ -6,6 +6,7 @@
 mod blank_bricks;
 mod brick;
 mod brick_cache;
+mod brick_map;
 mod decode;
 mod error;
 mod forecast;

@@ -2,9 +2,7 @@
 
 use std::mem;
 
-use rustc_hash::FxHashMap;
-
-use super::{blank_bricks::BlankBricks, brick::BrickKey};
+use super::{blank_bricks::BlankBricks, brick::BrickKey, brick_map::BrickMap};
 use crate::Error;
 
 #[derive(Clone, Default)]
@@ -26,7 +24,7 @@ struct CachePage {
 #[derive(Default)]
 pub(super) struct PageTable {
     pages: Vec<CachePage>,
-    page_of: FxHashMap<BrickKey, u32>,
+    page_of: BrickMap,
     blank: BlankBricks,
     /// The unlocked pages that have no brick. The next to be used is the last.
     free: Vec<u32>,
@@ -44,6 +42,14 @@ pub(super) struct LockedPages {
     pub missing: Vec<(BrickKey, u32)>,
     /// Whether any page of a missing brick held another brick before.
     pub reuses_pages: bool,
+}
+
+/// What the cache has for a brick.
+#[derive(Clone, Copy, PartialEq)]
+enum Found {
+    Page(u32),
+    Blank,
+    Nothing,
 }
 
 impl PageTable {
@@ -74,12 +80,12 @@ impl PageTable {
 
     /// Whether `brick` would have to be loaded.
     pub fn lacks(&self, brick: &BrickKey) -> bool {
-        !self.page_of.contains_key(brick) && !self.blank.contains(brick)
+        self.page_of.get(brick).is_none() && !self.blank.contains(brick)
     }
 
     /// Counts `brick` as just used. Returns whether it needs no loading.
     pub fn touch(&mut self, brick: &BrickKey) -> bool {
-        let page = self.page_of.get(brick).map(|&page| self.pages[page as usize].is_recent = true);
+        let page = self.page_of.get(brick).map(|page| self.pages[page as usize].is_recent = true);
         page.is_some() || self.blank.contains(brick)
     }
 
@@ -88,52 +94,44 @@ impl PageTable {
     /// A brick that is known to be blank gets the page of its volume's brick of fill values, which
     /// must be among them.
     pub fn lock(&mut self, bricks: &[BrickKey]) -> Option<LockedPages> {
-        let are_blank = Vec::from_iter(bricks.iter().map(|brick| self.blank.contains(brick)));
-        let pairs = || bricks.iter().zip(&are_blank);
-        let others = Vec::from_iter(pairs().filter(|it| !*it.1).map(|it| *it.0));
-        let mut locked = self.lock_all(&others)?;
-        let mut own_pages = locked.pages.into_iter();
-        let page = |(brick, &is_blank): (&BrickKey, &bool)| {
-            if !is_blank {
-                return own_pages.next().expect("each has one");
-            }
-            let page = self.page_of[&BrickKey::fill(brick.volume)];
-            self.pages[page as usize].locks += 1;
-            page
+        // A blank brick has no page of its own, so only a miss can be one.
+        let found = |brick: &BrickKey| match self.page_of.get(brick) {
+            Some(page) => Found::Page(page),
+            None if self.blank.contains(brick) => Found::Blank,
+            None => Found::Nothing,
         };
-        locked.pages = pairs().map(page).collect();
-        Some(locked)
-    }
-
-    fn lock_all(&mut self, bricks: &[BrickKey]) -> Option<LockedPages> {
-        let is_locked = |brick| {
-            self.page_of.get(brick).is_some_and(|&page| self.pages[page as usize].locks > 0)
+        let found = Vec::from_iter(bricks.iter().map(found));
+        let needs_a_lock = |found: &&Found| match found {
+            Found::Page(page) => self.pages[*page as usize].locks == 0,
+            Found::Blank => false,
+            Found::Nothing => true,
         };
-        if bricks.len() > self.unlocked
-            && bricks.iter().filter(|brick| !is_locked(brick)).count() > self.unlocked
+        if bricks.len() > self.unlocked && found.iter().filter(needs_a_lock).count() > self.unlocked
         {
             return None;
         }
-        // Hits are locked first, so that the misses cannot evict them.
-        let hits: Vec<Option<u32>> =
-            bricks.iter().map(|brick| self.page_of.get(brick).copied()).collect();
-        hits.iter().flatten().for_each(|&page| self.lock_page(page));
-        let (mut missing, mut reuses_pages) = (Vec::new(), false);
-        let mut load = |brick| {
-            let page = self.free.pop().unwrap_or_else(|| self.evict());
+        // Hits are locked first, so that the misses cannot evict them. Blank bricks come last,
+        // since the brick of fill values may be a miss.
+        let mut locked = LockedPages { pages: vec![0; bricks.len()], ..LockedPages::default() };
+        for (page, found) in locked.pages.iter_mut().zip(&found) {
+            if let Found::Page(own) = *found {
+                *page = self.lock_page(own);
+            }
+        }
+        let those = |wanted| (0..bricks.len()).zip(&found).filter(move |it| *it.1 == wanted);
+        for (number, _) in those(Found::Nothing) {
+            let (brick, page) = (bricks[number], self.free.pop().unwrap_or_else(|| self.evict()));
             let loading = CachePage { brick: Some(brick), was_used: true, ..CachePage::default() };
-            reuses_pages |= mem::replace(&mut self.pages[page as usize], loading).was_used;
-            self.page_of.insert(brick, page);
-            self.lock_page(page);
-            missing.push((brick, page));
-            page
-        };
-        let pages = hits
-            .iter()
-            .zip(bricks)
-            .map(|(hit, &brick)| hit.unwrap_or_else(|| load(brick)))
-            .collect();
-        Some(LockedPages { pages, missing, reuses_pages })
+            locked.reuses_pages |= mem::replace(&mut self.pages[page as usize], loading).was_used;
+            self.page_of.insert(&brick, page);
+            locked.pages[number] = self.lock_page(page);
+            locked.missing.push((brick, page));
+        }
+        for (number, _) in those(Found::Blank) {
+            let fill = self.page_of.get(&BrickKey::fill(bricks[number].volume));
+            locked.pages[number] = self.lock_page(fill.expect("it is among the bricks"));
+        }
+        Some(locked)
     }
 
     /// Forgets every brick. No page may be locked, or be read by a launch.
@@ -189,11 +187,12 @@ impl PageTable {
         self.pages[page as usize].failure.as_deref()
     }
 
-    fn lock_page(&mut self, page: u32) {
-        let page = &mut self.pages[page as usize];
+    fn lock_page(&mut self, number: u32) -> u32 {
+        let page = &mut self.pages[number as usize];
         self.unlocked -= usize::from(page.locks == 0);
         page.locks += 1;
         page.is_recent = true;
+        number
     }
 
     /// Evicts the brick of a page. Some page must be unlocked, and none free.

@@ -260,7 +260,7 @@ impl Queue {
             // SAFETY: launches that read the pages' old bricks have just ended. Parts are served in
             // order, so none that reads the new bricks is launched before these uploads have finished.
             let uploads = unsafe {
-                self.uploads.push(&missing, whole_chunks, &part.volumes, &self.cache.pool)
+                self.uploads.push(missing, whole_chunks, &part.volumes, &self.cache.pool)
             };
             self.admitted.push_back(Admitted {
                 part,

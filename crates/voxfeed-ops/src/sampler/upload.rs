@@ -91,45 +91,36 @@ impl Uploads {
     /// finished.
     pub unsafe fn push(
         &mut self,
-        bricks: &[(BrickKey, u32)],
+        mut bricks: Loads,
         whole_chunks: Vec<Loads>,
         volumes: &FxHashMap<u64, Volume>,
         pool: &BrickPool,
     ) -> usize {
-        let describe = |(key, page): &(BrickKey, u32)| {
-            let volume = &volumes[&key.volume];
-            let (block, chunk_shape) = (block_of(volume, key), volume.info().chunk_shape);
-            let chunk: [i64; 4] =
-                from_fn(|axis| block.origin[axis] / chunk_shape[axis].max(1) as i64);
-            ((key.volume, chunk, block.origin), volume, block, *page)
-        };
-        // The bricks of one chunk travel together, so that it is loaded once and soon done with.
-        let in_order = |bricks: &[_]| {
-            bricks.iter().map(describe).sorted_unstable_by_key(|&(order, ..)| order).collect_vec()
-        };
         let pack = |first: Loads, second: Loads| match first.len() + second.len() {
             ..=BUFFER_PAGES => Ok([first, second].concat()),
             _ => Err((first, second)),
         };
-        let whole = whole_chunks.into_iter().coalesce(pack).map(|it| in_order(&it)).collect_vec();
-        let bricks = in_order(bricks);
+        let mut whole = whole_chunks.into_iter().coalesce(pack).collect_vec();
+        for loads in whole.iter_mut().chain([&mut bricks]) {
+            // The bricks of one chunk travel together, so that it is loaded once and soon done with.
+            loads.sort_by_cached_key(|(key, _)| order_of(&volumes[&key.volume], key));
+        }
         let uploads = whole.iter().map(|bricks| (&bricks[..], true));
         for (bricks, has_whole_chunks) in
             uploads.chain(bricks.chunks(BUFFER_PAGES).map(|bricks| (bricks, false)))
         {
-            let (blocks, pages) = bricks
-                .iter()
-                .map(|&(_, volume, block, page)| ((volume.clone(), block), page))
-                .unzip();
+            let describe = |(key, page): &(BrickKey, u32)| {
+                let volume = &volumes[&key.volume];
+                ((volume.clone(), block_of(volume, key)), *page)
+            };
+            let (blocks, pages) = bricks.iter().map(describe).unzip();
             self.waiting.push_back(Waiting { blocks, pages, has_whole_chunks });
             self.start(pool);
         }
         if !self.waiting.is_empty() {
             // A compressed scan takes long to inflate, and need not wait for a buffer.
-            let volumes = bricks.iter().map(|&(_, volume, ..)| volume);
-            volumes
-                .dedup_by(|a, b| a.id() == b.id())
-                .for_each(|it| self.reader.inflate_if_room(it));
+            let ids = bricks.iter().map(|(key, _)| key.volume).dedup();
+            ids.for_each(|id| self.reader.inflate_if_room(&volumes[&id]));
         }
         whole.len() + bricks.len().div_ceil(BUFFER_PAGES)
     }
@@ -201,4 +192,14 @@ impl Uploads {
         }
         Ok(outcomes)
     }
+}
+
+/// Orders bricks by their volume, then their chunk, and then their place.
+fn order_of(volume: &Volume, key: &BrickKey) -> (u64, u128, u128) {
+    let (origin, chunk_shape) = (block_of(volume, key).origin, volume.info().chunk_shape);
+    // Only the brick of fill values lies beyond 32 bits, and its place in the order is of no account.
+    let origin = origin.map(|at| at as u32);
+    let chunk = from_fn(|axis| origin[axis] / (chunk_shape[axis] as u32).max(1));
+    let pack = |index: [u32; 4]| index.into_iter().fold(0, |all, at| all << 32 | u128::from(at));
+    (key.volume, pack(chunk), pack(origin))
 }
