@@ -8,7 +8,7 @@ use voxfeed::{
     Arrays, DataLoaderBuilder, Role, SampleRng, Sampler, Seed, Values, burn_device, prelude::*,
 };
 
-use crate::{BATCH, Contender, Workload, per_batch};
+use crate::{BATCH, Contender, ROUNDS, Workload, per_batch};
 
 fn z_score() -> Pipeline {
     Pipeline::new().then(Normalize::z_score())
@@ -59,10 +59,11 @@ impl Drop for Prefetched {
     }
 }
 
-/// The share of its time that a consumer waits in a second epoch, once its first batch has come.
+/// The share of its time that a consumer waits in an epoch, once its first batch has come. The caches
+/// are as warm as in the middle round of the timings.
 pub fn wait_fraction(workload: &Workload, work: Duration) -> Result<f64> {
     let mut prefetched = Prefetched::new(workload)?;
-    prefetched.time()?;
+    (0..=ROUNDS / 2).try_for_each(|_| prefetched.time().map(drop))?;
     let mut batches = prefetched.loader.iter().map(take);
     let mut held = batches.next().transpose()?;
     let (start, mut waited) = (Instant::now(), Duration::ZERO);

@@ -69,6 +69,15 @@ def test_digests_depend_on_the_seed_and_not_on_workers_or_budgets(run, expected)
     assert not set(lines(*with_value(run, "--seed", 8))) & set(expected)
 
 
+def test_locality_changes_the_samples_but_no_budget_changes_those(run, expected):
+    assert lines(*run, "--locality", 1) == expected
+    near = lines(*run, "--locality", 3)
+    assert len(near) == SAMPLES
+    assert not set(near) & set(expected)
+    tight = ["--device-cache-size", "512k", "--host-cache-size", 0]
+    assert lines(*with_value(run, "--batch", 11), "--locality", 3, *tight) == near
+
+
 def test_two_resumes_repeat_and_skip_nothing(run, expected, tmp_path):
     state = ["--state", tmp_path / "state.json"]
     assert lines(*run, *state, "--stop-after", 3, "--workers", 5) == expected[:12]

@@ -7,7 +7,11 @@ use std::sync::{
 
 use itertools::iproduct;
 use serde_json::json;
-use voxfeed::{DataLoaderBuilder, Decode, Statistics, Values, io::Reader, prelude::*};
+use voxfeed::{
+    DataLoaderBuilder, Decode, Statistics, Values,
+    io::{Block, Reader},
+    prelude::*,
+};
 use voxfeed_ops::sampler::Queue;
 
 use crate::{
@@ -132,6 +136,29 @@ fn whole_chunks_go_to_the_device_and_need_no_cache_on_the_host() {
     let case = Case::new("ct", zarr.open(Decode::Host).unwrap());
     let decoded = run(case, &known, |builder| builder.host_cache_bytes(0)).sampler.decoded;
     assert_eq!((decoded.chunks, decoded.decodes), (36, 36));
+}
+
+#[test]
+fn cases_that_fit_the_device_only_one_by_one_keep_their_chunks_on_the_host() {
+    let (zarr, _) = compressed(64);
+    // Each has 7.5 MiB of bricks.
+    let cases = [(); 6].map(|()| Case::new("ct", zarr.open(Decode::Host).unwrap()));
+    let builder = DataLoader::builder(RandomCrops::new(cases, [20; 3], 3000).unwrap());
+    let loader = builder.batch_size(30).device_cache_bytes(10 << 20).build(&burn_device()).unwrap();
+    assert!(loader.iter().all(|batch| batch.is_ok()));
+    assert_eq!(loader.statistics().sampler.decoded.per_chunk(), 1.0);
+}
+
+#[test]
+fn a_chunk_is_kept_whatever_share_of_the_hosts_budget_it_takes() {
+    let (zarr, _) = compressed(64);
+    let volume = zarr.open(Decode::Host).unwrap();
+    for percent in (50..=110).step_by(2) {
+        let reader = Reader::builder().workers(1).cache_bytes(1 << 30).build().unwrap();
+        reader.resize_cache(64 * 64 * 64 * 100 / percent);
+        (0..3).for_each(|_| drop(reader.read(&volume, Block::new([0; 4], [1; 4])).unwrap()));
+        assert_eq!(reader.decode_counts().decodes, 1, "at {percent}%");
+    }
 }
 
 #[test]

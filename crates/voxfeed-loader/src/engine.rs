@@ -16,11 +16,11 @@ use voxfeed_ops::{
 };
 
 use crate::{
-    Error, Options, Result, Shard, lock,
+    Error, Options, Result, lock,
     memory::{Claim, Memory, Watcher, ranks_on_node, release_freed_memory},
 };
 
-/// On the CPU a brick only spares a copy from the host's cache or the system's, and new pages cost more.
+/// On the CPU a cached brick spares only a copy in memory, which costs less than clearing a new page.
 const MAX_BRICK_BYTES_ON_CPU: usize = 1 << 30;
 
 /// A device thread with its brick cache and its reader. Dropping it ends their threads.
@@ -80,10 +80,9 @@ impl Engine {
     /// started.
     pub fn new(device: &Device, options: &Options) -> Result<Self> {
         options.check()?;
-        let ranks = ranks_on_node(options.shard.map_or_else(Shard::from_env, Ok)?);
-        let mut chunks =
-            options.host_cache_bytes.is_none().then(|| Claim::new(Memory::host(ranks)));
-        let cache_bytes = chunks.as_mut().map(|claim| claim.allowance(0));
+        let ranks = ranks_on_node(options.shard);
+        let chunks = options.host_cache_bytes.is_none().then(|| Claim::new(Memory::Host { ranks }));
+        let cache_bytes = chunks.as_ref().map(|claim| claim.allowance(0));
         let reader = Reader::builder()
             .workers(options.workers(device.cuda_index().is_some()))
             .cache_bytes(options.host_cache_bytes.or(cache_bytes).unwrap_or_default())
@@ -98,17 +97,13 @@ impl Engine {
     }
 
     /// What brings the cache of `chunks` and that of `bricks` to their allowances, at each call.
-    fn resizer(
-        &self,
-        mut chunks: Option<Claim>,
-        mut bricks: Option<Claim>,
-    ) -> impl FnMut() + Send + use<> {
+    fn resizer(&self, chunks: Option<Claim>, bricks: Option<Claim>) -> impl FnMut() + Send + use<> {
         let (reader, work) = (self.reader.clone(), Arc::clone(&self.work));
         let is_gpu = self.device().cuda_index().is_some();
         let most = if is_gpu { usize::MAX } else { MAX_BRICK_BYTES_ON_CPU };
         let (messages, mut limit) = (self.submitter.messages.clone(), 0);
         move || {
-            if let Some(claim) = &mut chunks {
+            if let Some(claim) = &chunks {
                 let held = reader.cached_bytes();
                 let allowance = claim.allowance(held);
                 reader.resize_cache(allowance);
@@ -116,7 +111,7 @@ impl Engine {
                     release_freed_memory();
                 }
             }
-            if let Some(claim) = &mut bricks {
+            if let Some(claim) = &bricks {
                 let held = lock(&work).sampler.brick_cache_bytes as usize;
                 let allowance = claim.allowance(held).min(most);
                 if mem::replace(&mut limit, allowance) != allowance {

@@ -7,8 +7,10 @@ use voxfeed_ops::sampler::SamplerStatistics;
 const NEGLIGIBLE_WAIT: f64 = 0.05;
 /// From so many decodes of each chunk on, a larger cache would spare a third of them.
 const MANY_DECODES: f64 = 1.5;
-/// Decoding this many times what the crops use is worth avoiding.
-const MUCH_UNUSED: f64 = 2.0;
+/// If no more than this share of what is decoded is used, locality pays.
+const LITTLE_USED: f64 = 0.5;
+/// A cache needs somewhat more than the bytes of its chunks.
+const CACHE_MARGIN: f64 = 1.125;
 /// With this share of hits, uploads no longer matter.
 const FEW_UPLOADS: f64 = 0.9;
 const MIB: f64 = (1 << 20) as f64;
@@ -102,26 +104,29 @@ impl Statistics {
 
     /// A sentence that names the setting that would help most, if any would.
     pub fn advice(&self) -> Option<String> {
-        let SamplerStatistics { decoded, brick_misses, bricks_ahead, .. } = self.sampler;
-        let used_bytes = (brick_misses + bricks_ahead) as f64 * PAGE_BYTES as f64;
+        let SamplerStatistics { decoded, brick_misses, bricks_ahead, brick_evictions, .. } =
+            self.sampler;
+        let loaded_bytes = (brick_misses + bricks_ahead) as f64 * PAGE_BYTES as f64;
+        let loaded_share = loaded_bytes / decoded.bytes as f64;
+        let decodes_again = decoded.per_chunk() >= MANY_DECODES;
+        let replaces_bricks =
+            2 * brick_evictions > brick_misses && self.brick_hit_rate() < FEW_UPLOADS;
         let setting = match self.slowest_stage()? {
             Stage::Consumer => return None,
-            Stage::Reading if decoded.per_chunk() >= MANY_DECODES => format!(
-                "host_cache_bytes (--host-cache-size), since {:.0} MiB hold every chunk so far; \
-                 or else locality (--locality), which changes the samples",
-                (decoded.bytes as f64 / decoded.per_chunk() / MIB).ceil()
-            ),
-            Stage::Reading if decoded.bytes as f64 >= MUCH_UNUSED * used_bytes.max(1.0) => format!(
-                "locality (--locality), since crops use {:.0}% of what is decoded; it changes the samples",
-                100.0 * used_bytes / decoded.bytes as f64
-            ),
+            // On the CPU, decoding also slows the kernels.
+            Stage::Device if decodes_again && loaded_share < 1.0 => self.larger_host_cache(),
+            Stage::Reading if decodes_again => self.larger_host_cache(),
+            Stage::Reading if loaded_share <= LITTLE_USED && decoded.decodes >= self.batches => {
+                format!(
+                    "locality (--locality), since only {:.0}% of what is decoded reaches the device; \
+                 it changes the samples",
+                    100.0 * loaded_share
+                )
+            }
             Stage::Reading => {
                 "workers (--workers), or for remote data prefetch (--prefetch)".into()
             }
-            Stage::Device
-                if 2 * self.sampler.brick_evictions > brick_misses
-                    && self.brick_hit_rate() < FEW_UPLOADS =>
-            {
+            Stage::Device if replaces_bricks => {
                 "device_cache_bytes (--device-cache-size), since most uploads replace other bricks"
                     .into()
             }
@@ -131,6 +136,15 @@ impl Statistics {
             }
         };
         Some(format!("To go faster, raise {setting}."))
+    }
+
+    fn larger_host_cache(&self) -> String {
+        let decoded = self.sampler.decoded;
+        let mib = (CACHE_MARGIN * decoded.bytes as f64 / decoded.per_chunk() / MIB).ceil();
+        format!(
+            "host_cache_bytes (--host-cache-size), since {mib} MiB would hold every chunk so far; \
+             or else locality (--locality), which changes the samples"
+        )
     }
 }
 
@@ -159,13 +173,16 @@ impl fmt::Display for Statistics {
         )?;
         let SamplerStatistics { decoded, brick_cache_bytes, chunk_cache_bytes, .. } = self.sampler;
         let [bricks, chunks] = [brick_cache_bytes, chunk_cache_bytes].map(|it| it as f64 / MIB);
-        writeln!(
-            f,
-            "cache sizes: bricks {bricks:.0} MiB, chunks {chunks:.0} MiB; \
-             decoded {} chunks, {:.1} times each",
-            decoded.chunks,
-            decoded.per_chunk()
-        )?;
+        write!(f, "cache sizes: bricks {bricks:.0} MiB, chunks {chunks:.0} MiB")?;
+        if decoded.decodes > 0 {
+            write!(
+                f,
+                "; decoded {} chunks, {:.1} times each",
+                decoded.chunks,
+                decoded.per_chunk()
+            )?;
+        }
+        writeln!(f)?;
         write!(f, "The consumer waited {wait:.1}% of the time. {}", self.bottleneck())?;
         self.advice().map_or(Ok(()), |advice| write!(f, "\n{advice}"))
     }
@@ -203,8 +220,8 @@ mod tests {
     fn the_advice_for_slow_reading_follows_what_was_decoded_in_vain() {
         // Each chunk has 64 bricks.
         for (decodes, bricks, advice) in [
-            (900, 14_400, "raise host_cache_bytes (--host-cache-size), since 200 MiB"),
-            (104, 1664, "raise locality (--locality), since crops use 25%"),
+            (900, 14_400, "raise host_cache_bytes (--host-cache-size), since 225 MiB"),
+            (104, 1664, "raise locality (--locality), since only 25%"),
             (100, 6400, "raise workers"),
         ] {
             let second = Duration::from_secs(1);

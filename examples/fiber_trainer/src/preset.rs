@@ -42,7 +42,6 @@ pub struct Preset {
     pub push_chance: f64,
     /// Whether crops also get blur, contrast and an offset.
     pub varies_intensity: bool,
-    pub device_cache_bytes: usize,
 }
 
 impl Preset {
@@ -64,7 +63,6 @@ impl Preset {
                 push_voxels: 0.0..2.0,
                 push_chance: 0.3,
                 varies_intensity: false,
-                device_cache_bytes: 1 << 30,
             },
             PresetName::Full => Self {
                 crop: [144, 104, 104],
@@ -81,7 +79,6 @@ impl Preset {
                 push_voxels: 3.0..6.0,
                 push_chance: 0.2,
                 varies_intensity: true,
-                device_cache_bytes: 2 << 30,
             },
         }
     }

@@ -20,7 +20,7 @@ const LANDING_PAGES: usize = 512;
 /// CubeCL does not order writes between streams, so one thread must do all work on a pool.
 pub struct BrickPool {
     client: Client,
-    /// On a GPU it has a stream of its own, so that copies overlap with earlier batches' kernels.
+    /// The client that copies bricks to the device.
     uploader: Client,
     pub(crate) segments: Segments,
     /// Where uploads wait to be scattered.
@@ -63,11 +63,7 @@ impl BrickPool {
         while segments.pages < pages {
             segments.push(client, segment_pages.min(pages - segments.pages))?;
         }
-        let mut uploader = client.clone();
-        if !is_cpu(client) {
-            // SAFETY: this stream writes only its own new buffers, which `commit` hands over.
-            unsafe { uploader.set_stream(StreamId::allocate()) };
-        }
+        let uploader = client.clone();
         Ok(Self { client: client.clone(), uploader, segments, landing: None, landed: Vec::new() })
     }
 
@@ -80,6 +76,17 @@ impl BrickPool {
         let mut pool = Self::new(client, step)?;
         pool.segments.is_wide = true;
         Ok(pool)
+    }
+
+    /// Gives a GPU's uploads a stream of their own, so that they overlap with earlier launches.
+    #[must_use]
+    pub fn with_upload_stream(mut self) -> Self {
+        if !self.is_on_host() {
+            self.commit();
+            // SAFETY: this stream writes only its own new buffers, which `commit` hands over.
+            unsafe { self.uploader.set_stream(StreamId::allocate()) };
+        }
+        self
     }
 
     /// The number of pages.
@@ -108,7 +115,7 @@ impl BrickPool {
     ///
     /// # Errors
     ///
-    /// If the device has failed, or a write to the pool has. The pool then stays as it is.
+    /// If the device has failed, or a write to the pool has.
     pub fn shrink(&mut self, pages: usize) -> Result<()> {
         self.commit();
         block_on(self.client.sync_buffers([self.segments.first().handle()]))?;

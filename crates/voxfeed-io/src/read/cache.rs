@@ -25,6 +25,8 @@ type ChunkKey = (u64, ChunkIndex);
 /// The most that is being fetched and decoded at once, unless one chunk is larger. A cache of more
 /// than twice this lets local chunks take half its budget.
 const LOADING_BYTES: usize = 256 << 20;
+/// What an entry takes beside its voxels.
+const ENTRY_BYTES: usize = 256;
 /// Indices get one part in this many of the chunks' budget, on top of it.
 const INDEX_SHARE: usize = 16;
 /// Without this much, a reader with no cache would fetch a shard's index for every chunk.
@@ -65,7 +67,7 @@ struct ByBytes;
 impl Weighter<ChunkKey, Chunk> for ByBytes {
     fn weight(&self, _: &ChunkKey, chunk: &Chunk) -> u64 {
         // An absent chunk costs its entry, though it holds a single voxel.
-        chunk.bytes.len() as u64 + 256
+        (chunk.bytes.len() + ENTRY_BYTES) as u64
     }
 }
 
@@ -106,7 +108,11 @@ impl ChunkCache {
     }
 
     pub fn resize(&self, bytes: usize) {
+        if bytes == self.budget() {
+            return;
+        }
         self.chunks.set_capacity(bytes as u64);
+        lock(&self.oversized).take_if(|(_, chunk)| chunk.bytes.len() <= self.room());
     }
 
     pub fn fetched_bytes(&self) -> u64 {
@@ -210,9 +216,9 @@ impl ChunkCache {
         Loaded::Decoded(chunk)
     }
 
-    /// The largest chunk that the cache takes. It turns away an entry of nearly its whole budget.
+    /// The largest chunk that the cache takes. It turns away an entry of over 91% of its budget.
     fn room(&self) -> usize {
-        self.budget() - self.budget() / 10
+        (self.budget() - self.budget() / 10).saturating_sub(ENTRY_BYTES)
     }
 
     /// A budget of 0 keeps nothing at all.

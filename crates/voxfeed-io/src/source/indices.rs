@@ -16,7 +16,8 @@ const LEAST_INDICES: u64 = 8;
 /// The memory of an entry and its name.
 const ENTRY_BYTES: u64 = 256;
 /// The share of a cache for entries that were used again. The rest gives a new entry time for that.
-const HOT_SHARE: f64 = 0.6;
+/// A larger entry is turned away.
+const HOT_SHARE: f64 = 0.91;
 
 /// A volume's id, whether the index is its mask's, and the index's name.
 type IndexKey = (u64, bool, String);

@@ -94,6 +94,13 @@ impl Volume {
         self.0.source.encoding().is_some_and(|(codecs, _)| !codecs.is_empty())
     }
 
+    /// The bytes of this volume's voxels if it was not opened from a path or a URL, and else 0.
+    pub fn resident_bytes(&self) -> usize {
+        let info = self.info();
+        let bytes = info.bounds().voxels().saturating_mul(info.data_type.size());
+        if self.origin().is_none() { bytes } else { 0 }
+    }
+
     /// Where [`OpenOptions::decode`] has asked for this volume's chunks to be decompressed.
     pub fn decode(&self) -> Decode {
         self.origin().map_or(Decode::Auto, |origin| origin.options.decode)

@@ -62,7 +62,7 @@ impl<B: Send + 'static> Epoch<B> {
         let mut epoch = Self {
             pending: VecDeque::new(),
             budget: Budget::new(shared.options.prefetch, shared.options.prefetch_bytes),
-            lookahead: Lookahead::default(),
+            lookahead: Lookahead::new(shared.feed.reader.decode_counts().decodes),
             shared,
             order,
             schedule,

@@ -11,7 +11,6 @@ const STEP: usize = 4;
 /// Looking ahead costs the device thread some time, and ends after so many batches without a decode.
 const PATIENCE: usize = 256;
 
-#[derive(Default)]
 pub(super) struct Lookahead {
     pub batches: usize,
     decodes: u64,
@@ -19,6 +18,11 @@ pub(super) struct Lookahead {
 }
 
 impl Lookahead {
+    /// For a reader that has done so many `decodes` before this iterator.
+    pub fn new(decodes: u64) -> Self {
+        Self { batches: 0, decodes, patience: 0 }
+    }
+
     /// Follows a delivered batch. The reader has done so many `decodes` by now, and the batch's
     /// description `is_light` if many such fit in memory.
     pub fn note(&mut self, decodes: u64, is_light: bool) {
@@ -36,12 +40,12 @@ mod tests {
 
     #[test]
     fn it_lasts_while_chunks_are_decoded_and_descriptions_are_light() {
-        let mut lookahead = Lookahead::default();
+        let mut lookahead = Lookahead::new(2);
         let mut after = |batches, decodes, is_light| {
             (0..batches).for_each(|_| lookahead.note(decodes, is_light));
             lookahead.batches
         };
-        assert_eq!(after(9, 0, true), 0);
+        assert_eq!(after(9, 2, true), 0);
         assert_eq!([after(1, 5, true), after(99, 5, true)], [STEP, MAX_BATCHES]);
         assert_eq!(after(PATIENCE, 5, true), 0);
         assert_eq!([after(1, 6, true), after(1, 7, false)], [STEP, 0]);

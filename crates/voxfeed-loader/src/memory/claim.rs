@@ -10,7 +10,7 @@ use voxfeed_ops::sampler::Queue;
 use super::{Memory, Room};
 use crate::lock;
 
-/// No cache has to do with less, and each may grow by this much until it has its equal part.
+/// Caches grow and shrink by this much, and keep at least one such step.
 const STEP_BYTES: usize = Queue::STEP_BYTES;
 
 /// The bytes that each cache holds, with the index of its GPU.
@@ -31,7 +31,7 @@ impl Claim {
     }
 
     /// The most that the cache may hold now, in whole steps, given that it has `held` bytes.
-    pub fn allowance(&mut self, held: usize) -> usize {
+    pub fn allowance(&self, held: usize) -> usize {
         self.held.store(held, Relaxed);
         let is_rival = |(gpu, held): &&(_, Weak<_>)| {
             *gpu == self.memory.gpu_index() && held.as_ptr() != Arc::as_ptr(&self.held)
@@ -46,6 +46,7 @@ impl Claim {
 /// The part of `room` for a cache that has `held` bytes, beside the `others`.
 fn divide(Room { share, spare }: Room, held: usize, others: &[usize]) -> usize {
     let equal_part = share / (others.len() + 1);
+    // Each other cache is left room for its next step, until it has an equal part.
     let owed: usize = others.iter().map(|other| (other + STEP_BYTES).min(equal_part)).sum();
     // A cache grows only into memory that the others have already given up.
     let vacant = share.saturating_sub(others.iter().sum()).max(held);

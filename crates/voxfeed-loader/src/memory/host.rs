@@ -5,17 +5,19 @@ use std::fs;
 use rustix::process::{Resource, getrlimit};
 use sysinfo::{MemoryRefreshKind, System};
 
-use super::{Level, cgroup};
+use super::{Level, Room, cgroup};
 
-/// The tightest of the machine, the control groups and `ulimit -v`.
-pub(super) fn level() -> Level {
+/// The room within the machine, the control groups and `ulimit -v`. All but the last are taken to
+/// be shared by so many `ranks`.
+pub(super) fn room(ranks: usize) -> Room {
     let mut system = System::new();
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
     let (total, free) = (system.total_memory() as usize, system.available_memory() as usize);
-    let limits = cgroup::levels(total).into_iter().chain(address_space());
-    limits.fold(Level { total, free }, |tightest, level| Level {
-        total: tightest.total.min(level.total),
-        free: tightest.free.min(level.free),
+    let groups = cgroup::levels(total).into_iter().map(|level| Room::on_host(level, ranks));
+    let limits = groups.chain(address_space().map(|level| Room::on_host(level, 1)));
+    limits.fold(Room::on_host(Level { total, free }, ranks), |tightest, room| Room {
+        share: tightest.share.min(room.share),
+        spare: tightest.spare.min(room.spare),
     })
 }
 

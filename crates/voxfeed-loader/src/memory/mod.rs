@@ -9,12 +9,15 @@ mod host;
 mod ranks;
 mod watcher;
 
+use std::{collections::BTreeMap, sync::Mutex};
+
 use voxfeed_kernels::GpuGauge;
 use voxfeed_ops::Device;
 
 pub(crate) use self::{
     claim::Claim, host::release_freed_memory, ranks::ranks_on_node, watcher::Watcher,
 };
+use crate::lock;
 
 /// With the driver's and the batches' memory, this leaves nine tenths of a large card to a model.
 const GPU_SHARE: usize = 16;
@@ -23,6 +26,10 @@ const GPU_RESERVE: usize = 16;
 /// The caches of all ranks on a machine take one part in so many of its memory.
 const HOST_SHARE: usize = 4;
 const HOST_RESERVE: usize = 8;
+
+/// The most of each GPU that anything but these caches has taken. A model that has freed its memory
+/// takes that much again, also beside a loader that is built later.
+static PEAKS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 
 /// Where a cache lives.
 pub(crate) enum Memory {
@@ -33,8 +40,6 @@ pub(crate) enum Memory {
     Gpu {
         index: usize,
         gauge: Option<GpuGauge>,
-        /// The most that anything but our caches has taken. A model takes that much again.
-        peak_of_others: usize,
     },
 }
 
@@ -55,15 +60,10 @@ struct Room {
 }
 
 impl Memory {
-    pub fn host(ranks: usize) -> Self {
-        Self::Host { ranks }
-    }
-
     pub fn of(device: &Device, ranks: usize) -> Self {
         device.cuda_index().map_or(Self::Host { ranks }, |index| Self::Gpu {
             index,
             gauge: GpuGauge::of(&device.client()),
-            peak_of_others: 0,
         })
     }
 
@@ -75,13 +75,13 @@ impl Memory {
     }
 
     /// The room for caches that now hold `held` bytes together.
-    fn room(&mut self, held: usize) -> Room {
+    fn room(&self, held: usize) -> Room {
         match self {
-            Self::Host { ranks } => Room::on_host(host::level(), *ranks),
-            Self::Gpu { gauge, peak_of_others, .. } => {
+            Self::Host { ranks } => host::room(*ranks),
+            Self::Gpu { index, gauge } => {
                 let (free, total) =
                     gauge.as_ref().and_then(GpuGauge::free_and_total).unwrap_or_default();
-                Room::on_gpu(Level { total, free }, held, peak_of_others)
+                Room::on_gpu(Level { total, free }, held, lock(&PEAKS).entry(*index).or_default())
             }
         }
     }

@@ -15,8 +15,10 @@ const VARIABLES: [&str; 5] = [
 /// Where no launcher says, a machine is taken to have as many ranks as a large one has GPUs.
 const USUAL_RANKS: usize = 8;
 
-pub(crate) fn ranks_on_node(shard: Shard) -> usize {
-    from_variables(shard.world() as usize, |name| env::var(name).ok())
+/// A process that takes whole epochs may still be one of several that a launcher has started.
+pub(crate) fn ranks_on_node(shard: Option<Shard>) -> usize {
+    let worlds = shard.into_iter().chain(Shard::from_env()).map(Shard::world);
+    from_variables(worlds.max().unwrap_or(1) as usize, |name| env::var(name).ok())
 }
 
 fn from_variables(world: usize, variable: impl Fn(&str) -> Option<String>) -> usize {
@@ -25,7 +27,8 @@ fn from_variables(world: usize, variable: impl Fn(&str) -> Option<String>) -> us
         list.split(',').filter_map(|item| item.split('(').next()?.trim().parse().ok()).max()
     };
     let stated = VARIABLES.into_iter().find_map(|name| most(variable(name)?));
-    stated.unwrap_or(world.min(USUAL_RANKS)).max(1)
+    // Slurm also tells a batch script of its tasks, although that runs alone.
+    stated.unwrap_or(USUAL_RANKS).clamp(1, world)
 }
 
 #[cfg(test)]
@@ -40,6 +43,7 @@ mod tests {
     fn the_innermost_launcher_says_how_many_ranks_share_a_machine() {
         let slurm = ("SLURM_TASKS_PER_NODE", "3,4(x12)");
         assert_eq!(ranks(51, &[slurm]), 4);
+        assert_eq!(ranks(1, &[slurm]), 1);
         assert_eq!(ranks(16, &[slurm, ("LOCAL_WORLD_SIZE", "2")]), 2);
         assert_eq!([1, 2, 64].map(|world| ranks(world, &[])), [1, 2, 8]);
         assert_eq!(ranks(1, &[("LOCAL_WORLD_SIZE", "0")]), 1);

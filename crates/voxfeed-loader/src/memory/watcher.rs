@@ -10,8 +10,8 @@ use crate::Result;
 /// How often the free memory is looked at.
 const PERIOD: Duration = Duration::from_millis(50);
 
-/// A thread that looks at the free memory again and again, also while the loader is idle or waits
-/// for a server. It ends when this is dropped.
+/// A thread that looks at the free memory again and again, also while the loader is idle. It
+/// ends when this is dropped.
 pub(crate) struct Watcher {
     stop: Sender<()>,
     /// `None` only during `drop`.

@@ -28,6 +28,12 @@ pub(super) fn brick_shape(volume: &Volume) -> BrickShape {
     BrickShape::new(volume.info().data_type.size(), is_flat(volume))
 }
 
+/// The CZYX number of bricks that cover `volume`.
+pub(super) fn brick_grid(volume: &Volume) -> [usize; 4] {
+    let [depth, height, width] = brick_shape(volume).lengths();
+    std::array::from_fn(|axis| volume.info().shape[axis].div_ceil([1, depth, height, width][axis]))
+}
+
 pub(super) fn block_of(volume: &Volume, key: &BrickKey) -> Block {
     let [depth, height, width] = brick_shape(volume).lengths();
     let [z, y, x] = key.index.map(i64::from);

@@ -1,12 +1,14 @@
 //! The pages of the brick cache, their table, and how their number follows a limit.
 
+use std::{collections::BTreeMap, mem};
+
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use voxfeed_io::Volume;
 use voxfeed_kernels::sample::{BrickPool, PAGE_BYTES};
 
 use super::{
-    brick::BrickKey,
+    brick::{BrickKey, brick_grid},
     page_table::{LockedPages, PageTable},
     whole_chunks::BrickGroups,
 };
@@ -19,11 +21,18 @@ pub(super) struct BrickCache {
     pub table: PageTable,
     /// The pages that the pool may have: a multiple of its step, unless it has a fixed size.
     limit: usize,
+    /// The volumes that were met, until their bricks passed the limit, and the number of those.
+    met: (FxHashSet<u64>, usize),
 }
 
 impl BrickCache {
     pub fn new(pool: BrickPool) -> Self {
-        Self { table: PageTable::new(pool.pages()), limit: pool.pages(), pool }
+        Self {
+            table: PageTable::new(pool.pages()),
+            limit: pool.pages(),
+            met: Default::default(),
+            pool,
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -67,6 +76,18 @@ impl BrickCache {
         self.table.lock(bricks)
     }
 
+    /// Whether the cache can hold `volumes` and all that came before them.
+    fn holds_all(&mut self, volumes: &FxHashMap<u64, Volume>) -> bool {
+        let (ids, bricks) = &mut self.met;
+        for (&id, volume) in volumes {
+            if *bricks < self.limit && ids.insert(id) {
+                let own = brick_grid(volume).into_iter().fold(1, usize::saturating_mul);
+                *bricks = bricks.saturating_add(own);
+            }
+        }
+        *bricks < self.limit
+    }
+
     /// Takes those of the `missing` bricks whose [whole chunks](super::whole_chunks) have room.
     /// Gives them in groups, together with their chunks' other bricks, and with the locks on those.
     pub fn complete_chunks(
@@ -75,16 +96,21 @@ impl BrickCache {
         volumes: &FxHashMap<u64, Volume>,
     ) -> (Vec<Loads>, LockedPages) {
         let (mut complete, mut others) = (Vec::new(), LockedPages::default());
-        if missing.is_empty() || self.table.evictions > 0 {
+        if missing.is_empty() || !self.holds_all(volumes) {
             return (complete, others);
         }
-        let groups_of = |(&id, volume)| Some((id, BrickGroups::of(volume, self.limit)?));
+        let groups_of = |(&id, volume)| Some((id, BrickGroups::of(volume)?));
         let groups = FxHashMap::from_iter(volumes.iter().filter_map(groups_of));
         let first_of = |brick: BrickKey| groups.get(&brick.volume)?.first_of(brick);
-        let grouped = missing.extract_if(.., |(brick, _)| first_of(*brick).is_some());
-        let grouped = grouped.map(|load| (first_of(load.0), load)).into_group_map();
-        for (first, mut loads) in grouped.into_iter().sorted_unstable_by_key(|&(first, _)| first) {
-            let members = first.into_iter().flat_map(|it| groups[&it.volume].members(it));
+        let mut grouped = BTreeMap::<_, Loads>::new();
+        for load in mem::take(missing) {
+            match first_of(load.0) {
+                Some(first) => grouped.entry(first).or_default().push(load),
+                None => missing.push(load),
+            }
+        }
+        for (first, mut loads) in grouped {
+            let members = groups[&first.volume].members(first);
             let lacking = members.filter(|brick| self.table.lacks(brick)).collect_vec();
             match self.make_free(lacking.len()).then(|| self.table.lock(&lacking)).flatten() {
                 Some(locked) => {

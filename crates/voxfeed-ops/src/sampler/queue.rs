@@ -102,6 +102,8 @@ impl Queue {
     }
 
     fn with_pool(pool: BrickPool, client: Client, reader: Reader) -> Self {
+        // A single request has no earlier launch for its uploads to overlap with.
+        let pool = if reader.revisits() { pool.with_upload_stream() } else { pool };
         Self {
             plans: VecDeque::new(),
             admitted: VecDeque::new(),

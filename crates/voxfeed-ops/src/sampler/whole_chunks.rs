@@ -1,6 +1,6 @@
 //! The bricks that come for free with a decoded chunk.
 //!
-//! A crop uses about an eighth of the chunks that it touches. While the cache has room to spare, it
+//! A crop uses about an eighth of the chunks that it touches. If the cache can hold all volumes, it
 //! takes the other bricks too. Each chunk is then decoded once, and the host need not keep it.
 
 use std::array::from_fn;
@@ -23,15 +23,14 @@ pub(super) struct BrickGroups {
 }
 
 impl BrickGroups {
-    /// The groups of `volume`, if it is worth loading by groups into a cache of so many `pages`.
+    /// The groups of `volume`, if it is worth loading by groups.
     ///
     /// A remote chunk stays on the host in any case, since a second fetch costs too much.
-    pub fn of(volume: &Volume, pages: usize) -> Option<Self> {
+    pub fn of(volume: &Volume) -> Option<Self> {
         let ArrayInfo { shape, chunk_shape, .. } = *volume.info();
         let [depth, height, width] = brick_shape(volume).lengths();
-        let groups = Self::new(shape, chunk_shape, [1, depth, height, width])?;
-        let fits = groups.grid.into_iter().fold(1, usize::saturating_mul) < pages;
-        (fits && volume.is_compressed() && !volume.is_remote()).then_some(groups)
+        let groups = Self::new(shape, chunk_shape, [1, depth, height, width]);
+        groups.filter(|_| volume.is_compressed() && !volume.is_remote())
     }
 
     /// `None` unless chunks and bricks nest, and one upload takes a group.

@@ -121,16 +121,16 @@ impl<T> DataLoaderBuilder<Batch<T>> {
 
     /// Fixes the size of the cache of bricks on the device, at 512 KiB or more.
     ///
-    /// By default that cache grows with the data, to at most a sixteenth of a GPU's memory, and
-    /// shrinks when the memory runs short.
+    /// By default that cache grows with the data, to at most a sixteenth of a GPU's memory or 1 GiB
+    /// on the CPU, and shrinks when the memory runs short.
     pub fn device_cache_bytes(self, bytes: usize) -> Self {
         self.set(|options| options.device_cache_bytes = Some(bytes))
     }
 
     /// Fixes the budget for decoded chunks in host memory.
     ///
-    /// By default that cache grows with the data, to at most a quarter of the memory, and shrinks
-    /// when the memory runs short.
+    /// By default that cache grows with the data, to at most a quarter of this rank's share of the
+    /// memory, and shrinks when the memory runs short.
     pub fn host_cache_bytes(self, bytes: usize) -> Self {
         self.set(|options| options.host_cache_bytes = Some(bytes))
     }
@@ -199,7 +199,10 @@ impl<B> DataLoaderBuilder<B> {
         self.set(|options| options.skip_failures = samples)
     }
 
-    /// The most batches that are under way or ready, from 1 to 1,024. The default is 4.
+    /// The most batches that are being sampled or are ready, from 1 to 1,024. The default is 4.
+    ///
+    /// While chunks are being decoded, the dataset is asked for up to 60 further batches, so that
+    /// their chunks can be loaded early.
     pub fn prefetch(self, batches: usize) -> Self {
         self.set(|options| options.prefetch = batches)
     }

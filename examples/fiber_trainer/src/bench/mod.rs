@@ -33,6 +33,8 @@ use crate::{
 
 /// One fiber in so many is annotated, which is about as dense as in the real cubes.
 const ANNOTATE_EVERY: usize = 9;
+/// A quarter of the default phantom, so that most bricks have to be read, as from a whole scroll.
+const DEVICE_CACHE_BYTES: usize = 2 << 30;
 /// voxfeed on the CPU is timed alone for at most so many batches.
 const CPU_BATCHES: usize = 40;
 /// Each of Burn's workers makes whole batches. It is timed alone for at most so many from each.
@@ -146,7 +148,8 @@ impl Bench<'_> {
 
     fn voxfeed(&mut self, name: &str, kernels: &Device, alone: Span) -> Result<()> {
         let (seed, model) = (self.arguments.job.seed, self.device);
-        let loader = loader(&self.tips).seed(seed).build(&burn_device(kernels))?;
+        let loader = loader(&self.tips).seed(seed).device_cache_bytes(DEVICE_CACHE_BYTES);
+        let loader = loader.build(&burn_device(kernels))?;
         ours::with_batches(&loader, kernels, model, |batches| {
             self.report.time(&format!("{name}, alone"), alone, batches, |_| Ok(()))
         })?;

@@ -80,7 +80,7 @@ impl Report {
             volumes: tips.volumes().map(describe).collect(),
             batch: tips.preset.shape(tips.preset.batch_size),
             bytes_per_voxel: DType::from(tips.preset.precision).size(),
-            device_cache_bytes: tips.preset.device_cache_bytes,
+            device_cache_bytes: super::DEVICE_CACHE_BYTES,
             runs: Vec::new(),
             folder: folder.into(),
             events: Vec::new(),

@@ -68,7 +68,6 @@ pub fn loader(tips: &Arc<Tips>) -> DataLoaderBuilder<Batch<Targets>> {
         } else {
             standardising()
         })
-        .device_cache_bytes(preset.device_cache_bytes)
         // A batch passes the device twice, for its probes and for its crops.
         .prefetch(6)
         .prefetch_bytes(2 << 30)

@@ -80,16 +80,16 @@ pub struct Arguments {
     /// Threads that read and decode [default: the cores, less a quarter beside a GPU]
     #[arg(long, help_heading = "Budgets")]
     workers: Option<usize>,
-    /// Batches under way or ready [default: 4]
+    /// Batches being sampled or ready [default: 4]
     #[arg(long, value_name = "BATCHES", help_heading = "Budgets")]
     prefetch: Option<usize>,
     /// The most that those batches take [default: 1GiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Budgets")]
     prefetch_size: Option<u64>,
-    /// For bricks on the device [default: as needed, up to a sixteenth of a GPU's memory]
+    /// For bricks on the device [default: as needed, up to a sixteenth of a GPU's memory, or 1GiB on the CPU]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Budgets")]
     device_cache_size: Option<u64>,
-    /// For decoded chunks in host memory [default: as needed, up to a quarter of the memory]
+    /// For decoded chunks in host memory [default: as needed, up to a quarter of this rank's share of the memory]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Budgets")]
     host_cache_size: Option<u64>,
     #[command(flatten)]

@@ -34,7 +34,7 @@ impl Locality {
         let largest = cases.iter().map(|case| region_bytes(case, shape)).fold(1.0, f64::max);
         let mixed =
             ((OPEN_BYTES / largest) as u32).clamp(*OPEN_REGIONS.start(), *OPEN_REGIONS.end());
-        // With a power of two, and such batches, a few ranks each keep to regions of their own.
+        // If the ranks' batches together divide this number, each region serves only one rank.
         Self { region: Region::Chunks, crops, mixed: 1 << mixed.ilog2() }
     }
 

@@ -143,6 +143,13 @@ impl RandomCrops {
     pub fn chunk_locality(self, crops: u32) -> Result<Self> {
         ensure(crops > 0, || "locality needs at least one crop from each region".into())?;
         let locality = (crops > 1).then(|| Locality::of_chunks(&self.cases, self.shape, crops));
+        if let Some(Locality { mixed, .. }) = locality
+            && u64::from(crops) > self.len.div_ceil(mixed.into())
+        {
+            tracing::warn!(
+                "with a locality of {crops}, an epoch sees hardly more than {mixed} regions"
+            );
+        }
         Ok(Self { locality, ..self })
     }
 
@@ -186,8 +193,8 @@ impl RandomCrops {
         Ok((number, Some(voxel)))
     }
 
-    /// Places a crop in `case`, over `voxel` if there is one. With locality, `shared` is the
-    /// region's generator.
+    /// Places a crop in `case`, over `voxel` if there is one. `shared` draws its region, or without
+    /// locality the crop itself.
     fn place(
         &self,
         case: &Case,
@@ -195,33 +202,30 @@ impl RandomCrops {
         shared: &mut SampleRng,
         own: &mut SampleRng,
     ) -> [i64; 3] {
-        let (mut origin, region) = match self.locality.map(|locality| locality.region) {
-            None => {
-                let origin = place_box(case, self.shape, voxel, shared);
-                // A dataset that wraps this one goes on with fresh numbers.
-                *own = shared.clone();
-                (origin, self.shape)
+        let shape = self.shape;
+        let origin = match self.locality.map(|locality| locality.region) {
+            None => place_box(case, shape, voxel, shared),
+            Some(Region::Box(region)) => {
+                let corner = place_box(case, region, voxel, shared);
+                from_fn(|axis| {
+                    match region[axis].min(case.shape[axis]).saturating_sub(shape[axis]) {
+                        0 => corner[axis],
+                        slack => corner[axis] + own.random_range(0..=slack as i64),
+                    }
+                })
             }
-            Some(Region::Box(region)) => (place_box(case, region, voxel, shared), region),
-            Some(Region::Chunks) if voxel.is_some() => {
-                (place_box(case, self.shape, voxel, own), self.shape)
-            }
+            Some(Region::Chunks) if voxel.is_some() => place_box(case, shape, voxel, own),
             Some(Region::Chunks) => {
                 // A cell is as likely as it has crops, so that all crops stay equally likely.
-                let cell = cell_of(case, self.shape, place_box(case, self.shape, None, shared));
-                let origin = from_fn(|axis| {
-                    let ([first, last], [low, high]) =
-                        (origins(case, self.shape, axis), cell[axis]);
+                let cell = cell_of(case, shape, place_box(case, shape, None, shared));
+                from_fn(|axis| {
+                    let ([first, last], [low, high]) = (origins(case, shape, axis), cell[axis]);
                     own.random_range(first.max(low)..=last.min(high))
-                });
-                (origin, self.shape)
+                })
             }
         };
-        for (axis, origin) in origin.iter_mut().enumerate() {
-            let slack = region[axis].min(case.shape[axis]) as i64 - self.shape[axis] as i64;
-            *origin += if slack > 0 { own.random_range(0..=slack) } else { slack / 2 };
-        }
-        origin
+        // A case that is shorter than the crop lies in its middle.
+        from_fn(|axis| origin[axis] - shape[axis].saturating_sub(case.shape[axis]) as i64 / 2)
     }
 
     async fn is_valid_enough(
@@ -259,6 +263,10 @@ impl Dataset for RandomCrops {
             let (number, voxel) = self.draw_case(class_share, &mut rng, context).await?;
             let case = &self.cases[number];
             let origin = self.place(case, voxel, &mut rng, context.rng());
+            if self.locality.is_none() {
+                // A dataset that wraps this one goes on with fresh numbers.
+                *context.rng() = rng.clone();
+            }
             let place = Place { case: number, origin };
             if self.is_valid_enough(place, context).await? {
                 return Ok(case.sample(place, self.shape, context).await?);

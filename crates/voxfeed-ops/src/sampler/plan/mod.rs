@@ -9,7 +9,7 @@ pub(super) use fold::Routes;
 pub(crate) use fold::{Fields, Fold};
 use itertools::{Itertools, iproduct};
 pub(super) use parts::Part;
-use voxfeed_io::{ArrayInfo, Block, DataType};
+use voxfeed_io::{ArrayInfo, Block, DataType, Volume};
 use voxfeed_kernels::DeviceArray;
 
 use self::{parts::PartsBuilder, tiling::tile_shape};
@@ -24,6 +24,7 @@ use crate::{
 const MAX_RAYS: usize = 1 << 25;
 /// The most rays, and the most bricks, of a light plan.
 const MAX_LIGHT_ITEMS: usize = 1 << 15;
+const MAX_LIGHT_BYTES: usize = 4 << 20;
 
 /// Makes [`ReadPlan`]s for one [`Queue`](super::Queue).
 #[derive(Clone, Copy, Debug)]
@@ -77,10 +78,12 @@ impl ReadPlan {
         self.output.has_missing
     }
 
-    /// Whether the plan itself takes no more than a few megabytes.
+    /// Whether the plan keeps no more than a few megabytes alive, with the arrays in memory that it reads.
     pub fn is_light(&self) -> bool {
         let bricks: usize = self.parts.iter().map(|part| part.bricks.len()).sum();
-        self.rays.max(bricks) <= MAX_LIGHT_ITEMS
+        let volumes = self.parts.iter().flat_map(|part| part.volumes.values());
+        let bytes = volumes.map(Volume::resident_bytes).fold(0, usize::saturating_add);
+        self.rays.max(bricks) <= MAX_LIGHT_ITEMS && bytes <= MAX_LIGHT_BYTES
     }
 
     /// The size of the image that the plan makes.
