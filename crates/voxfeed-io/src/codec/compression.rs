@@ -1,4 +1,4 @@
-use std::{borrow::Cow, io::Read, iter};
+use std::{borrow::Cow, cell::RefCell, io::Read, iter};
 
 use bytes::Bytes;
 use bzip2::bufread::MultiBzDecoder;
@@ -13,6 +13,11 @@ use crate::Result;
 type Inflated = Result<Vec<u8>, DecoderError>;
 
 pub(super) const TOO_LONG: &str = "it inflates past its declared size";
+
+thread_local! {
+    /// A new context asks the processor for its features, which is slow in a virtual machine.
+    static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+}
 
 /// The built-in compressions, for any format to use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +70,7 @@ impl Compression {
             Self::Blosc => blosc(bytes, limit),
             Self::Zstd => {
                 let mut out = Vec::with_capacity(limit);
-                zstd::bulk::Decompressor::new()?.decompress_to_buffer(bytes, &mut out)?;
+                ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(bytes, &mut out))?;
                 Ok(out)
             }
             Self::Gzip => Ok(deflate::gzip(bytes, limit)?),
