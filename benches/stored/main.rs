@@ -99,13 +99,12 @@ fn compare_forms(
         }
     }
 
-    let floor_ms = (BATCH * side.pow(3)) as f64 / copy_rate(settings);
-    let python = settings
-        .python
-        .as_ref()
-        .filter(|_| device.cuda_index().is_some() && settings.selects("peers"));
+    // With default settings, each voxel has to be moved once in the epoch.
+    let floor_ms = (scan.bytes() * BATCH) as f64 / samples as f64 / copy_rate(settings);
+    let python = settings.python.as_ref().filter(|_| device.cuda_index().is_some());
     for (form, path, mut times) in izip!(Form::ALL, &paths, times) {
-        if let Some(python) = python {
+        if let Some(python) = python.filter(|_| settings.selects(&format!("peers {}", form.name())))
+        {
             times.extend(pytorch(python, path, scan, &expected, report)?);
         }
         report.add(form.name(), json!({"volume": scan.shape, "samples": samples}), floor_ms, times);

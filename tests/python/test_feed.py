@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import random
+import re
 import shlex
 import shutil
 import subprocess
@@ -76,6 +77,26 @@ def test_locality_changes_the_samples_but_no_budget_changes_those(run, expected)
     assert not set(near) & set(expected)
     tight = ["--device-cache-size", "512k", "--host-cache-size", 0]
     assert lines(*with_value(run, "--batch", 11), "--locality", 3, *tight) == near
+
+
+def test_default_caches_grow_with_the_data_unless_many_ranks_share_the_machine(
+    tmp_path, monkeypatch
+):
+    # These chunks cut through bricks, so that both caches want all 216 MB.
+    scan = zarr.create_array(
+        tmp_path / "scan.zarr", shape=(600,) * 3, chunks=(100,) * 3, dtype="u1"
+    )
+    scan[:] = 1
+
+    def cache_sizes(world):
+        for name, value in [("RANK", 0), ("WORLD_SIZE", world), ("LOCAL_WORLD_SIZE", world)]:
+            monkeypatch.setenv(name, str(value))
+        flags = ["--shape", "128,128,128", "--samples", 256 * world]
+        report = voxfeed("feed", tmp_path / "scan.zarr", *flags).decode()
+        return map(int, re.search(r"bricks (\d+) MiB, chunks (\d+) MiB", report).groups())
+
+    assert min(cache_sizes(1)) > 128
+    assert max(cache_sizes(100_000)) == 128
 
 
 def test_two_resumes_repeat_and_skip_nothing(run, expected, tmp_path):

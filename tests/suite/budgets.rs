@@ -1,8 +1,11 @@
 //! Caches that follow the data and the memory, and what a loader decodes through them.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use itertools::iproduct;
@@ -12,6 +15,7 @@ use voxfeed::{
     io::{Block, Reader},
     prelude::*,
 };
+use voxfeed_benches::{Link, Server};
 use voxfeed_ops::sampler::Queue;
 
 use crate::{
@@ -159,6 +163,18 @@ fn a_chunk_is_kept_whatever_share_of_the_hosts_budget_it_takes() {
         (0..3).for_each(|_| drop(reader.read(&volume, Block::new([0; 4], [1; 4])).unwrap()));
         assert_eq!(reader.decode_counts().decodes, 1, "at {percent}%");
     }
+}
+
+#[test]
+fn a_remote_chunk_is_fetched_once_even_if_the_device_holds_few_bricks() {
+    let (zarr, known) = compressed(64);
+    let link = Link { latency: Duration::from_millis(2), bytes_per_second: f64::INFINITY };
+    let server = Server::start(zarr.path.clone(), link).unwrap();
+    let case = Case::new("ct", Volume::open(&server.url).unwrap());
+    server.traffic.lock().unwrap().requests.clear();
+    run(case, &known, |builder| builder.device_cache_bytes(TINY_CACHE));
+    let requests = &server.traffic.lock().unwrap().requests;
+    assert_eq!(Vec::from_iter(requests.values().map(Vec::len)), [1; 36]);
 }
 
 #[test]

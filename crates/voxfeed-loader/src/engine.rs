@@ -2,7 +2,6 @@
 
 use std::{
     collections::VecDeque,
-    mem,
     sync::{Arc, Mutex},
     thread::{self, JoinHandle},
     time::{Duration, Instant},
@@ -17,11 +16,8 @@ use voxfeed_ops::{
 
 use crate::{
     Error, Options, Result, lock,
-    memory::{Claim, Memory, Watcher, ranks_on_node, release_freed_memory},
+    memory::{Caches, Watcher},
 };
-
-/// On the CPU a cached brick spares only a copy in memory, which costs less than clearing a new page.
-const MAX_BRICK_BYTES_ON_CPU: usize = 1 << 30;
 
 /// A device thread with its brick cache and its reader. Dropping it ends their threads.
 pub struct Engine {
@@ -80,45 +76,20 @@ impl Engine {
     /// started.
     pub fn new(device: &Device, options: &Options) -> Result<Self> {
         options.check()?;
-        let ranks = ranks_on_node(options.shard);
-        let chunks = options.host_cache_bytes.is_none().then(|| Claim::new(Memory::Host { ranks }));
-        let cache_bytes = chunks.as_ref().map(|claim| claim.allowance(0));
+        let caches = Caches::new(device, options);
+        let cache_bytes = options.host_cache_bytes.or(caches.chunk_allowance());
         let reader = Reader::builder()
             .workers(options.workers(device.cuda_index().is_some()))
-            .cache_bytes(options.host_cache_bytes.or(cache_bytes).unwrap_or_default())
+            .cache_bytes(cache_bytes.unwrap_or_default())
             .revisits(true);
         let mut engine = Self::with_reader(device, options.device_cache_bytes, reader.build()?)?;
-        let bricks =
-            options.device_cache_bytes.is_none().then(|| Claim::new(Memory::of(device, ranks)));
-        if chunks.is_some() || bricks.is_some() {
-            engine.watcher = Some(Watcher::start(engine.resizer(chunks, bricks))?);
-        }
+        let (work, messages) = (Arc::clone(&engine.work), engine.submitter.messages.clone());
+        engine.watcher = caches.watch(
+            engine.reader.clone(),
+            move || lock(&work).sampler.brick_cache_bytes as usize,
+            move |bytes| drop(messages.send(Message::Limit(bytes))),
+        )?;
         Ok(engine)
-    }
-
-    /// What brings the cache of `chunks` and that of `bricks` to their allowances, at each call.
-    fn resizer(&self, chunks: Option<Claim>, bricks: Option<Claim>) -> impl FnMut() + Send + use<> {
-        let (reader, work) = (self.reader.clone(), Arc::clone(&self.work));
-        let is_gpu = self.device().cuda_index().is_some();
-        let most = if is_gpu { usize::MAX } else { MAX_BRICK_BYTES_ON_CPU };
-        let (messages, mut limit) = (self.submitter.messages.clone(), 0);
-        move || {
-            if let Some(claim) = &chunks {
-                let held = reader.cached_bytes();
-                let allowance = claim.allowance(held);
-                reader.resize_cache(allowance);
-                if allowance < held {
-                    release_freed_memory();
-                }
-            }
-            if let Some(claim) = &bricks {
-                let held = lock(&work).sampler.brick_cache_bytes as usize;
-                let allowance = claim.allowance(held).min(most);
-                if mem::replace(&mut limit, allowance) != allowance {
-                    let _ = messages.send(Message::Limit(allowance));
-                }
-            }
-        }
     }
 
     /// An engine whose brick cache has `cache_bytes`, or else grows as far as it is told.

@@ -17,7 +17,7 @@ const STEP_BYTES: usize = Queue::STEP_BYTES;
 static CLAIMS: Mutex<Vec<(Option<usize>, Weak<AtomicUsize>)>> = Mutex::new(Vec::new());
 
 /// One cache's claim on some memory, which ends when it is dropped.
-pub(crate) struct Claim {
+pub(super) struct Claim {
     memory: Memory,
     held: Arc<AtomicUsize>,
 }

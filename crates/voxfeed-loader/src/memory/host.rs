@@ -29,7 +29,7 @@ fn address_space() -> Option<Level> {
 }
 
 /// Returns freed memory to the system, which glibc's allocator would keep for this process.
-pub(crate) fn release_freed_memory() {
+pub(super) fn release_freed_memory() {
     // SAFETY: any thread may call this at any time.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     unsafe {

@@ -3,6 +3,7 @@
 //! An allocation of the model cannot be foreseen, and fails without asking us. So all such caches of
 //! a process share a small part of the memory, and give some back before the rest runs out.
 
+mod caches;
 mod cgroup;
 mod claim;
 mod host;
@@ -14,9 +15,7 @@ use std::{collections::BTreeMap, sync::Mutex};
 use voxfeed_kernels::GpuGauge;
 use voxfeed_ops::Device;
 
-pub(crate) use self::{
-    claim::Claim, host::release_freed_memory, ranks::ranks_on_node, watcher::Watcher,
-};
+pub(crate) use self::{caches::Caches, watcher::Watcher};
 use crate::lock;
 
 /// With the driver's and the batches' memory, this leaves nine tenths of a large card to a model.
@@ -32,7 +31,7 @@ const HOST_RESERVE: usize = 8;
 static PEAKS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 
 /// Where a cache lives.
-pub(crate) enum Memory {
+enum Memory {
     Host {
         /// How many processes of the job share the machine.
         ranks: usize,
@@ -60,7 +59,7 @@ struct Room {
 }
 
 impl Memory {
-    pub fn of(device: &Device, ranks: usize) -> Self {
+    fn of(device: &Device, ranks: usize) -> Self {
         device.cuda_index().map_or(Self::Host { ranks }, |index| Self::Gpu {
             index,
             gauge: GpuGauge::of(&device.client()),

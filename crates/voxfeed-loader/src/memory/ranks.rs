@@ -16,7 +16,7 @@ const VARIABLES: [&str; 5] = [
 const USUAL_RANKS: usize = 8;
 
 /// A process that takes whole epochs may still be one of several that a launcher has started.
-pub(crate) fn ranks_on_node(shard: Option<Shard>) -> usize {
+pub(super) fn ranks_on_node(shard: Option<Shard>) -> usize {
     let worlds = shard.into_iter().chain(Shard::from_env()).map(Shard::world);
     from_variables(worlds.max().unwrap_or(1) as usize, |name| env::var(name).ok())
 }
