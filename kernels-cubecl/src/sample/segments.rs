@@ -8,8 +8,7 @@ use cubecl::prelude::*;
 use super::PAGE_BYTES;
 use crate::{DevicePointer, Error, Result, memory::Buffer};
 
-/// The memory of a pool's pages. A clone shares it.
-#[derive(Clone)]
+/// The memory of a pool's pages.
 pub(crate) struct Segments {
     list: Vec<Segment>,
     /// The pages of each segment. The last may have fewer.
@@ -19,7 +18,6 @@ pub(crate) struct Segments {
     pub is_wide: bool,
 }
 
-#[derive(Clone)]
 struct Segment {
     buffer: Buffer,
     start: DevicePointer,

@@ -24,15 +24,13 @@ pub(super) async fn load(gatherer: Arc<Gatherer>, blocks: Vec<(Volume, Block)>, 
     for task in local {
         let own = Arc::clone(&gatherer);
         gatherer.workers.spawn(move || {
-            let is_idle = own.cache.until_idle(&task.volume, task.index).now_or_never().is_some();
-            if is_idle && !own.is_interrupted() {
+            if own.cache.is_idle(&task.volume, task.index) && !own.is_interrupted() {
                 let _ = own.load_local(&task);
             }
         });
     }
-    let fetches = remote.iter().map(|task| {
-        let decode = |encoded| gatherer.decode_on_worker(encoded);
-        gatherer.cache.load(&task.volume, task.index, true, decode).map(drop)
-    });
+    let fetches = remote
+        .iter()
+        .map(|task| gatherer.load_remote(&task.volume, task.index, task.is_kept).map(drop));
     gatherer.unless_interrupted(join_all(fetches)).await;
 }

@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use futures::{FutureExt, channel::oneshot};
+use futures::channel::oneshot;
 use itertools::izip;
 
 use super::{
@@ -74,8 +74,7 @@ fn when_idle(
 ) {
     let own = Arc::clone(gatherer);
     gatherer.workers.spawn(move || {
-        let is_idle = || own.cache.until_idle(&task.volume, task.index).now_or_never().is_some();
-        if !task.volume.is_local_stream() || is_idle() {
+        if !task.volume.is_local_stream() || own.cache.is_idle(&task.volume, task.index) {
             return work(&own, task);
         }
         own.runtime.clone().spawn(async move {

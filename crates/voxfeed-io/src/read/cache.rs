@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use futures::future::OptionFuture;
+use futures::{FutureExt, future::OptionFuture};
 use quick_cache::{Weighter, sync::Cache};
 use tokio::sync::Semaphore;
 
@@ -193,6 +193,11 @@ impl ChunkCache {
     /// Ends once no one else is loading the chunk at `index`.
     pub async fn until_idle(&self, volume: &Volume, index: ChunkIndex) {
         let _ = self.chunks.get_value_or_guard_async(&(volume.id(), index)).await;
+    }
+
+    /// Whether no one is loading the chunk at `index`.
+    pub fn is_idle(&self, volume: &Volume, index: ChunkIndex) -> bool {
+        self.until_idle(volume, index).now_or_never().is_some()
     }
 
     /// Whether a stream of `len` bytes can be kept without displacing another.

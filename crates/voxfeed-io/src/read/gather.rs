@@ -25,7 +25,7 @@ use super::{
 use crate::{
     Block, Error, ErrorKind, Result, Volume,
     source::{
-        Chunk, EncodedChunk,
+        Chunk, ChunkIndex, EncodedChunk,
         output::{OutputBlock, OutputPart},
     },
 };
@@ -85,7 +85,17 @@ impl Gatherer {
         block_on(self.cache.load(&task.volume, task.index, task.is_kept, decode))
     }
 
-    pub async fn decode_on_worker(&self, encoded: EncodedChunk) -> Result<Chunk> {
+    /// Awaits a chunk's bytes, and has a worker decode them.
+    pub async fn load_remote(
+        &self,
+        volume: &Volume,
+        index: ChunkIndex,
+        is_kept: bool,
+    ) -> Result<Loaded> {
+        self.cache.load(volume, index, is_kept, |encoded| self.decode_on_worker(encoded)).await
+    }
+
+    async fn decode_on_worker(&self, encoded: EncodedChunk) -> Result<Chunk> {
         let (reply, decoded) = oneshot::channel();
         self.workers.spawn(move || drop(reply.send(decode(encoded))));
         decoded.await.map_err(|error| Error::caused_by(ErrorKind::Cancelled, error))?
@@ -93,14 +103,12 @@ impl Gatherer {
 
     pub async fn copy_remote(&self, request: &Request, outputs: &mut [OutputBlock<'_>]) {
         request.fill_margins(outputs, true);
-        let decode_on_worker = |encoded| self.decode_on_worker(encoded);
         let (mut tasks, mut loading) =
             (request.tasks(true).into_iter(), stream::FuturesUnordered::new());
         loop {
             for task in tasks.by_ref().take(CHUNKS_AT_ONCE - loading.len()) {
                 loading.push(async move {
-                    let ChunkTask { ref volume, index, is_kept, .. } = task;
-                    (self.cache.load(volume, index, is_kept, decode_on_worker).await, task)
+                    (self.load_remote(&task.volume, task.index, task.is_kept).await, task)
                 });
             }
             let Some((chunk, task)) = loading.next().await else { return };

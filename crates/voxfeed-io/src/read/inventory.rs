@@ -40,10 +40,7 @@ impl Gatherer {
         let exist: Vec<Result<bool>> = if volume.is_remote() {
             // Asking costs as much as fetching, so the answer is kept.
             let exists = async |index| {
-                let chunk = self
-                    .cache
-                    .load(volume, index, true, |bytes| self.decode_on_worker(bytes))
-                    .await?;
+                let chunk = self.load_remote(volume, index, true).await?;
                 Ok(!matches!(chunk, Loaded::Decoded(chunk) if chunk.is_constant()))
             };
             block_on(unconstrained(join_all(chunks.iter().copied().map(exists))))

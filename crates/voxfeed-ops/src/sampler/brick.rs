@@ -28,10 +28,15 @@ pub(super) fn brick_shape(volume: &Volume) -> BrickShape {
     BrickShape::new(volume.info().data_type.size(), is_flat(volume))
 }
 
-/// The CZYX number of bricks that cover `volume`.
-pub(super) fn brick_grid(volume: &Volume) -> [usize; 4] {
+/// The CZYX lengths of a brick of `volume`.
+pub(super) fn brick_lengths(volume: &Volume) -> [usize; 4] {
     let [depth, height, width] = brick_shape(volume).lengths();
-    std::array::from_fn(|axis| volume.info().shape[axis].div_ceil([1, depth, height, width][axis]))
+    [1, depth, height, width]
+}
+
+/// The CZYX number of bricks of these `lengths` that cover an `array`.
+pub(super) fn brick_grid(array: [usize; 4], lengths: [usize; 4]) -> [usize; 4] {
+    std::array::from_fn(|axis| array[axis].div_ceil(lengths[axis]))
 }
 
 pub(super) fn block_of(volume: &Volume, key: &BrickKey) -> Block {

@@ -8,7 +8,7 @@ use voxfeed_io::Volume;
 use voxfeed_kernels::sample::{BrickPool, PAGE_BYTES};
 
 use super::{
-    brick::{BrickKey, brick_grid},
+    brick::{BrickKey, brick_grid, brick_lengths},
     page_table::{LockedPages, PageTable},
     whole_chunks::BrickGroups,
 };
@@ -21,8 +21,10 @@ pub(super) struct BrickCache {
     pub table: PageTable,
     /// The pages that the pool may have: a multiple of its step, unless it has a fixed size.
     limit: usize,
-    /// The volumes that were met, until their bricks passed the limit, and the number of those.
-    met: (FxHashSet<u64>, usize),
+    /// The volumes that were met, until their bricks passed the limit.
+    met_volumes: FxHashSet<u64>,
+    /// The number of bricks in those volumes.
+    met_bricks: usize,
 }
 
 impl BrickCache {
@@ -30,7 +32,8 @@ impl BrickCache {
         Self {
             table: PageTable::new(pool.pages()),
             limit: pool.pages(),
-            met: Default::default(),
+            met_volumes: FxHashSet::default(),
+            met_bricks: 0,
             pool,
         }
     }
@@ -78,14 +81,14 @@ impl BrickCache {
 
     /// Whether the cache can hold `volumes` and all that came before them.
     fn holds_all(&mut self, volumes: &FxHashMap<u64, Volume>) -> bool {
-        let (ids, bricks) = &mut self.met;
         for (&id, volume) in volumes {
-            if *bricks < self.limit && ids.insert(id) {
-                let own = brick_grid(volume).into_iter().fold(1, usize::saturating_mul);
-                *bricks = bricks.saturating_add(own);
+            if self.met_bricks < self.limit && self.met_volumes.insert(id) {
+                let grid = brick_grid(volume.info().shape, brick_lengths(volume));
+                let bricks = grid.into_iter().fold(1, usize::saturating_mul);
+                self.met_bricks = self.met_bricks.saturating_add(bricks);
             }
         }
-        *bricks < self.limit
+        self.met_bricks < self.limit
     }
 
     /// Takes those of the `missing` bricks whose [whole chunks](super::whole_chunks) have room.

@@ -9,7 +9,7 @@ use itertools::iproduct;
 use voxfeed_io::{ArrayInfo, Volume};
 
 use super::{
-    brick::{BrickKey, brick_shape},
+    brick::{BrickKey, brick_grid, brick_lengths},
     upload::BUFFER_PAGES,
 };
 
@@ -28,14 +28,13 @@ impl BrickGroups {
     /// A remote chunk stays on the host in any case, since a second fetch costs too much.
     pub fn of(volume: &Volume) -> Option<Self> {
         let ArrayInfo { shape, chunk_shape, .. } = *volume.info();
-        let [depth, height, width] = brick_shape(volume).lengths();
-        let groups = Self::new(shape, chunk_shape, [1, depth, height, width]);
+        let groups = Self::new(shape, chunk_shape, brick_lengths(volume));
         groups.filter(|_| volume.is_compressed() && !volume.is_remote())
     }
 
     /// `None` unless chunks and bricks nest, and one upload takes a group.
     fn new(array: [usize; 4], chunk: [usize; 4], brick: [usize; 4]) -> Option<Self> {
-        let grid = from_fn(|axis| array[axis].div_ceil(brick[axis]));
+        let grid = brick_grid(array, brick);
         let mut shape = [1; 4];
         for (axis, bricks) in shape.iter_mut().enumerate() {
             if chunk[axis] >= array[axis] {

@@ -33,7 +33,7 @@ use crate::{
 
 /// One fiber in so many is annotated, which is about as dense as in the real cubes.
 const ANNOTATE_EVERY: usize = 9;
-/// A quarter of the default phantom, so that most bricks have to be read, as from a whole scroll.
+/// A quarter of the default phantom, so that bricks keep having to be read, as from a whole scroll.
 const DEVICE_CACHE_BYTES: usize = 2 << 30;
 /// voxfeed on the CPU is timed alone for at most so many batches.
 const CPU_BATCHES: usize = 40;
