@@ -136,10 +136,7 @@ impl PageTable {
 
     /// Forgets every brick. No page may be locked, or be read by a launch.
     pub fn clear(&mut self) {
-        let pages = self.pages.len();
-        self.resize(0);
-        self.resize(pages);
-        (self.blank, self.evictions) = Default::default();
+        *self = Self { evictions: self.evictions, ..Self::new(self.pages.len()) };
     }
 
     pub fn unlock(&mut self, pages: &[u32]) {
@@ -272,6 +269,18 @@ mod tests {
         assert!(table.lock(&bricks([4, 5, 6, 7])).is_none());
         assert!(table.lock(&bricks([4, 5, 6])).unwrap().reuses_pages);
         assert_eq!(table.evictions, 4);
+    }
+
+    #[test]
+    fn clearing_forgets_the_bricks_but_not_the_count_of_evictions() {
+        let mut table = PageTable::new(1);
+        for brick in bricks([0, 1]) {
+            let locked = table.lock(&[brick]).unwrap();
+            table.unlock(&locked.pages);
+        }
+        table.clear();
+        assert!(table.lacks(&bricks([1])[0]));
+        assert_eq!((table.free(), table.evictions), (1, 1));
     }
 
     #[test]
