@@ -5,12 +5,9 @@ use std::{ops::Range, time::Duration};
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use voxfeed::Volume;
-use voxfeed_benches::{Link, Report, Server, Settings, Traffic};
+use voxfeed_benches::{Form, Link, Report, Scan, Server, Settings, Traffic};
 
-use crate::{
-    ours::Setup,
-    scan::{Form, Scan},
-};
+use crate::ours::Setup;
 
 const LATENCY: Duration = Duration::from_millis(30);
 const MEGABYTES_PER_SECOND: [f64; 2] = [125.0, 500.0];

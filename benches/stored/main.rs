@@ -4,7 +4,6 @@ mod link;
 mod mixing;
 mod model;
 mod ours;
-mod scan;
 
 use std::{num::NonZero, path::Path, thread};
 
@@ -12,12 +11,9 @@ use anyhow::{Result, ensure};
 use itertools::{iproduct, izip};
 use serde_json::json;
 use voxfeed::Volume;
-use voxfeed_benches::{PyTorchLoader, Report, Settings, copy_rate};
+use voxfeed_benches::{Form, PyTorchLoader, Report, Scan, Settings, copy_rate};
 
-use self::{
-    ours::Setup,
-    scan::{Form, Scan},
-};
+use self::ours::Setup;
 
 const BATCH: usize = 8;
 const ROUNDS: u64 = 5;

@@ -3,9 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use burn::module::Module;
 use voxfeed::{
-    burn_device,
+    Predicted, Prediction, burn_device,
     datasets::{Collection, CollectionStatistics},
+    predict,
     prelude::*,
 };
 
@@ -26,13 +28,22 @@ pub fn train(images: &Path, labels: &Path, run: &Run) -> Result<Vec<f32>> {
     let statistics = CollectionStatistics::of(&cases, Some("label"), &run.device)?;
     let spacing = statistics.median_spacing.as_ref().context("the scans have no spacing")?;
     let cases = cases.with_spacing(spacing)?.normalized(statistics.ct_normalization()?)?;
-    let crops = RandomCrops::new(cases, CROP, BATCH * run.steps)?.foreground(0.33)?;
+    let crops =
+        RandomCrops::new(cases.iter().cloned(), CROP, BATCH * run.steps)?.foreground(0.33)?;
     let loader = DataLoader::builder(crops)
         .batch_size(BATCH as usize)
         .pipeline(Pipeline::nnunet())
         .build(&device)?;
 
-    Model::new(1, [3; 3], CLASSES, &device).fit(&loader, run, |model, batch| {
+    let mut model = Model::new(1, [3; 3], CLASSES, &device);
+    let losses = model.fit(&loader, run, |model, batch| {
         Ok(cross_entropy(model.logits(batch.tensor("image")?), batch.labels("label")?))
-    })
+    })?;
+
+    let model = model.valid();
+    let tiles = Prediction::new(cases[0].clone(), CROP, CROP.map(|side| side / 2))
+        .values(Predicted::Argmax);
+    predict(tiles, &run.prediction, &device, |batch| Ok(model.logits(batch.tensor("image")?)))?;
+    println!("the labels that it predicts for the first scan are in {}", run.prediction.display());
+    Ok(losses)
 }

@@ -45,6 +45,9 @@ struct Run {
     /// The picture of the first batch
     #[arg(long, default_value = "sheet.png")]
     sheet: PathBuf,
+    /// Where ct-segmentation writes the labels that it predicts for the first scan
+    #[arg(long, default_value = "prediction.nii.gz")]
+    prediction: PathBuf,
     /// auto, cpu, cuda or cuda:N
     #[arg(long, default_value = "auto")]
     device: Device,
@@ -82,37 +85,50 @@ fn main() -> Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use voxfeed::{Volume, io::Reader};
+
     use super::*;
 
     /// Each `goal` is below the loss of a model that knows only how common each class is, so it is
     /// missed if the labels do not lie on their images.
-    fn learns(example: Example, goal: f32) -> Result<()> {
+    fn learns(example: Example, goal: f32) -> Result<tempfile::TempDir> {
         let folder = tempfile::tempdir()?;
         let device = std::env::var("VOXFEED_TEST_DEVICE").as_deref().unwrap_or("cpu").parse()?;
-        let run = Run { steps: 60, sheet: folder.path().join("sheet.png"), device };
+        let [sheet, prediction] =
+            ["sheet.png", "prediction.nii.gz"].map(|name| folder.path().join(name));
+        let run = Run { steps: 60, sheet, prediction, device };
         let losses = example.train(&example.generate(folder.path())?, &run)?;
         let last = losses[50..].iter().sum::<f32>() / 10.0;
         assert!(last < goal, "the loss has fallen only to {last}");
-        assert_eq!(
-            voxfeed::Volume::open(&run.sheet)?.info().shape[0],
-            3,
-            "the sheet has no colour"
-        );
+        assert_eq!(Volume::open(&run.sheet)?.info().shape[0], 3, "the sheet has no colour");
+        Ok(folder)
+    }
+
+    #[test]
+    fn ct_segmentation_learns_and_predicts_on_the_scans_own_grid() -> Result<()> {
+        let (folder, reader) = (learns(Example::CtSegmentation, 0.3)?, Reader::builder().build()?);
+        let [predicted, truth] = ["prediction.nii.gz", "labelsTr/liver_0.nii.gz"]
+            .map(|name| Volume::open(folder.path().join(name)));
+        let (predicted, truth) = (predicted?, truth?);
+        let grid = |volume: &Volume| (volume.info().shape, volume.info().in_space);
+        assert_eq!(grid(&predicted), grid(&truth));
+        let [predicted, truth] = [predicted, truth].map(|it| reader.read(&it, it.info().bounds()));
+        let (predicted, truth) = (predicted?, truth?);
+        let both =
+            predicted.iter().zip(&truth).filter(|&(&one, &other)| one > 0 && other > 0).count();
+        let dice =
+            2.0 * both as f64 / predicted.iter().chain(&truth).filter(|&&id| id > 0).count() as f64;
+        assert!(dice > 0.8, "the organ's Dice is {dice}");
         Ok(())
     }
 
     #[test]
-    fn ct_segmentation_learns() -> Result<()> {
-        learns(Example::CtSegmentation, 0.3)
-    }
-
-    #[test]
     fn land_cover_learns() -> Result<()> {
-        learns(Example::LandCover, 0.3)
+        learns(Example::LandCover, 0.3).map(drop)
     }
 
     #[test]
     fn electron_microscopy_learns() -> Result<()> {
-        learns(Example::ElectronMicroscopy, 0.25)
+        learns(Example::ElectronMicroscopy, 0.25).map(drop)
     }
 }

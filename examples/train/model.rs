@@ -41,7 +41,7 @@ impl Model {
 
     /// Trains for one epoch, saves the first batch's sheet, and gives the loss of each step.
     pub fn fit(
-        mut self,
+        &mut self,
         loader: &DataLoader<Batch<Place>>,
         run: &Run,
         loss: impl Fn(&Self, &Batch<Place>) -> Result<Tensor<1>>,
@@ -53,9 +53,9 @@ impl Model {
                 batch.save_sheet(&run.sheet)?;
                 println!("the first batch is in {}", run.sheet.display());
             }
-            let loss = loss(&self, &batch)?;
-            let gradients = GradientsParams::from_grads(loss.backward(), &self);
-            self = optimizer.step(LEARNING_RATE, self, gradients);
+            let loss = loss(self, &batch)?;
+            let gradients = GradientsParams::from_grads(loss.backward(), self);
+            *self = optimizer.step(LEARNING_RATE, self.clone(), gradients);
             losses.push(loss.into_scalar());
             if step % 10 == 0 || step as u64 + 1 == run.steps {
                 println!("step {step}: loss {:.3}", losses[step]);

@@ -10,6 +10,7 @@
 //! | [`warp`], [`filter`] | Moving voxels, and functions of a voxel's neighbours |
 //! | [`pointwise`], [`combine`], [`random`] | Functions of one voxel, and of several channels at one voxel |
 //! | [`statistics`], [`intensity`], [`precision`], [`missing`] | Statistics, histograms, conversions of type, and missing voxels |
+//! | [`tiles`], [`blend`] | Parts of an array that is too large for a device, and blending a model's tiles |
 //! | [`labels`], [`morphology`], [`skeleton`], [`features`], [`tensor`] | Analysis of ids, masks and images |
 //! | [`scan`], [`histopyramid`], [`components`], [`sparse`], [`mesh`] | Primitives, which work in the caller's [`Scratch`] and leave each count on the device as a [`Total`] |
 //!
@@ -30,6 +31,7 @@
 //! checked on the device. Threads that write one array at once get unspecified values, as they do
 //! in PyTorch.
 
+pub mod blend;
 pub mod combine;
 pub mod components;
 pub mod decode;
@@ -54,6 +56,7 @@ pub mod skeleton;
 pub mod sparse;
 pub mod statistics;
 pub mod tensor;
+pub mod tiles;
 pub mod walk;
 pub mod warp;
 

@@ -34,3 +34,4 @@ mod stored;
 mod streams;
 mod support;
 mod surface;
+mod tiling;

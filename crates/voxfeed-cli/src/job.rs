@@ -11,16 +11,15 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
 use signal_hook::{flag, low_level};
 use voxfeed_io::stop_signals;
+use voxfeed_loader::progress_bar;
 
-const BAR_STEPS: u64 = 1_000_000;
 /// `timeout` signals a process and then its group. Signals this close together count as one.
 const ECHO: Duration = Duration::from_millis(100);
 
 pub struct Job {
-    bar: ProgressBar,
+    bar: Box<dyn Fn(f64)>,
     /// The signal that came, or 0.
     signal: Arc<AtomicUsize>,
 }
@@ -30,12 +29,8 @@ impl Job {
     /// output, and then ends the process. A second signal ends it at once.
     pub fn run(work: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let signal = catch_signals()?;
-        let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%, {eta} left")?;
-        let job = Self { bar: ProgressBar::new(BAR_STEPS).with_style(style), signal };
-
-        let outcome = work(&job);
-        job.bar.finish_and_clear();
-        if let signal @ 1.. = job.signal.load(Ordering::Relaxed) {
+        let outcome = work(&Self { bar: Box::new(progress_bar()), signal: Arc::clone(&signal) });
+        if let signal @ 1.. = signal.load(Ordering::Relaxed) {
             // Dying of the signal, unlike an exit status, also stops a shell's loop.
             low_level::emulate_default_handler(signal as i32)?;
         }
@@ -44,7 +39,7 @@ impl Job {
 
     /// Shows the fraction that is done, and says whether to go on.
     pub fn report(&self, fraction: f64) -> ControlFlow<()> {
-        self.bar.set_position((fraction * BAR_STEPS as f64) as u64);
+        (self.bar)(fraction);
         match self.signal.load(Ordering::Relaxed) {
             0 => ControlFlow::Continue(()),
             _ => ControlFlow::Break(()),

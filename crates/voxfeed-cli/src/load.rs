@@ -4,21 +4,11 @@ use anyhow::{Result, ensure};
 use voxfeed_io::{Block, Volume};
 use voxfeed_ops::{
     Crop, Device, Image, Interpolation,
-    pipeline::Plan,
     sampler::{Sampler, Values},
 };
 
 const DEVICE_CACHE_BYTES: usize = 128 << 20;
 const MAX_VOXELS: usize = 1 << 31;
-
-/// How to sample an image that `plan` will transform.
-pub fn image_values(volume: &Volume, plan: &Plan) -> Values {
-    if volume.info().data_type.is_wider_than_f32() && plan.wants_detail() {
-        Values::Wide
-    } else {
-        Values::Float
-    }
-}
 
 /// Brings the voxels that a threshold is to judge: in their own type, unless they must be scaled.
 pub fn load_for_threshold(volume: &Volume, device: Option<Device>) -> Result<Image> {

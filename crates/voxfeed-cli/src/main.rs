@@ -48,7 +48,7 @@ enum Command {
     /// Stream an array into sharded OME-Zarr with a pyramid
     #[command(after_help = "Example: voxfeed convert slices/ scan.zarr")]
     Convert(convert::Arguments),
-    /// Run a recipe on one array
+    /// Run a recipe on one array of any size
     #[command(after_help = "Example: voxfeed apply mild.toml crop.tif -o augmented.tif --seed 7")]
     Apply(apply::Arguments),
     /// Draw slices of an array beside several random draws of a recipe
@@ -79,14 +79,14 @@ enum Command {
 
 fn main() -> ExitCode {
     voxfeed_ops::keep_compiled_kernels();
-    let own_warnings = Targets::new().with_target("voxfeed", LevelFilter::WARN);
+    let own_messages = Targets::new().with_target("voxfeed", LevelFilter::INFO);
     let to_stderr = tracing_subscriber::fmt::layer()
         .without_time()
         .with_target(false)
         .with_ansi(false)
         .with_writer(io::stderr);
     tracing::subscriber::set_global_default(
-        tracing_subscriber::registry().with(to_stderr).with(own_warnings),
+        tracing_subscriber::registry().with(to_stderr).with(own_messages),
     )
     .expect("it is the first");
     match run(&Arguments::parse()) {

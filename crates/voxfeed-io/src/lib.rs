@@ -49,7 +49,10 @@ pub use source::options::{Decode, FourthAxis, OpenOptions};
 pub use store::remote::{CacheCounts, DiskCache, RemoteOptions};
 pub use surface::Surface;
 pub use volume::Volume;
-pub use write::{MeshWriter, OutputFile, Piece, PyramidWriter, Writer, npy_header, stop_signals};
+pub use write::{
+    MeshWriter, OutputArray, OutputFile, Piece, PyramidWriter, Writer, npy_header, stop_signals,
+    tiled,
+};
 
 #[cfg(target_endian = "big")]
 compile_error!("voxfeed takes native byte order to be little-endian");

@@ -30,6 +30,8 @@ pub enum Error {
         /// The error of that code.
         cause: BoxError,
     },
+    /// The model of a prediction failed.
+    Model(BoxError),
     /// A probe's reduction failed or panicked. All probes of one launch share the cause.
     Probe(Arc<dyn StdError + Send + Sync>),
     /// A setting or a request is wrong, or does not fit the data.
@@ -75,6 +77,7 @@ impl Error {
         match self {
             Self::Ops(error) => error.into(),
             Self::Sample { cause, .. } | Self::Batch { cause, .. } => Diagnosis::within(&**cause),
+            Self::Model(cause) => Diagnosis::within(&**cause),
             Self::Probe(cause) => Diagnosis::within(&**cause),
             Self::Invalid(_) | Self::ForeignState(_) => ErrorKind::InvalidInput.into(),
             Self::OverLimit(_) => ErrorKind::OverLimit.into(),
@@ -157,6 +160,7 @@ impl fmt::Display for Error {
             Self::Batch { indices, cause } => {
                 write!(f, "the batch of samples {indices:?}: {}", full_message(&**cause))
             }
+            Self::Model(cause) => write!(f, "the model failed: {}", full_message(&**cause)),
             Self::Probe(cause) => write!(f, "a probe failed: {}", full_message(&**cause)),
             Self::Invalid(reason) | Self::OverLimit(reason) => f.write_str(reason),
             Self::ForeignState(run) => write!(f, "cannot resume: the state was saved with {run}"),
@@ -172,6 +176,7 @@ impl StdError for Error {
         match self {
             Self::Ops(error) => error.source(),
             Self::Sample { cause, .. } | Self::Batch { cause, .. } => Some(&**cause),
+            Self::Model(cause) => Some(&**cause),
             Self::Probe(cause) => Some(&**cause),
             Self::File { reason, .. } => reason.source(),
             Self::Repeated(error) => error.source(),

@@ -2,7 +2,8 @@
 //!
 //! A batch passes three stages. A tokio task describes its samples and plans their bricks. The
 //! reader's workers fetch those bricks. One device thread samples and transforms the batch, and
-//! hands it to the consumer. This crate does not know Burn; most programs use it through `voxfeed`.
+//! hands it to the consumer. [`Apply`] and [`Prediction`] take a whole volume of any size through a
+//! pipeline or a model, tile by tile. This crate does not know Burn; most programs use it through `voxfeed`.
 
 mod dataset;
 pub mod datasets;
@@ -16,6 +17,7 @@ mod order;
 mod resume;
 mod sample;
 mod statistics;
+mod tiling;
 mod versioned_file;
 
 pub use dataset::Dataset;
@@ -28,6 +30,7 @@ pub use order::{Shard, Tail};
 pub use resume::{Fingerprint, State};
 pub use sample::{Context, Reduction, Sample};
 pub use statistics::Statistics;
+pub use tiling::{Apply, Blending, Predicted, Prediction, progress_bar};
 
 /// Locks data that is valid at every moment, and so also after a panic.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -32,16 +32,20 @@ compile_error!("voxfeed needs its `cpu` feature, its `cuda` feature, or both");
 mod batch;
 mod blender;
 mod loader;
+mod predict;
 mod tensor_device;
 
 pub use batch::Batch;
 pub use blender::Blender;
 pub use loader::{DataLoader, DataLoaderBuilder};
+pub use predict::predict;
 pub use tensor_device::{burn_device, to_tensor};
-pub use voxfeed_io::{self as io, DataType, Decode, ErrorKind, PhotoPixels, Surface, Volume};
+pub use voxfeed_io::{
+    self as io, DataType, Decode, ErrorKind, PhotoPixels, Surface, Volume, tiled::Completion,
+};
 pub use voxfeed_loader::{
-    BatchStream, BoxError, Context, Dataset, Epoch, Error, Fingerprint, Reduction, Result, Sample,
-    Shard, State, Statistics, Tail, datasets,
+    Apply, BatchStream, BoxError, Context, Dataset, Epoch, Error, Fingerprint, Predicted,
+    Prediction, Reduction, Result, Sample, Shard, State, Statistics, Tail, datasets,
 };
 pub use voxfeed_ops::{
     Arrays, Conversion, Crop, Device, Error as OpsError, Image, Interpolation, Layers, Role,

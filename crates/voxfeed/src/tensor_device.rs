@@ -1,13 +1,14 @@
-//! The device that tensors go to, and how an image becomes one. All contact with Burn's back ends
+//! The device that tensors go to, how an image becomes one, and the reverse. All contact with Burn's back ends
 //! is here.
 
 use burn::{
     backend::{DispatchDevice, tensor::FloatTensor},
     tensor::{DType, Device as BurnDevice, Float, FloatDType, Int, Shape, Tensor, TensorData},
 };
-use burn_cubecl::{Cube, CubeBackend, tensor::CubeTensor};
+use burn_cubecl::{Cube, CubeBackend, kernel::into_contiguous, tensor::CubeTensor};
 use burn_fusion::{NoOp, get_client, stream::StreamId};
 use burn_ir::{InitOperationIr, OperationIr, OperationOutput};
+use cubecl::ir::{ElemType, FloatKind};
 use voxfeed_kernels::{
     DeviceArray,
     precision::{Half, narrow},
@@ -180,6 +181,39 @@ impl TensorDevice {
             }
             Staged::Host(data) => Tensor::from_data(data.clone(), (&self.tensors, data.dtype())),
         }
+    }
+
+    /// A model's `output` as `f32` on the kernels' device, for launches on this thread.
+    ///
+    /// Where the device is shared, it stays there, and a contiguous `f32` tensor is not copied.
+    pub fn take<const D: usize>(&self, output: Tensor<D>) -> Result<Image> {
+        let dims = output.dims();
+        let shape = match dims[..] {
+            [samples, channels, height, width] => [samples, channels, 1, height, width],
+            [samples, channels, depth, height, width] => [samples, channels, depth, height, width],
+            _ => {
+                return Err(Error::Invalid(format!(
+                    "the outputs are {dims:?}, and so neither NCYX nor NCZYX"
+                )));
+            }
+        };
+        let (output, client) = (output.without_autodiff().cast(DType::F32), self.kernels.client());
+        let element = ElemType::Float(FloatKind::F32);
+        let own = self
+            .shared
+            .as_ref()
+            .filter(|_| output.device() == self.tensors.clone().without_autodiff());
+        let array = match own
+            .and_then(|device| Some((device, output.clone().try_into_primitive::<Cube>().ok()?)))
+        {
+            Some((device, tensor)) => {
+                let tensor =
+                    get_client::<CubeBackend>(device).resolve_tensor_float::<CubeBackend>(tensor);
+                DeviceArray::adopt(&client, into_contiguous(tensor).handle, element, shape)
+            }
+            None => DeviceArray::upload(&client, element, shape, output.into_data().as_bytes()),
+        };
+        Ok(Image::of_floats(array.map_err(voxfeed_ops::Error::from)?, D - 2)?)
     }
 
     pub fn int<const D: usize>(&self, staged: &Staged) -> Tensor<D, Int> {

@@ -13,7 +13,10 @@ use crate::{
 
 /// One launch of a separable filter.
 #[derive(Clone, Debug)]
-pub struct SeparablePass(Routine);
+pub struct SeparablePass {
+    routine: Routine,
+    radii: [usize; 3],
+}
 
 #[derive(Clone, Debug)]
 enum Routine {
@@ -45,32 +48,33 @@ impl SeparablePass {
         draws: &[Option<D>],
         taps: impl Fn(&D, usize) -> Vec<f64>,
     ) -> Vec<Self> {
+        let along = |axis, radius| std::array::from_fn(|it| if it == axis { radius } else { 0 });
         let mut x_radius = if radii[2] <= MAX_RADIUS { radii[2] } else { 0 };
-        let mut routines = Vec::new();
+        let mut passes = Vec::new();
         for (axis, radius) in radii.into_iter().enumerate().rev() {
             if radius > MAX_RADIUS {
                 let is_odd = algebra == Algebra::Sum && is_odd(draws, |draw| taps(draw, axis));
                 let taps = table
                     .records(draws, |draw| fitted(taps(draw, axis), radius).into_iter().map(word));
-                routines.push(Routine::Gather(Gather {
-                    taps,
-                    axis,
-                    radius,
-                    border,
-                    algebra,
-                    is_odd,
-                }));
+                let gather = Gather { taps, axis, radius, border, algebra, is_odd };
+                passes.push(Self { routine: Routine::Gather(gather), radii: along(axis, radius) });
             }
             let radius = if radius > MAX_RADIUS { 0 } else { radius };
             if axis < 2 && radius + x_radius > 0 {
                 let blueprint =
                     Blueprint { algebra, ..Blueprint::single(axis, radius, x_radius, border) };
                 let bank = Bank::new(table, blueprint, draws, |draw, _, axis| taps(draw, axis));
-                routines.push(Routine::March(bank));
+                let [z, y, _] = along(axis, radius);
+                passes.push(Self { routine: Routine::March(bank), radii: [z, y, x_radius] });
                 x_radius = 0;
             }
         }
-        routines.into_iter().map(Self).collect()
+        passes
+    }
+
+    /// How far this pass reads along z, y and x.
+    pub fn radii(&self) -> [usize; 3] {
+        self.radii
     }
 
     /// Filters `input`.
@@ -79,7 +83,7 @@ impl SeparablePass {
     ///
     /// If `input` is not `f32`, or the draws are for another number of samples.
     pub fn launch(&self, input: &DeviceArray) -> Result<DeviceArray> {
-        match &self.0 {
+        match &self.routine {
             Routine::March(bank) => bank.launch(input),
             Routine::Gather(gather) => gather.launch(input),
         }

@@ -1,23 +1,19 @@
 //! Each channel's histogram as scikit-image bins it, and what follows from it.
 //!
 //! A channel of whole numbers that span at most 2^16 values has a bin for each, and any other has
-//! 256 between its extremes. Missing voxels are left out. Cubes count parts of a channel into bins
-//! of their own.
+//! 256 between its extremes. Missing voxels are left out.
 
-use cubecl::prelude::*;
-
+use super::histogram_kernels::{
+    HistogramsLaunch, MAX_BINS, count, find_fractions, look_up, merge, pair_bins, split,
+};
 use crate::{
     DeviceArray, Error, Result, clear,
-    math::{
-        missing::is_present,
-        summary::{MAXIMUM, MINIMUM, SUMMARY_LEN},
-    },
+    math::summary::SUMMARY_LEN,
     memory::{F32, U32},
-    walk::{Access, Walk, WalkPlan, cube},
+    tiles::cut_box,
+    walk::{Access, WalkPlan, cube},
 };
 
-const MAX_BINS: u32 = 1 << 16;
-const FLOAT_BINS: u32 = 256;
 const LEAST_PART: usize = 1 << 15;
 const MAX_PARTS: usize = 64;
 
@@ -28,14 +24,7 @@ const MAX_PARTS: usize = 64;
 /// Unless `image` is `f32`, and `summary` has a [summary](crate::statistics::summarise) for each
 /// channel.
 pub fn otsu(image: &DeviceArray, summary: &DeviceArray) -> Result<DeviceArray> {
-    let (client, [samples, channels, ..]) = (image.client(), image.shape());
-    let thresholds = DeviceArray::empty(client, F32, [samples, channels, 1, 1, 1])?;
-    if let Some(histograms) = cumulate(image, summary)? {
-        let (cubes, units) = cube::geometry(client, image.channels());
-        // SAFETY: each channel has its bins and a threshold.
-        unsafe { split::launch_unchecked(client, cubes, units, histograms(), thresholds.arg()) }
-    }
-    Ok(thresholds)
+    Histogram::of(image, summary)?.otsu()
 }
 
 /// Equalises each channel's histogram, as scikit-image's `equalize_hist` does.
@@ -45,8 +34,7 @@ pub fn otsu(image: &DeviceArray, summary: &DeviceArray) -> Result<DeviceArray> {
 /// Unless `image` is `f32`, and `summary` has a [summary](crate::statistics::summarise) for each
 /// channel.
 pub fn equalize(image: &DeviceArray, summary: &DeviceArray) -> Result<DeviceArray> {
-    let Some(histograms) = cumulate(image, summary)? else { return image.empty_like() };
-    translate(image, histograms(), None)
+    Histogram::of(image, summary)?.equalize(image)
 }
 
 /// Gives each channel of `image` the histogram of the same channel of `reference`, as
@@ -62,290 +50,185 @@ pub fn match_histogram(
     [image, summary]: [&DeviceArray; 2],
     [reference, reference_summary]: [&DeviceArray; 2],
 ) -> Result<DeviceArray> {
-    let Some(own) = cumulate(image, summary)? else { return image.empty_like() };
-    let (client, channels) = (image.client(), image.channels());
+    let (client, channels, own) =
+        (image.client(), image.channels(), Histogram::of(image, summary)?);
+    if image.is_empty() {
+        return image.empty_like();
+    }
     reference.expect_on("a histogram", client)?;
-    let theirs = cumulate(reference, reference_summary)?;
-    let Some(theirs) = theirs.filter(|_| reference.shape()[..2] == image.shape()[..2]) else {
+    let theirs = Histogram::of(reference, reference_summary)?;
+    if reference.is_empty() || reference.shape()[..2] != image.shape()[..2] {
         return Err(Error::Mismatch(format!("{reference:?} is no reference for {image:?}")));
-    };
+    }
     let levels = DeviceArray::empty(client, F32, [1, 1, 1, channels, MAX_BINS as usize])?;
     let (cubes, units) = cube::geometry(client, channels);
     // SAFETY: both have as many channels, and each has room for a level in each bin.
-    unsafe { pair_bins::launch_unchecked(client, cubes, units, own(), theirs(), levels.arg()) }
-    translate(image, own(), Some(&levels))
+    unsafe {
+        pair_bins::launch_unchecked(client, cubes, units, own.arg(0), theirs.arg(0), levels.arg())
+    }
+    own.translate(image, Some(&levels))
 }
 
-/// Each voxel gets its bin's level, or without `levels` its share of the running count.
-fn translate(
-    image: &DeviceArray,
-    histograms: HistogramsLaunch,
-    levels: Option<&DeviceArray>,
-) -> Result<DeviceArray> {
-    let (client, output, channels) = (image.client(), image.empty_like()?, image.channels());
-    let walk = WalkPlan::new(client, Access::Reduce, channels, image.len() / channels);
-    // SAFETY: the walk covers the arrays, and a bin is clamped to its channel's.
-    unsafe {
-        look_up::launch_unchecked(
+/// Each channel's running counts, on the device.
+#[derive(Clone, Debug)]
+pub struct Histogram {
+    summary: DeviceArray,
+    /// For each channel, whether it has a value that is not whole.
+    fractions: DeviceArray,
+    /// `[1, 1, channels, parts, MAX_BINS]`, with the running counts in each channel's first part.
+    bins: DeviceArray,
+}
+
+impl Histogram {
+    fn of(image: &DeviceArray, summary: &DeviceArray) -> Result<Self> {
+        let histogram = Self::for_image(image, summary)?;
+        histogram.find_fractions(image);
+        histogram.count(image);
+        Ok(histogram)
+    }
+
+    /// Histograms that have counted nothing yet, and know of no fraction.
+    fn for_image(image: &DeviceArray, summary: &DeviceArray) -> Result<Self> {
+        let (client, shape, channels) = (image.client(), image.shape(), image.channels());
+        image.expect_f32("a histogram")?;
+        summary.expect_exactly(
+            "a histogram",
             client,
-            walk.cube_count(),
-            walk.cube_dim(),
-            image.arg(),
-            histograms,
-            levels.map(DeviceArray::arg).into_iter().collect(),
-            output.arg(),
-            walk.arg(),
-        );
+            F32,
+            [shape[0], shape[1], 1, 1, SUMMARY_LEN],
+        )?;
+        let len = image.len() / channels.max(1);
+        let parts =
+            (cube::count(client) / channels.max(1)).min(len / LEAST_PART).clamp(1, MAX_PARTS);
+        let bins = DeviceArray::empty(client, U32, [1, 1, channels, parts, MAX_BINS as usize])?;
+        Self::of_bins(summary, DeviceArray::list(client, channels).inspect(clear)?, bins)
     }
-    Ok(output)
-}
 
-/// Leaves each channel's running counts in the bins of its first part.
-fn cumulate(
-    image: &DeviceArray,
-    summary: &DeviceArray,
-) -> Result<Option<impl Fn() -> HistogramsLaunch>> {
-    let (client, shape, channels) = (image.client(), image.shape(), image.channels());
-    image.expect_f32("a histogram")?;
-    summary.expect_exactly("a histogram", client, F32, [shape[0], shape[1], 1, 1, SUMMARY_LEN])?;
-    if image.is_empty() {
-        return Ok(None);
+    pub(super) fn of_bins(
+        summary: &DeviceArray,
+        fractions: DeviceArray,
+        bins: DeviceArray,
+    ) -> Result<Self> {
+        let [samples, channels, ..] = summary.shape();
+        summary.expect_exactly(
+            "a histogram",
+            bins.client(),
+            F32,
+            [samples, channels, 1, 1, SUMMARY_LEN],
+        )?;
+        fractions.expect_shape("a histogram", [1, 1, 1, 1, samples * channels])?;
+        Ok(Self { summary: summary.clone(), fractions, bins })
     }
-    let len = image.len() / channels;
-    let parts = (cube::count(client) / channels).min(len / LEAST_PART).clamp(1, MAX_PARTS);
-    let bins = DeviceArray::empty(client, U32, [1, 1, channels, parts, MAX_BINS as usize])?;
-    let fractions = DeviceArray::list(client, channels)?;
-    clear(&fractions);
-    let arg = move || {
-        let [channels, parts, len] = [channels, parts, len].map(|it| it as u32);
+
+    /// The kernels' argument, for an image with `len` voxels in each channel.
+    fn arg(&self, len: usize) -> HistogramsLaunch {
+        let Self { summary, fractions, bins } = self;
+        let [channels, parts, len] = [bins.shape()[2], bins.shape()[3], len].map(|it| it as u32);
         HistogramsLaunch::new(summary.arg(), fractions.arg(), bins.arg(), channels, parts, len)
-    };
-    let (cubes, units) = cube::geometry(client, channels * parts);
-    // SAFETY: parts lie within their channel, and a bin is clamped to its part's.
-    unsafe {
-        find_fractions::launch_unchecked(client, cubes.clone(), units, image.arg(), arg());
-        count::launch_unchecked(client, cubes.clone(), units, image.arg(), arg());
-        merge::launch_unchecked(client, cubes, units, arg());
     }
-    Ok(Some(arg))
-}
 
-#[derive(CubeType, CubeLaunch)]
-struct Histograms {
-    summary: Box<[f32]>,
-    /// Whether a channel has a value that is not whole.
-    fractions: Box<[u32]>,
-    bins: Box<[Atomic<u32>]>,
-    channels: u32,
-    parts: u32,
-    len: u32,
-}
-
-/// Bin `i` has its centre at `least + (i + inset) / per_unit`.
-#[derive(CubeType)]
-struct Binning {
-    least: f32,
-    per_unit: f32,
-    inset: f32,
-    count: u32,
-    first: u32,
-}
-
-#[cube]
-impl Binning {
-    /// Where `value` lies, in bins from the first centre, and never beyond the last. A NaN gives 0.
-    fn position(&self, value: f32, inset: f32) -> f32 {
-        let position = (value - self.least) * self.per_unit - inset;
-        let last = (self.count - 1) as f32;
-        select(position > 0.0, select(position < last, position, last), 0.0f32)
-    }
-}
-
-#[cube]
-impl Histograms {
-    /// The bins of `channel`, which are at most `MAX_BINS` whatever its summary holds.
-    fn binning(&self, channel: u32) -> Binning {
-        let least = self.summary[channel as usize * SUMMARY_LEN + MINIMUM];
-        let span = self.summary[channel as usize * SUMMARY_LEN + MAXIMUM] - least;
-        let is_whole = span == 0.0
-            || (self.fractions[channel as usize] == 0
-                && span > 0.0
-                && span <= (MAX_BINS - 1) as f32);
-        Binning {
-            least,
-            per_unit: select(is_whole, 1.0f32, FLOAT_BINS as f32 / span),
-            inset: select(is_whole, 0.0f32, 0.5f32),
-            count: select(is_whole, span + 1.0, FLOAT_BINS as f32) as u32,
-            first: channel * self.parts * MAX_BINS,
+    /// `image` is the one that these histograms were made for.
+    fn find_fractions(&self, image: &DeviceArray) {
+        let (client, [.., channels, parts, _]) = (image.client(), self.bins.shape());
+        if !image.is_empty() {
+            let ((cubes, units), own) =
+                (cube::geometry(client, channels * parts), self.arg(image.len() / channels));
+            // SAFETY: parts lie within their channel, and each channel has a flag.
+            unsafe { find_fractions::launch_unchecked(client, cubes, units, image.arg(), own) }
         }
     }
 
-    /// The first voxel of a part, and how many it has.
-    fn part(&self, task: u32) -> (u32, u32) {
-        let stretch = self.len.div_ceil(self.parts);
-        let start = (task % self.parts * stretch).min(self.len);
-        (task / self.parts * self.len + start, stretch.min(self.len - start))
-    }
-
-    fn through(&self, binning: &Binning, bin: u32) -> u32 {
-        self.bins[(binning.first + bin) as usize].load()
-    }
-
-    /// The first bin whose running count is at least `count`, or else the last.
-    fn reaching(&self, binning: &Binning, count: f64) -> u32 {
-        let mut low = 0u32;
-        let mut high = binning.count - 1;
-        while low < high {
-            let middle = (low + high) / 2;
-            if (self.through(binning, middle) as f64) < count {
-                low = middle + 1;
-            } else {
-                high = middle;
-            }
+    /// `image` is the one that these histograms were made for.
+    fn count(&self, image: &DeviceArray) {
+        let (client, [.., channels, parts, _]) = (image.client(), self.bins.shape());
+        if image.is_empty() {
+            return clear(&self.bins);
         }
-        low
-    }
-}
-
-#[cube(launch_unchecked)]
-fn find_fractions(image: &[f32], histograms: &mut Histograms) {
-    for task in cube::tasks(histograms.channels * histograms.parts) {
-        let (first, len) = histograms.part(task);
-        let mut step = cube::unit();
-        while step < len {
-            let value = image[(first + step) as usize];
-            if value.floor() < value {
-                histograms.fractions[(task / histograms.parts) as usize] = 1;
-                break;
-            }
-            step += cube::size();
+        let ((cubes, units), len) =
+            (cube::geometry(client, channels * parts), image.len() / channels);
+        // SAFETY: parts lie within their channel, and a bin is clamped to its part's.
+        unsafe {
+            count::launch_unchecked(client, cubes.clone(), units, image.arg(), self.arg(len));
+            merge::launch_unchecked(client, cubes, units, self.arg(len));
         }
+    }
+
+    /// `MAX_BINS` running counts for each channel, binned as whole numbers unless `as_fractions`.
+    /// Those past a channel's last bin are 0.
+    pub(super) fn running_counts(
+        image: &DeviceArray,
+        summary: &DeviceArray,
+        as_fractions: bool,
+    ) -> Result<Vec<u32>> {
+        let flags = vec![u32::from(as_fractions); image.channels()];
+        let fractions = DeviceArray::upload_list(image.client(), &flags)?;
+        let histogram = Self { fractions, ..Self::for_image(image, summary)? };
+        clear(&histogram.bins);
+        histogram.count(image);
+        cut_box(&histogram.bins, [0; 3], [flags.len(), 1, MAX_BINS as usize])?.to_vec()
+    }
+
+    /// Each channel's threshold by scikit-image's `threshold_otsu`, as `[N, C, 1, 1, 1]`.
+    ///
+    /// # Errors
+    ///
+    /// If the device has no room.
+    pub fn otsu(&self) -> Result<DeviceArray> {
+        let (client, [samples, channels, ..]) = (self.bins.client(), self.summary.shape());
+        let thresholds = DeviceArray::empty(client, F32, [samples, channels, 1, 1, 1])?;
+        if !thresholds.is_empty() {
+            let (cubes, units) = cube::geometry(client, thresholds.len());
+            // SAFETY: each channel has its bins and a threshold.
+            unsafe { split::launch_unchecked(client, cubes, units, self.arg(0), thresholds.arg()) }
+        }
+        Ok(thresholds)
+    }
+
+    /// Gives each voxel of `image` the share of its channel's histogram that it is not below.
+    ///
+    /// # Errors
+    ///
+    /// Unless `image` is `f32`, and has the histograms' samples and channels.
+    pub fn equalize(&self, image: &DeviceArray) -> Result<DeviceArray> {
+        self.translate(image, None)
+    }
+
+    /// Each voxel gets its bin's level, or without `levels` its share of the running count.
+    fn translate(&self, image: &DeviceArray, levels: Option<&DeviceArray>) -> Result<DeviceArray> {
+        let (client, [samples, channels, ..]) = (self.bins.client(), self.summary.shape());
+        let [.., depth, height, width] = image.shape();
+        image.expect_exactly(
+            "a histogram",
+            client,
+            F32,
+            [samples, channels, depth, height, width],
+        )?;
+        let output = image.empty_like()?;
+        if image.is_empty() {
+            return Ok(output);
+        }
+        let walk =
+            WalkPlan::new(client, Access::Reduce, samples * channels, depth * height * width);
+        // SAFETY: the walk covers the arrays, and a bin is clamped to its channel's.
+        unsafe {
+            look_up::launch_unchecked(
+                client,
+                walk.cube_count(),
+                walk.cube_dim(),
+                image.arg(),
+                self.arg(0),
+                levels.map(DeviceArray::arg).into_iter().collect(),
+                output.arg(),
+                walk.arg(),
+            );
+        }
+        Ok(output)
     }
 }
 
-#[cube(launch_unchecked)]
-fn count(image: &[f32], histograms: &Histograms) {
-    for task in cube::tasks(histograms.channels * histograms.parts) {
-        let (binning, own) = (histograms.binning(task / histograms.parts), task * MAX_BINS);
-        for bin in cube::share(binning.count) {
-            histograms.bins[(own + bin) as usize].store(0);
-        }
-        cube::sync();
-        let (first, len) = histograms.part(task);
-        for step in cube::share(len) {
-            let value = image[(first + step) as usize];
-            if is_present::<f32>(value) {
-                cube::increment(
-                    &histograms.bins[(own + binning.position(value, 0.0f32) as u32) as usize],
-                );
-            }
-        }
-    }
-}
-
-#[cube(launch_unchecked)]
-fn merge(histograms: &Histograms) {
-    for channel in cube::tasks(histograms.channels) {
-        let binning = histograms.binning(channel);
-        for bin in cube::share(binning.count) {
-            let mut sum = 0u32;
-            for part in 0..histograms.parts {
-                sum += histograms.through(&binning, part * MAX_BINS + bin);
-            }
-            histograms.bins[(binning.first + bin) as usize].store(sum);
-        }
-        cube::sync();
-        cube::cumulate(&histograms.bins, binning.first, binning.count);
-    }
-}
-
-/// Finds Otsu's threshold. Each unit tries a stretch of the bins.
-#[cube(launch_unchecked)]
-fn split(histograms: &Histograms, thresholds: &mut [f32]) {
-    for channel in cube::tasks(histograms.channels) {
-        let binning = histograms.binning(channel);
-        let (last, stretch) = (binning.count - 1, binning.count.div_ceil(cube::size()));
-        let start = (cube::unit() * stretch).min(last);
-        let end = (start + stretch).min(last);
-        let voxels = histograms.through(&binning, last) as f64;
-
-        // The bins up to `b` add up to `b·through(b)`, less the running counts before `b`.
-        let mut own = 0.0f64;
-        for bin in start..end {
-            own += histograms.through(&binning, bin) as f64;
-        }
-        let mut earlier = cube::sum_before::<f64>(own);
-        let whole = last as f64 * voxels - cube::sum::<f64>(own);
-        let mut best = (-1.0f64).runtime();
-        let mut best_bin = 0u32;
-        for bin in start..end {
-            let below = histograms.through(&binning, bin) as f64;
-            let lower = bin as f64 * below - earlier;
-            let gap = lower / below - (whole - lower) / (voxels - below);
-            // scikit-image rounds this product, which decides between near equals.
-            let variance = (below as f32 * (voxels - below) as f32) as f64 * gap * gap;
-            best_bin = select(variance > best, bin, best_bin);
-            best = select(variance > best, variance, best);
-            earlier += below;
-        }
-        let is_best = best == -cube::least::<f64>(-best);
-        let bin = cube::least::<u32>(select(is_best, best_bin, u32::MAX));
-        if cube::unit() == 0 {
-            thresholds[channel as usize] =
-                binning.least + (bin as f32 + binning.inset) / binning.per_unit;
-        }
-    }
-}
-
-/// A bin's level is where the reference has the same running share, between its bins that are not empty.
-#[cube(launch_unchecked)]
-fn pair_bins(own: &Histograms, reference: &Histograms, levels: &mut [f32]) {
-    for channel in cube::tasks(own.channels) {
-        let (from, to) = (own.binning(channel), reference.binning(channel));
-        let ratio = reference.through(&to, to.count - 1) as f64
-            / own.through(&from, from.count - 1).max(1) as f64;
-        for bin in cube::share(from.count) {
-            let count = own.through(&from, bin) as f64 * ratio;
-            let upper = reference.reaching(&to, count);
-            let mut place = upper as f32;
-            if upper > 0 {
-                let below = reference.through(&to, upper - 1) as f64;
-                let gap = (reference.through(&to, upper) as f64 - below).max(1.0f64);
-                let lower = reference.reaching(&to, below);
-                place = lower as f32 + (upper - lower) as f32 * ((count - below) / gap) as f32;
-            }
-            levels[(channel * MAX_BINS + bin) as usize] =
-                to.least + (place + to.inset) / to.per_unit;
-        }
-    }
-}
-
-#[cube(launch_unchecked)]
-fn look_up(
-    image: &[f32],
-    histograms: &Histograms,
-    levels: &Sequence<Box<[f32]>>,
-    output: &mut [f32],
-    walk: Walk,
-) {
-    let tables = levels.len();
-    for index in walk.first_run()..walk.end_run() {
-        let run = walk.run(index);
-        let binning = histograms.binning(run.row);
-        let share = 1.0 / histograms.through(&binning, binning.count - 1) as f32;
-        for column in range_stepped(run.first, run.end, walk.lanes()) {
-            let value = image[(run.offset + column) as usize];
-            let position = binning.position(value, binning.inset);
-            let bin = position as u32;
-            let (next, weight) = ((bin + 1).min(binning.count - 1), position - bin as f32);
-            let level = if comptime!(tables == 0) {
-                let low = histograms.through(&binning, bin) as f32;
-                (low + weight * (histograms.through(&binning, next) as f32 - low)) * share
-            } else {
-                let low = levels[0usize][(run.row * MAX_BINS + bin) as usize];
-                low + weight * (levels[0usize][(run.row * MAX_BINS + next) as usize] - low)
-            };
-            output[(run.offset + column) as usize] = select(is_present::<f32>(value), level, value);
-        }
-    }
+/// For each channel of `image`, whether it has a value that is not whole. It waits for the device.
+pub(super) fn has_fractions(image: &DeviceArray, summary: &DeviceArray) -> Result<Vec<bool>> {
+    let histogram = Histogram::for_image(image, summary)?;
+    histogram.find_fractions(image);
+    Ok(histogram.fractions.to_vec::<u32>()?.into_iter().map(|flag| flag != 0).collect())
 }

@@ -112,6 +112,27 @@ impl DeviceArray {
         Self::upload(client, U32, [1, 1, 1, 1, values.len()], bytemuck::cast_slice(values))
     }
 
+    /// The array whose elements lie in C order at the start of another library's buffer.
+    ///
+    /// # Errors
+    ///
+    /// If kernels do not take `element`, or the buffer is too short or on another device.
+    pub fn adopt(
+        client: &Client,
+        handle: Handle,
+        element: ElemType,
+        shape: [usize; 5],
+    ) -> Result<Self> {
+        expect_supported(element)?;
+        let buffer = Buffer::adopt(handle);
+        if !buffer.is_on(client) || buffer.len() < Self::checked_len(shape)? * element.size() {
+            return Err(Error::Mismatch(format!(
+                "the buffer does not hold {shape:?} of {element}"
+            )));
+        }
+        Ok(Self::within(client, &buffer, 0, element, shape))
+    }
+
     /// The array that lies in `buffer` from byte `start` on.
     pub(super) fn within(
         client: &Client,

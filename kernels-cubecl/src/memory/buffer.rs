@@ -50,6 +50,10 @@ impl Buffer {
         buffer
     }
 
+    pub fn adopt(handle: Handle) -> Self {
+        Self { handle, guards: None }
+    }
+
     fn allocate(client: &Client, bytes: usize) -> Self {
         if !guard::is_on() {
             return Self { handle: client.empty(bytes), guards: None };

@@ -8,6 +8,7 @@ use crate::{
         table::{Records, float_at, record_of},
     },
     pointwise::are_present,
+    tiles::{DevicePart, Part},
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 
@@ -17,17 +18,24 @@ pub struct Expression<'a> {
     pub(crate) input: &'a DeviceArray,
     calls: Vec<(&'a Call, &'a [DeviceArray], &'a [DeviceArray])>,
     wanted: Option<&'a WantedChannels>,
+    part: Option<&'a Part>,
 }
 
 impl<'a> Expression<'a> {
     /// An expression of `input` without any call.
     pub fn of(input: &'a DeviceArray) -> Self {
-        Self { input, calls: Vec::new(), wanted: None }
+        Self { input, calls: Vec::new(), wanted: None, part: None }
     }
 
     /// Makes all channels but the `wanted` ones 0, without reading them.
     pub fn only(self, wanted: Option<&'a WantedChannels>) -> Self {
         Self { wanted, ..self }
+    }
+
+    /// Says that the input is a `part` of a larger array. Positions, profiles and noise are then
+    /// those of the whole.
+    pub fn within(self, part: Option<&'a Part>) -> Self {
+        Self { part, ..self }
     }
 
     /// Adds a call, which may read other `f32` arrays.
@@ -88,13 +96,14 @@ impl<'a> Expression<'a> {
         let calls = self.calls.iter().map(|&(call, statistics, fields)| {
             self.bind(table.expect("there is a call"), call, statistics, fields)
         });
-        let lanes = vector_size(client, width);
+        let lanes = vector_size(client, width | self.part.map_or(0, Part::alignment));
         let columns = depth * height * width / lanes;
         let expression = DeviceExpressionLaunch::new(
             self.input.arg(),
             table.map(|table| table.arg(client)).into_iter().collect(),
             calls.collect::<Result<_>>()?,
             wanted.map(|records| records.start).into_iter().collect(),
+            self.part.iter().map(|part| part.arg(self.input)).collect::<Result<_>>()?,
             channels as u32,
             depth as u32,
             height as u32,
@@ -120,7 +129,7 @@ impl<'a> Expression<'a> {
         call.keys.check(table, samples)?;
         if let Some((profiles, lengths)) = &call.profiles {
             profiles.check(table, samples)?;
-            if *lengths != shape[2..] {
+            if *lengths != self.part.map_or([depth, height, width], Part::whole) {
                 return Err(Error::Mismatch(format!("profiles of {lengths:?} for {shape:?}")));
             }
         }
@@ -163,6 +172,8 @@ pub(crate) struct DeviceExpression {
     calls: Sequence<BoundCall>,
     /// The records of the wanted channels, unless all are wanted.
     wanted: Sequence<u32>,
+    /// Where the input lies in the whole array, unless it is the whole.
+    part: Sequence<DevicePart>,
     channels: FastDivmod<u32>,
     depth: u32,
     height: u32,
@@ -225,6 +236,11 @@ impl DeviceExpression {
         (sample, channel)
     }
 
+    fn in_whole(&self, #[comptime] axis: usize, index: u32) -> u32 {
+        let parts = self.part.len();
+        if comptime!(parts == 0) { index } else { self.part[0usize].in_whole(axis, index) }
+    }
+
     fn compute(&self, row: u32, column: u32) -> Voxels {
         let mut value = self.input[(row * self.columns + column) as usize];
         #[unroll]
@@ -248,8 +264,15 @@ impl DeviceExpression {
         let words = &self.words[0usize];
         let (sample, channel) = self.locate(call, row);
         let (line, vector) = self.columns_per_row.div_mod(column);
-        let (z, y) = self.rows_per_slice.div_mod(line);
-        let x = vector * Lanes::value() as u32;
+        let (slice, line) = self.rows_per_slice.div_mod(line);
+        let z = self.in_whole(0usize, slice);
+        let y = self.in_whole(1usize, line);
+        let x = self.in_whole(2usize, vector * Lanes::value() as u32);
+        let parts = self.part.len();
+        let depth =
+            if comptime!(parts == 0) { self.depth } else { self.part[0usize].whole(0usize) };
+        let height =
+            if comptime!(parts == 0) { self.height } else { self.part[0usize].whole(1usize) };
 
         let mut numbers = Sequence::new();
         #[unroll]
@@ -282,11 +305,11 @@ impl DeviceExpression {
             let mut along_x = Vector::<f32, Lanes>::new(0.0f32);
             #[unroll]
             for lane in 0..Lanes::value() {
-                let first = (start + self.depth + self.height + x) as usize;
+                let first = (start + depth + height + x) as usize;
                 along_x.insert(lane, float_at(words, first + lane));
             }
             profiles.push(Vector::new(float_at(words, (start + z) as usize)));
-            profiles.push(Vector::new(float_at(words, (start + self.depth + y) as usize)));
+            profiles.push(Vector::new(float_at(words, (start + depth + y) as usize)));
             profiles.push(along_x);
         }
 
@@ -300,11 +323,20 @@ impl DeviceExpression {
         position.push(Vector::new(y as f32));
         position.push(Vector::new(x as f32) + lanes);
 
+        let mut index = (channel * self.columns + column) * Lanes::value() as u32;
+        let mut beyond_32_bits = 0u32;
+        if comptime!(parts > 0) {
+            let line = (channel as u64 * depth as u64 + z as u64) * height as u64 + y as u64;
+            let wide = line * self.part[0usize].whole(2usize) as u64 + x as u64;
+            index = wide as u32;
+            beyond_32_bits = (wide >> 32) as u32;
+        }
+
         let mut key = Sequence::new();
-        key.push(words[record_of(words, call.keys, sample)]);
+        // Each 2^32 voxels have a key of their own, so noise never repeats.
+        key.push(words[record_of(words, call.keys, sample)] ^ beyond_32_bits);
         key.push(words[record_of(words, call.keys, sample) + 1]);
 
-        let index = (channel * self.columns + column) * Lanes::value() as u32;
         Site { numbers, statistics, fields, profiles, position, key, channel, index }
     }
 }

@@ -12,9 +12,12 @@ use crate::{
 
 /// The number of `f32` whose sum is a channel's offset in [`centre`]. The greater comes first.
 pub const OFFSET_LEN: usize = 2;
-/// The voxels that stand for a channel, and the most that are looked at to find them.
-const PROBES: usize = 15;
+/// The number of voxels that stand for a channel.
+pub const PROBES: usize = 15;
+/// The most voxels that are looked at to find those.
 const MAX_TRIES: u32 = 4096;
+/// Steps of the golden ratio spread the probes evenly.
+const GOLDEN_STEP: u32 = 0x9E37_79B9;
 /// Values that differ by more than this share keep 16 bits of that difference in `f32` anyway.
 const NEAR: f64 = 1.0 / 256.0;
 
@@ -27,16 +30,35 @@ const NEAR: f64 = 1.0 / 256.0;
 ///
 /// If the device has no room for the `f32` copy.
 pub fn centre(voxels: &DeviceArray) -> Result<[DeviceArray; 2]> {
+    let offsets = offsets(voxels, false)?;
+    Ok([subtract_offsets(voxels, &offsets)?, offsets])
+}
+
+/// The indices within a channel of `len` voxels at which [`centre`] looks, in its order. It stops
+/// once it has found [`PROBES`] that are neither 0 nor missing.
+pub fn probe_places(len: usize) -> impl Iterator<Item = usize> {
+    let place = move |attempt: u32| u128::from(attempt.wrapping_mul(GOLDEN_STEP)) * len as u128;
+    (0..MAX_TRIES).map(move |attempt| (place(attempt) >> 32) as usize)
+}
+
+/// The offsets that [`centre`] would find in an array, of which `probes` has the voxels at the
+/// [`probe_places`].
+///
+/// # Errors
+///
+/// If the device has no room.
+pub fn offsets_of_probes(probes: &DeviceArray) -> Result<DeviceArray> {
+    offsets(probes, true)
+}
+
+fn offsets(voxels: &DeviceArray, are_probes: bool) -> Result<DeviceArray> {
     let (client, [samples, channels, ..]) = (voxels.client(), voxels.shape());
     let offsets = DeviceArray::empty(client, F32, [samples, channels, 1, 1, OFFSET_LEN])?;
-    let (centred, element) = (voxels.empty_of(F32)?, voxels.element());
     if voxels.is_empty() {
-        return Ok([centred, offsets]);
+        return Ok(offsets);
     }
-    let (rows, len) = (voxels.channels(), voxels.len() / voxels.channels());
-    let ((cubes, units), walk) =
-        (spread(client, rows), WalkPlan::new(client, Access::Stream, rows, len));
-    // SAFETY: each channel has an offset and `len` voxels, and the walk covers both large arrays.
+    let (cubes, units) = spread(client, voxels.channels());
+    // SAFETY: each channel has an offset and so many voxels.
     unsafe {
         find_offsets::launch_unchecked(
             client,
@@ -44,22 +66,41 @@ pub fn centre(voxels: &DeviceArray) -> Result<[DeviceArray; 2]> {
             units,
             voxels.arg(),
             offsets.arg(),
-            len as u32,
-            element,
+            (voxels.len() / voxels.channels()) as u32,
+            are_probes,
+            voxels.element(),
         );
-        let (cubes, units) = (walk.cube_count(), walk.cube_dim());
+    }
+    Ok(offsets)
+}
+
+/// `voxels` of any type as `f32`, less each channel's offset.
+///
+/// # Errors
+///
+/// Unless `offsets` is `[N, C, 1, 1, 2]` of `f32`.
+pub fn subtract_offsets(voxels: &DeviceArray, offsets: &DeviceArray) -> Result<DeviceArray> {
+    let (client, [samples, channels, ..]) = (voxels.client(), voxels.shape());
+    offsets.expect_exactly("centring", client, F32, [samples, channels, 1, 1, OFFSET_LEN])?;
+    let (centred, rows) = (voxels.empty_of(F32)?, voxels.channels());
+    if voxels.is_empty() {
+        return Ok(centred);
+    }
+    let walk = WalkPlan::new(client, Access::Stream, rows, voxels.len() / rows);
+    // SAFETY: each channel has an offset, and the walk covers both large arrays.
+    unsafe {
         subtract::launch_unchecked(
             client,
-            cubes,
-            units,
+            walk.cube_count(),
+            walk.cube_dim(),
             voxels.arg(),
             offsets.arg(),
             centred.arg(),
             walk.arg(),
-            element,
+            voxels.element(),
         );
     }
-    Ok([centred, offsets])
+    Ok(centred)
 }
 
 /// The offset of `channel`, which is counted through the batch.
@@ -74,14 +115,16 @@ fn find_offsets<T: Numeric>(
     voxels: &[T],
     offsets: &mut [f32],
     len: u32,
+    #[comptime] are_probes: bool,
     #[define(T)] _element: ElemType,
 ) {
     for channel in items((offsets.len() / OFFSET_LEN) as u32) {
         let mut sorted = Array::<f64>::new(PROBES);
         let mut count = 0usize;
-        for attempt in 0..MAX_TRIES {
-            // Steps of the golden ratio spread the probes evenly.
-            let at = (((attempt * 0x9E37_79B9u32) as u64 * len as u64) >> 32) as u32;
+        let tries = if comptime!(are_probes) { len } else { MAX_TRIES.runtime() };
+        for attempt in 0..tries {
+            let spread = (((attempt * GOLDEN_STEP) as u64 * len as u64) >> 32) as u32;
+            let at = if comptime!(are_probes) { attempt } else { spread };
             let value = f64::cast_from(voxels[(channel * len + at) as usize]);
             if value != 0.0 && is_present::<f32>(value as f32) {
                 let mut place = count;

@@ -4,5 +4,5 @@ mod centre;
 mod narrow;
 
 pub(crate) use centre::offset_of;
-pub use centre::{OFFSET_LEN, centre};
+pub use centre::{OFFSET_LEN, PROBES, centre, offsets_of_probes, probe_places, subtract_offsets};
 pub use narrow::{Half, narrow};

@@ -3,12 +3,14 @@
 
 mod counted;
 mod moments;
+mod quantile_search;
 mod quantiles;
 mod summary;
 mod value_counts;
 
 pub use counted::Counted;
 pub use moments::Moments;
+pub use quantile_search::QuantileSearch;
 pub use quantiles::Quantiles;
 pub use summary::{Summary, summarise};
 pub use value_counts::{Bins, ValueCounts};

@@ -41,6 +41,11 @@ impl Summary {
         Self { skips_zeros, ..self }
     }
 
+    /// Whether voxels that are 0 are left out.
+    pub fn skips_zeros(self) -> bool {
+        self.skips_zeros
+    }
+
     /// Sets whether NaNs and infinities are left out. A pipeline asks for this wherever there may
     /// be any.
     pub fn skip_missing(self, skips_missing: bool) -> Self {

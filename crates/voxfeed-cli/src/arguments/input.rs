@@ -82,6 +82,11 @@ impl InputWithNodata {
     pub fn open(&self) -> Result<Volume> {
         self.nodata.declare(self.array.open()?)
     }
+
+    /// How an output's bucket is reached.
+    pub fn credentials(&self) -> RemoteOptions {
+        RemoteOptions::default().instance_credentials(self.array.instance_credentials)
+    }
 }
 
 /// The flag `--nodata`, for commands that compute with IN's values.

@@ -5,21 +5,17 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Context, Result};
-use voxfeed_io::{Block, Writer};
+use anyhow::Result;
+use voxfeed_loader::{Apply, Shard};
 use voxfeed_ops::{
-    Arrays, Device, Role, Seed,
+    Device, Seed,
     pipeline::{Pipeline, Plan},
-    sampler::Values,
 };
 
 use crate::{
-    arguments::InputWithNodata,
+    arguments::{InputWithNodata, List},
     job::Job,
-    load::{image_values, load_whole},
 };
-
-const INPUT: &str = "image";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,7 +24,7 @@ pub struct Arguments {
     recipe: PathBuf,
     #[command(flatten)]
     input: InputWithNodata,
-    /// What to write: .npy, .zarr, .tif, .nii or .nii.gz, and for masks and labels also .png
+    /// What to write: .npy, .zarr, .tif, .nii or .nii.gz, and for masks and labels also .png. A .zarr may lie in a bucket
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// Fixes all that is drawn
@@ -49,6 +45,15 @@ pub struct Arguments {
     /// List the launches on standard error
     #[arg(long)]
     explain: bool,
+    /// Work in tiles of at most this shape [default: chosen for a large array]
+    #[arg(long, value_name = "Z,Y,X", allow_hyphen_values = true)]
+    tile: Option<List<usize>>,
+    /// This process's number among those that share the tiles, from 0 [default: from torchrun, Open MPI or Slurm, or else 0]
+    #[arg(long, value_name = "R", requires = "world")]
+    rank: Option<u32>,
+    /// The number of processes
+    #[arg(long, value_name = "W", requires = "rank")]
+    world: Option<u32>,
 }
 
 pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
@@ -58,52 +63,22 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
     } else {
         Pipeline::load(recipe)?.plan(&[Seed::new(*seed)])?
     };
+    let given = arguments.rank.zip(arguments.world);
+    let shard = given.map(|(rank, world)| Shard::new(rank, world)).transpose()?;
     let volume = input.open()?;
-    let (volume, role, values) = if arguments.labels {
-        volume.info().scaling.map(|_| volume.info().check_holds_ids()).transpose()?;
-        (volume.with_mask_as_nodata(), Role::Label, Values::Stored)
-    } else {
-        (&volume, Role::Image, image_values(&volume, &plan))
-    };
     Job::run(|job| {
-        let image = load_whole(volume, values, device)?.track_placement();
-        let stored = image.data_type();
-        let program = match arguments.result {
-            Some(_) => plan.compile(&Arrays::default().with(INPUT, role, image.clone()))?,
-            None => plan.compile_for(&image, role)?,
-        };
+        let mut apply = Apply::new(&volume, &plan)
+            .labels(arguments.labels)
+            .remote(input.credentials())
+            .progress(|done| job.report(done));
+        apply = arguments.result.iter().fold(apply, Apply::result);
+        apply = arguments.tile.as_deref().into_iter().fold(apply, Apply::tile);
+        apply = shard.into_iter().fold(apply, Apply::shard);
+        apply = device.iter().fold(apply, Apply::device);
         if arguments.explain {
-            program.launches().iter().for_each(|launch| eprintln!("{launch}"));
+            apply = apply.explain(|launch| eprintln!("{launch}"));
         }
-        job.check(0.4)?;
-
-        let (results, result) =
-            (program.run([image])?, arguments.result.as_deref().unwrap_or(INPUT));
-        let names = Vec::from_iter(results.iter().map(|(name, ..)| name.to_owned()));
-        let (_, role, image) = results
-            .into_iter()
-            .find(|(name, ..)| name == result)
-            .with_context(|| format!("the recipe gives no array `{result}`, only {names:?}"))?;
-        let [_, shape @ ..] = image.array().shape();
-        // On the device, `bool` is `uint8`.
-        let is_kept = role == Role::Label && image.data_type() == stored;
-        let data_type = if is_kept { volume.info().data_type } else { image.data_type() };
-        let mut writer = match role {
-            Role::List => Writer::for_table(output, volume, [shape[2], shape[3]], data_type)?,
-            _ => {
-                let create =
-                    if is_kept && arguments.labels { Writer::derived } else { Writer::computed };
-                let writer =
-                    create(output, volume, shape, data_type)?.of_labels(role == Role::Label);
-                image
-                    .placement()
-                    .into_iter()
-                    .fold(writer, |writer, frame| writer.placed(Some(frame)))
-            }
-        };
-        writer.write(Block::new([0; 4], shape), &image.into_bytes()?)?;
-        job.check(1.0)?;
-        Ok(writer.finish()?)
+        Ok(apply.write(output).map(drop)?)
     })?;
     if arguments.plan {
         write!(io::stdout(), "{}", plan.to_toml())?;

@@ -12,7 +12,7 @@ use voxfeed_ops::{Device, Role, Seed, Sheet, pipeline::Pipeline, sampler::Values
 
 use crate::{
     arguments::{InputWithNodata, List},
-    load::{image_values, load_middle},
+    load::load_middle,
 };
 
 #[derive(clap::Args)]
@@ -52,7 +52,7 @@ pub fn run(arguments: &Arguments, device: Option<Device>) -> Result<()> {
     ensure!(!lengths.contains(&0), "a box of {:?} has nothing to show", &lengths[3 - rank..]);
 
     let before = load_middle(&volume, lengths, 1, Values::Float, device.clone())?;
-    let copies = load_middle(&volume, lengths, seeds.len(), image_values(&volume, &plan), device)?;
+    let copies = load_middle(&volume, lengths, seeds.len(), plan.values_for(&volume), device)?;
     let after = plan.apply_to(copies, Role::Image)?;
     Sheet::comparing([&before, &after])?.save(output)?;
     Ok(write!(io::stdout(), "{plan}")?)

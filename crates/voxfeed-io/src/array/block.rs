@@ -45,7 +45,8 @@ impl Block {
     }
 
     /// The smallest block that holds both.
-    pub(crate) fn hull(self, other: Self) -> Self {
+    #[must_use]
+    pub fn hull(self, other: Self) -> Self {
         let origin: [i64; 4] = from_fn(|axis| self.origin[axis].min(other.origin[axis]));
         let length = |axis| (self.end(axis).max(other.end(axis)) - origin[axis]) as usize;
         Self::new(origin, from_fn(length))
@@ -81,6 +82,21 @@ impl Block {
     /// The index of the voxel at `position`, which must lie in this block, in a buffer that holds the block with `strides`.
     pub fn index_of(&self, position: [i64; 4], strides: [usize; 4]) -> usize {
         (0..4).map(|axis| (position[axis] - self.origin[axis]) as usize * strides[axis]).sum()
+    }
+
+    /// Copies the voxels that this block shares with `target` from `voxels` to `out`. Each buffer
+    /// holds its block in C order, in voxels of `size` bytes.
+    ///
+    /// # Panics
+    ///
+    /// If a buffer is shorter than its block.
+    pub fn copy_into(&self, voxels: &[u8], target: &Self, out: &mut [u8], size: usize) {
+        let Some(shared) = self.intersect(target) else { return };
+        let (from, to, row_bytes) = (self.strides(), target.strides(), shared.shape[3] * size);
+        for row in shared.rows() {
+            out[target.index_of(row, to) * size..][..row_bytes]
+                .copy_from_slice(&voxels[self.index_of(row, from) * size..][..row_bytes]);
+        }
     }
 
     /// The strides of this block in C order, in voxels.

@@ -1,6 +1,6 @@
 //! Which of a volume's chunks exist.
 
-use std::iter;
+use std::{collections::HashMap, iter};
 
 use futures::{StreamExt, executor::block_on, future::join_all, stream};
 use itertools::{Either, Itertools};
@@ -32,12 +32,31 @@ impl Gatherer {
         })
     }
 
-    fn those_stored(
-        &self,
-        volume: &Volume,
-        chunks: Vec<ChunkIndex>,
-    ) -> impl Iterator<Item = Result<Block>> {
-        let exist: Vec<Result<bool>> = if volume.is_remote() {
+    /// For each of `blocks`, whether any of its chunks exists.
+    pub fn any_stored(&self, volume: &Volume, blocks: &[Block]) -> Result<Vec<bool>> {
+        let (info, mut known) = (volume.info(), HashMap::<ChunkIndex, bool>::new());
+        let chunks = |block: &Block| {
+            block.intersect(&info.bounds()).into_iter().flat_map(|it| it.cells(info.chunk_shape))
+        };
+        let is_known_to_exist =
+            |known: &HashMap<_, _>, block| chunks(block).any(|it| known.get(&it) == Some(&true));
+        // In dense data, each block's first chunk settles it.
+        for most in [1, usize::MAX] {
+            let open = blocks.iter().filter(|block| !is_known_to_exist(&known, block));
+            let asked = open
+                .flat_map(|block| chunks(block).take(most))
+                .filter(|it| !known.contains_key(it));
+            for group in asked.unique().collect_vec().chunks(ASKED_AT_ONCE) {
+                for (&index, exists) in group.iter().zip(self.exist(volume, group)) {
+                    known.insert(index, exists.map_err(|error| volume.chunk_error(index, error))?);
+                }
+            }
+        }
+        Ok(blocks.iter().map(|block| is_known_to_exist(&known, block)).collect())
+    }
+
+    fn exist(&self, volume: &Volume, chunks: &[ChunkIndex]) -> Vec<Result<bool>> {
+        if volume.is_remote() {
             // Asking costs as much as fetching, so the answer is kept.
             let exists = async |index| {
                 let chunk = self.load_remote(volume, index, true).await?;
@@ -47,8 +66,15 @@ impl Gatherer {
         } else {
             let exists = |&index| Ok(block_on(volume.fetch(index, &self.cache.indices))?.is_some());
             self.workers.install(|| chunks.par_iter().map(exists).collect())
-        };
-        let info = volume.info();
+        }
+    }
+
+    fn those_stored(
+        &self,
+        volume: &Volume,
+        chunks: Vec<ChunkIndex>,
+    ) -> impl Iterator<Item = Result<Block>> {
+        let (info, exist) = (volume.info(), self.exist(volume, &chunks));
         chunks.into_iter().zip(exist).filter_map(move |(index, exists)| match exists {
             Ok(true) => Block::cell(index, info.chunk_shape).intersect(&info.bounds()).map(Ok),
             Ok(false) => None,

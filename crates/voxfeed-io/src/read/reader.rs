@@ -189,6 +189,15 @@ impl Reader {
         self.gatherer.stored_chunks(volume)
     }
 
+    /// For each of `blocks`, whether any chunk of `volume` that it touches exists.
+    ///
+    /// # Errors
+    ///
+    /// If a chunk cannot be asked for.
+    pub fn any_stored(&self, volume: &Volume, blocks: &[Block]) -> Result<Vec<bool>> {
+        self.gatherer.any_stored(volume, blocks)
+    }
+
     /// Whether no chunk of `region` exists. A failure counts as no, and reading then reports it.
     pub(crate) fn is_absent(&self, volume: &Volume, region: Block) -> bool {
         self.gatherer.is_absent(volume, region)

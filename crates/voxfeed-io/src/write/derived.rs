@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use super::{ArraySpec, Writer, replacing};
-use crate::{
-    Axes, Block, DataType, Placement, Result, Volume, array::extra_metadata::ExtraMetadata,
-};
+use super::{ArraySpec, OutputArray, Writer, replacing};
+use crate::{Block, DataType, Placement, Result, Volume};
 
 impl Writer {
     /// Starts an array that is made from `source`, in the [format of its extension](Self::create).
@@ -23,11 +21,7 @@ impl Writer {
         shape: [usize; 4],
         data_type: DataType,
     ) -> Result<Self> {
-        let spec = match data_type == source.info().data_type {
-            true => ArraySpec::of(source.info()),
-            false => Self::spec_of_results(source, data_type),
-        };
-        Self::start_from(path.as_ref(), source, ArraySpec { shape, ..spec })
+        Self::of_array(path, OutputArray::derived(source, shape, data_type))
     }
 
     /// Starts an array of values that were computed from `source`. It keeps the source's place, and not its scaling.
@@ -42,11 +36,7 @@ impl Writer {
         shape: [usize; 4],
         data_type: DataType,
     ) -> Result<Self> {
-        Self::start_from(
-            path.as_ref(),
-            source,
-            ArraySpec { shape, ..Self::spec_of_results(source, data_type) },
-        )
+        Self::of_array(path, OutputArray::computed(source, shape, data_type))
     }
 
     /// Starts an array of values that are computed from the whole of `source`, at all its
@@ -64,43 +54,29 @@ impl Writer {
         Self::start_from(
             path.as_ref(),
             source,
-            ArraySpec { time_points, ..Self::spec_of_results(source, data_type) },
+            ArraySpec { time_points, ..ArraySpec::of_results(source.info(), data_type) },
         )
     }
 
-    fn spec_of_results(source: &Volume, data_type: DataType) -> ArraySpec {
-        let info = source.info();
-        let ExtraMetadata { place, geo_keys, channel_names, .. } = ExtraMetadata::of(info);
-        let mut spec = ArraySpec::new(info.axes, info.shape, data_type);
-        spec.extra = ExtraMetadata { place, geo_keys, channel_names, ..ExtraMetadata::default() };
-        spec.nodata = data_type.voxel_of("NaN").filter(|_| info.marks_missing());
-        spec
+    /// Starts `array`, in the [format of its extension](Self::create).
+    ///
+    /// # Errors
+    ///
+    /// If `path` is the array's source, lies inside it or holds it, and where [`create`](Self::create) fails.
+    pub fn of_array(path: impl AsRef<Path>, array: OutputArray) -> Result<Self> {
+        replacing::check_apart(path.as_ref(), &array.source)?;
+        Ok(Self { source_extra: array.source_extra, ..Self::start(path.as_ref(), array.spec)? })
     }
 
     /// Starts an array of `spec`, which is still that of `source` in all but its shape.
-    pub(super) fn start_from(path: &Path, source: &Volume, mut spec: ArraySpec) -> Result<Self> {
-        replacing::check_apart(path, source)?;
-        let whole = source.info().shape;
-        spec.axes = match (spec.axes, spec.shape[0]) {
-            (Axes::Yx, 2..) => Axes::Cyx,
-            (Axes::Zyx, 2..) => Axes::Czyx,
-            (axes, _) => axes,
-        };
-        if spec.shape[0] != whole[0] {
-            (spec.extra.channel_names, spec.extra.alpha) = Default::default();
-        }
-        let frame = (spec.shape[1..] == whole[1..]).then_some(Placement::IDENTITY);
-        let source_extra = spec.extra.clone();
-        Ok(Self { source_extra, ..Self::start(path, spec)? }.placed(frame))
+    pub(super) fn start_from(path: &Path, source: &Volume, spec: ArraySpec) -> Result<Self> {
+        Self::of_array(path, OutputArray::new(source, spec))
     }
 
     /// Says where the voxels of a derived array lie among its source's. With `None` it has no place.
     #[must_use]
     pub fn placed(mut self, frame: Option<Placement>) -> Self {
-        let frame =
-            frame.map(|it| if self.spec.axes.spatial_rank() == 2 { it.flattened() } else { it });
-        let ExtraMetadata { place, geo_keys, .. } = self.source_extra.clone().of_frame(frame);
-        (self.spec.extra.place, self.spec.extra.geo_keys) = (place, geo_keys);
+        self.spec.place(&self.source_extra, frame);
         self
     }
 
@@ -126,10 +102,7 @@ impl Writer {
     ///
     /// If `path` is the source's, lies inside it or holds it, and where [`create`](Self::create) fails.
     pub fn for_prediction(path: impl AsRef<Path>, source: &Volume, region: Block) -> Result<Self> {
-        let mut spec = Self::spec_of_results(source, DataType::F32);
-        spec.axes = if spec.axes.spatial_rank() == 2 { Axes::Cyx } else { Axes::Czyx };
-        (spec.shape, spec.extra.channel_names) = (region.shape, Vec::new());
-        Ok(Self::start_from(path.as_ref(), source, spec)?.placed(Some(region.frame())))
+        Self::of_array(path, OutputArray::predicted(source, region, DataType::F32))
     }
 
     /// Starts an array with an id for each voxel of `source`, in the source's place. Ids that are never written are 0.
@@ -153,10 +126,9 @@ impl Writer {
     pub fn for_table(
         path: impl AsRef<Path>,
         source: &Volume,
-        [rows, columns]: [usize; 2],
+        lengths: [usize; 2],
         data_type: DataType,
     ) -> Result<Self> {
-        replacing::check_apart(path.as_ref(), source)?;
-        Self::create(path, Axes::Yx, [1, 1, rows, columns], data_type)
+        Self::of_array(path, OutputArray::table(source, lengths, data_type))
     }
 }

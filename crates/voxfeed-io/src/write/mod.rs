@@ -3,28 +3,33 @@
 mod copy;
 mod derived;
 mod file;
+mod gzip;
 mod mesh;
 mod nifti;
 mod npy;
 mod ome;
+mod output_array;
 mod pending;
 mod png;
 mod pyramid;
 mod raw;
 mod replacing;
+mod sharding;
 mod shards;
 mod signals;
 mod spec;
 mod staging;
 mod tiff;
+pub mod tiled;
 mod traversal;
 mod zarr;
 
-use std::{io, path::Path};
+use std::{io, ops::ControlFlow, path::Path};
 
 pub use file::OutputFile;
 pub use mesh::MeshWriter;
 pub use npy::npy_header;
+pub use output_array::OutputArray;
 pub use pyramid::{Piece, PyramidWriter};
 pub use signals::stop_signals;
 
@@ -58,7 +63,12 @@ trait Sink: Send {
     }
 
     /// `spec` is the one that it was made for, with the meaning that its voxels have got since.
-    fn finish(self: Box<Self>, _layout: &ArraySpec) -> io::Result<()> {
+    fn finish(&mut self, _spec: &ArraySpec) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Compresses the finished file, if the format does that last. `goes_on` is asked now and then.
+    fn pack(&mut self, _goes_on: &mut dyn FnMut() -> bool) -> io::Result<()> {
         Ok(())
     }
 }
@@ -181,8 +191,22 @@ impl Writer {
     ///
     /// If the array cannot be synced or moved. What was at the path then stays.
     pub fn finish(self) -> Result<()> {
-        self.sink.finish(&self.spec).map_err(|cause| self.output.error(cause))?;
-        self.output.publish()
+        self.finish_unless(|| ControlFlow::Continue(()))
+    }
+
+    /// Does what [`finish`](Self::finish) does, unless `progress` breaks off while a `.nii.gz` is
+    /// being compressed.
+    ///
+    /// # Errors
+    ///
+    /// If `progress` breaks off, and where [`finish`](Self::finish) fails.
+    pub fn finish_unless(self, mut progress: impl FnMut() -> ControlFlow<()>) -> Result<()> {
+        let Self { mut sink, output, spec, .. } = self;
+        let finished =
+            sink.finish(&spec).and_then(|()| sink.pack(&mut || progress().is_continue()));
+        drop(sink);
+        finished.map_err(|cause| output.error(cause))?;
+        output.publish()
     }
 }
 

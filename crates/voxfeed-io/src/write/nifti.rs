@@ -4,14 +4,13 @@
 use std::{
     borrow::Cow,
     fs::File,
-    io::{self, BufReader, BufWriter, Seek, Write},
+    io::{self, Seek, Write},
     path::{Path, PathBuf},
 };
 
-use flate2::{Compression, write::GzEncoder};
 use half::f16;
 
-use super::{ArraySpec, Sink, raw::RawFile};
+use super::{ArraySpec, Sink, gzip, raw::RawFile};
 use crate::{
     Block, DataType, Error, Result, Scaling, World,
     array::extra_metadata::ExtraMetadata,
@@ -23,9 +22,6 @@ use crate::{
 
 /// Room for the digits of a place that changes before the header is written.
 const SPARE_BYTES: usize = 512;
-/// A fast level, since one thread compresses the whole file.
-const LEVEL: u32 = 2;
-const BUFFER_BYTES: usize = 1 << 20;
 
 struct NiftiSink {
     plain: RawFile,
@@ -82,7 +78,7 @@ impl Sink for NiftiSink {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>, spec: &ArraySpec) -> io::Result<()> {
+    fn finish(&mut self, spec: &ArraySpec) -> io::Result<()> {
         let file = &mut self.plain.file;
         file.rewind()?;
         file.write_all(&header(spec, self.extension_len).bytes)?;
@@ -90,12 +86,12 @@ impl Sink for NiftiSink {
             let text = extension(spec).text().unwrap_or_default();
             file.write_all(&Extension::bytes(&text, self.extension_len))?;
         }
-        let Some(path) = self.compressed else { return Ok(()) };
-        let compressed = BufWriter::with_capacity(BUFFER_BYTES, File::create(path)?);
-        let mut encoder = GzEncoder::new(compressed, Compression::new(LEVEL));
-        file.rewind()?;
-        io::copy(&mut BufReader::with_capacity(BUFFER_BYTES, file), &mut encoder)?;
-        encoder.finish()?.flush()
+        Ok(())
+    }
+
+    fn pack(&mut self, goes_on: &mut dyn FnMut() -> bool) -> io::Result<()> {
+        let Some(path) = &self.compressed else { return Ok(()) };
+        gzip::compress(&self.plain.file, &mut File::create(path)?, goes_on)
     }
 }
 

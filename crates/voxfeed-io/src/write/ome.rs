@@ -169,7 +169,10 @@ pub(super) struct Written {
 
 impl Written {
     pub fn at(folder: &Path) -> Option<Self> {
-        let attributes = &read_json(&folder.join("zarr.json"))["attributes"];
+        Self::of(&read_json(&folder.join("zarr.json"))["attributes"])
+    }
+
+    pub fn of(attributes: &Value) -> Option<Self> {
         let (image, kept) = (
             &attributes["ome"]["multiscales"][0],
             ["omero", "image-label"].map(|key| attributes["ome"][key].clone()),

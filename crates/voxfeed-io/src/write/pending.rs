@@ -46,6 +46,11 @@ impl PendingOutput {
         self.staging.join("output")
     }
 
+    /// Where the output will be, behind any links.
+    pub fn target(&self) -> &Path {
+        &self.target
+    }
+
     /// A file for data on its way to the output.
     pub fn scratch(&self) -> PathBuf {
         self.staging.join("scratch")
@@ -57,20 +62,25 @@ impl PendingOutput {
     }
 
     pub fn publish(self) -> Result<()> {
-        sync_all_under(&self.path()).map_err(|cause| self.error(cause))?;
+        self.publish_from(&self.path())
+    }
+
+    /// Makes `new` the output. It lies on the same file system, and stays there on a failure.
+    pub fn publish_from(&self, new: &Path) -> Result<()> {
+        sync_all_under(new).map_err(|cause| self.error(cause))?;
         // Again, because writing may have taken hours.
         check_replaceable(&self.target)?;
-        self.replace().map_err(|cause| self.error(cause))?;
+        self.replace(new).map_err(|cause| self.error(cause))?;
         // A folder that may not be listed cannot be synced, and the output is in place anyway.
         let _ = self.target.parent().map(sync);
         Ok(())
     }
 
-    fn replace(&self) -> io::Result<()> {
-        let (new, target) = (self.path(), &self.target);
+    fn replace(&self, new: &Path) -> io::Result<()> {
+        let target = &self.target;
         let Ok(old) = target.metadata() else { return fs::rename(new, target) };
         if old.is_dir() == new.is_dir() {
-            inherit(&new, &old);
+            inherit(new, &old);
         }
         if old.is_file() && new.is_file() {
             return fs::rename(new, target);

@@ -72,7 +72,7 @@ impl Sink for PngSink {
         self.pixels.write(block, voxels)
     }
 
-    fn finish(mut self: Box<Self>, _: &ArraySpec) -> io::Result<()> {
+    fn finish(&mut self, _: &ArraySpec) -> io::Result<()> {
         let [channels, _, height, width] = self.spec.shape;
         let file = BufWriter::new(File::create(&self.path)?);
         let mut encoder = Encoder::new(file, width as u32, height as u32);

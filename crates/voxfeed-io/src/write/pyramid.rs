@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Far more than a plain array may have, since absent chunks are neither read nor written.
-const MAX_BYTES: usize = 1 << 50;
+pub(super) const MAX_BYTES: usize = 1 << 50;
 /// The time that making a level takes for each voxel of the one before, relative to copying.
 const HALVING_COST: f64 = 0.5;
 
@@ -104,7 +104,7 @@ impl<'a> PyramidWriter<'a> {
         let refuse = |error: Error| error.at(path.display());
         let mut main =
             Pyramid::new(String::new(), self.source.clone(), self.is_labels).map_err(refuse)?;
-        main.keep_levels(self.levels).map_err(refuse)?;
+        keep_levels(&mut main.levels, self.levels).map_err(refuse)?;
         replacing::check_apart(path, self.source)?;
         let (names, mut images) = (main.label_names()?, vec![main]);
         for name in &names {
@@ -179,38 +179,13 @@ impl Pyramid {
             ArraySpec { time_points: source.open_time_points(), ..ArraySpec::of(info) };
         finest.extra.is_labels = is_labels;
         finest.check(MAX_BYTES)?;
-        let next = |level: &ArraySpec| {
-            let (shape, extra) = (
-                halved(level.shape),
-                level.extra.clone().of_frame(Some(ome::halving(level.shape))),
-            );
-            (shape != level.shape).then(|| ArraySpec { shape, extra, ..level.clone() })
-        };
-        let (ome, levels) =
-            (OmeImage::of(source.info())?, iter::successors(Some(finest), next).collect());
+        let (ome, levels) = (OmeImage::of(source.info())?, all_levels(finest));
         Ok(Self { path, source, ome, is_labels, levels })
     }
 
     fn label_names(&self) -> Result<Vec<String>> {
         let Some(image) = &self.ome else { return Ok(Vec::new()) };
         image.labels().map_err(|error| error.context("its labels").at(&image.group))
-    }
-
-    fn keep_levels(&mut self, count: Option<usize>) -> Result<()> {
-        let is_one_chunk = |level: &ArraySpec| {
-            (1..4).all(|axis| level.shape[axis] <= chunk_shape(level.shape)[axis])
-        };
-        let count = count.unwrap_or_else(|| {
-            1 + self.levels.iter().take_while(|level| !is_one_chunk(level)).count()
-        });
-        if !(1..=self.levels.len()).contains(&count) {
-            let (lengths, most) = (self.levels[0].lengths(), self.levels.len());
-            return Err(Error::invalid_input(format!(
-                "a pyramid of {lengths:?} has 1 to {most} levels, not {count}"
-            )));
-        }
-        self.levels.truncate(count);
-        Ok(())
     }
 
     /// The work of making level `number` at one time point.
@@ -292,6 +267,32 @@ where
     }
 }
 
-fn halved(shape: [usize; 4]) -> [usize; 4] {
+/// The levels of a pyramid, down to a single voxel.
+pub(super) fn all_levels(finest: ArraySpec) -> Vec<ArraySpec> {
+    let next = |level: &ArraySpec| {
+        let (shape, extra) =
+            (halved(level.shape), level.extra.clone().of_frame(Some(ome::halving(level.shape))));
+        (shape != level.shape).then(|| ArraySpec { shape, extra, ..level.clone() })
+    };
+    iter::successors(Some(finest), next).collect()
+}
+
+/// Keeps `count` of all `levels`, or else those down to the first that fits in one chunk.
+pub(super) fn keep_levels(levels: &mut Vec<ArraySpec>, count: Option<usize>) -> Result<()> {
+    let is_one_chunk =
+        |level: &ArraySpec| (1..4).all(|axis| level.shape[axis] <= chunk_shape(level.shape)[axis]);
+    let count =
+        count.unwrap_or_else(|| 1 + levels.iter().take_while(|level| !is_one_chunk(level)).count());
+    if !(1..=levels.len()).contains(&count) {
+        let (lengths, most) = (levels[0].lengths(), levels.len());
+        return Err(Error::invalid_input(format!(
+            "a pyramid of {lengths:?} has 1 to {most} levels, not {count}"
+        )));
+    }
+    levels.truncate(count);
+    Ok(())
+}
+
+pub(super) fn halved(shape: [usize; 4]) -> [usize; 4] {
     from_fn(|axis| if axis == 0 { shape[0] } else { shape[axis].div_ceil(2) })
 }

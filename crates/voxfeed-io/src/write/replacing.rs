@@ -18,6 +18,13 @@ const MAX_LINKS: usize = 40;
 
 /// Refuses an output that is the input, lies inside it, or holds it.
 pub(super) fn check_apart(output: &Path, input: &Volume) -> Result<()> {
+    if let Some(origin) = input.origin().filter(|origin| origin.location.is_remote()) {
+        let root = origin.location.to_string();
+        if Path::new(&root).starts_with(output) || output.starts_with(&root) {
+            let reason = format!("writing here would change the input, {root}");
+            return Err(Error::invalid_input(reason).at(output.display()));
+        }
+    }
     // A URL or an array in memory has no place on this disk.
     let Some(opened) = input.origin().and_then(|origin| origin.location.as_path()) else {
         return Ok(());
@@ -128,12 +135,19 @@ fn foreign_in_level(folder: &Path) -> ForeignEntry {
 
 fn foreign_in_array(entry: &Path) -> ForeignEntry {
     let name = name(entry);
-    let is_chunk_key = name.split('.').all(|part| part == "c" || part.parse::<u64>().is_ok());
-    if is_chunk_key && entry.is_dir() {
+    if is_chunk_key(name) && entry.is_dir() {
         return find(entry, &foreign_in_array);
     }
-    let is_known = is_chunk_key || ["zarr.json", ".zarray", ".zattrs"].contains(&name);
-    Ok((!is_known).then(|| entry.display().to_string()))
+    Ok((!is_part_of_array(name)).then(|| entry.display().to_string()))
+}
+
+fn is_chunk_key(name: &str) -> bool {
+    name.split('.').all(|part| part == "c" || part.parse::<u64>().is_ok())
+}
+
+/// Whether a Zarr array's own files and folders can have this `name`.
+pub(super) fn is_part_of_array(name: &str) -> bool {
+    is_chunk_key(name) || ["zarr.json", ".zarray", ".zattrs"].contains(&name)
 }
 
 fn name(entry: &Path) -> &str {

@@ -1,6 +1,6 @@
 use crate::{
-    ArrayInfo, Axes, Block, DataType, Error, Result, array::extra_metadata::ExtraMetadata,
-    limits::check_lengths,
+    ArrayInfo, Axes, Block, DataType, Error, Placement, Result,
+    array::extra_metadata::ExtraMetadata, limits::check_lengths,
 };
 
 /// What every format needs to know of an array.
@@ -35,6 +35,23 @@ impl ArraySpec {
             time_step: info.time_step.as_deref().cloned(),
             ..Self::new(info.axes, info.shape, info.data_type)
         }
+    }
+
+    /// For values that are computed from the array's, and so keep only its place.
+    pub fn of_results(info: &ArrayInfo, data_type: DataType) -> Self {
+        let ExtraMetadata { place, geo_keys, channel_names, .. } = ExtraMetadata::of(info);
+        Self {
+            extra: ExtraMetadata { place, geo_keys, channel_names, ..ExtraMetadata::default() },
+            nodata: data_type.voxel_of("NaN").filter(|_| info.marks_missing()),
+            ..Self::new(info.axes, info.shape, data_type)
+        }
+    }
+
+    /// Gives the array the place that `frame` has among the voxels of a `source`.
+    pub fn place(&mut self, source: &ExtraMetadata, frame: Option<Placement>) {
+        let frame = frame.map(|it| if self.axes.spatial_rank() == 2 { it.flattened() } else { it });
+        let ExtraMetadata { place, geo_keys, .. } = source.clone().of_frame(frame);
+        (self.extra.place, self.extra.geo_keys) = (place, geo_keys);
     }
 
     /// All time points as one array, in which the channels of each follow those of the last.

@@ -125,10 +125,17 @@ pub(super) fn added_attribute(attributes: &Value) -> Option<String> {
     attributes.keys().find(|key| !is_ours(key) && !FORMAL.contains(&key.as_str())).cloned()
 }
 
+/// The name of an array's or a group's metadata.
+pub(super) const METADATA: &str = "zarr.json";
+
+pub(super) fn text_of(metadata: &Value) -> String {
+    format!("{metadata:#}\n")
+}
+
 /// Makes the folder of an array or a group.
 pub(super) fn create_node(path: &Path, metadata: &Value) -> io::Result<()> {
     fs::create_dir_all(path)?;
-    fs::write(path.join("zarr.json"), format!("{metadata:#}\n"))
+    fs::write(path.join(METADATA), text_of(metadata))
 }
 
 impl Sink for ZarrSink {
@@ -149,7 +156,7 @@ impl Sink for ZarrSink {
         voxel == self.spec.fill
     }
 
-    fn finish(self: Box<Self>, spec: &ArraySpec) -> io::Result<()> {
-        create_node(&self.path, &metadata(spec, self.chunk_shape, self.codecs))
+    fn finish(&mut self, spec: &ArraySpec) -> io::Result<()> {
+        create_node(&self.path, &metadata(spec, self.chunk_shape, self.codecs.clone()))
     }
 }

@@ -53,10 +53,10 @@ struct Crops<D, F> {
     finish: Arc<F>,
 }
 
-struct Described<T> {
-    index: u64,
-    is_padding: bool,
-    sample: Sample<T>,
+pub(crate) struct Described<T> {
+    pub index: u64,
+    pub is_padding: bool,
+    pub sample: Sample<T>,
 }
 
 impl<B: Send + 'static> Feed<B> {
@@ -247,7 +247,7 @@ fn without_failed<T>(
 
 /// Launches the pipeline. Gives the finished batch, and the arrays whose kernels the caller has yet
 /// to wait for, which carry any failure of those.
-fn launch<T, B>(
+pub(crate) fn launch<T, B>(
     device: &Device,
     program: &BatchProgram,
     images: Vec<Image>,
@@ -274,7 +274,7 @@ fn launch<T, B>(
 
 /// The launches for arranged `samples`, of which there is at least one, and the reads that feed
 /// them.
-fn compile<T>(
+pub(crate) fn compile<T>(
     plan: &Plan,
     planner: Planner,
     samples: &[&Sample<T>],

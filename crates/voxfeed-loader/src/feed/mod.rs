@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 
 pub(crate) use budget::{Budget, Grant};
 pub use crops::DeviceBatch;
+pub(crate) use crops::{Described, compile, launch};
 use futures::future::BoxFuture;
 use voxfeed_io::Reader;
 

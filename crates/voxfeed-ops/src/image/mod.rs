@@ -75,6 +75,17 @@ impl Image {
         Self::check_array(&array, spec).map(|spec| Self::new(array, spec))
     }
 
+    /// Wraps an array of `f32` that has so many spatial axes: 2 or 3.
+    ///
+    /// # Errors
+    ///
+    /// If the array has another type, or is said to be 2D and has several slices.
+    pub fn of_floats(array: DeviceArray, rank: usize) -> Result<Self> {
+        let (shape, first) = (array.shape(), if rank == 2 { 3 } else { 2 });
+        let spec = ImageSpec::new(&[&shape[..2], &shape[first..]].concat(), DataType::F32)?;
+        Self::from_array(array, spec)
+    }
+
     /// Refuses an array that does not have `spec`. A list's spec is returned with its lengths.
     pub(crate) fn check_array(array: &DeviceArray, spec: ImageSpec) -> Result<ImageSpec> {
         let spec = spec.settled(array.shape());
@@ -108,11 +119,34 @@ impl Image {
         Self::send(self.array.client(), shape, voxels)
     }
 
+    /// Copies the `bytes` of voxels of any type, in C order, to the device. It does not wait, so only
+    /// kernels on this thread may use the result.
+    ///
+    /// # Errors
+    ///
+    /// If `shape` is neither NCYX nor NCZYX, does not match the bytes, or does not fit the device.
+    pub fn of_bytes(
+        device: &Device,
+        shape: &[usize],
+        data_type: DataType,
+        bytes: &[u8],
+    ) -> Result<Self> {
+        Self::send_bytes(&device.client(), shape, data_type, bytes)
+    }
+
     fn send<T: Element>(client: &Client, shape: &[usize], voxels: &[T]) -> Result<Self> {
-        let (element, spec) = (element_type(T::DATA_TYPE)?, ImageSpec::new(shape, T::DATA_TYPE)?);
-        let bytes = bytemuck::cast_slice(voxels);
+        Self::send_bytes(client, shape, T::DATA_TYPE, bytemuck::cast_slice(voxels))
+    }
+
+    fn send_bytes(
+        client: &Client,
+        shape: &[usize],
+        data_type: DataType,
+        bytes: &[u8],
+    ) -> Result<Self> {
+        let (element, spec) = (element_type(data_type)?, ImageSpec::new(shape, data_type)?);
         let array = DeviceArray::upload(client, element, spec.axes, bytes)?;
-        Ok(Self { has_missing: T::DATA_TYPE.any_not_finite(bytes), ..Self::new(array, spec) })
+        Ok(Self { has_missing: data_type.any_not_finite(bytes), ..Self::new(array, spec) })
     }
 
     /// Declares the ZYX or YX size of the image's voxels, in any unit.

@@ -45,7 +45,7 @@ pub use voxfeed_kernels::{
 
 pub use super::{
     Auto, Axes, Axis, Border, Count, EachAxis, Labels, Parameter, PerAxis, PerChannel,
-    graph::{Mapping, Motion, Node, Offset, Recorder},
+    graph::{Mapping, Motion, Node, Offset, Reach, Recorder},
     operation::Operation,
     settings::{Constant, DrawParameter, Draws, Setting, Settings, each_drawn, maps, or_zero},
 };

@@ -19,7 +19,7 @@
 
 mod catalogue;
 pub mod custom;
-mod graph;
+pub(crate) mod graph;
 mod operation;
 mod per_channel;
 mod plan;

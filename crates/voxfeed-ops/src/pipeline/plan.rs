@@ -4,6 +4,7 @@ use std::{
 };
 
 use itertools::Itertools;
+use voxfeed_io::Volume;
 
 use super::{
     Fusion, Pipeline, Program, Step,
@@ -12,13 +13,13 @@ use super::{
     step::Leaf,
 };
 use crate::{
-    Arrays, Crop, Image, Result, Role, Seed,
+    Arrays, Crop, Error, Image, Result, Role, Seed,
     image::VoxelShape,
-    sampler::{Planner, ReadPlan, SamplingError},
+    sampler::{Planner, ReadPlan, SamplingError, Values},
 };
 
 /// The name that [`Plan::apply_to`] gives its array.
-const ONLY_NAME: &str = "image";
+pub(super) const ONLY_NAME: &str = "image";
 /// The child of a step's seed that its kernels draw from. Its other children are its nested steps'.
 const KERNEL_SEED: u64 = u64::MAX;
 
@@ -122,8 +123,7 @@ impl Plan {
     ///
     /// If a step does not fit the image, or it has another number of samples than the plan.
     pub fn compile_for(&self, image: &Image, role: Role) -> Result<Program> {
-        let inputs = vec![Input::of_image(ONLY_NAME, role, image)];
-        Ok(self.compile_inputs(inputs, Consumer::Caller(Scope::Everything))?.0)
+        self.compile_one(Input::of_image(ONLY_NAME, role, image), false)
     }
 
     /// Whether some step, such as a normalisation, would bring out detail that `f32` rounds away.
@@ -131,6 +131,15 @@ impl Plan {
     /// [`Values::Wide`](crate::sampler::Values::Wide).
     pub fn wants_detail(&self) -> bool {
         self.pipeline.steps.iter().any(Step::cancels_offset)
+    }
+
+    /// How to sample an image of `volume` that this plan will transform.
+    pub fn values_for(&self, volume: &Volume) -> Values {
+        if volume.info().data_type.is_wider_than_f32() && self.wants_detail() {
+            Values::Wide
+        } else {
+            Values::Float
+        }
     }
 
     /// The launches for arrays that are still to be read, and the reads that are their inputs.
@@ -185,6 +194,31 @@ impl Plan {
         graph.undo(&inputs_of(&arrays), self.pipeline.fusion == Fusion::Off)?;
         graph.end_steps()?;
         graph.finish()?.0.run(arrays.into_iter().map(|(.., image)| image))
+    }
+
+    /// Refuses a plan that moves the voxels of an array of the spatial `shape`, such as by a flip.
+    ///
+    /// # Errors
+    ///
+    /// If a step is geometric. The error names it.
+    pub fn check_keeps_place(&self, shape: &[usize]) -> Result<()> {
+        let (samples, table) = (self.samples.len(), self.pipeline.tables.successor());
+        let mut graph =
+            Graph::new(table, &[Input::of_grid(shape, samples)?], samples, None, false)?;
+        let step = match self.record(&mut graph, Consumer::Caller(Scope::Geometry)) {
+            Err(Error::Step { step, .. }) => Some(step),
+            recorded => recorded.map(|()| graph.first_motion())?,
+        };
+        let reason = || {
+            Error::Invalid("it moves voxels, so the outputs would not lie on their tiles".into())
+        };
+        step.map_or(Ok(()), |step| Err(reason().in_step(step)))
+    }
+
+    /// The program for one array, which is called `image`. With `is_named`, steps obey `on` and `into`.
+    pub(super) fn compile_one(&self, input: Input, is_named: bool) -> Result<Program> {
+        let scope = if is_named { Scope::Named } else { Scope::Everything };
+        Ok(self.compile_inputs(vec![input], Consumer::Caller(scope))?.0)
     }
 
     fn compile_inputs(

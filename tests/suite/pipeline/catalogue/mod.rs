@@ -1,5 +1,6 @@
 //! The catalogue of transforms: what holds for all, and each one against its definition.
 
+mod by_tiles;
 mod channel_lists;
 mod dropout;
 mod every_geometry;

@@ -60,7 +60,7 @@ impl Address {
         origin.and_then(|origin| origin.parse().ok()).unwrap_or_else(|| self.root.clone())
     }
 
-    fn is_web(&self) -> bool {
+    pub(super) fn is_web(&self) -> bool {
         matches!(self.root.scheme(), "http" | "https")
     }
 

@@ -4,6 +4,7 @@
 //! whether that copy is still current. Failing that, it waits briefly for neighbours to share a request with.
 
 mod address;
+mod bucket;
 mod connect;
 mod connection;
 mod disk_cache;
@@ -29,7 +30,7 @@ use self::{
     connection::Connection,
     response::Response,
 };
-pub(crate) use self::{disk_cache::CacheEntry, stamp::Stamp};
+pub(crate) use self::{bucket::Bucket, disk_cache::CacheEntry, stamp::Stamp};
 pub use self::{
     disk_cache::{CacheCounts, DiskCache},
     options::RemoteOptions,

@@ -116,6 +116,7 @@ impl Retrying {
     async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, AttemptError> {
         let range = request.headers().get(header::RANGE).cloned();
         let is_head = request.method() == Method::HEAD;
+        let is_change = !is_head && request.method() != Method::GET;
         let is_header = request.extensions().get::<IsHeader>().is_some();
         let response = self.client.execute(request).await;
         if !matches!(&response, Err(error) if error.kind() == HttpErrorKind::Connect) {
@@ -130,7 +131,9 @@ impl Retrying {
         if is_suffix && matches!(head.status.as_u16(), 400 | 416) {
             return Err(Refusal::NoSuffix.into());
         }
-        check(&head, is_head)?;
+        if !(is_change && head.status.is_success()) {
+            check(&head, is_head)?;
+        }
 
         let is_gzip = head.status.is_success() && encoding::is_gzip(&head.headers)?;
         let is_encoded = is_gzip || encoding::is_transcoded(&head.headers);

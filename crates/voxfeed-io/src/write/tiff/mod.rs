@@ -104,7 +104,7 @@ impl Sink for TiffSink {
         self.mask.as_mut().map_or(Ok(()), |plane| plane.write(block, mask))
     }
 
-    fn finish(mut self: Box<Self>, spec: &ArraySpec) -> io::Result<()> {
+    fn finish(&mut self, spec: &ArraySpec) -> io::Result<()> {
         let is_hyperstack = spec.shape[0] > 1 && spec.shape[1] > 1;
         let for_imagej =
             if is_hyperstack { self.interleaved.is_some() } else { suits_imagej(spec) };

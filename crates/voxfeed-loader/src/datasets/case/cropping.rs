@@ -31,7 +31,7 @@ pub(in crate::datasets) struct ChunkAxis {
 }
 
 impl Case {
-    pub(in crate::datasets) async fn sample(
+    pub(crate) async fn sample(
         &self,
         place: Place,
         shape: [usize; 3],
@@ -105,11 +105,11 @@ impl Case {
         self.members.iter().map(|it| it.channel_count() * it.volume.info().data_type.size()).sum()
     }
 
-    fn shared_grid(&self) -> SharedGrid {
+    pub(super) fn shared_grid(&self) -> SharedGrid {
         SharedGrid { voxel_sides: self.voxel_sides(), region: (self.origin, self.shape) }
     }
 
-    fn band<'a>(&self, member: &'a Member) -> Band<'a> {
+    pub(super) fn band<'a>(&self, member: &'a Member) -> Band<'a> {
         let (volume, alignment) = match &member.level {
             Some(level) => (&level.volume, level.alignment),
             None => (&member.volume, member.alignment().placement),
@@ -131,7 +131,7 @@ impl Case {
     }
 
     /// Where the voxels of the region lie among the stored ones of the first volume.
-    pub(in crate::datasets) fn frame(&self) -> Placement {
+    pub(crate) fn frame(&self) -> Placement {
         let region = Placement::upright([1.0; 3], self.origin.map(|at| at as f64));
         self.regrid().frame().of_frame(region)
     }

@@ -4,6 +4,7 @@ mod intensities;
 mod levels;
 mod orientation;
 mod regrid;
+mod tiling;
 mod worlds;
 
 pub(super) use alignment::overlap;
@@ -276,7 +277,7 @@ impl Case {
         self.arrays().next().expect("a case has a volume")
     }
 
-    pub(super) fn volumes(&self) -> impl Iterator<Item = &Volume> {
+    pub(crate) fn volumes(&self) -> impl Iterator<Item = &Volume> {
         self.members.iter().map(|member| &member.volume)
     }
 
@@ -285,11 +286,11 @@ impl Case {
         self.members[0].volume.info()
     }
 
-    pub(super) fn rank(&self) -> usize {
+    pub(crate) fn rank(&self) -> usize {
         self.grid().axes.spatial_rank()
     }
 
-    pub(super) fn with_z<T: Copy>(&self, what: &str, values: &[T], z: T) -> Result<[T; 3]> {
+    pub(crate) fn with_z<T: Copy>(&self, what: &str, values: &[T], z: T) -> Result<[T; 3]> {
         match (self.rank(), values) {
             (2, &[y, x]) => Ok([z, y, x]),
             (3, &[z, y, x]) => Ok([z, y, x]),
@@ -323,7 +324,7 @@ impl Case {
     }
 
     /// `shape` as ZYX. A crop may be larger than a volume, but must not leak out of a region.
-    pub(super) fn common_crop_shape(cases: &[Self], shape: &[usize]) -> Result<[usize; 3]> {
+    pub(crate) fn common_crop_shape(cases: &[Self], shape: &[usize]) -> Result<[usize; 3]> {
         let crop = Self::common_shape(cases, shape)?;
         for case in cases {
             let whole = case.regrid().shape();
@@ -337,7 +338,7 @@ impl Case {
         Ok(crop)
     }
 
-    pub(super) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
+    pub(crate) fn fingerprint(&self, fingerprint: &mut Fingerprint) {
         fingerprint
             .floats(self.origin.map(|at| at as f64))
             .floats(self.shape.map(|len| len as f64));

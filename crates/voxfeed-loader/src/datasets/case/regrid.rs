@@ -246,7 +246,7 @@ impl Case {
     }
 
     /// This case on the stored voxels of its first volume.
-    pub(in crate::datasets) fn as_stored(&self) -> Self {
+    pub(crate) fn as_stored(&self) -> Self {
         let ((origin, shape), mut case) = (self.stored_region(), self.clone());
         case.members.iter_mut().for_each(|member| member.level = None);
         Self { origin, shape, regrid: None, ..case }

@@ -1,21 +1,28 @@
 //! Pointwise calls that are still to be made.
 
+use std::sync::Arc;
+
 use itertools::{Itertools, chain};
 use voxfeed_io::DataType;
 use voxfeed_kernels::{
     DeviceArray,
     pointwise::{Call, Expression, Pointwise, WantedChannels},
     statistics::{SUMMARY_LEN, Summary, summarise},
+    tiles::Part,
 };
 
-use super::{Graph, MAX_FUSED_STEPS, Node, NodeState, launches::Task, split::reshaped};
+use super::{
+    Extent, Graph, MAX_FUSED_STEPS, Node, NodeState, Statistic,
+    launches::Task,
+    split::{groups_of, regrouped},
+};
 use crate::{Error, Image, Result, image::ImageSpec};
 
 #[derive(Clone)]
-pub(super) struct CallChain {
+pub(in crate::pipeline) struct CallChain {
     input: Node,
-    /// The shape that the calls see the input in. Either end of the chain may be split.
-    shape: [usize; 5],
+    /// The samples and channels that the calls see the input in. Either end of the chain may be split.
+    groups: [usize; 2],
     links: Vec<Link>,
 }
 
@@ -39,20 +46,22 @@ impl CallChain {
         self.links.iter().map(|link| link.step).collect()
     }
 
-    /// What `launch` makes of the calls, in the shape of `output`. `arrays` hold the voxels of
-    /// [`inputs`](Self::inputs).
-    fn run(
+    /// What `launch` makes of the calls, in the samples and channels of `output`. `arrays` hold the
+    /// voxels of [`inputs`](Self::inputs), or a `part` of those.
+    pub(super) fn run(
         &self,
         arrays: &[DeviceArray],
+        part: Option<&Part>,
         output: ImageSpec,
         launch: impl FnOnce(Expression) -> voxfeed_kernels::Result<DeviceArray>,
     ) -> Result<Vec<DeviceArray>> {
-        let (input, mut others) = (reshaped(arrays[0].clone(), self.shape)?, &arrays[1..]);
+        let (input, mut others) = (regrouped(arrays[0].clone(), self.groups)?, &arrays[1..]);
         let mut take = |count| others.split_off(..count).expect("each input has its array");
-        let expression = self.links.iter().fold(Expression::of(&input), |expression, link| {
-            expression.then(&link.call, take(link.statistics.len()), take(link.fields.len()))
-        });
-        Ok(vec![reshaped(launch(expression)?, output.axes)?])
+        let expression =
+            self.links.iter().fold(Expression::of(&input).within(part), |expression, link| {
+                expression.then(&link.call, take(link.statistics.len()), take(link.fields.len()))
+            });
+        Ok(vec![regrouped(launch(expression)?, groups_of(output))?])
     }
 }
 
@@ -161,7 +170,7 @@ impl Graph {
 
     fn map(&mut self, x: Node, link: Link) -> Result<Node> {
         let mut chain = self.chain(x)?;
-        let call = link.call.per_channel(self.unsplit_shape(x).is_some());
+        let call = link.call.per_channel(self.unsplit_groups(x).is_some());
         chain.links.push(Link { call, ..link });
         Ok(self.derive(x, self.spec(x), NodeState::Mapped(chain)))
     }
@@ -172,8 +181,8 @@ impl Graph {
         match &self.nodes[node.0].state {
             NodeState::Mapped(chain) if chain.links.len() < MAX_FUSED_STEPS => Ok(chain.clone()),
             _ => {
-                let shape = self.unsplit_shape(node).unwrap_or(self.spec(node).axes);
-                self.store(node).map(|()| CallChain { input: node, shape, links: Vec::new() })
+                let groups = self.unsplit_groups(node).unwrap_or(groups_of(self.spec(node)));
+                self.store(node).map(|()| CallChain { input: node, groups, links: Vec::new() })
             }
         }
     }
@@ -197,12 +206,15 @@ impl Graph {
                 steps,
                 input,
                 output,
-                move |_, arrays| Ok(vec![reshaped(arrays[0].clone(), spec.axes)?]),
+                move |_, arrays| Ok(vec![regrouped(arrays[0].clone(), groups_of(spec))?]),
             ));
         }
+        let chain = Arc::new(chain);
+        let extent = Extent::Calls(Arc::clone(&chain));
         self.tasks.push(Task::new("pointwise", steps, inputs, vec![output], move |_, arrays| {
-            chain.run(arrays, spec, |expression| expression.store())
+            chain.run(arrays, None, spec, |expression| expression.store())
         }));
+        self.set_extent(extent);
     }
 
     /// Records a summary of `x`. Pending calls are made on the way, and their result is not stored.
@@ -214,20 +226,22 @@ impl Graph {
         options: Summary,
         wanted: Option<WantedChannels>,
     ) -> Result<Node> {
-        let (chain, spec) = (self.chain(x)?, self.spec(x).statistics(SUMMARY_LEN));
+        let (chain, spec) = (Arc::new(self.chain(x)?), self.spec(x).statistics(SUMMARY_LEN));
         let output = self.add(spec, NodeState::Stored, self.origin(x));
         let is_plain = options == Summary::default() && wanted.is_none();
         let options = options.skip_missing(self.has_missing(x));
         let steps = chain.steps().into_iter().chain([step]).dedup().collect();
+        let (calls, skips_zeros) = (Arc::clone(&chain), options.skips_zeros());
         self.tasks.push(Task::new(
             "summary",
             steps,
             chain.inputs(),
             vec![output],
             move |_, arrays| {
-                chain.run(arrays, spec, |it| summarise(&it.only(wanted.as_ref()), options))
+                chain.run(arrays, None, spec, |it| summarise(&it.only(wanted.as_ref()), options))
             },
         ));
+        self.set_extent(Extent::Statistic(Statistic::Summary { calls, skips_zeros }));
         if is_plain {
             self.nodes[x.0].extremes = Some(output);
         }

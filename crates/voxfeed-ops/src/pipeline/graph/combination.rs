@@ -2,7 +2,7 @@ use itertools::{Itertools, chain};
 use voxfeed_io::DataType;
 use voxfeed_kernels::combine::{Combine, Formula};
 
-use super::{Graph, Node};
+use super::{Extent, Graph, Node, Reach};
 use crate::{Result, image::element_type};
 
 /// A formula of several arrays or channels, which is still to be recorded. Where any of its
@@ -85,6 +85,7 @@ impl Combination<'_> {
         let [combined] = graph.launch([step, "mix"], &inputs, [spec], move |_, arrays| {
             Ok([combine.launch(&arrays[..count], arrays.get(count), element)?])
         })?;
+        graph.set_extent(Extent::Local(Reach::VOXEL));
         Ok(combined)
     }
 }

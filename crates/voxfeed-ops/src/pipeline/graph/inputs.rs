@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use voxfeed_io::DataType;
+use voxfeed_io::{DataType, Volume};
 use voxfeed_kernels::{Table, combine::Formula};
 
 use super::{CropRead, Graph, NamedArray, NodeState, ProgramInput, precision::Precision};
@@ -65,6 +65,21 @@ impl Input {
             is_wide,
             read,
         })
+    }
+
+    /// All of `volume`, as if it had been sampled as `values`, however large it is.
+    pub fn of_volume(
+        name: &str,
+        role: Role,
+        volume: &Volume,
+        values: Values,
+        has_missing: bool,
+    ) -> Result<Self> {
+        let crops = [Crop::of_block(volume, volume.info().bounds())];
+        let (spec, metadata) =
+            (describe_output(&crops, values)?, [crops[0].metadata(values)].into_iter().collect());
+        let is_wide = values == Values::Wide;
+        Ok(Self { name: name.into(), role, spec, metadata, has_missing, is_wide, read: None })
     }
 
     /// One image that stands for the spatial `shape`, and is never stored.

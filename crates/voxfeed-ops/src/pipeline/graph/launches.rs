@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use cubecl::prelude::Client;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use voxfeed_kernels::DeviceArray;
 
-use super::{Graph, Node, NodeInfo, NodeState};
+use super::{Extent, Graph, Launch, Node, NodeInfo, NodeState};
 use crate::{Error, Image, Result, image::ImageSpec};
 
 type LaunchFn = dyn Fn(&Client, &[DeviceArray]) -> Result<Vec<DeviceArray>> + Send + Sync;
@@ -17,6 +17,8 @@ pub(super) struct Task {
     pub steps: Vec<&'static str>,
     pub inputs: Vec<Node>,
     pub outputs: Vec<Node>,
+    /// What the task needs of an array that comes in tiles.
+    pub extent: Extent,
     /// The inputs that nothing later needs.
     spent: Vec<Node>,
     pub run: Arc<LaunchFn>,
@@ -30,10 +32,18 @@ impl Task {
         outputs: Vec<Node>,
         run: impl Fn(&Client, &[DeviceArray]) -> Result<Vec<DeviceArray>> + Send + Sync + 'static,
     ) -> Self {
-        Self { what, steps, inputs, outputs, spent: Vec::new(), run: Arc::new(run) }
+        Self {
+            what,
+            steps,
+            inputs,
+            outputs,
+            extent: Extent::Whole,
+            spent: Vec::new(),
+            run: Arc::new(run),
+        }
     }
 
-    fn in_own_step(&self, error: Error) -> Error {
+    pub fn in_own_step(&self, error: Error) -> Error {
         error.in_step(self.steps.last().unwrap_or(&self.what))
     }
 }
@@ -64,6 +74,11 @@ impl Graph {
         self.tasks.push(Task::new(what, vec![step], inputs.into(), outputs.into(), run));
         Ok(outputs)
     }
+
+    /// Says what the launch that was recorded last needs of an array that comes in tiles.
+    pub(super) fn set_extent(&mut self, extent: Extent) {
+        self.tasks.last_mut().expect("a launch was recorded").extent = extent;
+    }
 }
 
 pub(super) struct Launches {
@@ -89,6 +104,20 @@ impl Launches {
         tasks.reverse();
         let nodes = nodes.iter().map(|entry| (entry.spec, entry.origin.clone())).collect();
         (Self { nodes, tasks }, is_needed)
+    }
+
+    pub fn describe(&self, task: &Task) -> Launch {
+        Launch {
+            what: task.what,
+            steps: task.steps.clone(),
+            array: self.nodes[task.outputs[0].0].1.to_string(),
+            bytes: self.bytes(chain(&task.inputs, &task.outputs).copied()),
+        }
+    }
+
+    /// The total size of the arrays of `nodes`.
+    pub fn bytes(&self, nodes: impl Iterator<Item = Node>) -> usize {
+        nodes.map(|node| self.nodes[node.0].0.bytes()).fold(0, usize::saturating_add)
     }
 
     /// The `outputs` of launches that need no input.

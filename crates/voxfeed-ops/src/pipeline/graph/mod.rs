@@ -6,6 +6,7 @@
 
 mod call_chain;
 mod combination;
+mod extent;
 mod fold;
 mod inputs;
 mod launches;
@@ -16,17 +17,21 @@ mod program;
 mod recorder;
 mod resize;
 mod split;
+mod tiles;
 mod warp;
 
 use std::{any::Any, mem, sync::Arc};
 
 pub use call_chain::Mapping;
+pub use extent::Reach;
+pub(super) use extent::{Extent, Statistic};
 pub(super) use inputs::Input;
 pub use motion::{Labels, Motion};
 pub use precision::Offset;
 pub use program::{Launch, Program};
 pub use recorder::Recorder;
 pub(super) use recorder::{Objects, Scope, StepInfo, blend_at};
+pub use tiles::{TileRunner, TiledProgram};
 use voxfeed_kernels::Table;
 
 use self::{
@@ -206,6 +211,11 @@ impl Graph {
             NodeState::Warped(warp) => self.store_warp(*warp, node)?,
         }
         Ok(())
+    }
+
+    /// The first step that has moved voxels, if only geometry was recorded.
+    pub fn first_motion(&self) -> Option<&'static str> {
+        self.motions.first().map(|&(step, _)| step)
     }
 
     pub fn store_named(&mut self) -> Result<()> {

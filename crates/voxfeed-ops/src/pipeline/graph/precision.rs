@@ -10,7 +10,7 @@ use voxfeed_kernels::{
     precision::{OFFSET_LEN, centre},
 };
 
-use super::{Graph, NamedArray, Node};
+use super::{Extent, Graph, NamedArray, Node, Statistic};
 use crate::{Result, pipeline::Border};
 
 pub(super) const OFFSETS: &str = "offsets";
@@ -77,6 +77,7 @@ impl Graph {
                 let specs = [spec, spec.statistics(OFFSET_LEN)];
                 let made =
                     self.launch([OFFSETS, "centring"], &[x], specs, |_, x| Ok(centre(&x[0])?))?;
+                self.set_extent(Extent::Statistic(Statistic::Offsets));
                 self.nodes[made[1].0].has_missing = false;
                 self.shared.push((x, Box::new(Centring), made.into()));
                 made

@@ -4,14 +4,14 @@ use std::{
 };
 
 use cubecl::{future::block_on, prelude::Client};
-use itertools::{Itertools, chain};
+use itertools::Itertools;
 use voxfeed_kernels::DeviceArray;
 
 use super::{
     CropRead, Graph, NamedArray, Node,
     launches::{Launches, Task},
 };
-use crate::{Arrays, Error, Image, Result};
+use crate::{Arrays, Error, Image, Result, Role};
 
 type Recompile = dyn Fn(&[usize]) -> Result<Program> + Send + Sync;
 
@@ -100,24 +100,26 @@ impl Program {
             .transpose()
     }
 
+    /// The launches, the node of the only input, and the role and the node of the output called `name`.
+    pub(super) fn into_parts(self, name: &str) -> Result<(Launches, Node, Role, Node)> {
+        let outputs = || self.outputs.iter().map(|(named, _)| named);
+        let Some(&NamedArray { role, node, .. }) = outputs().find(|it| *it.name == *name) else {
+            let names = outputs().map(|it| &it.name).collect_vec();
+            return Err(Error::Invalid(format!(
+                "the recipe gives no array `{name}`, only {names:?}"
+            )));
+        };
+        Ok((self.launches, self.inputs[0].node, role, node))
+    }
+
     /// The program's launches, in order.
     pub fn launches(&self) -> Vec<Launch> {
-        let describe = |task: &Task| Launch {
-            what: task.what,
-            steps: task.steps.clone(),
-            array: self.launches.nodes[task.outputs[0].0].1.to_string(),
-            bytes: self.bytes(chain(&task.inputs, &task.outputs).copied()),
-        };
-        self.launches.tasks.iter().map(describe).collect()
+        self.launches.tasks.iter().map(|task| self.launches.describe(task)).collect()
     }
 
     /// The total size of the arrays that the program makes.
     pub(crate) fn output_bytes(&self) -> usize {
-        self.bytes(self.outputs.iter().map(|(output, _)| output.node))
-    }
-
-    fn bytes(&self, nodes: impl Iterator<Item = Node>) -> usize {
-        nodes.map(|node| self.launches.nodes[node.0].0.bytes()).fold(0, usize::saturating_add)
+        self.launches.bytes(self.outputs.iter().map(|(output, _)| output.node))
     }
 
     /// Transforms `inputs`, and waits for the device once, at the end. They are the arrays that the

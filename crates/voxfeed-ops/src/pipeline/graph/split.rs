@@ -5,20 +5,29 @@
 
 use voxfeed_kernels::DeviceArray;
 
-use super::{Graph, NamedArray, Node, NodeState, precision::Precision};
-use crate::Result;
+use super::{Extent, Graph, NamedArray, Node, NodeState, Reach, precision::Precision};
+use crate::{Result, image::ImageSpec};
 
-/// `array` in another `shape` of as many voxels.
-pub(super) fn reshaped(array: DeviceArray, shape: [usize; 5]) -> Result<DeviceArray> {
+pub(super) fn groups_of(spec: ImageSpec) -> [usize; 2] {
+    [spec.samples(), spec.channels()]
+}
+
+/// `array` with its channels dealt out to other `[samples, channels]`.
+pub(super) fn regrouped(
+    array: DeviceArray,
+    [samples, channels]: [usize; 2],
+) -> Result<DeviceArray> {
+    let [.., depth, height, width] = array.shape();
+    let shape = [samples, channels, depth, height, width];
     Ok(if array.shape() == shape { array } else { array.prefix(shape)? })
 }
 
 impl Graph {
-    /// The true `[N, C, ..]` of `node`, if its samples are channels that have been split off.
-    pub(super) fn unsplit_shape(&self, node: Node) -> Option<[usize; 5]> {
-        let [rows, own, depth, height, width] = self.spec(node).axes;
+    /// The true `[N, C]` of `node`, if its samples are channels that have been split off.
+    pub(super) fn unsplit_groups(&self, node: Node) -> Option<[usize; 2]> {
+        let [rows, own] = groups_of(self.spec(node));
         let channels = self.split.filter(|&channels| channels > 1 && own == 1)?;
-        Some([rows / channels, channels, depth, height, width])
+        Some([rows / channels, channels])
     }
 
     /// `array` with its channels dealt out to other `[samples, channels]`. The metadata stays.
@@ -40,9 +49,13 @@ impl Graph {
         spec.axes[..2].copy_from_slice(&groups);
         let node = match &self.nodes[x.0].state {
             NodeState::Mapped(chain) => self.derive(x, spec, NodeState::Mapped(chain.clone())),
-            _ => self.launch([step, "reshape"], &[x], [spec], move |_, x| {
-                Ok([x[0].prefix(spec.axes)?])
-            })?[0],
+            _ => {
+                let [node] = self.launch([step, "reshape"], &[x], [spec], move |_, x| {
+                    Ok([regrouped(x[0].clone(), groups)?])
+                })?;
+                self.set_extent(Extent::Local(Reach::VOXEL));
+                node
+            }
         };
         if let Some(extremes) = self.nodes[x.0].extremes {
             self.nodes[node.0].extremes = Some(self.regroup(step, extremes, groups)?);

@@ -12,7 +12,7 @@ use super::Recorder;
 use crate::{
     Result,
     image::{ImageSpec, element_type},
-    pipeline::graph::{Node, combination::Combination},
+    pipeline::graph::{Node, Reach, Statistic, combination::Combination},
 };
 
 impl Recorder<'_> {
@@ -53,7 +53,8 @@ impl Recorder<'_> {
         }
         let array = self.table().array(spec.axes, &values)?;
         let [constants] =
-            self.launch("constants", &[], [spec], move |client, _| Ok([array(client)]))?;
+            self.reaching(Reach::VOXEL)
+                .launch("constants", &[], [spec], move |client, _| Ok([array(client)]))?;
         Ok(constants)
     }
 
@@ -67,8 +68,13 @@ impl Recorder<'_> {
     ) -> Result<Node> {
         let quantiles = Quantiles::new(self.table(), fractions, skips_zeros);
         let spec = self.spec(x).statistics(COUNT);
+        let statistic = Statistic::Quantiles {
+            fractions: fractions.iter().map(Vec::from).collect(),
+            skips_zeros,
+        };
         self.minding_missing(|step| {
-            step.kernel("quantiles", &[x], spec, move |x| quantiles.launch(&x[0]))
+            step.measuring(statistic)
+                .kernel("quantiles", &[x], spec, move |x| quantiles.launch(&x[0]))
         })
     }
 

@@ -10,7 +10,7 @@ use super::{Recorder, Scope};
 use crate::{
     Error, Result, Role,
     image::SampleMetadata,
-    pipeline::graph::{NamedArray, Node},
+    pipeline::graph::{NamedArray, Node, Reach},
 };
 
 impl Recorder<'_> {
@@ -83,7 +83,7 @@ impl Recorder<'_> {
         let reason =
             format!("it works in float32, which would round the ids of `{name}` above 2^24");
         let ids = self.without_ignored(x)?;
-        self.refusing([x, ids], Error::OverLimit(reason), |ids| {
+        self.reaching(Reach::VOXEL).refusing([x, ids], Error::OverLimit(reason), |ids| {
             exceed_bits(ids, f32::MANTISSA_DIGITS)
         })
     }
@@ -121,7 +121,8 @@ impl Recorder<'_> {
         let (exact, spec) = (ExactArithmetic::new(self.table(), op, ids), self.spec(inputs[0]));
         let spec = if op == ExactOp::Above { spec.with_data_type(DataType::U8) } else { spec };
         self.minding_missing(|step| {
-            step.kernel("exact", &inputs, spec, move |it| exact.launch(&it[0], &it[1]))
+            step.reaching(Reach::VOXEL)
+                .kernel("exact", &inputs, spec, move |it| exact.launch(&it[0], &it[1]))
         })
     }
 

@@ -10,7 +10,7 @@ use voxfeed_kernels::{
 use super::Recorder;
 use crate::{
     Result,
-    pipeline::graph::{Node, missing::MISSING_VOXELS},
+    pipeline::graph::{Extent, Node, missing::MISSING_VOXELS},
 };
 
 /// Gives 1 where a voxel is present, and else 0.
@@ -58,6 +58,7 @@ impl Recorder<'_> {
         let [filled] = self.graph.launch(names, &[x, missing_from], [spec], |_, it| {
             Ok([missing::stand_in_at(&it[0], &it[1])?])
         })?;
+        self.graph.set_extent(Extent::StandIn);
         self.graph.nodes[filled.0].has_missing = false;
         Ok(filled)
     }
@@ -83,6 +84,7 @@ impl Recorder<'_> {
             [spec],
             |_, it| Ok([missing::restore(&it[0], &it[1])?]),
         )?;
+        self.graph.set_extent(Extent::Restore);
         let stand_in = Some(made).filter(|&made| !self.has_missing(made));
         let entry = &mut self.graph.nodes[restored.0];
         (entry.stand_in, entry.missing_from) = (stand_in, stand_in.map(|_| missing_from));

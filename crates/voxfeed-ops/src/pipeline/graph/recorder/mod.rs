@@ -11,6 +11,8 @@ mod precision;
 mod step_info;
 mod targets;
 
+use std::{borrow::Cow, mem};
+
 pub(in crate::pipeline) use analysis::Objects;
 pub(in crate::pipeline) use building_blocks::blend_at;
 use itertools::Itertools;
@@ -24,7 +26,7 @@ use voxfeed_kernels::{
     warp::Direction,
 };
 
-use super::{Graph, Mapping, NamedArray, Node, precision::Precision};
+use super::{Extent, Graph, Mapping, NamedArray, Node, Reach, Statistic, precision::Precision};
 use crate::{Error, Result, Role, SampleRng, Seed, image::ImageSpec};
 
 /// A step's view of the batch. It names arrays, and records the launches that make new ones.
@@ -41,6 +43,8 @@ pub struct Recorder<'a> {
     current: Option<NamedArray>,
     salt: Option<u64>,
     minds_missing: bool,
+    /// What the step has said of its next launch.
+    extent: Extent,
     /// Further results for the array that is being made. Each is named after it, a dot and a
     /// suffix.
     pub(in crate::pipeline) companions: Vec<(String, Role, Node)>,
@@ -68,6 +72,7 @@ impl<'a> Recorder<'a> {
             current: None,
             salt: None,
             minds_missing: false,
+            extent: Extent::Whole,
             companions: Vec::new(),
             suffix: None,
         }
@@ -254,6 +259,22 @@ impl<'a> Recorder<'a> {
         self.graph.nodes[x.0].extremes.map_or_else(|| self.summary(x, Summary::default()), Ok)
     }
 
+    /// Says how far the next [`filter`](Self::filter) or [`launch`](Self::launch) reads around each
+    /// voxel, so that the step can run by tiles. A step with a launch that says nothing cannot.
+    ///
+    /// The launch is then given a tile with its halo, and must take its lengths from those arrays.
+    /// Pointwise calls and summaries need no reach.
+    pub fn reaching(&mut self, reach: Reach) -> &mut Self {
+        self.extent = Extent::Local(reach);
+        self
+    }
+
+    /// Says that the next launch finds a `statistic` of the whole array.
+    pub(in crate::pipeline) fn measuring(&mut self, statistic: Statistic) -> &mut Self {
+        self.extent = Extent::Statistic(statistic);
+        self
+    }
+
     /// Records a launch that makes an array of the shape and type of `x` out of it. `what` names
     /// the launch in `explain`.
     ///
@@ -291,15 +312,18 @@ impl<'a> Recorder<'a> {
         + Sync
         + 'static,
     ) -> Result<[Node; OUTPUTS]> {
-        let names = [self.name(), what];
-        let source = inputs.iter().copied().find(|&input| self.has_missing(input));
-        let Some(source) = source.filter(|_| !self.minds_missing) else {
-            return self.graph.launch(names, inputs, specs, launch);
-        };
-        let filled: Vec<_> = inputs.iter().map(|&input| self.stand_in(input)).try_collect()?;
-        let mut outputs = self.graph.launch(names, &filled, specs, launch)?;
-        for output in &mut outputs {
-            *output = self.restore_missing(*output, source)?;
+        let (names, extent) = ([self.name(), what], mem::replace(&mut self.extent, Extent::Whole));
+        let source = inputs.iter().copied().find(|&it| self.has_missing(it) && !self.minds_missing);
+        let mut inputs = Cow::Borrowed(inputs);
+        if source.is_some() {
+            inputs = inputs.iter().map(|&input| self.stand_in(input)).try_collect()?;
+        }
+        let mut outputs = self.graph.launch(names, &inputs, specs, launch)?;
+        self.graph.set_extent(extent);
+        if let Some(source) = source {
+            for output in &mut outputs {
+                *output = self.restore_missing(*output, source)?;
+            }
         }
         Ok(outputs)
     }

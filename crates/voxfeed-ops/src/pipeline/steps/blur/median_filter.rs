@@ -59,7 +59,9 @@ impl Operation for MedianFilter {
             } else {
                 Median::varied(step.table(), &each_drawn(draws, window), self.border)
             };
-            step.filter("median", x, move |x| median.launch(x))
+            let reach =
+                Reach::new(largest.map(|length| usize::from(length / 2))).border(self.border);
+            step.reaching(reach).filter("median", x, move |x| median.launch(x))
         })
     }
 }

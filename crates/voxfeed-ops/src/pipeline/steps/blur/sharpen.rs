@@ -22,7 +22,7 @@ impl Operation for Sharpen {
         step.each_image(|step, x| {
             let sharpen =
                 filter::SharpenFilter::new(step.table(), &each_drawn(draws, |it| it.strength));
-            step.filter("stencil", x, move |x| sharpen.launch(x))
+            step.reaching(Reach::new([1; 3])).filter("stencil", x, move |x| sharpen.launch(x))
         })
     }
 }

@@ -2,6 +2,7 @@ use voxfeed_kernels::intensity;
 
 use crate::pipeline::{
     custom::*,
+    graph::Statistic,
     steps::shared::{rescale::TakeRange, roles::IMAGES},
 };
 
@@ -25,11 +26,10 @@ impl Operation for Equalize {
     fn record(&self, draws: &Draws<Self>, step: &mut Recorder) -> Result<()> {
         step.analyse(draws, IMAGES, None, |step, x| {
             let x = step.floats(x)?;
-            let inputs = [x, step.extremes(x)?];
+            let (inputs, spec) = ([x, step.extremes(x)?], step.spec(x));
             let shares = step.minding_missing(|step| {
-                step.kernel("histogram", &inputs, step.spec(x), |x| {
-                    intensity::equalize(&x[0], &x[1])
-                })
+                step.measuring(Statistic::Equalization)
+                    .kernel("histogram", &inputs, spec, |x| intensity::equalize(&x[0], &x[1]))
             })?;
             if !self.keep_range {
                 return Ok(shares);

@@ -39,7 +39,7 @@ impl Operation for ReplaceLabel {
             let element = element_type(step.spec(x).data_type())?;
             let lookup = Lookup::replacing(step.table(), element, &fires, &pairs)?;
             step.replace_ids(&pairs);
-            Ok((step.filter("lookup", x, move |x| lookup.launch(x))?, role))
+            Ok((step.reaching(Reach::VOXEL).filter("lookup", x, move |x| lookup.launch(x))?, role))
         })
     }
 }

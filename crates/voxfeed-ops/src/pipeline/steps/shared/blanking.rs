@@ -33,8 +33,9 @@ pub fn blank_each(
 
 /// `x` with 0 wherever `mask` is not 0.
 pub fn erase(step: &mut Recorder, x: Node, mask: Node) -> Result<Node> {
+    let spec = step.spec(x);
     step.minding_missing(|step| {
-        step.kernel("blank", &[x, mask], step.spec(x), |it| blank(&it[0], &it[1]))
+        step.reaching(Reach::VOXEL).kernel("blank", &[x, mask], spec, |it| blank(&it[0], &it[1]))
     })
 }
 

@@ -15,6 +15,10 @@ pub fn split(step: &mut Recorder, groups: &[Vec<i64>]) -> Result<()> {
         let lookup =
             Lookup::grouping(step.table(), element_type(spec.data_type())?, spec.samples(), groups);
         let masks = spec.with_channels(spec.channels() * groups.len()).with_data_type(DataType::U8);
-        Ok((step.kernel("lookup", &[x], masks, move |x| lookup.launch(&x[0]))?, Role::Mask))
+        Ok((
+            step.reaching(Reach::VOXEL)
+                .kernel("lookup", &[x], masks, move |x| lookup.launch(&x[0]))?,
+            Role::Mask,
+        ))
     })
 }

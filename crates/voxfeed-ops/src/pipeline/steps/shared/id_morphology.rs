@@ -55,6 +55,8 @@ pub fn morph(
         let spread = IdMorphology::new(step.table(), &sweeps, |&(sweep, radius)| {
             (sweep, footprint.offsets(radius, spec.rank()))
         });
-        step.kernel("spread", &[so_far, x], spec, move |it| spread.launch(&it[0], &it[1]))
+        let radius = sweeps.iter().flatten().map(|&(_, radius)| radius as usize).max().unwrap_or(0);
+        step.reaching(Reach::new([radius; 3]))
+            .kernel("spread", &[so_far, x], spec, move |it| spread.launch(&it[0], &it[1]))
     })
 }

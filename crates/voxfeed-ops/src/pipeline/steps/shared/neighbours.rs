@@ -25,8 +25,9 @@ pub fn compare(
         let masks = spec
             .with_channels(spec.channels() * neighbours.channels())
             .with_data_type(DataType::U8);
-        let [holds, valid] =
-            step.launch("neighbours", &[x], [masks; 2], move |_, x| Ok(neighbours.launch(&x[0])?))?;
+        let [holds, valid] = step
+            .reaching(Reach::VOXEL.including(offsets.iter().copied()))
+            .launch("neighbours", &[x], [masks; 2], move |_, x| Ok(neighbours.launch(&x[0])?))?;
         if relation == Relation::SameObject {
             step.forbid_moving(holds);
         }

@@ -62,7 +62,11 @@ impl<F: Separable> Filters<F> {
                 F::taps,
             );
             Ok([passes.into_iter().try_fold(x, |x, pass| {
-                step.filter("separable filter", x, move |x| pass.launch(x))
+                step.reaching(Reach::new(pass.radii()).border(self.border)).filter(
+                    "separable filter",
+                    x,
+                    move |x| pass.launch(x),
+                )
             })?])
         })?;
         Ok(filtered)
@@ -103,7 +107,12 @@ impl Filters<Cuboid> {
                 &self.each,
                 line,
             );
-            step.filter("extreme ids", x, move |x| extreme.launch(x))
+            let radii = from_fn(|other| if other == axis { self.widest.radius(axis) } else { 0 });
+            step.reaching(Reach::new(radii).border(self.border)).filter(
+                "extreme ids",
+                x,
+                move |x| extreme.launch(x),
+            )
         })
     }
 }

@@ -1,5 +1,7 @@
 //! Blurs that are not separable.
 
+use std::cell::Cell;
+
 use voxfeed_kernels::filter::{Algebra, FootprintFilter};
 
 use super::directions::unit;
@@ -20,15 +22,17 @@ pub fn blur<D: PartialEq>(
     taps: impl Fn(&D, usize) -> Taps,
 ) -> Result<()> {
     step.each_image(|step, x| {
-        let rank = step.spec(x).rank();
+        let (rank, farthest) = (step.spec(x).rank(), Cell::new(Reach::VOXEL));
         let shares = |draw: &D| {
             let taps = taps(draw, rank).into_iter().filter(|&(_, weight)| weight > 0.0);
+            farthest.set(farthest.get().including(taps.clone().map(|(offset, _)| offset)));
             let sum: f64 = taps.clone().map(|(_, weight)| weight).sum();
             taps.map(|(offset, weight)| (offset, weight / sum)).collect()
         };
         let reach = reach(rank).ceil() as usize;
         let filter = FootprintFilter::weighted(step.table(), reach, border, draws, shares);
-        step.filter("stencil", x, move |x| filter.launch(x, Algebra::Sum))
+        step.reaching(farthest.get().border(border))
+            .filter("stencil", x, move |x| filter.launch(x, Algebra::Sum))
     })
 }
 

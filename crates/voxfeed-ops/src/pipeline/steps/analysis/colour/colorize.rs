@@ -14,7 +14,7 @@ impl Operation for Colorize {
         step.analyse(draws, &[Role::Label], Role::Image, |step, x| {
             let (x, spec) = (step.without_ignored(x)?, step.spec(x));
             let spec = spec.with_channels(3 * spec.channels()).with_data_type(DataType::F32);
-            step.kernel("colours", &[x], spec, |x| features::colorize(&x[0]))
+            step.reaching(Reach::VOXEL).kernel("colours", &[x], spec, |x| features::colorize(&x[0]))
         })
     }
 }

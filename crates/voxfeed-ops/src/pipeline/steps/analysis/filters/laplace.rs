@@ -26,7 +26,9 @@ impl Operation for Laplace {
             // A voxel deep, these borders are the same.
             if matches!(self.border, Border::Reflect | Border::Nearest) {
                 let (x, stencil) = (step.floats(x)?, SharpenFilter::laplacian(step.table(), draws));
-                return step.filter("stencil", x, move |x| stencil.launch(x));
+                return step
+                    .reaching(Reach::new([1; 3]))
+                    .filter("stencil", x, move |x| stencil.launch(x));
             }
             let terms = differences.each_axis(step, x)?;
             step.combine(Formula::Sum, &terms).floats()

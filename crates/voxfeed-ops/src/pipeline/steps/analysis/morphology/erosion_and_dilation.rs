@@ -60,7 +60,7 @@ impl StructuringElement {
         if self.footprint == Footprint::Box {
             return self.boxes.clone().algebra(algebra).extreme(step, x);
         }
-        let rank = step.spec(x).rank();
+        let (rank, reach) = (step.spec(x).rank(), Reach::new([self.reach as usize; 3]));
         if !step.spec(x).data_type().is_float() {
             let offsets = |&radius: &i32| self.footprint.offsets(radius, rank);
             let extreme = ExtremeFilter::new(
@@ -70,7 +70,7 @@ impl StructuringElement {
                 &self.radii,
                 offsets,
             );
-            return step.filter("extreme ids", x, move |x| extreme.launch(x));
+            return step.reaching(reach).filter("extreme ids", x, move |x| extreme.launch(x));
         }
         let rows = |&radius: &i32| self.rows(radius as i16, rank);
         let filter = filter::FootprintFilter::new(
@@ -80,7 +80,7 @@ impl StructuringElement {
             &self.radii,
             rows,
         );
-        step.filter("footprint", x, move |x| filter.launch(x, algebra))
+        step.reaching(reach).filter("footprint", x, move |x| filter.launch(x, algebra))
     }
 
     fn rows(&self, radius: i16, rank: usize) -> Vec<(i16, i16, u16)> {

@@ -64,7 +64,10 @@ impl Operation for StructureTensor {
                 taps,
             ) {
                 let spec = step.spec(x).with_channels(spec.channels() * tensor_len(spec.rank()));
-                return step.kernel("structure tensor", &[x], spec, move |x| fused.launch(&x[0]));
+                let reach = Reach::new([0, 1, 2].map(|axis| radii[0][axis] + radii[1][axis]));
+                return step
+                    .reaching(reach)
+                    .kernel("structure tensor", &[x], spec, move |x| fused.launch(&x[0]));
             }
             let gradient = inner.along_each(step, x, |gaussian, axis| gaussian.derivative(axis))?;
             let products = step.combine(Formula::Products, &gradient).floats()?;

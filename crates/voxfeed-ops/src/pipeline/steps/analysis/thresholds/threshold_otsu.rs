@@ -1,6 +1,6 @@
 use voxfeed_kernels::{combine::Formula, intensity};
 
-use crate::pipeline::{custom::*, steps::shared::roles::GREY};
+use crate::pipeline::{custom::*, graph::Statistic, steps::shared::roles::GREY};
 
 step! {
     /// The mask `x > t`, where t is scikit-image's `threshold_otsu` of each channel.
@@ -20,7 +20,8 @@ impl Operation for ThresholdOtsu {
             let x = step.floats(x)?;
             let (inputs, spec) = ([x, step.extremes(x)?], step.spec(x).statistics(1));
             let thresholds = step.minding_missing(|step| {
-                step.kernel("histogram", &inputs, spec, |x| intensity::otsu(&x[0], &x[1]))
+                step.measuring(Statistic::Otsu)
+                    .kernel("histogram", &inputs, spec, |x| intensity::otsu(&x[0], &x[1]))
             })?;
             step.combine(Formula::Above, &[x]).statistics(thresholds).mask()
         })

@@ -13,7 +13,7 @@ use rand_distr::StandardNormal;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use voxfeed::Seed;
+use voxfeed_ops::Seed;
 use zarrs::{
     array::{
         Array, CodecSpecificOptions,
@@ -25,20 +25,26 @@ use zarrs::{
 /// The voxels between two draws of the smooth field.
 const PITCH: usize = 16;
 
+/// How a [`Scan`] is stored.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
+    /// Without compression.
     Raw,
     /// zarr-python's default.
     Zstd,
     /// What `voxfeed convert` writes.
     Shards,
+    /// gzip, in chunks of half the side.
     Gzip,
+    /// Blosc with zstd.
     Blosc,
 }
 
 impl Form {
+    /// Each form.
     pub const ALL: [Self; 5] = [Self::Raw, Self::Zstd, Self::Shards, Self::Gzip, Self::Blosc];
 
+    /// What reports call it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Raw => "raw",
@@ -75,6 +81,7 @@ impl Form {
 
 /// Bytes of 110 + 14 × a smooth normal field + 4 × white noise, which zstd shrinks by a third.
 pub struct Scan {
+    /// Its ZYX shape.
     pub shape: [usize; 3],
     /// The side of a crop, which the chunks' sides follow.
     pub side: usize,
@@ -87,6 +94,7 @@ impl Scan {
         Self { shape: crops.map(|count| count * side), side, voxels: OnceLock::new() }
     }
 
+    /// Its size before compression.
     pub fn bytes(&self) -> usize {
         self.shape.iter().product()
     }

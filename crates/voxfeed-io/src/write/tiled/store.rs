@@ -1,0 +1,55 @@
+//! Where a draft lies, and how it becomes the output.
+
+use std::path::Path;
+
+use bytes::Bytes;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{bucket::BucketStore, folder::FolderStore};
+use crate::{RemoteOptions, Result};
+
+/// The part of a draft that becomes the output.
+pub(super) const OUTPUT: &str = "output";
+
+/// The files of one draft, by their keys. Any number of processes may use it at once.
+pub(super) trait DraftStore: Send + Sync {
+    /// Makes the draft if there is none, and takes back one that a killed process had claimed.
+    fn start(&self) -> Result<()>;
+
+    /// All keys, in no particular order.
+    fn list(&self) -> Result<Vec<String>>;
+
+    fn get(&self, key: &str) -> Result<Option<Bytes>>;
+
+    /// Stores `parts` as one file, whole or not at all.
+    fn put(&self, key: &str, parts: Vec<Vec<u8>>) -> Result<()>;
+
+    /// Tries to become the one process that publishes the draft. Nobody waits for a claim.
+    fn claim(&self) -> Result<bool>;
+
+    /// Makes the claimed draft the output, with these keys and texts of `metadata`, and removes all
+    /// drafts of that output. `goes_on` is asked now and then.
+    fn publish(
+        &self,
+        metadata: Vec<(String, String)>,
+        goes_on: &mut dyn FnMut() -> bool,
+    ) -> Result<()>;
+}
+
+/// Whether `path` is a URL, and so names a bucket if it can be written at all.
+pub fn is_url(path: &Path) -> bool {
+    path.to_str().is_some_and(|path| path.contains("://"))
+}
+
+/// Checks that the output at `path` may be replaced, and gives the store of its draft for `job`.
+pub(super) fn open(path: &Path, job: u128, options: &RemoteOptions) -> Result<Box<dyn DraftStore>> {
+    Ok(match is_url(path) {
+        true => Box::new(BucketStore::open(&path.to_string_lossy(), job, options)?),
+        false => Box::new(FolderStore::open(path, job)?),
+    })
+}
+
+/// What the names of all drafts of the output called `name` start with.
+pub(super) fn prefix_of_drafts(name: &[u8]) -> String {
+    format!(".voxfeed-{:016x}-draft-", xxh3_64(name))
+}
