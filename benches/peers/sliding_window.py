@@ -70,6 +70,8 @@ def timed(task: dict[str, Any]) -> dict[str, Any]:
     result = sliding_window_inference(scan, tile, batch, lambda x: x, 0.5, "gaussian")[0]
     if task["values"] == "probabilities":
         result = result.sigmoid_().mul_(255).round_().byte()
+    if task["values"] == "argmax":
+        result = result.gt(0).byte()
     lap()
     on_host = pinned(tuple(result.shape), result.dtype).copy_(result).numpy()
     create(task["output"], on_host).write(

@@ -7,7 +7,7 @@ mod prediction;
 use std::{
     fs,
     path::Path,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::mpsc::{self, RecvTimeoutError},
     thread,
     time::{Duration, Instant},
 };
@@ -46,7 +46,7 @@ fn time(settings: &Settings, write: impl FnOnce(&Path) -> Result<()>) -> Result<
 
 /// Runs `write`, and empties each shard once it is on the disk. So the output may be larger than the disk.
 fn discarding<T>(output: &Path, write: impl FnOnce() -> T) -> T {
-    let is_done = AtomicBool::new(false);
+    let (running, ended) = mpsc::channel::<()>();
     let empty = |file: walkdir::DirEntry| {
         if file.path().iter().any(|part| part == "c")
             && file.metadata().is_ok_and(|it| it.is_file() && it.len() > 0)
@@ -56,14 +56,13 @@ fn discarding<T>(output: &Path, write: impl FnOnce() -> T) -> T {
         }
     };
     thread::scope(|scope| {
-        scope.spawn(|| {
-            while !is_done.load(Relaxed) {
+        scope.spawn(move || {
+            while ended.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout) {
                 WalkDir::new(output.with_file_name("")).into_iter().flatten().for_each(empty);
-                thread::sleep(Duration::from_millis(200));
             }
         });
         let written = write();
-        is_done.store(true, Relaxed);
+        drop(running);
         written
     })
 }

@@ -40,9 +40,11 @@ pub fn measure(settings: &Settings, report: &mut Report) -> Result<()> {
     let is_on_gpu = settings.device.cuda_index().is_some();
     let volume = scan([if is_on_gpu { 8 } else { 4 }; 3], settings)?;
     let (side, device) = (volume.info().chunk_shape[1], burn_device(&settings.device));
-    for (name, values, size) in
-        [("logits", Predicted::Logits, 4), ("probabilities", Predicted::Probabilities, 1)]
-    {
+    for (name, values, size) in [
+        ("logits", Predicted::Logits, 4),
+        ("probabilities", Predicted::Probabilities, 1),
+        ("argmax", Predicted::Argmax, 1),
+    ] {
         // A model that costs nothing is given z-scores, and hands them back.
         let case = Case::new("ct", volume.clone()).normalized(Intensities::fixed([(
             [f64::MIN, f64::MAX],

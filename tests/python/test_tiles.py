@@ -1,6 +1,7 @@
 """`voxfeed apply` by tiles: what others read of it, kills, signals, ranks, memory and buckets."""
 
 import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -84,33 +85,33 @@ def test_tiles_give_the_nifti_that_the_whole_array_gives():
     np.testing.assert_allclose(image.get_fdata(), expected, atol=1e-3)
 
 
-def test_a_kill_at_random_points_loses_nothing():
-    scan()
-    run(command("expected.zarr"))
-    run(command("out.zarr", steps=["{ op = 'to_float' }"]))
-    earlier, expected, rng, kills = (
-        files("out.zarr"),
-        files("expected.zarr"),
-        np.random.default_rng(1),
-        0,
-    )
-    while True:
+def kill_until_whole(earlier, expected, rng):
+    """Starts the command again and again, and gives how often a kill came before its end."""
+    for kills in itertools.count():
         before = drafted()
         wanted = len(before) + rng.integers(0, 12)
         child = start_until(command("out.zarr"), lambda wanted=wanted: len(drafted()) >= wanted)
         time.sleep(rng.uniform(0, 0.05))
         child.kill()
+        assert child.wait() in (0, -signal.SIGKILL)
         # The output is gone only between two renames, and the next run puts it back.
         now = files("out.zarr") or earlier
-        if child.wait() == 0 or now == expected:
-            break
-        kills += 1
-        assert now == earlier
+        if now == expected:
+            return kills
+        assert now == earlier and child.returncode != 0
         assert before.items() <= drafted().items() or len(before) == 48
-    assert kills >= 4
-    run(command("out.zarr"))
-    assert files("out.zarr") == expected
-    assert not list(Path().glob(".voxfeed-*"))
+
+
+def test_a_kill_at_random_points_loses_nothing():
+    scan()
+    run(command("expected.zarr"))
+    expected, rng, kills = files("expected.zarr"), np.random.default_rng(1), 0
+    while kills < 6:
+        run(command("out.zarr", steps=["{ op = 'to_float' }"]))
+        kills += kill_until_whole(files("out.zarr"), expected, rng)
+        run(command("out.zarr"))
+        assert files("out.zarr") == expected
+        assert not list(Path().glob(".voxfeed-*"))
 
 
 def test_a_draft_is_no_array_and_is_taken_up_only_by_the_same_job():
@@ -273,8 +274,8 @@ def test_a_bucket_refuses_what_a_disk_refuses(bucket, monkeypatch):
         for word in command("s3://results/out.zarr")
     ]
     assert "would change the input" in refusal(line)
+    assert bucket["runs/notes.zarr/thesis.txt"] == b"mine"
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     assert "s3://results/other.zarr: the server answered 403" in refusal(
         command("s3://results/other.zarr")
     )
-    assert bucket["runs/notes.zarr/thesis.txt"] == b"mine"

@@ -1,31 +1,19 @@
 //! A prediction lies on its case's stored voxels, in every format.
 
-use voxfeed::{
-    Conversion, Predicted,
-    datasets::Orientation,
-    io::{Placement, Writer},
-};
+use voxfeed::{Conversion, Predicted, datasets::Orientation, io::Placement};
 
 use super::*;
 
 /// A scan whose voxels rise linearly, so that interpolation keeps them, and whose axes are swapped and reversed.
 fn scan(folder: &Path, shape @ [z, y, x]: [usize; 3]) -> Volume {
     let ramp = Known::new(shape, |[z, y, x]| (3 * z + 2 * y + x) as f32);
-    let sized = ramp.volume.with_voxel_size([1.0; 3]).unwrap();
-    let frame =
-        Placement::new([[0.0, 0.0, -3.0], [1.0, 0.0, 0.0], [0.0, -2.0, 0.0]], [5.0, 6.0, 7.0]);
-    let path = folder.join("scan.nii");
-    let mut writer = Writer::derived(&path, &sized, [1, z, y, x], voxfeed::DataType::F32)
-        .unwrap()
-        .placed(Some(frame));
-    writer.write(sized.info().bounds(), bytemuck::cast_slice(&ramp.voxels)).unwrap();
-    writer.finish().unwrap();
-    // A `sform_code` of 1 says that the place is a patient's.
-    let mut bytes = fs::read(&path).unwrap();
-    bytes[254] = 1;
-    let text = bytes.windows(8).position(|it| it == b"\"world\":");
-    text.into_iter().for_each(|at| bytes[at + 1] = b'W');
-    fs::write(&path, bytes).unwrap();
+    let header = format!(
+        "NRRD0004\ntype: float\nendian: little\ndimension: 3\nspace: right-anterior-superior\n\
+         sizes: {x} {y} {z}\nspace directions: (0,1,0) (0,0,-2) (-3,0,0)\n\
+         space origin: (5,6,7)\nencoding: raw\n\n"
+    );
+    let path = folder.join("scan.nrrd");
+    fs::write(&path, [header.as_bytes(), bytemuck::cast_slice(&ramp.voxels)].concat()).unwrap();
     Volume::open(path).unwrap()
 }
 
@@ -63,7 +51,7 @@ fn another_orientation_comes_back_voxel_for_voxel_in_each_format() {
 fn another_spacing_is_interpolated_back_onto_the_stored_voxels_of_a_region() {
     let folder = TempDir::new().unwrap();
     let (scan, origin, shape) = (scan(folder.path(), [80, 24, 90]), [4, 3, 5], [70, 18, 80]);
-    for spacing in [[2.0, 4.0, 6.0], [0.7, 1.3, 2.2]] {
+    for spacing in [[4.0, 2.0, 6.0], [0.7, 1.3, 2.2]] {
         let case = Case::new("ct", scan.clone())
             .region(origin, shape)
             .unwrap()

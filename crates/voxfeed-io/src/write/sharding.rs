@@ -1,6 +1,6 @@
 //! The bytes of Zarr's sharding codec: compressed chunks, and an index at the end.
 
-use std::io;
+use std::{cell::RefCell, io};
 
 use rayon::prelude::*;
 use serde_json::{Value, json};
@@ -11,6 +11,8 @@ use crate::{Block, array::is_all};
 
 const ENTRY_BYTES: usize = 16;
 const CHECKSUM_BYTES: usize = 4;
+/// No thread keeps its buffers for a chunk that is larger.
+const KEPT_BYTES: usize = 4 << 20;
 
 /// A chunk's index in the array's grid, and its bytes.
 pub(super) type Compressed = ([u64; 4], Vec<u8>);
@@ -45,22 +47,45 @@ pub(super) fn compress(
     (block, voxels): (Block, &[u8]),
 ) -> io::Result<Vec<Compressed>> {
     let indices = Vec::from_iter(wanted.cells(chunk_shape));
-    let workspace = || (compressor(), spec.fill.repeat(chunk_shape.iter().product()));
-    let compressed = indices.into_par_iter().map_init(workspace, |(compressor, chunk), index| {
+    let compress = |index, Workspace { compressor, chunk, compressed }: &mut Workspace| {
         let cell = Block::cell(index, chunk_shape);
+        chunk.resize(cell.voxels() * spec.data_type.size(), 0);
         if cell.intersect(&block) != Some(cell) {
             *chunk = spec.fill.repeat(cell.voxels());
         }
         block.copy_into(voxels, &cell, chunk, spec.data_type.size());
-        (!is_all(chunk, &spec.fill)).then(|| Ok((index, compressor.compress(chunk)?)))
-    });
-    compressed.flatten().collect()
+        (!is_all(chunk, &spec.fill)).then(|| {
+            compressed.clear();
+            compressed.reserve(zstd::zstd_safe::compress_bound(chunk.len()));
+            compressor.compress_to_buffer(chunk, compressed)?;
+            Ok((index, compressed.clone()))
+        })
+    };
+    let is_kept = chunk_shape.iter().product::<usize>() * spec.data_type.size() <= KEPT_BYTES;
+    let each = |index| match is_kept {
+        true => WORKSPACE.with_borrow_mut(|workspace| compress(index, workspace)),
+        false => compress(index, &mut Workspace::new()),
+    };
+    indices.into_par_iter().filter_map(each).collect()
 }
 
-fn compressor() -> Compressor<'static> {
-    let mut compressor = Compressor::new(zarr::ZSTD_LEVEL).expect("zstd has this level");
-    compressor.include_checksum(true).expect("zstd has checksums");
-    compressor
+/// What a thread keeps between chunks, since fresh pages cost about as much as compressing them.
+struct Workspace {
+    compressor: Compressor<'static>,
+    chunk: Vec<u8>,
+    compressed: Vec<u8>,
+}
+
+impl Workspace {
+    fn new() -> Self {
+        let mut compressor = Compressor::new(zarr::ZSTD_LEVEL).expect("zstd has this level");
+        compressor.include_checksum(true).expect("zstd has checksums");
+        Self { compressor, chunk: Vec::new(), compressed: Vec::new() }
+    }
+}
+
+thread_local! {
+    static WORKSPACE: RefCell<Workspace> = RefCell::new(Workspace::new());
 }
 
 /// Where each chunk lies in its shard.

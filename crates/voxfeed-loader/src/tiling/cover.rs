@@ -3,7 +3,7 @@
 //! Tiles and pieces are both numbered along the axes of the model's grid. The output may have another
 //! spacing, and its axes may be swapped or reversed.
 
-use std::{array::from_fn, ops::Range};
+use std::{array::from_fn, iter, ops::Range};
 
 use itertools::{Itertools, iproduct};
 use voxfeed_io::{Block, Placement};
@@ -117,7 +117,18 @@ impl Cover {
         self.spans(piece).map(|span| span.tiles.clone())
     }
 
-    /// Whether no tile after `tile`, in C order, touches `piece`.
+    /// The tiles in `ranges`, by the first piece that they touch and then in C order. So pieces become
+    /// whole one after another, and not a layer at once.
+    pub fn by_pieces(&self, ranges: [Range<usize>; 3]) -> impl Iterator<Item = Numbers> + use<> {
+        let [z, y, x] = from_fn(|axis| {
+            let Range { start, end } = ranges[axis];
+            let ends = self.axes[axis].spans.iter().map(|span| span.tiles.end.clamp(start, end));
+            iter::once(start).chain(ends).dedup().tuple_windows().map(|(a, b)| a..b).collect_vec()
+        });
+        iproduct!(z, y, x).flat_map(|(z, y, x)| iproduct!(z, y, x)).map_into()
+    }
+
+    /// Whether no tile after `tile` touches `piece`, in C order or [by pieces](Self::by_pieces).
     pub fn is_last_of(&self, tile: Numbers, piece: Numbers) -> bool {
         self.tiles_of(piece).map(|tiles| tiles.end - 1) == tile
     }

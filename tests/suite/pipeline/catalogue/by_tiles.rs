@@ -11,7 +11,7 @@ const REFUSED: &str = "affine bias_field canny channel_misalignment clahe connec
     from_pseudo_2d gibbs_ringing histogram_matching low_resolution medial_surface object_dropout peaks \
     pixel_distribution_adaptation plasma_brightness_contrast plasma_shadow polylines prune_spurs \
     random_resized_crop region_properties remove_components resize rotate90 sheet_compression smear \
-    strip_geometry surface_perturb thick_slice thin to_pseudo_2d transpose zoom_blur";
+    strip_geometry thick_slice thin to_pseudo_2d transpose zoom_blur";
 /// Statistics are summed in another order, and so differ in their last bit.
 const TOLERANCE: f64 = 2e-6;
 
@@ -50,7 +50,7 @@ fn check_all(shape: &[usize], tile: &[usize], voxels: &[f32]) -> Vec<String> {
         false
     };
     let cases = cases().into_iter().filter(|case| tile.len() == 2 || !case.is_2d);
-    cases.filter(is_refused).map(|case| case.name).collect()
+    cases.filter(is_refused).map(|case| case.name).sorted().collect()
 }
 
 #[test]

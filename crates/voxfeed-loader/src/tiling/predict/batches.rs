@@ -9,7 +9,7 @@ use voxfeed_ops::{
     Arrays, Crop, Device, Image, Role, Seed,
     loading::Fence,
     pipeline::{Axis, Pipeline, steps::Flip},
-    sampler::Values,
+    sampler::{Forecast, Values},
 };
 
 use crate::{
@@ -24,6 +24,10 @@ use crate::{
 const LEAST_CACHE_BYTES: usize = 32 << 20;
 const MOST_CACHE_BYTES_ON_CPU: usize = 256 << 20;
 const MOST_CACHE_BYTES_ON_GPU: usize = 1 << 30;
+/// Batches are sampled ahead up to this size, within these counts.
+const BYTES_AHEAD: usize = 256 << 20;
+const LEAST_AHEAD: usize = 2;
+const MOST_AHEAD: usize = 8;
 
 /// What an engine's thread will send.
 pub(super) type Coming<T> = Receiver<Result<T>>;
@@ -71,11 +75,21 @@ impl<B: Send + 'static> Batches<B> {
         Ok(Self { engine, case: case.clone(), derived, tile, size, mirrors, stage })
     }
 
-    /// Starts a batch of `tiles` under mirror `number`. Each has an index, and a start in the case's region.
-    /// The last is repeated to fill the batch.
+    /// How many batches are sampled before the model needs them.
+    pub fn ahead(&self) -> usize {
+        let bytes = self.size * self.tile.iter().product::<usize>() * size_of::<f32>();
+        (BYTES_AHEAD / bytes).clamp(LEAST_AHEAD, MOST_AHEAD)
+    }
+
+    /// Begins to read for a batch of `tiles` under mirror `number`, and gives what starts it. Each tile has
+    /// an index, and a start in the case's region. The last is repeated to fill the batch.
     ///
     /// The first call may take long, since a case can be normalised by its own statistics.
-    pub fn start(&self, tiles: &[(u64, [i64; 3])], number: usize) -> Result<Coming<B>> {
+    pub fn prepare<'a>(
+        &'a self,
+        tiles: &[(u64, [i64; 3])],
+        number: usize,
+    ) -> Result<impl FnOnce() -> Coming<B> + use<'a, B>> {
         let context = Context::new(
             Order::new(1, 0, 0, false),
             0,
@@ -102,25 +116,31 @@ impl<B: Send + 'static> Batches<B> {
         )
         .map_err(voxfeed_ops::Error::from)?;
         let (device, stage) = (engine.device.clone(), Arc::clone(&self.stage));
-        Ok(submit(&self.engine, reads, move |images| {
-            launch(&device, &program, images, plan, samples, &*stage)
-        }))
+        if number == 0 {
+            engine.foresee(Forecast::of(&reads, MOST_AHEAD));
+        }
+        let then = move |images| launch(&device, &program, images, plan, samples, &*stage);
+        Ok(move || submit(&self.engine, reads, then))
     }
 }
 
-/// Starts to sample each of `crops` as floats.
-pub(super) fn start_crops(engine: &Engine, crops: &[Crop]) -> Result<Coming<Vec<Image>>> {
+/// What starts to sample each of `crops` as floats.
+pub(super) fn prepare_crops<'a>(
+    engine: &'a Engine,
+    crops: &[Crop],
+) -> Result<impl FnOnce() -> Coming<Vec<Image>> + use<'a>> {
     let reads = crops
         .chunks(1)
         .map(|crop| engine.submitter.planner.plan(crop, Values::Float))
         .try_collect()?;
-    Ok(submit(engine, reads, |images| {
+    let hold = |images: Vec<Image>| {
         let named = images.iter().enumerate();
         let arrays = named.fold(Arrays::default(), |all, (at, it)| {
             all.with(at.to_string(), Role::Auxiliary, it.clone())
         });
         Ok((images, arrays))
-    }))
+    };
+    Ok(move || submit(engine, reads, hold))
 }
 
 /// Sends what `then` makes of the images of `reads`, once the device has written the arrays beside it.

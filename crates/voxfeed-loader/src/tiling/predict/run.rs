@@ -38,10 +38,6 @@ use crate::{
 
 /// The least weight of a voxel in a tile, where the centre has 1. It is MONAI's.
 const LEAST_WEIGHT: f32 = 1e-3;
-/// Batches are sampled ahead up to this size, within these counts.
-const BYTES_AHEAD: usize = 256 << 20;
-const LEAST_AHEAD: usize = 2;
-const MOST_AHEAD: usize = 8;
 
 pub(super) fn run<B: Send + 'static>(
     settings: Settings,
@@ -67,7 +63,7 @@ pub(super) fn run<B: Send + 'static>(
     let mut infer = |batch| model(batch).map_err(Error::Model);
 
     let (own, trial) = (Arc::clone(&batches), trial_tiles(case, tile, batches.size));
-    let coming = monitor.run(move |_| own.start(&trial, 0))?;
+    let coming = monitor.run(move |_| Ok(own.prepare(&trial, 0)?()))?;
     let first = infer(monitor.wait_for(&coming)?)?;
     let [_, channels, output_tile @ ..] =
         check_outputs(&first, batches.size, &settings, tile, overlap)?;
@@ -83,8 +79,6 @@ pub(super) fn run<B: Send + 'static>(
     ));
     let share_of_budget = if device.cuda_index().is_some() { 2 } else { 1 };
     let budget = settings.blend_bytes.unwrap_or(memory_of(device).1 / share_of_budget);
-    let ahead = (BYTES_AHEAD / (batches.size * tile.iter().product::<usize>() * size_of::<f32>()))
-        .clamp(LEAST_AHEAD, MOST_AHEAD);
     let mut blend = Blend {
         shape: first.shape(),
         mirrors: batches.mirrors.len(),
@@ -102,7 +96,7 @@ pub(super) fn run<B: Send + 'static>(
     };
     drop(first);
     // Without mirrors, each batch is two kinds of work.
-    let (sender, work) = crossbeam_channel::bounded(2 * ahead);
+    let (sender, work) = crossbeam_channel::bounded(2 * batches.ahead());
     let swept = monitor.start(move |status| sweep.run(sender, status))?;
     blend.follow(&work, &mut infer, monitor)?;
     monitor.wait_for(&swept)?;

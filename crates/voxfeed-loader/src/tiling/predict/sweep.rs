@@ -1,17 +1,23 @@
 //! The order of a prediction's work, which a thread lays out ahead of the model.
 //!
 //! The output is swept in columns of pieces along the grid's first axis, so only a few layers of one
-//! column are open at a time. Each voxel gets its tiles in C order, whatever the columns, the batches
+//! column are open at a time. Each voxel gets its tiles in one order, whatever the columns, the batches
 //! and the ranks are. So its sum always has the same bits.
 
-use std::{array::from_fn, collections::HashSet, mem, ops::Range, sync::Arc};
+use std::{
+    array::from_fn,
+    collections::{HashSet, VecDeque},
+    mem,
+    ops::Range,
+    sync::Arc,
+};
 
 use crossbeam_channel::Sender;
 use itertools::{Itertools, iproduct};
 use voxfeed_ops::Image;
 
 use super::{
-    batches::{Batches, Coming, start_crops},
+    batches::{Batches, Coming, prepare_crops},
     survey::Survey,
 };
 use crate::{
@@ -25,6 +31,8 @@ use crate::{
 
 /// So many tiles are surveyed together, while the model has earlier batches.
 const SURVEYED_AT_ONCE: usize = 64;
+/// So much work is held back while its chunks are read into the host's cache.
+const FORESEEN_WORK: usize = 96;
 
 /// A tile, and the pieces that it is added to.
 pub(super) type Placed = (Numbers, Vec<Numbers>);
@@ -54,6 +62,7 @@ pub(super) struct Sweep<B> {
 struct Pending<'a, B> {
     sweep: &'a Sweep<B>,
     work: Sender<Work<B>>,
+    foreseen: VecDeque<Box<dyn FnOnce() -> Work<B> + 'a>>,
     /// The tiles of the next batch, and the pieces that end with them.
     tiles: Vec<Placed>,
     ending: Vec<Numbers>,
@@ -88,9 +97,10 @@ pub(super) fn column_within(
 impl<B: Send + 'static> Sweep<B> {
     /// Sends all `work` in order. It ends early if the receiver has gone.
     pub fn run(&self, work: Sender<Work<B>>, status: &Status) -> Result<()> {
-        let (tiles, ending, touched) = Default::default();
+        let (foreseen, tiles, ending, touched) = Default::default();
         let all = self.destination.pending() as f64;
-        let mut pending = Pending { sweep: self, work, tiles, ending, touched, done: 0.0, all };
+        let mut pending =
+            Pending { sweep: self, work, foreseen, tiles, ending, touched, done: 0.0, all };
         let counts = self.cover.piece_counts();
         let [z, y, x] = from_fn(|axis| {
             (0..counts[axis])
@@ -110,16 +120,17 @@ impl<B: Send + 'static> Sweep<B> {
                     .try_for_each(|(tile, is_kept)| pending.add(tile, is_kept))?;
             }
         }
-        pending.flush()
+        pending.flush()?;
+        pending.release(0)
     }
 
-    /// The tiles that touch a pending piece of `column`, in C order.
+    /// The tiles that touch a pending piece of `column`.
     fn tiles_of(&self, column: [Range<usize>; 3]) -> impl Iterator<Item = Placed> {
         let corners =
             [column.each_ref().map(|it| it.start), column.each_ref().map(|it| it.end - 1)];
         let [first, last] = corners.map(|piece| self.cover.tiles_of(piece));
-        let [z, y, x] = from_fn(|axis| first[axis].start..last[axis].end);
-        iproduct!(z, y, x).map_into().filter_map(move |tile| {
+        let ranges = from_fn(|axis| first[axis].start..last[axis].end);
+        self.cover.by_pieces(ranges).filter_map(move |tile| {
             let is_wanted = |piece: &Numbers| {
                 (0..3).all(|axis| column[axis].contains(&piece[axis]))
                     && self.destination.is_pending(self.cover.block_of(*piece))
@@ -130,7 +141,7 @@ impl<B: Send + 'static> Sweep<B> {
     }
 }
 
-impl<B: Send + 'static> Pending<'_, B> {
+impl<'a, B: Send + 'static> Pending<'a, B> {
     fn add(&mut self, (tile, pieces): Placed, is_kept: bool) -> Result<()> {
         let cover = &self.sweep.cover;
         let share = |&piece: &Numbers| {
@@ -167,9 +178,11 @@ impl<B: Send + 'static> Pending<'_, B> {
         };
         let inputs = tiles.iter().map(input).collect_vec();
         for (number, &(flipped, _)) in batches.mirrors.iter().enumerate() {
-            self.send(Work::Infer(batches.start(&inputs, number)?, flipped))?;
+            let start = batches.prepare(&inputs, number)?;
+            self.push(move || Work::Infer(start(), flipped))?;
         }
-        self.send(Work::Add(tiles, self.done / self.all))?;
+        let done = self.done / self.all;
+        self.push(move || Work::Add(tiles, done))?;
         mem::take(&mut self.ending).into_iter().try_for_each(|piece| self.close(piece))
     }
 
@@ -181,16 +194,20 @@ impl<B: Send + 'static> Pending<'_, B> {
             Vec::new()
         };
         let (crops, are_masks): (Vec<_>, _) = guides.into_iter().unzip();
-        let coming =
-            (!crops.is_empty()).then(|| start_crops(&batches.engine, &crops)).transpose()?;
-        self.send(Work::Close(
-            piece,
-            coming.map(|coming| (coming, are_masks)),
-            self.done / self.all,
-        ))
+        let start =
+            (!crops.is_empty()).then(|| prepare_crops(&batches.engine, &crops)).transpose()?;
+        let done = self.done / self.all;
+        self.push(move || Work::Close(piece, start.map(|start| (start(), are_masks)), done))
     }
 
-    fn send(&self, work: Work<B>) -> Result<()> {
-        self.work.send(work).map_err(|_| Error::Stopped)
+    fn push(&mut self, start: impl FnOnce() -> Work<B> + 'a) -> Result<()> {
+        self.foreseen.push_back(Box::new(start));
+        self.release(FORESEEN_WORK)
+    }
+
+    /// Starts and sends all work but the latest, of which so much is `kept`.
+    fn release(&mut self, kept: usize) -> Result<()> {
+        let due = self.foreseen.drain(..self.foreseen.len().saturating_sub(kept));
+        due.map(|start| start()).try_for_each(|work| self.work.send(work).or(Err(Error::Stopped)))
     }
 }
