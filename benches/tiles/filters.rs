@@ -7,7 +7,7 @@ use serde_json::json;
 use voxfeed::{
     Apply, DataType, Sampler, Seed, Values,
     io::{
-        Block, OutputArray, Reader, RemoteOptions,
+        Block, OutputArray, Reader,
         tiled::{Draft, Job, Layout},
     },
     pipeline::{Plan, Step},
@@ -76,7 +76,7 @@ fn one_piece(volume: &Volume, plan: &Plan, settings: &Settings) -> Result<(Layou
 
 /// Reads all of `volume` on the host, and writes the voxels of one `piece` to each shard of the output.
 fn read_and_write(volume: &Volume, layout: &Layout, piece: &[u8], path: &Path) -> Result<()> {
-    let job = Job { key: 0, rank: 0, world: 1, remote: RemoteOptions::default() };
+    let job = Job::default();
     let (reader, draft) = (Reader::builder().build()?, Draft::open(path, layout.clone(), &job)?);
     let blocks =
         Vec::from_iter(Block::new([0; 4], layout.array().shape()).split(layout.shard_shape()));

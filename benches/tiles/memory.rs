@@ -26,9 +26,8 @@ pub fn measure(settings: &Settings, report: &mut Report) -> Result<()> {
     };
     let filter = |volume: &Volume, path: &Path| {
         let steps = Pipeline::new().then(Frangi::new().sigmas([1.0])).then(Threshold::new(0.05));
-        let apply = Apply::new(volume, &steps.plan(&[Seed::new(0)])?)
-            .device(&settings.device)
-            .progress(watch);
+        let plan = steps.plan(&[Seed::new(0)])?;
+        let apply = Apply::new(volume, &plan).device(&settings.device).progress(watch);
         Ok(discarding(path, || {
             if settings.is_tiny { apply.tile([16; 3]) } else { apply }.write(path)
         })

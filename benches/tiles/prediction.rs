@@ -15,6 +15,7 @@ const MONAI: &str = include_str!("../peers/sliding_window.py");
 const ROUNDS: usize = 5;
 /// MONAI is timed at the best of these.
 const BATCH_SIZES: [usize; 3] = [4, 16, 64];
+const LARGE_BATCH: usize = 32;
 
 #[derive(Deserialize)]
 struct Timed {
@@ -51,9 +52,10 @@ pub fn measure(settings: &Settings, report: &mut Report) -> Result<()> {
             110.0,
             9.0,
         )])?)?;
-        let ours = |path: &Path, levels: Option<usize>| {
+        let ours = |path: &Path, levels: Option<usize>, batch: Option<usize>| {
             let tiles = Prediction::new(case.clone(), [side; 3], [side / 2; 3]).values(values);
             let tiles = levels.into_iter().fold(tiles, Prediction::levels);
+            let tiles = batch.into_iter().fold(tiles, Prediction::batch_size);
             Ok(predict(tiles, path, &device, |batch| Ok(batch.tensor::<5>("ct")?)).map(drop)?)
         };
         let theirs = |monai: &mut Peer, batch: usize| -> Result<Timed> {
@@ -72,10 +74,13 @@ pub fn measure(settings: &Settings, report: &mut Report) -> Result<()> {
             best =
                 timed.map(|it| (it.stages[1], batch)).filter(|own| own.0 < best.0).unwrap_or(best);
         }
-        time(settings, |path| ours(path, None))?;
+        let kinds = [(Some(1), None), (None, None), (Some(1), Some(LARGE_BATCH))];
+        let time_ours = |(levels, batch)| time(settings, |path| ours(path, levels, batch));
+        kinds[1..].iter().try_for_each(|&kind| time_ours(kind).map(drop))?;
         let mut samples = [
             "voxfeed",
             "voxfeed, with a pyramid",
+            "voxfeed, in large batches",
             "MONAI",
             "MONAI's reading",
             "MONAI's inference",
@@ -83,12 +88,13 @@ pub fn measure(settings: &Settings, report: &mut Report) -> Result<()> {
         ]
         .map(|name| (name.to_owned(), Vec::new()));
         for _ in 0..if settings.is_tiny { 1 } else { ROUNDS } {
-            samples[0].1.push(time(settings, |path| ours(path, Some(1)))?);
-            samples[1].1.push(time(settings, |path| ours(path, None))?);
+            for (kind, (_, all)) in kinds.into_iter().zip(&mut samples) {
+                all.push(time_ours(kind)?);
+            }
             if let Some(Timed { ms, stages }) =
                 monai.as_mut().map(|monai| theirs(monai, best.1)).transpose()?
             {
-                samples[2..]
+                samples[kinds.len()..]
                     .iter_mut()
                     .zip([ms].into_iter().chain(stages))
                     .for_each(|(all, ms)| all.1.push(ms));

@@ -22,6 +22,7 @@ from support import DEVICE, recipe, voxfeed
 # It takes a pass for the statistics, and then a few seconds for 48 shards.
 SLOW = ["{ op = 'normalize', method = 'z_score' }", "{ op = 'median_filter', size = 5 }"]
 NOISY = [*SLOW, "{ op = 'gaussian_noise', std = 0.1 }"]
+QUICK = ["{ op = 'to_float' }"]
 
 
 def scan(shape=(192, 256, 256), name="in.zarr", seed=0):
@@ -107,7 +108,7 @@ def test_a_kill_at_random_points_loses_nothing():
     run(command("expected.zarr"))
     expected, rng, kills = files("expected.zarr"), np.random.default_rng(1), 0
     while kills < 6:
-        run(command("out.zarr", steps=["{ op = 'to_float' }"]))
+        run(command("out.zarr", steps=QUICK))
         kills += kill_until_whole(files("out.zarr"), expected, rng)
         run(command("out.zarr"))
         assert files("out.zarr") == expected
@@ -127,7 +128,7 @@ def test_a_draft_is_no_array_and_is_taken_up_only_by_the_same_job():
     assert "resuming: " in run(command("out.zarr"))
 
     interrupt("--seed", "1")
-    assert "resuming" not in run(command("out.zarr"))
+    assert "is not taken up" in run(command("out.zarr"))
     interrupt()
     scan(seed=1)
     assert "resuming" not in run(command("out.zarr"))
@@ -159,13 +160,60 @@ def test_ranks_under_mpi_give_the_bytes_of_one_process():
     assert not list(Path().glob(".voxfeed-*"))
 
 
-def test_a_rank_under_slurm_writes_only_its_share(monkeypatch):
+def test_a_rank_under_slurm_writes_its_share_or_all_if_no_other_comes(monkeypatch):
+    def as_rank(rank, out):
+        for name, value in {"JOB_ID": 9, "STEP_ID": 0, "PROCID": rank, "NTASKS": 64}.items():
+            monkeypatch.setenv(f"SLURM_{name}", str(value))
+        return run(command(out, steps=QUICK))
+
     scan()
-    for name, value in {"JOB_ID": 9, "STEP_ID": 0, "PROCID": 1, "NTASKS": 4}.items():
-        monkeypatch.setenv(f"SLURM_{name}", str(value))
-    assert "has done its share" in run(command("out.zarr"))
-    assert len(drafted()) == 12 and not Path("out.zarr").exists()
-    assert "resuming: 12 of 48" in run(command("out.zarr", "--rank", "0", "--world", "1"))
+    run(command("expected.zarr", steps=QUICK))
+    run(command("out.zarr", "--rank", "0", "--world", "64", steps=QUICK))
+    assert "has done its share" in as_rank(1, "out.zarr")
+    assert len(drafted()) == 2 and not Path("out.zarr").exists()
+    assert "resuming: 2 of 48" in run(
+        command("out.zarr", "--rank", "0", "--world", "1", steps=QUICK)
+    )
+    # The last of these has no share of the 48 shards.
+    for rank in [0, 1, 63]:
+        assert "no other rank" in as_rank(rank, f"own{rank}.zarr")
+        assert files(f"own{rank}.zarr") == files("expected.zarr")
+    assert not list(Path().glob(".voxfeed-*"))
+
+
+def test_only_its_heir_takes_up_the_claim_of_a_killed_rank():
+    def as_rank(rank, world):
+        return run(command("out.zarr", "--rank", str(rank), "--world", str(world), steps=QUICK))
+
+    scan()
+    run(command("expected.zarr", steps=QUICK))
+    as_rank(0, 2)
+    claim = next(Path().glob(".voxfeed-*")) / "claim"
+    claim.mkdir()
+    (claim / "rank").write_text("4")
+    assert "has done its share" in as_rank(2, 3) and len(drafted()) == 24
+    as_rank(1, 3)
+    assert files("out.zarr") == files("expected.zarr")
+
+
+def test_a_wrap_over_missing_voxels_is_done_whole_while_the_array_fits():
+    voxels = np.zeros((8193, 8192), "f4")
+    voxels[0, 0], voxels[9, 9] = 1, np.nan
+    zarr.create_array("in.zarr", data=voxels, chunks=(1024, 1024))
+    run(command("out.zarr", steps=["{ op = 'maximum_filter', border = 'wrap' }"], tile=None))
+    result = zarr.open_array("out.zarr")
+    assert result[-1, -1] == 1 and np.isnan(result[9, 9])
+
+
+def test_a_printed_plan_has_the_shape_of_the_voxels():
+    voxels = np.random.default_rng(0).random((9, 10, 11), "f4")
+    nibabel.save(nibabel.Nifti1Image(voxels.T, np.diag([1, 1, 3, 1])), "in.nii")
+    np.save("in.npy", voxels)
+    turn = recipe("{ op = 'affine', rotation = [20, 30, 10] }")
+    line = [os.environ["VOXFEED_BINARY"], "apply", turn, "in.nii", "-o", "one.npy", "--plan"]
+    Path("plan.toml").write_bytes(subprocess.check_output([*line, "--device", DEVICE]))
+    voxfeed("apply", "plan.toml", "in.npy", "-o", "other.npy", "--replay")
+    np.testing.assert_array_equal(np.load("one.npy"), np.load("other.npy"))
 
 
 def test_ten_times_the_width_takes_no_more_memory():
@@ -257,6 +305,21 @@ def test_a_bucket_gets_the_bytes_of_a_disk_through_kills_and_ranks(bucket, capfd
     assert [rank.wait() for rank in ranks] == [0, 0] and "resuming" in capfd.readouterr().err
     assert objects(bucket, prefix) == files("expected.zarr")
     assert not keys_in(bucket, "runs/.voxfeed-")
+
+
+def test_ranks_that_resume_a_copy_into_place_publish_it_once(bucket):
+    scan()
+    url, prefix = "s3://results/runs/out.zarr", "runs/out.zarr/"
+    run(command("expected.zarr", steps=QUICK))
+    run(command(url, steps=QUICK))
+    for _ in range(3):
+        child = start_until(command(url, steps=QUICK), lambda: f"{prefix}zarr.json" not in bucket)
+        child.kill()
+        child.wait()
+        shares = (["--rank", rank, "--world", "4"] for rank in "3210")
+        ranks = [subprocess.Popen(command(url, *share, steps=QUICK)) for share in shares]
+        assert [rank.wait() for rank in ranks] == [0] * 4
+        assert objects(bucket, prefix) == files("expected.zarr")
 
 
 def test_a_bucket_refuses_what_a_disk_refuses(bucket, monkeypatch):

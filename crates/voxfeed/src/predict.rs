@@ -9,7 +9,7 @@ use crate::{
 /// Runs `model` over all tiles of a [`Prediction`], and writes its blended outputs to `path`.
 ///
 /// `model` is given batches of tiles on `device`, and returns `[tiles, channels, ..tile shape]`, or
-/// smaller tiles with the same centres. Its first batch only shows that shape.
+/// smaller tiles with the same centres. Its first batch is a trial, whose outputs are not written.
 ///
 /// `path` may be any [format](crate::io::Writer::create) that voxfeed writes. A `.zarr` has a pyramid,
 /// may lie in a bucket, is shared out among ranks, and is taken up again after a kill.
@@ -31,7 +31,7 @@ use crate::{
 ///
 /// If a setting does not fit the case, the case cannot be read, the model fails or gives another
 /// shape, `path` cannot be written or would change the case, or the run is broken off. An earlier
-/// output then stays.
+/// output then stays, unless a bucket has begun to copy the finished one into its place.
 pub fn predict<const D: usize>(
     prediction: Prediction<'_>,
     path: impl AsRef<Path>,

@@ -192,7 +192,8 @@ fn what_cannot_be_done_is_refused_before_anything_is_read_or_written() {
     let (input, folder) = (RawZarr::new([2000; 3], [100; 3], 0), TempDir::new().unwrap());
     input.put("0.0.0", b"damaged");
     let write = |steps: &str, tile: Option<&[usize]>| {
-        let apply = Apply::new(&input.open(), &plan(steps)).device(&device());
+        let plan = plan(steps);
+        let apply = Apply::new(&input.open(), &plan).device(&device());
         tile.into_iter().fold(apply, Apply::tile).write(folder.path().join("out.zarr"))
     };
     assert_fails_with(

@@ -1,5 +1,7 @@
 //! A prediction that is broken off, or shared among ranks. tests/python kills `voxfeed apply`.
 
+use std::os::unix::fs::FileExt;
+
 use voxfeed::{Completion, ErrorKind, Shard};
 
 use super::*;
@@ -60,7 +62,7 @@ fn a_run_that_is_broken_off_keeps_the_earlier_output_and_resumes_to_the_same_byt
                 .eq(earlier.clone())
         );
     }
-    let (outcome, batches) = job.run(job.tiles().batch_size(4), 0.3);
+    let (outcome, batches) = job.run(job.tiles().batch_size(5), 0.3);
     assert_eq!(outcome.unwrap(), Completion::Whole);
     assert!(batches < all * 2 / 3, "{batches} of {all} batches were left");
     assert!(job.files() == expected);
@@ -77,6 +79,32 @@ fn the_work_of_another_model_or_on_other_voxels_is_not_taken_up() {
     job.known = right;
     assert_eq!(job.run(job.tiles(), 0.3).1, all);
     assert!(job.files() == expected);
+}
+
+#[test]
+fn a_model_that_gives_only_zeros_for_the_trial_is_not_taken_up() {
+    let (job, (_, all)) = (Job::new(), Job::undisturbed(1.0));
+    job.run(job.tiles().progress(until(0.8)), 0.0).0.unwrap_err();
+    assert_eq!(job.run(job.tiles(), 0.0).1, all);
+}
+
+#[test]
+fn an_input_that_changes_during_the_run_gives_no_output() {
+    let folder = TempDir::new().unwrap();
+    let [input, output] = ["in.nrrd", "out.zarr"].map(|name| folder.path().join(name));
+    let header = "NRRD0004\ntype: uint8\ndimension: 2\nsizes: 40 40\nencoding: raw\n\n";
+    fs::write(&input, [header.as_bytes(), &[1; 1600]].concat()).unwrap();
+    let (file, mut batches) = (fs::File::options().write(true).open(&input).unwrap(), 0);
+    let tiles = Prediction::new(Case::new("ct", Volume::open(&input).unwrap()), [8; 2], [0; 2]);
+    let outcome = voxfeed::predict(tiles, &output, &burn_device(), |batch| {
+        batches += 1;
+        if batches == 3 {
+            file.write_all_at(&[2; 1600], header.len() as u64)?;
+        }
+        Ok(batch.tensor::<4>("ct")?)
+    });
+    assert_fails_with(outcome, "in.nrrd: it changed while it was read");
+    assert!(!output.exists());
 }
 
 #[test]

@@ -17,7 +17,7 @@ use voxfeed_kernels::{
 use voxfeed_ops::{Bytes, Device, Image};
 
 use super::monitor::Monitor;
-use crate::{Result, Shard, lock};
+use crate::{Options, Result, Shard, lock};
 
 /// Who shares a Zarr output, and how its bucket is reached.
 #[derive(Clone, Debug, Default)]
@@ -25,12 +25,50 @@ pub(super) struct Access {
     /// `None` takes the shard from the launcher's variables.
     pub shard: Option<Shard>,
     pub remote: RemoteOptions,
+    /// Whether this process stands in for ranks that have not come.
+    does_all: bool,
 }
 
 impl Access {
-    pub fn job(&self, key: u128) -> Result<Job> {
-        let shard = self.shard.map_or_else(Shard::from_env, Ok)?;
-        Ok(Job { key, rank: shard.rank(), world: shard.world(), remote: self.remote.clone() })
+    pub fn job(&self, key: u128, device: &Device) -> Result<Job> {
+        let (shard, remote) = (self.shard.map_or_else(Shard::from_env, Ok)?, self.remote.clone());
+        // The threads that feed a GPU must not wait for a core.
+        let threads = Options::default().workers(device.cuda_index().is_some());
+        Ok(Job {
+            key,
+            rank: shard.rank(),
+            world: shard.world(),
+            does_all: self.does_all,
+            threads,
+            remote,
+        })
+    }
+
+    /// Finishes the output that `write` makes this process's share of.
+    ///
+    /// A launcher's ranks may each have an output of their own. So if no other has opened the
+    /// draft by then, this process writes the rest too.
+    pub fn complete(
+        &self,
+        device: &Device,
+        monitor: &mut Monitor,
+        mut write: impl FnMut(&Self, &mut Monitor) -> Result<Output>,
+    ) -> Result<Completion> {
+        let output = write(self, monitor)?;
+        let mut completion = output.finish(device, monitor)?;
+        if let (Completion::OwnShare, None, Destination::Zarr(draft)) =
+            (completion, self.shard, &*output)
+            && draft.has_no_other_rank()?
+        {
+            tracing::info!("no other rank works on this output, so this one writes the rest");
+            monitor.status.restart();
+            completion = write(&Self { does_all: true, ..self.clone() }, monitor)?
+                .finish(device, monitor)?;
+        }
+        if completion == Completion::OwnShare {
+            tracing::info!("this rank has done its share; the output appears when all ranks have");
+        }
+        Ok(completion)
     }
 }
 
@@ -71,10 +109,10 @@ impl Output {
     }
 
     /// Gives the output its name, if it is whole. The coarsest levels of a pyramid are made on `device`.
-    pub fn finish(self, device: &Device, monitor: &mut Monitor) -> Result<Completion> {
+    pub fn finish(&self, device: &Device, monitor: &mut Monitor) -> Result<Completion> {
         monitor.status.advance(1.0);
         monitor.check()?;
-        let completion = match &*self.0 {
+        Ok(match &*self.0 {
             Destination::File(_, writer) => {
                 let writer = lock(writer).take().expect("only its holder takes the writer");
                 writer.finish_unless(|| monitor.report()).map(|()| Completion::Whole)?
@@ -93,11 +131,7 @@ impl Output {
                 };
                 draft.finish(halve, || monitor.report())?
             }
-        };
-        if completion == Completion::OwnShare {
-            tracing::info!("this rank has done its share; the output appears when all ranks have");
-        }
-        Ok(completion)
+        })
     }
 }
 

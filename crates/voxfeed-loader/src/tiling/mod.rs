@@ -8,7 +8,7 @@ mod blending;
 mod cover;
 mod delivery;
 mod destination;
-mod job_key;
+mod inputs;
 mod monitor;
 mod open_pieces;
 mod predict;

@@ -40,7 +40,11 @@ pub(super) struct Status {
 }
 
 impl Status {
-    /// Progress never goes back.
+    pub fn restart(&self) {
+        self.done.store(0, Relaxed);
+    }
+
+    /// Progress never goes back by itself.
     pub fn advance(&self, fraction: f64) {
         // The bits of floats that are not negative rise with them.
         self.done.fetch_max(fraction.clamp(0.0, 1.0).to_bits(), Relaxed);

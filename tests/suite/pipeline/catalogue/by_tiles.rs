@@ -66,7 +66,10 @@ fn images_of_two_channels_in_tiles_of_whole_vectors() {
 fn odd_volumes_in_odd_tiles() {
     let shape = [1, 1, 19, 21, 45];
     let refused = check_all(&shape, &[7, 12, 23], &noise(&shape));
-    assert!(refused.iter().all(|name| REFUSED.contains(name)), "{refused:?}");
+    assert!(
+        refused.iter().all(|name| REFUSED.split_whitespace().contains(&name.as_str())),
+        "{refused:?}"
+    );
 }
 
 #[test]

@@ -8,15 +8,13 @@ use std::io;
 use bytes::Bytes;
 use itertools::Itertools;
 
-use super::store::{DraftStore, OUTPUT, prefix_of_drafts};
+use super::store::{CLAIM, DraftStore, OUTPUT, prefix_of_drafts};
 use crate::{
     Error, RemoteOptions, Result, json,
     store::remote::Bucket,
     write::{ome, replacing::is_part_of_array, zarr},
 };
 
-/// Holds the token of the process that publishes the draft.
-const CLAIM: &str = "claim";
 const COPIES_AT_ONCE: usize = 64;
 
 pub(super) struct BucketStore {
@@ -26,7 +24,6 @@ pub(super) struct BucketStore {
     parent: String,
     draft: String,
     prefix: String,
-    token: [u8; 16],
 }
 
 impl BucketStore {
@@ -38,8 +35,7 @@ impl BucketStore {
         let (parent, name) = key.split_at(key.rfind('/').map_or(0, |at| at + 1));
         let prefix = format!("{parent}{}", prefix_of_drafts(name.as_bytes()));
         let (target, draft) = (format!("{key}/"), format!("{prefix}{job:032x}/"));
-        let store =
-            Self { bucket, target, parent: parent.into(), draft, prefix, token: rand::random() };
+        let store = Self { bucket, target, parent: parent.into(), draft, prefix };
         store.replaceable_keys().map(|_| store)
     }
 
@@ -70,20 +66,27 @@ impl BucketStore {
         Ok(keys)
     }
 
+    /// The drafts of this output. A folder that cannot be listed shows none.
+    fn drafts(&self) -> impl Iterator<Item = String> {
+        let folders = self.bucket.folders(&self.parent).unwrap_or_default().into_iter();
+        folders.filter(|folder| folder.starts_with(&self.prefix)).map(|folder| folder + "/")
+    }
+
     /// Deletes in an order that leaves no draft which lacks its notes, or seems whole and unclaimed.
     fn remove(&self, draft: &str) -> Result<()> {
-        let (shards, others): (Vec<_>, Vec<_>) = self
-            .bucket
-            .list(draft)?
-            .into_iter()
-            .partition(|key| key[draft.len()..].contains("/c/"));
-        self.bucket.delete(shards).and_then(|()| self.bucket.delete(others))
+        let turn = |key: &String| (!key[draft.len()..].contains("/c/"), key.ends_with(CLAIM));
+        let turns = self.bucket.list(draft)?.into_iter().sorted_by_key(turn).chunk_by(turn);
+        turns.into_iter().try_for_each(|(_, keys)| self.bucket.delete(keys))
     }
 }
 
 impl DraftStore for BucketStore {
     fn start(&self) -> Result<()> {
-        self.bucket.delete([format!("{}{CLAIM}", self.draft)])
+        Ok(())
+    }
+
+    fn has_rival(&self) -> bool {
+        self.drafts().any(|draft| draft != self.draft)
     }
 
     fn list(&self) -> Result<Vec<String>> {
@@ -99,14 +102,17 @@ impl DraftStore for BucketStore {
         self.bucket.put(&format!("{}{key}", self.draft), parts)
     }
 
-    fn claim(&self) -> Result<bool> {
-        self.bucket.put_if_absent(&format!("{}{CLAIM}", self.draft), self.token.into())?;
-        // A request that was tried again may have met its own object, so only the token tells.
-        Ok(self.get(CLAIM)?.is_some_and(|token| token == self.token[..]))
+    fn claim(&self, text: String) -> Result<()> {
+        self.bucket.put_if_absent(&format!("{}{CLAIM}", self.draft), text.into())
+    }
+
+    fn drop_claim(&self) -> Result<()> {
+        self.bucket.delete([format!("{}{CLAIM}", self.draft)])
     }
 
     fn publish(
         &self,
+        shards: Vec<String>,
         metadata: Vec<(String, String)>,
         goes_on: &mut dyn FnMut() -> bool,
     ) -> Result<()> {
@@ -114,33 +120,24 @@ impl DraftStore for BucketStore {
             |key: &String| key.rsplit('/').next().is_some_and(|it| it.starts_with(['z', '.']));
         let (old_metadata, old_chunks): (Vec<_>, Vec<_>) =
             self.replaceable_keys()?.into_iter().partition(is_metadata);
-        let source = format!("{}{OUTPUT}/", self.draft);
-        let pair =
-            |key: String| Some([format!("{}{}", self.target, key.strip_prefix(&source)?), key]);
-        let copies = self
-            .bucket
-            .list(&source)?
-            .into_iter()
-            .filter_map(pair)
-            .map(|[to, from]| [from, to])
-            .collect_vec();
+        let pair = |key| [format!("{}{OUTPUT}/{key}", self.draft), format!("{}{key}", self.target)];
+        let mut check =
+            || goes_on().then_some(()).ok_or(io::Error::from(io::ErrorKind::Interrupted));
 
+        check()?;
         self.bucket.delete(old_metadata).and_then(|()| self.bucket.delete(old_chunks))?;
-        for copies in copies.chunks(COPIES_AT_ONCE) {
-            if !goes_on() {
-                return Err(io::Error::from(io::ErrorKind::Interrupted).into());
-            }
-            self.bucket.copy(copies)?;
+        for shards in shards.chunks(COPIES_AT_ONCE) {
+            check()?;
+            self.bucket.copy(&shards.iter().map(pair).collect_vec())?;
         }
         for (key, text) in metadata {
             self.bucket.put(&format!("{}{key}", self.target), vec![text.into()])?;
         }
         // The output is in place, and what cannot be removed now is tried again with the next.
-        let folders =
-            self.bucket.folders(&self.parent).unwrap_or_else(|_| vec![self.draft.clone()]);
-        for draft in folders.iter().filter(|folder| folder.starts_with(&self.prefix)) {
-            let _ = self.remove(draft);
-        }
+        self.drafts()
+            .chain([self.draft.clone()])
+            .unique()
+            .for_each(|draft| drop(self.remove(&draft)));
         Ok(())
     }
 }

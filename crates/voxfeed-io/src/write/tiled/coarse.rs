@@ -62,7 +62,7 @@ impl Draft {
                         .for_each(|voxels| half.copy_into(&coarse, &block, voxels, size));
                 }
             }
-            shards::write(store, layout, number, place, voxels.as_deref()).map_err(failed)?;
+            shards::write(self, number, place, voxels.as_deref()).map_err(failed)?;
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ mod bucket;
 mod coarse;
 mod folder;
 mod layout;
+mod ranks;
 mod shards;
 mod share;
 mod store;
@@ -18,10 +19,11 @@ use std::{
 };
 
 pub use layout::Layout;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 pub use store::is_url;
 use xxhash_rust::xxh3::Xxh3;
 
-use self::{shards::Inventory, share::Share, store::DraftStore};
+use self::{ranks::Rank, shards::Inventory, share::Share, store::DraftStore};
 use super::replacing::check_apart;
 use crate::{Block, Error, ErrorKind, RemoteOptions, Result, store::without_secrets};
 
@@ -39,7 +41,7 @@ pub enum Completion {
 }
 
 /// What a [`Draft`] is for, and which part of it this process makes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[allow(clippy::exhaustive_structs, reason = "callers build it")]
 pub struct Job {
     /// A hash of all that decides the voxels. Only an equal job takes up a draft.
@@ -48,6 +50,10 @@ pub struct Job {
     pub rank: u32,
     /// The number of processes.
     pub world: u32,
+    /// Whether this process also makes the other ranks' shares.
+    pub does_all: bool,
+    /// How many threads compress. 0 stands for one on each core.
+    pub threads: usize,
     /// How a bucket is reached.
     pub remote: RemoteOptions,
 }
@@ -57,7 +63,10 @@ pub struct Draft {
     name: PathBuf,
     store: Box<dyn DraftStore>,
     layout: Layout,
-    share: Share,
+    rank: Rank,
+    /// `None` if another rank had claimed the draft, which leaves all that remains to that rank.
+    share: Option<Share>,
+    compressors: ThreadPool,
     /// The shards of earlier runs.
     earlier: Inventory,
 }
@@ -78,14 +87,36 @@ impl Draft {
         };
         let mut key = Xxh3::new();
         key.update(format!("{VERSION} {} {:?}", job.key, layout.metadata()).as_bytes());
-        let share = Share::new(layout.levels[0].counts(), job.rank, job.world);
-        let open = || {
-            let store = store::open(path, key.digest128(), &job.remote)?;
-            share.takes_part().then(|| store.start()).transpose()?;
-            Ok((Inventory::of(&*store)?, store))
+        let open =
+            || Self::in_store(store::open(path, key.digest128(), &job.remote)?, &name, layout, job);
+        open().map_err(|error| error.at(name.display()))
+    }
+
+    fn in_store(
+        store: Box<dyn DraftStore>,
+        name: &Path,
+        layout: Layout,
+        job: &Job,
+    ) -> Result<Self> {
+        let (rank, earlier) = (Rank::of(job), Inventory::of(&*store)?);
+        let share = |rank, world| Some(Share::new(layout.levels[0].counts(), rank, world));
+        let share = match rank.has_claim(&*store)? {
+            Some(false) => None,
+            None if !job.does_all => share(job.rank, job.world),
+            _ => share(0, 1),
         };
-        let (earlier, store) = open().map_err(|error: Error| error.at(name.display()))?;
-        Ok(Self { name, store, layout, share, earlier })
+        if share.is_some_and(|it| it.takes_part()) {
+            if store.has_rival() && store.list()?.is_empty() {
+                tracing::warn!(
+                    "{}: an unfinished run is not taken up, since its input files or its settings differ",
+                    name.display()
+                );
+            }
+            store.start().and_then(|()| rank.sign_in(&*store))?;
+        }
+        let pool = ThreadPoolBuilder::new().num_threads(job.threads).build();
+        let compressors = pool.map_err(|error| Error::caused_by(ErrorKind::OverLimit, error))?;
+        Ok(Self { name: name.into(), store, layout, rank, share, compressors, earlier })
     }
 
     /// How the array is cut.
@@ -96,18 +127,19 @@ impl Draft {
     /// Whether this process has yet to write the shards that start at the origin of `block`.
     pub fn is_pending(&self, block: Block) -> bool {
         let place = self.place_of(block);
-        self.share.has(place) && !self.has(&self.earlier, place)
+        self.share.is_some_and(|it| it.has(place)) && !self.has(&self.earlier, place)
     }
 
     /// At how many places this process has shards to write, and at how many they are still pending.
     pub fn counts(&self) -> (u64, u64) {
-        let is_done = |&place: &[u64; 3]| self.share.has(place) && self.has(&self.earlier, place);
+        let Some(share) = self.share else { return (0, 0) };
+        let is_done = |&place: &[u64; 3]| share.has(place) && self.has(&self.earlier, place);
         let done = if self.earlier.is_empty() {
             0
         } else {
             self.layout.levels[0].places().filter(is_done).count()
         };
-        (self.share.len(), self.share.len() - done as u64)
+        (share.len(), share.len() - done as u64)
     }
 
     /// Stores the shards that start at the origin of `block`, with all channels. `levels` has the
@@ -126,16 +158,36 @@ impl Draft {
                 levels.len()
             ))));
         }
-        let write = |number| {
-            shards::write(
-                &*self.store,
-                &self.layout,
-                number,
-                place,
-                levels.get(number).map(Deref::deref),
-            )
+        let write =
+            |number| shards::write(self, number, place, levels.get(number).map(Deref::deref));
+        self.unless_overtaken((0..self.layout.nested).try_for_each(write))
+    }
+
+    /// A rank may write on while another publishes the same shards, and takes the draft away.
+    fn unless_overtaken(&self, outcome: Result<()>) -> Result<()> {
+        outcome.or_else(|error| if self.is_overtaken() { Ok(()) } else { Err(self.error(error)) })
+    }
+
+    /// Whether another rank publishes the output, or has done so.
+    fn is_overtaken(&self) -> bool {
+        self.rank.is_overtaken(&*self.store).unwrap_or(false)
+    }
+
+    /// Whether no other rank has opened the draft so far.
+    ///
+    /// # Errors
+    ///
+    /// If the draft cannot be read or written.
+    pub fn has_no_other_rank(&self) -> Result<bool> {
+        let (store, rank) = (&*self.store, self.rank);
+        let is_only = || match self.share {
+            None => Ok(false),
+            Some(share) if share.takes_part() => rank.is_only(store),
+            Some(_) => {
+                store.start().and_then(|()| rank.sign_in(store)).and_then(|()| rank.is_only(store))
+            }
         };
-        (0..self.layout.nested).try_for_each(write).map_err(|error| self.error(error))
+        is_only().or_else(|error| self.unless_overtaken(Err(error)).map(|()| false))
     }
 
     /// What a run of this job has [noted](Self::set_note) under `name`.
@@ -153,10 +205,10 @@ impl Draft {
     ///
     /// If the draft cannot be written.
     pub fn set_note(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
-        self.store.put(name, vec![bytes]).map_err(|error| self.error(error))
+        self.unless_overtaken(self.store.put(name, vec![bytes]))
     }
 
-    /// Makes the draft the output, if all ranks have written their shards. An earlier output stays until then.
+    /// Makes the draft the output, if all ranks have written their shards.
     ///
     /// `halve` is given a CZYX shape and its voxels, and returns half as many, rounded up, along each
     /// of Z, Y and X. `progress` is asked now and then whether to go on.
@@ -171,7 +223,9 @@ impl Draft {
         mut progress: impl FnMut() -> ControlFlow<()>,
     ) -> Result<Completion, E> {
         let goes_on = &mut || progress().is_continue();
-        if !self.share.takes_part() || !self.is_whole(self.layout.nested)? {
+        if !self.share.is_some_and(|it| it.takes_part())
+            || !self.stored()?.is_whole(&self.layout, self.layout.nested)
+        {
             return Ok(self.left_to_others()?);
         }
         let mut coarse = self.layout.nested..self.layout.levels.len();
@@ -179,37 +233,32 @@ impl Draft {
             coarse.try_for_each(|number| self.make_level(number, &mut halve, goes_on))
         {
             // Two ranks that end together both make these levels, and the first takes the draft away.
-            return if self.share.is_alone() || self.is_whole(self.layout.nested)? {
-                Err(error)
-            } else {
-                Ok(Completion::OwnShare)
-            };
+            return if self.is_overtaken() { Ok(Completion::OwnShare) } else { Err(error) };
         }
-        if !self.store.claim().map_err(|error| self.error(error))? {
-            return Ok(self.left_to_others()?);
+        let failed = |error: Error| self.error(error);
+        match self.rank.claim(&*self.store) {
+            Ok(true) => {}
+            Err(error) if !self.is_overtaken() => return Err(failed(error).into()),
+            _ => return Ok(self.left_to_others()?),
         }
         // What was claimed may be a new draft, which a late rank has begun since.
-        if !self.is_whole(self.layout.levels.len())? {
-            self.store.start().map_err(|error| self.error(error))?;
+        let stored = self.stored()?;
+        if !stored.is_whole(&self.layout, self.layout.levels.len()) {
+            self.store.drop_claim().map_err(failed)?;
             return Ok(self.left_to_others()?);
         }
-        self.store.publish(self.layout.metadata(), goes_on).map_err(|error| self.error(error))?;
+        self.store.publish(stored.into_files(), self.layout.metadata(), goes_on).map_err(failed)?;
         Ok(Completion::Whole)
     }
 
     fn left_to_others(&self) -> Result<Completion> {
         let taken =
             || self.error(Error::new(ErrorKind::Other, "another run has taken away its draft"));
-        if self.share.is_alone() { Err(taken()) } else { Ok(Completion::OwnShare) }
+        if self.rank.is_alone() { Err(taken()) } else { Ok(Completion::OwnShare) }
     }
 
-    /// Whether so many `levels` have all their shards now.
-    fn is_whole(&self, levels: usize) -> Result<bool> {
-        let stored = Inventory::of(&*self.store).map_err(|error| self.error(error))?;
-        let is_whole = |number: usize| {
-            self.layout.levels[number].places().all(|it| stored.has(&self.layout, number, it))
-        };
-        Ok((0..levels).all(is_whole))
+    fn stored(&self) -> Result<Inventory> {
+        Inventory::of(&*self.store).map_err(|error| self.error(error))
     }
 
     fn has(&self, stored: &Inventory, place: [u64; 3]) -> bool {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::{
-    Layout,
+    Draft, Layout,
     store::{DraftStore, OUTPUT},
 };
 use crate::{
@@ -36,6 +36,17 @@ impl Inventory {
 
     pub fn is_empty(&self) -> bool {
         self.is_blank.is_empty()
+    }
+
+    /// Whether so many `levels` have all their shards.
+    pub fn is_whole(&self, layout: &Layout, levels: usize) -> bool {
+        (0..levels)
+            .all(|number| layout.levels[number].places().all(|it| self.has(layout, number, it)))
+    }
+
+    /// The keys of the shards that have a file.
+    pub fn into_files(self) -> Vec<String> {
+        self.is_blank.into_iter().filter(|(_, is_blank)| !is_blank).map(|(key, _)| key).collect()
     }
 
     /// Whether all channels exist at a `place` of level `number`.
@@ -87,8 +98,7 @@ impl Inventory {
 
 /// Stores the shards at a `place` of level `number`. Without `voxels`, they hold the fill value.
 pub(super) fn write(
-    store: &dyn DraftStore,
-    layout: &Layout,
+    Draft { store, layout, compressors, .. }: &Draft,
     number: usize,
     place: [u64; 3],
     voxels: Option<&[u8]>,
@@ -104,8 +114,10 @@ pub(super) fn write(
         )));
     }
     for (channel, key) in channels(block).zip(keys(layout, number, place)) {
-        let compress =
-            |voxels| sharding::compress(&level.spec, level.chunk, channel, (block, voxels));
+        let compress = |voxels| {
+            compressors
+                .install(|| sharding::compress(&level.spec, level.chunk, channel, (block, voxels)))
+        };
         let chunks = voxels.map(compress).transpose()?.unwrap_or_default();
         if chunks.is_empty() {
             store.put(&format!("{BLANK}/{key}"), Vec::new())?;

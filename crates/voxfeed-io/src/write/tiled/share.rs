@@ -34,10 +34,6 @@ impl Share {
         from_fn(|axis| self.counts[axis].div_ceil(self.group[axis]))
     }
 
-    pub fn is_alone(&self) -> bool {
-        self.world == 1
-    }
-
     /// Whether this rank takes part at all. The first always does.
     pub fn takes_part(&self) -> bool {
         self.rank < self.groups().iter().product::<u64>().max(1)

@@ -10,11 +10,16 @@ use crate::{RemoteOptions, Result};
 
 /// The part of a draft that becomes the output.
 pub(super) const OUTPUT: &str = "output";
+/// Names the rank that publishes the draft.
+pub(super) const CLAIM: &str = "claim/rank";
 
 /// The files of one draft, by their keys. Any number of processes may use it at once.
 pub(super) trait DraftStore: Send + Sync {
-    /// Makes the draft if there is none, and takes back one that a killed process had claimed.
+    /// Makes the draft if there is none.
     fn start(&self) -> Result<()>;
+
+    /// Whether another job has a draft of the same output.
+    fn has_rival(&self) -> bool;
 
     /// All keys, in no particular order.
     fn list(&self) -> Result<Vec<String>>;
@@ -24,13 +29,16 @@ pub(super) trait DraftStore: Send + Sync {
     /// Stores `parts` as one file, whole or not at all.
     fn put(&self, key: &str, parts: Vec<Vec<u8>>) -> Result<()>;
 
-    /// Tries to become the one process that publishes the draft. Nobody waits for a claim.
-    fn claim(&self) -> Result<bool>;
+    /// Stores `text` as the [`CLAIM`], unless there is one.
+    fn claim(&self, text: String) -> Result<()>;
 
-    /// Makes the claimed draft the output, with these keys and texts of `metadata`, and removes all
-    /// drafts of that output. `goes_on` is asked now and then.
+    fn drop_claim(&self) -> Result<()>;
+
+    /// Makes the draft the output, with the keys of its `shards` and these keys and texts of `metadata`,
+    /// and removes all drafts of that output. `goes_on` is asked now and then.
     fn publish(
         &self,
+        shards: Vec<String>,
         metadata: Vec<(String, String)>,
         goes_on: &mut dyn FnMut() -> bool,
     ) -> Result<()>;

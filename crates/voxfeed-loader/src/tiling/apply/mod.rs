@@ -4,7 +4,7 @@ mod tile_shape;
 mod tiled;
 mod whole;
 
-use std::{ops::ControlFlow, path::Path};
+use std::{ops::ControlFlow, path::Path, sync::Arc};
 
 use voxfeed_io::{DataType, OutputArray, RemoteOptions, Volume, tiled::Completion};
 use voxfeed_ops::{
@@ -44,6 +44,7 @@ const MAX_WHOLE_VOXELS: usize = 1 << 31;
 /// ```
 #[must_use]
 pub struct Apply<'a> {
+    plan: &'a Plan,
     source: Source,
     tile: Option<Vec<usize>>,
     device: Option<Device>,
@@ -52,22 +53,20 @@ pub struct Apply<'a> {
     explain: Box<dyn FnMut(&Launch) + 'a>,
 }
 
-/// All that decides the result.
+/// All that decides the result, beside the plan.
 #[derive(Clone)]
 struct Source {
     volume: Volume,
-    plan: Plan,
     is_labels: bool,
     result: Option<String>,
 }
 
 impl<'a> Apply<'a> {
     /// Prepares to run `plan`, which is for one sample, on all of `volume`.
-    pub fn new(volume: &Volume, plan: &Plan) -> Self {
-        let source =
-            Source { volume: volume.clone(), plan: plan.clone(), is_labels: false, result: None };
+    pub fn new(volume: &Volume, plan: &'a Plan) -> Self {
+        let source = Source { volume: volume.clone(), is_labels: false, result: None };
         let (tile, device, access, progress) = Default::default();
-        Self { source, tile, device, access, progress, explain: Box::new(|_| ()) }
+        Self { plan, source, tile, device, access, progress, explain: Box::new(|_| ()) }
     }
 
     /// Whether the volume holds ids, which keep their type and are never blended. By default it is an image.
@@ -128,9 +127,9 @@ impl<'a> Apply<'a> {
     ///
     /// If a step does not fit the volume, or must run by tiles and cannot; if the volume cannot be
     /// read; if `path` cannot be written or would change the volume; or if `progress` breaks off. An
-    /// earlier output then stays.
+    /// earlier output then stays, unless a bucket has begun to copy the finished one into its place.
     pub fn write(self, path: impl AsRef<Path>) -> Result<Completion> {
-        let Self { mut source, tile, device, access, progress, mut explain } = self;
+        let Self { plan, mut source, tile, device, access, progress, mut explain } = self;
         let (path, info) = (path.as_ref(), source.volume.info());
         is_zarr(path)?;
         let tile = tile.map(|tile| zyx(&tile, &source.volume)).transpose()?;
@@ -138,20 +137,15 @@ impl<'a> Apply<'a> {
             info.scaling.map(|_| info.check_holds_ids()).transpose()?;
             source.volume = source.volume.with_mask_as_nodata().clone();
         }
-        let (role, values) = source.sampling();
+        let (role, values) = source.sampling(plan);
         let voxels = source.volume.info().bounds().voxels();
-        let compile = || {
-            TiledProgram::compile(
-                &source.plan,
-                &source.volume,
-                role,
-                values,
-                source.result.as_deref(),
-            )
-        };
+        let compile =
+            || TiledProgram::compile(plan, &source.volume, role, values, source.result.as_deref());
         let program = match (tile, voxels) {
             (_, 0) | (None, ..=MOST_UNTILED_VOXELS) => None,
-            (None, ..=MAX_WHOLE_VOXELS) => compile().ok(),
+            (None, ..=MAX_WHOLE_VOXELS) => {
+                compile().ok().filter(TiledProgram::takes_missing_voxels)
+            }
             (None, _) => Some(compile().map_err(|error| too_large(error, &source.volume))?),
             (Some(_), _) => Some(compile()?),
         };
@@ -160,23 +154,26 @@ impl<'a> Apply<'a> {
             match tiled::Run::new(program, &source, tile, &device) {
                 Ok(run) => {
                     run.launches().iter().for_each(&mut explain);
-                    return run.write(path, &source, &access, &mut monitor);
+                    let run = Arc::new(run);
+                    return access.complete(&device, &mut monitor, |access, monitor| {
+                        run.write(path, (plan, &source), access, monitor)
+                    });
                 }
                 // The halo may be larger than the array.
                 Err(_) if tile.is_none() && voxels <= MAX_WHOLE_VOXELS => {}
                 Err(error) => return Err(error),
             }
         }
-        whole::write(path, &source, &device, &access, &mut monitor, &mut explain)
+        whole::write(path, (plan, &source), &device, &access, &mut monitor, &mut explain)
     }
 }
 
 impl Source {
-    fn sampling(&self) -> (Role, Values) {
+    fn sampling(&self, plan: &Plan) -> (Role, Values) {
         if self.is_labels {
             (Role::Label, Values::Stored)
         } else {
-            (Role::Image, self.plan.values_for(&self.volume))
+            (Role::Image, plan.values_for(&self.volume))
         }
     }
 

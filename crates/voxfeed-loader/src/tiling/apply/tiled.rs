@@ -4,7 +4,7 @@ use std::{array::from_fn, path::Path, sync::Arc};
 
 use voxfeed_io::{
     Block, Reader,
-    tiled::{Completion, Draft, Layout},
+    tiled::{Draft, Layout},
 };
 use voxfeed_kernels::{
     DeviceArray,
@@ -13,7 +13,7 @@ use voxfeed_kernels::{
 use voxfeed_ops::{
     Device,
     loading::{TileRunner, TiledProgram},
-    pipeline::Launch,
+    pipeline::{Launch, Plan},
 };
 
 use super::{Source, tile_shape};
@@ -23,7 +23,7 @@ use crate::{
         PIECE_BYTES,
         delivery::Delivery,
         destination::{Access, Destination, Output, is_zarr},
-        job_key::job_key,
+        inputs::Inputs,
         memory_of,
         monitor::{Monitor, Status},
     },
@@ -83,32 +83,33 @@ impl Run {
         self.program.launches()
     }
 
+    /// Writes this process's share of the output.
     pub fn write(
-        self,
+        self: &Arc<Self>,
         path: &Path,
-        source: &Source,
+        (plan, Source { volume, is_labels, result }): (&Plan, &Source),
         access: &Access,
         monitor: &mut Monitor,
-    ) -> Result<Completion> {
-        let (layout, device) = (self.layout.clone(), self.device.clone());
+    ) -> Result<Output> {
+        let (layout, volume) = (self.layout.clone(), volume.clone());
+        let inputs = monitor.run(move |_| Inputs::of([&volume]))?;
         let output = if is_zarr(path)? {
-            let (path, Source { volume, plan, is_labels, result }, access) =
-                (path.to_owned(), source.clone(), access.clone());
+            let settings = format!("apply {is_labels} {result:?} {}", plan.to_toml());
+            let (path, inputs, access, device) =
+                (path.to_owned(), inputs.clone(), access.clone(), self.device.clone());
             Output::zarr(monitor.run(move |_| {
-                let key = job_key(
-                    &format!("apply {is_labels} {result:?} {}", plan.to_toml()),
-                    [&volume].into_iter(),
-                )?;
-                Ok(Draft::open(path, layout, &access.job(key)?)?)
+                Ok(Draft::open(path, layout, &access.job(inputs.job_key(&settings)?, &device)?)?)
             })?)
         } else {
             Output::file(path, layout)?
         };
         if output.pending() > 0 {
-            let destination = Arc::clone(&output.0);
-            monitor.run(move |status| self.work(&destination, status))?;
+            let (own, destination) = (Arc::clone(self), Arc::clone(&output.0));
+            monitor.run(move |status| {
+                own.work(&destination, status).and_then(|()| inputs.check_unchanged())
+            })?;
         }
-        output.finish(&device, monitor)
+        Ok(output)
     }
 
     fn work(&self, destination: &Arc<Destination>, status: &Status) -> Result<()> {

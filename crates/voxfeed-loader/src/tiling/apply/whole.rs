@@ -3,14 +3,14 @@
 use std::{path::Path, sync::Arc};
 
 use voxfeed_io::{
-    Block, OutputArray, Writer,
+    Block, OutputArray, Volume, Writer,
     tiled::{Completion, Draft, Job, Layout, is_url},
 };
 use voxfeed_kernels::tiles::cut_box;
 use voxfeed_ops::{
     Arrays, Crop, Device, Image, Interpolation,
-    pipeline::{Launch, Program},
-    sampler::Sampler,
+    pipeline::{Launch, Plan},
+    sampler::{Sampler, Values},
 };
 
 use super::Source;
@@ -33,14 +33,19 @@ const SLAB_STEPS: [usize; 2] = [512, 64];
 
 pub(super) fn write(
     path: &Path,
-    source: &Source,
+    (plan, source): (&Plan, &Source),
     device: &Device,
     access: &Access,
     monitor: &mut Monitor,
     explain: &mut dyn FnMut(&Launch),
 ) -> Result<Completion> {
-    let (own, on) = (source.clone(), device.clone());
-    let (program, image) = monitor.run(move |_| load(&own, &on))?;
+    let (volume, on, (role, values)) =
+        (source.volume.clone(), device.clone(), source.sampling(plan));
+    let image = monitor.run(move |_| load(&volume, values, &on))?;
+    let program = match source.result {
+        Some(_) => plan.compile(&Arrays::default().with(INPUT, role, image.clone()))?,
+        None => plan.compile_for(&image, role)?,
+    };
     program.launches().iter().for_each(explain);
     monitor.status.advance(0.3);
 
@@ -68,16 +73,9 @@ pub(super) fn write(
     }
 }
 
-fn load(source: &Source, device: &Device) -> Result<(Program, Image)> {
-    let (Source { volume, plan, result, .. }, (role, values)) = (source, source.sampling());
+fn load(volume: &Volume, values: Values, device: &Device) -> Result<Image> {
     let crop = Crop::of_block(volume, volume.info().bounds()).interpolation(Interpolation::Nearest);
-    let image =
-        Sampler::with_cache(device, CACHE_BYTES)?.sample(&[crop], values)?.track_placement();
-    let program = match result {
-        Some(_) => plan.compile(&Arrays::default().with(INPUT, role, image.clone()))?,
-        None => plan.compile_for(&image, role)?,
-    };
-    Ok((program, image))
+    Ok(Sampler::with_cache(device, CACHE_BYTES)?.sample(&[crop], values)?.track_placement())
 }
 
 fn write_slabs(
@@ -118,7 +116,8 @@ fn write_shards(
         (Block::new([0; 4], array.shape()), array.shape()[0] * array.data_type().size());
     let (path, layout) =
         (path.to_owned(), Layout::new(array, PIECE_BYTES / voxel_bytes.max(1), None)?);
-    let job = Job { key: rand::random(), rank: 0, world: 1, remote: access.remote.clone() };
+    let job =
+        Job { key: rand::random(), world: 1, remote: access.remote.clone(), ..Job::default() };
     let output = Output::zarr(monitor.run(move |_| Ok(Draft::open(path, layout, &job)?))?);
     let delivery = Delivery::start(&Arc::clone(&output.0))?;
     for piece @ Block { origin: [_, origin @ ..], shape: [_, lengths @ ..], .. } in

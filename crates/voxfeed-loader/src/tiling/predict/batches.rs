@@ -31,7 +31,7 @@ const MOST_AHEAD: usize = 8;
 
 /// What an engine's thread will send.
 pub(super) type Coming<T> = Receiver<Result<T>>;
-type Stage<B> = dyn Fn(DeviceBatch<Place>) -> Result<B> + Send + Sync;
+pub(super) type Stage<B> = dyn Fn(DeviceBatch<Place>) -> Result<B> + Send + Sync;
 
 pub(super) struct Batches<B> {
     pub engine: Arc<Engine>,

@@ -6,7 +6,7 @@ mod run;
 mod survey;
 mod sweep;
 
-use std::{ops::ControlFlow, path::Path};
+use std::{ops::ControlFlow, path::Path, sync::Arc};
 
 use itertools::Itertools;
 use voxfeed_io::{DataType, RemoteOptions, tiled::Completion};
@@ -157,7 +157,7 @@ impl<'a> Prediction<'a> {
     }
 
     /// Names the model, such as by its checkpoint. A run then takes up the work of any run with the same
-    /// name. By default the model must give the same outputs for one batch, which a random one does not.
+    /// name. By default the model must give the same outputs for one tile, which a random one does not.
     pub fn model_id(self, name: impl Into<String>) -> Self {
         self.set(|it| it.model_id = Some(name.into()))
     }
@@ -187,21 +187,18 @@ impl<'a> Prediction<'a> {
     ///
     /// If a setting does not fit the case, the case cannot be read, the model fails or gives another
     /// shape, `path` cannot be written or would change the case, or the run is broken off. An earlier
-    /// output then stays.
+    /// output then stays, unless a bucket has begun to copy the finished one into its place.
     pub fn run<B: Send + 'static>(
         self,
         path: impl AsRef<Path>,
         device: &Device,
         stage: impl Fn(DeviceBatch<Place>) -> Result<B> + Send + Sync + 'static,
-        model: impl FnMut(B) -> Result<Image, BoxError>,
+        mut model: impl FnMut(B) -> Result<Image, BoxError>,
     ) -> Result<Completion> {
-        run::run(
-            self.settings,
-            path.as_ref(),
-            device,
-            stage,
-            model,
-            &mut Monitor::new(self.progress),
-        )
+        let (Self { settings, progress }, stage) = (self, Arc::new(stage));
+        settings.access.complete(device, &mut Monitor::new(progress), |access, monitor| {
+            let settings = Settings { access: access.clone(), ..settings.clone() };
+            run::write(&settings, path.as_ref(), device, stage.clone(), &mut model, monitor)
+        })
     }
 }

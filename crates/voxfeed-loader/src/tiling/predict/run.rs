@@ -5,7 +5,7 @@ use std::{array::from_fn, path::Path, sync::Arc};
 use crossbeam_channel::Receiver;
 use voxfeed_io::{
     OutputArray, Writer,
-    tiled::{Completion, Draft, Layout},
+    tiled::{Draft, Layout},
 };
 use voxfeed_kernels::{
     DeviceArray,
@@ -15,21 +15,21 @@ use voxfeed_ops::{Device, Image, Seed, pipeline::Axis};
 
 use super::{
     Predicted, Settings,
-    batches::Batches,
+    batches::{Batches, Stage},
     model_sample::ModelSample,
     survey::Survey,
     sweep::{Sweep, Work, column_within},
 };
 use crate::{
-    BoxError, DeviceBatch, Error, Fingerprint, Result,
-    datasets::{Case, Place},
+    BoxError, Error, Fingerprint, Result,
+    datasets::Case,
     error::{ensure, ensure_count},
     tiling::{
         PIECE_BYTES,
         cover::{Cover, TileAxis},
         delivery::Delivery,
         destination::{Output, is_zarr},
-        job_key::job_key,
+        inputs::Inputs,
         memory_of,
         monitor::Monitor,
         open_pieces::OpenPieces,
@@ -39,35 +39,34 @@ use crate::{
 /// The least weight of a voxel in a tile, where the centre has 1. It is MONAI's.
 const LEAST_WEIGHT: f32 = 1e-3;
 
-pub(super) fn run<B: Send + 'static>(
-    settings: Settings,
+/// Writes this process's share of the output.
+pub(super) fn write<B: Send + 'static>(
+    settings: &Settings,
     path: &Path,
     device: &Device,
-    stage: impl Fn(DeviceBatch<Place>) -> Result<B> + Send + Sync + 'static,
+    stage: Arc<Stage<B>>,
     mut model: impl FnMut(B) -> Result<Image, BoxError>,
     monitor: &mut Monitor,
-) -> Result<Completion> {
+) -> Result<Output> {
     let (case, (tile, overlap)) = (&settings.case, settings.check(path)?);
     let tiles = tile_axes(case, tile, overlap)
         .iter()
         .map(|axis| axis.starts.len())
         .fold(1, usize::saturating_mul);
     let steps = (&settings.pipeline, &settings.mirrors[..]);
-    let batches = Arc::new(Batches::new(
-        case,
-        (tile, settings.batch_size.min(tiles)),
-        steps,
-        device,
-        Arc::new(stage),
-    )?);
+    let batches =
+        Arc::new(Batches::new(case, (tile, settings.batch_size.min(tiles)), steps, device, stage)?);
     let mut infer = |batch| model(batch).map_err(Error::Model);
 
-    let (own, trial) = (Arc::clone(&batches), trial_tiles(case, tile, batches.size));
+    let (own, trial) = (Arc::clone(&batches), [(0, middle_tile(case, tile))]);
+    let volumes = Vec::from_iter(case.volumes().cloned());
+    let inputs = monitor.start(move |_| Inputs::of(&volumes))?;
     let coming = monitor.run(move |_| Ok(own.prepare(&trial, 0)?()))?;
     let first = infer(monitor.wait_for(&coming)?)?;
     let [_, channels, output_tile @ ..] =
-        check_outputs(&first, batches.size, &settings, tile, overlap)?;
-    let output = settings.open(path, channels, ModelSample::of(&first.to_vec()?), monitor)?;
+        check_outputs(&first, batches.size, settings, tile, overlap)?;
+    let (sample, inputs) = (ModelSample::of(first.array())?, monitor.wait_for(&inputs)?);
+    let output = settings.open(path, (channels, sample), (&inputs, device), monitor)?;
 
     let (stored, layout) = (case.as_stored(), output.layout());
     let to_grid = stored.frame().relative_to(case.frame());
@@ -100,8 +99,11 @@ pub(super) fn run<B: Send + 'static>(
     let swept = monitor.start(move |status| sweep.run(sender, status))?;
     blend.follow(&work, &mut infer, monitor)?;
     monitor.wait_for(&swept)?;
+    // The last pieces are being written meanwhile.
+    drop(batches);
+    monitor.run(move |_| inputs.check_unchanged())?;
     blend.delivery.finish(|| monitor.check())?;
-    output.finish(device, monitor)
+    Ok(output)
 }
 
 /// The bytes of one voxel's sums and weight.
@@ -119,13 +121,9 @@ fn tile_axes(case: &Case, tile: [usize; 3], overlap: [usize; 3]) -> [TileAxis; 3
     })
 }
 
-/// So many tiles along the case's diagonal, with which the model is first tried.
-fn trial_tiles(case: &Case, tile: [usize; 3], count: usize) -> Vec<(u64, [i64; 3])> {
-    let start = |number: usize, axis: usize| {
-        let room = case.block(1).shape[1 + axis].saturating_sub(tile[axis]);
-        (room * (number + 1) / (count + 1)) as i64
-    };
-    (0..count).map(|number| (number as u64, from_fn(|axis| start(number, axis)))).collect()
+/// Where the tile in the case's middle starts.
+fn middle_tile(case: &Case, tile: [usize; 3]) -> [i64; 3] {
+    from_fn(|axis| case.block(1).shape[1 + axis].saturating_sub(tile[axis]) as i64 / 2)
 }
 
 /// The shape of a model's `outputs` as `[N, C, Z, Y, X]`, if they suit a batch of `size` tiles.
@@ -193,8 +191,8 @@ impl Settings {
     fn open(
         &self,
         path: &Path,
-        channels: usize,
-        sample: ModelSample,
+        (channels, sample): (usize, ModelSample),
+        (inputs, device): (&Inputs, &Device),
         monitor: &mut Monitor,
     ) -> Result<Output> {
         let (stored, (_, results, data_type)) = (self.case.as_stored(), self.values.of(channels));
@@ -214,10 +212,10 @@ impl Settings {
         }
         let (path, layout, settings) =
             (path.to_owned(), layout.with_pyramid(self.levels)?, self.clone());
+        let (inputs, device) = (inputs.clone(), device.clone());
         let open = move |_: &_| {
-            let job = settings
-                .access
-                .job(job_key(&settings.describe(channels), settings.case.volumes())?)?;
+            let job =
+                settings.access.job(inputs.job_key(&settings.describe(channels))?, &device)?;
             match settings.model_id {
                 Some(_) => Ok(Draft::open(path, layout, &job)?),
                 None => sample.open_draft(&path, &layout, job),

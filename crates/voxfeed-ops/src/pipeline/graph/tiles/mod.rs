@@ -87,6 +87,11 @@ impl TiledProgram {
         }
     }
 
+    /// Whether it will run whichever voxels turn out to be missing.
+    pub fn takes_missing_voxels(&self) -> bool {
+        self.unless_complete.is_none()
+    }
+
     fn new(
         volume: &Volume,
         values: Values,
