@@ -17,7 +17,7 @@ use voxfeed_kernels::{
 use voxfeed_ops::{Bytes, Device, Image};
 
 use super::monitor::Monitor;
-use crate::{Options, Result, Shard, lock};
+use crate::{Result, Shard, lock};
 
 /// Who shares a Zarr output, and how its bucket is reached.
 #[derive(Clone, Debug, Default)]
@@ -30,18 +30,9 @@ pub(super) struct Access {
 }
 
 impl Access {
-    pub fn job(&self, key: u128, device: &Device) -> Result<Job> {
+    pub fn job(&self, key: u128) -> Result<Job> {
         let (shard, remote) = (self.shard.map_or_else(Shard::from_env, Ok)?, self.remote.clone());
-        // The threads that feed a GPU must not wait for a core.
-        let threads = Options::default().workers(device.cuda_index().is_some());
-        Ok(Job {
-            key,
-            rank: shard.rank(),
-            world: shard.world(),
-            does_all: self.does_all,
-            threads,
-            remote,
-        })
+        Ok(Job { key, rank: shard.rank(), world: shard.world(), does_all: self.does_all, remote })
     }
 
     /// Finishes the output that `write` makes this process's share of.

@@ -24,6 +24,7 @@ pub struct Forecast {
     bricks: Vec<BrickKey>,
     volumes: FxHashMap<u64, Volume>,
     batches: usize,
+    most_bytes: usize,
 }
 
 impl Forecast {
@@ -34,7 +35,13 @@ impl Forecast {
             bricks: parts().flat_map(|part| part.bricks.iter().copied()).collect(),
             volumes: parts().flat_map(|part| part.volumes.clone()).collect(),
             batches,
+            most_bytes: MAX_BYTES,
         }
+    }
+
+    /// The needs of a batch of neighbouring tiles. Such batches share most of their chunks, so each may lack many.
+    pub fn of_sweep(plans: &[ReadPlan]) -> Self {
+        Self { most_bytes: usize::MAX, ..Self::of(plans, 1) }
     }
 
     /// Spares the bricks that `cache` has from the next evictions, and loads the others' chunks.
@@ -43,7 +50,8 @@ impl Forecast {
         self.volumes.retain(|_, it| {
             (it.is_compressed() || it.is_remote()) && !policy::decodes_bricks(it, is_gpu)
         });
-        let most_bytes = MAX_BYTES.min(reader.cache_budget() / CACHE_SHARE / self.batches.max(1));
+        let most_bytes =
+            self.most_bytes.min(reader.cache_budget() / CACHE_SHARE / self.batches.max(1));
         self.bricks.retain(|brick| !cache.table.touch(brick));
         if self.bricks.len() * PAGE_BYTES > most_bytes {
             return;

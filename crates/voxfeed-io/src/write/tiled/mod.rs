@@ -29,6 +29,8 @@ use crate::{Block, Error, ErrorKind, RemoteOptions, Result, store::without_secre
 
 /// It is part of a draft's name, so a draft of another version is not taken up.
 const VERSION: u32 = 1;
+/// Compression fills all cores, so it gives way to the threads that keep the device at work.
+const NICENESS: i32 = 10;
 
 /// How far an output has come when a run ends without an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,8 +54,6 @@ pub struct Job {
     pub world: u32,
     /// Whether this process also makes the other ranks' shares.
     pub does_all: bool,
-    /// How many threads compress. 0 stands for one on each core.
-    pub threads: usize,
     /// How a bucket is reached.
     pub remote: RemoteOptions,
 }
@@ -114,7 +114,8 @@ impl Draft {
             }
             store.start().and_then(|()| rank.sign_in(&*store))?;
         }
-        let pool = ThreadPoolBuilder::new().num_threads(job.threads).build();
+        let pool =
+            ThreadPoolBuilder::new().start_handler(|_| _ = rustix::process::nice(NICENESS)).build();
         let compressors = pool.map_err(|error| Error::caused_by(ErrorKind::OverLimit, error))?;
         Ok(Self { name: name.into(), store, layout, rank, share, compressors, earlier })
     }

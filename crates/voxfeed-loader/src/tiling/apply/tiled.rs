@@ -95,10 +95,9 @@ impl Run {
         let inputs = monitor.run(move |_| Inputs::of([&volume]))?;
         let output = if is_zarr(path)? {
             let settings = format!("apply {is_labels} {result:?} {}", plan.to_toml());
-            let (path, inputs, access, device) =
-                (path.to_owned(), inputs.clone(), access.clone(), self.device.clone());
+            let (path, inputs, access) = (path.to_owned(), inputs.clone(), access.clone());
             Output::zarr(monitor.run(move |_| {
-                Ok(Draft::open(path, layout, &access.job(inputs.job_key(&settings)?, &device)?)?)
+                Ok(Draft::open(path, layout, &access.job(inputs.job_key(&settings)?)?)?)
             })?)
         } else {
             Output::file(path, layout)?

@@ -28,6 +28,9 @@ const MOST_CACHE_BYTES_ON_GPU: usize = 1 << 30;
 const BYTES_AHEAD: usize = 256 << 20;
 const LEAST_AHEAD: usize = 2;
 const MOST_AHEAD: usize = 8;
+/// Before that, the chunks under so many bytes of tiles are read into the host's cache.
+const BYTES_FORESEEN: usize = 1 << 30;
+const MOST_FORESEEN: usize = 256;
 
 /// What an engine's thread will send.
 pub(super) type Coming<T> = Receiver<Result<T>>;
@@ -77,8 +80,16 @@ impl<B: Send + 'static> Batches<B> {
 
     /// How many batches are sampled before the model needs them.
     pub fn ahead(&self) -> usize {
-        let bytes = self.size * self.tile.iter().product::<usize>() * size_of::<f32>();
-        (BYTES_AHEAD / bytes).clamp(LEAST_AHEAD, MOST_AHEAD)
+        (BYTES_AHEAD / self.bytes()).clamp(LEAST_AHEAD, MOST_AHEAD)
+    }
+
+    /// How many further batches are [prepared](Self::prepare).
+    pub fn foreseen(&self) -> usize {
+        (BYTES_FORESEEN / self.bytes()).min(MOST_FORESEEN)
+    }
+
+    fn bytes(&self) -> usize {
+        self.size * self.tile.iter().product::<usize>() * size_of::<f32>()
     }
 
     /// Begins to read for a batch of `tiles` under mirror `number`, and gives what starts it. Each tile has
@@ -117,7 +128,7 @@ impl<B: Send + 'static> Batches<B> {
         .map_err(voxfeed_ops::Error::from)?;
         let (device, stage) = (engine.device.clone(), Arc::clone(&self.stage));
         if number == 0 {
-            engine.foresee(Forecast::of(&reads, MOST_AHEAD));
+            engine.foresee(Forecast::of_sweep(&reads));
         }
         let then = move |images| launch(&device, &program, images, plan, samples, &*stage);
         Ok(move || submit(&self.engine, reads, then))

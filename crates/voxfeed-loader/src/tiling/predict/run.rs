@@ -66,16 +66,20 @@ pub(super) fn write<B: Send + 'static>(
     let [_, channels, output_tile @ ..] =
         check_outputs(&first, batches.size, settings, tile, overlap)?;
     let (sample, inputs) = (ModelSample::of(first.array())?, monitor.wait_for(&inputs)?);
-    let output = settings.open(path, (channels, sample), (&inputs, device), monitor)?;
+    // A few pieces are open at a time.
+    let piece_bytes =
+        settings.blend_bytes.map_or(PIECE_BYTES, |budget| PIECE_BYTES.min(budget / 8));
+    let layout = settings.layout(channels, piece_bytes)?;
+    let output = settings.open(path, layout, (channels, sample), &inputs, monitor)?;
 
-    let (stored, layout) = (case.as_stored(), output.layout());
-    let to_grid = stored.frame().relative_to(case.frame());
-    let cover = Arc::new(Cover::new(
-        tile_axes(case, output_tile, overlap),
-        to_grid,
-        layout.array().shape(),
-        layout.shard_shape(),
-    ));
+    let stored = case.as_stored();
+    let cover_of = |layout: &Layout| {
+        let (tiles, to_grid) =
+            (tile_axes(case, output_tile, overlap), stored.frame().relative_to(case.frame()));
+        Cover::new(tiles, to_grid, layout.array().shape(), layout.shard_shape())
+    };
+    let (cover, order) =
+        (Arc::new(cover_of(output.layout())), cover_of(&settings.layout(channels, PIECE_BYTES)?));
     let share_of_budget = if device.cuda_index().is_some() { 2 } else { 1 };
     let budget = settings.blend_bytes.unwrap_or(memory_of(device).1 / share_of_budget);
     let mut blend = Blend {
@@ -86,12 +90,13 @@ pub(super) fn write<B: Send + 'static>(
         delivery: Delivery::start(&output.0)?,
     };
     let sweep = Sweep {
-        column: column_within(&cover, case.rank(), sums_bytes(channels), budget),
+        column: column_within([&cover, &order], case.rank(), sums_bytes(channels), budget),
         margin: from_fn(|axis| (tile[axis] - output_tile[axis]) as i64 / 2),
         survey: Survey { stored, mask: settings.mask.clone() },
         destination: Arc::clone(&output.0),
         batches: Arc::clone(&batches),
         cover,
+        order,
     };
     drop(first);
     // Without mirrors, each batch is two kinds of work.
@@ -187,14 +192,8 @@ impl Settings {
         Ok(zyx)
     }
 
-    /// Starts the output for a model of so many `channels`, or takes up its draft.
-    fn open(
-        &self,
-        path: &Path,
-        (channels, sample): (usize, ModelSample),
-        (inputs, device): (&Inputs, &Device),
-        monitor: &mut Monitor,
-    ) -> Result<Output> {
+    /// The output for a model of so many `channels`, in pieces whose sums take at most `piece_bytes`.
+    fn layout(&self, channels: usize, piece_bytes: usize) -> Result<Layout> {
         let (stored, (_, results, data_type)) = (self.case.as_stored(), self.values.of(channels));
         let (source, region) =
             (stored.volumes().next().expect("a case has a volume"), stored.block(results));
@@ -203,19 +202,26 @@ impl Settings {
             _ => OutputArray::predicted(source, region, data_type).with_gaps(),
         };
         let grid_voxels = self.case.block(1).voxels().div_ceil(stored.block(1).voxels().max(1));
-        // A few pieces are open at a time.
-        let piece_bytes =
-            self.blend_bytes.map_or(PIECE_BYTES, |budget| PIECE_BYTES.min(budget / 8));
-        let layout = Layout::new(array, piece_bytes / sums_bytes(channels) / grid_voxels, None)?;
+        Ok(Layout::new(array, piece_bytes / sums_bytes(channels) / grid_voxels, None)?)
+    }
+
+    /// Starts the output for a model of so many `channels`, or takes up its draft.
+    fn open(
+        &self,
+        path: &Path,
+        layout: Layout,
+        (channels, sample): (usize, ModelSample),
+        inputs: &Inputs,
+        monitor: &mut Monitor,
+    ) -> Result<Output> {
         if !is_zarr(path)? {
             return Output::file(path, layout);
         }
         let (path, layout, settings) =
             (path.to_owned(), layout.with_pyramid(self.levels)?, self.clone());
-        let (inputs, device) = (inputs.clone(), device.clone());
+        let inputs = inputs.clone();
         let open = move |_: &_| {
-            let job =
-                settings.access.job(inputs.job_key(&settings.describe(channels))?, &device)?;
+            let job = settings.access.job(inputs.job_key(&settings.describe(channels))?)?;
             match settings.model_id {
                 Some(_) => Ok(Draft::open(path, layout, &job)?),
                 None => sample.open_draft(&path, &layout, job),

@@ -31,8 +31,6 @@ use crate::{
 
 /// So many tiles are surveyed together, while the model has earlier batches.
 const SURVEYED_AT_ONCE: usize = 64;
-/// So much work is held back while its chunks are read into the host's cache.
-const FORESEEN_WORK: usize = 96;
 
 /// A tile, and the pieces that it is added to.
 pub(super) type Placed = (Numbers, Vec<Numbers>);
@@ -51,6 +49,8 @@ pub(super) struct Sweep<B> {
     pub batches: Arc<Batches<B>>,
     pub survey: Survey,
     pub cover: Arc<Cover>,
+    /// The cover under the default budget. Tiles follow its pieces, so that no budget changes their order.
+    pub order: Cover,
     pub destination: Arc<Destination>,
     /// How far the model's input reaches past its output.
     pub margin: [i64; 3],
@@ -75,14 +75,16 @@ struct Pending<'a, B> {
 
 /// The pieces along each axis of a column whose open sums, of `voxel_bytes` each, fit in `budget`.
 pub(super) fn column_within(
-    cover: &Cover,
+    [cover, order]: [&Cover; 2],
     rank: usize,
     voxel_bytes: usize,
     budget: usize,
 ) -> Numbers {
     let (counts, piece, tile, along) =
         (cover.piece_counts(), cover.largest_grid_shape(), cover.tile_shape(), 3 - rank);
-    let layers = (tile[along].div_ceil(piece[along]) + 1).min(counts[along]);
+    let depths = [tile[along], order.largest_grid_shape()[along]];
+    let layers =
+        depths.iter().map(|it| it.div_ceil(piece[along])).sum::<usize>().min(counts[along]);
     let room = (budget / (layers * piece.iter().product::<usize>() * voxel_bytes)).max(1);
     let rows = if rank == 2 { 1 } else { room.isqrt().max(room / counts[2]).min(counts[1]) };
     let mut column = [counts[0], rows, room / rows];
@@ -130,7 +132,7 @@ impl<B: Send + 'static> Sweep<B> {
             [column.each_ref().map(|it| it.start), column.each_ref().map(|it| it.end - 1)];
         let [first, last] = corners.map(|piece| self.cover.tiles_of(piece));
         let ranges = from_fn(|axis| first[axis].start..last[axis].end);
-        self.cover.by_pieces(ranges).filter_map(move |tile| {
+        self.order.by_pieces(ranges).filter_map(move |tile| {
             let is_wanted = |piece: &Numbers| {
                 (0..3).all(|axis| column[axis].contains(&piece[axis]))
                     && self.destination.is_pending(self.cover.block_of(*piece))
@@ -202,7 +204,9 @@ impl<'a, B: Send + 'static> Pending<'a, B> {
 
     fn push(&mut self, start: impl FnOnce() -> Work<B> + 'a) -> Result<()> {
         self.foreseen.push_back(Box::new(start));
-        self.release(FORESEEN_WORK)
+        // A batch is one kind of work for each mirror, and one to add it.
+        let batches = &self.sweep.batches;
+        self.release(batches.foreseen() * (batches.mirrors.len() + 1))
     }
 
     /// Starts and sends all work but the latest, of which so much is `kept`.

@@ -188,13 +188,15 @@ impl Program {
             None => return Err(Error::Invalid("the pipeline reads none of its arrays".into())),
         };
 
-        // On CubeCL's own thread a launch starts at once. From any other, it waits for 31 more calls.
-        let (outputs, finished) = client.exclusive(|| {
+        let launch = || {
             let outputs = self.launch(&client, inputs, run)?;
             let handles = outputs.iter().map(|(.., image)| image.array.handle());
             let finished = waits.then(|| client.sync_buffers(handles));
             Ok::<_, Error>((outputs, finished))
-        })??;
+        };
+        // On CubeCL's own thread a launch starts at once. From any other, it waits for 31 more calls.
+        let (outputs, finished) =
+            if self.launches.tasks.is_empty() { launch()? } else { client.exclusive(launch)?? };
         finished.map_or(Ok(()), block_on)?;
         Ok(outputs)
     }
