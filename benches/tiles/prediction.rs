@@ -12,7 +12,7 @@ use voxfeed_benches::{Peer, Report, Settings, copy_rate};
 use crate::{scan, time};
 
 const MONAI: &str = include_str!("../peers/sliding_window.py");
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 /// MONAI is timed at the best of these.
 const BATCH_SIZES: [usize; 3] = [4, 16, 64];
 const LARGE_BATCH: usize = 32;
