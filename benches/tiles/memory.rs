@@ -42,7 +42,7 @@ pub fn measure(settings: &Settings, report: &mut Report) -> Result<()> {
         })
         .map(drop)?)
     };
-    // The narrow volume already fills each budget.
+    // The narrow volume is already larger than the caches.
     let [z, y, x] = if gauge.is_some() {
         [4, 14, 14]
     } else if settings.is_tiny {
