@@ -64,8 +64,11 @@ impl Writer {
     ///
     /// If `path` is the array's source, lies inside it or holds it, and where [`create`](Self::create) fails.
     pub fn of_array(path: impl AsRef<Path>, array: OutputArray) -> Result<Self> {
-        replacing::check_apart(path.as_ref(), &array.source)?;
-        Ok(Self { source_extra: array.source_extra, ..Self::start(path.as_ref(), array.spec)? })
+        let OutputArray { mut spec, source, source_extra, frame } = array;
+        replacing::check_apart(path.as_ref(), &source)?;
+        // The array may still be placed, and a TIFF must know now whether its pages are for ImageJ.
+        spec.place(&source_extra, frame.or(Some(Placement::IDENTITY)));
+        Ok(Self { source_extra, ..Self::start(path.as_ref(), spec)? }.placed(frame))
     }
 
     /// Starts an array of `spec`, which is still that of `source` in all but its shape.
