@@ -8,11 +8,12 @@ use std::{
     time::Duration,
 };
 
+use futures::executor::block_on;
 use itertools::iproduct;
 use serde_json::json;
 use voxfeed::{
     DataLoaderBuilder, Decode, Statistics, Values,
-    io::{Block, Reader},
+    io::{Block, Buffers, Reader},
     prelude::*,
 };
 use voxfeed_benches::{Link, Server};
@@ -122,9 +123,7 @@ fn by_default_a_chunk_is_decoded_once_and_no_budget_changes_a_voxel() {
         let (zarr, known) = compressed(side);
         let case = Case::new("ct", zarr.open(Decode::Host).unwrap());
         let roomy = run(case.clone(), &known, |builder| builder).sampler;
-        assert_eq!(roomy.decoded.chunks, 36);
-        // A chunk that is foreseen while it is being read can be decoded twice.
-        assert!(roomy.decoded.per_chunk() < 1.2, "{roomy:?}");
+        assert_eq!((roomy.decoded.chunks, roomy.decoded.decodes), (36, 36), "{roomy:?}");
         assert_eq!(roomy.bricks_ahead > 0, side == 64);
 
         let tight = run(case, &known, |it| it.device_cache_bytes(TINY_CACHE).host_cache_bytes(0));
@@ -140,6 +139,26 @@ fn whole_chunks_go_to_the_device_and_need_no_cache_on_the_host() {
     let case = Case::new("ct", zarr.open(Decode::Host).unwrap());
     let decoded = run(case, &known, |builder| builder.host_cache_bytes(0)).sampler.decoded;
     assert_eq!((decoded.chunks, decoded.decodes), (36, 36));
+}
+
+#[test]
+fn a_read_that_overtakes_the_look_ahead_leaves_it_nothing_to_decode() {
+    struct Voxels(Vec<[u8; 1]>);
+    impl Buffers for Voxels {
+        fn buffers(&mut self) -> impl Iterator<Item = &mut [u8]> {
+            self.0.iter_mut().map(|voxel| voxel.as_mut_slice())
+        }
+    }
+    let (zarr, _) = compressed(64);
+    let volume = zarr.open(Decode::Host).unwrap();
+    let corner = |(z, y, x)| (volume.clone(), Block::new([0, z, y, x].map(|it| 64 * it), [1; 4]));
+    let blocks = Vec::from_iter(iproduct!(0..4, 0..3, 0..3).map(corner));
+    for _ in 0..50 {
+        let reader = Reader::builder().workers(3).build().unwrap();
+        reader.load_ahead(blocks.clone(), usize::MAX);
+        block_on(reader.start_uncached(blocks.clone(), Voxels(vec![[0]; 36]))).unwrap();
+        assert_eq!((reader.decode_counts().decodes, reader.cached_bytes()), (36, 0));
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Decoded chunks in host memory. All who need a chunk at once share one fetch and one decoding.
 
 use std::{
+    collections::HashSet,
     ops::ControlFlow,
     sync::{
         Mutex,
@@ -47,6 +48,8 @@ pub(super) struct ChunkCache {
     /// The last chunk that was too large for the budget, such as a huge PNG. It had to be in memory to be
     /// read at all, and would otherwise be decoded again for every crop.
     oversized: Mutex<Option<(ChunkKey, Chunk)>>,
+    /// The chunks that are about to be loaded ahead, and that no read has taken yet.
+    foreseen: Mutex<HashSet<ChunkKey>>,
     pub indices: IndexCache,
     /// The bytes of remote chunks that are on their way to the cache.
     fetching: Semaphore,
@@ -76,6 +79,7 @@ impl ChunkCache {
         Self {
             chunks: weighted_cache(bytes, ByBytes),
             oversized: Mutex::default(),
+            foreseen: Mutex::default(),
             indices: IndexCache::new((bytes / INDEX_SHARE).max(MIN_INDEX_BYTES)),
             fetching: Semaphore::new(LOADING_BYTES),
             decoding: Semaphore::new((bytes / 2).clamp(LOADING_BYTES, Semaphore::MAX_PERMITS)),
@@ -107,6 +111,19 @@ impl ChunkCache {
         self.chunks.contains_key(&(volume.id(), index))
     }
 
+    /// Notes that a chunk is about to be loaded ahead. False if that was known.
+    pub fn foresee(&self, volume: &Volume, index: ChunkIndex) -> bool {
+        lock(&self.foreseen).insert((volume.id(), index))
+    }
+
+    pub fn is_foreseen(&self, volume: &Volume, index: ChunkIndex) -> bool {
+        lock(&self.foreseen).contains(&(volume.id(), index))
+    }
+
+    pub fn stop_foreseeing(&self, volume: &Volume, index: ChunkIndex) {
+        lock(&self.foreseen).remove(&(volume.id(), index));
+    }
+
     pub fn resize(&self, bytes: usize) {
         if bytes == self.budget() {
             return;
@@ -133,6 +150,9 @@ impl ChunkCache {
         decode: impl FnOnce(EncodedChunk) -> F,
     ) -> Result<Loaded> {
         let (key, info) = ((volume.id(), index), volume.info());
+        if !is_kept {
+            self.stop_foreseeing(volume, index);
+        }
         let is_oversized = self.is_oversized(info.chunk_bytes());
         if is_oversized
             && let Some((_, chunk)) = lock(&self.oversized).clone().filter(|it| it.0 == key)

@@ -162,7 +162,7 @@ impl Gatherer {
 }
 
 /// A panic in a library's decoder fails its chunk. On a worker it would end the process.
-fn decode(encoded: EncodedChunk) -> Result<Chunk> {
+pub(super) fn decode(encoded: EncodedChunk) -> Result<Chunk> {
     catch_unwind(AssertUnwindSafe(|| encoded.decode()))
         .unwrap_or_else(|_| Err(Error::corrupt("its decoder failed")))
 }

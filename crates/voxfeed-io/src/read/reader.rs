@@ -235,7 +235,7 @@ impl Reader {
     /// Starts to load the chunks of `blocks` into the cache, unless it lacks more than `most_bytes` of
     /// them. A failure shows when they are read.
     pub fn load_ahead(&self, blocks: Vec<(Volume, Block)>, most_bytes: usize) {
-        self.runtime().spawn(ahead::load(Arc::clone(&self.gatherer), blocks, most_bytes));
+        ahead::start(&self.gatherer, blocks, most_bytes);
     }
 
     /// Starts to inflate `volume` if it is a local file that is compressed as one stream, so that
