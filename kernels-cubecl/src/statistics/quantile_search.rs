@@ -5,7 +5,6 @@ use cubecl::prelude::*;
 use crate::{
     DeviceArray, Error, Result, clear,
     math::{missing::is_present, sort_key::key_of},
-    memory::U32,
     walk::{Access, Walk, WalkPlan},
 };
 
@@ -64,12 +63,7 @@ impl QuantileSearch {
         let copies = (voxels.len() / histograms / VOXELS_PER_COPY).clamp(1, MAX_COPIES);
         let counts = DeviceArray::list(client, copies * histograms * DIGITS + 1).inspect(clear)?;
         let prefixes = Vec::from_iter(self.searches.iter().map(|it| it.high_digit).chain([0]));
-        let prefixes = DeviceArray::upload(
-            client,
-            U32,
-            [1, 1, 1, 1, prefixes.len()],
-            bytemuck::cast_slice(&prefixes),
-        )?;
+        let prefixes = DeviceArray::upload_list(client, &prefixes)?;
         let walk = WalkPlan::new(client, Access::Reduce, rows, voxels.len() / rows);
         // SAFETY: the walk covers the voxels. Each row has its prefixes and its histograms in each
         // copy, and a digit is less than `DIGITS`.

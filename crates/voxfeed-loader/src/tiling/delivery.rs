@@ -7,7 +7,7 @@ use voxfeed_io::Block;
 use voxfeed_kernels::DeviceArray;
 use voxfeed_ops::Bytes;
 
-use super::{destination::Destination, monitor::PATIENCE};
+use super::{destination::Destination, monitor::PATIENCE, spawn};
 use crate::{Error, Result};
 
 /// Each compresses on all cores, and then waits for the disk or the server. Their number also bounds
@@ -41,12 +41,9 @@ impl Delivery {
                     levels.into_iter().map(|wait| wait()).collect::<Result<Vec<_>, _>>()?;
                 Ok(destination.write(piece, &levels)?)
             };
-            let thread = thread::Builder::new().name("voxfeed-writer".into());
-            let started = thread.spawn(move || {
-                drop(report.send(inbox.into_iter().try_for_each(write).map_err(Into::into)))
-            });
-            started
-                .map_err(|error| voxfeed_io::Error::from(error).context("cannot start a thread"))?;
+            spawn("voxfeed-writer", move || {
+                drop(report.send(inbox.into_iter().try_for_each(write).map_err(Into::into)));
+            })?;
         }
         Ok(Self { destination: Arc::clone(destination), downloads, outcomes, writers })
     }
@@ -59,17 +56,13 @@ impl Delivery {
         voxels: Option<DeviceArray>,
         mut check: impl FnMut() -> Result<()>,
     ) -> Result<()> {
-        let halve = |finer: &voxfeed_ops::Result<DeviceArray>| {
-            Some(self.destination.halve(finer.as_ref().ok()?))
-        };
         let count = self.destination.layout().nested_levels();
-        let mut levels = Vec::from_iter(voxels.map(Ok));
-        while let Some(coarser) = levels.last().filter(|_| levels.len() < count).and_then(halve) {
-            levels.push(coarser);
+        let mut levels = Vec::from_iter(voxels);
+        while let Some(finer) = levels.last().filter(|_| levels.len() < count) {
+            levels.push(self.destination.halve(finer)?);
         }
-        let start =
-            |level: voxfeed_ops::Result<DeviceArray>| Ok(Box::new(level?.start_download()) as _);
-        let mut download = (piece, levels.into_iter().map(start).collect::<Result<_>>()?);
+        let start = |level: DeviceArray| Box::new(level.start_download()) as _;
+        let mut download = (piece, levels.into_iter().map(start).collect());
         loop {
             // A writer ends early only if it has failed.
             self.outcomes.try_iter().try_for_each(|outcome| outcome)?;

@@ -6,7 +6,6 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
-    thread,
     time::Duration,
 };
 
@@ -14,6 +13,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use voxfeed_io::ErrorKind;
 
+use super::spawn;
 use crate::{Error, Result};
 
 /// How long any wait lasts before the run asks whether it is to stop.
@@ -107,9 +107,7 @@ impl<'a> Monitor<'a> {
         work: impl FnOnce(&Status) -> Result<T> + Send + 'static,
     ) -> Result<Receiver<Result<T>>> {
         let ((reply, outcome), status) = (crossbeam_channel::bounded(1), Arc::clone(&self.status));
-        let thread = thread::Builder::new().name("voxfeed-tiles".into());
-        let started = thread.spawn(move || drop(reply.send(work(&status))));
-        started.map_err(|error| voxfeed_io::Error::from(error).context("cannot start a thread"))?;
+        spawn("voxfeed-tiles", move || drop(reply.send(work(&status))))?;
         Ok(outcome)
     }
 

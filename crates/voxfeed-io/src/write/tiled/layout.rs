@@ -102,6 +102,13 @@ impl Layout {
         self.levels[0].with_all_channels()
     }
 
+    /// The voxels of each shard of level 0 that `block` touches, with all channels, in C order.
+    pub fn shards_in(&self, block: Block) -> impl Iterator<Item = Block> {
+        let finest = &self.levels[0];
+        let inside = block.intersect(&finest.spec.bounds());
+        inside.into_iter().flat_map(|it| finest.places_in(it)).map(|place| finest.block_at(place))
+    }
+
     /// How many levels a caller gives for each shard: level 0, and each further one halved again.
     pub fn nested_levels(&self) -> usize {
         self.nested

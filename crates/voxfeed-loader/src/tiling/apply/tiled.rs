@@ -126,7 +126,8 @@ impl Run {
         // The piece whose tiles are being joined, if tiles are smaller than pieces.
         let mut joined: Option<DeviceArray> = None;
         runner.run(self.tiles(destination), |tile, voxels| -> Result<()> {
-            for piece in self.pieces_in(tile).filter(|&piece| destination.is_pending(piece)) {
+            for piece in self.layout.shards_in(tile).filter(|&piece| destination.is_pending(piece))
+            {
                 let shared = piece.intersect(&tile).expect("the piece is one of the tile's");
                 let whole = join(&mut joined, (tile, &voxels), piece, shared)
                     .map_err(voxfeed_ops::Error::from)?;
@@ -172,9 +173,11 @@ impl Run {
     fn tiles(&self, destination: &Destination) -> impl Iterator<Item = Block> {
         let ([channels, piece @ ..], [z, y, x]) = (self.layout.shard_shape(), self.tile);
         let [depth, height, width] = from_fn(|axis| piece[axis].max(self.tile[axis]));
-        let groups = self.bounds().split([channels, depth, height, width]);
+        let groups =
+            Block::new([0; 4], self.layout.array().shape()).split([channels, depth, height, width]);
         groups.flat_map(move |group| {
-            let pending = self.pieces_in(group).filter(|&piece| destination.is_pending(piece));
+            let pending =
+                self.layout.shards_in(group).filter(|&piece| destination.is_pending(piece));
             let pending: Vec<_> = match (0..3)
                 .all(|axis| self.tile[axis] >= piece[axis].min(group.shape[1 + axis]))
             {
@@ -183,24 +186,6 @@ impl Run {
             };
             pending.into_iter().flat_map(move |block| block.split([channels, z, y, x]))
         })
-    }
-
-    /// The pieces that `block` touches.
-    fn pieces_in(&self, block: Block) -> impl Iterator<Item = Block> {
-        let shape = self.layout.shard_shape();
-        let origin: [i64; 4] =
-            from_fn(|axis| block.origin[axis] - block.origin[axis] % shape[axis] as i64);
-        let length = |axis: usize| {
-            ((block.origin[axis] - origin[axis]) as usize + block.shape[axis])
-                .next_multiple_of(shape[axis])
-        };
-        Block::new(origin, from_fn(length))
-            .split(shape)
-            .filter_map(|piece| piece.intersect(&self.bounds()))
-    }
-
-    fn bounds(&self) -> Block {
-        Block::new([0; 4], self.layout.array().shape())
     }
 }
 

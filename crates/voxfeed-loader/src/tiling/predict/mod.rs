@@ -1,8 +1,10 @@
 //! A model over all tiles of a case.
 
 mod batches;
+mod blend;
 mod model_sample;
 mod run;
+mod settings;
 mod survey;
 mod sweep;
 
@@ -16,10 +18,8 @@ use voxfeed_ops::{
     pipeline::{Axis, Pipeline},
 };
 
-use super::{
-    destination::Access,
-    monitor::{Monitor, Progress},
-};
+use self::settings::Settings;
+use super::monitor::{Monitor, Progress};
 use crate::{
     BoxError, DeviceBatch, Result, Shard,
     datasets::{Case, Place},
@@ -67,22 +67,6 @@ impl Predicted {
 pub struct Prediction<'a> {
     settings: Settings,
     progress: Option<Progress<'a>>,
-}
-
-#[derive(Clone)]
-struct Settings {
-    case: Case,
-    tile: Vec<usize>,
-    overlap: Vec<usize>,
-    values: Predicted,
-    mirrors: Vec<Axis>,
-    mask: Option<String>,
-    pipeline: Pipeline,
-    batch_size: usize,
-    levels: Option<usize>,
-    blend_bytes: Option<usize>,
-    model_id: Option<String>,
-    access: Access,
 }
 
 impl<'a> Prediction<'a> {
