@@ -21,6 +21,7 @@ mod geometry;
 mod kernels;
 mod loader;
 mod locality;
+mod nn;
 mod pipeline;
 mod primitives;
 mod probes;

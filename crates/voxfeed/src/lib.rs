@@ -32,6 +32,7 @@ compile_error!("voxfeed needs its `cpu` feature, its `cuda` feature, or both");
 mod batch;
 mod blender;
 mod loader;
+pub mod nn;
 mod predict;
 mod tensor_device;
 

@@ -1,5 +1,5 @@
-//! The device that tensors go to, how an image becomes one, and the reverse. All contact with Burn's back ends
-//! is here.
+//! The device that tensors go to, how an image becomes one, and the reverse. All other contact with
+//! Burn's back ends is in [`nn`](crate::nn).
 
 use burn::{
     backend::{DispatchDevice, tensor::FloatTensor},

@@ -1,0 +1,6 @@
+//! The layers of `voxfeed::nn`, and their kernels.
+
+mod arrays;
+mod kernels;
+mod layers;
+mod reference;
