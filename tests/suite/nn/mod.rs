@@ -3,4 +3,5 @@
 mod arrays;
 mod kernels;
 mod layers;
+mod norm;
 mod reference;

@@ -30,10 +30,14 @@
 //!
 //! voxfeed's kernels sum in `f32`. They take tensors with any strides, and their results lie
 //! channels-last in memory, which is how the next layer reads fastest.
+//!
+//! [`InstanceNorm`] keeps that layout and the input's type, and can apply a leaky ReLU in the same pass.
 
 mod bridge;
 mod conv;
+mod instance_norm;
 
 pub use conv::{
     Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig, conv_transpose3d, conv3d,
 };
+pub use instance_norm::{InstanceNorm, InstanceNormConfig};
