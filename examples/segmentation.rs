@@ -1,17 +1,15 @@
-//! 3D segmentation with Burn's `Learner`: trains on random crops that favour the foreground,
-//! validates on a grid, and blends the predictions for a held-out region into a volume.
+//! 3D segmentation with Burn's `Learner`: trains a U-Net on random crops that favour the
+//! foreground, validates on a grid, and blends a held-out region's predictions into a volume.
+
+mod unet;
 
 use std::sync::Arc;
 
 use burn::{
-    nn::{
-        PaddingConfig3d,
-        conv::{Conv3d, Conv3dConfig},
-        loss::CrossEntropyLossConfig,
-    },
+    nn::loss::CrossEntropyLossConfig,
     optim::AdamConfig,
     prelude::*,
-    tensor::activation::{relu, softmax},
+    tensor::activation::softmax,
     train::{
         ClassificationOutput, InferenceStep, Learner, SupervisedTraining, TrainOutput, TrainStep,
         metric::LossMetric,
@@ -24,6 +22,8 @@ use voxfeed::{
     prelude::*,
 };
 
+use crate::unet::UNet;
+
 const SHAPE: [usize; 3] = [96, 48, 48];
 /// The slices from here on are held out.
 const SPLIT: usize = 72;
@@ -31,22 +31,12 @@ const CROP: [usize; 3] = [12; 3];
 
 #[derive(Module, Debug)]
 struct Segmenter {
-    features: Conv3d,
-    classes: Conv3d,
+    unet: UNet,
 }
 
 impl Segmenter {
-    fn new(device: &Device) -> Self {
-        let features = Conv3dConfig::new([1, 8], [3; 3]).with_padding(PaddingConfig3d::Same);
-        Self {
-            features: features.init(device),
-            classes: Conv3dConfig::new([8, 2], [1; 3]).init(device),
-        }
-    }
-
     fn logits(&self, batch: &Batch<Place>) -> Tensor<5> {
-        let ct = batch.tensor("ct").expect("every sample has it");
-        self.classes.forward(relu(self.features.forward(ct)))
+        self.unet.logits(batch.tensor("ct").expect("every sample has it"))
     }
 
     fn classify(&self, batch: &Batch<Place>) -> ClassificationOutput {
@@ -96,7 +86,7 @@ fn main() -> Result<(), BoxError> {
     let validation = Arc::new(DataLoader::builder(grid.clone()).batch_size(4).build(&device)?);
 
     let logs = tempfile::tempdir()?;
-    let model = Segmenter::new(&device.autodiff());
+    let model = Segmenter { unet: UNet::new(1, [3; 3], 2, &kernels) };
     let outcome = SupervisedTraining::new(&logs, Arc::new(training), validation.clone())
         .metrics((LossMetric::new(),))
         .num_epochs(3)

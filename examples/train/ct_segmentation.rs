@@ -11,10 +11,7 @@ use voxfeed::{
     prelude::*,
 };
 
-use crate::{
-    Run,
-    model::{Model, cross_entropy},
-};
+use crate::{Run, training::cross_entropy, unet::UNet};
 
 const CROP: [usize; 3] = [24; 3];
 const BATCH: u64 = 2;
@@ -35,7 +32,7 @@ pub fn train(images: &Path, labels: &Path, run: &Run) -> Result<Vec<f32>> {
         .pipeline(Pipeline::nnunet())
         .build(&device)?;
 
-    let mut model = Model::new(1, [3; 3], CLASSES, &device);
+    let mut model = UNet::new(1, [3; 3], CLASSES, &run.device);
     let losses = model.fit(&loader, run, |model, batch| {
         Ok(cross_entropy(model.logits(batch.tensor("image")?), batch.labels("label")?))
     })?;

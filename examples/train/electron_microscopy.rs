@@ -9,10 +9,7 @@ use voxfeed::{
     prelude::*,
 };
 
-use crate::{
-    Run,
-    model::{Model, binary_cross_entropy},
-};
+use crate::{Run, training::binary_cross_entropy, unet::UNet};
 
 const CROP: [usize; 3] = [8, 40, 40];
 const BATCH: u64 = 2;
@@ -33,7 +30,7 @@ pub fn train(images: &Path, labels: &Path, run: &Run) -> Result<Vec<f32>> {
     let loader =
         DataLoader::builder(crops).batch_size(BATCH as usize).pipeline(steps).build(&device)?;
 
-    Model::new(1, [3; 3], OFFSETS.len(), &device).fit(&loader, run, |model, batch| {
+    UNet::new(1, [3; 3], OFFSETS.len(), &run.device).fit(&loader, run, |model, batch| {
         let logits = model.logits(batch.tensor("image")?);
         let valid = batch.labels("label.affinities.valid")?;
         Ok(binary_cross_entropy(logits, batch.labels("label.affinities")?, valid))

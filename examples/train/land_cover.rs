@@ -9,10 +9,7 @@ use voxfeed::{
     prelude::*,
 };
 
-use crate::{
-    Run,
-    model::{Model, cross_entropy},
-};
+use crate::{Run, training::cross_entropy, unet::UNet};
 
 const CROP: [usize; 2] = [48; 2];
 const BATCH: u64 = 8;
@@ -36,7 +33,7 @@ pub fn train(images: &Path, labels: &Path, run: &Run) -> Result<Vec<f32>> {
         .valid_masks(true)
         .build(&device)?;
 
-    Model::new(bands.len(), [1, 3, 3], CLASSES, &device).fit(&loader, run, |model, batch| {
+    UNet::new(bands.len(), [1, 3, 3], CLASSES, &run.device).fit(&loader, run, |model, batch| {
         // A pixel that lacks a band teaches nothing, whatever its label.
         let is_missing = batch.labels::<4>("image.valid")?.min_dim(1).equal_elem(0);
         let ids = batch.labels::<4>("label")?.mask_fill(is_missing, -1);

@@ -6,7 +6,9 @@ mod ct_segmentation;
 mod electron_microscopy;
 mod generate;
 mod land_cover;
-mod model;
+mod training;
+#[path = "../unet.rs"]
+mod unet;
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +16,7 @@ use anyhow::Result;
 use clap::{Args, Parser, ValueEnum};
 use voxfeed::Device;
 
-/// Trains a small model for a few steps, and draws its first batch
+/// Trains a small U-Net for a few steps, and draws its first batch
 #[derive(Parser)]
 struct Arguments {
     example: Example,
@@ -89,14 +91,17 @@ mod tests {
 
     use super::*;
 
+    fn test_device() -> Result<Device> {
+        Ok(std::env::var("VOXFEED_TEST_DEVICE").as_deref().unwrap_or("cpu").parse()?)
+    }
+
     /// Each `goal` is below the loss of a model that knows only how common each class is, so it is
     /// missed if the labels do not lie on their images.
     fn learns(example: Example, goal: f32) -> Result<tempfile::TempDir> {
         let folder = tempfile::tempdir()?;
-        let device = std::env::var("VOXFEED_TEST_DEVICE").as_deref().unwrap_or("cpu").parse()?;
         let [sheet, prediction] =
             ["sheet.png", "prediction.nii.gz"].map(|name| folder.path().join(name));
-        let run = Run { steps: 60, sheet, prediction, device };
+        let run = Run { steps: 60, sheet, prediction, device: test_device()? };
         let losses = example.train(&example.generate(folder.path())?, &run)?;
         let last = losses[50..].iter().sum::<f32>() / 10.0;
         assert!(last < goal, "the loss has fallen only to {last}");
@@ -119,6 +124,16 @@ mod tests {
         let dice =
             2.0 * both as f64 / predicted.iter().chain(&truth).filter(|&&id| id > 0).count() as f64;
         assert!(dice > 0.8, "the organ's Dice is {dice}");
+        Ok(())
+    }
+
+    #[test]
+    fn the_unet_takes_odd_sizes() -> Result<()> {
+        let device = test_device()?;
+        let image = burn::Tensor::ones([1, 2, 5, 1, 11], &voxfeed::burn_device(&device));
+        let logits = unet::UNet::new(2, [3; 3], 4, &device).logits(image);
+        assert_eq!(logits.dims(), [1, 4, 5, 1, 11]);
+        logits.backward();
         Ok(())
     }
 

@@ -1,44 +1,18 @@
-//! The model, the losses and the training loop that the three examples share.
+//! The losses and the training loop that the three examples share.
 
 use anyhow::Result;
 use burn::{
-    nn::{
-        PaddingConfig3d,
-        conv::{Conv3d, Conv3dConfig},
-    },
     optim::{AdamConfig, GradientsParams},
     prelude::*,
-    tensor::activation::{log_sigmoid, log_softmax, relu},
+    tensor::activation::{log_sigmoid, log_softmax},
 };
 use voxfeed::prelude::*;
 
-use crate::Run;
+use crate::{Run, unet::UNet};
 
-const FEATURES: usize = 16;
 const LEARNING_RATE: f64 = 2e-2;
 
-/// Two convolutions, which stand in for your U-Net.
-#[derive(Module, Debug)]
-pub struct Model {
-    features: Conv3d,
-    outputs: Conv3d,
-}
-
-impl Model {
-    /// With a `kernel` of depth 1, it suits 2D images that are given a z axis.
-    pub fn new(channels: usize, kernel: [usize; 3], outputs: usize, device: &Device) -> Self {
-        let device = device.clone().autodiff();
-        let features = Conv3dConfig::new([channels, FEATURES], kernel);
-        Self {
-            features: features.with_padding(PaddingConfig3d::Same).init(&device),
-            outputs: Conv3dConfig::new([FEATURES, outputs], [1; 3]).init(&device),
-        }
-    }
-
-    pub fn logits(&self, image: Tensor<5>) -> Tensor<5> {
-        self.outputs.forward(relu(self.features.forward(image)))
-    }
-
+impl UNet {
     /// Trains for one epoch, saves the first batch's sheet, and gives the loss of each step.
     pub fn fit(
         &mut self,
