@@ -46,19 +46,12 @@ impl<'a> Contest<'a> {
         let script = format!("import sys; sys.path.append(sys.argv.pop())\n{script}");
         let arguments = [&settings.device.to_string(), &*settings.folder.to_string_lossy()];
         let peer = settings.python.as_ref().map(|python| Peer::start(python, &script, &arguments));
-        let len = if settings.is_tiny { 1 << 10 } else { 1 << 27 };
-        let ones = Image::upload(&settings.device, &[1, 1, 1, len], &vec![1f32; len])?;
-        let mut copy = || {
-            let copy = Expression::of(ones.array()).store()?;
-            Ok(cubecl::future::block_on(copy.client().sync())?)
-        };
-        let fastest = time(&mut copy, 10)?.into_iter().fold(f64::INFINITY, f64::min);
         Ok(Self {
             settings,
             report: Report::new("contest", settings),
             peer: peer.transpose()?,
             libraries: Vec::new(),
-            bytes_per_ms: (2 * len * DataType::F32.size()) as f64 / fastest,
+            bytes_per_ms: device_copy_rate(settings)?,
         })
     }
 
@@ -113,6 +106,18 @@ impl<'a> Contest<'a> {
         self.report.add(name, json!({"bytes": bytes}), bytes as f64 / self.bytes_per_ms, times);
         Ok(())
     }
+}
+
+/// The bytes per millisecond of a copy on the device, counting what is read and what is written.
+pub fn device_copy_rate(settings: &Settings) -> Result<f64> {
+    let len = if settings.is_tiny { 1 << 10 } else { 1 << 27 };
+    let ones = Image::upload(&settings.device, &[1, 1, 1, len], &vec![1f32; len])?;
+    let mut copy = || {
+        let copy = Expression::of(ones.array()).store()?;
+        Ok(cubecl::future::block_on(copy.client().sync())?)
+    };
+    let fastest = time(&mut copy, 10)?.into_iter().fold(f64::INFINITY, f64::min);
+    Ok((2 * len * DataType::F32.size()) as f64 / fastest)
 }
 
 fn time(run: &mut dyn FnMut() -> Result<()>, repeats: usize) -> Result<Vec<f64>> {

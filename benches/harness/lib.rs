@@ -13,7 +13,7 @@ mod volume;
 mod workload;
 
 pub use catalogue::{Case, Input};
-pub use contest::{Contender, Contest};
+pub use contest::{Contender, Contest, device_copy_rate};
 pub use peer::Peer;
 pub use process::Holdings;
 pub use pytorch::PyTorchLoader;

@@ -40,6 +40,11 @@ impl Settings {
 
     /// Whether the command line names a part of `workload`, or names nothing.
     pub fn selects(&self, workload: &str) -> bool {
-        self.filters.is_empty() || self.filters.iter().any(|filter| workload.contains(filter))
+        self.filters.is_empty() || self.names(workload)
+    }
+
+    /// Whether the command line names a part of `workload`, for one that runs only on request.
+    pub fn names(&self, workload: &str) -> bool {
+        self.filters.iter().any(|filter| workload.contains(filter))
     }
 }
