@@ -11,6 +11,7 @@
 //! | [`pointwise`], [`combine`], [`random`] | Functions of one voxel, and of several channels at one voxel |
 //! | [`statistics`], [`intensity`], [`precision`], [`missing`] | Statistics, histograms, conversions of type, and missing voxels |
 //! | [`tiles`], [`blend`] | Parts of an array that is too large for a device, and blending a model's tiles |
+//! | [`conv`], [`norm`] | A model's convolutions and instance norm, and their gradients |
 //! | [`labels`], [`morphology`], [`skeleton`], [`features`], [`tensor`] | Analysis of ids, masks and images |
 //! | [`scan`], [`histopyramid`], [`components`], [`sparse`], [`mesh`] | Primitives, which work in the caller's [`Scratch`] and leave each count on the device as a [`Total`] |
 //!
@@ -34,6 +35,7 @@
 pub mod blend;
 pub mod combine;
 pub mod components;
+pub mod conv;
 pub mod decode;
 mod error;
 pub mod features;
@@ -46,6 +48,7 @@ mod memory;
 pub mod mesh;
 pub mod missing;
 pub mod morphology;
+pub mod norm;
 pub mod pointwise;
 pub mod precision;
 pub mod random;
@@ -62,5 +65,7 @@ pub mod warp;
 
 pub use error::{Error, Result};
 pub use math::{border::Border, rank::Rank};
-pub use memory::{DeviceArray, DevicePointer, GpuGauge, Scratch, Table, Total, clear};
+pub use memory::{
+    DeviceArray, DevicePointer, GpuGauge, Scratch, StridedArray, Table, Total, clear,
+};
 pub use selection::{Match, Selection};

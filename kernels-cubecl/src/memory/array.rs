@@ -209,11 +209,20 @@ impl DeviceArray {
 
     /// The array as a kernel's slice argument.
     pub fn arg(&self) -> BufferArg {
+        self.arg_of(self.element.size())
+    }
+
+    /// The array's bytes as a kernel's slice of `u32`.
+    pub(crate) fn words(&self) -> BufferArg {
+        self.arg_of(size_of::<u32>())
+    }
+
+    fn arg_of(&self, element_size: usize) -> BufferArg {
         // Between guards, even an empty array has an allocation.
         if self.is_empty() && !guard::is_on() {
             return empty_arg(&self.client);
         }
-        self.buffer.arg(self.element.size())
+        self.buffer.arg(element_size)
     }
 
     /// Waits for the device, and copies the elements' bytes from it.

@@ -9,6 +9,7 @@ mod gauge;
 mod guard;
 mod pointer;
 mod scratch;
+mod strided;
 pub(crate) mod table;
 mod total;
 
@@ -21,6 +22,7 @@ pub use gauge::GpuGauge;
 pub use pointer::DevicePointer;
 pub(crate) use scratch::Needs;
 pub use scratch::Scratch;
+pub use strided::StridedArray;
 pub use table::Table;
 pub use total::Total;
 pub(crate) use total::{OVERFLOW, saturate, usable};

@@ -38,6 +38,6 @@ mod conv;
 mod instance_norm;
 
 pub use conv::{
-    Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig, conv_transpose3d, conv3d,
+    Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig, conv_transpose3d, conv3d, linear,
 };
 pub use instance_norm::{InstanceNorm, InstanceNormConfig};

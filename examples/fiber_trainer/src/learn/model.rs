@@ -5,15 +5,14 @@ use std::array::from_fn;
 use anyhow::Result;
 use burn::{
     prelude::*,
-    tensor::{
-        DType,
-        activation::relu,
-        module::{conv3d, linear},
-        ops::ConvOptions,
-    },
+    tensor::{DType, activation::relu, ops::ConvOptions},
 };
 use itertools::iproduct;
-use voxfeed::{Seed, rand::RngExt};
+use voxfeed::{
+    Seed,
+    nn::{conv3d, linear},
+    rand::RngExt,
+};
 
 use super::Weights;
 use crate::preset::Preset;
@@ -124,12 +123,12 @@ impl Network {
     /// Weights are `f32`. All layers but the heads work in the preset's precision.
     pub fn forward(&self, weights: &Weights, crops: Tensor<5>) -> Prediction {
         let (samples, precision) = (crops.dims()[0], DType::from(self.preset.precision));
-        let layer = |number: usize, precision: DType| {
-            let [matrix, biases] = from_fn(|at| weights.0[2 * number + at].clone().cast(precision));
+        let layer = |number: usize| {
+            let [matrix, biases] = from_fn(|at| weights.0[2 * number + at].clone());
             (matrix, Some(biases.flatten::<1>(0, 1)))
         };
         let dense = |number, features: Tensor<2>| {
-            let (matrix, biases) = layer(number, features.dtype());
+            let (matrix, biases) = layer(number);
             linear(features, matrix, biases)
         };
 
@@ -137,7 +136,7 @@ impl Network {
         for (number, Layer { inputs, outputs, .. }) in
             self.layers[..CONVOLUTIONS].iter().enumerate()
         {
-            let (matrix, biases) = layer(number, precision);
+            let (matrix, biases) = layer(number);
             let kernels = matrix.reshape([*outputs, inputs / TAPS, 3, 3, 3]);
             cells =
                 relu(conv3d(cells, kernels, biases, ConvOptions::new([2; 3], [1; 3], [1; 3], 1)));

@@ -3,6 +3,7 @@
 mod autodiff;
 mod extension;
 mod layers;
+mod linear;
 #[cfg(all(test, feature = "cpu"))]
 mod tests;
 
@@ -16,7 +17,10 @@ use burn::{
 use voxfeed_kernels::conv::{Window, fits, has_matrix_units};
 
 use self::extension::{ConvOps, Optional};
-pub use self::layers::{Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig};
+pub use self::{
+    layers::{Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig},
+    linear::linear,
+};
 use super::bridge::cuda_client;
 
 /// A 3D convolution, which stands in for [Burn's](module::conv3d).
