@@ -4,7 +4,7 @@ use cubecl::{prelude::*, std::FastDivmod};
 
 use super::{
     block::{Block, Layout},
-    fragments::{PIECE, Piece},
+    fragments::{PIECE, Piece, packed},
 };
 use crate::{
     DeviceArray, Error, Result, StridedArray,
@@ -89,16 +89,17 @@ fn copy_pieces(
         if voxel < voxels {
             let (number, place) = sample.split(voxel);
             let first = layout.index(number, &place);
-            let mut values = Vector::<u16, Const<PIECE>>::new(0u16);
+            let mut values = Array::<u32>::new(PIECE);
             #[unroll]
             for at in 0..PIECE {
                 let channel = piece * PIECE as u32 + at as u32;
+                values[at] = 0u32;
                 if channel < layout.vectors {
-                    values.insert(at, input[(first + channel * layout.channel_stride) as usize]);
+                    values[at] = input[(first + channel * layout.channel_stride) as usize] as u32;
                 }
             }
             let pieces = layout.vectors.div_ceil(PIECE as u32);
-            output[(voxel * pieces + piece) as usize] = Piece::reinterpret(values);
+            output[(voxel * pieces + piece) as usize] = packed(&values, 0usize);
         }
     }
 }

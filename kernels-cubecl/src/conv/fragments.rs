@@ -78,6 +78,18 @@ pub(super) fn warp(role: usize) -> u32 {
     (UNIT_POS_X + role as u32) / LANES
 }
 
+/// Piece number `which` of a list of 16-bit floats, each of which is in a word of its own.
+#[cube]
+pub(super) fn packed(halves: &Array<u32>, #[comptime] which: usize) -> Piece {
+    let mut piece = Piece::empty();
+    #[unroll]
+    for word in 0..4usize {
+        let at = comptime!(which * PIECE + 2 * word);
+        piece.insert(word, halves[at] | (halves[at + 1] << 16));
+    }
+    piece
+}
+
 /// Loads fragment number `which` as four matrices of 8 × 8. Each lane names one of their rows, as a piece of
 /// `shared`, and gets one word of each matrix.
 #[cube]

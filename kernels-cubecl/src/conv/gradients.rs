@@ -4,13 +4,13 @@ use cubecl::prelude::*;
 
 use super::{
     block::Block,
-    forward::total,
     fragments::{
         GROUP, LANES, PIECE, Piece, SIDE, Sums, UNITS, WARPS, cube_dim, expect_multipliable, lane,
         load, multiply_add, roles, warp,
     },
     patch::Patch,
-    plan::{Operand, Tile, capacity, fragment_cycles, multiprocessors},
+    plan::{CAPACITY_STEP, Operand, Tile, capacity, fragment_cycles, multiprocessors},
+    product::total,
     steps::{StepList, Steps},
     weights::expect_parameter_type,
     window::{Stencil, Window},
@@ -24,6 +24,8 @@ use crate::{
 /// A warp has registers for the sums of so many steps.
 const MAX_STEPS_OF_WARP: usize = 7;
 const MAX_TILE_VOXELS: usize = 512;
+/// What the cubes on one multiprocessor share.
+const SHARED_BYTES: usize = 160 << 10;
 
 /// The gradients of a convolution's parameters.
 #[derive(Clone, Debug)]
@@ -102,7 +104,9 @@ fn launch(operand: &Operand, factors: &Operand, gradients: &Gradients) -> Result
     let staged = |tile: &Tile| operand.staged(tile) + factors.staged(&of_factors(tile));
     // One step more than the weights need gives the bias's gradient.
     let of_warp = |tile: &Tile| operand.stencil.taps.len() * tile.pieces / 2 / WARPS as usize + 1;
-    let most = capacity(client);
+    // The sums of a large window leave registers for only two cubes on a multiprocessor.
+    let resident = if operand.stencil.taps.len() > 16 { 2 } else { 4 };
+    let most = capacity(client, SHARED_BYTES / resident);
     // Roughly a multiprocessor's cycles for one chunk of a tile.
     let cost = |tile: &Tile| {
         let fragment = WARPS as usize * (of_warp(tile) * fragment_cycles(tile) + 8);
@@ -114,8 +118,7 @@ fn launch(operand: &Operand, factors: &Operand, gradients: &Gradients) -> Result
 
     let tiles = samples * grid.iter().product::<usize>();
     let (chunks, groups) = (operand.chunks(&tile).max(1), factors.channels.div_ceil(GROUP));
-    let resident = if of_warp(&tile) > 4 { 2 } else { 4 } * multiprocessors(client);
-    let parts = (resident / (chunks * groups)).min(tiles).max(1);
+    let parts = (resident * multiprocessors(client) / (chunks * groups)).min(tiles).max(1);
     let shape = [parts, chunks, groups, of_warp(&tile), WARPS as usize * SIDE * GROUP];
     let sums = DeviceArray::empty(client, F32, shape)?;
     let (input_element, input_vector, input) = operand.vectors();
@@ -139,7 +142,7 @@ fn launch(operand: &Operand, factors: &Operand, gradients: &Gradients) -> Result
             groups as u32,
             operand.staged(&tile) as u32,
             of_warp(&tile),
-            most.min(staged(&tile).next_multiple_of(512)),
+            most.min(staged(&tile).next_multiple_of(CAPACITY_STEP)),
             [operand.array.element(), input_element],
         );
     }

@@ -16,6 +16,7 @@ mod fragments;
 mod gradients;
 mod patch;
 mod plan;
+mod product;
 mod steps;
 mod weights;
 mod window;

@@ -7,7 +7,7 @@ use cubecl::prelude::*;
 
 use super::{
     block::{Block, Layout, Zyx},
-    fragments::{PIECE, Piece, SIDE, threads},
+    fragments::{Piece, SIDE, packed, threads},
 };
 
 /// A thread asks for so many pieces before it waits for the first.
@@ -126,24 +126,34 @@ impl Patch {
         let columns = comptime!(self.columns.unwrap());
         for voxel in range_stepped(UNIT_POS_X, self.voxels.len, threads()) {
             let first = self.voxels.locate(voxel).times(&self.stride).plus(corner);
+            let start = self.layout.index(sample, &first);
             #[unroll]
-            for plane in 0..comptime!(columns.len().next_multiple_of(SIDE) / PIECE) {
-                let mut values = Vector::<u16, Const<PIECE>>::new(0u16);
+            for pair in 0..comptime!(columns.len().div_ceil(2 * SIDE)) {
+                // All are asked for before any is packed, which would wait for it.
+                let mut values = Array::<u32>::new(comptime!(2 * SIDE));
                 #[unroll]
-                for at in 0..comptime!(columns.len().saturating_sub(plane * PIECE).min(PIECE)) {
-                    let column = comptime!(columns.locate(plane * PIECE + at));
-                    let place = Zyx {
-                        z: first.z + comptime!(column[1]),
-                        y: first.y + comptime!(column[2]),
-                        x: first.x + comptime!(column[3]),
+                for at in 0..comptime!(2 * SIDE) {
+                    values[at] = 0u32;
+                }
+                #[unroll]
+                for at in 0..comptime!((columns.len() - pair * 2 * SIDE).min(2 * SIDE)) {
+                    let column = comptime!(columns.locate(pair * 2 * SIDE + at));
+                    let tap = Zyx {
+                        z: comptime!(column[1]).runtime(),
+                        y: comptime!(column[2]).runtime(),
+                        x: comptime!(column[3]).runtime(),
                     };
-                    if place.is_within(&self.layout.extent) {
+                    if first.plus(&tap).is_within(&self.layout.extent) {
                         let channel = self.layout.channel_stride * comptime!(column[0]);
-                        let index = self.layout.index(sample, &place) + channel;
-                        values.insert(at, u16::cast_from(input[index as usize].extract(0usize)));
+                        let index = start + (tap.dot(&self.layout.strides) + channel);
+                        values[at] = u32::cast_from(input[index as usize].extract(0usize));
                     }
                 }
-                planes[plane * self.pitch as usize + voxel as usize] = Piece::reinterpret(values);
+                #[unroll]
+                for own in 0..comptime!((2 * columns.len().div_ceil(SIDE) - 4 * pair).min(4)) {
+                    let plane = comptime!((4 * pair + own) as u32);
+                    planes[(plane * self.pitch + voxel) as usize] = packed(&values, own);
+                }
             }
         }
     }

@@ -18,15 +18,16 @@ use crate::{Result, StridedArray, memory::U32};
 
 /// With no more channels, a piece holds the taps of a voxel and not its channels, which are too few.
 const THIN_CHANNELS: usize = 4;
-/// The pieces of shared memory that a cube may have. Four such cubes fit a multiprocessor.
-const CAPACITY: usize = (48 << 10) / 16;
+/// A kernel is compiled for its pieces of shared memory, so they come in multiples of this.
+pub(super) const CAPACITY_STEP: usize = 512;
 /// The pieces that shared memory serves at once, if each is in another bank.
 const BANKS: usize = 8;
 /// A small number, so that tests on the CPU meet both whole and split sums.
 const CPU_MULTIPROCESSORS: u32 = 4;
 
-pub(super) fn capacity(client: &Client) -> usize {
-    CAPACITY.min(client.properties().hardware.max_shared_memory_size / 16)
+/// The pieces in so many `bytes` of shared memory, or in all that the device gives a cube.
+pub(super) fn capacity(client: &Client, bytes: usize) -> usize {
+    bytes.min(client.properties().hardware.max_shared_memory_size) / (2 * PIECE)
 }
 
 pub(super) fn multiprocessors(client: &Client) -> usize {

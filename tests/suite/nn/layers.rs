@@ -6,13 +6,13 @@ use burn::{
     module::{Module, Param},
     nn::{PaddingConfig3d, conv as burns},
     store::ModuleRecord,
-    tensor::{DType, Device, Tensor, TensorData, ops::ConvOptions},
+    tensor::{DType, Device, Tensor, TensorData},
 };
 use itertools::iproduct;
 use serde_json::{from_value, to_value};
 use voxfeed::{
     kernels::conv::Window,
-    nn::{Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig, conv3d},
+    nn::{Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig, linear},
     rand::RngExt as _,
 };
 
@@ -114,27 +114,28 @@ fn outputs_and_gradients_agree_with_the_reference() {
 }
 
 #[test]
-fn a_dense_layer_may_be_a_convolution_with_a_view_of_its_matrix() {
-    let (device, problem) =
-        (burn_device().autodiff(), Problem::new([7, 40, 1, 1, 1], 24, [1; 3], [1; 3], [0; 3]));
-    let [input, weights, output_gradient] =
-        [problem.input, problem.weights(), problem.output()].map(|shape| signs(shape, 5));
-    let rows = tensor(&weights, DType::F32, &device).reshape([24, 40]);
-    let matrix = Tensor::<2>::from_data(rows.transpose().into_data(), &device).require_grad();
+fn a_linear_layer_agrees_with_the_reference() {
+    let device = burn_device().autodiff();
+    for [rows, inputs, outputs] in [[7, 40, 24], [1, 1, 1], [131, 3, 70], [2, 200, 5]] {
+        let problem = Problem::new([rows, inputs, 1, 1, 1], outputs, [1; 3], [1; 3], [0; 3]);
+        let shapes = [problem.input, problem.weights(), [1, outputs, 1, 1, 1], problem.output()];
+        let [input, weights, biases, of_output] = shapes.map(|shape| signs(shape, 5));
+        let matrix = |array, dtype| tensor(array, dtype, &device).flatten::<2>(1, 4);
+        let leaf = matrix(&input, DType::BF16).detach().require_grad();
+        let weight = matrix(&weights, DType::F32).transpose().detach().require_grad();
+        let bias = matrix(&biases, DType::F32).flatten::<1>(0, 1).detach().require_grad();
 
-    let view = matrix.clone().transpose().reshape(problem.weights());
-    let options = ConvOptions::new([1; 3], [0; 3], [1; 3], 1);
-    let output = conv3d(tensor(&input, DType::BF16, &device), view, None, options);
-    let gradients = (output.clone() * tensor(&output_gradient, DType::BF16, &device)).backward();
+        let output = linear(leaf.clone(), weight.clone(), Some(bias.clone()));
+        let gradients = (output.clone() * matrix(&of_output, DType::BF16)).backward();
 
-    assert_is(output, DType::BF16, problem.convolve(&input, &weights, None), "the output");
-    let gradient = matrix.grad(&gradients).unwrap().transpose();
-    assert_is(
-        gradient,
-        DType::F32,
-        problem.weight_gradient(&input, &output_gradient),
-        "the matrix",
-    );
+        let case = &format!("{problem:?}");
+        assert_is(output, DType::BF16, problem.convolve(&input, &weights, Some(&biases)), case);
+        let expected = problem.convolve_transposed(&of_output, &weights, None);
+        assert_is(leaf.grad(&gradients).unwrap(), DType::BF16, expected, case);
+        let expected = problem.weight_gradient(&input, &of_output);
+        assert_is(weight.grad(&gradients).unwrap().transpose(), DType::F32, expected, case);
+        assert_is(bias.grad(&gradients).unwrap(), DType::F32, channel_sums(&of_output), case);
+    }
 }
 
 /// Burn's own kernels would round the gradient to 16 bits, so this also shows that ours run.
