@@ -5,7 +5,7 @@ use voxfeed::{
     burn_device,
     nn::{
         Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig, InstanceNorm,
-        InstanceNormConfig,
+        InstanceNormConfig, cat_channels,
     },
 };
 
@@ -81,9 +81,7 @@ impl Level {
         if fine.dims() != skip.dims() {
             fine = fine.slice(skip.dims().map(|length| 0..length));
         }
-        // Joined along the last axis, the features stay channels-last in memory.
-        let joined = Tensor::cat(vec![skip.movedim(1, 4), fine.movedim(1, 4)], 4);
-        self.merge.forward(joined.movedim(4, 1))
+        self.merge.forward(cat_channels([skip, fine]))
     }
 }
 

@@ -3,6 +3,7 @@
 use burn::{nn::PaddingConfig3d, prelude::*};
 use voxfeed::nn::{
     Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig, InstanceNorm, InstanceNormConfig,
+    cat_channels,
 };
 
 const CLASSES: usize = 3;
@@ -60,7 +61,7 @@ impl UNet {
             features = stage.forward(features);
         }
         for (Rise { up, stage }, skip) in self.decoder.iter().zip(skips.into_iter().rev()) {
-            features = stage.forward(Tensor::cat(vec![up.forward(features), skip], 1));
+            features = stage.forward(cat_channels([up.forward(features), skip]));
         }
         self.head.forward(features)
     }

@@ -87,8 +87,6 @@ impl Team {
             (true, 2) => (2, 1, 2),
             (true, _) => (2, 1, 1),
         };
-        let rows = rows;
-        let groups = groups;
         Self { rows, groups, abreast, capacity: capacity(operand.array.client(), SHARED_BYTES) }
     }
 

@@ -12,7 +12,7 @@ use itertools::iproduct;
 use serde_json::{from_value, to_value};
 use voxfeed::{
     kernels::conv::Window,
-    nn::{Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig, linear},
+    nn::{Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig, cat_channels, linear},
     rand::RngExt as _,
 };
 
@@ -136,6 +136,18 @@ fn a_linear_layer_agrees_with_the_reference() {
         assert_is(weight.grad(&gradients).unwrap().transpose(), DType::F32, expected, case);
         assert_is(bias.grad(&gradients).unwrap(), DType::F32, channel_sums(&of_output), case);
     }
+}
+
+#[test]
+fn channels_are_joined_as_burn_joins_them() {
+    let device = burn_device().autodiff();
+    let of = |channels, seed| tensor(&signs([2, channels, 3, 1, 5], seed), DType::BF16, &device);
+    let parts = [of(3, 1).require_grad(), of(8, 2).require_grad()];
+    let joined = cat_channels(parts.clone());
+    let gradients = (joined.clone() * of(11, 3)).backward();
+    assert_eq!(values(joined), values(Tensor::cat(parts.to_vec(), 1)));
+    let found = parts.map(|part| part.grad(&gradients).unwrap());
+    assert_eq!(values(Tensor::cat(found.to_vec(), 1)), values(of(11, 3)));
 }
 
 /// Burn's own kernels would round the gradient to 16 bits, so this also shows that ours run.

@@ -34,9 +34,11 @@
 //! [`InstanceNorm`] keeps that layout and the input's type, and can apply a leaky ReLU in the same pass.
 
 mod bridge;
+mod cat;
 mod conv;
 mod instance_norm;
 
+pub use cat::cat_channels;
 pub use conv::{
     Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig, conv_transpose3d, conv3d, linear,
 };
