@@ -3,6 +3,8 @@
 use burn::{nn::PaddingConfig3d, prelude::*, tensor::DType};
 use voxfeed::{
     burn_device,
+    cubecl::ir::{ElemType, FloatKind},
+    kernels::conv::has_matrix_units,
     nn::{
         Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig, InstanceNorm,
         InstanceNormConfig, cat_channels,
@@ -30,7 +32,7 @@ impl UNet {
         outputs: usize,
         device: &voxfeed::Device,
     ) -> Self {
-        let computes_in_bf16 = device.cuda_index().is_some();
+        let computes_in_bf16 = has_matrix_units(&device.client(), ElemType::Float(FloatKind::BF16));
         let device = &burn_device(device).autodiff();
         let level = |pair: &[usize]| Level::new([pair[0], pair[1]], kernel, device);
         Self {

@@ -84,7 +84,9 @@ def forward_and_backward(task: Task, forward: Callable[[Any, Iterator[Any]], Any
         with autocast():
             output = forward(cells, iter(parameters))
         # The gradient of the output's sum.
-        return list(torch.autograd.grad(output, leaves, one.expand_as(output))[: len(parameters)])
+        gradients = torch.autograd.grad(output, leaves, one.expand_as(output))
+        planes = [it[:, :, task["plane"]] for it in gradients[len(parameters) :]]
+        return [*gradients[: len(parameters)], *planes]
 
     return run
 

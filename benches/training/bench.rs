@@ -1,6 +1,6 @@
 //! What the groups share: the peer, the comparison of results, and timing in turn.
 
-use std::{collections::BTreeMap, fs, path::Path, time::Instant};
+use std::{collections::BTreeMap, fs, ops::Range, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
@@ -107,7 +107,24 @@ impl<'a> Bench<'a> {
 
     /// The largest ‖ours − theirs‖ / ‖theirs‖ over the rivals' results for the prepared task.
     pub fn compare(&mut self, workload: &str, ours: &[f32], tolerance: f64) -> Result<f64> {
-        let of_rival = |rival: &String| difference(ours, &self.folder.path().join(rival));
+        self.compare_part(workload, ours, 0..ours.len(), tolerance)
+    }
+
+    /// Like [`compare`](Self::compare), for the values in `part` alone.
+    pub fn compare_part(
+        &mut self,
+        workload: &str,
+        ours: &[f32],
+        part: Range<usize>,
+        tolerance: f64,
+    ) -> Result<f64> {
+        let of_rival = |rival: &String| {
+            let bytes = fs::read(self.folder.path().join(rival))?;
+            let len = bytes.len() / size_of::<f32>();
+            ensure!(len == ours.len(), "PyTorch gives {len} values, not {}", ours.len());
+            let theirs = &bytes[part.start * size_of::<f32>()..part.end * size_of::<f32>()];
+            Ok(difference(&ours[part.clone()], &bytemuck::pod_collect_to_vec(theirs)))
+        };
         let differences: Vec<_> = self.rivals.iter().map(of_rival).try_collect()?;
         if !differences.iter().all(|&difference| difference < tolerance) {
             self.disagreements.push(format!("{workload}, by {differences:.4?}"));
@@ -174,14 +191,7 @@ pub fn median(samples: &[f64]) -> f64 {
     samples.iter().copied().sorted_by(f64::total_cmp).nth(samples.len() / 2).unwrap_or(f64::NAN)
 }
 
-fn difference(ours: &[f32], theirs: &Path) -> Result<f64> {
-    let theirs: Vec<f32> = bytemuck::pod_collect_to_vec(&fs::read(theirs)?);
-    ensure!(
-        ours.len() == theirs.len(),
-        "PyTorch gives {} values, not {}",
-        theirs.len(),
-        ours.len()
-    );
-    let error: f64 = ours.iter().zip(&theirs).map(|(a, b)| f64::from(a - b).powi(2)).sum();
-    Ok((error / theirs.iter().map(|&it| f64::from(it).powi(2)).sum::<f64>()).sqrt())
+fn difference(ours: &[f32], theirs: &[f32]) -> f64 {
+    let error: f64 = ours.iter().zip(theirs).map(|(a, b)| f64::from(a - b).powi(2)).sum();
+    (error / theirs.iter().map(|&it| f64::from(it).powi(2)).sum::<f64>()).sqrt()
 }

@@ -3,7 +3,7 @@
 //! The loss is the sum of the output. Both sides start from its gradient, which is all ones, and
 //! neither adds the sum up: Burn would spend the first pass on tuning that reduction.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use burn::{
     module::{ModuleVisitor, Param},
     nn::PaddingConfig3d,
@@ -22,6 +22,8 @@ use crate::{
 };
 
 const TOP_TARGET_MS: f64 = 17.0;
+/// The input's gradient is compared at this z alone.
+const COMPARED_PLANE: usize = 1;
 
 /// A contender's name, and its forward pass.
 type Forward<'a> = (&'a str, &'a dyn Fn(Tensor<5>) -> Tensor<5>);
@@ -96,25 +98,16 @@ fn measure(
     for (contender, run) in &runs {
         first_passes.push((contender.to_string(), milliseconds(|| run(1))?));
     }
-    let mut gradients = GradientsOf { all: pass(forwards[0].1, input)?, found: Vec::new() };
-    model.visit(&mut gradients);
-    let gradients: Option<Vec<_>> = gradients.found.into_iter().collect();
-    let gradients = gradients.context("a parameter has no gradient")?;
+    let gradients = gradients(model, input, pass(forwards[0].1, input)?)?;
 
     task["input"] = json!(input.dims());
     if bench.has_peer() {
         bench.share("parameters", &parameters.values)?;
         let mut task = task.clone();
         task["parameters"] = json!(parameters.shapes);
+        task["plane"] = json!(COMPARED_PLANE);
         first_passes.extend(bench.prepare(task)?);
-        // Over the few voxels of a tiny model, the errors of bf16 do not average out.
-        let tolerance = match (bench.is_on_gpu(), is_small(bench.settings)) {
-            (true, true) => 0.25,
-            (true, false) => 0.05,
-            (false, _) => 0.01,
-        };
-        let difference = bench.compare(&name, &gradients.concat(), tolerance)?;
-        bench.report.note(format!("{name}: the gradients differ by, %"), 100.0 * difference);
+        compare(bench, &name, &gradients)?;
     }
     for (contender, ms) in first_passes {
         bench.report.note(format!("{name}: {contender}: the first pass, s"), ms / 1e3);
@@ -126,6 +119,44 @@ fn measure(
     Ok(())
 }
 
+/// The gradient of each parameter, and then a plane of the input's gradient if it has one.
+fn gradients(model: &impl Module, input: &Tensor<5>, all: Gradients) -> Result<Vec<TensorData>> {
+    let mut gradients = GradientsOf { all, found: Vec::new() };
+    model.visit(&mut gradients);
+    let GradientsOf { all, mut found } = gradients;
+    if input.is_require_grad() {
+        found.push(input.grad(&all).map(|it| it.narrow(2, COMPARED_PLANE, 1).into_data()));
+    }
+    found.into_iter().collect::<Option<_>>().context("a parameter or the input has no gradient")
+}
+
+/// Compares the gradients with PyTorch's as one vector, and then those of the weights and the input
+/// one by one, since the largest would hide a wrong one.
+fn compare(bench: &mut Bench, name: &str, gradients: &[TensorData]) -> Result<()> {
+    // The errors of bf16 do not average out over the few voxels of a tiny model, and they grow from
+    // layer to layer. A wrong gradient differs by about 1.
+    let (of_all, of_each) = match (bench.is_on_gpu(), is_small(bench.settings)) {
+        (true, true) => (0.25, 0.6),
+        (true, false) => (0.05, 0.6),
+        (false, _) => (0.01, 0.01),
+    };
+    let values: Vec<f32> = gradients.iter().flat_map(TensorData::iter::<f32>).collect();
+    let difference = bench.compare(name, &values, of_all)?;
+    bench.report.note(format!("{name}: the gradients differ by, %"), 100.0 * difference);
+
+    let (mut part, mut worst) = (0..0, 0f64);
+    for (number, gradient) in gradients.iter().enumerate() {
+        part = part.end..part.end + gradient.num_elements();
+        // This leaves the vectors out: the true gradient of a bias before a norm is 0.
+        if gradient.rank() > 1 {
+            let workload = format!("{name}, gradient {number}");
+            worst = worst.max(bench.compare_part(&workload, &values, part.clone(), of_each)?);
+        }
+    }
+    bench.report.note(format!("{name}: the worst tensor's gradient differs by, %"), 100.0 * worst);
+    Ok(())
+}
+
 /// Runs the model forward and backward, and waits for the device.
 fn pass(forward: &dyn Fn(Tensor<5>) -> Tensor<5>, input: &Tensor<5>) -> Result<Gradients> {
     let output = forward(input.clone());
@@ -133,10 +164,6 @@ fn pass(forward: &dyn Fn(Tensor<5>) -> Tensor<5>, input: &Tensor<5>) -> Result<G
     // The wait runs all that fusion has queued. The output and the gradients must outlive it, or fusion
     // need not write them.
     input.device().sync()?;
-    ensure!(
-        !input.is_require_grad() || input.grad(&gradients).is_some(),
-        "the input has no gradient"
-    );
     Ok(gradients)
 }
 
@@ -150,22 +177,18 @@ struct Parameters {
 impl ModuleVisitor for Parameters {
     fn visit_float<const D: usize>(&mut self, parameter: &Param<Tensor<D>>) {
         self.shapes.push(parameter.val().dims().into());
-        self.values.extend(to_host(parameter.val()));
+        self.values.extend(parameter.val().into_data().iter::<f32>());
     }
 }
 
 /// Reads the gradient of each of a model's parameters.
 struct GradientsOf {
     all: Gradients,
-    found: Vec<Option<Vec<f32>>>,
+    found: Vec<Option<TensorData>>,
 }
 
 impl ModuleVisitor for GradientsOf {
     fn visit_float<const D: usize>(&mut self, parameter: &Param<Tensor<D>>) {
-        self.found.push(parameter.val().grad(&self.all).map(to_host));
+        self.found.push(parameter.val().grad(&self.all).map(Tensor::into_data));
     }
-}
-
-fn to_host<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
-    tensor.into_data().iter().collect()
 }

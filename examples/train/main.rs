@@ -131,9 +131,12 @@ mod tests {
     fn the_unet_takes_odd_sizes() -> Result<()> {
         let device = test_device()?;
         let image = burn::Tensor::ones([1, 2, 5, 1, 11], &voxfeed::burn_device(&device));
-        let logits = unet::UNet::new(2, [3; 3], 4, &device).logits(image);
+        let image = image.autodiff().require_grad();
+        let logits = unet::UNet::new(2, [3; 3], 4, &device).logits(image.clone());
         assert_eq!(logits.dims(), [1, 4, 5, 1, 11]);
-        logits.backward();
+        // Fusion runs the layers only once a value is read.
+        let gradient = image.grad(&logits.backward()).expect("the image is tracked").into_data();
+        assert!(gradient.iter::<f32>().all(f32::is_finite));
         Ok(())
     }
 

@@ -69,3 +69,8 @@ pub mod prelude {
         pipeline::{Axis, Border, OneOf, Pipeline, Transform as _, steps::*},
     };
 }
+
+/// Runs the example of docs/layers.md as a doctest.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/layers.md")]
+struct LayersPage;

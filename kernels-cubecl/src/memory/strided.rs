@@ -88,7 +88,7 @@ impl StridedArray {
         let is_aligned =
             |axis: usize| self.shape[axis] == 1 || self.strides[axis].is_multiple_of(width);
         self.shape[1].is_multiple_of(width)
-            && (self.strides[1] == 1 || width == 1 && self.shape[1] == 1)
+            && self.strides[1] == 1
             && start.is_multiple_of(width * self.element().size())
             && [0, 2, 3, 4].into_iter().all(is_aligned)
     }

@@ -1,3 +1,5 @@
+//! The forward pass: each stripe's moments, their merger into a channel's coefficients, and the output.
+
 use cubecl::prelude::*;
 
 use super::{
@@ -42,16 +44,17 @@ impl Normalized {
 ///
 /// # Errors
 ///
-/// If `input` is not `f16`, `bf16` or `f32`, or `affine` does not fit it.
+/// If `input` is not `f16`, `bf16` or `f32`, or `gamma` or `beta` does not fit it. A shape that
+/// [`fits`](super::fits) is never too large.
 pub fn instance_norm(
     input: &StridedArray,
-    affine: Option<Affine<'_>>,
+    Affine { gamma, beta }: Affine<'_>,
     epsilon: f32,
     slope: f32,
 ) -> Result<Normalized> {
     let (client, element, shape) = (input.client(), input.element(), input.shape());
     expect_float(input)?;
-    for parameter in affine.iter().flat_map(|affine| [affine.gamma, affine.beta]) {
+    for parameter in [gamma, beta] {
         expect_exactly(parameter, client, F32, [1, shape[1], 1, 1, 1])?;
     }
     let output = StridedArray::channels_last(client, element, shape)?;
@@ -80,15 +83,11 @@ pub fn instance_norm(
         );
     }
 
-    // Without an affine the kernel reads neither parameter, but needs some buffer for each.
-    let unused = StridedArray::from(partials.clone());
-    let Affine { gamma, beta } = affine.unwrap_or(Affine { gamma: &unused, beta: &unused });
     let parameters = ParametersLaunch::new(
         gamma.storage().arg(),
         beta.storage().arg(),
         gamma.strides()[1] as u32,
         beta.strides()[1] as u32,
-        u32::from(affine.is_some()),
     );
     let channels = shape[0] * shape[1];
     let (merge_cubes, merge_units) = cube::geometry(client, channels);
@@ -128,14 +127,13 @@ pub fn instance_norm(
     Ok(Normalized { output, coefficients })
 }
 
-/// An optional [`Affine`] in a kernel.
+/// An [`Affine`] in a kernel.
 #[derive(CubeType, CubeLaunch)]
 struct Parameters {
     gamma: Box<[f32]>,
     beta: Box<[f32]>,
     gamma_stride: u32,
     beta_stride: u32,
-    are_given: u32,
 }
 
 /// Writes each stripe's mean, and the sum of its squared deviations from that.
@@ -198,13 +196,9 @@ fn merge_moments(
         let variance = cube::sum::<f32>(squares) / voxels;
 
         if cube::unit() == 0 {
-            let mut gamma = 1.0f32;
-            let mut beta = 0.0f32;
-            if parameters.are_given != 0 {
-                let own = channel % stripes.channels;
-                gamma = parameters.gamma[(own * parameters.gamma_stride) as usize];
-                beta = parameters.beta[(own * parameters.beta_stride) as usize];
-            }
+            let own = channel % stripes.channels;
+            let gamma = parameters.gamma[(own * parameters.gamma_stride) as usize];
+            let beta = parameters.beta[(own * parameters.beta_stride) as usize];
             let inverse_std = 1.0f32 / (variance + epsilon).sqrt();
             store_coefficients(coefficients, stripes, channel, mean, inverse_std, gamma, beta);
         }

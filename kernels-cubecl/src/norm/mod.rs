@@ -13,3 +13,4 @@ mod stripes;
 
 pub use backward::{Gradients, instance_norm_gradients};
 pub use forward::{Affine, Normalized, instance_norm};
+pub use stripes::fits;

@@ -21,6 +21,16 @@ const GROUP_LEN: usize = 8;
 const BUSY_UNITS: usize = 1 << 16;
 /// The fewest and the most voxels for a unit. The most bounds the rounding error of its sums.
 const STEPS: [usize; 2] = [8, 64];
+/// A channel of fewer voxels counts as so many, since even a single voxel can occupy a whole plane.
+const LEAST_VOXELS: usize = 128;
+
+/// Whether both passes can index an input of `shape`.
+///
+/// That is so for up to 2^31 elements, where each channel of each sample counts as 128 or more.
+pub fn fits([samples, channels, extent @ ..]: [usize; 5]) -> bool {
+    let voxels = extent.into_iter().fold(1, usize::saturating_mul);
+    DeviceArray::checked_len([samples, channels, 1, 1, voxels.max(LEAST_VOXELS)]).is_ok()
+}
 
 /// Refuses the types that the passes do not take.
 pub(super) fn expect_float(array: &StridedArray) -> Result<()> {

@@ -258,7 +258,7 @@ fn random_problems_agree_with_the_reference_on_cuda() {
 }
 
 #[test]
-fn a_value_that_is_not_finite_reaches_only_the_windows_that_hold_it() {
+fn a_convolution_and_its_transpose_keep_a_value_that_is_not_finite_to_its_windows() {
     let on_cuda = [
         Problem::new([2, 1, 4, 5, 6], 3, [3; 3], [1; 3], [1; 3]),
         Problem::new([2, 3, 4, 5, 6], 24, [3; 3], [2; 3], [1; 3]),
@@ -303,7 +303,9 @@ fn an_arranged_array_has_the_same_values_and_is_arranged_only_once() {
         let array = layout.constrain(array);
         let once = arranged(&half.upload(&array, layout)).unwrap();
         assert_eq!((once.shape(), half.download(&once)), (array.shape, array.values), "{layout:?}");
-        assert_eq!(arranged(&once).unwrap().strides(), once.strides(), "{layout:?}");
+        let twice = arranged(&once).unwrap();
+        let [first, second] = [&once, &twice].map(|it| it.storage().handle().memory.descriptor());
+        assert!(first == second && twice.strides() == once.strides(), "{layout:?}");
     }
 }
 

@@ -3,16 +3,22 @@
 //! Values are -1, 0 or 1, so that sums are exact in every type and in any order.
 
 use burn::{
-    module::{Module, Param},
-    nn::{PaddingConfig3d, conv as burns},
+    module::{Module, Param, Quantizer},
+    nn::{LinearConfig, PaddingConfig3d, conv as burns},
     store::ModuleRecord,
-    tensor::{DType, Device, Tensor, TensorData},
+    tensor::{
+        DType, Device, Tensor, TensorData, Tolerance,
+        quantization::{Calibration, QuantValue},
+    },
 };
 use itertools::iproduct;
 use serde_json::{from_value, to_value};
 use voxfeed::{
     kernels::conv::Window,
-    nn::{Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig, cat_channels, linear},
+    nn::{
+        Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig, InstanceNormConfig,
+        cat_channels, linear,
+    },
     rand::RngExt as _,
 };
 
@@ -139,6 +145,49 @@ fn a_linear_layer_agrees_with_the_reference() {
 }
 
 #[test]
+fn a_linear_layer_takes_empty_matrices() {
+    let device = Device::flex();
+    for [rows, inputs, outputs] in [[0, 3, 2], [4, 0, 2], [4, 3, 0]] {
+        let [input, weight] =
+            [[rows, inputs], [inputs, outputs]].map(|shape| Tensor::ones(shape, &device));
+        let output = linear(input, weight, Some(Tensor::ones([outputs], &device)));
+        assert_eq!(output.dims(), [rows, outputs]);
+        assert_eq!(values(output), vec![1.0; rows * outputs]);
+    }
+}
+
+#[test]
+fn parameters_may_be_quantised() {
+    let device = Device::flex();
+    let scheme = device.settings().quantization.scheme.with_value(QuantValue::Q8S);
+    let exact = (
+        Conv3dConfig::new([4, 4], [1, 1, 4]).init(&device),
+        InstanceNormConfig::new(4).init(&device),
+        LinearConfig::new(8, 4).init(&device),
+    );
+    let quantised =
+        exact.clone().quantize_weights(&mut Quantizer::new(Calibration::MinMax, scheme));
+    assert!(matches!(quantised.2.weight.val().dtype(), DType::QFloat(_)));
+
+    for dtype in [DType::F32, DType::BF16] {
+        let input = tensor(&signs([1, 4, 1, 2, 4], 10), dtype, &device);
+        let [expected, actual] = [&exact, &quantised].map(|(conv, norm, dense)| {
+            let (rows, bias) = (input.clone().reshape([4, 8]), dense.bias.as_ref().map(Param::val));
+            [
+                conv.forward(input.clone()).into_data(),
+                norm.forward(input.clone()).into_data(),
+                linear(rows, dense.weight.val(), bias).into_data(),
+            ]
+        });
+        for (actual, expected) in actual.into_iter().zip(expected) {
+            assert_eq!(actual.dtype(), dtype);
+            let [actual, expected] = [actual, expected].map(TensorData::convert::<f32>);
+            actual.assert_approx_eq::<f32>(&expected, Tolerance::absolute(0.05));
+        }
+    }
+}
+
+#[test]
 fn channels_are_joined_as_burn_joins_them() {
     let device = burn_device().autodiff();
     let of = |channels, seed| tensor(&signs([2, channels, 3, 1, 5], seed), DType::BF16, &device);
@@ -162,6 +211,9 @@ fn on_cuda_the_gradients_of_f32_parameters_keep_all_their_digits() {
         for weight in [plain.weight, transposed.weight] {
             assert_eq!(values(weight.grad(&gradients).unwrap()), [2187.0]);
         }
+        let weight = Tensor::ones([1, 1], &device).require_grad();
+        let output = linear(Tensor::ones([2187, 1], (&device, dtype)), weight.clone(), None);
+        assert_eq!(values(weight.grad(&output.backward()).unwrap()), [2187.0]);
     }
 }
 

@@ -5,11 +5,15 @@ use burn::{
         DispatchDevice,
         cubecl::{dtype_to_elem_type, elem_type_to_dtype},
     },
-    tensor::{Shape, Tensor},
+    tensor::{DType, Shape, Tensor},
 };
 use burn_cubecl::{kernel::into_contiguous, tensor::CubeTensor};
 use cubecl::client::Client;
 use voxfeed_kernels::{DeviceArray, Result, StridedArray};
+
+pub(super) fn is_half(dtype: DType) -> bool {
+    matches!(dtype, DType::BF16 | DType::F16)
+}
 
 /// The client of `tensor`'s device, if that is a CUDA device of Burn's CubeCL back end.
 pub(super) fn cuda_client<const D: usize>(tensor: &Tensor<D>) -> Option<Client> {

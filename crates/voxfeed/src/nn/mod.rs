@@ -1,7 +1,7 @@
 //! Layers that stand in for Burn's, with faster kernels on CUDA.
 //!
-//! Change the `use` line, and nothing else: the layers have Burn's configurations, fields and
-//! records, and work with its autodiff and its optimisers.
+//! To move a model over, change its `use` lines, and give it `bf16` or `f16` input. The layers have
+//! Burn's configurations, fields and records, and work with its autodiff and its optimisers.
 //!
 //! ```
 //! use burn::{Tensor, nn::PaddingConfig3d};

@@ -5,8 +5,11 @@ use burn::{
 use itertools::iproduct;
 use voxfeed::nn::{InstanceNorm, InstanceNormConfig};
 
-use super::reference::{EPSILON, Problem, narrowed, widened};
-use crate::support::{assert_close, burn_device, floats};
+use super::{
+    kernels::{self, CHANNELS_FIRST},
+    reference::{EPSILON, Problem, narrowed, widened},
+};
+use crate::support::{assert_close, burn_device, device, floats};
 
 fn tensor<const D: usize>(values: &[f64], dtype: DType, shape: [usize; D]) -> Tensor<D> {
     let data = narrowed(values.to_vec(), dtype);
@@ -21,8 +24,8 @@ fn layer(problem: &Problem, affine: bool) -> InstanceNorm {
     InstanceNorm { gamma, beta, ..config.init(&burn_device().autodiff()) }
 }
 
-/// Runs the layer on the problem's arrays as tensors of `shape`.
-fn check<const D: usize>(problem: &Problem, affine: bool, shape: [usize; D]) {
+/// The layer's output and gradients, for the problem's arrays as tensors of `shape`.
+fn run<const D: usize>(problem: &Problem, affine: bool, shape: [usize; D]) -> Vec<Vec<f64>> {
     let (layer, dtype) = (layer(problem, affine), problem.dtype);
     let input = tensor(&problem.input, dtype, shape).require_grad();
     let output = match problem.slope {
@@ -39,7 +42,11 @@ fn check<const D: usize>(problem: &Problem, affine: bool, shape: [usize; D]) {
         assert_eq!(gradient.dtype(), DType::F32);
         results.push(widened(gradient.into_data()));
     }
-    problem.check(&results);
+    results
+}
+
+fn check<const D: usize>(problem: &Problem, affine: bool, shape: [usize; D]) {
+    problem.check(&run(problem, affine, shape));
 }
 
 #[test]
@@ -48,6 +55,16 @@ fn outputs_and_gradients_agree_with_the_reference() {
     let shapes = [[2, 3, 3, 5, 7], [1, 16, 1, 9, 11], [3, 32, 4, 4, 4]];
     for (dtype, shape, affine, slope) in iproduct!(dtypes, shapes, [false, true], [1.0, 0.125]) {
         check(&Problem::new(shape, dtype, 0.0, affine, slope), affine, shape);
+    }
+}
+
+/// Burn's kernels add in another order, which would show in the parameters' `f32` gradients.
+#[test]
+fn on_cuda_the_layer_gives_the_very_bits_of_our_kernels() {
+    for dtype in [DType::BF16, DType::F16].into_iter().filter(|_| device().cuda_index().is_some()) {
+        let problem = Problem::new([2, 16, 9, 10, 11], dtype, 0.0, true, 0.125);
+        let expected = kernels::run(&problem, [CHANNELS_FIRST; 2]);
+        assert!(run(&problem, true, problem.shape) == expected, "{dtype:?}");
     }
 }
 

@@ -1,6 +1,6 @@
 //! A linear layer, as a convolution of one tap along a line of voxels.
 
-use burn::tensor::{Tensor, module, ops::ConvTransposeOptions};
+use burn::tensor::{DType, Tensor, module, ops::ConvTransposeOptions};
 
 use super::{Convolution, Operands};
 
@@ -14,18 +14,32 @@ use super::{Convolution, Operands};
 ///
 /// Where Burn's does: if the shapes do not fit each other, or the device is out of memory.
 pub fn linear(input: Tensor<2>, weight: Tensor<2>, bias: Option<Tensor<1>>) -> Tensor<2> {
-    let ([rows, inputs], outputs) = (input.dims(), weight.dims()[1]);
+    let matrices = Operands { input, weight, bias };
+    on_our_kernels(&matrices).unwrap_or_else(|| {
+        let Operands { input, weight, bias } = matrices;
+        let input = input.dequantize();
+        let dtype = input.dtype();
+        // Burn multiplies by a quantised weight without unpacking all of it first.
+        let is_quantised = matches!(weight.dtype(), DType::QFloat(_));
+        let weight = if is_quantised { weight } else { weight.cast(dtype) };
+        module::linear(input, weight, bias.map(|bias| bias.dequantize().cast(dtype)))
+    })
+}
+
+/// The layer's output, if our kernels cover it.
+fn on_our_kernels(matrices: &Operands<2>) -> Option<Tensor<2>> {
+    let ([rows, inputs], [weight_rows, outputs]) = (matrices.input.dims(), matrices.weight.dims());
+    // This comes before any view, since `reshape` takes a length of 0 to mean "as it was".
+    if [rows, inputs, weight_rows, outputs].contains(&0) || !matrices.suit_matrix_units() {
+        return None;
+    }
+    let Operands { input, weight, bias } = matrices.clone();
     let operands = Operands {
-        input: input.clone().reshape([1, 1, 1, rows, inputs]).permute([0, 4, 1, 2, 3]),
-        weight: weight.clone().unsqueeze_dims(&[2, 3, 4]),
-        bias: bias.clone(),
+        input: input.reshape([1, 1, 1, rows, inputs]).permute([0, 4, 1, 2, 3]),
+        weight: weight.unsqueeze_dims(&[2, 3, 4]),
+        bias,
     };
     let options = ConvTransposeOptions::new([1; 3], [0; 3], [0; 3], [1; 3], 1);
-    match Convolution::transposed(&operands, &options).filter(|_| operands.suit_matrix_units()) {
-        Some(line) => line.run(operands).permute([0, 2, 3, 4, 1]).reshape([rows, outputs]),
-        None => {
-            let dtype = input.dtype();
-            module::linear(input, weight.cast(dtype), bias.map(|bias| bias.cast(dtype)))
-        }
-    }
+    let line = Convolution::transposed(&operands, &options)?;
+    Some(line.run(operands).permute([0, 2, 3, 4, 1]).reshape([rows, outputs]))
 }

@@ -21,7 +21,7 @@ pub use self::{
     layers::{Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig},
     linear::linear,
 };
-use super::bridge::cuda_client;
+use super::bridge::{cuda_client, is_half};
 
 /// A 3D convolution, which stands in for [Burn's](module::conv3d).
 ///
@@ -75,15 +75,14 @@ pub fn conv_transpose3d(
 }
 
 #[derive(Clone)]
-struct Operands {
-    input: Tensor<5>,
-    weight: Tensor<5>,
+struct Operands<const D: usize = 5> {
+    input: Tensor<D>,
+    weight: Tensor<D>,
     bias: Option<Tensor<1>>,
 }
 
-impl Operands {
+impl<const D: usize> Operands<D> {
     fn suit_matrix_units(&self) -> bool {
-        let is_half = |dtype| matches!(dtype, DType::F16 | DType::BF16);
         let is_readable = |dtype| is_half(dtype) || dtype == DType::F32;
         let dtype = self.input.dtype();
         is_half(dtype)

@@ -56,7 +56,7 @@ impl InstanceNormOps for CubeBackend {
         let [input, gamma, beta] = [input, gamma, beta].map(to_array).map(or_panic);
         let affine = Affine { gamma: &gamma, beta: &beta };
         let Normalized { output, coefficients } =
-            or_panic(instance_norm(&input, Some(affine), epsilon, slope));
+            or_panic(instance_norm(&input, affine, epsilon, slope));
         (to_tensor(output, &device), to_tensor(coefficients, &device))
     }
 }

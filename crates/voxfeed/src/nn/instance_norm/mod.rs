@@ -11,10 +11,10 @@ use burn::{
     module::{Content, DisplaySettings, Module, ModuleDisplay, Param},
     tensor::{DType, Device, Tensor, activation::leaky_relu},
 };
-use voxfeed_kernels::DeviceArray;
+use voxfeed_kernels::norm::fits;
 
 use self::extension::InstanceNormOps;
-use super::bridge::cuda_client;
+use super::bridge::{cuda_client, is_half};
 
 /// The settings of an [`InstanceNorm`], which are those of Burn's.
 #[derive(Config, Debug)]
@@ -46,7 +46,7 @@ impl InstanceNormConfig {
 ///
 /// voxfeed's kernels take a `bf16` or `f16` input of rank 5 on CUDA, and leave the output
 /// channels-last in memory. They are fastest on a channels-last input with a multiple of 8 channels.
-/// Any other input goes to Burn's kernels.
+/// Any other input goes to Burn's kernels, as does one that is empty or too large for [`fits`].
 #[derive(Module, Debug)]
 #[module(custom_display)]
 pub struct InstanceNorm {
@@ -75,7 +75,8 @@ impl InstanceNorm {
     /// Normalises an `input` of `[N, C, ...]`, and multiplies the negative results by `slope`.
     ///
     /// On voxfeed's kernels the activation costs no further pass over the tensor, and autodiff keeps
-    /// nothing more for it. A `slope` of 0 is a plain ReLU.
+    /// nothing more for it. The activation equals Burn's [`leaky_relu`], whose derivative at 0 is 1.
+    /// So a `slope` of 0 gives the values of a ReLU, but not its derivative of 0 there.
     ///
     /// # Panics
     ///
@@ -83,10 +84,9 @@ impl InstanceNorm {
     pub fn forward_leaky_relu<const D: usize>(&self, input: Tensor<D>, slope: f64) -> Tensor<D> {
         let (dims, channels) = (input.dims(), self.num_channels);
         assert!(dims.get(1) == Some(&channels), "the norm takes {channels} channels, not {dims:?}");
-        let fits = dims[..]
-            .try_into()
-            .is_ok_and(|shape| DeviceArray::checked_len(shape).is_ok_and(|len| len > 0));
-        if fits && is_half(input.dtype()) && cuda_client(&input).is_some() {
+        let input = input.dequantize();
+        let size_suits = !dims.contains(&0) && dims[..].try_into().is_ok_and(fits);
+        if size_suits && is_half(input.dtype()) && cuda_client(&input).is_some() {
             self.on_our_kernels(input, slope)
         } else {
             self.on_burns_kernels(input, slope)
@@ -128,7 +128,8 @@ impl InstanceNorm {
     /// Gamma and beta as `dtype`, if the layer is affine.
     fn parameters(&self, dtype: DType) -> Option<[Tensor<1>; 2]> {
         let value = |parameter: &Option<Param<Tensor<1>>>| {
-            parameter.as_ref().expect("an affine norm needs a gamma and a beta").val().cast(dtype)
+            let parameter = parameter.as_ref().expect("an affine norm needs a gamma and a beta");
+            parameter.val().dequantize().cast(dtype)
         };
         self.affine.then(|| [&self.gamma, &self.beta].map(value))
     }
@@ -143,8 +144,4 @@ impl ModuleDisplay for InstanceNorm {
         let content = content.add("num_channels", &self.num_channels);
         content.add("epsilon", &self.epsilon).add("affine", &self.affine).optional()
     }
-}
-
-fn is_half(dtype: DType) -> bool {
-    matches!(dtype, DType::BF16 | DType::F16)
 }
