@@ -83,7 +83,7 @@ impl Level {
         if fine.dims() != skip.dims() {
             fine = fine.slice(skip.dims().map(|length| 0..length));
         }
-        self.merge.forward(cat_channels([skip, fine]))
+        self.merge.forward(cat_channels(skip, fine))
     }
 }
 

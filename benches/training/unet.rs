@@ -61,7 +61,7 @@ impl UNet {
             features = stage.forward(features);
         }
         for (Rise { up, stage }, skip) in self.decoder.iter().zip(skips.into_iter().rev()) {
-            features = stage.forward(cat_channels([up.forward(features), skip]));
+            features = stage.forward(cat_channels(up.forward(features), skip));
         }
         self.head.forward(features)
     }

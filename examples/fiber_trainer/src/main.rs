@@ -76,7 +76,7 @@ fn run(Arguments { command, device }: &Arguments) -> Result<ExitCode> {
 fn warn_of_tuning(device: &Device) {
     if device.cuda_index().is_some() {
         eprintln!(
-            "The first run on a GPU spends a few minutes tuning kernels; later runs reuse them."
+            "The first run on a GPU prepares kernels, for seconds in bf16 and minutes in f32. Later runs reuse them."
         );
     }
 }

@@ -8,7 +8,7 @@ use super::{
     block::{Block, Layout},
     fragments::{GROUP, PIECE, SIDE, WARPS, cube_dim, expect_multipliable},
     plan::{CAPACITY_STEP, Operand, Tile, capacity, fragment_cycles, multiprocessors},
-    product::{Team, WorkLaunch, add_parts, multiply},
+    product::{Blocking, WorkLaunch, add_parts, multiply},
     steps::StepList,
     weights::Parameters,
     window::{Stencil, Window},
@@ -71,7 +71,7 @@ pub fn convolve_transposed(
     launch(&Operand::new(input, Stencil::transposed(window))?, &parameters, extent)
 }
 
-impl Team {
+impl Blocking {
     /// The more a warp takes, the more often it uses each fragment that it loads. But a patch with
     /// a stride, or of many columns, only fits under fewer voxels. And a short sum mostly waits for
     /// memory, which more warps with fewer registers each hide better.
@@ -119,14 +119,16 @@ fn launch(operand: &Operand, parameters: &Parameters, extent: [usize; 3]) -> Res
     }
     let (groups, phases) = (channels.div_ceil(GROUP), operand.stencil.phases);
     let of_phase = from_fn(|axis| extent[axis].div_ceil(phases[axis]));
-    let mut team = Team::new(operand, groups);
-    let tile = operand.best_tile(of_phase, team.voxels(), |tile| team.cost(operand, tile));
-    team.capacity = team.capacity.min(operand.staged(&tile).next_multiple_of(CAPACITY_STEP));
+    let mut blocking = Blocking::new(operand, groups);
+    let tile = operand.best_tile(of_phase, blocking.voxels(), |tile| blocking.cost(operand, tile));
+    blocking.capacity =
+        blocking.capacity.min(operand.staged(&tile).next_multiple_of(CAPACITY_STEP));
     let (steps, chunks) = (StepList::new(operand, &tile), operand.chunks(&tile));
     let packed = parameters.pack(&steps, chunks, element)?;
 
-    let (grid, teams) = (tile.grid(of_phase), groups / (team.groups * team.abreast));
-    let cubes = samples * teams * turns(operand, &tile) * grid.iter().product::<usize>();
+    let (grid, channel_blocks) =
+        (tile.grid(of_phase), groups / (blocking.groups * blocking.abreast));
+    let cubes = samples * channel_blocks * turns(operand, &tile) * grid.iter().product::<usize>();
     // Few cubes would leave the GPU idle, so several then take a part of each sum.
     let chunks_of_part = chunks.div_ceil((2 * multiprocessors(client) / cubes).max(1)).max(1);
     let parts = chunks.div_ceil(chunks_of_part).max(1);
@@ -142,14 +144,14 @@ fn launch(operand: &Operand, parameters: &Parameters, extent: [usize; 3]) -> Res
         Block::arg(grid),
         Block::arg(phases),
         Layout::arg(shape, output.strides(), vector),
-        teams as u32,
+        channel_blocks as u32,
         turns(operand, &tile) as u32,
         chunks as u32,
         chunks_of_part as u32,
         (len / vector) as u32,
     );
     // SAFETY: staging and storing check each voxel and channel against its array. The patch fits the
-    // team's capacity, and the weights have every step and group, and one step more.
+    // capacity, and the weights have every step and group, and one step more.
     unsafe {
         multiply::launch_unchecked(
             client,
@@ -164,7 +166,7 @@ fn launch(operand: &Operand, parameters: &Parameters, extent: [usize; 3]) -> Res
             operand.patch_arg(&tile),
             steps.arg(),
             work,
-            team,
+            blocking,
             [element, input_element, sums.element()],
         );
     }

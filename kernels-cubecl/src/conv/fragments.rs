@@ -35,15 +35,19 @@ pub(super) type Sums = Vector<f32, Const<4>>;
 ///
 /// That is so for `f16` and `bf16` on NVIDIA's GPUs from Ampere on.
 pub fn has_matrix_units(client: &Client, element: ElemType) -> bool {
-    matches!(element, ElemType::Float(FloatKind::F16 | FloatKind::BF16))
+    is_half(element)
         && client.features().matmul.mma.iter().any(|it| {
             (it.a_type, it.b_type, it.cd_type) == (element, element, F32)
                 && (it.m, it.n, it.k) == (16, 8, 16)
         })
 }
 
+pub(super) fn is_half(element: ElemType) -> bool {
+    matches!(element, ElemType::Float(FloatKind::F16 | FloatKind::BF16))
+}
+
 pub(super) fn expect_multipliable(client: &Client, element: ElemType) -> Result<()> {
-    let is_emulated = is_cpu(client) && element == ElemType::Float(FloatKind::F16);
+    let is_emulated = is_cpu(client) && is_half(element);
     if !is_emulated && !has_matrix_units(client, element) {
         return Err(Error::WrongType { kernel: "a convolution on this device", found: element });
     }

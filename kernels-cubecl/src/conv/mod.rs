@@ -6,14 +6,16 @@
 //!
 //! Arrays are `f16` or `bf16` with any strides, sums are `f32`, and results are channels-last. Sums
 //! have a fixed order, so equal arguments give equal bits on one kind of device. Tile sizes follow
-//! from the shapes by rule, with no timing. The CPU emulates the matrix units in `f16`, which is
-//! only fast enough for tests.
+//! from the shapes by rule, with no timing. The CPU emulates the matrix units, which is only fast
+//! enough for tests.
 
 mod arrange;
 mod block;
+mod correlation;
 mod forward;
 mod fragments;
 mod gradients;
+mod join;
 mod patch;
 mod plan;
 mod product;
@@ -25,4 +27,5 @@ pub use arrange::{arranged, fits};
 pub use forward::{convolve, convolve_transposed};
 pub use fragments::has_matrix_units;
 pub use gradients::{Gradients, channel_sums, parameter_gradients};
+pub use join::join_channels;
 pub use window::Window;

@@ -12,7 +12,7 @@ use crate::walk::items;
 
 /// How a cube's warps share its outputs, and the shared memory that it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Team {
+pub(super) struct Blocking {
     /// The fragments of voxels that each warp takes.
     pub rows: usize,
     /// The groups of channels that each warp takes.
@@ -31,7 +31,7 @@ pub(super) struct Work {
     phases: Block,
     output: Layout,
     /// The cubes that share a tile's channels.
-    teams: u32,
+    channel_blocks: u32,
     /// The cubes that share a tile's phases: one for each, or one for all if there is only one chunk.
     turns: u32,
     chunks: u32,
@@ -49,21 +49,23 @@ pub(super) fn multiply<T: Float, I: Int, O: Float, N: Size, M: Size>(
     patch: &Patch,
     steps: &Steps,
     work: &Work,
-    #[comptime] team: Team,
+    #[comptime] blocking: Blocking,
     #[define(T, I, O)] _elements: [ElemType; 3],
 ) {
-    let (roles, job) = (roles(), CUBE_POS_X / work.teams);
+    let (roles, job) = (roles(), CUBE_POS_X / work.channel_blocks);
     let (sample, cell) = work.grid.split(job / work.turns);
     let (origin, first_phase) = (cell.times(&work.tile.extent), job % work.turns);
     let first_chunk = CUBE_POS_Y * work.chunks_of_part;
-    let step_len = work.teams * comptime!((team.abreast * team.groups) as u32 * 2 * LANES);
+    let step_len =
+        work.channel_blocks * comptime!((blocking.abreast * blocking.groups) as u32 * 2 * LANES);
 
-    let mut planes = Shared::<[Piece]>::new_aligned_slice(team.capacity, 16usize);
-    let mut slots = Array::<u32>::new(comptime!(team.rows * roles));
+    let mut planes = Shared::<[Piece]>::new_aligned_slice(blocking.capacity, 16usize);
+    let mut slots = Array::<u32>::new(comptime!(blocking.rows * roles));
     for role in 0..roles {
         #[unroll]
-        for row in 0..team.rows {
-            let voxel = first_voxel(role, team) + comptime!((row * SIDE) as u32) + lane(role) % 16;
+        for row in 0..blocking.rows {
+            let voxel =
+                first_voxel(role, blocking) + comptime!((row * SIDE) as u32) + lane(role) % 16;
             let plane = lane(role) / 16;
             slots[row * roles + role] = patch.slot(&work.tile, voxel) + plane * patch.pitch;
         }
@@ -71,7 +73,7 @@ pub(super) fn multiply<T: Float, I: Int, O: Float, N: Size, M: Size>(
 
     for phase in range_stepped(first_phase, work.phases.len, work.turns) {
         let (first_step, end_step) = (steps.first_of(phase), steps.first_of(phase + 1));
-        let mut sums = start_from(bias, work, team);
+        let mut sums = start_from(bias, work, blocking);
         for chunk in first_chunk..(first_chunk + work.chunks_of_part).min(work.chunks) {
             if phase == first_phase {
                 sync_cube();
@@ -79,48 +81,50 @@ pub(super) fn multiply<T: Float, I: Int, O: Float, N: Size, M: Size>(
             }
             // Weights come from global memory, so each step asks for those of the next.
             let mut at = (chunk * steps.len + first_step) * step_len;
-            let mut ahead = fetch(weights, at, work, team);
+            let mut ahead = fetch(weights, at, work, blocking);
             let mut offset = steps.offset(first_step);
             if phase == first_phase {
                 sync_cube();
             }
             for step in first_step..end_step {
                 at += step_len;
-                let (next, next_offset) = (fetch(weights, at, work, team), steps.offset(step + 1));
-                add_step::<T>(planes.as_slice(), &slots, offset, &ahead, &mut sums, team);
-                for entry in 0..comptime!(2 * team.groups * roles) {
+                let (next, next_offset) =
+                    (fetch(weights, at, work, blocking), steps.offset(step + 1));
+                add_step::<T>(planes.as_slice(), &slots, offset, &ahead, &mut sums, blocking);
+                for entry in 0..comptime!(2 * blocking.groups * roles) {
                     ahead[entry] = next[entry];
                 }
                 offset = next_offset;
             }
         }
-        store::<O, M>(&sums, output, sample, &origin, phase, work, team);
+        store::<O, M>(&sums, output, sample, &origin, phase, work, blocking);
     }
 }
 
 /// The first of the tile's voxels that a role's warp takes.
 #[cube]
-fn first_voxel(role: usize, #[comptime] team: Team) -> u32 {
-    warp(role) / comptime!(team.abreast as u32) * comptime!((team.rows * SIDE) as u32)
+fn first_voxel(role: usize, #[comptime] blocking: Blocking) -> u32 {
+    warp(role) / comptime!(blocking.abreast as u32) * comptime!((blocking.rows * SIDE) as u32)
 }
 
 /// The first group of channels that a role's warp takes.
 #[cube]
-fn first_group(role: usize, work: &Work, #[comptime] team: Team) -> u32 {
-    let abreast = comptime!(team.abreast as u32);
-    (CUBE_POS_X % work.teams * abreast + warp(role) % abreast) * comptime!(team.groups as u32)
+fn first_group(role: usize, work: &Work, #[comptime] blocking: Blocking) -> u32 {
+    let abreast = comptime!(blocking.abreast as u32);
+    (CUBE_POS_X % work.channel_blocks * abreast + warp(role) % abreast)
+        * comptime!(blocking.groups as u32)
 }
 
 /// Sums of `[row, group, quarter of the group, role]`. Only those of the first part hold the bias.
 #[cube]
-fn start_from(bias: &[f32], work: &Work, #[comptime] team: Team) -> Array<Sums> {
+fn start_from(bias: &[f32], work: &Work, #[comptime] blocking: Blocking) -> Array<Sums> {
     let roles = roles();
-    let mut sums = Array::<Sums>::new(comptime!(team.rows * team.groups * 4 * roles));
+    let mut sums = Array::<Sums>::new(comptime!(blocking.rows * blocking.groups * 4 * roles));
     for role in 0..roles {
         let first =
-            first_group(role, work, team) as usize * GROUP + lane(role) as usize % 4 * PIECE;
+            first_group(role, work, blocking) as usize * GROUP + lane(role) as usize % 4 * PIECE;
         #[unroll]
-        for column in 0..comptime!(4 * team.groups) {
+        for column in 0..comptime!(4 * blocking.groups) {
             let mut start = Sums::new(0f32);
             #[unroll]
             for at in 0..4usize {
@@ -128,8 +132,8 @@ fn start_from(bias: &[f32], work: &Work, #[comptime] team: Team) -> Array<Sums> 
                 start.insert(at, select(CUBE_POS_Y == 0, own, 0f32));
             }
             #[unroll]
-            for row in 0..team.rows {
-                sums[(row * 4 * team.groups + column) * roles + role] = start;
+            for row in 0..blocking.rows {
+                sums[(row * 4 * blocking.groups + column) * roles + role] = start;
             }
         }
     }
@@ -138,13 +142,13 @@ fn start_from(bias: &[f32], work: &Work, #[comptime] team: Team) -> Array<Sums> 
 
 /// A warp's fragments of the step whose weights start `at`, one for each half of its groups.
 #[cube]
-fn fetch(weights: &[Piece], at: u32, work: &Work, #[comptime] team: Team) -> Array<Piece> {
+fn fetch(weights: &[Piece], at: u32, work: &Work, #[comptime] blocking: Blocking) -> Array<Piece> {
     let roles = roles();
-    let mut halves = Array::<Piece>::new(comptime!(2 * team.groups * roles));
+    let mut halves = Array::<Piece>::new(comptime!(2 * blocking.groups * roles));
     for role in 0..roles {
-        let first = (at + first_group(role, work, team) * 2 * LANES + lane(role)) as usize;
+        let first = (at + first_group(role, work, blocking) * 2 * LANES + lane(role)) as usize;
         #[unroll]
-        for half in 0..comptime!(2 * team.groups) {
+        for half in 0..comptime!(2 * blocking.groups) {
             halves[half * roles + role] = weights[first + comptime!(half * LANES as usize)];
         }
     }
@@ -158,20 +162,20 @@ fn add_step<T: Float>(
     offset: u32,
     weights: &Array<Piece>,
     sums: &mut Array<Sums>,
-    #[comptime] team: Team,
+    #[comptime] blocking: Blocking,
 ) {
     let roles = roles();
     let mut rows = Array::<u32>::new(roles);
     let mut inputs = Array::<Piece>::new(roles);
     #[unroll]
-    for row in 0..team.rows {
+    for row in 0..blocking.rows {
         for role in 0..roles {
             rows[role] = slots[row * roles + role] + offset;
         }
         load::<T>(planes, &rows, false, &mut inputs, 0usize);
         #[unroll]
-        for half in 0..comptime!(2 * team.groups) {
-            let first = comptime!(row * 4 * team.groups + 2 * half);
+        for half in 0..comptime!(2 * blocking.groups) {
+            let first = comptime!(row * 4 * blocking.groups + 2 * half);
             multiply_add::<T>(&inputs, weights, half, sums, first);
         }
     }
@@ -186,26 +190,26 @@ fn store<O: Float, M: Size>(
     origin: &Zyx,
     phase: u32,
     work: &Work,
-    #[comptime] team: Team,
+    #[comptime] blocking: Blocking,
 ) {
     let (roles, size) = (roles(), output.vector_size());
     let (shift, of_piece) = (work.phases.locate(phase), comptime!(PIECE / size));
     for role in 0..roles {
-        let first = (first_group(role, work, team) * 4 + lane(role) % 4) * of_piece as u32;
+        let first = (first_group(role, work, blocking) * 4 + lane(role) % 4) * of_piece as u32;
         #[unroll]
-        for line in 0..comptime!(2 * team.rows) {
-            let voxel = first_voxel(role, team) + comptime!(8 * line as u32) + lane(role) / 4;
+        for line in 0..comptime!(2 * blocking.rows) {
+            let voxel = first_voxel(role, blocking) + comptime!(8 * line as u32) + lane(role) / 4;
             let place =
                 work.tile.locate(voxel).plus(origin).times(&work.phases.extent).plus(&shift);
             if (voxel < work.tile.len) & place.is_within(&work.output.extent) {
                 let start = CUBE_POS_Y * work.part_len + work.output.index(sample, &place);
                 #[unroll]
-                for vector in 0..comptime!(team.groups * of_piece) {
+                for vector in 0..comptime!(blocking.groups * of_piece) {
                     let mut values = Vector::<f32, M>::empty();
                     #[unroll]
                     for at in 0..size {
                         let own = comptime!(vector * size + at);
-                        let pair = sums[(line / 2 * 4 * team.groups + own / 2) * roles + role];
+                        let pair = sums[(line / 2 * 4 * blocking.groups + own / 2) * roles + role];
                         values.insert(at, pair.extract(line % 2 * 2 + own % 2));
                     }
                     let at = first + comptime!((vector + vector / of_piece * 3 * of_piece) as u32);

@@ -1,16 +1,16 @@
 //! Rounds a layer's weights, and lays them out as the fragments that each step multiplies by.
 
-use cubecl::{ir::FloatKind, prelude::*};
+use cubecl::prelude::*;
 
 use super::{
     block::{Block, Layout},
-    fragments::{GROUP, LANES, PIECE, SIDE},
+    fragments::{GROUP, LANES, PIECE, SIDE, is_half},
     steps::{StepList, Steps},
 };
 use crate::{
     DeviceArray, Error, Result, StridedArray,
     memory::F32,
-    walk::{is_cpu, items, spread},
+    walk::{items, spread},
 };
 
 /// A layer's parameters, with the weights as `[out, in, z, y, x]`.
@@ -26,12 +26,11 @@ pub(super) struct Packed {
     pub bias: DeviceArray,
 }
 
-pub(super) fn expect_parameter_type(client: &Client, element: ElemType) -> Result<()> {
-    match element {
-        ElemType::Float(FloatKind::F32 | FloatKind::F16) => Ok(()),
-        ElemType::Float(FloatKind::BF16) if !is_cpu(client) => Ok(()),
-        found => Err(Error::WrongType { kernel: "a convolution's parameter", found }),
+pub(super) fn expect_parameter_type(element: ElemType) -> Result<()> {
+    if element != F32 && !is_half(element) {
+        return Err(Error::WrongType { kernel: "a convolution's parameter", found: element });
     }
+    Ok(())
 }
 
 impl Parameters<'_> {
@@ -42,7 +41,7 @@ impl Parameters<'_> {
     pub fn check(&self, input: &StridedArray, size: [usize; 3]) -> Result<()> {
         for array in [Some(&self.weights), self.bias].into_iter().flatten() {
             array.storage().expect_on("a convolution", input.client())?;
-            expect_parameter_type(input.client(), array.element())?;
+            expect_parameter_type(array.element())?;
         }
         let ([outputs, inputs, taps @ ..], channels) = (self.weights.shape(), input.shape()[1]);
         if (inputs, taps) != (channels, size) {

@@ -18,10 +18,7 @@ pub enum Float {
 }
 
 impl Float {
-    /// The 16-bit types that the kernels take on the tests' device.
-    pub fn halves() -> &'static [Self] {
-        if device().cuda_index().is_some() { &[Self::F16, Self::BF16] } else { &[Self::F16] }
-    }
+    pub const HALVES: &[Self] = &[Self::F16, Self::BF16];
 
     pub fn element(self) -> ElemType {
         ElemType::Float(match self {

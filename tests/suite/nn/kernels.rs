@@ -11,7 +11,7 @@ use voxfeed::{
         DeviceArray, Result, StridedArray,
         conv::{
             Window, arranged, channel_sums, convolve, convolve_transposed, fits, has_matrix_units,
-            parameter_gradients,
+            join_channels, parameter_gradients,
         },
     },
     rand::{RngExt as _, seq::IndexedRandom},
@@ -152,7 +152,7 @@ fn check(cases: impl IntoIterator<Item = Case>) {
 /// The cases of `everywhere`, and on CUDA of `on_cuda` too, in each 16-bit type.
 fn cases(everywhere: &[Problem], on_cuda: &[Problem]) -> Vec<Case> {
     let problems = everywhere.iter().chain(on_cuda.iter().filter(|_| is_cuda()));
-    iproduct!(problems, Float::halves()).map(|(&problem, &half)| Case::new(problem, half)).collect()
+    iproduct!(problems, Float::HALVES).map(|(&problem, &half)| Case::new(problem, half)).collect()
 }
 
 /// A small problem whose axes all differ. Tests share it, so that the CPU compiles few kernels.
@@ -247,14 +247,14 @@ fn arrays_may_lie_in_memory_in_any_way() {
 
 #[test]
 fn parameters_may_have_16_bits_and_the_bias_may_be_absent() {
-    let cases = iproduct!(cases(&[mixed()], &[]), Float::halves());
+    let cases = iproduct!(cases(&[mixed()], &[]), Float::HALVES);
     check(cases.map(|(case, &parameters)| Case { parameters, has_bias: false, ..case }));
 }
 
 #[test]
 fn random_problems_agree_with_the_reference_on_cuda() {
     let (mut rng, count) = (rng(23), if is_cuda() { 60 } else { 0 });
-    check(iproduct!(Float::halves(), 0..count).map(|(&half, _)| random_case(&mut rng, half)));
+    check(iproduct!(Float::HALVES, 0..count).map(|(&half, _)| random_case(&mut rng, half)));
 }
 
 #[test]
@@ -296,8 +296,40 @@ fn results_have_the_same_bits_in_every_run() {
 }
 
 #[test]
+fn joined_arrays_have_the_channels_of_both() {
+    let half = Float::F16;
+    let cases =
+        [([2, 3, 1, 5], 3, 8), ([3, 2, 3, 7], 16, 8), ([1, 1, 1, 1], 0, 1), ([0, 2, 2, 2], 8, 8)];
+    for (([samples, z, y, x], before, after), layout) in iproduct!(cases, Layout::ALL) {
+        let mut rng = rng(3);
+        let [first, second] = [before, after].map(|channels| {
+            let shape = [samples, channels, z, y, x];
+            layout.constrain(Array::new(shape, || rng.random_range(-99..=99).into()))
+        });
+        let [left, right] = [&first, &second].map(|part| half.upload(part, layout));
+        let joined = join_channels(&left, &right).unwrap();
+        let of_sample = |part: &Array, sample: usize| {
+            let len = part.shape[1] * z * y * x;
+            part.values[sample * len..][..len].to_vec()
+        };
+        let both = |sample| [of_sample(&first, sample), of_sample(&second, sample)].concat();
+        assert_eq!(joined.shape(), [samples, before + after, z, y, x]);
+        assert_eq!(
+            half.download(&joined),
+            Vec::from_iter((0..samples).flat_map(both)),
+            "{layout:?}"
+        );
+    }
+    let zeros = |half: Float, shape| half.upload(&Array::new(shape, || 0.0), Layout::ChannelsLast);
+    for other in [zeros(half, [1, 2, 1, 1, 4]), zeros(Float::BF16, [1, 2, 1, 1, 3])] {
+        let error = join_channels(&zeros(half, [1, 2, 1, 1, 3]), &other).unwrap_err();
+        assert!(error.to_string().contains("differ in more than their channels"), "{error}");
+    }
+}
+
+#[test]
 fn an_arranged_array_has_the_same_values_and_is_arranged_only_once() {
-    for (&half, layout, channels) in iproduct!(Float::halves(), Layout::ALL, [5, 8]) {
+    for (&half, layout, channels) in iproduct!(Float::HALVES, Layout::ALL, [5, 8]) {
         let mut rng = rng(2);
         let array = Array::new([2, channels, 3, 4, 5], || rng.random_range(-99..=99).into());
         let array = layout.constrain(array);

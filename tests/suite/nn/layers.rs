@@ -191,12 +191,14 @@ fn parameters_may_be_quantised() {
 fn channels_are_joined_as_burn_joins_them() {
     let device = burn_device().autodiff();
     let of = |channels, seed| tensor(&signs([2, channels, 3, 1, 5], seed), DType::BF16, &device);
-    let parts = [of(3, 1).require_grad(), of(8, 2).require_grad()];
-    let joined = cat_channels(parts.clone());
-    let gradients = (joined.clone() * of(11, 3)).backward();
-    assert_eq!(values(joined), values(Tensor::cat(parts.to_vec(), 1)));
-    let found = parts.map(|part| part.grad(&gradients).unwrap());
-    assert_eq!(values(Tensor::cat(found.to_vec(), 1)), values(of(11, 3)));
+    for [first, second] in [[3, 8], [8, 16]] {
+        let parts = [of(first, 1).require_grad(), of(second, 2).require_grad()];
+        let joined = cat_channels(parts[0].clone(), parts[1].clone());
+        let gradients = (joined.clone() * of(first + second, 3)).backward();
+        assert_eq!(values(joined), values(Tensor::cat(parts.to_vec(), 1)));
+        let found = parts.map(|part| part.grad(&gradients).unwrap());
+        assert_eq!(values(Tensor::cat(found.to_vec(), 1)), values(of(first + second, 3)));
+    }
 }
 
 /// Burn's own kernels would round the gradient to 16 bits, so this also shows that ours run.

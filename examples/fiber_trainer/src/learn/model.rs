@@ -123,29 +123,29 @@ impl Network {
     /// Weights are `f32`. All layers but the heads work in the preset's precision.
     pub fn forward(&self, weights: &Weights, crops: Tensor<5>) -> Prediction {
         let (samples, precision) = (crops.dims()[0], DType::from(self.preset.precision));
-        let layer = |number: usize| {
-            let [matrix, biases] = from_fn(|at| weights.0[2 * number + at].clone());
-            (matrix, Some(biases.flatten::<1>(0, 1)))
-        };
+        let layer = |number: usize| from_fn(|at| weights.0[2 * number + at].clone());
         let dense = |number, features: Tensor<2>| {
-            let (matrix, biases) = layer(number);
-            linear(features, matrix, biases)
+            let [matrix, biases] = layer(number);
+            linear(features, matrix, Some(biases.flatten(0, 1)))
         };
 
         let mut cells = crops.cast(precision);
         for (number, Layer { inputs, outputs, .. }) in
             self.layers[..CONVOLUTIONS].iter().enumerate()
         {
-            let (matrix, biases) = layer(number);
+            let [matrix, biases] = layer(number);
             let kernels = matrix.reshape([*outputs, inputs / TAPS, 3, 3, 3]);
-            cells =
-                relu(conv3d(cells, kernels, biases, ConvOptions::new([2; 3], [1; 3], [1; 3], 1)));
+            let options = ConvOptions::new([2; 3], [1; 3], [1; 3], 1);
+            cells = relu(conv3d(cells, kernels, Some(biases.flatten(0, 1)), options));
         }
         let [.., slice, hidden, _] = self.layers;
         let cells = cells.permute([0, 2, 3, 4, 1]) * self.focus.clone();
         let slices = relu(dense(CONVOLUTIONS, cells.reshape([samples * slice.uses, slice.inputs])));
         let features = relu(dense(CONVOLUTIONS + 1, slices.reshape([samples, hidden.inputs])));
-        let heads = dense(CONVOLUTIONS + 2, features.cast(DType::F32));
+        // The heads are small, and Burn would spend 20 seconds on tuning their matrix products.
+        let [matrix, biases] = layer(CONVOLUTIONS + 2);
+        let products = features.cast(DType::F32).unsqueeze_dim::<3>(2) * matrix.unsqueeze();
+        let heads = products.sum_dim(1) + biases.unsqueeze();
 
         let heads = heads.reshape([samples, self.preset.planes.len(), PER_PLANE]);
         let bound = self.preset.tip_in_crop()[1];
