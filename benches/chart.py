@@ -12,7 +12,7 @@ ROW = re.compile(r"^\| (.+) \| ([\d.]+) ms \| (.+): ([\d.]+) ms \|$", re.MULTILI
 def main() -> None:
     rows = ROW.findall((ROOT / "README.md").read_text())[::-1]
     ratios = [float(theirs) / float(ours) for _, ours, _, theirs in rows]
-    names = [f"{work}\nagainst {peer.replace('`', '')}" for work, _, peer, _ in rows]
+    names = [f"{work}\nagainst {peer}".replace("`", "") for work, _, peer, _ in rows]
 
     figure = Figure(figsize=(9, 0.6 * len(rows) + 0.8), layout="constrained")
     axes = figure.subplots()

@@ -134,7 +134,8 @@ fn gradients(model: &impl Module, input: &Tensor<5>, all: Gradients) -> Result<V
 /// one by one, since the largest would hide a wrong one.
 fn compare(bench: &mut Bench, name: &str, gradients: &[TensorData]) -> Result<()> {
     // The errors of bf16 do not average out over the few voxels of a tiny model, and they grow from
-    // layer to layer. A wrong gradient differs by about 1.
+    // layer to layer, to 0.5 between PyTorch's own bf16 and f32 in the U-Net. A wrong gradient differs
+    // by about 1.
     let (of_all, of_each) = match (bench.is_on_gpu(), is_small(bench.settings)) {
         (true, true) => (0.25, 0.6),
         (true, false) => (0.05, 0.6),
