@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use half::f16;
+use half::{bf16, f16};
 use voxfeed::{
     cubecl::prelude::*,
     kernels::{
@@ -121,6 +121,7 @@ fn float_means_are_rounded_once() {
     // Whole numbers, whose sums are exact in the reference and in the kernel.
     let whole = |rng: &mut SampleRng, bits: u32| rng.random_range(-1i64 << bits..1 << bits) as f64;
     check(Pooling::Mean, |rng| f16::from_f64(whole(rng, 11)), |cell| f16::from_f64(mean(cell)));
+    check(Pooling::Mean, |rng| bf16::from_f64(whole(rng, 8)), |cell| bf16::from_f64(mean(cell)));
     check(Pooling::Mean, |rng| whole(rng, 24) as f32, |cell| mean(cell) as f32);
     check(Pooling::Mean, |rng| whole(rng, 48), mean);
     check(Pooling::Mean, |_| f64::MAX, |_| f64::MAX);

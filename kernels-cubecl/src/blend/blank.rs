@@ -2,7 +2,7 @@ use cubecl::prelude::*;
 
 use crate::{
     DeviceArray, Result,
-    math::missing::is_present,
+    math::{missing::is_present, rounding::rounded},
     memory::F32,
     walk::{items, spread},
 };
@@ -71,7 +71,7 @@ fn blank_voxels<T: Numeric>(
         }
         if !counts {
             for channel in 0..channels {
-                result[(channel * len + at) as usize] = T::cast_from(mark);
+                result[(channel * len + at) as usize] = rounded::<f32, T>(mark);
             }
         }
     }

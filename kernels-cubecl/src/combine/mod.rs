@@ -13,6 +13,7 @@ pub use formula::{Formula, length};
 
 use crate::{
     DeviceArray, Error, Result, Table,
+    math::rounding::rounded_lanes,
     memory::{
         F32,
         table::{Records, float_at, record_of, word},
@@ -197,7 +198,7 @@ fn combine<I: Numeric, O: Numeric>(
                         result = select_many(are_present(values[value]), result, mark);
                     }
                 }
-                output[at] = Vector::cast_from(result);
+                output[at] = rounded_lanes::<O, Lanes>(result);
             }
         }
     }

@@ -11,7 +11,7 @@ use super::{
     product::total,
     steps::Steps,
 };
-use crate::walk::items;
+use crate::{math::rounding::rounded, walk::items};
 
 /// A cube takes one chunk of the input's channels and one group of the output's, over a part of the
 /// tiles. Its warps share the chunk's steps, and the very last multiplies by ones, for the bias.
@@ -133,7 +133,7 @@ pub(super) fn finish<T: Float>(
         let is_weight = (step < steps.len) & (weight < steps.weights());
         let is_bias = (step + 1 == WARPS * of_warp) & (chunk == 0) & (column == 0);
         if (output < outputs) & (is_weight | is_bias) {
-            let gradient = T::cast_from(total(sums, item, len, parts));
+            let gradient = rounded::<f32, T>(total(sums, item, len, parts));
             if is_bias {
                 bias[output as usize] = gradient;
             } else {

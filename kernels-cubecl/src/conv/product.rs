@@ -8,7 +8,10 @@ use super::{
     patch::Patch,
     steps::Steps,
 };
-use crate::walk::items;
+use crate::{
+    math::rounding::{rounded, rounded_lanes},
+    walk::items,
+};
 
 /// How a cube's warps share its outputs, and the shared memory that it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -214,7 +217,7 @@ fn store<O: Float, M: Size>(
                     }
                     let at = first + comptime!((vector + vector / of_piece * 3 * of_piece) as u32);
                     if at < work.output.vectors {
-                        output[(start + at) as usize] = Vector::cast_from(values);
+                        output[(start + at) as usize] = rounded_lanes::<O, M>(values);
                     }
                 }
             }
@@ -231,7 +234,7 @@ pub(super) fn add_parts<T: Float>(
     #[define(T)] _element: ElemType,
 ) {
     for at in items(len) {
-        output[at as usize] = T::cast_from(total(sums, at, len, parts));
+        output[at as usize] = rounded::<f32, T>(total(sums, at, len, parts));
     }
 }
 

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     DeviceArray, Error, Result, StridedArray,
+    math::rounding::rounded_lanes,
     memory::F32,
     walk::{items, spread},
 };
@@ -125,7 +126,7 @@ fn pack<W: Float, B: Float, T: Float>(
                 values.insert(at as usize, f32::cast_from(weights[index as usize]));
             }
         }
-        fragments[item as usize] = Vector::cast_from(values);
+        fragments[item as usize] = rounded_lanes::<T, Const<PIECE>>(values);
         if item < biases {
             padded_bias[item as usize] = f32::cast_from(bias[(item * bias_stride) as usize]);
         } else if item < groups * GROUP as u32 {

@@ -5,7 +5,10 @@ use cubecl::{
 
 use crate::{
     DeviceArray, Error, Result,
-    math::missing::{is_present, mean_of_present},
+    math::{
+        missing::{is_present, mean_of_present},
+        rounding::rounded,
+    },
     walk::{Access, Walk, WalkPlan},
 };
 
@@ -273,7 +276,7 @@ fn float_mean<T: Numeric, Real: Float>(cell: &Array<T>, present: u32) -> T {
         // A cell of nothing but the fill value keeps it, also if that is infinite.
         mean = select(is_present::<Real>(of_present), of_present, any);
     }
-    T::cast_from(mean)
+    rounded::<Real, T>(mean)
 }
 
 #[cube]

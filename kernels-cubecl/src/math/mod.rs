@@ -4,6 +4,7 @@ pub(crate) mod bits;
 pub(crate) mod border;
 pub(crate) mod missing;
 pub(crate) mod rank;
+pub(crate) mod rounding;
 pub(crate) mod search;
 pub(crate) mod sort_key;
 pub(crate) mod summary;

@@ -17,7 +17,7 @@ pub use array::DeviceArray;
 pub(crate) use array::MAX_ELEMENTS;
 pub(crate) use buffer::Buffer;
 pub use clear::clear;
-pub(crate) use element::{F32, F64, U8, U32, U64, expect_supported};
+pub(crate) use element::{BF16, F16, F32, F64, U8, U32, U64, expect_supported};
 pub use gauge::GpuGauge;
 pub use pointer::DevicePointer;
 pub(crate) use scratch::Needs;

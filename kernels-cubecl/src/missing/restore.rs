@@ -2,6 +2,7 @@ use cubecl::{prelude::*, std::FastDivmod};
 
 use crate::{
     DeviceArray, Result,
+    math::rounding::rounded,
     memory::F32,
     pointwise::{Lanes, Voxels, Width, are_present},
     walk::{Access, Walk, WalkPlan, vector_size},
@@ -75,7 +76,7 @@ fn mark_missing<T: Numeric>(
             let mut value = made[(run.offset + column) as usize];
             for row in first..first + sources_per_group {
                 let is_kept = are_present(source[(row * columns + column) as usize]);
-                value = select_many(is_kept, value, Vector::new(T::cast_from(mark)));
+                value = select_many(is_kept, value, Vector::new(rounded::<f32, T>(mark)));
             }
             output[(run.offset + column) as usize] = value;
         }

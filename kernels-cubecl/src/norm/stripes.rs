@@ -8,6 +8,7 @@ use cubecl::{ir::FloatKind, prelude::*, std::FastDivmod};
 
 use crate::{
     DeviceArray, Error, Result, StridedArray,
+    math::rounding::rounded_lanes,
     memory::{F32, MAX_ELEMENTS},
     walk::{plane, spread},
 };
@@ -237,7 +238,7 @@ impl Stripes {
     ) {
         if voxel < part.end {
             let at = (part.sample * self.voxels + voxel) * self.groups + part.group;
-            array[at as usize] = Vector::cast_from(value);
+            array[at as usize] = rounded_lanes::<T, N>(value);
         }
     }
 

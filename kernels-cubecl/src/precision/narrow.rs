@@ -2,6 +2,7 @@ use cubecl::{ir::FloatKind, prelude::*};
 
 use crate::{
     DeviceArray, Result,
+    math::rounding::bf16_bits,
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 
@@ -72,15 +73,7 @@ fn to_bf16<N: Size>(voxels: &[Vector<u32, N>], output: &mut [Vector<u16, N>], wa
     for index in walk.first_run()..walk.end_run() {
         let run = walk.run(index);
         for at in range_stepped(run.first, run.end, walk.lanes()) {
-            let bits = voxels[at as usize];
-            let high = bits >> Vector::new(16u32);
-            let rounded =
-                (bits + Vector::new(0x7fffu32) + (high & Vector::new(1u32))) >> Vector::new(16u32);
-            // Rounding would turn some NaNs into infinity or zero.
-            let is_nan =
-                (bits & Vector::new(0x7fff_ffffu32)).greater_than(&Vector::new(0x7f80_0000u32));
-            output[at as usize] =
-                Vector::cast_from(select_many(is_nan, high | Vector::new(0x40u32), rounded));
+            output[at as usize] = bf16_bits::<N>(voxels[at as usize]);
         }
     }
 }

@@ -8,7 +8,7 @@ use super::{
     tent_rows::{blend_row, runs_along},
     tiles::TileRows,
 };
-use crate::walk::Walk;
+use crate::{math::rounding::rounded, walk::Walk};
 
 // A tile's record, in 64-bit words. Positions are fixed-point, relative to the first brick of its
 // page table, and so never negative; negative steps work by wrapping.
@@ -91,7 +91,7 @@ pub(super) fn sample_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
                 }
                 for i in range_stepped(first, end, walk.lanes()) {
                     let value = blend::<Stored, Real>(pool, pages, &table, &start.moved(&step, i));
-                    output[(row + i) as usize] = Out::cast_from(value);
+                    output[(row + i) as usize] = rounded::<Real, Out>(value);
                 }
             }
         }

@@ -4,7 +4,10 @@ use cubecl::prelude::*;
 
 use super::{BrickShape, Checks, lattice::FRACTION_BITS, tent::tent, validity::Rules};
 use crate::{
-    math::missing::{blend_present, is_present},
+    math::{
+        missing::{blend_present, is_present},
+        rounding::rounded,
+    },
     memory::{F32, F64},
 };
 
@@ -187,7 +190,7 @@ pub(super) fn nearest<Stored: Numeric, Out: Numeric>(
     let (z, y, x) = (floor(at.z), floor(at.y), floor(at.x));
     let (voxel, rules) = (pool[table.locate(pages, z, y, x)], &table.rules);
     if comptime!(rules.checks == Checks::None) {
-        Out::cast_from(voxel)
+        rounded::<Stored, Out>(voxel)
     } else {
         select(
             rules.allow(pages, z, y, x),
@@ -224,11 +227,11 @@ pub(super) fn copy_row<Stored: Numeric, Out: Numeric>(
             }
             #[unroll]
             for i in 0..piece {
-                output[to as usize + i] = Out::cast_from(voxels[i]);
+                output[to as usize + i] = rounded::<Stored, Out>(voxels[i]);
             }
         } else {
             for i in 0..count as usize {
-                output[to as usize + i] = Out::cast_from(pool[from + i]);
+                output[to as usize + i] = rounded::<Stored, Out>(pool[from + i]);
             }
         }
         to += count;

@@ -8,7 +8,7 @@ use super::{
     lookup::{BrickTable, Mode, Position, nearest, trilinear},
     rays::RAY_FRACTION_BITS,
 };
-use crate::walk::Walk;
+use crate::{math::rounding::rounded, walk::Walk};
 
 // A tile's record, in 32-bit words. It starts with its page table of 2 × 2 × 2 entries, and is
 // followed by the record of its validity.
@@ -61,7 +61,7 @@ pub(super) fn sample_ray_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
                 let to = (first + pixel / width * (sizes.row_stride - width) + pixel) as usize;
                 if rays[ray] == HOLE {
                     output[to] = if comptime!(mode.checks == Checks::None) {
-                        Out::cast_from(pool[fill])
+                        rounded::<Stored, Out>(pool[fill])
                     } else {
                         table.rules.missing::<Out>(records)
                     };
@@ -74,8 +74,9 @@ pub(super) fn sample_ray_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
                     if records[record + BLENDS] == 0 {
                         output[to] = nearest::<Stored, Out>(pool, records, &table, &at);
                     } else if comptime!(mode.writes_floats) {
-                        output[to] =
-                            Out::cast_from(trilinear::<Stored, Real>(pool, records, &table, &at));
+                        output[to] = rounded::<Real, Out>(trilinear::<Stored, Real>(
+                            pool, records, &table, &at,
+                        ));
                     }
                 }
             }

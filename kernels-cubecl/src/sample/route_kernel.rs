@@ -8,7 +8,7 @@ use super::{
     tiles::TileRows,
 };
 use crate::{
-    math::missing::corner_weight,
+    math::{missing::corner_weight, rounding::rounded},
     walk::Walk,
     warp::{
         largest_coverage,
@@ -102,7 +102,7 @@ pub(super) fn sample_route_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
                         );
                     } else if edge.coverage == 0.0 && (votes || comptime!(mode.writes_floats)) {
                         // Wholly beyond a constant border, no voxel need be read.
-                        let blend = Out::cast_from(
+                        let blend = rounded::<Real, Out>(
                             edge.blend::<Real>(Real::new(0.0f32), Real::new(0.0f32)),
                         );
                         output[to] = if votes { fill } else { blend };
@@ -110,7 +110,8 @@ pub(super) fn sample_route_tiles<Stored: Numeric, Out: Numeric, Real: Float>(
                         output[to] = vote::<Stored, Out>(pool, words, &table, &at, &edge, fill);
                     } else if comptime!(mode.writes_floats) {
                         let value = blend::<Stored, Real>(pool, words, &table, &at);
-                        output[to] = Out::cast_from(edge.blend::<Real>(value, Real::new(0.0f32)));
+                        output[to] =
+                            rounded::<Real, Out>(edge.blend::<Real>(value, Real::new(0.0f32)));
                     }
                 }
             }
@@ -134,7 +135,7 @@ fn vote<Stored: Numeric, Out: Numeric>(
     let mut weights = Sequence::<f32>::new();
     #[unroll]
     for corner in 0..8usize {
-        let mut id = Out::cast_from(voxels[corner]);
+        let mut id = rounded::<Stored, Out>(voxels[corner]);
         let mut weight = edge.coverage * corner_weight(&fractions, corner);
         if comptime!(rules.checks != Checks::None) {
             let may_read = at.may_read_corner(words, rules, corner);

@@ -9,7 +9,7 @@ use super::{
     lookup::{BrickTable, Position, floor},
     tent::Taps,
 };
-use crate::math::missing::is_present;
+use crate::math::{missing::is_present, rounding::rounded};
 
 /// The columns that are blended together. No brick is narrower or lower.
 const PIECE: usize = 16;
@@ -168,6 +168,6 @@ pub(super) fn blend_row<Stored: Numeric, Out: Numeric, Real: Float>(
                 value += sum / total;
             }
         }
-        output[(to + i) as usize] = Out::cast_from(value);
+        output[(to + i) as usize] = rounded::<Real, Out>(value);
     }
 }

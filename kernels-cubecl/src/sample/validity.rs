@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::lattice::FRACTION_BITS;
 use crate::{
-    math::missing::is_present,
+    math::{missing::is_present, rounding::rounded},
     memory::table::{id_at, id_words},
 };
 
@@ -184,7 +184,7 @@ pub(super) struct Rules {
 #[cube]
 fn value_at<T: Numeric>(words: &[u32], at: usize, #[comptime] is_float: bool) -> T {
     let bits = id_at(words, at);
-    if is_float { T::cast_from(f64::reinterpret(bits)) } else { T::cast_from(bits) }
+    if is_float { rounded::<f64, T>(f64::reinterpret(bits)) } else { T::cast_from(bits) }
 }
 
 /// Applies the five `numbers` of a [`Rescaling`]. A missing voxel stays missing.
@@ -267,7 +267,7 @@ impl Rules {
                 let at = self.record + comptime!(RESCALING + 2 * number);
                 numbers.push(value_at::<f64>(words, at, true));
             }
-            Out::cast_from(rescale::<f64>(f64::cast_from(voxel), &numbers))
+            rounded::<f64, Out>(rescale::<f64>(f64::cast_from(voxel), &numbers))
         } else if rescales {
             let mut numbers = Sequence::<f32>::new();
             #[unroll]
@@ -275,13 +275,13 @@ impl Rules {
                 let at = self.record + comptime!(NARROW_RESCALING + number);
                 numbers.push(f32::reinterpret(words[at]));
             }
-            Out::cast_from(rescale::<f32>(f32::cast_from(voxel), &numbers))
+            rounded::<f32, Out>(rescale::<f32>(f32::cast_from(voxel), &numbers))
         } else if comptime!(matches!(self.checks, Checks::Box { scales: true, .. })) {
             let scale = value_at::<f64>(words, self.record + SCALE, true);
             let offset = value_at::<f64>(words, self.record + OFFSET, true);
-            Out::cast_from(f64::cast_from(voxel) * scale + offset)
+            rounded::<f64, Out>(f64::cast_from(voxel) * scale + offset)
         } else {
-            Out::cast_from(voxel)
+            rounded::<Stored, Out>(voxel)
         };
         select(is_missing, self.missing::<Out>(words), value)
     }

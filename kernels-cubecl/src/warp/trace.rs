@@ -8,7 +8,7 @@ use cubecl::prelude::*;
 use super::{cell::BlendCell, parameters::StageParameters};
 use crate::{
     Border,
-    math::{border::modulo, missing::is_present},
+    math::{border::modulo, missing::is_present, rounding::rounded},
     memory::table::{id_at, record_of},
 };
 
@@ -130,7 +130,7 @@ impl BorderFill {
 impl DeviceRoute {
     /// What a voxel that is not blended gets beyond the constant border of `edge`.
     pub fn fill<T: Numeric>(&self, sample: u32, edge: &BorderFill, offset: f32) -> T {
-        let mut fill = T::cast_from(edge.fill - offset);
+        let mut fill = rounded::<f32, T>(edge.fill - offset);
         #[unroll]
         for only in 0..self.fill_ids.len() {
             fill = T::cast_from(id_at(
