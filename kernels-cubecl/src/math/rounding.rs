@@ -1,4 +1,4 @@
-//! Conversions to a type that may be a float of 16 bits.
+//! Conversions to and from a type that may be a float of 16 bits.
 //!
 //! Where a processor has no instruction for one, LLVM calls the system's libgcc. That has `f64` to
 //! `f16` only from GCC 12 on, and `bf16` from GCC 13 on. Without them a kernel fails to link, and
@@ -35,6 +35,20 @@ pub(crate) fn rounded_lanes<T: Numeric, N: Size>(values: Vector<f32, N>) -> Vect
     let is_in_integers = needs_libgcc::<f32, T>();
     if is_in_integers {
         Vector::<T, N>::reinterpret(bf16_bits::<N>(Vector::<u32, N>::reinterpret(values)))
+    } else {
+        Vector::cast_from(values)
+    }
+}
+
+/// `values as f32`, lane by lane.
+///
+/// LLVM carries a vector of `bf16` across a branch as `f32`s, and would call libgcc to round it back.
+#[cube]
+pub(crate) fn widened_lanes<T: Numeric, N: Size>(values: Vector<T, N>) -> Vector<f32, N> {
+    let is_in_integers = needs_libgcc::<f32, T>();
+    if is_in_integers {
+        let bits = Vector::<u32, N>::cast_from(Vector::<u16, N>::reinterpret(values));
+        Vector::<f32, N>::reinterpret(bits << Vector::new(16u32))
     } else {
         Vector::cast_from(values)
     }

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     DeviceArray, Result, StridedArray, clear,
+    math::rounding::widened_lanes,
     memory::F32,
     walk::{cube, items, spread},
 };
@@ -134,8 +135,8 @@ fn terms<T: Float, N: Size>(
     output_gradient: Vector<T, N>,
     slope: f32,
 ) -> (Vector<f32, N>, Vector<f32, N>) {
-    let input = Vector::<f32, N>::cast_from(input);
-    let gradient = leak::<N>(Vector::cast_from(output_gradient), own.apply(input), slope);
+    let input = widened_lanes::<T, N>(input);
+    let gradient = leak::<N>(widened_lanes::<T, N>(output_gradient), own.apply(input), slope);
     (gradient, (input - own.mean) * own.inverse_std)
 }
 

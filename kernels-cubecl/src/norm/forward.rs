@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     Result, StridedArray, clear,
+    math::rounding::widened_lanes,
     memory::F32,
     walk::{cube, items},
 };
@@ -150,14 +151,14 @@ fn stripe_moments<T: Float, N: Size>(
         // Small deviations from a large mean survive only relative to one of the values. A voxel
         // past the end is loaded as this one, and so adds nothing.
         let origin = stripes.load::<T, N>(input, strides, &part, part.first);
-        let origin = Vector::<f32, N>::cast_from(origin);
+        let origin = widened_lanes::<T, N>(origin);
         let mut sum = Vector::<f32, N>::new(0.0f32);
         let mut squares = Vector::<f32, N>::new(0.0f32);
         for start in range_stepped(part.first, part.end, BURST * part.rows) {
             let burst = stripes.load_burst::<T, N>(input, strides, &part, start);
             #[unroll]
             for step in 0..BURST {
-                let deviation = Vector::<f32, N>::cast_from(burst[step as usize]) - origin;
+                let deviation = widened_lanes::<T, N>(burst[step as usize]) - origin;
                 sum += deviation;
                 squares = fma(deviation, deviation, squares);
             }
@@ -223,7 +224,7 @@ fn normalize<T: Float, N: Size>(
             let burst = stripes.load_burst::<T, N>(input, strides, &part, start);
             #[unroll]
             for step in 0..BURST {
-                let value = own.apply(Vector::cast_from(burst[step as usize]));
+                let value = own.apply(widened_lanes::<T, N>(burst[step as usize]));
                 let value = leak::<N>(value, value, slope);
                 stripes.store::<T, N>(output, &part, part.voxel(start, step), value);
             }
