@@ -2,7 +2,7 @@
 //!
 //! Where a processor has no instruction for one, LLVM calls the system's libgcc. That has `f64` to
 //! `f16` only from GCC 12 on, and `bf16` from GCC 13 on. Without them a kernel fails to link, and
-//! CubeCL skips its launch with no error. So the CPU does these conversions in integers.
+//! CubeCL skips its launch with no error. So on the CPU these conversions avoid libgcc.
 
 use cubecl::prelude::*;
 
@@ -32,8 +32,8 @@ fn needs_libgcc<F: Numeric, T: Numeric>() -> comptime_type!(bool) {
 /// `values as T`, lane by lane.
 #[cube]
 pub(crate) fn rounded_lanes<T: Numeric, N: Size>(values: Vector<f32, N>) -> Vector<T, N> {
-    let is_in_integers = needs_libgcc::<f32, T>();
-    if is_in_integers {
+    let avoids_libgcc = needs_libgcc::<f32, T>();
+    if avoids_libgcc {
         Vector::<T, N>::reinterpret(bf16_bits::<N>(Vector::<u32, N>::reinterpret(values)))
     } else {
         Vector::cast_from(values)
@@ -45,8 +45,8 @@ pub(crate) fn rounded_lanes<T: Numeric, N: Size>(values: Vector<f32, N>) -> Vect
 /// LLVM carries a vector of `bf16` across a branch as `f32`s, and would call libgcc to round it back.
 #[cube]
 pub(crate) fn widened_lanes<T: Numeric, N: Size>(values: Vector<T, N>) -> Vector<f32, N> {
-    let is_in_integers = needs_libgcc::<f32, T>();
-    if is_in_integers {
+    let avoids_libgcc = needs_libgcc::<f32, T>();
+    if avoids_libgcc {
         let bits = Vector::<u32, N>::cast_from(Vector::<u16, N>::reinterpret(values));
         Vector::<f32, N>::reinterpret(bits << Vector::new(16u32))
     } else {
@@ -57,8 +57,8 @@ pub(crate) fn widened_lanes<T: Numeric, N: Size>(values: Vector<T, N>) -> Vector
 /// `value as T`.
 #[cube]
 pub(crate) fn rounded<F: Numeric, T: Numeric>(value: F) -> T {
-    let is_in_integers = needs_libgcc::<F, T>();
-    if is_in_integers {
+    let avoids_libgcc = needs_libgcc::<F, T>();
+    if avoids_libgcc {
         let odd = to_odd(f64::cast_from(value));
         rounded_lanes::<T, Const<1>>(Vector::new(odd)).extract(0usize)
     } else {

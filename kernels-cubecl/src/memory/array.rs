@@ -47,7 +47,7 @@ impl DeviceArray {
     /// If kernels do not take `element`, or the array has more than 2^31 elements or does not fit the
     /// device. Any function that returns a new array can fail for its size in these two ways.
     pub fn empty(client: &Client, element: ElemType, shape: [usize; 5]) -> Result<Self> {
-        expect_supported(element)?;
+        expect_supported(client, element)?;
         let buffer = Buffer::new(client, Self::checked_len(shape)? * element.size())?;
         Ok(Self { client: client.clone(), buffer, element, shape })
     }
@@ -91,7 +91,7 @@ impl DeviceArray {
         shape: [usize; 5],
         bytes: &[u8],
     ) -> Result<Self> {
-        expect_supported(element)?;
+        expect_supported(client, element)?;
         if bytes.len() != Self::checked_len(shape)? * element.size() {
             return Err(Error::Mismatch(format!(
                 "{} bytes are not {shape:?} of {element}",
@@ -123,7 +123,7 @@ impl DeviceArray {
         element: ElemType,
         shape: [usize; 5],
     ) -> Result<Self> {
-        expect_supported(element)?;
+        expect_supported(client, element)?;
         let buffer = Buffer::adopt(handle);
         if !buffer.is_on(client) || buffer.len() < Self::checked_len(shape)? * element.size() {
             return Err(Error::Mismatch(format!(

@@ -209,7 +209,7 @@ impl BrickPool {
         stored: ElemType,
         output: &DeviceArray,
     ) -> Result<Vec<u32>> {
-        expect_supported(stored)?;
+        expect_supported(&self.client, stored)?;
         output.expect_on("sampling", &self.client)?;
         self.segments.locate(pages)
     }

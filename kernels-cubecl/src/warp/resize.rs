@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     DeviceArray, Result, Table,
-    math::missing::is_present,
+    math::{missing::is_present, rounding::rounded},
     memory::table::{Records, float_at, id_at, id_words, record_of, word},
     walk::{Access, Walk},
 };
@@ -172,7 +172,7 @@ fn pick<T: Numeric>(
         let run = walk.run(index);
         let row = tables.rows.locate(run.row);
         let record = record_of(&tables.words, tables.records, row.sample);
-        let fill = T::cast_from(id_at(&tables.words, record));
+        let fill = rounded::<i64, T>(id_at(&tables.words, record));
         let along_z = tables.tent(record, 0usize, row.z);
         let along_y = tables.tent(record, 1usize, row.y);
         let line = tables.line(row.channel, along_z.nearest, along_y.nearest);

@@ -133,7 +133,7 @@ impl DeviceRoute {
         let mut fill = rounded::<f32, T>(edge.fill - offset);
         #[unroll]
         for only in 0..self.fill_ids.len() {
-            fill = T::cast_from(id_at(
+            fill = rounded::<i64, T>(id_at(
                 &self.words,
                 record_of(&self.words, self.fill_ids[only], sample),
             ));
