@@ -6,13 +6,12 @@
 
 use cubecl::{
     cmma::{MatrixIdent, MmaDefinition},
-    ir::FloatKind,
     prelude::*,
 };
 
 use crate::{
     Error, Result,
-    memory::F32,
+    memory::{BF16, F16, F32},
     walk::{is_cpu, plane},
 };
 
@@ -43,7 +42,7 @@ pub fn has_matrix_units(client: &Client, element: ElemType) -> bool {
 }
 
 pub(super) fn is_half(element: ElemType) -> bool {
-    matches!(element, ElemType::Float(FloatKind::F16 | FloatKind::BF16))
+    matches!(element, F16 | BF16)
 }
 
 pub(super) fn expect_multipliable(client: &Client, element: ElemType) -> Result<()> {

@@ -4,12 +4,12 @@
 //! takes a few neighbouring groups of one stripe, and its units form *rows* on neighbouring voxels.
 //! So a plane reads a channels-last array in whole cache lines.
 
-use cubecl::{ir::FloatKind, prelude::*, std::FastDivmod};
+use cubecl::{prelude::*, std::FastDivmod};
 
 use crate::{
     DeviceArray, Error, Result, StridedArray,
     math::rounding::rounded_lanes,
-    memory::{F32, MAX_ELEMENTS},
+    memory::{BF16, F16, F32, MAX_ELEMENTS},
     walk::{plane, spread},
 };
 
@@ -36,7 +36,7 @@ pub fn fits([samples, channels, extent @ ..]: [usize; 5]) -> bool {
 /// Refuses the types that the passes do not take.
 pub(super) fn expect_float(array: &StridedArray) -> Result<()> {
     match array.element() {
-        ElemType::Float(FloatKind::F16 | FloatKind::BF16 | FloatKind::F32) => Ok(()),
+        F16 | BF16 | F32 => Ok(()),
         found => Err(Error::WrongType { kernel: KERNEL, found }),
     }
 }

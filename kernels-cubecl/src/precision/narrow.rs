@@ -1,8 +1,9 @@
-use cubecl::{ir::FloatKind, prelude::*};
+use cubecl::prelude::*;
 
 use crate::{
     DeviceArray, Result,
     math::rounding::bf16_bits,
+    memory::{BF16, F16},
     walk::{Access, Walk, WalkPlan, vector_size},
 };
 
@@ -26,8 +27,8 @@ pub enum Half {
 pub fn narrow(voxels: &DeviceArray, half: Half) -> Result<DeviceArray> {
     voxels.expect_f32("narrowing")?;
     let client = voxels.client();
-    let kind = if half == Half::BF16 { FloatKind::BF16 } else { FloatKind::F16 };
-    let output = DeviceArray::empty(client, ElemType::Float(kind), voxels.shape())?;
+    let element = if half == Half::BF16 { BF16 } else { F16 };
+    let output = DeviceArray::empty(client, element, voxels.shape())?;
     if voxels.is_empty() {
         return Ok(output);
     }
