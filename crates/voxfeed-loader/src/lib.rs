@@ -26,7 +26,7 @@ pub use error::{BoxError, Error, Result};
 pub use feed::{DeviceBatch, Feed};
 pub use loader::{BatchStream, Epoch, Loader};
 pub use options::Options;
-pub use order::{Shard, Tail};
+pub use order::{Launch, Shard, Tail};
 pub use resume::{Fingerprint, State};
 pub use sample::{Context, Reduction, Sample};
 pub use statistics::Statistics;

@@ -31,6 +31,7 @@ compile_error!("voxfeed needs its `cpu` feature, its `cuda` feature, or both");
 
 mod batch;
 mod blender;
+pub mod distributed;
 mod loader;
 pub mod nn;
 mod predict;
@@ -38,6 +39,7 @@ mod tensor_device;
 
 pub use batch::Batch;
 pub use blender::Blender;
+pub use distributed::ProcessGroup;
 pub use loader::{DataLoader, DataLoaderBuilder};
 pub use predict::predict;
 pub use tensor_device::{burn_device, to_tensor};
@@ -74,3 +76,8 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/layers.md")]
 struct LayersPage;
+
+/// Runs the example of docs/slurm.md as a doctest.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/slurm.md")]
+struct ManyMachinesPage;

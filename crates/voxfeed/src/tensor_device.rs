@@ -1,5 +1,5 @@
 //! The device that tensors go to, how an image becomes one, and the reverse. All other contact with
-//! Burn's back ends is in [`nn`](crate::nn).
+//! Burn's back ends is in [`nn`](crate::nn) and [`distributed`](crate::distributed).
 
 use burn::{
     backend::{DispatchDevice, tensor::FloatTensor},
@@ -199,18 +199,8 @@ impl TensorDevice {
         };
         let (output, client) = (output.without_autodiff().cast(DType::F32), self.kernels.client());
         let element = ElemType::Float(FloatKind::F32);
-        let own = self
-            .shared
-            .as_ref()
-            .filter(|_| output.device() == self.tensors.clone().without_autodiff());
-        let array = match own
-            .and_then(|device| Some((device, output.clone().try_into_primitive::<Cube>().ok()?)))
-        {
-            Some((device, tensor)) => {
-                let tensor =
-                    get_client::<CubeBackend>(device).resolve_tensor_float::<CubeBackend>(tensor);
-                DeviceArray::adopt(&client, into_contiguous(tensor).handle, element, shape)
-            }
+        let array = match self.shared.as_ref().and_then(|device| resolve(output.clone(), device)) {
+            Some(tensor) => DeviceArray::adopt(&client, tensor.handle, element, shape),
             None => DeviceArray::upload(&client, element, shape, output.into_data().as_bytes()),
         };
         Ok(Image::of_floats(array.map_err(voxfeed_ops::Error::from)?, D - 2)?)
@@ -228,18 +218,35 @@ fn dtype(image: &Image) -> DType {
     burn::backend::cubecl::elem_type_to_dtype(image.array().element())
 }
 
-/// Makes the image's own buffer a tensor, by registering it with Burn's fusion server.
+/// Makes the image's own buffer a tensor.
 ///
 /// Burn writes in place only to a buffer that it alone holds, so the image is not changed.
 fn adopt(SharedArray { array, shape, dtype, device }: &SharedArray) -> FloatTensor<Cube> {
-    let (shape, dtype) = (Shape::from(shape.clone()), *dtype);
-    let buffer = array.handle().clone();
-    let tensor =
-        CubeTensor::new_contiguous(device.client(), device.clone(), shape.clone(), buffer, dtype);
-    let fusion = get_client::<CubeBackend>(device);
+    let (shape, buffer) = (Shape::from(shape.clone()), array.handle().clone());
+    register(CubeTensor::new_contiguous(device.client(), device.clone(), shape, buffer, *dtype))
+}
+
+/// Registers a buffer with Burn's fusion server.
+pub(crate) fn register(tensor: CubeTensor) -> FloatTensor<Cube> {
+    let (shape, dtype) = (tensor.meta.shape().clone(), tensor.dtype);
+    let fusion = get_client::<CubeBackend>(&tensor.device);
     let init =
         InitOperationIr::create(shape, dtype, || fusion.register_tensor_handle(tensor.into()));
     fusion
         .register(StreamId::current(), OperationIr::Init(init), NoOp::<CubeBackend>::new())
         .output()
+}
+
+/// Launches the operations that `tensor` waits for, and gives its contiguous buffer. It gives
+/// `None` if the tensor is not on `device`.
+pub(crate) fn resolve<const D: usize>(
+    tensor: Tensor<D>,
+    device: &cubecl::Device,
+) -> Option<CubeTensor> {
+    let tensor = tensor.without_autodiff();
+    let is_there =
+        matches!(tensor.device().as_dispatch(), DispatchDevice::Cube(it) if it == device);
+    let tensor = tensor.try_into_primitive::<Cube>().ok().filter(|_| is_there)?;
+    let fusion = get_client::<CubeBackend>(device);
+    Some(into_contiguous(fusion.resolve_tensor_float::<CubeBackend>(tensor)))
 }

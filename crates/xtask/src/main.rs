@@ -64,6 +64,7 @@ fn test(filters: &[&str]) -> Result {
     if env::var_os("VOXFEED_REAL_DATA").is_none() {
         return Ok(());
     }
-    // Benchmarks do not take these flags. The real servers are programs that only .ci/run installs.
-    run(command().args(["--test", "*", "--", "--ignored", "--skip", "real_servers"]).args(filters))
+    // Benchmarks do not take these flags. Only .ci/run installs the real servers and MPI.
+    let skipped = ["--skip", "real_servers", "--skip", "several_ranks"];
+    run(command().args(["--test", "*", "--", "--ignored"]).args(skipped).args(filters))
 }

@@ -75,7 +75,7 @@ impl Compass {
             } else {
                 "no mask, so --structure is sheets"
             };
-            eprintln!("The volume is {choice}.");
+            crate::note(format_args!("The volume is {choice}."));
         }
         Ok(if has_tubes { Self::TUBES } else { Self::Sheets })
     }

@@ -21,11 +21,11 @@ mod scan;
 mod testing;
 mod tracer;
 
-use std::process::ExitCode;
+use std::{fmt::Display, process::ExitCode};
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use voxfeed::{Device, io::full_message};
+use voxfeed::{Device, Shard, distributed::local_device, io::full_message};
 
 /// Trains a network to follow papyrus fibers through CT
 #[derive(Parser)]
@@ -33,7 +33,7 @@ use voxfeed::{Device, io::full_message};
 struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// auto, cpu, cuda or cuda:N
+    /// auto, cpu, cuda or cuda:N. Without an N, the ranks of a machine take its GPUs in turn
     #[arg(long, global = true, default_value = "auto")]
     device: String,
 }
@@ -55,14 +55,21 @@ enum Command {
 fn main() -> ExitCode {
     voxfeed::keep_compiled_kernels();
     let arguments = Arguments::parse();
-    run(&arguments).unwrap_or_else(|error| {
-        eprintln!("error: {}", full_message(&*error));
-        ExitCode::FAILURE
-    })
+    run(&arguments).unwrap_or_else(|error| fail(&error))
 }
 
-fn run(Arguments { command, device }: &Arguments) -> Result<ExitCode> {
-    let device: Device = device.parse()?;
+fn fail(error: &anyhow::Error) -> ExitCode {
+    // In one write, so that the lines of several ranks do not mix.
+    let line = format!("error: {}\n", full_message(&**error));
+    eprint!("{line}");
+    ExitCode::FAILURE
+}
+
+fn run(Arguments { command, device: name }: &Arguments) -> Result<ExitCode> {
+    let device = match name.parse::<Device>()? {
+        gpu if gpu.cuda_index().is_some() && !name.contains(':') => local_device()?,
+        named => named,
+    };
     match command {
         Command::Phantom(arguments) => phantom::run(arguments, &device)?,
         Command::Train(arguments) => return learn::train::run(arguments, &device),
@@ -71,6 +78,13 @@ fn run(Arguments { command, device }: &Arguments) -> Result<ExitCode> {
         Command::Bench(arguments) => bench::run(arguments, &device)?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Tells the user something. Of several ranks, only the first does.
+fn note(text: impl Display) {
+    if Shard::from_env().is_ok_and(|shard| shard.rank() == 0) {
+        eprintln!("{text}");
+    }
 }
 
 fn warn_of_tuning(device: &Device) {

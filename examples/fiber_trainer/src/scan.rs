@@ -65,7 +65,7 @@ impl Sources {
             let fibers = annotation::read(path)?.into_iter().map(|tree| fiber_in(&volume, tree));
             let fibers = Vec::from_iter(fibers.filter(|fiber| !fiber.curves.is_empty()));
             ensure!(!fibers.is_empty(), "{}: no fiber has two joined nodes", path.display());
-            eprintln!("{}: {} fibers", path.display(), fibers.len());
+            crate::note(format_args!("{}: {} fibers", path.display(), fibers.len()));
             scans.push(Scan { volume, fibers });
         }
         Ok(scans)

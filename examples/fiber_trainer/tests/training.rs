@@ -1,5 +1,7 @@
 //! The trainer from end to end, on the device that `VOXFEED_TEST_DEVICE` names.
 
+mod support;
+
 use std::{
     env, fs,
     path::Path,
@@ -8,65 +10,9 @@ use std::{
     time::Duration,
 };
 
-use serde_json::Value;
-use tempfile::TempDir;
-
-const PHANTOM: &str = "--volume scroll.zarr --fibers fibers.nml";
-
-/// A folder in which the trainer runs.
-struct Folder(TempDir);
+use support::{Folder, PHANTOM};
 
 impl Folder {
-    fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    fn with_phantom(size: u32) -> Self {
-        let folder = Self::new();
-        folder.run(&format!("phantom --size {size} --output ."));
-        folder
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_fiber_trainer"));
-        command.current_dir(&self.0).args(line.split_whitespace());
-        if !line.contains("--device") {
-            command.args(["--device", &env::var("VOXFEED_TEST_DEVICE").unwrap_or("cpu".into())]);
-        }
-        command
-    }
-
-    #[track_caller]
-    fn run(&self, line: &str) {
-        assert!(self.command(line).status().unwrap().success(), "{line}");
-    }
-
-    #[track_caller]
-    fn refuses(&self, line: &str, cause: &str) {
-        let output = self.command(line).output().unwrap();
-        let message = String::from_utf8_lossy(&output.stderr);
-        assert!(
-            matches!(output.status.code(), Some(1 | 2)) && message.contains(cause),
-            "{message}"
-        );
-    }
-
-    fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.0.path().join(name)).unwrap()
-    }
-
-    fn text(&self, name: &str) -> String {
-        String::from_utf8(self.read(name)).unwrap()
-    }
-
-    fn json(&self, name: &str) -> Value {
-        serde_json::from_slice(&self.read(name)).unwrap()
-    }
-
-    fn number(&self, name: &str, pointer: &str) -> f64 {
-        self.json(name).pointer(pointer).and_then(Value::as_f64).unwrap()
-    }
-
     /// The validation error over a straight line's.
     fn error_ratio(&self, run: &str) -> f64 {
         let number = |name| self.number(&format!("{run}/report.json"), name);

@@ -48,7 +48,7 @@ pub struct Arguments {
     /// Work in tiles of at most this shape [default: chosen for a large array]
     #[arg(long, value_name = "Z,Y,X", allow_hyphen_values = true)]
     tile: Option<List<usize>>,
-    /// This process's number among those that share the tiles, from 0 [default: from torchrun, Open MPI or Slurm, or else 0]
+    /// This process's number among those that share the tiles, from 0 [default: from torchrun, MPI or Slurm, or else 0]
     #[arg(long, value_name = "R", requires = "world")]
     rank: Option<u32>,
     /// The number of processes

@@ -86,6 +86,12 @@ impl<B: Send + 'static> Epoch<B> {
         (self.portion.len() - self.consumed).div_ceil(self.schedule.batch) as usize
     }
 
+    /// The next batch, or `Ok(None)` if all its samples were skipped. [`next`](Iterator::next) would
+    /// go on to the batch after that, and so get ahead of the other ranks.
+    pub fn next_round(&mut self) -> Option<Result<Option<B>>> {
+        futures_lite::future::block_on(std::future::poll_fn(|task| self.poll_round(task)))
+    }
+
     /// Turns the iterator into a stream of its batches, for async code on any executor.
     pub fn into_stream(self) -> BatchStream<B> {
         BatchStream(self)
@@ -138,27 +144,32 @@ impl<B: Send + 'static> Epoch<B> {
     }
 
     fn poll_batch(&mut self, task: &mut Context<'_>) -> Poll<Option<Result<B>>> {
+        loop {
+            let Some(round) = ready!(self.poll_round(task)) else { return Poll::Ready(None) };
+            if let Some(batch) = round.transpose() {
+                return Poll::Ready(Some(batch));
+            }
+        }
+    }
+
+    fn poll_round(&mut self, task: &mut Context<'_>) -> Poll<Option<Result<Option<B>>>> {
         if !self.is_consumer_waiting {
             self.turn();
         }
-        let batch = loop {
-            let Some(Pending { outcome, samples, .. }) = self.pending.front_mut() else {
-                self.note_cursor(None);
-                break None;
-            };
-            let (outcome, samples) = (ready!(outcome.poll_unpin(task)), *samples);
-            self.pending.pop_front();
-            self.consumed += samples;
-            let is_light = outcome.as_ref().is_ok_and(|it| it.is_light);
-            self.lookahead.note(self.shared.feed.reader.decode_counts().decodes, is_light);
-            let batch = outcome.map_err(|_| Error::Stopped).and_then(|it| self.accept(it, samples));
-            self.request_batches();
-            if let Some(batch) = batch.transpose() {
-                break Some(batch);
-            }
+        let Some(Pending { outcome, samples, .. }) = self.pending.front_mut() else {
+            self.note_cursor(None);
+            self.turn();
+            return Poll::Ready(None);
         };
+        let (outcome, samples) = (ready!(outcome.poll_unpin(task)), *samples);
+        self.pending.pop_front();
+        self.consumed += samples;
+        let is_light = outcome.as_ref().is_ok_and(|it| it.is_light);
+        self.lookahead.note(self.shared.feed.reader.decode_counts().decodes, is_light);
+        let batch = outcome.map_err(|_| Error::Stopped).and_then(|it| self.accept(it, samples));
+        self.request_batches();
         self.turn();
-        Poll::Ready(batch)
+        Poll::Ready(Some(batch))
     }
 
     /// Counts a batch as consumed. One that failed is not, so that resuming tries it again.

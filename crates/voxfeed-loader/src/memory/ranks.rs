@@ -2,16 +2,8 @@
 
 use std::env;
 
-use crate::Shard;
+use crate::{Shard, order::stated_ranks_on_machine};
 
-/// What torchrun, Open MPI, MPICH and Slurm call that number, innermost launcher first.
-const VARIABLES: [&str; 5] = [
-    "LOCAL_WORLD_SIZE",
-    "OMPI_COMM_WORLD_LOCAL_SIZE",
-    "MPI_LOCALNRANKS",
-    "SLURM_STEP_TASKS_PER_NODE",
-    "SLURM_TASKS_PER_NODE",
-];
 /// Where no launcher says, a machine is taken to have as many ranks as a large one has GPUs.
 const USUAL_RANKS: usize = 8;
 
@@ -22,13 +14,8 @@ pub(super) fn ranks_on_node(shard: Option<Shard>) -> usize {
 }
 
 fn from_variables(world: usize, variable: impl Fn(&str) -> Option<String>) -> usize {
-    // Slurm lists all machines, as in `4(x2),3`.
-    let most = |list: String| {
-        list.split(',').filter_map(|item| item.split('(').next()?.trim().parse().ok()).max()
-    };
-    let stated = VARIABLES.into_iter().find_map(|name| most(variable(name)?));
     // Slurm also tells a batch script of its tasks, although that runs alone.
-    stated.unwrap_or(USUAL_RANKS).clamp(1, world)
+    stated_ranks_on_machine(variable).map_or(USUAL_RANKS, |ranks| ranks as usize).clamp(1, world)
 }
 
 #[cfg(test)]

@@ -1,10 +1,13 @@
 //! Which sample comes at each position of an epoch, with which seed, and on which rank.
 
+mod launch;
 mod schedule;
 mod shard;
 mod slice;
 mod slurm;
 
+pub use launch::Launch;
+pub(crate) use launch::stated_ranks_on_machine;
 pub(crate) use schedule::Schedule;
 pub use schedule::Tail;
 pub use shard::Shard;

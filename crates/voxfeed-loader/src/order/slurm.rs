@@ -1,4 +1,4 @@
-//! Whether a process with the variables of Slurm's rank 0 has any other ranks beside it.
+//! What Slurm's variables say only indirectly: whether rank 0 has other ranks beside it, and where it runs.
 
 use std::fs;
 
@@ -47,5 +47,35 @@ pub(crate) fn runs_alone(
         Some(task) => task.has_terminal && !task.shares_our_group,
         // The shell is then taken for its job's first step.
         None => ["0", INTERACTIVE_STEP].contains(&step.trim()),
+    }
+}
+
+/// The first name in a list of hosts such as `rack[1-2]-gpu[07,09-12],spare`.
+pub(crate) fn first_host(list: &str) -> String {
+    let (mut host, mut rest) = (String::new(), list.trim());
+    while let Some((name, ranges)) = rest.split_once('[').filter(|(name, _)| !name.contains(',')) {
+        host += name;
+        host.extend(ranges.chars().take_while(char::is_ascii_digit));
+        rest = ranges.split_once(']').map_or("", |(_, after)| after);
+    }
+    host.extend(rest.split(',').next());
+    host
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_host_of_a_list_keeps_its_zeros() {
+        for (list, first) in [
+            ("gpu1", "gpu1"),
+            ("gpu1,cpu[3-4]", "gpu1"),
+            ("gpu[007-010]", "gpu007"),
+            ("gpu[3,5-6],cpu[1-2]", "gpu3"),
+            ("rack[1-2]-gpu[07,09-12].ib,spare", "rack1-gpu07.ib"),
+        ] {
+            assert_eq!(first_host(list), first);
+        }
     }
 }

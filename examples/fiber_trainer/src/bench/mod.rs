@@ -142,7 +142,8 @@ impl Bench<'_> {
         let seed = Seed::new(self.arguments.job.seed);
         let mut learner = Learner::new(&self.tips.preset, seed, &burn_device(self.device));
         let steps = self.span.batches() as u32;
-        let step = |inputs| learner.step(iter::once(Ok(inputs)), steps).map(drop);
+        let alone = voxfeed::ProcessGroup::alone();
+        let step = |inputs| learner.step(iter::once(Ok(inputs)), steps, &alone).map(drop);
         self.report.time(name, self.span, batches, step).map(drop)
     }
 

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{Cursor, Read, Write},
+    io::{Cursor, Read, Seek, Write},
     path::{Path, PathBuf},
 };
 
@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use burn::prelude::Device;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use voxfeed::Seed;
+use voxfeed::{ProcessGroup, Seed};
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 
 use super::{Learner, metrics::Metrics};
@@ -45,6 +45,9 @@ pub struct Run {
     pub settings: Settings,
     /// How many steps it is to take.
     pub steps: u32,
+    /// How many ranks took its latest step.
+    #[serde(default = "one")]
+    pub ranks: u32,
     pub sources: Sources,
     /// The ids of the fibers that it trains on.
     pub trained_on: Vec<u64>,
@@ -53,8 +56,16 @@ pub struct Run {
 
 impl Run {
     pub fn new(settings: Settings, steps: u32, sources: Sources, trained_on: Vec<u64>) -> Self {
-        Self { version: VERSION, settings, steps, sources, trained_on, loader: None }
+        Self { version: VERSION, settings, steps, ranks: 1, sources, trained_on, loader: None }
     }
+
+    pub fn batches_per_step(&self) -> u64 {
+        u64::from(self.ranks) * u64::from(self.settings.accumulate)
+    }
+}
+
+fn one() -> u32 {
+    1
 }
 
 pub struct Checkpoint {
@@ -79,12 +90,25 @@ impl Checkpoint {
     /// `path` is the file, or its folder.
     pub fn load(path: &Path, device: &Device) -> Result<Self> {
         let path: PathBuf = if path.is_dir() { path.join(FILE_NAME) } else { path.into() };
-        Self::read(&path, device)
-            .with_context(|| format!("{}: cannot read the checkpoint", path.display()))
+        let read = || Self::read(File::open(&path)?, device);
+        read().with_context(|| format!("{}: cannot read the checkpoint", path.display()))
     }
 
-    fn read(path: &Path, device: &Device) -> Result<Self> {
-        let mut archive = ZipArchive::new(File::open(path)?)?;
+    /// The checkpoint that rank 0 gets from `first`. The other ranks need not see its folder.
+    pub fn broadcast(
+        first: impl FnOnce() -> Result<Self>,
+        group: &ProcessGroup,
+        device: &Device,
+    ) -> Result<Self> {
+        if group.shard().world() == 1 {
+            return first();
+        }
+        let bytes = if group.is_first() { first()?.to_bytes()? } else { Vec::new() };
+        Self::read(Cursor::new(group.broadcast_bytes(bytes)?), device)
+    }
+
+    fn read(archive: impl Read + Seek, device: &Device) -> Result<Self> {
+        let mut archive = ZipArchive::new(archive)?;
         let mut member = |name: &str| {
             let mut bytes = Vec::new();
             archive
@@ -114,6 +138,10 @@ impl Checkpoint {
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {
+        save(&folder.join(FILE_NAME), &self.to_bytes()?)
+    }
+
+    fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
         let mut add = |name: &str, bytes: &[u8]| {
             archive.start_file(
@@ -131,6 +159,6 @@ impl Checkpoint {
         {
             add(name, &weights.to_bytes()?)?;
         }
-        save(&folder.join(FILE_NAME), archive.finish()?.get_ref())
+        Ok(archive.finish()?.into_inner())
     }
 }

@@ -8,7 +8,7 @@ use burn::{
     prelude::*,
 };
 use itertools::izip;
-use voxfeed::Seed;
+use voxfeed::{ProcessGroup, Seed};
 
 use super::{Network, Weights, loss::Loss, to_host};
 use crate::{data::Inputs, preset::Preset};
@@ -64,28 +64,31 @@ impl Learner {
         }
     }
 
-    /// One of `steps` steps, on the mean gradient of `batches`. It returns once the device has finished.
+    /// One of `steps` steps, on the mean gradient of all ranks' `batches`. It returns once the device
+    /// has finished. If a batch or a rank fails, the state stays as it was.
     pub fn step(
         &mut self,
         batches: impl Iterator<Item = Result<Inputs>>,
         steps: u32,
+        group: &ProcessGroup,
     ) -> Result<Update> {
-        let (mut sums, mut count) = (None::<(Vec<_>, Tensor<1>)>, 0.0);
+        let (mut sums, mut count, mut samples) = (None::<Vec<Tensor<2>>>, 0.0, 0);
         for inputs in batches {
-            let (gradients, losses) = self.gradients(&inputs?)?;
-            count += 1.0;
+            let inputs = inputs?;
+            let terms = self.gradients_and_losses(&inputs)?;
+            (count, samples) = (count + 1.0, samples + inputs.crops.dims()[0]);
             sums = Some(match sums {
-                Some((sums, total)) => {
-                    (izip!(sums, gradients).map(|(a, b)| a + b).collect(), total + losses)
-                }
-                None => (gradients, losses),
+                Some(sums) => izip!(sums, terms).map(|(a, b)| a + b).collect(),
+                None => terms,
             });
         }
-        let (gradients, losses) = sums.context("the loader has ended")?;
+        let mut gradients = group.average(sums.context("the loader has ended")?, samples)?;
+        let losses = gradients.pop().expect("the losses come last").flatten::<1>(0, 1);
 
         let all =
             Tensor::cat(gradients.iter().map(|it| it.clone().flatten::<1>(0, 1)).collect(), 0);
-        let norm = all.square().sum().sqrt() / count;
+        // Burn tunes this sum on each GPU anew. Ranks that rounded it differently would drift apart.
+        let norm = group.average(vec![all.square().sum().sqrt() / count], 1)?.remove(0);
         let scale = norm.clone().clamp_min(MAX_GRADIENT_NORM).recip() * (MAX_GRADIENT_NORM / count);
         let learning_rate = self.network.preset.learning_rate * schedule(self.state.step, steps);
         self.descend(gradients.into_iter().map(|it| it * scale.clone().unsqueeze()), learning_rate);
@@ -99,16 +102,17 @@ impl Learner {
         })
     }
 
-    /// With the two terms of the loss.
-    fn gradients(&self, inputs: &Inputs) -> Result<(Vec<Tensor<2>>, Tensor<1>)> {
+    /// The gradient of each of the weights, and then a row with the two terms of the loss.
+    fn gradients_and_losses(&self, inputs: &Inputs) -> Result<Vec<Tensor<2>>> {
         let track = |weights: &Tensor<2>| weights.clone().autodiff().require_grad();
         let tracked = Weights(self.state.weights.0.iter().map(track).collect());
         let prediction = self.network.forward(&tracked, inputs.crops.clone());
         let [offsets, hazards] = self.loss.of(prediction, inputs);
         let mut all = (offsets.clone() + hazards.clone() * HAZARD_WEIGHT).backward();
-        let gradients: Option<_> = tracked.0.iter().map(|it| it.grad_remove(&mut all)).collect();
+        let gradients = tracked.0.iter().map(|it| it.grad_remove(&mut all));
         let losses = Tensor::cat(vec![offsets.without_autodiff(), hazards.without_autodiff()], 0);
-        Ok((gradients.context("a layer has no gradient")?, losses))
+        let terms: Option<_> = gradients.chain([Some(losses.unsqueeze())]).collect();
+        terms.context("a layer has no gradient")
     }
 
     fn descend(&mut self, gradients: impl Iterator<Item = Tensor<2>>, learning_rate: f64) {
@@ -161,7 +165,8 @@ mod tests {
         let [(one, whole), (other, halves)] =
             [vec![whole.clone()], vec![half(0), half(2)]].map(|batches| {
                 let mut learner = Learner::new(&preset, Seed::new(0), &device);
-                let update = learner.step(batches.into_iter().map(Ok), 10).unwrap();
+                let update =
+                    learner.step(batches.into_iter().map(Ok), 10, &ProcessGroup::alone()).unwrap();
                 (update, to_host(learner.state.moments[0].0[0].clone()).unwrap())
             });
         assert!((one.loss() / other.loss() - 1.0).abs() < 1e-5);

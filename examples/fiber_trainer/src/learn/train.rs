@@ -1,31 +1,30 @@
 //! The `train` command.
 
 use std::{
-    fs, iter,
-    path::{Path, PathBuf},
+    iter,
+    path::PathBuf,
     process::ExitCode,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    thread,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use burn::prelude::Device;
 use clap::value_parser;
 use indicatif::{ProgressBar, ProgressStyle};
-use serde::Serialize;
-use signal_hook::flag;
+use voxfeed::{ErrorKind, ProcessGroup, Shard, io::full_message};
 
 use super::{
-    Checkpoint, Job,
-    checkpoint::{FILE_NAME, Run, Settings},
-    picture, validate,
+    Checkpoint, Job, Weights,
+    checkpoint::{Run, Settings},
+    picture,
+    report::Report,
+    start::start,
+    validate,
 };
 use crate::{
     data::{Inputs, Spacing, Tips, loader},
+    note,
     preset::PresetName,
     save::{create_folder, save, save_json},
     scan::{Sources, Split},
@@ -40,15 +39,15 @@ pub struct Arguments {
     sources: Sources,
     /// The folder for the checkpoint, the metrics and the report
     #[arg(long, value_name = "DIR")]
-    output: PathBuf,
+    pub output: PathBuf,
     #[arg(long, value_enum, default_value = "tiny")]
     preset: PresetName,
     #[command(flatten)]
     job: Job,
     /// Optimiser steps [default: the checkpoint's, or the preset's]
     #[arg(long, value_parser = value_parser!(u32).range(1..))]
-    steps: Option<u32>,
-    /// Batches whose gradients make one step
+    pub steps: Option<u32>,
+    /// Batches of each rank whose gradients make one step
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     accumulate: u32,
     /// Steps between checkpoints
@@ -56,29 +55,42 @@ pub struct Arguments {
     checkpoint_every: u32,
     /// Go on from the checkpoint in --output, if there is one
     #[arg(long)]
-    resume: bool,
+    pub resume: bool,
     /// Tips to validate on, rounded up to whole batches
     #[arg(long, value_name = "N", default_value_t = 2560, value_parser = value_parser!(u32).range(1..))]
     val_tips: u32,
-}
-
-/// The contents of report.json. Errors are in voxels.
-#[derive(Serialize)]
-struct Report {
-    version: u32,
-    val_error: f64,
-    straight_line_error: f64,
-    val_tips: usize,
-    steps: u32,
-    steps_per_second: f64,
-    data_wait_fraction: f64,
-    parameters: usize,
-    flops_per_crop: usize,
-    seed: u64,
-    device: String,
+    /// How long the ranks of a job wait for one that has not come, or has fallen behind
+    #[arg(long, value_name = "SECONDS", default_value_t = 600, value_parser = value_parser!(u32).range(1..))]
+    rank_timeout: u32,
 }
 
 pub fn run(arguments: &Arguments, device: &voxfeed::Device) -> Result<ExitCode> {
+    let (shard, timeout) = (Shard::from_env()?, arguments.rank_timeout);
+    if shard.world() > 1 {
+        note(format_args!("Waiting up to {timeout} s for all {} ranks.", shard.world()));
+    }
+    let group = ProcessGroup::builder()
+        .folder(&arguments.output)
+        .timeout(Duration::from_secs(timeout.into()))
+        .join(device)?;
+    // The error is printed while the group lives, since a launcher may kill all ranks once one ends.
+    Ok(train(arguments, &group, device).unwrap_or_else(|error| {
+        let kind = error.downcast_ref().map(voxfeed::Error::kind);
+        if kind == Some(ErrorKind::Cancelled) && group.is_interrupted() {
+            note("Saved after the last step. Validate with --resume.");
+            return ExitCode::from(INTERRUPTED);
+        }
+        let status = crate::fail(&error);
+        group.abort(full_message(&*error));
+        status
+    }))
+}
+
+fn train(
+    arguments: &Arguments,
+    group: &ProcessGroup,
+    device: &voxfeed::Device,
+) -> Result<ExitCode> {
     let Arguments { output, job, sources, .. } = arguments;
     let split = Split::new(sources.open()?)?;
     let training = Arc::new(job.tips(&split.training, arguments.preset)?);
@@ -92,27 +104,42 @@ pub fn run(arguments: &Arguments, device: &voxfeed::Device) -> Result<ExitCode> 
         level: sources.level.filter(|&level| level > 0),
     };
     let steps = arguments.steps.unwrap_or(preset.steps);
-    let run = Run::new(settings, steps, sources.anchored(), split.training_ids());
+    let mut run = Run::new(settings.clone(), steps, sources.anchored(), split.training_ids());
+    let ranks = group.shard().world();
+    run.ranks = ranks;
     // Whole batches, so that a GPU tunes its kernels for one shape only.
     let spacing =
         Spacing::Even(u64::from(arguments.val_tips).next_multiple_of(preset.batch_size as u64));
     let validation = Tips::new(&[split.validation], preset, spacing)?.with_compass(compass);
 
     let tensors = voxfeed::burn_device(device);
-    let mut checkpoint = start(arguments, run, &tensors)?;
-    create_folder(output)?;
-    eprintln!("Training on {device} ({})", device.model());
-    crate::warn_of_tuning(device);
+    let mut checkpoint =
+        Checkpoint::broadcast(|| start(arguments, run, &tensors), group, &tensors)?;
+    ensure!(checkpoint.run.settings == settings, "this rank's settings are not those of rank 0");
+    if group.is_first() {
+        create_folder(output)?;
+        let others = if ranks > 1 { format!(", as one of {ranks} ranks") } else { String::new() };
+        eprintln!("Training on {device} ({}){others}", device.model());
+        crate::warn_of_tuning(device);
+    }
     let resumed_at = checkpoint.metrics.steps();
-    fit(&mut checkpoint, &training, arguments, &tensors)?;
+    fit(&mut checkpoint, &training, arguments, group, &tensors)?;
 
     let Checkpoint { run, learner, metrics } = &checkpoint;
     if metrics.steps() < run.steps {
-        eprintln!("Saved after step {} of {}. Go on with --resume.", metrics.steps(), run.steps);
+        note(format_args!(
+            "Saved after step {} of {}. Go on with --resume.",
+            metrics.steps(),
+            run.steps
+        ));
         return Ok(ExitCode::from(INTERRUPTED));
     }
     let (network, weights) = (&learner.network, &learner.state.average);
-    let scores = validate::run(network, weights, validation, &tensors)?;
+    let scores = validate::run(network, weights, validation, group, &tensors)?;
+    let ranks_with_equal_weights = count_equal([&learner.state.weights, weights], group)?;
+    if !group.is_first() {
+        return Ok(ExitCode::SUCCESS);
+    }
     // A program's first step compiles and tunes kernels, and says nothing about the others.
     let (steps_per_second, data_wait_fraction) =
         metrics.pace((resumed_at + 1).min(run.steps - 1) as usize);
@@ -122,6 +149,8 @@ pub fn run(arguments: &Arguments, device: &voxfeed::Device) -> Result<ExitCode> 
         straight_line_error: scores.straight_line_error,
         val_tips: scores.tips,
         steps: run.steps,
+        ranks,
+        ranks_with_equal_weights,
         steps_per_second,
         data_wait_fraction,
         parameters: network.parameters(),
@@ -136,67 +165,11 @@ pub fn run(arguments: &Arguments, device: &voxfeed::Device) -> Result<ExitCode> 
     Ok(ExitCode::SUCCESS)
 }
 
-/// The saved run if it is to be resumed, or else a new one.
-fn start(arguments: &Arguments, run: Run, device: &Device) -> Result<Checkpoint> {
-    let path = arguments.output.join(FILE_NAME);
-    if !path.exists() {
-        if arguments.resume {
-            eprintln!("There is no {} yet, so this is the first step.", path.display());
-        }
-        return Ok(Checkpoint::new(run, device));
-    }
-    let mut saved = Checkpoint::load(&path, device)?;
-    let (done, path) = (saved.metrics.steps(), path.display());
-    if !arguments.resume {
-        ensure!(
-            done >= saved.run.steps,
-            "{path} is at step {done} of {}; go on with --resume, or remove it",
-            saved.run.steps
-        );
-        set_aside(&arguments.output)?;
-        return Ok(Checkpoint::new(run, device));
-    }
-    let [theirs, ours] = [&saved.run, &run].map(|run| serde_json::json!(run.settings));
-    if let Some((name, value)) =
-        theirs.as_object().into_iter().flatten().find(|(name, value)| ours[name] != **value)
-    {
-        let name = if name == "compass" { "heading" } else { name };
-        bail!("cannot resume: {path} was saved with another --{}: {value}", name.replace('_', "-"));
-    }
-    saved.run.steps = arguments.steps.unwrap_or(saved.run.steps);
-    saved.run.sources = run.sources;
-    ensure!(
-        done <= saved.run.steps,
-        "cannot resume: {path} is at step {done}, which is past --steps"
-    );
-    eprintln!("Resuming after step {done}.");
-    Ok(saved)
-}
-
-/// Moves a finished run's files out of a new one's way.
-fn set_aside(folder: &Path) -> Result<()> {
-    let previous = folder.join("previous");
-    eprintln!("The finished run in {} moves to {}.", folder.display(), previous.display());
-    create_folder(&previous)?;
-    for name in [
-        "model.bpk",
-        "report.json",
-        "fibers.png",
-        "eval.json",
-        "metrics.csv",
-        "loss.svg",
-        FILE_NAME,
-    ] {
-        let (from, to) = (folder.join(name), previous.join(name));
-        let failure = || to.display().to_string();
-        if from.exists() {
-            fs::rename(&from, &to).with_context(failure)?;
-        } else if to.exists() {
-            // It belongs to a still earlier run.
-            fs::remove_file(&to).with_context(failure)?;
-        }
-    }
-    Ok(())
+/// How many ranks have the same bits in `weights` as rank 0.
+fn count_equal(weights: [&Weights; 2], group: &ProcessGroup) -> Result<u32> {
+    let own = [&*weights[0].to_bytes()?, &*weights[1].to_bytes()?].concat();
+    let [count] = group.sum([f64::from(group.broadcast_bytes(own.clone())? == own)])?;
+    Ok(count as u32)
 }
 
 /// Trains to the last step, or until it is interrupted. Either way the checkpoint is up to date.
@@ -204,20 +177,26 @@ fn fit(
     checkpoint: &mut Checkpoint,
     tips: &Arc<Tips>,
     arguments: &Arguments,
+    group: &ProcessGroup,
     device: &Device,
 ) -> Result<()> {
     let (steps, Settings { seed, accumulate, .. }) =
         (checkpoint.run.steps, checkpoint.run.settings.clone());
-    let loader = loader(tips).seed(seed).resume(checkpoint.run.loader.clone()).build(device)?;
+    let loader = loader(tips).shard(group.shard()).seed(seed);
+    let loader = loader.resume(checkpoint.run.loader.clone()).build(device)?;
+    // The tips never end and none is skipped, so all ranks have a batch for every step.
     let mut batches = loader.iter();
-    let is_interrupted = catch_signals()?;
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} steps, {eta} left{msg}")?;
     let first = checkpoint.metrics.steps() + 1;
     let progress =
-        ProgressBar::new(steps.into()).with_style(style).with_position((first - 1).into());
+        if group.is_first() { ProgressBar::new(steps.into()) } else { ProgressBar::hidden() };
+    let progress = progress.with_style(style).with_position((first - 1).into());
 
     // The checkpoint comes last: a run that is resumed from it may have no step left to save at.
     let save_progress = |checkpoint: &Checkpoint| {
+        if !group.is_first() {
+            return Ok(());
+        }
         let metrics = checkpoint.metrics.save(&arguments.output);
         checkpoint.save(&arguments.output).and(metrics)
     };
@@ -230,8 +209,8 @@ fn fit(
             waited += asked.elapsed();
             inputs
         });
-        let update = checkpoint.learner.step(timed.take(accumulate as usize), steps);
-        // A batch that fails leaves the weights as they were, so no step need be lost.
+        let update = checkpoint.learner.step(timed.take(accumulate as usize), steps, group);
+        // A batch or a rank that fails leaves the weights as they were, so no step need be lost.
         if let Err(error) = &update
             && error.is::<voxfeed::Error>()
             && step > first
@@ -251,7 +230,7 @@ fn fit(
             progress.reset_eta();
         }
 
-        let stops = is_interrupted.load(Ordering::Relaxed);
+        let stops = group.is_interrupted();
         checkpoint.run.loader = Some(loader.state());
         if stops || step % arguments.checkpoint_every == 0 || step == steps {
             save_progress(checkpoint)?;
@@ -261,43 +240,5 @@ fn fit(
         }
     }
     progress.finish_and_clear();
-    // Nothing is left to save, so a signal may now end the program.
-    is_interrupted.store(true, Ordering::Relaxed);
     Ok(())
-}
-
-/// The first signal sets the flag. Once that has been set for a moment, a signal ends the program.
-fn catch_signals() -> Result<Arc<AtomicBool>> {
-    /// `timeout` signals a process and then its group, which counts as one signal.
-    const ECHO: Duration = Duration::from_millis(100);
-
-    let (is_set, kills) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
-    for signal in voxfeed::io::stop_signals() {
-        flag::register_conditional_default(signal, Arc::clone(&kills))
-            .and_then(|_| flag::register(signal, Arc::clone(&is_set)))
-            .context("cannot catch Ctrl-C")?;
-    }
-    let first = Arc::clone(&is_set);
-    thread::spawn(move || {
-        while !first.load(Ordering::Relaxed) {
-            thread::sleep(ECHO);
-        }
-        thread::sleep(ECHO);
-        kills.store(true, Ordering::Relaxed);
-    });
-    Ok(is_set)
-}
-
-impl Report {
-    fn print(&self, output: &Path) {
-        let Self { val_error, straight_line_error, val_tips, steps_per_second, .. } = self;
-        let (ratio, wait) = (val_error / straight_line_error, 100.0 * self.data_wait_fraction);
-        println!(
-            "validation error     {val_error:.3} voxels, on {val_tips} tips of unseen fibers\n\
-             straight-line error  {straight_line_error:.3} voxels (ratio {ratio:.2})\n\
-             speed                {steps_per_second:.1} steps/s, {wait:.1}% of the time waiting for data\n\
-             picture              {} (true: green, predicted: orange, straight on: blue)",
-            output.join("fibers.png").display()
-        );
-    }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use burn::prelude::*;
 use glam::{DVec2, Vec2};
+use voxfeed::ProcessGroup;
 
 use super::{
     Network, Weights,
@@ -20,19 +21,26 @@ pub struct Scores {
     pub straight_line_error: f64,
     /// The tips that have a crossing.
     pub tips: usize,
-    /// A few of them, evenly spread and not chosen by their error.
+    /// A few of this rank's tips, evenly spread and not chosen by their error.
     pub examples: Vec<Example>,
 }
 
-pub fn run(network: &Network, weights: &Weights, tips: Tips, device: &Device) -> Result<Scores> {
-    let loader = loader(&Arc::new(tips)).build(device)?;
+/// Each rank scores its share of the `tips`, and all get the scores of the whole.
+pub fn run(
+    network: &Network,
+    weights: &Weights,
+    tips: Tips,
+    group: &ProcessGroup,
+    device: &Device,
+) -> Result<Scores> {
+    let loader = loader(&Arc::new(tips)).shard(group.shard()).build(device)?;
     let batches = loader.iter();
-    let batches_per_example = batches.batches_left().div_ceil(EXAMPLES);
+    let tips_per_example = (batches.progress().1 as usize).div_ceil(EXAMPLES);
 
-    let (mut error, mut straight_line_error, mut planes, mut tips) = (0.0, 0.0, 0u32, 0);
-    let mut examples = Vec::new();
-    for (number, batch) in batches.enumerate() {
-        let batch = batch?;
+    let (mut error, mut straight_line_error, mut planes, mut tips) = (0.0, 0.0, 0.0, 0);
+    let (mut examples, mut seen) = (Vec::new(), 0);
+    for batch in group.in_step(batches) {
+        let Some(batch) = batch? else { continue };
         let crops = Inputs::of(&batch)?.crops;
         let offsets = to_host(network.forward(weights, crops.clone()).offsets)?;
         let offsets: Vec<DVec2> =
@@ -44,26 +52,32 @@ pub fn run(network: &Network, weights: &Weights, tips: Tips, device: &Device) ->
             let Some(truth) = truth else { continue };
             error += predicted.distance(*truth);
             straight_line_error += truth.length();
-            planes += 1;
+            planes += 1.0;
         }
-        if number % batches_per_example == 0 {
-            examples.push(Example {
-                crop: to_host(crops.narrow(0, 0, 1))?,
-                truth: batch.data()[0].crossings.clone(),
-                predicted: offsets[..network.preset.planes.len()].to_vec(),
-            });
+        let predictions = offsets.chunks(network.preset.planes.len());
+        for (sample, (truth, predicted)) in truths().zip(predictions).enumerate() {
+            if (seen + sample) % tips_per_example == 0 {
+                let crop = to_host(crops.clone().narrow(0, sample, 1))?;
+                examples.push(Example {
+                    crop,
+                    truth: truth.clone(),
+                    predicted: predicted.to_vec(),
+                });
+            }
         }
+        seen += batch.data().len();
     }
-    ensure!(planes > 0, "no validation fiber crosses a plane ahead of its tip");
+    let [error, straight_line_error, planes, tips] =
+        group.sum([error, straight_line_error, planes, tips as f64])?;
+    ensure!(planes > 0.0, "no validation fiber crosses a plane ahead of its tip");
     ensure!(
         error.is_finite(),
         "the validation error is {error}; does the volume hold NaN or infinity?"
     );
-    let planes = f64::from(planes);
     Ok(Scores {
         error: error / planes,
         straight_line_error: straight_line_error / planes,
-        tips,
+        tips: tips as usize,
         examples,
     })
 }

@@ -59,7 +59,7 @@ pub struct Arguments {
     /// Transform each batch by this recipe
     #[arg(long, value_name = "FILE.toml")]
     recipe: Option<PathBuf>,
-    /// This process's number, from 0 [default: from torchrun, Open MPI or Slurm, or else 0]
+    /// This process's number, from 0 [default: from torchrun, MPI or Slurm, or else 0]
     #[arg(long, value_name = "R", requires = "world")]
     rank: Option<u32>,
     /// The number of processes
