@@ -23,15 +23,12 @@ fn a_rank_that_cannot_reach_the_others_refuses_to_run() {
 }
 
 mod several_ranks {
-    use std::{fs, io::Cursor};
+    use std::{fs, io::Cursor, process::Command};
 
     use serde_json::Value;
     use zip::ZipArchive;
 
-    use super::{
-        job::{Job, device_name},
-        *,
-    };
+    use super::{job::Job, *};
 
     impl Folder {
         fn job(&self, ranks: u32, line: &str) -> Job {
@@ -63,9 +60,9 @@ mod several_ranks {
             let [one, other] = outputs.map(|output| self.reported(output, "val_error"));
             println!("val_error of {outputs:?}: {one} and {other}");
             assert!((one - other).abs() < 0.001);
-            // Halving is exact, and a sum of two has no order. A GPU's sums vary from run to run.
+            // Halving is exact, and a sum of two has no order.
             let [one, other] = outputs.map(|output| self.read(&format!("{output}/model.bpk")));
-            assert!(one == other || device_name() != "cpu");
+            assert!(one == other);
             assert_eq!(self.tips_taken(outputs[0]), self.tips_taken(outputs[1]));
         }
 
@@ -102,15 +99,19 @@ mod several_ranks {
     #[ignore = "needs MPI or NCCL"]
     fn a_run_that_loses_a_rank_resumes_on_one_or_three() {
         let folder = Folder::with_phantom(96);
-        let train = format!("train {PHANTOM} --steps 60 --val-tips 32 --checkpoint-every 5");
+        let train = format!("train {PHANTOM} --steps 60 --val-tips 32 --checkpoint-every 20");
         folder.run(&format!("{train} --output whole --accumulate 2"));
 
         for (lost, output) in [(1, "on_one"), (0, "on_three")] {
             let job = folder.job_under_way(&train, output);
+            let file = folder.0.path().join(output).join("checkpoint.zip");
+            let saved_at = || file.metadata().unwrap().modified().unwrap();
+            let before = saved_at();
             job.signal(lost, "KILL");
             let survivor = &job.finish()[1 - lost as usize];
             let names_the_cause = survivor.output.contains(&format!("error: rank {lost} on "));
             assert!(names_the_cause && survivor.status != Some(0), "{survivor:?}");
+            assert_eq!(saved_at() > before, lost != 0, "a rank 0 that survives saves once more");
         }
 
         folder.refuses(
@@ -144,7 +145,7 @@ mod several_ranks {
         let endings = job.finish();
         let saved = format!("Saved after step {} of 60", folder.tips_taken("stopped") / 32);
         assert!(endings[0].output.contains(&saved) && endings[1].output.is_empty(), "{endings:?}");
-        assert!(endings.iter().any(|it| it.status == Some(130)), "{endings:?}");
+        assert!(endings.iter().flat_map(|it| it.status).eq([130; 2]), "{endings:?}");
 
         folder.job(2, &format!("{train} --output stopped --resume")).succeeds();
         folder.ends_alike(["whole", "stopped"]);
@@ -162,5 +163,23 @@ mod several_ranks {
             "{endings:?}"
         );
         assert!(endings[1].output.contains("rank 0 on "), "{endings:?}");
+    }
+
+    #[test]
+    #[ignore = "needs MPI or NCCL"]
+    fn ranks_with_different_copies_of_the_data_are_refused() {
+        let folder = Folder::new();
+        folder.run("phantom --size 48 --output copy0");
+        folder.run("phantom --size 48 --seed 1 --output copy1");
+        let train = folder.command(&format!("train {PHANTOM} --output ../run --steps 1"));
+        let mut in_own_copy = Command::new("sh");
+        in_own_copy.args(["-c", r#"cd copy${RANK:-$OMPI_COMM_WORLD_RANK} && exec "$0" "$@""#]);
+        in_own_copy.arg(train.get_program()).args(train.get_args()).current_dir(&folder.0);
+        let endings = Job::start(2, &in_own_copy).finish();
+        assert!(
+            endings.iter().all(|it| it.output.contains("rank 0 has other volumes")),
+            "{endings:?}"
+        );
+        assert!(!folder.0.path().join("run/checkpoint.zip").exists());
     }
 }

@@ -34,6 +34,11 @@ impl Folder {
     }
 }
 
+fn signal(child: &Child, name: &str) {
+    let kill = format!("kill -{name} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+}
+
 #[test]
 fn it_learns_the_phantom_and_then_traces_its_fibers() {
     let folder = Folder::with_phantom(96);
@@ -119,8 +124,7 @@ fn a_run_that_is_killed_interrupted_and_resumed_ends_as_an_unbroken_one() {
     folder.refuses(&format!("{broken} --resume --seed 1"), "another --seed");
 
     let mut child = folder.start(&format!("{broken} --resume"), "broken");
-    let interrupt = format!("kill -INT {}", child.id());
-    assert!(Command::new("sh").args(["-c", &interrupt]).status().unwrap().success());
+    signal(&child, "INT");
     assert_eq!(child.wait().unwrap().code(), Some(130));
 
     folder.run(&format!("{broken} --resume"));
@@ -134,6 +138,20 @@ fn a_run_that_is_killed_interrupted_and_resumed_ends_as_an_unbroken_one() {
     let cut = &folder.read("broken/checkpoint.zip")[..9999];
     fs::write(folder.0.path().join("broken/checkpoint.zip"), cut).unwrap();
     folder.refuses(&format!("{broken} --resume"), "cannot read the checkpoint");
+}
+
+#[test]
+fn a_signal_before_the_first_step_ends_the_program_at_once() {
+    let folder = Folder::with_phantom(48);
+    let mut train = folder.command("train --volume scroll.zarr --fibers slow.swc --output run");
+    let pipe = folder.0.path().join("slow.swc");
+    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let mut child = train.spawn().unwrap();
+    // This returns once the trainer is reading its fibers.
+    let writer = fs::File::options().write(true).open(&pipe).unwrap();
+    signal(&child, "TERM");
+    drop(writer);
+    assert_eq!(child.wait().unwrap().code(), None);
 }
 
 #[test]

@@ -36,6 +36,7 @@ pub struct Epoch<B> {
     /// When the consumer last took a batch, or asked for one.
     turned: Instant,
     is_consumer_waiting: bool,
+    has_round_failed: bool,
 }
 
 struct Pending<B> {
@@ -71,6 +72,7 @@ impl<B: Send + 'static> Epoch<B> {
             portion,
             turned: Instant::now(),
             is_consumer_waiting: false,
+            has_round_failed: false,
         };
         epoch.request_batches();
         epoch
@@ -86,10 +88,20 @@ impl<B: Send + 'static> Epoch<B> {
         (self.portion.len() - self.consumed).div_ceil(self.schedule.batch) as usize
     }
 
-    /// The next batch, or `Ok(None)` if all its samples were skipped. [`next`](Iterator::next) would
-    /// go on to the batch after that, and so get ahead of the other ranks.
+    /// The batch of the next round, in which each rank takes one. Unlike [`next`](Iterator::next),
+    /// this never gets ahead of the other ranks.
+    ///
+    /// It is `Ok(None)` if all its samples were skipped. If the batch fails, this gives the error,
+    /// and the next call ends that round with `Ok(None)`.
     pub fn next_round(&mut self) -> Option<Result<Option<B>>> {
-        futures_lite::future::block_on(std::future::poll_fn(|task| self.poll_round(task)))
+        if mem::take(&mut self.has_round_failed) {
+            self.note_consumed();
+            return Some(Ok(None));
+        }
+        let round =
+            futures_lite::future::block_on(std::future::poll_fn(|task| self.poll_round(task)));
+        self.has_round_failed = matches!(round, Some(Err(_)));
+        round
     }
 
     /// Turns the iterator into a stream of its batches, for async code on any executor.
@@ -184,8 +196,12 @@ impl<B: Send + 'static> Epoch<B> {
         statistics.skipped += skipped.len() as u64;
         statistics.samples += samples - skipped.len() as u64;
         statistics.batches += u64::from(batch.is_some());
-        self.note_cursor(self.schedule.cursor_after(self.portion.numbers.start + self.consumed));
+        self.note_consumed();
         Ok(batch)
+    }
+
+    fn note_consumed(&self) {
+        self.note_cursor(self.schedule.cursor_after(self.portion.numbers.start + self.consumed));
     }
 
     /// Notes where to resume. `None` is the end of the epoch.

@@ -6,7 +6,6 @@ use super::{
     ProcessGroup,
     backend::Offer,
     control::{Identity, MeetingPoint, Watch, rendezvous},
-    signals::StopSignals,
 };
 use crate::{Device, Error, Result, Shard};
 
@@ -61,8 +60,8 @@ impl ProcessGroupBuilder {
         self
     }
 
-    /// Whether the first Ctrl-C, SIGTERM or SIGHUP [interrupts](ProcessGroup::is_interrupted) all
-    /// ranks at the same step, and only a second one ends the process. By default it does.
+    /// Whether [`in_step`](ProcessGroup::in_step) makes the group
+    /// [catch signals](ProcessGroup::catch_signals). By default it does.
     pub fn catch_signals(mut self, catches_signals: bool) -> Self {
         self.catches_signals = catches_signals;
         self
@@ -92,8 +91,7 @@ impl ProcessGroupBuilder {
             let backend = watch.guard(|| offer.connect(key, watch.health()))?;
             ProcessGroup::connected(launch.shard, watch, backend)
         };
-        // Until now a signal has ended the process, so that Ctrl-C cuts the wait short.
-        group.signals = catches_signals.then(StopSignals::catch).transpose()?;
+        group.in_step_catches_signals = catches_signals;
         Ok(group)
     }
 }

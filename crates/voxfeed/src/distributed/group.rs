@@ -1,5 +1,5 @@
 use std::{
-    cell::{Cell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
     fmt::{self, Display},
     hash::{Hash, Hasher},
     thread,
@@ -41,7 +41,8 @@ const HEADER_FIELDS: usize = 2;
 pub struct ProcessGroup {
     shard: Shard,
     connection: Option<Connection>,
-    pub(super) signals: Option<StopSignals>,
+    signals: OnceCell<StopSignals>,
+    pub(super) in_step_catches_signals: bool,
     is_interrupted: Cell<bool>,
     /// Why the latest batch has failed. If this rank then leaves, the others are told.
     pub(super) batch_failure: RefCell<Option<String>>,
@@ -53,12 +54,13 @@ struct Connection {
 }
 
 impl ProcessGroup {
-    /// A group of this process alone, whatever has started it. It catches no signals.
+    /// A group of this process alone, whatever has started it. It catches signals only if asked to.
     pub fn alone() -> Self {
         Self {
             shard: Shard::WHOLE,
             connection: None,
-            signals: None,
+            signals: OnceCell::new(),
+            in_step_catches_signals: false,
             is_interrupted: Cell::new(false),
             batch_failure: RefCell::default(),
         }
@@ -80,7 +82,15 @@ impl ProcessGroup {
         self.shard.rank() == 0
     }
 
-    /// Whether any rank had received Ctrl-C, SIGTERM or SIGHUP by the ranks' latest call.
+    /// From now on and while the group lives, the first Ctrl-C, SIGTERM or SIGHUP only
+    /// [interrupts](Self::is_interrupted) the ranks. A second one ends the process.
+    ///
+    /// [`in_step`](Self::in_step) calls this, so only a loop without that needs to.
+    pub fn catch_signals(&self) {
+        self.signals.get_or_init(StopSignals::catch);
+    }
+
+    /// Whether any rank had [caught a signal](Self::catch_signals) by the ranks' latest call.
     ///
     /// All ranks get the same answer at the same place in the program, so they can stop together.
     pub fn is_interrupted(&self) -> bool {
@@ -189,7 +199,7 @@ impl ProcessGroup {
     }
 
     fn has_signal(&self) -> bool {
-        self.signals.as_ref().is_some_and(StopSignals::has_come)
+        self.signals.get().is_some_and(StopSignals::has_come)
     }
 }
 

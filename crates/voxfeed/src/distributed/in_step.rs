@@ -1,3 +1,5 @@
+use std::mem;
+
 use super::ProcessGroup;
 use crate::{Epoch, ErrorKind, Result};
 
@@ -21,6 +23,9 @@ impl ProcessGroup {
     /// | An `Err` of the kind [`Cancelled`](ErrorKind::Cancelled) | The ranks are [interrupted](Self::is_interrupted). All get this as their last item, before they take another batch |
     /// | Another `Err` | This rank's batch has failed, which is no step, or the group has [failed](Self#failures), which ends the epoch |
     pub fn in_step<B>(&self, epoch: Epoch<B>) -> InStep<'_, B> {
+        if self.in_step_catches_signals {
+            self.catch_signals();
+        }
         InStep { group: self, epoch: Some(epoch), has_failed: false }
     }
 }
@@ -32,16 +37,13 @@ impl<B: Send + 'static> Iterator for InStep<'_, B> {
         loop {
             let epoch = self.epoch.as_mut()?;
             // A rank whose batch has failed owes the others the step that they are already in.
-            let round = if std::mem::take(&mut self.has_failed) {
-                Some(Ok(None))
-            } else if self.group.is_interrupted() {
+            if !mem::take(&mut self.has_failed) && self.group.is_interrupted() {
                 self.epoch = None;
                 return Some(Err(
                     voxfeed_io::Error::new(ErrorKind::Cancelled, "interrupted").into()
                 ));
-            } else {
-                epoch.next_round()
-            };
+            }
+            let round = epoch.next_round();
             let has_round = round.is_some();
             let batch = match round.unwrap_or(Ok(None)) {
                 Ok(batch) => batch,

@@ -3,14 +3,14 @@
 use std::{
     ffi::c_int,
     sync::{
-        OnceLock,
+        Once,
         atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst},
     },
     time::Instant,
 };
 
 use signal_hook::low_level;
-use voxfeed_io::{Error, Result, stop_signals};
+use voxfeed_io::stop_signals;
 
 /// `timeout` signals a process and then its group, which counts as one signal.
 const ECHO_MILLISECONDS: u64 = 200;
@@ -25,14 +25,14 @@ static FIRST_SIGNAL: AtomicU64 = AtomicU64::new(NEVER);
 pub struct StopSignals(());
 
 impl StopSignals {
-    pub fn catch() -> Result<Self> {
-        static INSTALLED: OnceLock<Result<()>> = OnceLock::new();
-        INSTALLED.get_or_init(install).clone()?;
+    pub fn catch() -> Self {
+        static INSTALL: Once = Once::new();
+        INSTALL.call_once(install);
         if CATCHERS.load(SeqCst) == 0 {
             FIRST_SIGNAL.store(NEVER, SeqCst);
         }
         CATCHERS.fetch_add(1, SeqCst);
-        Ok(Self(()))
+        Self(())
     }
 
     pub fn has_come(&self) -> bool {
@@ -46,15 +46,14 @@ impl Drop for StopSignals {
     }
 }
 
-fn install() -> Result<()> {
+fn install() {
     let installed = Instant::now();
     for signal in stop_signals() {
         // SAFETY: the handler uses only atomics, `clock_gettime` and signal-hook's emulation, which
         // are all safe in a signal handler.
-        unsafe { low_level::register(signal, move || handle(signal, installed)) }
-            .map_err(|cause| Error::from(cause).context("cannot catch Ctrl-C"))?;
+        let handler = unsafe { low_level::register(signal, move || handle(signal, installed)) };
+        handler.expect("only SIGKILL and SIGSTOP cannot be caught");
     }
-    Ok(())
 }
 
 fn handle(signal: c_int, installed: Instant) {

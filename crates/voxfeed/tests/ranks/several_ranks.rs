@@ -143,12 +143,11 @@ fn a_broadcast_brings_running_statistics_and_refuses_another_model() {
 fn a_failed_batch_costs_no_other_rank_its_own_and_is_named_if_its_rank_leaves() {
     let program = |group: ProcessGroup, rank: u32, device: Device| {
         let loader = numbers(8, &[2]).build(&device).unwrap();
-        let items = Vec::from_iter(group.in_step(loader.iter()).map(Result::ok));
-        let of_first = vec![Some(Some(vec![0, 1])), Some(Some(vec![4, 5]))];
-        assert_eq!(
-            items,
-            [of_first, vec![None, Some(None), Some(Some(vec![6, 7]))]][rank as usize]
-        );
+        let with_cursor = |item: voxfeed::Result<_>| (item.ok(), loader.state().cursor());
+        let items = Vec::from_iter(group.in_step(loader.iter()).map(with_cursor));
+        let of_first = vec![(Some(Some(vec![0, 1])), 4), (Some(Some(vec![4, 5])), 0)];
+        let of_second = vec![(None, 0), (Some(None), 4), (Some(Some(vec![6, 7])), 0)];
+        assert_eq!(items, [of_first, of_second][rank as usize]);
 
         let outcome = group.in_step(loader.iter()).collect::<voxfeed::Result<Vec<_>>>();
         fails_with(outcome, &["sample 2: a broken number", ["rank 1 on ", ""][rank as usize]]);
@@ -161,9 +160,9 @@ fn a_failed_batch_costs_no_other_rank_its_own_and_is_named_if_its_rank_leaves() 
 fn a_signal_to_one_rank_stops_all_at_one_step_and_loses_no_batch() {
     let program = |group: ProcessGroup, _, device: Device| {
         let loader = numbers(1 << 40, &[]).build(&device).unwrap();
+        let items = group.in_step(loader.iter());
         println!("ready");
-        let items =
-            Vec::from_iter(group.in_step(loader.iter()).map(|it| it.err().map(|it| it.kind())));
+        let items = Vec::from_iter(items.map(|it| it.err().map(|it| it.kind())));
         let (last, steps) = items.split_last().unwrap();
         assert!(*last == Some(ErrorKind::Cancelled) && steps.iter().all(Option::is_none));
         let [all_steps] = group.sum([steps.len() as f64]).unwrap();

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use burn::{
     optim::{AdamW, AdamWConfig, AdamWState, AdaptiveMomentumState, Optimizer},
     prelude::*,
+    tensor::DType,
 };
 use itertools::izip;
 use voxfeed::{ProcessGroup, Seed};
@@ -87,8 +88,10 @@ impl Learner {
 
         let all =
             Tensor::cat(gradients.iter().map(|it| it.clone().flatten::<1>(0, 1)).collect(), 0);
-        // Burn tunes this sum on each GPU anew. Ranks that rounded it differently would drift apart.
-        let norm = group.average(vec![all.square().sum().sqrt() / count], 1)?.remove(0);
+        // A GPU adds in an order that varies from run to run, which shows in `f32` but hardly in `f64`.
+        let norm = all.cast(DType::F64).square().sum().sqrt().cast(DType::F32) / count;
+        // Ranks that rounded it differently even once would drift apart.
+        let norm = group.average(vec![norm], 1)?.remove(0);
         let scale = norm.clone().clamp_min(MAX_GRADIENT_NORM).recip() * (MAX_GRADIENT_NORM / count);
         let learning_rate = self.network.preset.learning_rate * schedule(self.state.step, steps);
         self.descend(gradients.into_iter().map(|it| it * scale.clone().unsqueeze()), learning_rate);
@@ -142,7 +145,7 @@ fn schedule(done: u32, steps: u32) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use burn::tensor::{DType, Distribution};
+    use burn::tensor::Distribution;
 
     use super::*;
     use crate::preset::PresetName;

@@ -6,6 +6,7 @@ mod loss;
 mod metrics;
 mod model;
 mod picture;
+mod ranks;
 mod report;
 mod settings;
 mod start;

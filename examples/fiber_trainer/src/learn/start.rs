@@ -41,6 +41,11 @@ pub fn start(arguments: &Arguments, run: Run, device: &Device) -> Result<Checkpo
     if let Some((name, value)) =
         theirs.as_object().into_iter().flatten().find(|(name, value)| ours[name] != **value)
     {
+        ensure!(
+            name != "accumulate",
+            "cannot resume: {path} was saved with another --accumulate: {value}. Keep that, or keep the \
+             ranks times --accumulate at {before}"
+        );
         let name = if name == "compass" { "heading" } else { name };
         bail!("cannot resume: {path} was saved with another --{}: {value}", name.replace('_', "-"));
     }

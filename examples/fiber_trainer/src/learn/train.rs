@@ -15,9 +15,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use voxfeed::{ErrorKind, ProcessGroup, Shard, io::full_message};
 
 use super::{
-    Checkpoint, Job, Weights,
+    Checkpoint, Job,
     checkpoint::{Run, Settings},
     picture,
+    ranks::{count_equal, ensure_same},
     report::Report,
     start::start,
     validate,
@@ -104,7 +105,8 @@ fn train(
         level: sources.level.filter(|&level| level > 0),
     };
     let steps = arguments.steps.unwrap_or(preset.steps);
-    let mut run = Run::new(settings.clone(), steps, sources.anchored(), split.training_ids());
+    ensure_same("settings", || (&settings, arguments.val_tips), group)?;
+    let mut run = Run::new(settings, steps, sources.anchored(), split.training_ids());
     let ranks = group.shard().world();
     run.ranks = ranks;
     // Whole batches, so that a GPU tunes its kernels for one shape only.
@@ -115,7 +117,6 @@ fn train(
     let tensors = voxfeed::burn_device(device);
     let mut checkpoint =
         Checkpoint::broadcast(|| start(arguments, run, &tensors), group, &tensors)?;
-    ensure!(checkpoint.run.settings == settings, "this rank's settings are not those of rank 0");
     if group.is_first() {
         create_folder(output)?;
         let others = if ranks > 1 { format!(", as one of {ranks} ranks") } else { String::new() };
@@ -165,13 +166,6 @@ fn train(
     Ok(ExitCode::SUCCESS)
 }
 
-/// How many ranks have the same bits in `weights` as rank 0.
-fn count_equal(weights: [&Weights; 2], group: &ProcessGroup) -> Result<u32> {
-    let own = [&*weights[0].to_bytes()?, &*weights[1].to_bytes()?].concat();
-    let [count] = group.sum([f64::from(group.broadcast_bytes(own.clone())? == own)])?;
-    Ok(count as u32)
-}
-
 /// Trains to the last step, or until it is interrupted. Either way the checkpoint is up to date.
 fn fit(
     checkpoint: &mut Checkpoint,
@@ -184,8 +178,10 @@ fn fit(
         (checkpoint.run.steps, checkpoint.run.settings.clone());
     let loader = loader(tips).shard(group.shard()).seed(seed);
     let loader = loader.resume(checkpoint.run.loader.clone()).build(device)?;
+    ensure_same("volumes or fibers to train on", || loader.state(), group)?;
     // The tips never end and none is skipped, so all ranks have a batch for every step.
     let mut batches = loader.iter();
+    group.catch_signals();
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} steps, {eta} left{msg}")?;
     let first = checkpoint.metrics.steps() + 1;
     let progress =

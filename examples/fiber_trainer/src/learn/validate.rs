@@ -10,6 +10,7 @@ use voxfeed::ProcessGroup;
 use super::{
     Network, Weights,
     picture::{EXAMPLES, Example},
+    ranks::ensure_same,
     to_host,
 };
 use crate::data::{Inputs, Tips, loader};
@@ -34,6 +35,7 @@ pub fn run(
     device: &Device,
 ) -> Result<Scores> {
     let loader = loader(&Arc::new(tips)).shard(group.shard()).build(device)?;
+    ensure_same("volumes or fibers to validate on", || loader.state(), group)?;
     let batches = loader.iter();
     let tips_per_example = (batches.progress().1 as usize).div_ceil(EXAMPLES);
 

@@ -42,7 +42,7 @@ impl Offer {
             #[cfg(feature = "mpi")]
             None => Ok(mpi::offer(shard)),
             #[allow(unreachable_patterns, reason = "the features decide which arms exist")]
-            _ => Err(Error::unsupported("on the CPU that takes a build with the feature `mpi`")),
+            _ => Err(Error::unsupported("ranks on the CPU need a build with the feature `mpi`")),
         };
         let (rank, world) = (shard.rank(), shard.world());
         offer.map_err(|it| it.context(format!("rank {rank} of {world} cannot reach the others")))

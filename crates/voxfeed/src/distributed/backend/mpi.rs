@@ -101,8 +101,8 @@ impl Session {
         let (rank, size) = (world.rank(), world.size());
         if [rank, size] != [shard.rank(), shard.world()].map(u32::cast_signed) {
             return Err(Error::invalid_input(format!(
-                "MPI takes rank {} of {} for rank {rank} of {size}; start the ranks with the `mpirun` \
-                 of the MPI that this program was built with, or with `srun --mpi=pmix`",
+                "the environment says rank {} of {}, but MPI says rank {rank} of {size}; start the ranks \
+                 with the `mpirun` of the MPI that this program was built with, or `srun --mpi=pmix`",
                 shard.rank(),
                 shard.world()
             )));
