@@ -46,7 +46,7 @@ fn assert_is<const D: usize>(actual: Tensor<D>, dtype: DType, expected: Sums, ca
     assert_eq!(values(actual), expected, "{case}");
 }
 
-/// Pairs of an input's type and the parameters'. Burn tunes for minutes on CUDA, so `f32` is left out there.
+/// Pairs of an input's type and the parameters'. Burn tunes for minutes on CUDA, so `f32` has only a few tests there.
 fn dtypes() -> Vec<(DType, DType)> {
     let mut dtypes =
         vec![(DType::BF16, DType::F32), (DType::F16, DType::F32), (DType::BF16, DType::BF16)];
@@ -116,6 +116,23 @@ fn outputs_and_gradients_agree_with_the_reference() {
         iproduct!(problems, [false, true], dtypes(), &devices)
     {
         check_layer(problem, is_transposed, dtypes, device);
+    }
+}
+
+/// Burn's own `conv3d` on CUDA loses the first taps' gradient of this problem, in some runs.
+#[test]
+fn gradients_in_f32_are_right_every_time() {
+    let problem = Problem::new([16, 16, 8, 6, 6], 32, [3; 3], [2; 3], [1; 3]);
+    for _ in 0..if device().cuda_index().is_some() { 30 } else { 1 } {
+        check_layer(problem, false, (DType::F32, DType::F32), &burn_device().autodiff());
+    }
+}
+
+#[test]
+fn a_window_may_be_narrower_than_its_stride_in_f32() {
+    let problem = Problem::new([2, 3, 5, 6, 7], 4, [1; 3], [2; 3], [0; 3]);
+    for is_transposed in [false, true] {
+        check_layer(problem, is_transposed, (DType::F32, DType::F32), &burn_device().autodiff());
     }
 }
 

@@ -15,6 +15,10 @@ pub(super) fn is_half(dtype: DType) -> bool {
     matches!(dtype, DType::BF16 | DType::F16)
 }
 
+pub(super) fn is_on_cubecl<const D: usize>(tensor: &Tensor<D>) -> bool {
+    matches!(tensor.device().without_autodiff().as_dispatch(), DispatchDevice::Cube(_))
+}
+
 /// The client of `tensor`'s device, if that is a CUDA device of Burn's CubeCL back end.
 pub(super) fn cuda_client<const D: usize>(tensor: &Tensor<D>) -> Option<Client> {
     match tensor.device().without_autodiff().as_dispatch() {

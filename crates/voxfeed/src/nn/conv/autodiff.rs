@@ -16,7 +16,7 @@ use burn::{
 };
 
 use super::{
-    Convolution,
+    Kernels,
     extension::{ConvGradientOps, ConvOps, Optional, Wanted},
 };
 
@@ -25,16 +25,14 @@ impl<B: ConvOps + ConvGradientOps, C: CheckpointStrategy> ConvOps for Autodiff<B
         input: FloatTensor<Self>,
         weight: FloatTensor<Self>,
         bias: Optional<Self>,
-        convolution: Convolution,
+        kernels: Kernels,
     ) -> FloatTensor<Self> {
         match bias.into_option() {
             Some(bias) => {
                 let parents = [input.node(), weight.node(), bias.node()];
-                record::<B, C, 3>(parents, input, weight, Some(bias), convolution)
+                record::<B, C, 3>(parents, input, weight, Some(bias), kernels)
             }
-            None => {
-                record::<B, C, 2>([input.node(), weight.node()], input, weight, None, convolution)
-            }
+            None => record::<B, C, 2>([input.node(), weight.node()], input, weight, None, kernels),
         }
     }
 }
@@ -45,7 +43,7 @@ fn record<B: ConvOps + ConvGradientOps, C: CheckpointStrategy, const N: usize>(
     input: FloatTensor<Autodiff<B, C>>,
     weight: FloatTensor<Autodiff<B, C>>,
     bias: Option<FloatTensor<Autodiff<B, C>>>,
-    convolution: Convolution,
+    kernels: Kernels,
 ) -> FloatTensor<Autodiff<B, C>> {
     let if_tracked = |tensor: &FloatTensor<Autodiff<B, C>>| {
         tensor.is_tracked().then(|| TensorSpec::new(tensor.shape(), tensor.dtype()))
@@ -57,7 +55,7 @@ fn record<B: ConvOps + ConvGradientOps, C: CheckpointStrategy, const N: usize>(
     };
     let forward = |input: FloatTensor<Autodiff<B, C>>, weight: FloatTensor<Autodiff<B, C>>| {
         let bias = Optional::new(bias.map(|bias| bias.into_primitive()));
-        B::voxfeed_conv(input.into_primitive(), weight.into_primitive(), bias, convolution)
+        B::voxfeed_conv(input.into_primitive(), weight.into_primitive(), bias, kernels.clone())
     };
     match Backward::<B, N>::prepare::<C>(ConvBackward, parents).compute_bound().stateful() {
         OpsKind::Tracked(mut step) => {
@@ -65,7 +63,7 @@ fn record<B: ConvOps + ConvGradientOps, C: CheckpointStrategy, const N: usize>(
                 input: weight.is_tracked().then(|| step.checkpoint(&input)),
                 weight: input.is_tracked().then(|| step.checkpoint(&weight)),
                 dtype: input.dtype(),
-                convolution,
+                kernels: kernels.clone(),
                 wanted,
             };
             step.finish(saved, forward(input, weight))
@@ -84,7 +82,7 @@ struct Saved {
     weight: Option<NodeId>,
     /// The type of the input and of the output.
     dtype: DType,
-    convolution: Convolution,
+    kernels: Kernels,
     wanted: Wanted,
 }
 
@@ -92,7 +90,7 @@ impl<B: ConvGradientOps, const N: usize> Backward<B, N> for ConvBackward {
     type State = Saved;
 
     fn backward(self, ops: Ops<Saved, N>, grads: &mut Gradients, checkpointer: &mut Checkpointer) {
-        let Saved { input, weight, dtype, convolution, wanted } = ops.state;
+        let Saved { input, weight, dtype, kernels, wanted } = ops.state;
         let mut output_gradient = grads.consume::<B>(&ops.node);
         if output_gradient.dtype() != dtype {
             output_gradient = B::float_cast(output_gradient, dtype.into());
@@ -100,7 +98,7 @@ impl<B: ConvGradientOps, const N: usize> Backward<B, N> for ConvBackward {
         let [input, weight] = [input, weight]
             .map(|node| Optional::new(node.map(|node| checkpointer.retrieve_node_output(node))));
         let gradients: [Optional<B>; 3] =
-            B::voxfeed_conv_gradients(output_gradient, input, weight, convolution, wanted).into();
+            B::voxfeed_conv_gradients(output_gradient, input, weight, kernels, wanted).into();
         for (parent, gradient) in ops.parents.into_iter().zip(gradients) {
             if let Some((parent, gradient)) = parent.zip(gradient.into_option()) {
                 grads.register::<B>(parent.id, gradient);

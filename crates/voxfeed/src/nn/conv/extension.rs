@@ -10,7 +10,7 @@ use voxfeed_kernels::{
     conv::{arranged, channel_sums, convolve, convolve_transposed, parameter_gradients},
 };
 
-use super::Convolution;
+use super::{Convolution, Kernels};
 use crate::nn::bridge::{or_panic, to_array, to_tensor, to_vector};
 
 /// An `Option` of a tensor, in the form that Burn's fusion can pass to an operation and back.
@@ -52,12 +52,12 @@ impl Wanted {
 
 #[backend_extension(Cube, Autodiff, Fusion)]
 pub(super) trait ConvOps: Backend {
-    #[fusion(dtype = input, shape = convolution.output_shape.into())]
+    #[fusion(dtype = input, shape = kernels.output_shape().into())]
     fn voxfeed_conv(
         input: FloatTensor<Self>,
         weight: FloatTensor<Self>,
         #[extension_type] bias: Optional<Self>,
-        convolution: Convolution,
+        kernels: Kernels,
     ) -> FloatTensor<Self>;
 }
 
@@ -66,12 +66,12 @@ pub(super) trait ConvGradientOps: Backend {
     /// The `wanted` gradients of the input, the weight and the bias.
     ///
     /// The input's gradient needs `weight`, and the weight's needs `input`.
-    #[fusion(meta = |_gradient, _input, _weight, _convolution, wanted| wanted.metadata())]
+    #[fusion(meta = |_gradient, _input, _weight, _kernels, wanted| wanted.metadata())]
     fn voxfeed_conv_gradients(
         output_gradient: FloatTensor<Self>,
         #[extension_type] input: Optional<Self>,
         #[extension_type] weight: Optional<Self>,
-        convolution: Convolution,
+        kernels: Kernels,
         wanted: Wanted,
     ) -> (Optional<Self>, Optional<Self>, Optional<Self>);
 }
@@ -81,9 +81,13 @@ impl ConvOps for CubeBackend {
         input: CubeTensor,
         weight: CubeTensor,
         bias: Optional<Self>,
-        convolution: Convolution,
+        kernels: Kernels,
     ) -> CubeTensor {
-        or_panic(forward(input, weight, bias.into_option(), convolution))
+        let bias = bias.into_option();
+        match kernels {
+            Kernels::Ours(convolution) => or_panic(forward(input, weight, bias, convolution)),
+            Kernels::Burns(fallback) => fallback.forward(input, weight, bias),
+        }
     }
 }
 
@@ -92,12 +96,17 @@ impl ConvGradientOps for CubeBackend {
         output_gradient: CubeTensor,
         input: Optional<Self>,
         weight: Optional<Self>,
-        convolution: Convolution,
+        kernels: Kernels,
         wanted: Wanted,
     ) -> (Optional<Self>, Optional<Self>, Optional<Self>) {
         let (input, weight) = (input.into_option(), weight.into_option());
-        let gradients = gradients(output_gradient, input, weight, convolution, wanted);
-        or_panic(gradients).map(Optional::new).into()
+        let gradients = match kernels {
+            Kernels::Ours(convolution) => {
+                or_panic(gradients(output_gradient, input, weight, convolution, wanted))
+            }
+            Kernels::Burns(fallback) => fallback.gradients(output_gradient, input, weight, wanted),
+        };
+        gradients.map(Optional::new).into()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod autodiff;
 mod extension;
+mod fallback;
 mod layers;
 mod linear;
 #[cfg(all(test, feature = "cpu"))]
@@ -10,20 +11,23 @@ mod tests;
 use burn::{
     backend::{Dispatch, cubecl::dtype_to_elem_type},
     tensor::{
-        DType, Tensor, module,
+        DType, Tensor,
         ops::{ConvOptions, ConvTransposeOptions},
     },
 };
 use voxfeed_kernels::conv::{Window, fits, has_matrix_units};
 
-use self::extension::{ConvOps, Optional};
+use self::{
+    extension::{ConvOps, Optional},
+    fallback::Fallback,
+};
 pub use self::{
     layers::{Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig},
     linear::linear,
 };
 use super::bridge::{cuda_client, is_half};
 
-/// A 3D convolution, which stands in for [Burn's](module::conv3d).
+/// A 3D convolution, which stands in for [Burn's](burn::tensor::module::conv3d).
 ///
 /// `input` is `[N, in, Z, Y, X]`, `weight` is `[out, in / groups, z, y, x]`, and `bias` is `[out]`.
 /// The result has the type of `input`, whatever the parameters' type. The [module](crate::nn) says
@@ -42,14 +46,11 @@ pub fn conv3d(
     let (operands, options) = (Operands { input, weight, bias }, options.into());
     match Convolution::plain(&operands, &options).filter(|_| operands.suit_matrix_units()) {
         Some(convolution) => convolution.run(operands),
-        None => {
-            let Operands { input, weight, bias } = operands.in_one_type();
-            module::conv3d(input, weight, bias, options)
-        }
+        None => fallback::conv3d(operands.in_one_type(), options),
     }
 }
 
-/// A transposed 3D convolution, which stands in for [Burn's](module::conv_transpose3d).
+/// A transposed 3D convolution, which stands in for [Burn's](burn::tensor::module::conv_transpose3d).
 ///
 /// `input` is `[N, in, Z, Y, X]`, `weight` is `[in, out / groups, z, y, x]`, and `bias` is `[out]`.
 /// The result has the type of `input`, whatever the parameters' type. The [module](crate::nn) says
@@ -67,10 +68,7 @@ pub fn conv_transpose3d(
     let operands = Operands { input, weight, bias };
     match Convolution::transposed(&operands, &options).filter(|_| operands.suit_matrix_units()) {
         Some(convolution) => convolution.run(operands),
-        None => {
-            let Operands { input, weight, bias } = operands.in_one_type();
-            module::conv_transpose3d(input, weight, bias, options)
-        }
+        None => fallback::conv_transpose3d(operands.in_one_type(), options),
     }
 }
 
@@ -153,6 +151,26 @@ impl Convolution {
     }
 
     /// Runs our kernels, on any CubeCL device.
+    fn run(self, operands: Operands) -> Tensor<5> {
+        Kernels::Ours(self).run(operands)
+    }
+}
+
+/// Whose kernels compute a convolution and its gradients.
+#[derive(Clone, Debug)]
+enum Kernels {
+    Ours(Convolution),
+    Burns(Fallback),
+}
+
+impl Kernels {
+    fn output_shape(&self) -> [usize; 5] {
+        match self {
+            Self::Ours(convolution) => convolution.output_shape,
+            Self::Burns(fallback) => fallback.output_shape,
+        }
+    }
+
     fn run(self, Operands { input, weight, bias }: Operands) -> Tensor<5> {
         let (input, weight) = (input.into_dispatch(), weight.into_dispatch());
         let bias = Optional::new(bias.map(Tensor::into_dispatch));

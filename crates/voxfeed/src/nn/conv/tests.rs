@@ -2,7 +2,7 @@
 //!
 //! All values are small integers, so results must equal those of Burn's `flex` back end in `f32`.
 
-use burn::tensor::{Device, TensorData};
+use burn::tensor::{Device, TensorData, module};
 
 use super::*;
 
@@ -147,6 +147,34 @@ fn the_input_may_be_broadcast_and_know_no_autodiff() {
     };
     let expected = gradient(Device::flex(), DType::F32, false);
     assert_eq!(gradient(Device::cpu(), DType::F16, true), expected);
+}
+
+#[test]
+fn burns_kernels_give_the_results_of_flex_also_where_a_window_is_narrower_than_its_stride() {
+    let (stride, padding, dilation) = ([1, 2, 3], [0, 1, 1], [2, 1, 1]);
+    let results = |device: Device, is_transposed: bool| {
+        let (inputs, outputs) = if is_transposed { (5, 3) } else { (3, 5) };
+        let [input, weight] = [[2, inputs, 3, 4, 5], [5, 3, 2, 1, 3]]
+            .map(|shape| integers(shape, DType::F32, &device).require_grad());
+        let bias = integers([outputs], DType::F32, &device).require_grad();
+        let (x, w, b) = (input.clone(), weight.clone(), Some(bias.clone()));
+        let output = match is_transposed {
+            true => conv_transpose3d(
+                x,
+                w,
+                b,
+                ConvTransposeOptions::new(stride, padding, [0, 1, 0], dilation, 1),
+            ),
+            false => conv3d(x, w, b, ConvOptions::new(stride, padding, dilation, 1)),
+        };
+        let all = (output.clone() * integers(output.dims(), DType::F32, &device)).backward();
+        let [of_input, of_weight] = [input, weight].map(|leaf| floats(leaf.grad(&all).unwrap()));
+        [floats(output), of_input, of_weight, floats(bias.grad(&all).unwrap())]
+    };
+    for is_transposed in [false, true] {
+        let expected = results(Device::flex().autodiff(), is_transposed);
+        assert_eq!(results(Device::cpu().autodiff(), is_transposed), expected, "{is_transposed}");
+    }
 }
 
 #[test]
