@@ -110,7 +110,7 @@ mod several_ranks {
             job.signal(lost, "KILL");
             let survivor = &job.finish()[1 - lost as usize];
             let names_the_cause = survivor.output.contains(&format!("error: rank {lost} on "));
-            assert!(names_the_cause && survivor.status != Some(0), "{survivor:?}");
+            assert!(names_the_cause && survivor.status == Some(1), "{survivor:?}");
             assert_eq!(saved_at() > before, lost != 0, "a rank 0 that survives saves once more");
         }
 

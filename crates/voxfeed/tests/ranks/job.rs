@@ -22,8 +22,10 @@ status=$?
 echo $status > "$files.status"
 exit $status"#;
 
+/// With recovery, `mpirun` kills no rank when another fails, so each must end by itself.
 const MPIRUN_OPTIONS: &str = "--allow-run-as-root --oversubscribe --bind-to none --mca btl self,tcp \
-                              --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo";
+                              --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo \
+                              --mca orte_enable_recovery 1";
 
 /// NCCL refuses two ranks on one GPU, unless it takes them for two machines.
 const NCCL_ON_ONE_GPU: [(&str, &str); 4] = [
@@ -46,7 +48,7 @@ pub struct Job {
 /// How a rank has ended.
 #[derive(Debug)]
 pub struct Ending {
-    /// As the shell gives it, or `None` if the launcher has killed the rank.
+    /// As the shell gives it, or `None` while the rank runs.
     pub status: Option<u8>,
     pub output: String,
 }

@@ -198,7 +198,6 @@ fn a_rank_that_is_killed_is_named_by_the_others() {
         fails_with(group.barrier(), &["rank 1 on ", "has died"]);
         // The device still works, so that a checkpoint can be saved.
         assert_eq!(floats(Tensor::<1>::ones([2], &device)), [1.0; 2]);
-        println!("rank {rank} is through");
     };
     let Some(mut job) = start(3, program) else { return };
     job.wait_until(|job| (0..3).all(|rank| job.output(rank).contains("ready")));
@@ -216,6 +215,5 @@ fn a_rank_that_hangs_is_named_after_the_timeout() {
         }
         fails_with(group.barrier(), &["rank 1 on ", "waiting for 10s"]);
     };
-    // `mpirun` kills rank 1 in its sleep.
-    get_through(start_with(timeout, 2, program), &[0]);
+    get_through(start_with(timeout, 2, program), &[0, 1]);
 }
