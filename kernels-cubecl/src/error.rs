@@ -67,6 +67,9 @@ pub enum Error {
     /// The device failed in any other way, such as in compiling a kernel.
     #[error("the device failed: {0}")]
     Device(#[source] ServerError),
+    /// CUDA's driver has refused a call that did not go through CubeCL.
+    #[error("the device failed: {0}")]
+    Driver(String),
 }
 
 impl Error {

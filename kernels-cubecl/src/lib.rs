@@ -66,6 +66,6 @@ pub mod warp;
 pub use error::{Error, Result};
 pub use math::{border::Border, rank::Rank};
 pub use memory::{
-    DeviceArray, DevicePointer, GpuGauge, Scratch, StridedArray, Table, Total, clear,
+    DeviceArray, DevicePointer, GpuGauge, Loan, Scratch, StridedArray, Table, Total, clear,
 };
 pub use selection::{Match, Selection};

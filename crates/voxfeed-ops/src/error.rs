@@ -114,7 +114,7 @@ fn kind_of(error: &KernelError) -> ErrorKind {
         | E::Capacity { .. }
         | E::Limit(_) => ErrorKind::OverLimit,
         E::OutOfMemory { .. } => ErrorKind::OutOfMemory,
-        E::Device(_) => ErrorKind::Device,
+        E::Device(_) | E::Driver(_) => ErrorKind::Device,
         _ => ErrorKind::Other,
     }
 }

@@ -29,7 +29,7 @@ pub use cubecl::bytes::Bytes;
 pub use device::{Device, keep_compiled_kernels};
 pub use dlpark;
 pub use error::{Error, Result};
-pub use image::{Arrays, Image, Role};
+pub use image::{Arrays, Exporter, Image, Role};
 pub use seed::{SampleRng, Seed};
 pub use sheet::Sheet;
 pub use voxfeed_kernels::sample::Interpolation;

@@ -1,8 +1,9 @@
-//! `cargo xtask`: set-up, demo, gallery, tests and packages, each in one command.
+//! `cargo xtask`: set-up, demo, gallery, tests, packages and the wheel, each in one command.
 
 mod package;
 mod setup;
 mod shell;
+mod wheel;
 
 use std::{env, process::ExitCode};
 
@@ -14,6 +15,7 @@ const USAGE: &str = "usage: cargo xtask <command>
   gallery         time each transform on that scroll, and write docs/gallery.md
   test [FILTER]   run every test and doctest
   package         package the crates, and use them from outside the checkout
+  wheel           build the Python package, into wheels/ in the build folder
   setup [--undo]  make sure that CubeCL finds an LLVM (the others do this too)";
 
 fn main() -> ExitCode {
@@ -23,6 +25,7 @@ fn main() -> ExitCode {
         ["gallery"] => setup::ensure_llvm().and_then(|()| gallery()),
         ["test", ref filters @ ..] => setup::ensure_llvm().and_then(|()| test(filters)),
         ["package"] => setup::ensure_llvm().and_then(|()| package::check()),
+        ["wheel"] => setup::ensure_llvm().and_then(|()| wheel::build()),
         ["setup"] => setup::ensure_llvm(),
         ["setup", "--undo"] => setup::undo(),
         [] | ["help" | "--help" | "-h"] => {

@@ -6,7 +6,7 @@ use std::{
     process::{self, Command},
 };
 
-use crate::shell::{Result, cargo, root, run};
+use crate::shell::{Result, build_folder, cargo, root, run};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const LIBRARIES: [&str; 5] =
@@ -16,8 +16,7 @@ const PROGRAM: &str = "voxfeed-cli";
 pub fn check() -> Result {
     let folder = env::temp_dir().join(format!("voxfeed-package-{}", process::id()));
     fs::create_dir(&folder)?;
-    let builds = env::var_os("CARGO_TARGET_DIR").map_or(root().join("target"), PathBuf::from);
-    let outside = Outside { folder, builds: std::path::absolute(builds)?.join("outside") };
+    let outside = Outside { folder, builds: build_folder()?.join("outside") };
     let outcome = outside.check();
     fs::remove_dir_all(&outside.folder)?;
     outcome

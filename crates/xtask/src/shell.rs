@@ -1,19 +1,38 @@
 //! Running other programs.
 
-use std::{env, error::Error, path::Path, process::Command};
+use std::{
+    env,
+    error::Error,
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 /// The root of the repository.
-pub fn root() -> std::path::PathBuf {
+pub fn root() -> PathBuf {
     // Cargo sets this at run time too, which stays right when checkouts share a build folder.
     let xtask = env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
     Path::new(&xtask).join("../..")
 }
 
+/// Cargo's build folder, as an absolute path.
+pub fn build_folder() -> Result<PathBuf> {
+    let folder = env::var_os("CARGO_TARGET_DIR").map_or(root().join("target"), PathBuf::from);
+    Ok(std::path::absolute(folder)?)
+}
+
 pub fn cargo(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    command.current_dir(root()).args(arguments);
+    let mut command = in_root(env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.args(arguments);
+    command
+}
+
+/// A `program` that starts in the root of the repository, and may run Cargo.
+pub fn in_root(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(root());
     // These describe xtask itself. Build scripts that watch them would run again, and Burn be rebuilt.
     for (name, _) in env::vars_os() {
         if name.to_str().is_some_and(|name| {

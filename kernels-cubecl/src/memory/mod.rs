@@ -3,10 +3,13 @@
 mod array;
 mod buffer;
 mod clear;
+#[cfg(feature = "cuda")]
+mod driver;
 mod element;
 mod expect;
 mod gauge;
 mod guard;
+mod loan;
 mod pointer;
 mod scratch;
 mod strided;
@@ -19,6 +22,7 @@ pub(crate) use buffer::Buffer;
 pub use clear::clear;
 pub(crate) use element::{BF16, F16, F32, F64, U8, U32, U64, expect_supported};
 pub use gauge::GpuGauge;
+pub use loan::Loan;
 pub use pointer::DevicePointer;
 pub(crate) use scratch::Needs;
 pub use scratch::Scratch;

@@ -62,4 +62,32 @@ impl DevicePointer {
     pub fn cuda_index(&self) -> Option<u16> {
         self.cuda_index
     }
+
+    /// Fills the buffer from another framework's memory on the same device, and waits for the copy.
+    /// On a GPU it follows the work of CUDA's legacy default stream.
+    ///
+    /// # Safety
+    ///
+    /// `source` must start `bytes` readable bytes on this device. This buffer must have as many, and
+    /// nothing else may use it meanwhile.
+    ///
+    /// # Errors
+    ///
+    /// If the GPU has failed.
+    pub unsafe fn copy_from(&self, source: *const u8, bytes: usize) -> Result<()> {
+        match self.cuda_index {
+            _ if bytes == 0 => {}
+            // SAFETY: the caller has promised both buffers.
+            None => unsafe { ptr::copy_nonoverlapping(source, self.address(), bytes) },
+            #[cfg(feature = "cuda")]
+            Some(index) => {
+                // SAFETY: the caller has promised both buffers.
+                unsafe { super::driver::copy(index, source as u64, self.address as u64, bytes) }
+                    .map_err(|error| Error::Driver(error.to_string()))?;
+            }
+            #[cfg(not(feature = "cuda"))]
+            Some(_) => unreachable!("this build has no pointer to a GPU"),
+        }
+        Ok(())
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::{
-    ArrayInfo, Element, ErrorKind, Result,
+    ArrayInfo, DataType, Element, ErrorKind, Result,
     array::axes::StoredAxes,
     source::{ChunkIndex, EncodedChunk, Indices, Source, async_trait},
     store::{Storage, StoredBytes},
@@ -20,15 +20,15 @@ struct InMemory {
 }
 
 /// `voxels` are in C order. `has_channels` says that the first axis holds channels.
-pub(crate) fn open<T: Element>(
+pub(crate) fn open(
     shape: &[usize],
     has_channels: bool,
-    voxels: Vec<T>,
+    data_type: DataType,
+    voxels: Bytes,
 ) -> Result<Arc<dyn Source>> {
     let stored = StoredAxes::new(shape.len(), has_channels.then_some(0))?;
     let czyx = stored.lengths(&Vec::from_iter(shape.iter().map(|&length| length as u64)))?;
-    let info = ArrayInfo::new(LOCATION, "memory", stored.axes, czyx, czyx, T::DATA_TYPE);
-    let voxels = Bytes::from_owner(Voxels(voxels));
+    let info = ArrayInfo::new(LOCATION, "memory", stored.axes, czyx, czyx, data_type);
     info.check_len(voxels.len() as u64, ErrorKind::InvalidInput)?;
     Ok(Arc::new(InMemory { info, voxels }))
 }
@@ -45,7 +45,8 @@ impl Source for InMemory {
     }
 }
 
-struct Voxels<T>(Vec<T>);
+/// Typed voxels as the owner of their bytes.
+pub(crate) struct Voxels<T>(pub Vec<T>);
 
 impl<T: Element> AsRef<[u8]> for Voxels<T> {
     fn as_ref(&self) -> &[u8] {

@@ -4,7 +4,7 @@ use std::{iter, path::Path, sync::Arc};
 
 use super::{Origin, Volume};
 use crate::{
-    Decode, Element, Error, ErrorKind, OpenOptions, Result,
+    DataType, Decode, Element, Error, ErrorKind, OpenOptions, Result,
     codec::device::{DeviceCodecs, DeviceCompression},
     formats::{self, container, memory},
     parallel,
@@ -105,7 +105,22 @@ impl Volume {
     }
 
     fn in_memory<T: Element>(shape: &[usize], has_channels: bool, voxels: Vec<T>) -> Result<Self> {
-        let source = memory::open(shape, has_channels, voxels);
+        Self::from_bytes(shape, has_channels, T::DATA_TYPE, memory::Voxels(voxels))
+    }
+
+    /// Wraps the `bytes` of voxels of any type, in C order. If the array `has_channels`, they are its
+    /// first axis.
+    ///
+    /// # Errors
+    ///
+    /// If `shape` has too few or too many axes, or does not match the bytes.
+    pub fn from_bytes(
+        shape: &[usize],
+        has_channels: bool,
+        data_type: DataType,
+        bytes: impl AsRef<[u8]> + Send + 'static,
+    ) -> Result<Self> {
+        let source = memory::open(shape, has_channels, data_type, bytes::Bytes::from_owner(bytes));
         Ok(Self::new(source.map_err(|error| error.at(memory::LOCATION))?, None))
     }
 

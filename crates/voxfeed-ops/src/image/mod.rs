@@ -12,6 +12,7 @@ mod voxel_shape;
 pub use arrays::Arrays;
 pub use axis::Axis;
 use cubecl::{bytes::Bytes, prelude::Client};
+pub use dlpack::Exporter;
 pub(crate) use element::{element_type, word_of};
 pub(crate) use metadata::{ImageMetadata, SampleMetadata};
 pub use role::Role;

@@ -8,6 +8,7 @@ mod superseded;
 use std::{path::Path, sync::Arc};
 
 use itertools::{Itertools, chain};
+use serde::Serialize;
 use toml::Value;
 use voxfeed_io::ErrorKind;
 
@@ -96,6 +97,22 @@ impl Catalogue {
         self.read_recipe(text).map_err(|error| in_text("recipe", &error))
     }
 
+    /// Reads one step from what serialises as its table in a recipe, such as a map of `op` and the
+    /// step's parameters.
+    ///
+    /// # Errors
+    ///
+    /// If that is no valid step of this catalogue.
+    pub fn step(&self, table: impl Serialize) -> Result<Step> {
+        let table = Value::try_from(table).map_err(|error| SettingError::new(error.to_string()))?;
+        Ok(self.read_checked_step(table)?)
+    }
+
+    fn read_checked_step(&self, table: Value) -> Result<Step, SettingError> {
+        let step = self.read_step(&mut RecipeTable::new(table)?)?;
+        step.check().map(|()| step)
+    }
+
     fn read_recipe(&self, text: &str) -> voxfeed_io::Result<Pipeline> {
         read_document(text, ErrorKind::InvalidInput, |top| self.read_pipeline(top, None))
     }
@@ -113,16 +130,12 @@ impl Catalogue {
             );
             return Err(SettingError::of_key("version", reason).with_kind(ErrorKind::Unsupported));
         }
-        let step = |step| {
-            let step = self.read_step(&mut RecipeTable::new(step)?)?;
-            step.check().map(|()| step)
-        };
         if other_key.is_none() && top.has(SAMPLES_KEY) {
             let reason = "it is a saved plan, which is for `Plan::from_toml` or `apply --replay`";
             return Err(SettingError::of_key(SAMPLES_KEY, reason));
         }
         top.allow("key", &Vec::from_iter(chain(TOP_KEYS, other_key)))?;
-        let steps = Arc::new(top.list("step", step)?);
+        let steps = Arc::new(top.list("step", |step| self.read_checked_step(step))?);
         Ok(Pipeline {
             steps,
             fusion: top.optional("fusion")?.unwrap_or_default(),
