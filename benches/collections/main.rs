@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `VOXFEED_BENCH_CASES` | The number of scans, 200 by default |
 //! | `VOXFEED_BENCH_CONTENDERS` | Some of the names in [`OURS`] and [`PEERS`], with commas between them. All by default |
-//! | `VOXFEED_BENCH_PEER_SECONDS` | The time for all peers together, 285 by default. A peer that would take longer caches fewer cases |
+//! | `VOXFEED_BENCH_PEER_SECONDS` | The time for all peers together, 480 by default. A peer that would take longer caches fewer cases |
 
 mod ours;
 mod peers;
@@ -32,8 +32,9 @@ const OURS: [(&str, Caches, bool); 4] = [
     ("default-indexed", Caches::Default, true),
     ("default", Caches::Default, false),
 ];
-/// The slowest to warm comes last, and so gets the time that the others leave.
-const PEERS: [&str; 3] = ["monai-gpu", "nnunet", "monai-cpu"];
+/// These run in Python, and also train a model. `python` is voxfeed's own package. The slowest to warm
+/// comes last, and so gets the time that the others leave.
+const PEERS: [&str; 4] = ["python", "monai-gpu", "nnunet", "monai-cpu"];
 
 fn main() -> Result<()> {
     if let Some(outcome) = process::serve(ours::work) {
@@ -44,7 +45,7 @@ fn main() -> Result<()> {
     let (cases, side, slices) = if settings.is_tiny { (3, 48, 24) } else { (200, 512, 120) };
     let cases = variable("VOXFEED_BENCH_CASES", cases)?;
     ensure!(cases > 0, "VOXFEED_BENCH_CASES is 0");
-    let peer_time = Duration::from_secs(variable("VOXFEED_BENCH_PEER_SECONDS", 285)?);
+    let peer_time = Duration::from_secs(variable("VOXFEED_BENCH_PEER_SECONDS", 480)?);
 
     let mut results = Results::new(&settings);
     let scans = Scans::in_folder(&settings.folder, cases, side, slices)?;

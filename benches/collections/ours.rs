@@ -1,7 +1,7 @@
 //! voxfeed, timed as benches/peers/ct_collection/timing.py times the peers.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::HashSet,
     path::Path,
     time::{Duration, Instant},
 };
@@ -115,8 +115,8 @@ pub fn work(Task { scans, workload, caches }: Task) -> Result<Outcome> {
         }
         println!("{}", loader.statistics());
     }
-    let (first_batch_s, versions) = (first_batch_s.unwrap_or(warm_s), BTreeMap::new());
-    Ok(Outcome { first_batch_s, warm_s, warm_cases: seen.len(), batch_ms, versions })
+    let first_batch_s = first_batch_s.unwrap_or(warm_s);
+    Ok(Outcome { first_batch_s, warm_s, warm_cases: seen.len(), batch_ms, ..Outcome::default() })
 }
 
 fn loader(

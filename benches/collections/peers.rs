@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// What a peer needs besides warming: to import, start its workers, settle and be timed.
-const RESERVE: Duration = Duration::from_secs(45);
+const RESERVE: Duration = Duration::from_secs(70);
 const CHECK_LIMIT: Duration = Duration::from_secs(120);
 /// The voxel sizes that are checked, as multiples of the case's own. With these no voxel's centre
 /// falls halfway between two stored ones, where either label would be right.

@@ -15,12 +15,14 @@ use tempfile::TempDir;
 
 /// With this as its first argument, the benchmark does one task.
 const TASK_FLAG: &str = "--task";
-const PEERS: [(&str, &str); 5] = [
+const PEERS: [(&str, &str); 7] = [
     ("main.py", include_str!("../peers/ct_collection/main.py")),
     ("reference.py", include_str!("../peers/ct_collection/reference.py")),
     ("timing.py", include_str!("../peers/ct_collection/timing.py")),
+    ("unet_top.py", include_str!("../peers/ct_collection/unet_top.py")),
     ("with_monai.py", include_str!("../peers/ct_collection/with_monai.py")),
     ("with_nnunet.py", include_str!("../peers/ct_collection/with_nnunet.py")),
+    ("with_voxfeed.py", include_str!("../peers/ct_collection/with_voxfeed.py")),
 ];
 
 /// Gives `task` to benches/peers/ct_collection. There is no answer if a package is missing.

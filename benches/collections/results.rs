@@ -44,7 +44,8 @@ impl<'a> Results<'a> {
 
     fn save(&self, workload: &Workload) -> Result<()> {
         let column = |times: fn(&Outcome) -> Vec<f64>| {
-            self.outcomes.iter().map(|(name, outcome)| (name.clone(), times(outcome))).collect()
+            let all = self.outcomes.iter().map(|(name, outcome)| (name.clone(), times(outcome)));
+            Vec::from_iter(all.filter(|(_, times)| !times.is_empty()))
         };
         let Workload { cases, spacing_xyz, side, batch, .. } = workload;
         let configuration = json!({"cases": cases.len(), "spacing_xyz": spacing_xyz});
@@ -54,9 +55,11 @@ impl<'a> Results<'a> {
             (format!("{batch} crops of {side}³, warm"), floor_ms, column(|it| it.batch_ms.clone())),
             ("to the first batch".into(), floor_ms, column(|it| vec![1e3 * it.first_batch_s])),
             ("to a warm cache".into(), 0.0, column(|it| vec![1e3 * it.warm_s])),
+            ("an update behind the loader".into(), 0.0, column(|it| it.training_ms.clone())),
+            ("an update alone".into(), 0.0, column(|it| it.model_ms.clone())),
         ];
         let mut report = self.report.clone();
-        for (name, floor_ms, times) in rows {
+        for (name, floor_ms, times) in rows.into_iter().filter(|row| !row.2.is_empty()) {
             report.add_quietly(&name, configuration.clone(), floor_ms, times);
         }
         report.save(self.settings)

@@ -32,7 +32,7 @@ pub struct Workload {
 }
 
 /// Times count from when a contender starts to look at the files.
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct Outcome {
     pub first_batch_s: f64,
     pub warm_s: f64,
@@ -40,6 +40,9 @@ pub struct Outcome {
     pub warm_cases: usize,
     /// The mean time for a batch, in each round.
     pub batch_ms: Vec<f64>,
+    /// An update of a model in PyTorch behind the loader, and on a batch that stays on the device.
+    pub training_ms: Vec<f64>,
+    pub model_ms: Vec<f64>,
     pub versions: BTreeMap<String, String>,
 }
 

@@ -1,4 +1,4 @@
-"""The peers of benches/collections: `python main.py TASK.json ANSWER.json`.
+"""The contenders of benches/collections in Python: `python main.py TASK.json ANSWER.json`.
 
 A process does one task, so that a peer starts cold and cannot harm another. The answer is null if
 the peer is not installed.
@@ -20,6 +20,7 @@ PACKAGES = {
     "monai-cpu": ["monai"],
     "monai-gpu": ["monai"],
     "nnunet": ["batchgenerators", "batchgeneratorsv2"],
+    "python": ["voxfeed"],
 }
 # MONAI imports these if it finds them, which takes long and serves nothing here.
 UNUSED = ["onnx", "onnxruntime", "tensorboard", "torchvision", "transformers"]
@@ -45,6 +46,8 @@ def answer(task: dict[str, Any]) -> dict[str, Any] | None:
 
         if task["name"] == "nnunet":
             from with_nnunet import prepare
+        elif task["name"] == "python":
+            from with_voxfeed import prepare
         else:
             from with_monai import prepare
         result = measure(Workload(**task), prepare)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from unet_top import make_update
 
 # How many foreground voxels of a case are kept as centres of crops, as in nnU-Net.
 CENTRES = 10_000
@@ -57,23 +58,42 @@ def measure(workload: Workload, prepare: Callable[[Workload, float], Prepared]) 
     prepared = prepare(workload, start + workload.warming_limit_s)
     warm_s = time.perf_counter() - start
 
-    def milliseconds_per_batch(seconds: float) -> float:
+    def load() -> Any:
+        """Brings a batch to the device, and gives its image."""
+        arrays = [array.to(device, non_blocking=True) for array in next(prepared.batches)]
+        for array in arrays:
+            assert array.shape == (workload.batch, 1, *[workload.side] * 3), array.shape
+        return arrays[0]
+
+    def milliseconds_per_batch(work: Callable[[], object], seconds: float) -> float:
         begin, count = time.perf_counter(), 0
         while count == 0 or time.perf_counter() - begin < seconds:
-            for array in next(prepared.batches):
-                assert array.shape == (workload.batch, 1, *[workload.side] * 3), array.shape
-                array.to(device, non_blocking=True)
+            work()
             count += 1
         if device.type == "cuda":
             torch.cuda.synchronize()
         return 1e3 * (time.perf_counter() - begin) / count
 
-    milliseconds_per_batch(0)
+    image = load()
+    if device.type == "cuda":
+        torch.cuda.synchronize()
     first_batch_s = time.perf_counter() - start
-    milliseconds_per_batch(workload.settling_s)
+    milliseconds_per_batch(load, workload.settling_s)
+    batch_ms = [milliseconds_per_batch(load, workload.round_s) for _ in range(workload.rounds)]
+
+    update, model_ms, training_ms = make_update(device), [], []
+    # cuDNN tunes its kernels in the first update.
+    update(image)
+    milliseconds_per_batch(lambda: update(load()), workload.round_s)
+    for _ in range(workload.rounds // 2):
+        # Rounds are long, so that batches which were prefetched in between count little.
+        training_ms.append(milliseconds_per_batch(lambda: update(load()), 2 * workload.round_s))
+        model_ms.append(milliseconds_per_batch(lambda: update(image), workload.round_s / 4))
     return {
         "first_batch_s": first_batch_s,
         "warm_s": warm_s,
         "warm_cases": prepared.cases,
-        "batch_ms": [milliseconds_per_batch(workload.round_s) for _ in range(workload.rounds)],
+        "batch_ms": batch_ms,
+        "training_ms": training_ms,
+        "model_ms": model_ms,
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use pyo3::prelude::*;
+use pyo3::{exceptions::PyTypeError, prelude::*};
 use serde::Serialize;
 use voxfeed_loader::Options;
 use voxfeed_ops::{
@@ -42,7 +42,12 @@ pub struct Step(pipeline::Step);
 #[pymethods]
 impl Step {
     #[new]
-    fn new(table: BTreeMap<String, Value>) -> Result<Self> {
+    fn new(table: BTreeMap<String, Bound<'_, PyAny>>) -> Result<Self> {
+        let entry = |(key, value): (String, Bound<'_, PyAny>)| match value.extract() {
+            Ok(value) => Ok((key, value)),
+            Err(_) => Err(PyTypeError::new_err(format!("{key} cannot be {value:?}"))),
+        };
+        let table: BTreeMap<_, Value> = table.into_iter().map(entry).collect::<PyResult<_>>()?;
         guarded(|| Ok(Self(Catalogue::new().step(table)?)))
     }
 }

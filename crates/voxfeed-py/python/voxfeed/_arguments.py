@@ -52,9 +52,8 @@ def instance(name: str, value: object, kind: type[T]) -> T:
     return value
 
 
-def role_of(name: str, given: Role | None) -> Role:
+def role_of(name: str, given: Role | None) -> str:
     """No role is guessed, since ids that are taken for an image would be blended."""
-    usual: tuple[Role, ...] = ("image", "label", "mask")
-    if role := given or next((role for role in usual if role == name), None):
-        return role
-    raise ValueError(f"the array {name!r} needs a role, such as 'image' or 'label'")
+    if given is None and name not in ("image", "label", "mask"):
+        raise ValueError(f"the array {name!r} needs a role, such as 'image' or 'label'")
+    return name if given is None else given.strip().lower()

@@ -46,7 +46,9 @@ class Array:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if self.device != "cpu":
-            raise TypeError(f"the array is on {self.device}; use from_dlpack, or numpy() to copy it")
+            raise TypeError(
+                f"the array is on {self.device}; use from_dlpack, or numpy() to copy it"
+            )
         return np.array(self.numpy(), dtype) if copy else np.asarray(self.numpy(), dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -63,7 +65,9 @@ class Array:
         source = self._native
         if dl_device is not None and tuple(dl_device) != source.dlpack_device:
             if dl_device[0] != CPU or copy is False:
-                raise BufferError(f"the array is on {self.device}, and moves only as a copy to the CPU")
+                raise BufferError(
+                    f"the array is on {self.device}, and moves only as a copy to the CPU"
+                )
             source = copy_of(self.numpy(), "cpu")
         elif copy:
             source = copy_of(self, self.device)
@@ -83,7 +87,7 @@ def device_of(tensor: Any) -> str:
 def copy_of(tensor: Any, device: str, *, as_float32: bool = False) -> _native.Array:
     """A copy of any framework's tensor, since kernels can only use memory of their own."""
     stream = None if device_of(tensor) == "cpu" else LEGACY_DEFAULT_STREAM
-    tensor = in_c_order(tensor, as_float32 or str(getattr(tensor, "dtype", "")).endswith("float16"))
+    tensor = in_c_order(tensor, as_float32)
     try:
         capsule = tensor.__dlpack__(stream=stream, max_version=(1, 0))
     except TypeError:

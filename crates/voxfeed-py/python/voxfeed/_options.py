@@ -45,7 +45,9 @@ def native_options(options: OpenOptions) -> _native.OpenOptions:
     if unknown := options.keys() - known:
         raise TypeError(f"there is no option {min(unknown)!r}, only {', '.join(known)}")
     channels = options.get("channels")
-    keywords: dict[str, Any] = {name: bool(options.get(name)) for name in known if known[name] is bool}
+    keywords: dict[str, Any] = {
+        name: bool(options.get(name)) for name in known if known[name] is bool
+    }
     keywords |= {
         "level": whole("level", options.get("level", 0)),
         "time": optional("time", options.get("time")),

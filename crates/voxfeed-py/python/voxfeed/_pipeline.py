@@ -84,7 +84,7 @@ class Pipeline:
 
         Args:
             arrays: Tensors of PyTorch, JAX, CuPy or NumPy by their names, or one image. Each is
-                `[N, C, Z, Y, X]` or `[N, C, Y, X]`.
+                `[N, C, Z, Y, X]` or `[N, C, Y, X]`. All but labels and masks become `float32`.
             seed: The root of what is drawn. The default comes from Python's `random`.
             roles: What the arrays hold. Those called `image`, `label` or `mask` need none.
         """
@@ -96,10 +96,11 @@ class Pipeline:
         if len(devices := {device_of(tensor) for tensor in arrays.values()}) != 1:
             raise ValueError(f"the arrays must be on one device, not on {sorted(devices)}")
         [device] = devices
-        inputs = [
-            (name, role_of(name, roles.get(name)), copy_of(tensor, device))
-            for name, tensor in arrays.items()
-        ]
+        inputs = []
+        for name, tensor in arrays.items():
+            role = role_of(name, roles.get(name))
+            holds_ids = role in ("label", "mask")
+            inputs.append((name, role, copy_of(tensor, device, as_float32=not holds_ids)))
         root = random.getrandbits(64) if seed is None else whole("seed", seed)
         return {name: Array(array) for name, array in self._native.apply(inputs, root)}
 

@@ -62,7 +62,9 @@ def predict(
     keywords = {
         "output": output,
         "tile": sides,
-        "overlap": [side // 2 for side in sides] if overlap is None else lengths("overlap", overlap),
+        "overlap": [side // 2 for side in sides]
+        if overlap is None
+        else lengths("overlap", overlap),
         "values": values,
         "mirrors": list(mirrors),
         "within": within,

@@ -61,7 +61,9 @@ def integer_indices(part: NDArray[Any], shape: Sequence[int], axis: int) -> Sequ
             raise IndexError(f"a mask of {part.shape} does not fit {tuple(shape)} at axis {axis}")
         return part.nonzero()
     if part.size and part.dtype.kind not in "iu":
-        raise IndexError(f"a volume takes integers, slices, `...`, None and masks, not {part.dtype}")
+        raise IndexError(
+            f"a volume takes integers, slices, `...`, None and masks, not {part.dtype}"
+        )
     length = shape[axis]
     if (outside := part[(part < -length) | (part >= length)]).size:
         raise IndexError(f"index {outside[0]} is out of bounds for axis {axis} with size {length}")
@@ -85,7 +87,9 @@ def spans_of(needed: list[Indices]) -> list[int]:
     return [int(indices[-1] - indices[0]) + 1 for indices in needed]
 
 
-def fill(out: NDArray[Any], read_box: ReadBox, needed: list[Indices], chunks: Sequence[int]) -> None:
+def fill(
+    out: NDArray[Any], read_box: ReadBox, needed: list[Indices], chunks: Sequence[int]
+) -> None:
     spans = spans_of(needed)
     if math.prod(spans) <= PIECE_VOXELS:
         box = read_box([int(indices[0]) for indices in needed], spans)
