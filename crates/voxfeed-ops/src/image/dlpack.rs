@@ -59,7 +59,7 @@ impl Image {
         let Some(data_type) = DataType::ALL.iter().copied().find(is_its_type) else {
             return Err(Error::Invalid(format!("voxels cannot be of {:?}", tensor.dtype())));
         };
-        if !tensor.is_compact().is_ok_and(|is_compact| is_compact) {
+        if !is_in_c_order(tensor) {
             return Err(Error::Invalid(format!("the tensor of {shape:?} is not in C order")));
         }
         let source = tensor.data_ptr().cast::<u8>().wrapping_add(tensor.byte_offset() as usize);
@@ -149,6 +149,15 @@ impl Exporter {
     pub fn wait_until_held_within(bytes: usize, timeout: Duration) -> bool {
         Loan::wait_until_held_within(bytes, timeout)
     }
+}
+
+/// As in NumPy and PyTorch, the stride of an axis of length 1 does not count.
+fn is_in_c_order(tensor: &TensorRef) -> bool {
+    let (shape, strides) = (tensor.shape(), tensor.strides().unwrap_or_default());
+    let fits = |(axis, &stride): (usize, &i64)| {
+        shape[axis] == 1 || stride == shape[axis + 1..].iter().product::<i64>()
+    };
+    tensor.num_elements() == 0 || strides.iter().enumerate().all(fits)
 }
 
 fn dl_device(cuda_index: Option<usize>) -> DLDevice {
