@@ -30,7 +30,7 @@ def table(report: dict[str, Any]) -> str:
     contenders = list(dict.fromkeys(name for result in results for name in result))
     lines = [row(["Workload", *contenders, "Floor"]), "|---|" + "--:|" * (len(contenders) + 1)]
     for workload, result in zip(report["workloads"], results, strict=True):
-        cells = [cell(result.get(name), result[contenders[0]]) for name in contenders]
+        cells = [cell(result.get(name), next(iter(result.values()))) for name in contenders]
         lines.append(row([workload["name"], *cells, digits(workload["floor_ms"])]))
     return "\n".join(lines)
 

@@ -119,8 +119,6 @@ def main() -> None:
 
     training, validation = vf.Collection(arguments.images, arguments.labels).fold(0, 5)
     statistics = vf.CollectionStatistics.of(training, mask="label", device=device)
-    if statistics.median_spacing is None:
-        raise SystemExit("the scans need a voxel size")
     training, validation = (
         cases.with_spacing(statistics.median_spacing).normalized(statistics.ct_normalization())
         for cases in (training, validation)

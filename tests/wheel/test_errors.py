@@ -12,6 +12,7 @@ from tools import DEVICE
 from voxfeed import steps
 
 ARRAY = np.zeros((4, 4, 4), np.uint8)
+BATCH = ARRAY[None, None]
 
 
 def crops(shape=(2, 2, 2), samples=4, **options):
@@ -55,11 +56,18 @@ def crops(shape=(2, 2, 2), samples=4, **options):
         (lambda: steps.GaussianBlur(1, prob=0.5), TypeError, "'prob'; it takes sigma"),
         (lambda: steps.GaussianBlur(-1), ValueError, "^gaussian_blur: sigma"),
         (lambda: steps.GaussianBlur(object()), TypeError, "sigma"),
-        (lambda: steps.GaussianNoise((0, 0.1)), ValueError, "uniform"),
+        (lambda: steps.GaussianNoise((0, 0.1)), ValueError, r"voxfeed.uniform\(low"),
         (lambda: steps.OneOf([steps.Invert()], [1, 2]), ValueError, "1 steps, but 2 weights"),
         (lambda: vf.Pipeline([steps.Invert]), TypeError, "must be a voxfeed.Step"),
         (lambda: vf.Pipeline.from_toml("[[step]]\nop = 'blurr'"), ValueError, "line 2"),
         (lambda: vf.Pipeline()(ARRAY), ValueError, "neither NCYX nor NCZYX"),
+        (lambda: vf.Pipeline()({"image": BATCH, "label": BATCH[:, 0]}), ValueError, "of channels"),
+        (lambda: vf.Pipeline()({"image": BATCH, "label": BATCH[:0]}), ValueError, "of samples"),
+        (
+            lambda: vf.CollectionStatistics.of(vf.Case(ARRAY)).median_spacing,
+            ValueError,
+            "voxel size",
+        ),
         (lambda: vf.Pipeline()({"ink": ARRAY[None]}), ValueError, "'ink' needs a role"),
         (lambda: vf.Pipeline()({"label": 1j * ARRAY[None]}), ValueError, "voxels cannot be"),
     ],

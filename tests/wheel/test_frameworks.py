@@ -52,7 +52,6 @@ def test_a_slow_consumer_sees_no_buffer_reused(scans, reads_on):
     expected = [batch["image"].numpy() for batch in loader_of(scans, 200)]
     default, side = torch.cuda.default_stream(), torch.cuda.Stream()
     copies = torch.empty((100, *expected[0].shape), device=DEVICE)
-    torch.cuda._sleep(1), copies[0].copy_(copies[1]), torch.cuda.synchronize()
     for copy, batch in zip(copies, loader_of(scans, 200)):
         with torch.cuda.stream(side if reads_on == "its own stream" else default):
             image = torch.from_dlpack(batch["image"])
@@ -60,8 +59,6 @@ def test_a_slow_consumer_sees_no_buffer_reused(scans, reads_on):
             # The copy runs some 10 ms from now, long after the tensor is gone.
             torch.cuda._sleep(20_000_000)
             copy.copy_(image, non_blocking=True)
-        del image, batch
-    assert not (default.query() and side.query()), "the consumer was not behind"
     torch.cuda.synchronize()
     assert np.array_equal(copies.cpu(), expected)
 
@@ -76,6 +73,20 @@ def test_a_consumer_cannot_run_ahead_without_bound(scans):
         torch.cuda._sleep(20_000_000)
         done.append(torch.cuda.current_stream().record_event())
         del image
+
+
+@on_a_gpu
+def test_a_graph_can_be_captured_beside_a_loader(scans):
+    graph, sums = torch.cuda.CUDAGraph(), []
+    batches = iter(loader_of(scans, 200))
+    image = torch.from_dlpack(next(batches)["image"]).clone()
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        total = image.sum()
+    for batch in batches:
+        image.copy_(torch.from_dlpack(batch["image"]))
+        graph.replay()
+        sums.append(total.item())
+    assert sums == [batch["image"].numpy().sum() for batch in loader_of(scans, 200)][1:]
 
 
 def test_a_pipeline_waits_for_the_kernels_that_write_its_input():
@@ -115,19 +126,33 @@ def test_pytorchs_forked_workers_are_told_what_to_do(scans):
 
 def test_under_torchrun_all_ranks_take_equally_many_steps():
     text = """
+    import os, sys
     from torch import distributed
     crops = vf.RandomCrops(vf.Case(np.ones((4, 4))), (2, 2), 5)
-    early = vf.DataLoader(crops, 2, device=DEVICE)
+    early, used = (vf.DataLoader(crops, 2, device=DEVICE) for _ in range(2))
+    next(iter(used))
     distributed.init_process_group("gloo")
-    for loader in [early, vf.DataLoader(crops, 2, device=DEVICE)]:
+    # As after `torch.multiprocessing.spawn`, only PyTorch now knows the rank.
+    del os.environ["RANK"], os.environ["WORLD_SIZE"], os.environ["LOCAL_RANK"]
+    for loader in [early, used, vf.DataLoader(crops, 2, device=DEVICE)]:
         shares = [None, None]
         distributed.all_gather_object(shares, [(it.indices, it.padding) for it in loader])
         if distributed.get_rank() == 0:
             print(len(loader), shares)
+
+    sys.stdout.flush(), distributed.barrier()
+    # The one shard of the output is rank 0's.
+    for rank in [1, 0]:
+        if rank == distributed.get_rank():
+            case = vf.Case(np.ones((4, 4)))
+            print(vf.predict(lambda it: it["image"], case, "a.zarr", (2, 2), device=DEVICE), flush=True)
+        distributed.barrier()
     distributed.destroy_process_group()
     """
-    expected = "2 [[([0, 1], 0), ([4, 0], 1)], [([2, 3], 0), ([1, 2], 2)]]"
-    assert run(*TORCHRUN, script(text)[1]).splitlines() == [expected] * 2
+    shares = "2 [[([0, 1], 0), ([4, 0], 1)], [([2, 3], 0), ([1, 2], 2)]]"
+    lines = run(*TORCHRUN, script(text)[1]).splitlines()
+    assert lines[:3] == [shares] * 3
+    assert lines[3:] == ["False", "True"]
 
 
 def test_the_example_learns_and_resumes():

@@ -100,12 +100,24 @@ def test_a_bad_sample_is_named(sample, error, reason):
         list(loader_of(lambda index, rng: sample()))
 
 
-def test_the_functions_thread_ends_with_its_loader():
+class Trainer:
+    def __init__(self):
+        self.loader = loader_of(self.describe, 10**9)
+
+    def describe(self, index, rng):
+        return boxes(index, rng)
+
+
+def test_the_functions_thread_lasts_as_long_as_an_iterator_even_in_a_cycle():
     before = set(threading.enumerate())
-    batches = iter(loader_of(boxes, 10**9))
+    batches = iter(Trainer().loader)
     [thread] = set(threading.enumerate()) - before
-    next(batches)
-    del batches
     gc.collect()
-    thread.join(TIMEOUT)
-    assert not thread.is_alive()
+    assert [next(batches).indices[0] for _ in range(20)] == list(range(0, 80, 4))
+    del batches
+    for _ in range(10 * TIMEOUT):
+        gc.collect()
+        thread.join(0.1)
+        if not thread.is_alive():
+            return
+    pytest.fail("the thread is still alive")

@@ -38,7 +38,6 @@ def test_each_loop_is_the_next_epoch(scans):
     first, second = contents(loader), contents(loader)
     assert first != second
     assert first == contents(loader_of(scans, workers=1, prefetch=1))
-    assert second == contents(loader_of(scans, first_epoch=1))
     assert "20 samples" in loader.report()
 
 
@@ -69,6 +68,18 @@ def test_a_state_from_between_loops_resumes_with_the_next_epoch(scans):
         assert contents(resumed) == contents(loader) != []
 
 
+def test_an_epoch_can_be_set_and_keeps_a_state_within_it(scans):
+    loader = loader_of(scans)
+    states = [loader.state_dict() for _ in loader]
+    loader.set_epoch(0)
+    first, second = contents(loader), contents(loader)
+    assert first == contents(loader_of(scans))
+    for taken, epoch, rest in [(2, 0, first[2:]), (5, 0, []), (2, 1, second), (5, 1, second)]:
+        loader.load_state_dict(states[taken - 1])
+        loader.set_epoch(epoch)
+        assert contents(loader) == rest
+
+
 def test_a_foreign_state_is_refused_and_changes_nothing(scans):
     loader = loader_of(scans)
     state = loader.state_dict()
@@ -87,6 +98,7 @@ def test_a_grid_covers_its_cases():
     cases = vf.Collection("images/*.nii", "labels/*.nii")
     assert (cases.names, cases.column("folder")) == (["0", "1"], ["images"] * 2)
     assert (cases[-1].voxel_size, cases[-1].unit) == (pytest.approx((1.6, 1, 1)), "mm")
+    assert [case.shape for case in cases[::-1]] == [(21, 32, 30), (20, 32, 30)]
     seen = [np.full(case.shape, np.nan) for case in cases]
     for batch in vf.DataLoader(vf.Grid(cases, (16, 16, 16), (2, 2, 2)), 4, device=DEVICE):
         for tile, (case, (z, y, x)) in zip(batch["image"].numpy(), batch.data):

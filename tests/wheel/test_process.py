@@ -69,7 +69,7 @@ def test_ctrl_c_ends_a_wait_that_has_released_the_gil(wait):
 
 
 LOADER = """
-    import os, sys, threading
+    import os, signal, sys, threading, time
     volume = vf.Volume(np.random.default_rng(0).random((48, 48, 48)))
     crops = vf.RandomCrops(vf.Case(volume), (16, 16, 16), 10**9)
     own = vf.FunctionDataset(lambda index, rng: {"image": vf.Crop(volume, [0] * 3, [9] * 3)}, 10**9)
@@ -83,6 +83,7 @@ LOADER = """
         "batches = iter(loader_of(crops))",
         "batches = iter(loader_of(crops)); kept = next(batches)['image'].__dlpack__()",
         "batches = iter(loader_of(own)); kept = next(batches)",
+        "threading.Thread(target=all, args=[loader_of(own)], daemon=True).start(); time.sleep(0.3)",
         "[sys.exit(5) for batch in loader_of(own)]",
         "vf.predict(lambda batch: sys.exit(5), vf.Case(volume), 'a.npy', [16] * 3, device=DEVICE)",
     ],
@@ -91,6 +92,20 @@ def test_the_interpreter_exits_cleanly_in_mid_epoch(work):
     words = script(f"{LOADER}\n    {work}\n    sys.exit(5)")
     done = subprocess.run(words, capture_output=True, text=True, timeout=TIMEOUT, check=False)
     assert (done.returncode, done.stderr) == (5, "")
+
+
+@pytest.mark.parametrize("milliseconds", range(20, 420, 50))
+def test_the_interpreter_exits_cleanly_after_ctrl_c_amid_compiling(monkeypatch, milliseconds):
+    monkeypatch.setenv("XDG_CACHE_HOME", os.getcwd())
+    text = f"""
+    threading.Timer({milliseconds} / 1000, os.kill, [os.getpid(), signal.SIGINT]).start()
+    try:
+        while True:
+            vf.Pipeline.nnunet()(np.ones((16, 1, 24, 24, 24)))
+    except KeyboardInterrupt:
+        print("interrupted")
+    """
+    assert run(*script(LOADER + text)) == "interrupted\n"
 
 
 def test_use_after_a_fork_says_what_to_do():

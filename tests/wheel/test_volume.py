@@ -26,6 +26,7 @@ def assert_alike(volume, array, key):
     found, expected = volume[key], array[key]
     assert (type(found), found.shape, found.dtype) == (type(expected), expected.shape, array.dtype)
     assert np.array_equal(found, expected), key
+    assert min(found.strides, default=0) >= 0
 
 
 @pytest.mark.parametrize("piece_voxels", [_slicing.PIECE_VOXELS, 20_000])
@@ -96,8 +97,10 @@ def test_a_slice_has_the_files_scale():
     assert np.isnan(declared.nodata) and np.isnan(declared[...]).sum() == 1
 
 
-def test_an_opened_volume_is_pickled_with_its_options(scans):
-    volume = vf.Volume(scans / "scan.zarr", level=1, nodata=3)
+def test_an_opened_volume_is_pickled_with_its_options(scans, monkeypatch):
+    monkeypatch.chdir(scans)
+    volume = vf.Volume("scan.zarr", level=1, nodata=3)
+    monkeypatch.chdir("/")
     copy = pickle.loads(pickle.dumps(volume))
     assert (copy.shape, copy.nodata) == ((35, 41, 47), 3)
     assert np.array_equal(copy, volume)

@@ -28,6 +28,7 @@ mod parallel;
 mod pattern;
 mod read;
 mod revision;
+mod signals;
 pub mod source;
 pub mod store;
 mod surface;
@@ -45,13 +46,13 @@ pub use read::{
     Buffers, Contents, DecodeCounts, Inflation, Interruption, Reader, ReaderBuilder, compressed,
 };
 pub use revision::{PendingRevision, Revision};
+pub use signals::StopSignals;
 pub use source::options::{Decode, FourthAxis, OpenOptions};
 pub use store::remote::{CacheCounts, DiskCache, RemoteOptions};
 pub use surface::Surface;
 pub use volume::Volume;
 pub use write::{
-    MeshWriter, OutputArray, OutputFile, Piece, PyramidWriter, Writer, npy_header, stop_signals,
-    tiled,
+    MeshWriter, OutputArray, OutputFile, Piece, PyramidWriter, Writer, npy_header, tiled,
 };
 
 #[cfg(target_endian = "big")]

@@ -37,6 +37,8 @@ pub struct Engine {
 pub(crate) struct Submitter {
     pub planner: Planner,
     pub device: Device,
+    /// See [`Engine::finishing_on_cubecl_thread`].
+    pub finishes_on_cubecl_thread: bool,
     /// The queue is bounded by the iterators, each of which has few batches outstanding.
     messages: Sender<Message>,
 }
@@ -123,9 +125,24 @@ impl Engine {
                 voxfeed_io::Error::from(error).context("cannot start the device thread")
             })?;
         let planner = started.recv().map_err(|_| Error::Stopped)??;
-        let submitter = Submitter { planner, device: device.clone(), messages };
+        let submitter = Submitter {
+            planner,
+            device: device.clone(),
+            finishes_on_cubecl_thread: false,
+            messages,
+        };
         let (consumers, thread) = (Mutex::new(0), Some(thread));
         Ok(Self { watcher: None, reader, submitter, work, consumers, thread })
+    }
+
+    /// On a GPU, runs the finishing step of each batch on CubeCL's own thread, in one call with the
+    /// pipeline's launches. Otherwise each question that it asks the device costs some 14 µs.
+    ///
+    /// That step must then be brief, and never wait for another thread that uses the device.
+    #[must_use]
+    pub fn finishing_on_cubecl_thread(mut self) -> Self {
+        self.submitter.finishes_on_cubecl_thread = self.device().cuda_index().is_some();
+        self
     }
 
     /// The device on which the engine's kernels run.

@@ -1,6 +1,6 @@
 //! Arrays in DLPack's capsules, in both directions.
 
-use std::{ffi::CStr, ptr::NonNull};
+use std::{ffi::CStr, ptr::NonNull, sync::Arc};
 
 use pyo3::{
     ffi,
@@ -8,7 +8,7 @@ use pyo3::{
     types::{PyByteArray, PyCapsule},
 };
 use voxfeed_ops::{
-    Device, Exporter, Image,
+    Exporter, Image,
     dlpark::{
         Managed, ManagedTensorBase,
         ffi::{DLManagedTensor, DLManagedTensorVersioned},
@@ -16,13 +16,14 @@ use voxfeed_ops::{
 };
 
 use crate::{
+    device,
     error::{Error, Result, guarded},
     process::Local,
     wait,
 };
 
 /// One of DLPack's two layouts, with the names of its capsule before and after it is taken.
-trait Layout: ManagedTensorBase + Sized {
+trait Layout: ManagedTensorBase + Sized + 'static {
     const FRESH: &CStr;
     const USED: &CStr;
 }
@@ -114,27 +115,27 @@ unsafe extern "C" fn drop_untaken<M: Layout>(capsule: *mut ffi::PyObject) {
 
 /// A copy on `device` of the tensor in `capsule`, which was asked for on CUDA's default stream.
 #[pyfunction]
-pub fn take_array(capsule: &Bound<'_, PyCapsule>, device: &str) -> Result<Array> {
+pub fn take_array(capsule: &Bound<'_, PyCapsule>, device: String) -> Result<Array> {
     match capsule.is_valid_checked(Some(DLManagedTensorVersioned::FRESH)) {
         true => take::<DLManagedTensorVersioned>(capsule, device),
         false => take::<DLManagedTensor>(capsule, device),
     }
 }
 
-fn take<M: Layout>(capsule: &Bound<'_, PyCapsule>, device: &str) -> Result<Array> {
+fn take<M: Layout>(capsule: &Bound<'_, PyCapsule>, device: String) -> Result<Array> {
     let (py, pointer) = (capsule.py(), capsule.pointer_checked(Some(M::FRESH))?);
     // SAFETY: the name says that the capsule owns such a tensor, and the new name that we do.
     let tensor = unsafe {
         ffi::PyCapsule_SetName(capsule.as_ptr(), M::USED.as_ptr());
         Managed::<M>::from_raw(pointer.as_ptr().cast())
     };
-    let unreadable = |error: &dyn ToString| Error::invalid(error.to_string());
-    let tensor = tensor.map_err(|error| unreadable(&error))?;
-    // The tensor is only borrowed, since its deleter may need the GIL.
-    wait::detached(py, || {
-        let described = tensor.validate().map_err(|error| unreadable(&error))?;
+    let tensor = Arc::new(tensor.map_err(|error| Error::invalid(error.to_string()))?);
+    // The tensor's deleter may need the GIL, so this thread keeps it until the work has ended.
+    let lent = Arc::clone(&tensor);
+    wait::run_to_end(py, move || {
+        let described = lent.validate().map_err(|error| Error::invalid(error.to_string()))?;
         // SAFETY: DLPack makes the producer answer for the memory, and for the stream.
-        let image = unsafe { Image::from_dlpack(&device.parse::<Device>()?, &described) }?;
+        let image = unsafe { Image::from_dlpack(&device::for_kernels(&device)?, &described) }?;
         Ok(Array::new(Exporter::of_each([image])?.remove(0)))
     })
 }

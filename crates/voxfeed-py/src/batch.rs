@@ -29,7 +29,7 @@ impl From<Place> for Data {
 }
 
 impl Batch {
-    /// Runs on the loader's device thread, so that the consumer never has to ask the device.
+    /// Finds the arrays' addresses as the batch is launched, so that the consumer never asks the device.
     pub fn new(batch: DeviceBatch<impl Into<Data>>) -> voxfeed_loader::Result<Self> {
         let DeviceBatch { arrays, indices, data, padding, .. } = batch;
         let data = data.into_iter().map(Into::into).collect();

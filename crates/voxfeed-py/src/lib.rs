@@ -10,6 +10,7 @@ mod batch;
 mod case;
 mod collection;
 mod dataset;
+mod device;
 mod error;
 mod function;
 mod loader;
@@ -33,19 +34,21 @@ mod native {
         case::{Case, Intensities},
         collection::Collection,
         dataset::Dataset,
+        device::{find_device, local_rank},
         function::{Crop, Request, Requests},
         loader::{Epoch, Loader},
         pipeline::{Pipeline, Step, catalogue},
         predict::predict,
-        process::{find_device, local_rank},
         statistics::Statistics,
         volume::{OpenOptions, Volume},
     };
-    use crate::{error::Result, wait};
+    use crate::{device, error::Result, wait};
 
     #[pymodule_init]
     fn set_up() {
         voxfeed_cli::set_up();
+        // SAFETY: the GIL is held, and the function calls nothing of Python.
+        unsafe { pyo3::ffi::Py_AtExit(Some(device::halt_all)) };
     }
 
     /// Runs the command line, and gives its exit status.

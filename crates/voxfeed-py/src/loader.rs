@@ -1,7 +1,7 @@
 //! The loader, and the iterator over one of its epochs.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     task::Poll,
 };
 
@@ -13,6 +13,7 @@ use voxfeed_ops::pipeline;
 use crate::{
     batch::Batch,
     dataset::{Dataset, MakeFeed},
+    device,
     error::{Error, Result, guarded},
     pipeline::Pipeline,
     process::Local,
@@ -27,7 +28,6 @@ struct Keywords {
     batch_size: usize,
     seed: u64,
     shuffle: bool,
-    first_epoch: u64,
     skip_failures: u64,
     valid_masks: bool,
     prefetch: Option<usize>,
@@ -41,7 +41,7 @@ impl Keywords {
     fn options(self) -> Options {
         let mut options = Options::default();
         (options.batch_size, options.seed) = (self.batch_size, self.seed);
-        (options.shuffle, options.first_epoch) = (self.shuffle, self.first_epoch);
+        options.shuffle = self.shuffle;
         (options.skip_failures, options.valid_masks) = (self.skip_failures, self.valid_masks);
         options.prefetch = self.prefetch.unwrap_or(options.prefetch);
         options.prefetch_bytes = self.prefetch_bytes.unwrap_or(options.prefetch_bytes);
@@ -88,11 +88,11 @@ impl Parts {
 }
 
 #[pyclass(frozen)]
-pub struct Loader(Closable<Arc<Running>>);
+pub struct Loader(Threaded<Arc<Running>>);
 
 impl Loader {
     fn running(&self) -> Result<Arc<Running>> {
-        self.0.with(|running| Arc::clone(running))
+        Ok(Arc::clone(&*self.0.lock()?))
     }
 }
 
@@ -110,10 +110,13 @@ impl Loader {
         let (feed, pipeline) = (Arc::clone(dataset.feed.get()?), pipeline.0.clone());
         let mut options = keywords.options();
         sharing.apply(&mut options)?;
-        wait::run(py, move || {
-            let engine = Arc::new(Engine::new(&device.parse()?, &options)?);
-            Ok(Self(Closable::new(Parts { feed, engine, pipeline, options }.start()?)))
-        })
+        let running = wait::run(py, move || {
+            let engine = Arc::new(
+                Engine::new(&device::for_kernels(&device)?, &options)?.finishing_on_cubecl_thread(),
+            );
+            Parts { feed, engine, pipeline, options }.start()
+        })?;
+        Ok(Self(Threaded::new(running)))
     }
 
     /// Goes on from the `state` in JSON. If that fails, nothing has changed.
@@ -123,7 +126,8 @@ impl Loader {
         parts.options.resume = Some(serde_json::from_str(state).map_err(unreadable)?);
         sharing.apply(&mut parts.options)?;
         let resumed = wait::run(py, || parts.start())?;
-        self.0.with(|running| *running = resumed)
+        *self.0.lock()? = resumed;
+        Ok(())
     }
 
     fn state(&self, py: Python<'_>) -> Result<String> {
@@ -138,24 +142,24 @@ impl Loader {
         guarded(|| Ok(loader.samples().div_ceil(parts.options.batch_size as u64)))
     }
 
+    fn next_epoch(&self) -> Result<u64> {
+        Ok(self.running()?.loader.next_epoch())
+    }
+
     fn statistics(&self) -> Result<String> {
         guarded(|| Ok(self.running()?.loader.statistics().to_string()))
     }
 
     fn start_epoch(&self) -> Result<Epoch> {
         let Running { loader, parts } = &*self.running()?;
-        let batches = guarded(|| Ok(Closable::new(loader.iter().into_stream())))?;
+        let batches = guarded(|| Ok(Threaded::new(loader.iter().into_stream())))?;
         Ok(Epoch { batches, held_bytes: parts.options.prefetch_bytes })
-    }
-
-    fn close(&self, py: Python<'_>) -> Result<()> {
-        self.0.close(py)
     }
 }
 
 #[pyclass(frozen)]
 pub struct Epoch {
-    batches: Closable<BatchStream<Batch>>,
+    batches: Threaded<BatchStream<Batch>>,
     /// The budget for batches that were dropped while the consumer's kernels were still queued.
     held_bytes: usize,
 }
@@ -164,40 +168,31 @@ pub struct Epoch {
 impl Epoch {
     fn next(&self, py: Python<'_>) -> Result<Option<Batch>> {
         wait::for_consumer(py, self.held_bytes)?;
-        let next = wait::until(py, |task| match self.batches.with(|it| it.poll_next_unpin(task)) {
-            Ok(next) => next.map(Ok),
-            Err(closed) => Poll::Ready(Err(closed)),
+        let next = wait::until(py, |task| match self.batches.lock() {
+            Ok(mut batches) => batches.poll_next_unpin(task).map(Ok),
+            Err(forked) => Poll::Ready(Err(forked)),
         });
         Ok(next??.transpose()?)
     }
+}
 
-    fn close(&self, py: Python<'_>) -> Result<()> {
-        self.batches.close(py)
+/// Something that joins threads when it is dropped, and so releases the GIL for that.
+struct Threaded<T: Send>(Local<Mutex<T>>);
+
+impl<T: Send> Threaded<T> {
+    fn new(value: T) -> Self {
+        Self(Mutex::new(value).into())
+    }
+
+    /// The GIL is held meanwhile, so never wait with the lock.
+    fn lock(&self) -> Result<MutexGuard<'_, T>> {
+        Ok(self.0.get()?.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
-/// Something with threads. Python closes it, at the latest before the interpreter exits, since those
-/// threads must not outlive CUDA and LLVM.
-struct Closable<T>(Local<Mutex<Option<T>>>);
-
-impl<T: Send + 'static> Closable<T> {
-    fn new(value: T) -> Self {
-        Self(Mutex::new(Some(value)).into())
-    }
-
-    /// `work` must not block, since the GIL is held.
-    fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> Result<R> {
-        let mut value = self.0.get()?.lock().unwrap_or_else(PoisonError::into_inner);
-        value.as_mut().map(work).ok_or_else(|| Error::runtime("the loader has stopped"))
-    }
-
-    fn close(&self, py: Python<'_>) -> Result<()> {
-        // A forked child has no threads to end.
-        let Ok(value) = self.0.get() else { return Ok(()) };
-        let value = value.lock().unwrap_or_else(PoisonError::into_inner).take();
-        wait::detached(py, || {
-            drop(value);
-            Ok(())
-        })
+impl<T: Send> Drop for Threaded<T> {
+    fn drop(&mut self) {
+        let value = self.0.take();
+        Python::try_attach(|py| py.detach(|| drop(value)));
     }
 }

@@ -11,6 +11,7 @@ use crate::{
     array::Array,
     batch::Batch,
     case::Case,
+    device,
     error::{Raised, Result},
     pipeline::Pipeline,
     wait,
@@ -82,7 +83,7 @@ pub fn predict(
         };
         let outcome = keywords.prediction(case, pipeline)?.progress(progress).run(
             &keywords.output,
-            &keywords.device.parse()?,
+            &device::for_kernels(&keywords.device)?,
             Batch::new,
             |batch| Python::attach(|py| infer(py, batch).map_err(|it| Raised::new(py, it).into())),
         );

@@ -5,14 +5,7 @@ use std::{
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
-use pyo3::prelude::*;
-use voxfeed_loader::Launch;
-use voxfeed_ops::Device;
-
-use crate::{
-    error::{Error, Result},
-    wait,
-};
+use crate::error::{Error, Result};
 
 /// The process that first used voxfeed, or 0. A fork before that does no harm.
 static OWNER: AtomicU32 = AtomicU32::new(0);
@@ -35,7 +28,12 @@ pub struct Local<T>(Option<T>);
 
 impl<T> Local<T> {
     pub fn get(&self) -> Result<&T> {
-        check().map(|()| self.0.as_ref().expect("only `drop` takes it"))
+        check().map(|()| self.0.as_ref().expect("it is taken only to be dropped"))
+    }
+
+    /// Moves the value out, for an owner that is being dropped.
+    pub fn take(&mut self) -> Self {
+        Self(self.0.take())
     }
 }
 
@@ -51,16 +49,4 @@ impl<T> Drop for Local<T> {
             mem::forget(self.0.take());
         }
     }
-}
-
-/// The full name of the device that `name` stands for, such as `cuda:0` for `auto`.
-#[pyfunction]
-pub fn find_device(py: Python<'_>, name: String) -> Result<String> {
-    wait::run(py, move || Ok(name.parse::<Device>()?.to_string()))
-}
-
-/// This process's number among those that a launcher has started on its machine.
-#[pyfunction]
-pub fn local_rank() -> Result<u32> {
-    Ok(Launch::from_env()?.local_rank)
 }

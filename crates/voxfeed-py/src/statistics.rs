@@ -1,16 +1,13 @@
 //! The statistics of many cases.
 
-use std::{
-    ops::ControlFlow,
-    path::PathBuf,
-    sync::{Arc, Weak},
-};
+use std::{ops::ControlFlow, path::PathBuf, sync::Arc};
 
 use pyo3::prelude::*;
 use voxfeed_loader::{datasets::CollectionStatistics, progress_bar};
 
 use crate::{
     case::{Case, Intensities},
+    device,
     error::{Result, guarded},
     wait,
 };
@@ -32,11 +29,11 @@ impl Statistics {
         wait::run(py, move || {
             let bar = progress_bar();
             // The pass ends once Ctrl-C has made the caller leave.
-            let progress = |done| match Weak::strong_count(&waiting) {
-                0 => ControlFlow::Break(()),
-                _ => ControlFlow::Continue(bar(done)),
+            let progress = |done| {
+                bar(done);
+                waiting.upgrade().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))
             };
-            let (mask, device) = (mask.as_deref(), device.parse()?);
+            let (mask, device) = (mask.as_deref(), device::for_kernels(&device)?);
             Ok(Self(CollectionStatistics::with_progress(cases, mask, &device, progress)?))
         })
     }

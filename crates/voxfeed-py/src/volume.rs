@@ -5,12 +5,13 @@ use std::{collections::BTreeMap, path::PathBuf, sync::LazyLock};
 use pyo3::{prelude::*, pybacked::PyBackedBytes, types::PyByteArray};
 use voxfeed_io::{self as io, Block, DataType, DiskCache, FourthAxis, Reader, RemoteOptions};
 use voxfeed_ops::{
-    Crop, Device,
+    Crop,
     sampler::{Sampler, Values},
 };
 
 use crate::{
     array::byte_array,
+    device,
     error::{Error, Result},
     process::Local,
     wait,
@@ -159,7 +160,8 @@ impl Volume {
         // A crop has all channels.
         let channel_bytes = block.voxels() / shape[0].max(1) * size_of::<f32>();
         let channels = wait::run(py, move || {
-            let mut sampler = Sampler::with_reader(&Device::cpu()?, BRICK_CACHE_BYTES, reader()?)?;
+            let mut sampler =
+                Sampler::with_reader(&device::for_kernels("cpu")?, BRICK_CACHE_BYTES, reader()?)?;
             Ok(sampler.sample(&[Crop::of_block(&volume, block)], Values::Float)?.into_bytes()?)
         })?;
         byte_array(py, &channels[origin[0] as usize * channel_bytes..][..shape[0] * channel_bytes])

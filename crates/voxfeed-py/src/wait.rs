@@ -31,13 +31,29 @@ pub fn run<T: Send + 'static>(
     py: Python<'_>,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
+    let mut outcome = start(work)?;
+    until(py, |task| outcome.poll_unpin(task))?
+}
+
+/// Runs `work` on another thread. Ctrl-C takes effect afterwards.
+pub fn run_to_end<T: Send + 'static>(
+    py: Python<'_>,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let outcome = start(work)?;
+    py.detach(|| futures::executor::block_on(outcome))
+}
+
+fn start<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<impl Future<Output = Result<T>> + Unpin + Send> {
     process::check()?;
-    let (reply, mut outcome) = oneshot::channel();
+    let (reply, outcome) = oneshot::channel();
     if let Err(refused) = IDLE.0.try_send(Box::new(move || drop(reply.send(guarded(work))))) {
         let serve = move || [refused.into_inner()].into_iter().chain(&IDLE.1).for_each(|job| job());
         thread::Builder::new().name("voxfeed-python".into()).spawn(serve).map_err(PyErr::from)?;
     }
-    until(py, |task| outcome.poll_unpin(task))?.map_err(|_| Error::runtime("a thread has died"))?
+    Ok(outcome.map(|outcome| outcome.unwrap_or_else(|_| Err(Error::runtime("a thread has died")))))
 }
 
 /// Runs `work` on this thread. Ctrl-C takes effect afterwards, unless `work` looks for it.

@@ -16,7 +16,6 @@ mod raw;
 mod replacing;
 mod sharding;
 mod shards;
-mod signals;
 mod spec;
 mod staging;
 mod tiff;
@@ -31,7 +30,6 @@ pub use mesh::MeshWriter;
 pub use npy::npy_header;
 pub use output_array::OutputArray;
 pub use pyramid::{Piece, PyramidWriter};
-pub use signals::stop_signals;
 
 use self::{pending::PendingOutput, spec::ArraySpec, traversal::Traversal};
 use crate::{

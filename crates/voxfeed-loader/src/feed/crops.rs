@@ -176,18 +176,29 @@ impl<D: Dataset, F: Send + Sync> Crops<D, F> {
         let read_bytes: usize = reads.iter().map(ReadPlan::output_bytes).sum();
         request.reservation.reserve(read_bytes.max(program.output_bytes())).await;
         let (finish, (reply, outcome)) = (Arc::clone(&self.finish), oneshot::channel());
-        let device = self.engine.device.clone();
+        let (device, is_one_call) =
+            (self.engine.device.clone(), self.engine.finishes_on_cubecl_thread);
         self.engine.submit(reads, move |images| {
-            let outcome = match images {
+            let images = match images {
                 _ if reply.is_canceled() => return None,
-                Ok(images) => launch(&device, &program, images, plan, samples, &*finish),
+                Ok(images) => images,
                 Err(failure) => {
                     let _ = reply.send(Ok(Err((failure, samples))));
                     return None;
                 }
             };
-            // This wait is what makes the batch safe to use on another stream.
-            let outcome = outcome.map(|(batch, arrays)| (batch, Fence::new(&device, &arrays)));
+            let start = || {
+                let (batch, arrays) = launch(&device, &program, images, plan, samples, &*finish)?;
+                // This wait is what makes the batch safe to use on another stream.
+                Ok((batch, Fence::new(&device, &arrays)))
+            };
+            let outcome = match is_one_call {
+                true => device
+                    .client()
+                    .exclusive(start)
+                    .unwrap_or_else(|error| Err(Error::Ops(error.into()))),
+                false => start(),
+            };
             Some(Box::new(move || {
                 let finished = |(batch, fence): (B, Fence)| Ok(fence.wait().map(|()| Ok(batch))?);
                 drop(reply.send(outcome.and_then(finished)));

@@ -2,10 +2,14 @@
 
 import operator
 import os
-from collections.abc import Iterable
-from typing import Literal, SupportsIndex, TypeAlias, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar
+
+from numpy.typing import NDArray
 
 Path: TypeAlias = str | os.PathLike[str]
+Lengths: TypeAlias = Sequence[int] | NDArray[Any]
+Numbers: TypeAlias = Sequence[float] | NDArray[Any]
 Role: TypeAlias = Literal[
     "image", "label", "mask", "scalar_field", "vector_field", "normal_field", "points", "auxiliary"
 ]

@@ -1,6 +1,7 @@
 """Arrays on a device, which come from other frameworks and go to them by DLPack."""
 
 import sys
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -88,18 +89,23 @@ def copy_of(tensor: Any, device: str, *, as_float32: bool = False) -> _native.Ar
     """A copy of any framework's tensor, since kernels can only use memory of their own."""
     stream = None if device_of(tensor) == "cpu" else LEGACY_DEFAULT_STREAM
     tensor = in_c_order(tensor, as_float32)
-    try:
-        capsule = tensor.__dlpack__(stream=stream, max_version=(1, 0))
-    except TypeError:
-        # DLPack prescribes this for producers that are older than its version 1.
-        capsule = tensor.__dlpack__(stream=stream)
+    # PyTorch exports only from its current GPU.
+    with sys.modules["torch"].cuda.device_of(tensor) if is_torch(tensor) else nullcontext():
+        try:
+            capsule = tensor.__dlpack__(stream=stream, max_version=(1, 0))
+        except TypeError:
+            # DLPack prescribes this for producers that are older than its version 1.
+            capsule = tensor.__dlpack__(stream=stream)
     return _native.take_array(capsule, device)
+
+
+def is_torch(tensor: Any) -> bool:
+    return "torch" in sys.modules and isinstance(tensor, sys.modules["torch"].Tensor)
 
 
 def in_c_order(tensor: Any, as_float32: bool) -> Any:
     """The tensor's own framework does this, on the tensor's device."""
-    torch = sys.modules.get("torch")
-    if torch and isinstance(tensor, torch.Tensor):
+    if is_torch(tensor):
         return (tensor.detach().float() if as_float32 else tensor.detach()).contiguous()
     if isinstance(tensor, np.ndarray):
         dtype = np.float32 if as_float32 else tensor.dtype.newbyteorder("=")

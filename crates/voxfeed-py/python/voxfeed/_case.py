@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from . import _native
-from ._arguments import Role, instance, lengths, listed, numbers, signed
+from ._arguments import Lengths, Numbers, Role, instance, lengths, listed, numbers, signed
 from ._intensities import Intensities
 from ._volume import Volume, VolumeLike, native_volume
 
@@ -23,11 +23,11 @@ class Case:
 
     def __init__(
         self,
-        image: VolumeLike | list[VolumeLike] | tuple[VolumeLike, ...],
+        image: VolumeLike | Sequence[VolumeLike],
         label: VolumeLike | None = None,
         mask: VolumeLike | None = None,
     ) -> None:
-        images = image if isinstance(image, list | tuple) else [image]
+        images = [image] if isinstance(image, str) or not isinstance(image, Sequence) else image
         if not images:
             raise ValueError("a case needs an image")
         native = _native.Case("image", native_volume(images[0]))
@@ -68,7 +68,7 @@ class Case:
         """Adds an array of another name. Its `role` decides what each step does to it."""
         return self._of(self._native.with_array(name, role, native_volume(volume)))
 
-    def with_spacing(self, spacing: Sequence[float]) -> Self:
+    def with_spacing(self, spacing: Numbers) -> Self:
         """Gives the grid voxels of this ZYX or YX size. Crops are resampled as they are read.
 
         Unless the case was `oriented` before, it also gets the standard orientation.
@@ -84,7 +84,7 @@ class Case:
         native = instance("intensities", intensities, Intensities)._native
         return self._of(self._native.normalized(native))
 
-    def region(self, origin: Sequence[int], shape: Sequence[int]) -> Self:
+    def region(self, origin: Lengths, shape: Lengths) -> Self:
         """Keeps crops within a box of the grid. Nothing beyond the box is ever read."""
         start = [signed("each entry of origin", index) for index in listed("origin", origin)]
         return self._of(self._native.region(start, lengths("shape", shape)))

@@ -1,10 +1,11 @@
 """Many cases."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, Self, TypeAlias, Unpack
+import os
+from collections.abc import Iterable, Iterator
+from typing import Literal, Self, TypeAlias, Unpack, overload
 
 from . import _native
-from ._arguments import Path, instance, listed, numbers, signed, whole
+from ._arguments import Numbers, Path, instance, listed, numbers, signed, whole
 from ._case import Case
 from ._intensities import Intensities
 from ._options import OpenOptions, native_options
@@ -44,7 +45,7 @@ class Collection:
         **options: Unpack[OpenOptions],
     ) -> None:
         keywords = {
-            "images": images,
+            "images": os.fspath(images),
             "labels": labels,
             "masks": masks,
             "nodata": None if nodata is None else str(nodata),
@@ -79,7 +80,7 @@ class Collection:
         training, validation = self._native.fold(whole("k", k), whole("of", of), by)
         return self._of(training), self._of(validation)
 
-    def with_spacing(self, spacing: Sequence[float]) -> Self:
+    def with_spacing(self, spacing: Numbers) -> Self:
         """Gives each case voxels of this ZYX or YX size, as `Case.with_spacing` does."""
         return self._of(self._native.with_spacing(numbers("spacing", spacing)))
 
@@ -95,7 +96,15 @@ class Collection:
     def __len__(self) -> int:
         return len(self._native)
 
-    def __getitem__(self, number: int) -> Case:
+    @overload
+    def __getitem__(self, number: int) -> Case: ...
+
+    @overload
+    def __getitem__(self, number: slice) -> list[Case]: ...
+
+    def __getitem__(self, number: int | slice) -> Case | list[Case]:
+        if isinstance(number, slice):
+            return [self[each] for each in range(len(self))[number]]
         if not -len(self) <= signed("a case's number", number) < len(self):
             raise IndexError(f"there is no case {number} among {len(self)}")
         return Case._of(self._native.case(number % len(self)))

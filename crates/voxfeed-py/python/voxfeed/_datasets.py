@@ -1,10 +1,10 @@
 """The ready datasets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Literal
 
 from . import _native
-from ._arguments import lengths, numbers, signed, whole
+from ._arguments import Lengths, Numbers, lengths, numbers, signed, whole
 from ._collection import Cases, native_cases
 
 
@@ -35,10 +35,10 @@ class RandomCrops(Dataset):
     def __init__(
         self,
         cases: Cases,
-        shape: Sequence[int],
+        shape: Lengths,
         samples: int,
         *,
-        weights: Literal["size", "equally"] | Sequence[float] = "size",
+        weights: Literal["size", "equally"] | Numbers = "size",
         foreground: float | None = None,
         classes: Mapping[int, float] | None = None,
         min_valid: float = 0.0,
@@ -69,9 +69,7 @@ class Grid(Dataset):
         overlap: How many voxels neighbours share at least, along each axis. The default is none.
     """
 
-    def __init__(
-        self, cases: Cases, shape: Sequence[int], overlap: Sequence[int] | None = None
-    ) -> None:
+    def __init__(self, cases: Cases, shape: Lengths, overlap: Lengths | None = None) -> None:
         sides = lengths("shape", shape)
         shared = [0] * len(sides) if overlap is None else lengths("overlap", overlap)
         self._native = _native.Dataset.grid(native_cases(cases), sides, shared)
@@ -88,7 +86,7 @@ class WholeImages(Dataset):
     """
 
     def __init__(
-        self, cases: Cases, shape: Sequence[int], fit: Literal["stretch", "contain", "pad"]
+        self, cases: Cases, shape: Lengths, fit: Literal["stretch", "contain", "pad"]
     ) -> None:
         sides = lengths("shape", shape)
         self._native = _native.Dataset.whole_images(native_cases(cases), sides, fit)

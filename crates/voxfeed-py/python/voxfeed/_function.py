@@ -1,13 +1,15 @@
 """Datasets that are written in Python."""
 
 import threading
+import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _native
-from ._arguments import Role, instance, lengths, listed, numbers, role_of, whole
+from ._arguments import Lengths, Numbers, Role, instance, lengths, listed, numbers, role_of, whole
 from ._datasets import Dataset
 from ._volume import Volume
 
@@ -28,10 +30,10 @@ class Crop:
     def __init__(
         self,
         volume: Volume,
-        origin: Sequence[float],
-        shape: Sequence[int],
+        origin: Numbers,
+        shape: Lengths,
         *,
-        axes: Sequence[Sequence[float]] | None = None,
+        axes: Sequence[Numbers] | NDArray[Any] | None = None,
         interpolation: Literal["linear", "nearest"] = "linear",
         role: Role | None = None,
     ) -> None:
@@ -65,21 +67,26 @@ class FunctionDataset(Dataset):
     def __init__(self, function: Describe, samples: int) -> None:
         if not callable(function):
             raise TypeError(f"expected a function, not {type(function).__name__}")
+        self._function = function
         self._native, requests = _native.Dataset.of_function(whole("samples", samples))
-        name = "voxfeed-dataset"
-        threading.Thread(target=serve, args=(function, requests), name=name, daemon=True).start()
+        # The function may be a method of the loader's owner, which the thread must not keep alive.
+        arguments = (weakref.ref(self), requests)
+        threading.Thread(target=serve, args=arguments, name="voxfeed-dataset", daemon=True).start()
 
 
-def serve(function: Describe, requests: _native.Requests) -> None:
+def serve(dataset: weakref.ref[FunctionDataset], requests: _native.Requests) -> None:
     while request := requests.take():
         try:
-            answer(request, function(request.index, np.random.default_rng(request.seed)))
+            answer(request, dataset())
         except BaseException as error:  # noqa: BLE001 (the loader raises it again)
             error.add_note(f"in sample {request.index} of the dataset")
             request.fail(error)
 
 
-def answer(request: _native.Request, sample: Mapping[str, object]) -> None:
+def answer(request: _native.Request, dataset: FunctionDataset | None) -> None:
+    if dataset is None:
+        return
+    sample = dataset._function(request.index, np.random.default_rng(request.seed))
     if not isinstance(sample, Mapping):
         raise TypeError(f"a sample must be a dict of crops, not {type(sample).__name__}")
     crops = {name: crop for name, crop in sample.items() if isinstance(crop, Crop)}

@@ -7,7 +7,7 @@ from ._arguments import whole
 
 
 def find_device(device: object) -> str:
-    name = str(device)
+    name = str(device).replace("cpu:0", "cpu")
     found = _native.find_device(name)
     if found == "cpu" or ":" in name:
         return found

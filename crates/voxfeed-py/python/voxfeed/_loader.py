@@ -1,7 +1,6 @@
 """The loader."""
 
 import json
-import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
@@ -35,7 +34,6 @@ class DataLoader:
             ranks it is `"pad"`, since a rank with a batch fewer would leave the others waiting.
         rank: This process's number, in place of the launcher's.
         world: The number of processes. `rank=0, world=1` gives this process all batches.
-        first_epoch: The number of the first epoch.
         skip_failures: So many samples that fail are left out, before that is an error.
         valid_masks: Adds to each array of floats a mask `NAME.valid`, which is 0 where it is missing.
         prefetch: The batches that are under way or ready. The default is 4.
@@ -62,7 +60,6 @@ class DataLoader:
         tail: Literal["uneven", "drop", "pad"] | None = None,
         rank: int | None = None,
         world: int | None = None,
-        first_epoch: int = 0,
         skip_failures: int = 0,
         valid_masks: bool = False,
         prefetch: int | None = None,
@@ -75,13 +72,12 @@ class DataLoader:
         self.batch_size, self.device = whole("batch_size", batch_size), find_device(device)
         self._shard, self._tail = given_shard(rank, world), tail
         self._sharing = self._find_sharing()
-        # How far the latest loop has come, or None before the first.
+        # The latest loop, unless a state or an epoch has been set since.
         self._loop: Loop | None = None
         keywords = {
             "batch_size": self.batch_size,
             "seed": whole("seed", seed),
             "shuffle": bool(shuffle),
-            "first_epoch": whole("first_epoch", first_epoch),
             "skip_failures": whole("skip_failures", skip_failures),
             "valid_masks": bool(valid_masks),
             "prefetch": optional("prefetch", prefetch),
@@ -94,7 +90,6 @@ class DataLoader:
         self._native = _native.Loader(
             dataset._native, native_pipeline(pipeline), self.device, keywords, self._sharing
         )
-        weakref.finalize(self, self._native.close)
 
     def _find_sharing(self) -> tuple[tuple[int, int] | None, str]:
         group = process_group()
@@ -104,9 +99,24 @@ class DataLoader:
 
     def _follow_process_group(self) -> None:
         """`torch.distributed` may have been started after the loader was made."""
-        if self._loop is None and (sharing := self._find_sharing()) != self._sharing:
-            self._native.resume(self._native.state(), sharing)
-            self._sharing = sharing
+        if process_group() is None or (sharing := self._find_sharing()) == self._sharing:
+            return
+        self._sharing = sharing
+        if self._loop is None:
+            self.load_state_dict(self.state_dict())
+        else:
+            self._begin_at(self._native.next_epoch())
+
+    def _begin_at(self, epoch: int) -> None:
+        self.load_state_dict(self.state_dict() | {"epoch": epoch, "cursor": 0, ENDING: False})
+
+    def set_epoch(self, epoch: int) -> None:
+        """Makes the next loop that epoch, counted from 0. A state within it stays in force.
+
+        Loops count the epochs by themselves. This keeps ranks together if only some have begun one.
+        """
+        if whole("epoch", epoch) != self._native.next_epoch() - self._resumes_at_end:
+            self._begin_at(whole("epoch", epoch))
 
     def __len__(self) -> int:
         """The number of this rank's batches in a whole epoch."""
@@ -119,7 +129,7 @@ class DataLoader:
         if self._resumes_at_end:
             self._resumes_at_end = False
             return iter(())
-        return Epoch(self._native.start_epoch(), self._loop)
+        return Epoch(self._native.start_epoch(), self._loop, self.dataset)
 
     def state_dict(self) -> dict[str, Any]:
         """Where to resume after the batches that were delivered, as plain values for a checkpoint.
@@ -154,9 +164,9 @@ class Loop:
 class Epoch(Iterator[Batch]):
     """Not a generator, so that it can go on after a batch has failed."""
 
-    def __init__(self, native: _native.Epoch, loop: Loop) -> None:
-        self._native, self._loop = native, loop
-        weakref.finalize(self, native.close)
+    def __init__(self, native: _native.Epoch, loop: Loop, dataset: Dataset) -> None:
+        # A function's thread does not keep its dataset alive.
+        self._native, self._loop, self._dataset = native, loop, dataset
 
     def __next__(self) -> Batch:
         try:

@@ -19,7 +19,7 @@ class OpenOptions(TypedDict, total=False):
     channels: Sequence[int] | None
     """The channels to take, in this order. The default is all."""
     channels_at: int | None
-    """The stored axis that holds channels, in a Zarr, N5, HDF5 or NumPy array."""
+    """The stored axis that holds channels, counted from 0, in a Zarr, N5, HDF5 or NumPy array."""
     fourth_axis: Literal["channels", "time"] | None
     """What the fourth axis of a NIfTI, NRRD, MetaImage or MRC file holds."""
     stored: bool

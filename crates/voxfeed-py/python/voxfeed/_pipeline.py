@@ -93,14 +93,15 @@ class Pipeline:
         roles = roles or {}
         if unknown := roles.keys() - arrays.keys():
             raise ValueError(f"roles names {min(unknown)!r}, which is not among {list(arrays)}")
-        if len(devices := {device_of(tensor) for tensor in arrays.values()}) != 1:
-            raise ValueError(f"the arrays must be on one device, not on {sorted(devices)}")
-        [device] = devices
+        devices = [device_of(tensor) for tensor in arrays.values()]
+        if len(set(devices)) > 1:
+            raise ValueError(f"the arrays must be on one device, not on {devices}")
         inputs = []
-        for name, tensor in arrays.items():
+        for (name, tensor), device in zip(arrays.items(), devices):
             role = role_of(name, roles.get(name))
             holds_ids = role in ("label", "mask")
             inputs.append((name, role, copy_of(tensor, device, as_float32=not holds_ids)))
+        check_alike(inputs)
         root = random.getrandbits(64) if seed is None else whole("seed", seed)
         return {name: Array(array) for name, array in self._native.apply(inputs, root)}
 
@@ -109,6 +110,18 @@ class Pipeline:
 
     def __repr__(self) -> str:
         return f"Pipeline.from_toml({self.to_toml()!r})"
+
+
+def check_alike(inputs: list[tuple[str, str, _native.Array]]) -> None:
+    shapes = {name: array.shape for name, _, array in inputs}
+    if len({shape[0] for shape in shapes.values()}) > 1:
+        raise ValueError(f"the arrays differ in their number of samples: {shapes}")
+    # Labels of [N, Z, Y, X] would pass for 2D, and not move with their image.
+    if (
+        len({len(shapes[name]) for name, role, _ in inputs if role not in ("points", "auxiliary")})
+        > 1
+    ):
+        raise ValueError(f"each array needs an axis of channels, as in label[:, None]: {shapes}")
 
 
 def extended(native: _native.Pipeline, steps: Iterable[Step]) -> _native.Pipeline:

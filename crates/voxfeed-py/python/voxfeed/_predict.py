@@ -1,14 +1,14 @@
 """A model over a whole volume."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 from . import _native
-from ._arguments import Path, instance, lengths, optional, whole
+from ._arguments import Lengths, Path, instance, lengths, optional, whole
 from ._array import copy_of
 from ._batch import Batch
 from ._case import Case
-from ._launch import find_device, given_shard
+from ._launch import find_device, given_shard, process_group
 from ._pipeline import Pipeline, native_pipeline
 
 
@@ -16,8 +16,8 @@ def predict(
     model: Callable[[Batch], Any],
     case: Case,
     output: Path,
-    tile: Sequence[int],
-    overlap: Sequence[int] | None = None,
+    tile: Lengths,
+    overlap: Lengths | None = None,
     *,
     values: Literal["logits", "probabilities", "sigmoids", "argmax"] = "logits",
     mirrors: Iterable[str] = (),
@@ -72,7 +72,7 @@ def predict(
         "levels": optional("levels", levels),
         "blend_bytes": optional("blend_bytes", blend_bytes),
         "model_id": model_id,
-        "shard": given_shard(rank, world),
+        "shard": given_shard(rank, world) or process_group(),
         "device": found,
     }
     return _native.predict(

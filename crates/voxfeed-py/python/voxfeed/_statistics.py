@@ -31,10 +31,8 @@ class CollectionStatistics:
     """The number of cases."""
     channels: list[ChannelStatistics]
     """The statistics of each channel of the images."""
-    median_spacing: tuple[float, ...] | None
-    """The median ZYX or YX voxel size in the standard orientation, if all cases have one."""
     unit: str | None
-    """The unit of that spacing."""
+    """The unit of the median spacing."""
     median_shape: tuple[float, ...]
     """The median ZYX or YX shape in the standard orientation."""
 
@@ -44,8 +42,15 @@ class CollectionStatistics:
             channel["percentiles"] = {float(at): it for at, it in channel["percentiles"].items()}
         self.cases, self.unit = fields["cases"], fields["unit"]
         self.channels = [ChannelStatistics(**channel) for channel in fields["channels"]]
-        self.median_spacing = fields["median_spacing"] and tuple(fields["median_spacing"])
+        self._spacing: list[float] | None = fields["median_spacing"]
         self.median_shape = tuple(fields["median_shape"])
+
+    @property
+    def median_spacing(self) -> tuple[float, ...]:
+        """The median ZYX or YX voxel size in the standard orientation. All cases must have one."""
+        if self._spacing is None:
+            raise ValueError("not all cases have a voxel size, in units that can be compared")
+        return tuple(self._spacing)
 
     @classmethod
     def of(cls, cases: Cases, *, mask: str | None = None, device: object = "auto") -> Self:
@@ -73,5 +78,4 @@ class CollectionStatistics:
         return Intensities(self._native.z_score())
 
     def __repr__(self) -> str:
-        fields = (f"{name}={it!r}" for name, it in vars(self).items() if not name.startswith("_"))
-        return f"CollectionStatistics({', '.join(fields)})"
+        return f"CollectionStatistics({self._native.json()})"

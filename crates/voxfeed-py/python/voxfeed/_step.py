@@ -33,7 +33,11 @@ class Step:
     def _configure(self, arguments: Mapping[str, Any]) -> None:
         self._arguments = {name: value for name, value in arguments.items() if value is not None}
         # A bad parameter is an error at the line that gives it.
-        self._native()
+        try:
+            self._native()
+        except ValueError as error:
+            reason = str(error).replace("{ uniform = [low, high] }", "voxfeed.uniform(low, high)")
+            raise ValueError(reason) from None
 
     def _table(self) -> dict[str, Any]:
         """The step as a recipe has it. A parameter such as `from_` lacks the underscore there."""

@@ -3,14 +3,13 @@
 import functools
 import math
 import os
-from collections.abc import Sequence
 from typing import Any, Self, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native, _slicing
-from ._arguments import Path, numbers, signed
+from ._arguments import Numbers, Path, numbers, signed
 from ._options import OpenOptions, native_options
 
 
@@ -36,7 +35,7 @@ class Volume:
         *,
         nodata: float | None = None,
         fill_id: int | None = None,
-        voxel_size: Sequence[float] | None = None,
+        voxel_size: Numbers | None = None,
         **options: Unpack[OpenOptions],
     ) -> None:
         declared: dict[str, Any] = {"nodata": nodata, "fill_id": fill_id, "voxel_size": voxel_size}
@@ -44,7 +43,8 @@ class Volume:
             native = in_memory(source, options)
         elif isinstance(source, str | os.PathLike):
             native = _native.Volume.open(source, native_options(options))
-            self._reopen = functools.partial(Volume, source, **declared, **options)
+            name = source if "://" in os.fspath(source) else os.path.join(os.getcwd(), source)
+            self._reopen = functools.partial(Volume, name, **declared, **options)
         else:
             kind = type(source).__name__
             raise TypeError(f"a volume comes from a path, a URL or a NumPy array, not from {kind}")
@@ -110,7 +110,9 @@ class Volume:
 
     def __getitem__(self, key: Any) -> Any:
         needed, rest = _slicing.split_key(key, self.shape)
-        return _slicing.gather(self._read_box, needed, self.chunks, self.dtype)[rest]
+        voxels = _slicing.gather(self._read_box, needed, self.chunks, self.dtype)[rest]
+        # PyTorch takes no array with negative strides.
+        return voxels.copy() if any(stride < 0 for stride in voxels.strides) else voxels
 
     def _read_box(self, origin: list[int], shape: list[int]) -> NDArray[Any]:
         starts, sides = dict(zip(self.axes, origin)), dict(zip(self.axes, shape))

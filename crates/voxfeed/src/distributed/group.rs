@@ -5,9 +5,10 @@ use std::{
     thread,
 };
 
+use voxfeed_io::StopSignals;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{backend::Backend, control::Watch, signals::StopSignals};
+use super::{backend::Backend, control::Watch};
 use crate::{Result, Shard};
 
 /// Every call begins with a sum of this many numbers, so that ranks that are out of step get an

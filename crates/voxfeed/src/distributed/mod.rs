@@ -14,7 +14,6 @@ mod control;
 mod group;
 mod in_step;
 mod module;
-mod signals;
 
 pub use builder::ProcessGroupBuilder;
 pub use group::ProcessGroup;

@@ -1,16 +1,18 @@
-//! Turns the first Ctrl-C into a flag, so that all ranks can stop at the same step.
+//! Turns the first Ctrl-C into a flag, so that a program can stop in good order.
 
 use std::{
     ffi::c_int,
+    io,
+    mem::MaybeUninit,
+    ptr,
     sync::{
         Once,
-        atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst},
+        atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering::SeqCst},
     },
     time::Instant,
 };
 
 use signal_hook::low_level;
-use voxfeed_io::stop_signals;
 
 /// `timeout` signals a process and then its group, which counts as one signal.
 const ECHO_MILLISECONDS: u64 = 200;
@@ -20,11 +22,14 @@ const NEVER: u64 = u64::MAX;
 static CATCHERS: AtomicUsize = AtomicUsize::new(0);
 /// When the first signal came, in milliseconds since the handlers were installed.
 static FIRST_SIGNAL: AtomicU64 = AtomicU64::new(NEVER);
+static LATEST_NUMBER: AtomicI32 = AtomicI32::new(0);
 
-/// While this lives, the first signal to stop is only noted. A second one ends the process.
+/// While this lives, the first SIGINT, SIGTERM or SIGHUP is only noted, so that a program can save, or
+/// drop its unfinished outputs. A second one ends the process.
 pub struct StopSignals(());
 
 impl StopSignals {
+    /// Starts to catch the signals.
     pub fn catch() -> Self {
         static INSTALL: Once = Once::new();
         INSTALL.call_once(install);
@@ -35,8 +40,21 @@ impl StopSignals {
         Self(())
     }
 
+    /// Whether a signal has asked the program to stop.
     pub fn has_come(&self) -> bool {
         FIRST_SIGNAL.load(SeqCst) != NEVER
+    }
+
+    /// Ends the process by the signal, if one has come. Unlike an exit status, that also stops a shell's loop.
+    ///
+    /// # Errors
+    ///
+    /// If the signal cannot be raised.
+    pub fn obey(self) -> io::Result<()> {
+        match self.has_come() {
+            true => low_level::emulate_default_handler(LATEST_NUMBER.load(SeqCst)),
+            false => Ok(()),
+        }
     }
 }
 
@@ -58,9 +76,24 @@ fn install() {
 
 fn handle(signal: c_int, installed: Instant) {
     let now = installed.elapsed().as_millis() as u64;
+    LATEST_NUMBER.store(signal, SeqCst);
     let first = FIRST_SIGNAL.fetch_min(now, SeqCst);
     if CATCHERS.load(SeqCst) == 0 || now.saturating_sub(first) > ECHO_MILLISECONDS {
         // This fails only for a signal that signal-hook does not know.
         let _ = low_level::emulate_default_handler(signal);
     }
+}
+
+/// SIGHUP is left out if it is ignored, as under `nohup`, since catching it would undo that.
+fn stop_signals() -> Vec<c_int> {
+    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: without a new action this only fills `action`, which is also valid as zeros.
+    let ignores_hangup = unsafe {
+        libc::sigaction(libc::SIGHUP, ptr::null(), action.as_mut_ptr());
+        action.assume_init().sa_sigaction == libc::SIG_IGN
+    };
+    [libc::SIGINT, libc::SIGTERM]
+        .into_iter()
+        .chain((!ignores_hangup).then_some(libc::SIGHUP))
+        .collect()
 }
