@@ -7,9 +7,10 @@ from . import _native
 from ._arguments import Lengths, Numbers, Role, instance, lengths, listed, numbers, signed
 from ._intensities import Intensities
 from ._volume import Volume, VolumeLike, native_volume
+from ._wrapper import Wrapper
 
 
-class Case:
+class Case(Wrapper[_native.Case]):
     """Volumes that show the same thing, such as a scan and its labels.
 
     The image's voxels are the grid. The other volumes are lined up with it through their places in
@@ -37,12 +38,6 @@ class Case:
             if volume is not None:
                 native = native.with_array(name, name, native_volume(volume))
         self._native = native
-
-    @classmethod
-    def _of(cls, native: _native.Case) -> Self:
-        case = cls.__new__(cls)
-        case._native = native
-        return case
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -9,9 +9,10 @@ from ._arguments import Numbers, Path, instance, listed, numbers, signed, whole
 from ._case import Case
 from ._intensities import Intensities
 from ._options import OpenOptions, native_options
+from ._wrapper import Wrapper
 
 
-class Collection:
+class Collection(Wrapper[_native.Collection]):
     """Named cases in a fixed order, such as a folder of scans with their labels.
 
     Opening reads only metadata. A collection never changes: its methods give new collections.
@@ -56,12 +57,6 @@ class Collection:
             "split": split,
         }
         self._native = _native.Collection(keywords, native_options(options))
-
-    @classmethod
-    def _of(cls, native: _native.Collection) -> Self:
-        collection = cls.__new__(cls)
-        collection._native = native
-        return collection
 
     @property
     def names(self) -> list[str]:

@@ -8,9 +8,10 @@ from . import _native
 from ._arguments import Path, Role, instance, listed, role_of, whole
 from ._array import Array, copy_of, device_of
 from ._step import Step
+from ._wrapper import Wrapper
 
 
-class Pipeline:
+class Pipeline(Wrapper[_native.Pipeline]):
     """Steps that transform a whole batch on its device, with parameters drawn for each sample.
 
     Give it to a `DataLoader`, or call it on tensors of your own.
@@ -25,12 +26,6 @@ class Pipeline:
         self, steps: Iterable[Step] = (), *, fusion: Literal["full", "within_crop", "off"] = "full"
     ) -> None:
         self._native = extended(_native.Pipeline(fusion), listed("steps", steps))
-
-    @classmethod
-    def _of(cls, native: _native.Pipeline) -> Self:
-        pipeline = cls.__new__(cls)
-        pipeline._native = native
-        return pipeline
 
     @classmethod
     def load(cls, path: Path) -> Self:

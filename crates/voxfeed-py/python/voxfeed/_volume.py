@@ -3,7 +3,7 @@
 import functools
 import math
 import os
-from typing import Any, Self, TypeAlias, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -11,9 +11,10 @@ from numpy.typing import DTypeLike, NDArray
 from . import _native, _slicing
 from ._arguments import Numbers, Path, numbers, signed
 from ._options import OpenOptions, native_options
+from ._wrapper import Wrapper
 
 
-class Volume:
+class Volume(Wrapper[_native.Volume]):
     """A 2D or 3D array, with or without channels, that is read on demand.
 
     Its axes are channel-first and ZYX, whatever the file's order. It slices like a NumPy array, and
@@ -48,22 +49,15 @@ class Volume:
         else:
             kind = type(source).__name__
             raise TypeError(f"a volume comes from a path, a URL or a NumPy array, not from {kind}")
-        self._adopt(
-            native.declared(
-                None if nodata is None else str(nodata),
-                None if fill_id is None else signed("fill_id", fill_id),
-                None if voxel_size is None else numbers("voxel_size", voxel_size),
-            )
+        self._native = native.declared(
+            None if nodata is None else str(nodata),
+            None if fill_id is None else signed("fill_id", fill_id),
+            None if voxel_size is None else numbers("voxel_size", voxel_size),
         )
 
-    @classmethod
-    def _of(cls, native: _native.Volume) -> Self:
-        volume = cls.__new__(cls)
-        volume._adopt(native)
-        return volume
-
-    def _adopt(self, native: _native.Volume) -> None:
-        self._native, self._description = native, native.describe()
+    @functools.cached_property
+    def _description(self) -> "_native._Description":
+        return self._native.describe()
 
     @property
     def shape(self) -> tuple[int, ...]:
