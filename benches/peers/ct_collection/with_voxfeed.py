@@ -20,8 +20,9 @@ def prepare(workload: Workload, deadline: float) -> Prepared:
     crops = vf.RandomCrops(cases, shape, ENDLESS, weights="equally", foreground=workload.foreground)
     pipeline = vf.Pipeline.nnunet()
     batches = iter(vf.DataLoader(crops, workload.batch, pipeline=pipeline, device=workload.device))
-    seen: set[int] = set()
-    while not seen or len(seen) < len(cases) and time.perf_counter() < deadline:
+    seen = {place.case for place in next(batches).data}
+    first_batch_at = time.perf_counter()
+    while len(seen) < len(cases) and time.perf_counter() < deadline:
         seen.update(place.case for place in next(batches).data)
     pairs = ((torch.from_dlpack(it["image"]), torch.from_dlpack(it["label"])) for it in batches)
-    return Prepared(len(seen), pairs)
+    return Prepared(len(seen), pairs, first_batch_at)

@@ -136,7 +136,7 @@ impl Engine {
     }
 
     /// On a GPU, runs the finishing step of each batch on CubeCL's own thread, in one call with the
-    /// pipeline's launches. Otherwise each question that it asks the device costs some 14 µs.
+    /// pipeline's launches. Otherwise each question that it asks the device is a round trip to that thread.
     ///
     /// That step must then be brief, and never wait for another thread that uses the device.
     #[must_use]

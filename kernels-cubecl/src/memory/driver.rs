@@ -1,40 +1,69 @@
 //! Calls of CUDA's driver that CubeCL does not offer, for buffers that other frameworks use too.
 
-use std::{ptr, sync::Arc};
+use std::{
+    ptr,
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+};
 
 use cudarc::driver::{
     CudaContext, CudaEvent, DriverError, result,
     sys::{self, CUevent_flags},
 };
 
-/// Runs `work` in the primary context of GPU `index`, which CubeCL and other frameworks share.
-fn in_context<T>(
-    index: u16,
-    work: impl FnOnce(&Arc<CudaContext>) -> Result<T, DriverError>,
-) -> Result<T, DriverError> {
+type RecordEvent = unsafe extern "C" fn(sys::CUcontext, sys::CUevent) -> sys::CUresult;
+
+/// `cuCtxRecordEvent`, which a driver older than CUDA 12.5 lacks.
+static RECORD_EVENT: LazyLock<Option<RecordEvent>> = LazyLock::new(|| {
+    // SAFETY: that is the function's signature in cuda.h, and the library is never unloaded.
+    unsafe { sys::culib().get(b"cuCtxRecordEvent\0") }.ok().map(|function| *function)
+});
+/// Events that have passed. Making one takes locks of the driver, for which launches then wait.
+static SPARE_EVENTS: Mutex<Vec<CudaEvent>> = Mutex::new(Vec::new());
+
+/// Runs `work`, and gives this thread its context back. PyTorch takes that for its current GPU.
+fn keeping_context<T>(work: impl FnOnce() -> Result<T, DriverError>) -> Result<T, DriverError> {
     let earlier = result::ctx::get_current()?;
-    let outcome = CudaContext::new(index.into()).and_then(|context| work(&context));
-    // SAFETY: the context was current on this thread. PyTorch takes it for its current GPU.
+    let outcome = work();
+    // SAFETY: the context was current on this thread.
     unsafe { result::ctx::set_current(earlier.unwrap_or(ptr::null_mut())) }?;
     outcome
 }
 
-/// An event behind all that any stream of GPU `index` has queued so far.
-///
-/// A driver older than CUDA 12.5 has no such event. This then waits for that work, and gives `None`.
-pub(super) fn event_behind_all_streams(index: u16) -> Result<Option<CudaEvent>, DriverError> {
-    type RecordEvent = unsafe extern "C" fn(sys::CUcontext, sys::CUevent) -> sys::CUresult;
+/// The end of all that any stream of a GPU had queued at some moment.
+pub(super) struct GpuFence(CudaEvent);
 
-    in_context(index, |context| {
-        // SAFETY: that is the function's signature in cuda.h.
-        let Ok(record) = (unsafe { sys::culib().get::<RecordEvent>(b"cuCtxRecordEvent\0") }) else {
-            return context.synchronize().map(|()| None);
-        };
-        let event = context.new_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC))?;
-        // SAFETY: the event is alive, and belongs to the context.
-        unsafe { record(context.cu_ctx(), event.cu_event()) }.result()?;
-        Ok(Some(event))
-    })
+impl GpuFence {
+    /// A fence behind all work on GPU `index`. With an old driver, this waits for that work instead.
+    pub fn new(index: u16) -> Result<Option<Self>, DriverError> {
+        // This is the primary context, which CubeCL and other frameworks share.
+        let context = || CudaContext::new(index.into());
+        keeping_context(|| {
+            let Some(record) = *RECORD_EVENT else {
+                return context()?.synchronize().map(|()| None);
+            };
+            let is_its_own =
+                |event: &mut CudaEvent| event.context().ordinal() == usize::from(index);
+            let spare = spare_events().extract_if(.., is_its_own).next();
+            let event = match spare {
+                Some(event) => event,
+                None => context()?.new_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC))?,
+            };
+            event.context().bind_to_thread()?;
+            // SAFETY: the event is alive, and belongs to the context.
+            unsafe { record(event.context().cu_ctx(), event.cu_event()) }.result()?;
+            Ok(Some(Self(event)))
+        })
+    }
+
+    /// Sleeps until the GPU has passed the fence, or has failed and so runs nothing more.
+    pub fn wait(self) {
+        let _ = keeping_context(|| self.0.synchronize());
+        spare_events().push(self.0);
+    }
+}
+
+fn spare_events() -> MutexGuard<'static, Vec<CudaEvent>> {
+    SPARE_EVENTS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Copies `bytes` within GPU `index`, behind the work of its legacy default stream, and waits.
@@ -43,9 +72,12 @@ pub(super) fn event_behind_all_streams(index: u16) -> Result<Option<CudaEvent>, 
 ///
 /// Both addresses must start so many bytes of that GPU's memory.
 pub(super) unsafe fn copy(index: u16, from: u64, to: u64, bytes: usize) -> Result<(), DriverError> {
-    // SAFETY: the caller has promised the buffers, and the default stream always exists.
-    in_context(index, |_| unsafe {
-        result::memcpy_dtod_async(to, from, bytes, ptr::null_mut())?;
-        result::stream::synchronize(ptr::null_mut())
+    keeping_context(|| {
+        let _current = CudaContext::new(index.into())?;
+        // SAFETY: the caller has promised the buffers, and the default stream always exists.
+        unsafe {
+            result::memcpy_dtod_async(to, from, bytes, ptr::null_mut())?;
+            result::stream::synchronize(ptr::null_mut())
+        }
     })
 }

@@ -16,6 +16,7 @@ static RELEASED: Condvar = Condvar::new();
 /// PyTorch and CuPy drop a tensor while their kernels on it are still queued. So after a loan is
 /// dropped, its buffer is held until the GPU has finished all that was queued by then. That counts
 /// every stream, since a borrower need not stay on the one that it has named.
+#[cfg_attr(not(feature = "cuda"), allow(dead_code, reason = "on the CPU it is only dropped"))]
 pub struct Loan(Option<(DeviceArray, DevicePointer)>);
 
 impl Loan {
@@ -41,15 +42,12 @@ fn held_bytes() -> MutexGuard<'static, usize> {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        let buffer = self.0.take();
         #[cfg(feature = "cuda")]
-        if let Some((array, pointer)) = buffer
+        if let Some((array, pointer)) = self.0.take()
             && let Some(index) = pointer.cuda_index()
         {
-            held::until_gpu_is_done(index, array.len() * array.element().size(), (array, pointer));
+            held::until_gpu_is_done(index, (array, pointer));
         }
-        #[cfg(not(feature = "cuda"))]
-        drop(buffer);
     }
 }
 
@@ -61,42 +59,40 @@ mod held {
         thread,
     };
 
-    use cudarc::driver::CudaEvent;
-
     use super::{DeviceArray, DevicePointer, RELEASED, held_bytes};
-    use crate::memory::driver;
+    use crate::memory::driver::GpuFence;
 
     type Buffer = (DeviceArray, DevicePointer);
 
-    /// A thread that drops each buffer once its event has passed.
-    static RELEASER: LazyLock<mpsc::Sender<(CudaEvent, usize, Buffer)>> = LazyLock::new(|| {
-        let (sender, held) = mpsc::channel::<(CudaEvent, usize, Buffer)>();
-        let release = move || {
-            for (event, bytes, buffer) in held {
-                // A GPU that has failed reads no more.
-                let _ = event.synchronize();
-                drop(buffer);
-                *held_bytes() -= bytes;
-                RELEASED.notify_all();
-            }
-        };
+    static RELEASER: LazyLock<mpsc::Sender<(GpuFence, Buffer)>> = LazyLock::new(|| {
+        let (sender, held) = mpsc::channel();
+        let name = "voxfeed-loans".into();
         // Without the thread, sending fails.
-        let _ = thread::Builder::new().name("voxfeed-loans".into()).spawn(release);
+        let _ = thread::Builder::new().name(name).spawn(|| held.into_iter().for_each(release));
         sender
     });
 
-    pub(super) fn until_gpu_is_done(index: u16, bytes: usize, buffer: Buffer) {
-        match driver::event_behind_all_streams(index) {
+    pub(super) fn until_gpu_is_done(index: u16, buffer: Buffer) {
+        match GpuFence::new(index) {
             Ok(None) => {}
-            Ok(Some(event)) => {
-                *held_bytes() += bytes;
-                if let Err(mpsc::SendError((event, ..))) = &RELEASER.send((event, bytes, buffer)) {
-                    let _ = event.synchronize();
-                    *held_bytes() -= bytes;
-                }
+            Ok(Some(fence)) => {
+                *held_bytes() += bytes_of(&buffer);
+                RELEASER.send((fence, buffer)).unwrap_or_else(|unsent| release(unsent.0));
             }
             // The GPU has failed, or this is a forked child. Nothing tells when the buffer is free.
             Err(_) => mem::forget(buffer),
         }
+    }
+
+    fn release((fence, buffer): (GpuFence, Buffer)) {
+        let bytes = bytes_of(&buffer);
+        fence.wait();
+        drop(buffer);
+        *held_bytes() -= bytes;
+        RELEASED.notify_all();
+    }
+
+    fn bytes_of((array, _): &Buffer) -> usize {
+        array.len() * array.element().size()
     }
 }
