@@ -30,7 +30,9 @@ def command(*words):
 
 def script(text):
     """The words that run `text` in a new interpreter, with `vf`, `np` and `DEVICE` at hand."""
-    head = f"import numpy as np, voxfeed as vf\nDEVICE = {DEVICE!r}\n"
+    head = f"import signal, numpy as np, voxfeed as vf\nDEVICE = {DEVICE!r}\n"
+    # A job in a shell's background would ignore Ctrl-C.
+    head += "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
     Path("script.py").write_text(head + textwrap.dedent(text))
     return [sys.executable, "script.py"]
 
